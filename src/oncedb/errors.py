@@ -1,0 +1,88 @@
+"""The error classes. Everything that OnceDB raises is an `Error`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Span:
+    """The characters `start` up to, but not including, `end` of a statement's text."""
+
+    start: int
+    end: int
+
+
+class Error(Exception):
+    """Says what went wrong, where in the SQL if that is known, and what to try."""
+
+    def __init__(self, message: str, *, span: Span | None = None, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.span = span
+        self.hint = hint
+        self.sql: str | None = None  # the text that `span` points into; set by whoever has it
+
+    def __str__(self) -> str:
+        return "\n".join(part for part in (self.message, self._excerpt(), self.hint) if part)
+
+    def _excerpt(self) -> str | None:
+        """The offending line, cut to a screen's width, with carets under the span."""
+        if self.span is None or self.sql is None:
+            return None
+        start = min(self.span.start, len(self.sql))
+        line_start = self.sql.rfind("\n", 0, start) + 1
+        first = max(line_start, start - 60)
+        line = self.sql[first : start + 60].split("\n")[0].replace("\t", " ")
+        number = self.sql.count("\n", 0, start) + 1
+        prefix = f"LINE {number}: " + ("..." if first > line_start else "")
+        width = max(1, min(self.span.end, first + len(line)) - start)
+        return f"{prefix}{line}\n{' ' * (len(prefix) + start - first)}{'^' * width}"
+
+
+class ParseError(Error):
+    """The text is not SQL."""
+
+
+class BindError(Error):
+    """A name is unknown or ambiguous, or types do not fit."""
+
+
+class CatalogError(Error):
+    """A table or another object is missing, or exists already."""
+
+
+class ConversionError(Error):
+    """A value cannot be cast to a type."""
+
+
+class ConstraintError(Error):
+    """A change would break NOT NULL, a key or a reference."""
+
+
+class OutOfRangeError(Error):
+    """Overflow, division by zero, or an argument outside a function's domain."""
+
+
+class InvalidInputError(Error):
+    """An argument, a setting or a subquery's result is not acceptable."""
+
+
+class OutOfMemoryError(Error):
+    """A query needs more than `memory_limit`."""
+
+
+class FileError(Error):
+    """A file cannot be read or written, or is damaged."""
+
+
+class UnsupportedError(Error):
+    """Valid SQL that OnceDB does not run; the message names the feature."""
+
+
+class InterruptError(Error):
+    """The query was cancelled."""
+
+
+class InternalError(Error):
+    """A bug in OnceDB."""

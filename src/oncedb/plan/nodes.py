@@ -1,0 +1,224 @@
+"""Plan nodes: frozen data, compared by identity, that derive their own columns.
+
+Each column is defined by one node. Columns have no order, and an unread column costs nothing.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+
+from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, SortKey
+from oncedb.plan.tables import Slot, TableRef
+from oncedb.plan.types import Datum
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """The rows of a table. Each column reads a field, the row's number, or a link."""
+
+    table: TableRef
+    slots: tuple[tuple[Column, Slot], ...]
+    alias: str = ""
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return frozenset(column for column, _ in self.slots)
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """Constant rows. With no rows it is the empty relation; one row of no columns is a missing FROM."""
+
+    outputs: tuple[Column, ...]
+    rows: tuple[tuple[Datum, ...], ...]
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return frozenset(self.outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The BIGINTs `start`, `start + step`, ...: `count` of them."""
+
+    output: Column
+    start: int
+    step: int
+    count: int
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return self.output.columns
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """The rows of `input` for which every conjunct is TRUE.
+
+    A conjunct that can raise sees only the rows that passed those before it.
+    """
+
+    input: Plan
+    conjuncts: tuple[Expr, ...]
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return self.input.columns
+
+
+@dataclass(frozen=True, eq=False)
+class Compute:
+    """The columns of `input`, and more that are computed from those."""
+
+    input: Plan
+    definitions: tuple[tuple[Column, Expr], ...]
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return self.input.columns.union(column for column, _ in self.definitions)
+
+
+class JoinKind(Enum):
+    """There is no RIGHT: the binder swaps the sides of a LEFT."""
+
+    INNER = "inner"
+    LEFT = "left"
+    FULL = "full"
+    SINGLE = "single"  # LEFT, but a second match is an error: a scalar subquery
+    SEMI = "semi"
+    ANTI = "anti"
+    MARK = "mark"  # every left row once, with `mark`: EXISTS, IN, ANY
+
+    @property
+    def keeps_right_columns(self) -> bool:
+        return self not in (JoinKind.SEMI, JoinKind.ANTI, JoinKind.MARK)
+
+
+@dataclass(frozen=True)
+class JoinKey:
+    """An equality between an expression over each side, both of one type."""
+
+    left: Expr
+    right: Expr
+    null_safe: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Join:
+    """Two rows match when every conjunct is TRUE. `left` streams past `right`, which is prepared first.
+
+    As bound, `right` may read columns of `left` (a correlated subquery, or LATERAL); the optimizer
+    removes that. A MARK join's `mark` is the OR of `test` over a left row's matches, so it may be
+    NULL; without a test it says whether there is a match.
+    """
+
+    kind: JoinKind
+    left: Plan
+    right: Plan
+    conjuncts: tuple[Expr, ...] = ()
+    mark: Column | None = None
+    test: Expr | None = None
+    note: str = ""  # for EXPLAIN: the link that this join uses, or why it uses none
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        if self.kind.keeps_right_columns:
+            return self.left.columns | self.right.columns
+        return self.left.columns | self.mark.columns if self.mark else self.left.columns
+
+    def key_of(self, conjunct: Expr) -> JoinKey | None:
+        if isinstance(conjunct, Call) and conjunct.name in ("=", "is_not_distinct"):
+            for left, right in (conjunct.args, conjunct.args[::-1]):
+                ours, theirs = left.columns, right.columns
+                if ours and theirs and ours <= self.left.columns and theirs <= self.right.columns:
+                    return JoinKey(left, right, conjunct.name != "=")
+        return None
+
+    @cached_property
+    def keys(self) -> tuple[JoinKey, ...]:
+        return tuple(key for conjunct in self.conjuncts if (key := self.key_of(conjunct)))
+
+    @cached_property
+    def residual(self) -> tuple[Expr, ...]:
+        """The conjuncts that are not keys."""
+        return tuple(conjunct for conjunct in self.conjuncts if not self.key_of(conjunct))
+
+
+@dataclass(frozen=True, eq=False)
+class Aggregate:
+    """One row per distinct value of the keys; without keys, always exactly one row."""
+
+    input: Plan
+    keys: tuple[tuple[Column, Expr], ...]
+    aggregates: tuple[tuple[Column, AggregateCall], ...] = ()
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return frozenset(column for column, _ in (*self.keys, *self.aggregates))
+
+
+@dataclass(frozen=True, eq=False)
+class Sort:
+    """`input` in order. Filter, Compute and Limit above it keep that order."""
+
+    input: Plan
+    keys: tuple[SortKey, ...]
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return self.input.columns
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    input: Plan
+    count: int | None
+    offset: int = 0
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return self.input.columns
+
+
+@dataclass(frozen=True, eq=False)
+class UnionAll:
+    """The rows of each input in turn; `outputs[k]` comes from `sources[i][k]` of input `i`."""
+
+    inputs: tuple[Plan, ...]
+    sources: tuple[tuple[Column, ...], ...]
+    outputs: tuple[Column, ...]
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return frozenset(self.outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """One reading of `input`, which is evaluated once for all the Shared nodes that hold that same object.
+
+    Each reading has columns of its own: `outputs` pairs them with those of `input`. This is the only
+    place where a plan is a DAG.
+    """
+
+    input: Plan
+    outputs: tuple[tuple[Column, Column], ...]
+    name: str = ""
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return frozenset(column for column, _ in self.outputs)
+
+
+Plan = Scan | Values | Series | Filter | Compute | Join | Aggregate | Sort | Limit | UnionAll | Shared
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """A plan, and which of its columns the user sees, under which names."""
+
+    plan: Plan
+    outputs: tuple[Column, ...]
+    names: tuple[str, ...]

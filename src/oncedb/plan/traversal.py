@@ -1,0 +1,113 @@
+"""Walking and rebuilding plans. An unchanged node comes back as the same object."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import assert_never
+
+from oncedb.plan.expressions import Expr
+from oncedb.plan.nodes import (
+    Aggregate,
+    Compute,
+    Filter,
+    Join,
+    Limit,
+    Plan,
+    Scan,
+    Series,
+    Shared,
+    Sort,
+    UnionAll,
+    Values,
+)
+
+
+def inputs(plan: Plan) -> tuple[Plan, ...]:
+    if isinstance(plan, Scan | Values | Series):
+        return ()
+    if isinstance(plan, Join):
+        return plan.left, plan.right
+    return plan.inputs if isinstance(plan, UnionAll) else (plan.input,)
+
+
+def map_inputs(plan: Plan, visit: Callable[[Plan], Plan]) -> Plan:
+    old = inputs(plan)
+    new = tuple(map(visit, old))
+    if new == old or isinstance(plan, Scan | Values | Series):
+        return plan
+    if isinstance(plan, Join):
+        return replace(plan, left=new[0], right=new[1])
+    return replace(plan, inputs=new) if isinstance(plan, UnionAll) else replace(plan, input=new[0])
+
+
+def bottom_up(plan: Plan, rewrite: Callable[[Plan], Plan]) -> Plan:
+    """Rewrites each node after its inputs. A shared node is rewritten once and stays shared."""
+    done: dict[Plan, Plan] = {}
+
+    def visit(node: Plan) -> Plan:
+        if node not in done:
+            done[node] = rewrite(map_inputs(node, visit))
+        return done[node]
+
+    return visit(plan)
+
+
+def nodes(plan: Plan) -> Iterator[Plan]:
+    """Each node once, starting from the root."""
+    seen, pending = {plan}, [plan]
+    while pending:
+        yield (node := pending.pop())
+        for child in reversed(inputs(node)):
+            if child not in seen:
+                seen.add(child)
+                pending.append(child)
+
+
+def expressions(plan: Plan) -> tuple[Expr, ...]:
+    """What this node itself evaluates or reads."""
+    match plan:
+        case Scan() | Values() | Series() | Limit():
+            return ()
+        case Filter():
+            return plan.conjuncts
+        case Compute():
+            return tuple(expr for _, expr in plan.definitions)
+        case Join():
+            return (*plan.conjuncts, plan.test) if plan.test else plan.conjuncts
+        case Aggregate():
+            arguments = (expr for _, call in plan.aggregates for expr in call.expressions)
+            return (*(expr for _, expr in plan.keys), *arguments)
+        case Sort():
+            return tuple(key.expr for key in plan.keys)
+        case UnionAll():
+            return tuple(column for source in plan.sources for column in source)
+        case Shared():
+            return tuple(source for _, source in plan.outputs)
+        case _:
+            assert_never(plan)
+
+
+def map_expressions(plan: Plan, visit: Callable[[Expr], Expr]) -> Plan:
+    """`plan` with its own expressions visited. The columns that UnionAll and Shared read are not."""
+    if isinstance(plan, Scan | Values | Series | Limit | UnionAll | Shared):
+        return plan
+    visited = {expr: visit(expr) for expr in expressions(plan)}
+    if all(new is old for old, new in visited.items()):
+        return plan
+    new = visited.__getitem__
+    match plan:
+        case Filter():
+            return replace(plan, conjuncts=tuple(map(new, plan.conjuncts)))
+        case Compute():
+            return replace(plan, definitions=tuple((column, new(expr)) for column, expr in plan.definitions))
+        case Join():
+            return replace(plan, conjuncts=tuple(map(new, plan.conjuncts)), test=plan.test and new(plan.test))
+        case Aggregate():
+            keys = tuple((column, new(expr)) for column, expr in plan.keys)
+            calls = tuple((column, call.map(new)) for column, call in plan.aggregates)
+            return replace(plan, keys=keys, aggregates=calls)
+        case Sort():
+            return replace(plan, keys=tuple(replace(key, expr=new(key.expr)) for key in plan.keys))
+        case _:
+            assert_never(plan)

@@ -1,0 +1,116 @@
+"""Columns in memory, as generated code reads them: row *i* is at position *i*.
+
+Whoever makes a vector guarantees what kernels rely on without checking:
+
+1. Every array is contiguous and followed by at least `PADDING` readable bytes.
+2. Values lie within `bounds`, codes within their entries, and offsets ascend within their bytes.
+   That holds under a NULL too, except that a flat NULL may hold 0 whatever the bounds.
+3. The arrays of a vector without rows are followed by zeros, so that "row 0" can be read.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from oncedb.plan.types import SqlType
+
+Array = NDArray[Any]
+
+PADDING = 1024
+MAX_ROWS = 2**31 - 2  # row numbers are 32 bits wide
+INT128 = np.dtype([("low", "<u8"), ("high", "<i8")])
+_INTEGERS: tuple[np.dtype[Any], ...] = (*map(np.dtype, ("i1", "i2", "i4", "i8")), INT128)
+
+
+def integer_dtype(low: int, high: int) -> np.dtype[Any]:
+    """The narrowest of the signed 1, 2, 4, 8 and 16-byte integers that holds a range."""
+    bits = max(max(high, 0).bit_length(), max(~low, 0).bit_length()) + 1
+    return next(dtype for dtype in _INTEGERS if dtype.itemsize * 8 >= bits)
+
+
+def allocate(count: int, dtype: DTypeLike, *, zeroed: bool = False) -> Array:
+    """A padded array."""
+    size = count * np.dtype(dtype).itemsize
+    memory = (np.zeros if zeroed or not count else np.empty)(size + PADDING, np.uint8)
+    return np.ndarray(count, dtype, memory)
+
+
+def padded(values: Array, dtype: DTypeLike | None = None) -> Array:
+    """A padded copy."""
+    copy = allocate(len(values), dtype or values.dtype)
+    copy[:] = values
+    return copy
+
+
+@dataclass(frozen=True, eq=False)
+class Flat:
+    """Fixed-width values: floats, or signed integers of any width that holds them. A BOOLEAN is 0 or 1."""
+
+    type: SqlType
+    data: Array
+    valid: Array | None = None  # a uint8 per row, 0 for NULL and else 1; None if no row is NULL
+    bounds: tuple[int, int] | None = None  # of the integers; None if only type and width limit them
+    ascending: bool = False  # no NULLs, and no value is less than the one before
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+
+@dataclass(frozen=True, eq=False)
+class Text:
+    """Row *i* is `data[offsets[i]:offsets[i + 1]]`."""
+
+    type: SqlType
+    offsets: Array  # int32 or int64
+    data: Array  # uint8
+    valid: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """Row *i* is `entries[codes[i]]`. The entries' own NULLs are ignored; they are in no order."""
+
+    type: SqlType
+    codes: Array  # int8, int16 or int32
+    entries: Text
+    valid: Array | None = None
+    distinct: bool = True  # no two entries are equal, so codes can stand for values
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """Row numbers below `limit`, of `bits` bits each, least significant first. `limit` itself is NULL."""
+
+    data: Array  # uint8
+    rows: int
+    limit: int
+    nullable: bool
+    ascending: bool = False
+
+    @property
+    def bits(self) -> int:
+        return max(self.limit.bit_length(), 1)
+
+    def __len__(self) -> int:
+        return self.rows
+
+
+Vector = Flat | Text | Coded
+
+
+@dataclass(frozen=True, eq=False)
+class Relation:
+    """Vectors of one length. It may have rows without having columns."""
+
+    vectors: tuple[Vector, ...]
+    rows: int
