@@ -1,0 +1,137 @@
+"""Addresses and typed arrays in generated code. Nothing here checks a bound, or needs alignment."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+from oncedb.codegen.assembly import lanes_of
+from oncedb.codegen.numbers import Bool, Float, Generated, Int, ScalarOnly, Word
+
+if TYPE_CHECKING:
+    from oncedb.codegen.code import Code
+
+G = TypeVar("G", bound=Generated)
+
+
+@dataclass(eq=False)
+class Pointer(Generated):
+    code: Code
+    ref: str
+    lanes: int = 1
+
+    @property
+    def element(self) -> str:
+        return "ptr"
+
+    def __add__(self, offset: Int | int) -> Pointer:
+        """`offset` bytes further on."""
+        offset = self.code.int(offset) if isinstance(offset, int) else offset
+        if offset.ref == "0":
+            return self
+        return self.renamed(
+            self.code.assembly.value(f"getelementptr i8, ptr {self.ref}, i64 {offset.word().ref}")
+        )
+
+    def word(self) -> Word:
+        return Word(self.code, self.code.assembly.value(f"ptrtoint ptr {self.ref} to i64"))
+
+    @staticmethod
+    def at(address: Word) -> Pointer:
+        return Pointer(address.code, address.code.assembly.value(f"inttoptr i64 {address.ref} to ptr"))
+
+    def load(self, like: G) -> G:
+        """A value with the machine type of `like`."""
+        return like.renamed(self.code.assembly.value(f"load {like.llvm_type}, ptr {self.ref}, align 1"))
+
+    def load_word(self) -> Word:
+        return self.load(self.code.word(0))
+
+    def load_pointer(self) -> Pointer:
+        return self.load(self)
+
+    def load_int(self, width: int, low: int | None = None, high: int | None = None, lanes: int = 1) -> Int:
+        """A signed integer of `width` bytes. A `high` that only fits without the sign reads it so."""
+        limit = 1 << 8 * width - 1
+        low, high = -limit if low is None else max(low, -limit), limit - 1 if high is None else high
+        return self.load(Int(self.code, "", low, high, lanes, 8 * width)).within(low, high)
+
+    def load_float(self, width: int, lanes: int = 1) -> Float:
+        return self.load(Float(self.code, "", 8 * width, lanes))
+
+    def store(self, value: Generated) -> None:
+        self.code.assembly.effect(f"store {value.llvm_type} {value.ref}, ptr {self.ref}, align 1")
+
+    def store_int(self, width: int, value: Int) -> None:
+        stored = lanes_of(f"i{8 * width}", value.lanes)
+        self.code.assembly.effect(f"store {stored} {value.resized(8 * width)}, ptr {self.ref}, align 1")
+
+    def copy_from(self, source: Pointer, size: Int) -> None:
+        arguments = ("ptr", self.ref), ("ptr", source.ref), ("i64", size.word().ref), ("i1", "false")
+        self.code.assembly.call("void", "llvm.memcpy.p0.p0.i64", *arguments)
+
+    def fill(self, byte: int, size: Int) -> None:
+        arguments = ("ptr", self.ref), ("i8", str(byte)), ("i64", size.word().ref), ("i1", "false")
+        self.code.assembly.call("void", "llvm.memset.p0.i64", *arguments)
+
+    def prefetch(self) -> None:
+        arguments = ("ptr", self.ref), ("i32", "0"), ("i32", "3"), ("i32", "1")
+        self.code.assembly.call("void", "llvm.prefetch.p0", *arguments)
+
+    def atomic_add(self, amount: int) -> Word:
+        """Returns what was there before."""
+        return Word(
+            self.code, self.code.assembly.value(f"atomicrmw add ptr {self.ref}, i64 {amount} monotonic")
+        )
+
+    def atomic_swap(self, value: Int) -> Int:
+        """Exchanges 32 bits."""
+        old = self.code.assembly.value(f"atomicrmw xchg ptr {self.ref}, i32 {value.resized(32)} monotonic")
+        return Int(self.code, old, -(2**31), 2**31 - 1, 1, 32).within(-(2**31), 2**31 - 1)
+
+    def compare_and_swap(self, expected: Word, value: Word) -> Bool:
+        emit = self.code.assembly.value
+        pair = emit(f"cmpxchg ptr {self.ref}, i64 {expected.ref}, i64 {value.ref} acq_rel monotonic")
+        return Bool(self.code, emit(f"extractvalue {{i64, i1}} {pair}, 1"))
+
+
+@dataclass(eq=False)
+class Buffer:
+    """An array of integers of `width` bytes each, all within `low..high`."""
+
+    start: Pointer
+    width: int
+    low: int | None = None
+    high: int | None = None
+
+    def address(self, index: Int | int) -> Pointer:
+        return self.start + index * self.width
+
+    def __getitem__(self, index: Int | int) -> Int:
+        """With a lane per index, a gather; that reads 4 bytes even of a narrower element."""
+        if isinstance(index, int) or index.lanes == 1:
+            return self.address(index).load_int(self.width, self.low, self.high)
+        if self.width > 8:
+            raise ScalarOnly
+        code, lanes, bits = index.code, index.lanes, max(8 * self.width, 32)
+        assembly, fetched = code.assembly, lanes_of(f"i{bits}", lanes)
+        offsets = f"<{lanes} x i32> {index.resized(32)}"
+        pointers = assembly.value(f"getelementptr i{8 * self.width}, ptr {self.start.ref}, {offsets}")
+        gathered = assembly.call(
+            fetched,
+            f"llvm.masked.gather.v{lanes}i{bits}.v{lanes}p0",
+            (f"<{lanes} x ptr>", pointers),
+            ("i32", "1"),
+            (f"<{lanes} x i1>", "splat (i1 true)"),
+            (fetched, "zeroinitializer"),
+        )
+        limit = 1 << 8 * self.width - 1
+        low, high = -limit if self.low is None else self.low, limit - 1 if self.high is None else self.high
+        element = Int(code, gathered, low, high, lanes, bits).resized(8 * self.width)
+        return Int(code, element, low, high, lanes, 8 * self.width).within(low, high)
+
+    def __setitem__(self, index: Int | int, value: Int) -> None:
+        self.address(index).store_int(self.width, value)
+
+    def consecutive(self, first: Int, lanes: int) -> Int:
+        return self.address(first).load_int(self.width, self.low, self.high, lanes)
