@@ -1,0 +1,65 @@
+"""Which SQL type stands for which Arrow type."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import pyarrow as pa
+
+from oncedb.errors import UnsupportedError
+from oncedb.plan import types
+from oncedb.plan.types import Kind, SqlType
+
+_TO_ARROW = {
+    types.NULL: pa.null(),
+    types.BOOLEAN: pa.bool_(),
+    types.TINYINT: pa.int8(),
+    types.SMALLINT: pa.int16(),
+    types.INTEGER: pa.int32(),
+    types.BIGINT: pa.int64(),
+    types.HUGEINT: pa.decimal128(38, 0),
+    types.UTINYINT: pa.uint8(),
+    types.USMALLINT: pa.uint16(),
+    types.UINTEGER: pa.uint32(),
+    types.UBIGINT: pa.uint64(),
+    types.FLOAT: pa.float32(),
+    types.DOUBLE: pa.float64(),
+    types.VARCHAR: pa.string(),
+    types.BLOB: pa.binary(),
+    types.DATE: pa.date32(),
+    types.TIME: pa.time64("us"),
+    types.TIMESTAMP: pa.timestamp("us"),
+    types.TIMESTAMPTZ: pa.timestamp("us", "UTC"),
+    types.INTERVAL: pa.month_day_nano_interval(),
+}
+# By Arrow's type id, which ignores units and sizes. Decimals and timestamps are looked at first.
+_FROM_ARROW: dict[int, SqlType] = {arrow.id: type for type, arrow in _TO_ARROW.items()} | {
+    pa.float16().id: types.FLOAT,
+    pa.large_string().id: types.VARCHAR,
+    pa.string_view().id: types.VARCHAR,
+    pa.large_binary().id: types.BLOB,
+    pa.binary_view().id: types.BLOB,
+    pa.binary(1).id: types.BLOB,
+    pa.date64().id: types.DATE,
+    pa.time32("s").id: types.TIME,
+    pa.duration("s").id: types.INTERVAL,
+}
+
+
+def sql_type(arrow: pa.DataType) -> SqlType:
+    """Raises UnsupportedError, naming the Arrow type, if there is none."""
+    if pa.types.is_dictionary(arrow):
+        return sql_type(arrow.value_type)
+    if pa.types.is_timestamp(arrow):
+        return types.TIMESTAMPTZ if arrow.tz else types.TIMESTAMP
+    if pa.types.is_decimal(arrow):
+        if 0 <= arrow.scale <= arrow.precision <= 38:
+            return types.decimal(arrow.precision, arrow.scale)
+    elif arrow.id in _FROM_ARROW:
+        return _FROM_ARROW[arrow.id]
+    raise UnsupportedError(f"the Arrow type {arrow} is not supported")
+
+
+@cache
+def arrow_type(type: SqlType) -> pa.DataType:
+    return pa.decimal128(type.precision, type.scale) if type.kind is Kind.DECIMAL else _TO_ARROW[type]
