@@ -1,0 +1,65 @@
+"""OnceDB: an embedded analytical database that does each piece of work once."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from oncedb.errors import (
+    BindError,
+    CatalogError,
+    ConstraintError,
+    ConversionError,
+    Error,
+    FileError,
+    InternalError,
+    InterruptError,
+    InvalidInputError,
+    OutOfMemoryError,
+    OutOfRangeError,
+    ParseError,
+    UnsupportedError,
+)
+
+# The engine is imported on first use, so that `oncedb --help` does not wait for LLVM and Arrow.
+_LAZY = {"connect": "connection", "Connection": "connection", "Cursor": "cursor", "Result": "result"}
+
+if TYPE_CHECKING:
+    from oncedb.connection import Connection, connect
+    from oncedb.cursor import Cursor
+    from oncedb.result import Result
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'oncedb' has no attribute {name!r}")
+        return getattr(import_module(f"oncedb.{_LAZY[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_LAZY]
+
+
+__version__ = "0.1.0"
+
+# PEP 249
+apilevel = "2.0"
+threadsafety = 2
+paramstyle = "qmark"
+
+__all__ = [
+    "BindError",
+    "CatalogError",
+    "Connection",
+    "ConstraintError",
+    "ConversionError",
+    "Cursor",
+    "Error",
+    "FileError",
+    "InternalError",
+    "InterruptError",
+    "InvalidInputError",
+    "OutOfMemoryError",
+    "OutOfRangeError",
+    "ParseError",
+    "Result",
+    "UnsupportedError",
+    "connect",
+]

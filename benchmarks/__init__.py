@@ -1,0 +1,1 @@
+"""Times OnceDB beside DuckDB. Run `python -m benchmarks --help` from the checkout."""
