@@ -199,6 +199,4 @@ def to_datums(vector: Vector) -> list[Datum]:
         values = to_ints(vector.data)
     else:
         values = (vector.data != 0 if vector.type.form is Form.BOOL else vector.data).tolist()
-    if vector.valid is None:
-        return values
-    return [value if ok else None for value, ok in zip(values, present, strict=True)]
+    return [value if ok else None for value, ok in zip(values, present, strict=False)]

@@ -1,0 +1,22 @@
+"""The column store: tables, transactions and the link cache, on disk or in memory.
+
+Start at `Database`. docs/storage.md has the format and the guarantees.
+"""
+
+from oncedb.storage.database import Database
+from oncedb.storage.links import LinkCache, LinkEntry
+from oncedb.storage.schema import ForeignKey, IndexDefinition, TableSchema
+from oncedb.storage.snapshot import Snapshot, StoredTable
+from oncedb.storage.transaction import Transaction
+
+__all__ = [
+    "Database",
+    "ForeignKey",
+    "IndexDefinition",
+    "LinkCache",
+    "LinkEntry",
+    "Snapshot",
+    "StoredTable",
+    "TableSchema",
+    "Transaction",
+]

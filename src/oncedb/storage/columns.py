@@ -1,0 +1,183 @@
+"""Reads one state of one column, and proves what plan/vectors.py guarantees before anyone uses it."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from oncedb.errors import FileError
+from oncedb.plan.integers import extremes, is_ascending
+from oncedb.plan.tables import ZONE_ROWS, Zones
+from oncedb.plan.vectors import INT128, Array, Coded, Flat, Text, Vector, allocate
+from oncedb.storage.extents import checksums
+from oncedb.storage.medium import Medium
+from oncedb.storage.records import ColumnRecord, Encoding, Part
+from oncedb.storage.system import run_all
+
+_TASK_ROWS = 128 * ZONE_ROWS
+
+
+@dataclass(frozen=True)
+class _Proof:
+    """That the files were found to be as `record` says. Zones come of the same pass, so are not stored."""
+
+    record: ColumnRecord
+    zones: Zones | None
+
+    def is_prefix_of(self, later: ColumnRecord) -> bool:
+        """Whether `later` has the same files, no shorter, and claims nothing new of the proven rows."""
+        old = self.record
+        if (old.type, old.encoding, old.width) != (later.type, later.encoding, later.width):
+            return False
+        if not old.rows or old.parts.keys() != later.parts.keys() or (later.ascending and not old.ascending):
+            return False
+        return (old.bounds is None or _within(old.bounds, later.bounds)) and all(
+            extent.file == later.parts[part].file and extent.length <= later.length(part)
+            for part, extent in old.parts.items()
+        )
+
+
+class StoredColumn:
+    """Pins its files at once. A file that is missing or damaged is an error only when it is needed."""
+
+    def __init__(self, medium: Medium, record: ColumnRecord, earlier: StoredColumn | None = None) -> None:
+        """What was proven of an `earlier` state of the column is not proven again."""
+        self.record = record
+        self.problem: str | None = None  # why the files could not be pinned
+        self._medium = medium
+        self._lock = threading.Lock()
+        self._vector: Vector | None = None
+        proof = earlier._proof if earlier else None
+        self._proof: _Proof | None = proof if proof and proof.is_prefix_of(record) else None
+        try:
+            self._bytes = {part: medium.pin(e.file, e.length) for part, e in record.parts.items()}
+        except FileError as error:
+            self.problem = error.message
+
+    def vector(self) -> Vector:
+        if self._vector is None:
+            with self._lock:
+                if self._vector is None:
+                    vector = self.unverified()
+                    self._proof = self._verify(vector)
+                    self._vector = vector
+        return self._vector
+
+    def zones(self) -> Zones | None:
+        self.vector()
+        assert self._proof is not None
+        return self._proof.zones
+
+    def unverified(self) -> Vector:
+        """Safe to index from Python, but not to hand to a kernel or to Arrow."""
+        if self.problem is not None:
+            raise FileError(self.problem)
+        record = self.record
+        valid = self._bytes.get(Part.VALID)
+        if record.encoding is Encoding.FLAT:
+            return Flat(record.type, self._array(Part.VALUES), valid, record.bounds, record.ascending)
+        offsets, data = self._array(Part.OFFSETS), self._array(Part.BYTES)
+        if record.encoding is Encoding.TEXT:
+            return Text(record.type, offsets, data, valid)
+        return Coded(record.type, self._array(Part.VALUES), Text(record.type, offsets, data), valid)
+
+    def entries(self) -> Text:
+        """A coded column's dictionary, verified without reading the rows."""
+        vector = self.unverified()
+        assert isinstance(vector, Coded)
+        self._verify_checksums(Part.OFFSETS, Part.BYTES)
+        self._verify_offsets(vector.entries, 0)
+        return vector.entries
+
+    def _array(self, part: Part) -> Array:
+        if part in self._bytes:
+            return self._bytes[part].view(self.record.dtype(part))
+        return allocate(1 if part is Part.OFFSETS else 0, self.record.dtype(part), zeroed=True)
+
+    def _require(self, condition: object, part: Part, problem: str) -> None:
+        if not condition:
+            raise FileError(f"{self._medium.describe(self.record.parts[part].file)} is damaged: {problem}")
+
+    def _verify(self, vector: Vector) -> _Proof:
+        if not len(vector):
+            return _Proof(self.record, None)
+        self._verify_checksums(*Part)
+        if isinstance(vector, Coded):
+            self._verify_entries(vector.entries)
+        proven = self._proof.record.rows // ZONE_ROWS if self._proof else 0
+        starts = range(proven * ZONE_ROWS, len(vector), _TASK_ROWS) or [len(vector) - ZONE_ROWS]
+        proven = starts[0] // ZONE_ROWS
+        zones = [z for z in run_all([partial(self._verify_rows, vector, at) for at in starts]) if z]
+        if not zones:
+            return _Proof(self.record, None)
+        if self._proof and (known := self._proof.zones):
+            zones.insert(0, Zones(known.minimum[:proven], known.maximum[:proven]))
+        minimum, maximum = _joined([z.minimum for z in zones]), _joined([z.maximum for z in zones])
+        return _Proof(self.record, Zones(minimum, maximum))
+
+    def _verify_checksums(self, *parts: Part) -> None:
+        for part in parts:
+            if extent := self.record.parts.get(part):
+                found = checksums(self._bytes[part], self._proof.record.parts[part] if self._proof else None)
+                self._require(found == (extent.blocks, extent.tail), part, "its checksum does not match")
+
+    def _verify_offsets(self, text: Text, start: int, stop: int | None = None) -> None:
+        ends_fit = text.offsets[0] == 0 and text.offsets[-1] == len(text.data)
+        self._require(ends_fit and is_ascending(text.offsets[start:stop]), Part.OFFSETS, "bad offsets")
+
+    def _verify_entries(self, entries: Text) -> None:
+        self._verify_offsets(entries, 0)
+        data = entries.data.tobytes()
+        distinct = {data[start:end] for start, end in itertools.pairwise(entries.offsets.tolist())}
+        self._require(len(distinct) == len(entries), Part.OFFSETS, "its dictionary repeats an entry")
+
+    def _verify_rows(self, vector: Vector, start: int) -> Zones | None:
+        stop = start + _TASK_ROWS
+        valid = None
+        if vector.valid is not None:
+            self._require(vector.valid[start:stop].max() <= 1, Part.VALID, "a flag is neither 0 nor 1")
+            valid = vector.valid[start:stop].view(np.bool_)
+        if isinstance(vector, Text):
+            self._verify_offsets(vector, start, stop + 1)
+            return None
+        if isinstance(vector, Flat) and not vector.type.is_ordinal:
+            return None
+
+        every = vector.data if isinstance(vector, Flat) else vector.codes
+        values = every[start:stop]
+        if valid is not None:
+            filled = (
+                values.view(np.uint64).reshape(-1, 2).any(axis=1) if values.dtype == INT128 else values != 0
+            )
+            self._require(not (filled > valid).any(), Part.VALUES, "a NULL holds a value")
+        if self.record.ascending:
+            self._require(is_ascending(every[max(start - 1, 0) : stop]), Part.VALUES, "it is out of order")
+        zones = None if values.dtype == INT128 else _zones(values, valid)
+        if valid is None or valid.any():
+            if zones:
+                found = int(zones.minimum.min()), int(zones.maximum.max())
+            else:
+                found = extremes(values if valid is None else values[valid])
+            self._require(_within(found, self.record.bounds), Part.VALUES, "a value is out of bounds")
+        return zones
+
+
+def _within(inner: tuple[int, int], outer: tuple[int, int] | None) -> bool:
+    return outer is not None and outer[0] <= inner[0] and inner[1] <= outer[1]
+
+
+def _zones(values: Array, valid: Array | None) -> Zones:
+    starts = np.arange(0, len(values), ZONE_ROWS)
+    for_minimum = for_maximum = values
+    if valid is not None:  # a NULL holds 0, and takes the value that cannot win
+        nulls, limits = (~valid).astype(values.dtype), np.iinfo(values.dtype)
+        for_minimum, for_maximum = values + nulls * limits.max, values + nulls * limits.min
+    return Zones(np.minimum.reduceat(for_minimum, starts), np.maximum.reduceat(for_maximum, starts))
+
+
+def _joined(parts: list[Array]) -> Array:
+    return np.concatenate(parts, out=allocate(sum(map(len, parts)), np.int64))

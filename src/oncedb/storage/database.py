@@ -1,0 +1,93 @@
+"""An open database: the latest snapshot for readers, and a transaction for the one writer."""
+
+from __future__ import annotations
+
+import os
+import threading
+from contextlib import suppress
+
+from oncedb.errors import FileError, InvalidInputError
+from oncedb.storage.folder import Folder
+from oncedb.storage.link_files import LinkFolder
+from oncedb.storage.links import LinkCache
+from oncedb.storage.manifest import STAMP_BYTES, decode, encode
+from oncedb.storage.medium import Medium, Memory
+from oncedb.storage.records import Manifest
+from oncedb.storage.snapshot import Snapshot
+from oncedb.storage.transaction import Transaction
+
+LOCK_TIMEOUT = 10.0  # seconds
+
+
+class Database:
+    """A folder, or memory if there is no path. Any number of threads and processes may share one.
+
+    A missing or empty folder becomes a database, unless `read_only`; any other folder is refused.
+    It holds no descriptors or threads, so there is nothing to close: mappings go with their last user.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, read_only: bool = False) -> None:
+        self.path = None if path is None else os.path.abspath(path)
+        self.read_only = read_only
+        self._medium: Medium
+        if self.path is None:
+            self._medium = Memory(encode(Manifest()))
+        else:
+            self._medium = folder = Folder(self.path)
+            if read_only:
+                folder.require_database()
+            else:
+                folder.create_if_absent(encode(Manifest()), LOCK_TIMEOUT)
+        self.links = LinkCache(None if self.path is None else LinkFolder(self.path, writable=not read_only))
+        self._loading = threading.Lock()
+        self._latest: tuple[bytes | None, Snapshot] = None, Snapshot(self._medium, Manifest())
+        self.snapshot()
+
+    def snapshot(self) -> Snapshot:
+        """The last commit of any process: the same object until the next one, for one small read."""
+        stamp, snapshot = self._latest
+        return snapshot if self._medium.manifest(STAMP_BYTES) == stamp else self._load(None)
+
+    def begin(self, timeout: float = LOCK_TIMEOUT) -> Transaction:
+        """Raises FileError if another writer has not finished within `timeout` seconds."""
+        if self.read_only:
+            raise InvalidInputError("cannot change a database that was opened read-only")
+        if not self._medium.lock(max(timeout, 0)):
+            name = "the database" if self.path is None else f'"{self.path}"'
+            raise FileError(f"{name} is locked: another writer did not finish within {timeout:g} seconds")
+        try:
+            return Transaction(self._medium, self.snapshot(), self._end_transaction)
+        except BaseException:
+            self._medium.unlock()
+            raise
+
+    def _load(self, committed: Snapshot | None) -> Snapshot:
+        with self._loading:
+            while True:
+                stamp, snapshot = self._latest
+                data = self._medium.manifest()
+                if data[:STAMP_BYTES] == stamp:
+                    return snapshot
+                earlier = committed or snapshot
+                known = {table.version: table for table in earlier.manifest.tables.values()}
+                manifest = decode(data, self._medium.describe(), known)
+                if committed and manifest.version == committed.version:
+                    snapshot = committed
+                else:
+                    snapshot = Snapshot(self._medium, manifest, earlier)
+                # A file that has gone is damage, unless a later commit removed it.
+                pinned = all(table.is_pinned for table in snapshot.tables)
+                if pinned or self._medium.manifest(STAMP_BYTES) == data[:STAMP_BYTES]:
+                    self._latest = data[:STAMP_BYTES], snapshot
+                    self.links.forget_stale(snapshot)
+                    return snapshot
+
+    def _end_transaction(self, committed: Snapshot | None) -> None:
+        try:
+            # The manifest is read back, since a commit that raised may yet have replaced it.
+            with suppress(FileError):
+                snapshot = self._load(committed)
+                self._medium.sweep(snapshot.manifest.lengths())
+                self.links.remove_stale(snapshot)
+        finally:
+            self._medium.unlock()

@@ -1,0 +1,81 @@
+"""The committed part of an append-only file, and its checksums.
+
+Block *i* is hashed with xxh3, seeded with *i*. The hashes of the whole blocks are summed, so that they
+can be computed in any order and extended without reading them, and take the same room at any length.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from oncedb.errors import FileError
+from oncedb.plan.vectors import Array
+from oncedb.storage.medium import Medium
+from oncedb.storage.system import run_all
+
+BLOCK = 1 << 18
+FILE_NAME = re.compile(r"[0-9a-f]{24}\.col")
+_TASK = 32 * BLOCK
+
+
+def new_token() -> str:
+    """A name or version that is never issued twice, by any process."""
+    return os.urandom(12).hex()
+
+
+@dataclass(frozen=True)
+class Extent:
+    file: str
+    length: int  # in bytes; never 0
+    blocks: int  # the sum of the whole blocks' hashes
+    tail: int  # the hash of the rest
+
+    @property
+    def tail_start(self) -> int:
+        return self.length - self.length % BLOCK
+
+
+def extend(medium: Medium, extent: Extent | None, values: Array) -> Extent:
+    """Writes one or more values after an extent, or to a new file."""
+    data = np.ascontiguousarray(values).view(np.uint8)
+    if extent is None:
+        extent, tail = Extent(f"{new_token()}.col", 0, 0, 0), b""
+    else:
+        tail = medium.read(extent.file, extent.tail_start, extent.length)
+        if xxh3_64_intdigest(tail) != extent.tail:  # or the new checksum would vouch for the damage
+            raise FileError(f"{medium.describe(extent.file)} is damaged: its checksum does not match")
+    medium.write(extent.file, extent.length, data)
+
+    length, fill = extent.length + len(data), BLOCK - len(tail)
+    head = tail + data[:fill].tobytes()
+    if len(head) < BLOCK:
+        return Extent(extent.file, length, extent.blocks, xxh3_64_intdigest(head))
+    first, rest = extent.length // BLOCK, data[fill:]
+    blocks = extent.blocks + xxh3_64_intdigest(head, first) + _sum_blocks(rest, first + 1)
+    return Extent(extent.file, length, blocks % 2**64, _hash_tail(rest))
+
+
+def checksums(data: Array, known: Extent | None = None) -> tuple[int, int]:
+    """The `blocks` and `tail` of some bytes. The whole blocks of a `known` prefix are not read again."""
+    start, blocks = (known.tail_start, known.blocks) if known else (0, 0)
+    tasks = [
+        partial(_sum_blocks, data[at : at + _TASK], at // BLOCK) for at in range(start, len(data), _TASK)
+    ]
+    return (blocks + sum(run_all(tasks))) % 2**64, _hash_tail(data)
+
+
+def _sum_blocks(data: Array, first: int) -> int:
+    view = data.data
+    return sum(
+        xxh3_64_intdigest(view[i * BLOCK : (i + 1) * BLOCK], first + i) for i in range(len(data) // BLOCK)
+    )
+
+
+def _hash_tail(data: Array) -> int:
+    return xxh3_64_intdigest(data.data[len(data) - len(data) % BLOCK :])

@@ -1,0 +1,195 @@
+"""The manifest as bytes: the line `oncedb FORMAT CHECKSUM`, then JSON.
+
+Decoding trusts nothing, since the checksum only shows that the bytes are those that someone wrote.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from xxhash import xxh3_128_hexdigest
+
+from oncedb.errors import FileError
+from oncedb.plan.arrow import flat_dtype
+from oncedb.plan.tables import Field
+from oncedb.plan.types import INTEGER, Form, Kind, SqlType
+from oncedb.plan.vectors import MAX_ROWS
+from oncedb.storage.extents import FILE_NAME, Extent
+from oncedb.storage.records import ColumnRecord, Encoding, IndexRecord, Manifest, Part, TableRecord
+from oncedb.storage.schema import ForeignKey, IndexDefinition, TableSchema
+
+FORMAT = 1
+STAMP_BYTES = 64  # so many leading bytes tell one manifest from every other
+_HEADER = re.compile(rb"oncedb (\d{1,9}) ([^\n]*)\n")
+
+
+def encode(manifest: Manifest) -> bytes:
+    tables = [_encode_table(table) for table in manifest.tables.values()]
+    body = json.dumps({"version": manifest.version, "tables": tables}, separators=(",", ":")).encode()
+    return f"oncedb {FORMAT} {xxh3_128_hexdigest(body)}\n".encode() + body
+
+
+def decode(data: bytes, where: str, known: Mapping[str, TableRecord]) -> Manifest:
+    """Tables whose version is among the `known` are taken from there."""
+    header = _HEADER.match(data)
+    if header and int(header[1]) > FORMAT:
+        raise FileError(
+            f"{where} has format version {int(header[1])}, and this OnceDB reads up to {FORMAT}",
+            hint="Upgrade OnceDB to open it.",
+        )
+    if not header or int(header[1]) != FORMAT:
+        raise FileError(f"{where} is damaged, or is not a OnceDB manifest")
+    body = data[header.end() :]
+    if xxh3_128_hexdigest(body).encode() != header[2]:
+        raise FileError(f"{where} is damaged: its checksum does not match")
+    try:
+        raw = json.loads(body)
+        tables = [known.get(table["version"]) or _table(table) for table in raw["tables"]]
+        manifest = Manifest(_text(raw["version"]), {table.name.lower(): table for table in tables})
+        _check_whole(manifest)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        raise FileError(f"{where} is damaged: {error}") from None
+    return manifest
+
+
+def _encode_table(table: TableRecord) -> dict[str, object]:
+    schema = table.schema
+    return {
+        "name": table.name,
+        "version": table.version,
+        "fields": [field.name for field in schema.fields],
+        "not_null": sorted(schema.not_null),
+        "primary_key": schema.primary_key,
+        "unique": schema.unique,
+        "foreign_keys": [vars(key) for key in schema.foreign_keys],
+        "indexes": [vars(index) for index in schema.indexes],
+        "columns": [_encode_column(column) for column in table.columns],
+        "built_indexes": [
+            [field, *map(_encode_column, (index.keys, index.offsets, index.rows))]
+            for field, index in table.indexes.items()
+        ],
+    }
+
+
+def _encode_column(column: ColumnRecord) -> dict[str, object]:
+    return vars(column) | {
+        "type": [column.type.kind.name, column.type.precision, column.type.scale],
+        "parts": {part: vars(extent) for part, extent in column.parts.items()},
+    }
+
+
+def _require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def _text(raw: object) -> str:
+    if not isinstance(raw, str):
+        raise ValueError(f"{raw!r} is not text")
+    return raw
+
+
+def _int(raw: object, low: int, high: int) -> int:
+    if type(raw) is not int or not low <= raw <= high:
+        raise ValueError(f"{raw!r} is not a number from {low} to {high}")
+    return raw
+
+
+def _table(raw: Any) -> TableRecord:
+    columns = tuple(map(_column, raw["columns"]))
+    _require(len({column.rows for column in columns}) == 1, "a table's columns differ in length")
+
+    def position(field: object) -> int:
+        return _int(field, 0, len(columns) - 1)
+
+    def foreign_key(key: Any) -> ForeignKey:
+        fields, parent_fields = tuple(map(position, key["fields"])), tuple(key["parent_fields"])
+        return ForeignKey(fields, _text(key["parent"]), parent_fields, key["enforced"] is True)
+
+    schema = TableSchema(
+        tuple(Field(_text(name), c.type) for name, c in zip(raw["fields"], columns, strict=True)),
+        frozenset(map(position, raw["not_null"])),
+        tuple(map(position, raw["primary_key"])),
+        tuple(tuple(map(position, key)) for key in raw["unique"]),
+        tuple(map(foreign_key, raw["foreign_keys"])),
+        tuple(IndexDefinition(_text(index["name"]), position(index["field"])) for index in raw["indexes"]),
+    )
+    indexes = {position(field): IndexRecord(*map(_column, parts)) for field, *parts in raw["built_indexes"]}
+    for field, index in indexes.items():
+        _require(index.keys.type == columns[field].type, "an index has keys of the wrong type")
+        _require(all(c.type == INTEGER and c.width == 4 for c in (index.offsets, index.rows)), "a bad index")
+    return TableRecord(_text(raw["name"]), _text(raw["version"]), schema, columns, indexes)
+
+
+def _type(name: str, precision: object, scale: object) -> SqlType:
+    if (kind := Kind[name]) is not Kind.DECIMAL:
+        return SqlType(kind)
+    digits = _int(precision, 1, 38)
+    return SqlType(kind, digits, _int(scale, 0, digits))
+
+
+def _extent(raw: Any) -> Extent:
+    _require(FILE_NAME.fullmatch(raw["file"]), f"{raw['file']!r} is not the name of a column file")
+    checksums = (_int(raw[name], 0, 2**64 - 1) for name in ("blocks", "tail"))
+    return Extent(raw["file"], _int(raw["length"], 1, 2**62), *checksums)
+
+
+def _column(raw: Any) -> ColumnRecord:
+    type, encoding = _type(*raw["type"]), Encoding(raw["encoding"])
+    _require((type.form is Form.TEXT) == (encoding is not Encoding.FLAT), f"{type} cannot be {encoding}")
+    bounds = None
+    if raw["bounds"] is not None:
+        low, high = raw["bounds"]
+        least, greatest = (0, 2**15 - 1) if encoding is Encoding.CODED else type.bounds
+        bounds = _int(low, least, greatest), _int(high, low, greatest)
+    column = ColumnRecord(
+        type,
+        encoding,
+        _int(raw["width"], 1, 16),
+        _text(raw["version"]),
+        _int(raw["rows"], 0, MAX_ROWS),
+        {Part(part): _extent(extent) for part, extent in raw["parts"].items()},
+        bounds,
+        raw["ascending"] is True,
+        _int(raw["sampled_rows"], 0, MAX_ROWS),
+        _int(raw["sampled_distinct"], 0, MAX_ROWS),
+    )
+    _require(column.width in _widths(column), f"{type} cannot be {column.width} bytes wide")
+    _require(_lengths_fit(column), "a column's files do not fit its rows")
+    _require(not column.ascending or (type.is_ordinal and Part.VALID not in column.parts), "a false order")
+    return column
+
+
+def _widths(column: ColumnRecord) -> tuple[int, ...]:
+    if column.encoding is not Encoding.FLAT:
+        return (4, 8) if column.encoding is Encoding.TEXT else (1, 2)
+    return (1, 2, 4, 8, 16) if column.type.is_ordinal else (flat_dtype(column.type).itemsize,)
+
+
+def _lengths_fit(column: ColumnRecord) -> bool:
+    rows, width = column.rows, column.width
+    if not rows:
+        return not column.parts
+    values, offsets = column.length(Part.VALUES), column.length(Part.OFFSETS)
+    if column.length(Part.VALID) not in (0, rows):
+        return False
+    if column.encoding is Encoding.TEXT:
+        return values == 0 and offsets == (rows + 1) * width
+    if column.encoding is Encoding.CODED:
+        highest = column.bounds[1] if column.bounds else 0
+        return values == rows * width and offsets % 4 == 0 and highest < column.entries
+    return values == rows * width and offsets == 0
+
+
+def _check_whole(manifest: Manifest) -> None:
+    files = [extent.file for extent in manifest.extents()]
+    _require(len(set(files)) == len(files), "two columns share a file")
+    versions = [column.version for table in manifest.tables.values() for column in table.all_columns()]
+    _require(len(set(versions)) == len(versions), "two columns share a version")
+    for table in manifest.tables.values():
+        for key in table.schema.foreign_keys:
+            count = len(manifest.tables[key.parent.lower()].columns)
+            _require(len([_int(f, 0, count - 1) for f in key.parent_fields]) == len(key.fields), "a bad key")

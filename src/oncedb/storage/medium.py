@@ -1,0 +1,100 @@
+"""Where a database's bytes are kept: the interface, and its implementation in memory."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import numpy as np
+
+from oncedb.errors import FileError
+from oncedb.plan.vectors import Array, allocate
+
+
+class Medium(ABC):
+    """Append-only files of bytes, and one manifest that is replaced whole.
+
+    Anyone may read at any time. The other methods are for the holder of the lock, who may write
+    different files from different threads. Every failure is a FileError.
+    """
+
+    @abstractmethod
+    def describe(self, file: str | None = None) -> str:
+        """For messages: where a file is, or else the manifest."""
+
+    @abstractmethod
+    def manifest(self, limit: int | None = None) -> bytes:
+        """The manifest, or its first `limit` bytes."""
+
+    @abstractmethod
+    def pin(self, file: str, length: int) -> Array:
+        """The first bytes of a file: padded, read-only, and still readable after the file is removed."""
+
+    @abstractmethod
+    def read(self, file: str, start: int, stop: int) -> bytes: ...
+
+    @abstractmethod
+    def lock(self, timeout: float) -> bool:
+        """False if another writer still has the lock after `timeout` seconds."""
+
+    @abstractmethod
+    def unlock(self) -> None: ...
+
+    @abstractmethod
+    def write(self, file: str, start: int, data: Array) -> None:
+        """Writes at or after the committed length. A `start` of 0 creates the file."""
+
+    @abstractmethod
+    def publish(self, manifest: bytes, lengths: Mapping[str, int]) -> None:
+        """Makes the files in `lengths` durable, then the manifest, which appears whole or not at all."""
+
+    @abstractmethod
+    def sweep(self, lengths: Mapping[str, int]) -> None:
+        """Removes the files, and the ends of files, that `lengths` leaves out, as far as it can."""
+
+
+class Memory(Medium):
+    def __init__(self, manifest: bytes) -> None:
+        self._manifest = manifest
+        self._files: dict[str, Array] = {}
+        self._lock = threading.Lock()
+
+    def describe(self, file: str | None = None) -> str:
+        return "the database in memory"
+
+    def manifest(self, limit: int | None = None) -> bytes:
+        return self._manifest[:limit]
+
+    def pin(self, file: str, length: int) -> Array:
+        if (memory := self._files.get(file)) is None:
+            raise FileError("a column has been removed from the database in memory")
+        view = memory[:length]
+        view.flags.writeable = False
+        return view
+
+    def read(self, file: str, start: int, stop: int) -> bytes:
+        return self._files[file][start:stop].tobytes()
+
+    def lock(self, timeout: float) -> bool:
+        return self._lock.acquire(timeout=min(timeout, threading.TIMEOUT_MAX))
+
+    def unlock(self) -> None:
+        self._lock.release()
+
+    def write(self, file: str, start: int, data: Array) -> None:
+        stop = start + len(data)
+        memory = self._files.get(file)
+        if memory is None or len(memory) < stop:
+            larger = allocate(stop + start, np.uint8)  # room costs nothing until it is touched
+            if memory is not None:
+                larger[:start] = memory[:start]
+            memory = self._files[file] = larger
+        memory[start:stop] = data
+
+    def publish(self, manifest: bytes, lengths: Mapping[str, int]) -> None:
+        self._manifest = manifest
+
+    def sweep(self, lengths: Mapping[str, int]) -> None:
+        for file in self._files.keys() - lengths.keys():
+            del self._files[file]

@@ -1,0 +1,94 @@
+"""What the manifest says, as frozen data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from oncedb.plan.types import Form, SqlType
+from oncedb.plan.vectors import INT128
+from oncedb.storage.extents import Extent, new_token
+from oncedb.storage.schema import TableSchema
+
+
+class Encoding(StrEnum):
+    FLAT = "flat"  # VALUES
+    TEXT = "text"  # OFFSETS into BYTES
+    CODED = "coded"  # VALUES are codes; the entries are int32 OFFSETS into BYTES
+
+
+class Part(StrEnum):
+    VALUES = "values"
+    VALID = "valid"  # only in a column that has NULLs
+    OFFSETS = "offsets"
+    BYTES = "bytes"
+
+
+@dataclass(frozen=True)
+class ColumnRecord:
+    type: SqlType
+    encoding: Encoding
+    width: int  # bytes in each value or code, or in each offset of TEXT
+    version: str = field(default_factory=new_token)
+    rows: int = 0
+    parts: Mapping[Part, Extent] = field(default_factory=dict)  # a part without bytes has no file
+    bounds: tuple[int, int] | None = None  # of the ordinal values, or the codes, that are not NULL
+    ascending: bool = False
+    sampled_rows: int = 0  # how many rows there were when `sampled_distinct` was estimated
+    sampled_distinct: int = 0
+
+    def length(self, part: Part) -> int:
+        return self.parts[part].length if part in self.parts else 0
+
+    def dtype(self, part: Part) -> np.dtype[Any]:
+        if part in (Part.VALID, Part.BYTES):
+            return np.dtype(np.uint8)
+        if part is Part.OFFSETS and self.encoding is Encoding.CODED:
+            return np.dtype(np.int32)
+        if self.width == 16:
+            return INT128
+        return np.dtype(f"{'f' if self.type.form is Form.FLOAT else 'i'}{self.width}")
+
+    @property
+    def entries(self) -> int:
+        """The size of a CODED column's dictionary."""
+        return max(self.length(Part.OFFSETS) // 4 - 1, 0)
+
+
+@dataclass(frozen=True)
+class IndexRecord:
+    keys: ColumnRecord
+    offsets: ColumnRecord
+    rows: ColumnRecord
+
+
+@dataclass(frozen=True)
+class TableRecord:
+    name: str
+    version: str
+    schema: TableSchema
+    columns: tuple[ColumnRecord, ...]  # one or more, of the same length
+    indexes: Mapping[int, IndexRecord]  # by field; a stale index has none
+
+    def all_columns(self) -> Iterator[ColumnRecord]:
+        yield from self.columns
+        for index in self.indexes.values():
+            yield from (index.keys, index.offsets, index.rows)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    version: str = field(default_factory=new_token)
+    tables: Mapping[str, TableRecord] = field(default_factory=dict)  # by lower-case name
+
+    def extents(self) -> Iterator[Extent]:
+        for table in self.tables.values():
+            for column in table.all_columns():
+                yield from column.parts.values()
+
+    def lengths(self) -> dict[str, int]:
+        return {extent.file: extent.length for extent in self.extents()}

@@ -1,0 +1,150 @@
+"""One unchanging state of a database, and of each of its tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from oncedb.errors import CatalogError, FileError
+from oncedb.plan.integers import extremes
+from oncedb.plan.tables import Index, ResidentTable, Statistics, TableRef, Zones
+from oncedb.plan.vectors import Flat, Vector
+from oncedb.storage import distinct
+from oncedb.storage.columns import StoredColumn
+from oncedb.storage.medium import Medium
+from oncedb.storage.records import ColumnRecord, IndexRecord, Manifest, Part, TableRecord
+from oncedb.storage.schema import IndexDefinition
+
+
+class StoredTable(ResidentTable):
+    """A table as of one snapshot.
+
+    `version` changes with anything about the table, and each of `column_versions` with that column's
+    rows. No version is ever issued again, whatever is dropped or rolled back.
+    """
+
+    def __init__(self, medium: Medium, record: TableRecord, earlier: StoredTable | None) -> None:
+        self.name = record.name
+        self.ref = TableRef("stored", record.name)
+        self.schema = record.schema
+        self.fields = record.schema.fields
+        self.rows = record.columns[0].rows
+        self.unique_keys = record.schema.unique_keys
+        self.version = record.version
+        self.column_versions = tuple(column.version for column in record.columns)
+        self._record = record
+
+        old_columns = dict(enumerate(earlier._columns)) if earlier else {}
+        self._columns: list[StoredColumn] = [
+            _column(medium, column, old_columns.get(field)) for field, column in enumerate(record.columns)
+        ]
+        self._indexes: dict[int, _StoredIndex] = {}
+        for field, index in record.indexes.items():
+            old = earlier._indexes.get(field) if earlier else None
+            self._indexes[field] = (
+                old if old and old.record == index else _StoredIndex(medium, index, self.rows)
+            )
+
+    def vector(self, field: int) -> Vector:
+        """Raises FileError, naming the file, if the column is damaged. The arrays are read-only."""
+        return self._columns[field].vector()
+
+    def zones(self, field: int) -> Zones | None:
+        return self._columns[field].zones()
+
+    def statistics(self, field: int) -> Statistics:
+        return self._statistics[field]
+
+    def index(self, field: int) -> Index | None:
+        """None also for an index that is stale or damaged."""
+        return self._indexes[field].index if field in self._indexes else None
+
+    @property
+    def stale_indexes(self) -> Sequence[IndexDefinition]:
+        """Those that have not been replaced since rows were appended."""
+        return [index for index in self.schema.indexes if index.field not in self._indexes]
+
+    @property
+    def size(self) -> int:
+        """Bytes in the table's columns and indexes."""
+        return sum(e.length for column in self._record.all_columns() for e in column.parts.values())
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether every file was there, and long enough, when the snapshot was taken."""
+        columns = [*self._columns, *(column for index in self._indexes.values() for column in index.columns)]
+        return all(column.problem is None for column in columns)
+
+    @cached_property
+    def _statistics(self) -> list[Statistics]:
+        return [
+            Statistics(
+                nullable=Part.VALID in column.parts,
+                bounds=column.bounds if column.type.is_ordinal else None,
+                distinct=self.rows if (field,) == self.schema.primary_key else distinct.estimate(column),
+                ascending=column.ascending,
+            )
+            for field, column in enumerate(self._record.columns)
+        ]
+
+
+def _column(medium: Medium, record: ColumnRecord, earlier: StoredColumn | None) -> StoredColumn:
+    if earlier and earlier.record == record and earlier.problem is None:
+        return earlier
+    return StoredColumn(medium, record, earlier)
+
+
+class _StoredIndex:
+    def __init__(self, medium: Medium, record: IndexRecord, table_rows: int) -> None:
+        self.record = record
+        self.columns = [StoredColumn(medium, column) for column in (record.keys, record.offsets, record.rows)]
+        self._table_rows = table_rows
+
+    @cached_property
+    def index(self) -> Index | None:
+        try:
+            keys, offsets, rows = (column.vector() for column in self.columns)
+        except FileError:
+            return None
+        assert isinstance(offsets, Flat) and isinstance(rows, Flat)
+        if len(offsets) != len(keys) + 1 or not offsets.ascending:
+            return None
+        if offsets.data[0] < 0 or offsets.data[-1] > len(rows):
+            return None
+        if len(rows):
+            low, high = extremes(rows.data)
+            if low < 0 or high >= self._table_rows:
+                return None
+        return Index(keys, offsets.data, rows.data)
+
+
+class Snapshot:
+    """It stays readable whatever is committed or dropped later, by any process."""
+
+    def __init__(self, medium: Medium, manifest: Manifest, earlier: Snapshot | None = None) -> None:
+        """Tables and columns that have not changed since `earlier` are the same objects."""
+        self.manifest = manifest
+        self.version = manifest.version
+        self._tables: dict[str, StoredTable] = {}
+        for key, record in manifest.tables.items():
+            old = earlier._tables.get(key) if earlier else None
+            unchanged = old and old.version == record.version and old.is_pinned
+            self._tables[key] = old if old and unchanged else StoredTable(medium, record, old)
+
+    @property
+    def tables(self) -> Sequence[StoredTable]:
+        """In order of creation."""
+        return list(self._tables.values())
+
+    def find(self, name: str) -> StoredTable | None:
+        """Names are case-insensitive, here and everywhere in storage."""
+        return self._tables.get(name.lower())
+
+    def table(self, name: str) -> StoredTable:
+        if (table := self.find(name)) is None:
+            raise CatalogError(f'table "{name}" does not exist')
+        return table
+
+    @cached_property
+    def columns_by_version(self) -> Mapping[str, tuple[StoredTable, int]]:
+        return {v: (table, field) for table in self.tables for field, v in enumerate(table.column_versions)}

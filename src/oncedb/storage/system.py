@@ -1,0 +1,89 @@
+"""The operating system's files, mappings and threads, as storage needs them. POSIX only."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import mmap
+import os
+import stat
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+
+from oncedb.plan.vectors import Array
+
+T = TypeVar("T")
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_void_p
+_libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64)
+_libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+_MAP_FAILED = ctypes.c_void_p(-1).value
+_sync_file_range = getattr(_libc, "sync_file_range", None)  # Linux has it
+_SYNC_FILE_RANGE_WRITE = 2
+
+
+def open_file(path: str, flags: int) -> int:
+    """Opens a regular file; never through a symbolic link, and never waiting on a pipe."""
+    descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(errno.EINVAL, "not a regular file", path)
+    return descriptor
+
+
+@contextmanager
+def opened(path: str, flags: int = os.O_RDONLY) -> Iterator[int]:
+    descriptor = open_file(path, flags)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def write_at(descriptor: int, start: int, data: bytes | Array) -> None:
+    rest = memoryview(data) if isinstance(data, bytes) else data.data
+    while rest:
+        written = os.pwrite(descriptor, rest, start)
+        rest, start = rest[written:], start + written
+
+
+def start_writeback(descriptor: int, start: int, length: int) -> None:
+    """Lets the disk begin now, so that a later fsync has little left to wait for."""
+    if _sync_file_range is not None:
+        _sync_file_range(descriptor, ctypes.c_int64(start), ctypes.c_int64(length), _SYNC_FILE_RANGE_WRITE)
+
+
+class _Mapping:
+    """Unmaps itself when the last array over it goes. Python's own mmap would hold a descriptor."""
+
+    def __init__(self, descriptor: int, size: int) -> None:
+        address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
+        if address == _MAP_FAILED:
+            raise OSError(code := ctypes.get_errno(), os.strerror(code))
+        weakref.finalize(self, _libc.munmap, address, size).atexit = False
+        self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, True)}
+
+
+def map_file(descriptor: int, size: int) -> Array:
+    """The first `size` bytes, read-only. Checks the length, since reading past the end is a SIGBUS."""
+    if (found := os.fstat(descriptor).st_size) < size:
+        raise OSError(errno.EIO, f"it is cut short, at {found} of {size} bytes")
+    return np.asarray(_Mapping(descriptor, size))
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_all(tasks: Sequence[Callable[[], T]], threads: int | None = None) -> list[T]:
+    """The tasks' results, in order. No task is still running when this returns or raises."""
+    if len(tasks) < 2 or (threads := threads or cores()) < 2:
+        return [task() for task in tasks]
+    with ThreadPoolExecutor(threads, "oncedb-storage") as pool:
+        return list(pool.map(lambda task: task(), tasks))

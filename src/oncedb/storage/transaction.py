@@ -1,0 +1,196 @@
+"""A private manifest, which becomes the database's at commit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from types import TracebackType
+from typing import Self
+
+from oncedb.errors import CatalogError, InternalError, InvalidInputError
+from oncedb.plan.tables import Index
+from oncedb.plan.types import INTEGER
+from oncedb.plan.vectors import Flat
+from oncedb.storage.encoding import empty_column, write_plain
+from oncedb.storage.extents import new_token
+from oncedb.storage.loading import Batch, append_batches
+from oncedb.storage.manifest import encode
+from oncedb.storage.medium import Medium
+from oncedb.storage.records import IndexRecord, Manifest, TableRecord
+from oncedb.storage.schema import ForeignKey, IndexDefinition, TableSchema
+from oncedb.storage.snapshot import Snapshot
+
+
+class Transaction:
+    """From `Database.begin`. It holds the writer's lock until `commit` or `rollback`.
+
+    As a context manager it commits, or rolls back on an exception. A method that raises has changed
+    nothing, and the transaction may go on. For one thread at a time.
+    """
+
+    def __init__(self, medium: Medium, base: Snapshot, end: Callable[[Snapshot | None], None]) -> None:
+        """`end` is called once, with the snapshot that was committed, if any."""
+        self._medium = medium
+        self._base = self._snapshot = base
+        self._manifest = base.manifest
+        self._end: Callable[[Snapshot | None], None] | None = end
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if error is None and self._end is not None:
+            self.commit()
+        self.rollback()
+
+    def snapshot(self) -> Snapshot:
+        """The database with the changes so far.
+
+        `unique_keys` are as declared, so check new rows without relying on them. The vectors of a table
+        that was appended to must not be read after a rollback, which takes their last rows away.
+        """
+        self._require_open()
+        if self._snapshot.manifest is not self._manifest:
+            self._snapshot = Snapshot(self._medium, self._manifest, self._snapshot)
+        return self._snapshot
+
+    def create_table(self, name: str, schema: TableSchema) -> None:
+        """An empty table. Any indexes in the schema start stale."""
+        if name.lower() in self._manifest.tables:
+            raise CatalogError(f'table "{name}" already exists')
+        if not schema.fields:
+            raise CatalogError(f'table "{name}" must have a column')
+        seen: set[str] = set()
+        for field in schema.fields:
+            if field.name.lower() in seen:
+                raise CatalogError(f'table "{name}" has two columns named "{field.name}"')
+            seen.add(field.name.lower())
+        table = TableRecord(name, "", schema, tuple(empty_column(field.type) for field in schema.fields), {})
+        indexed = [index.field for index in schema.indexes]
+        _require_fields(table, [*schema.not_null, *indexed, *(f for key in schema.unique_keys for f in key)])
+        keys = tuple(self._resolve(table, key) for key in schema.foreign_keys)
+        self._store(replace(table, schema=replace(schema, foreign_keys=keys)))
+
+    def drop_table(self, name: str) -> None:
+        """Refused while another table has an enforced foreign key to it; unenforced ones go with it."""
+        table = self._table(name)
+        others = {key: other for key, other in self._manifest.tables.items() if other is not table}
+        for key, child in others.items():
+            references = [k for k in child.schema.foreign_keys if k.parent == table.name]
+            if any(reference.enforced for reference in references):
+                raise CatalogError(
+                    f'cannot drop table "{table.name}": "{child.name}" has a foreign key to it'
+                )
+            if references:
+                kept = tuple(k for k in child.schema.foreign_keys if k not in references)
+                others[key] = replace(
+                    child, version=new_token(), schema=replace(child.schema, foreign_keys=kept)
+                )
+        self._manifest = Manifest(tables=others)
+
+    def append(self, name: str, batches: Iterable[Batch], *, threads: int | None = None) -> int:
+        """Adds Arrow record batches or Relations, with columns by position; returns the number of rows.
+
+        Arrow columns are cast if need be; a Relation must have the table's types. Batches are drawn on
+        the calling thread, and each must stay unchanged after the next is drawn. Raises ConstraintError
+        for a NULL that the schema forbids. The table's indexes become stale.
+        """
+        table = self._table(name)
+        columns = append_batches(self._medium, table, batches, threads)
+        if added := columns[0].rows - table.columns[0].rows:
+            self._store(replace(table, columns=columns, indexes={}))
+        return added
+
+    def add_foreign_key(self, name: str, key: ForeignKey) -> None:
+        """Records the key. Whether the rows obey it is for the caller to check."""
+        table = self._table(name)
+        keys = (*table.schema.foreign_keys, self._resolve(table, key))
+        self._store(replace(table, schema=replace(table.schema, foreign_keys=keys)))
+
+    def add_index(self, name: str, definition: IndexDefinition, index: Index) -> None:
+        """Declares an index on table `name`, built from its rows in `snapshot()`."""
+        table = self._table(name)
+        if self._index_owner(definition.name):
+            raise CatalogError(f'index "{definition.name}" already exists')
+        schema = replace(table.schema, indexes=(*table.schema.indexes, definition))
+        self._store_index(replace(table, schema=schema), definition.field, index)
+
+    def replace_index(self, name: str, field: int, index: Index) -> None:
+        """Brings the index that is declared on a field up to date."""
+        table = self._table(name)
+        if all(definition.field != field for definition in table.schema.indexes):
+            raise CatalogError(f'table "{table.name}" has no index on that column')
+        self._store_index(table, field, index)
+
+    def drop_index(self, index_name: str) -> None:
+        if (table := self._index_owner(index_name)) is None:
+            raise CatalogError(f'index "{index_name}" does not exist')
+        kept = tuple(index for index in table.schema.indexes if index.name.lower() != index_name.lower())
+        built = {index.field: table.indexes[index.field] for index in kept if index.field in table.indexes}
+        self._store(replace(table, schema=replace(table.schema, indexes=kept), indexes=built))
+
+    def commit(self) -> None:
+        """Durable once it returns. If it raises, the transaction is over, and is whole or absent."""
+        self._require_open()
+        committed = None
+        try:
+            if (snapshot := self.snapshot()) is not self._base:
+                self._medium.publish(encode(self._manifest), self._manifest.lengths())
+                committed = snapshot
+        finally:
+            self._finish(committed)
+
+    def rollback(self) -> None:
+        """Does nothing if the transaction is over."""
+        self._finish(None)
+
+    def _finish(self, committed: Snapshot | None) -> None:
+        end, self._end = self._end, None
+        if end is not None:
+            end(committed)
+
+    def _require_open(self) -> None:
+        if self._end is None:
+            raise InvalidInputError("the transaction is over")
+
+    def _table(self, name: str) -> TableRecord:
+        self._require_open()
+        if (table := self._manifest.tables.get(name.lower())) is None:
+            raise CatalogError(f'table "{name}" does not exist')
+        return table
+
+    def _store(self, table: TableRecord) -> None:
+        self._require_open()
+        changed = replace(table, version=new_token())
+        self._manifest = Manifest(tables={**self._manifest.tables, table.name.lower(): changed})
+
+    def _resolve(self, child: TableRecord, key: ForeignKey) -> ForeignKey:
+        """The key, with its parent's name spelled as the parent spells it."""
+        parent = child if key.parent.lower() == child.name.lower() else self._table(key.parent)
+        _require_fields(child, key.fields)
+        _require_fields(parent, key.parent_fields)
+        if len(key.fields) != len(key.parent_fields):
+            raise CatalogError("a foreign key must have as many columns as it refers to")
+        return replace(key, parent=parent.name)
+
+    def _index_owner(self, index_name: str) -> TableRecord | None:
+        for table in self._manifest.tables.values():
+            if any(index.name.lower() == index_name.lower() for index in table.schema.indexes):
+                return table
+        return None
+
+    def _store_index(self, table: TableRecord, field: int, index: Index) -> None:
+        _require_fields(table, [field])
+        numbers = (index.offsets, index.rows)
+        if index.keys.type != table.columns[field].type or any(array.itemsize != 4 for array in numbers):
+            raise InternalError("an index has arrays of the wrong type")
+        vectors = (index.keys, *(Flat(INTEGER, array) for array in numbers))
+        record = IndexRecord(*(write_plain(self._medium, vector) for vector in vectors))
+        self._store(replace(table, indexes={**table.indexes, field: record}))
+
+
+def _require_fields(table: TableRecord, fields: Iterable[int]) -> None:
+    if any(not 0 <= field < len(table.columns) for field in fields):
+        raise InternalError(f'a constraint names a column that "{table.name}" lacks')
