@@ -1,0 +1,185 @@
+"""CAST and TRY_CAST: which exist, their code, and their value on literals."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+from oncedb.codegen import Bool, Code, Float, Int, SqlValue, merge
+from oncedb.codegen.sqlvalue import Data
+from oncedb.errors import ConversionError
+from oncedb.functions import text_casts
+from oncedb.functions.coercion import MAX_DIGITS, CastLiteral, holds, whole_digits
+from oncedb.functions.gregorian import DAY, INFINITY, finite, keeping_infinity
+from oncedb.functions.registry import Body, Implementation, null_in_null_out, shown
+from oncedb.plan.expressions import Call, Expr, Literal
+from oncedb.plan.types import Datum, Form, Kind, SqlType
+
+_TIMESTAMPS = (Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
+_EXACT_IN_FLOAT = {32: 2**24, 64: 2**53}
+
+
+def cast(expr: Expr, type: SqlType, *, try_: bool = False) -> Expr:
+    """An explicit cast. That of a literal is folded, unless it fails: it raises only if it is reached."""
+    if isinstance(expr, Literal) and expr.type == type:
+        return CastLiteral(expr.value, type)
+    return coerce(expr, type, "try_cast" if try_ else "cast")
+
+
+def coerce(expr: Expr, type: SqlType, name: str = "cast") -> Expr:
+    """`expr` itself if it has that type already."""
+    if expr.type == type:
+        return expr
+    if isinstance(expr, Literal):
+        if expr.value is None:
+            return CastLiteral(None, type)
+        if (folded := _fold(expr.value, expr.type, type)) is not None:
+            return CastLiteral(folded, type)
+    return Call(name, (expr,), type)
+
+
+def _is_exact(type: SqlType) -> bool:
+    return type.is_integer or type.kind in (Kind.DECIMAL, Kind.BOOLEAN)
+
+
+def _fold(value: Datum, source: SqlType, target: SqlType) -> Datum:
+    """What the cast would give at run time, or None to leave it until then."""
+    if Kind.VARCHAR in (source.kind, target.kind):
+        return text_casts.convert(value, source, target)
+    if not isinstance(value, int):
+        return None
+    if _is_exact(source) and target.kind is Kind.DOUBLE and abs(value) <= _EXACT_IN_FLOAT[64]:
+        return value / float(10**source.scale)
+    if _is_exact(source) and _is_exact(target) and target.scale >= source.scale:
+        factor: int = 10 ** (target.scale - source.scale)
+    elif source.kind is Kind.DATE and target.kind in _TIMESTAMPS:
+        factor = DAY
+    else:
+        return None
+    fits = target.form is Form.INT and target.bounds[0] <= value * factor <= target.bounds[1]
+    return value * factor if fits else None
+
+
+def can_fail(source: SqlType, target: SqlType) -> bool:
+    """On data that one may expect: a value near the end of the widest types counts as overflow."""
+    if source == target or source.kind is Kind.NULL or target.kind is Kind.VARCHAR:
+        return False
+    body = _body(source, target)
+    if body is _exact_to_exact:
+        if Kind.DECIMAL not in (source.kind, target.kind):
+            return not holds(target, source)
+        if target.precision == MAX_DIGITS and whole_digits(target) > 18 and target.scale >= source.scale:
+            return False
+        return int(source.bounds[1] * 10**target.scale) > target.bounds[1] * 10**source.scale or (
+            source.bounds[0] < 0 <= target.bounds[0]
+        )
+    return body in (_impossible, _float_to_exact) or (source.kind, target.kind) == (Kind.DOUBLE, Kind.FLOAT)
+
+
+@functools.lru_cache(maxsize=1024)
+def implementation(source: SqlType, target: SqlType, *, try_: bool) -> Implementation:
+    if source.kind is Kind.NULL:
+        return Implementation(lambda code, call, args: SqlValue.null(code, call.type))
+    if source != target and Kind.VARCHAR in (source.kind, target.kind):
+        return Implementation(batch=text_casts.cast_batch, costly=True)
+    emit = null_in_null_out(_body(source, target))
+
+    def attempt(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
+        done, null = code.junction(), SqlValue.null(code, call.type)
+        with code.catching(lambda: done.arrive(null.data, null.valid)):
+            result = emit(code, call, args)
+        return merge(done, result)
+
+    return Implementation(attempt if try_ else emit)
+
+
+def _body(source: SqlType, target: SqlType) -> Body:
+    if source == target or (source.kind in _TIMESTAMPS and target.kind in _TIMESTAMPS):
+        return lambda code, call, value: value
+    if source.is_numeric and target.kind is Kind.BOOLEAN:
+        return lambda code, call, value: ~value.equals(0)
+    if _is_exact(source) and target.is_numeric:
+        return _exact_to_exact if _is_exact(target) else _exact_to_float
+    if source.is_numeric and target.is_numeric:
+        return _float_to_exact if _is_exact(target) else _float_to_float
+    if source.kind is Kind.DATE and target.kind in _TIMESTAMPS:
+        return _date_to_timestamp
+    if source.kind in _TIMESTAMPS and target.kind is Kind.DATE:
+        return _timestamp_to_date
+    if source.kind is Kind.TIMESTAMP and target.kind is Kind.TIME:
+        return lambda code, call, value: SqlValue(target, value % DAY, finite(value, source))
+    return _impossible
+
+
+def _out_of_range(call: Call) -> str:
+    return f"cannot cast the {call.args[0].type} value {{}} to {call.type}: it is out of range"
+
+
+def divide_rounding(value: Int, divisor: int) -> Int:
+    """By a power of ten; halves go away from zero."""
+    if divisor == 1:
+        return value
+    half = divisor // 2
+    return value.code.select(value < 0, value - half, value + half).quotient(divisor)
+
+
+def _exact_to_exact(code: Code, call: Call, value: Int | Bool) -> Int:
+    number = value.to_int() if isinstance(value, Bool) else value
+    shift = call.type.scale - call.args[0].type.scale
+    scaled = number * 10**shift if shift >= 0 else divide_rounding(number, 10**-shift)
+    return code.fit(scaled, call.type, ConversionError, _out_of_range(call), *shown(call, value))
+
+
+def _exact_to_float(code: Code, call: Call, value: Int | Bool) -> Float:
+    number = value.to_int() if isinstance(value, Bool) else value
+    bits, unit = 32 if call.type.kind is Kind.FLOAT else 64, 10 ** call.args[0].type.scale
+    if unit == 1:
+        return number.to_float(bits)
+    limit = _EXACT_IN_FLOAT[bits]
+    large = number.outside(-limit, limit)
+    if large.constant is False:
+        return number.to_float(bits) / float(unit)
+    done = code.junction()
+    with code.when(large, rare=True):  # converted in two parts, so that the whole part is rounded once
+        whole = number.quotient(unit)
+        fraction = (number - whole * unit).within(-unit, unit)
+        done.arrive(whole.to_float(bits) + fraction.to_float(bits) / float(unit))
+    return done.finish(number.within(-limit, limit).to_float(bits) / float(unit))
+
+
+def _float_to_exact(code: Code, call: Call, value: Float) -> Int:
+    low, high = call.type.bounds
+    if call.type.is_integer:
+        rounded = value.resize(64).apply("roundeven")
+        fits = (rounded >= float(low)) & (rounded < float(high + 1))
+    else:
+        rounded = (value.resize(64) * float(10**call.type.scale)).apply("round")
+        fits = abs(rounded) < float(high + 1)
+    code.fail_if(~fits, ConversionError, _out_of_range(call), *shown(call, value))
+    return rounded.to_int(low, high)
+
+
+def _float_to_float(code: Code, call: Call, value: Float) -> Float:
+    if call.type.kind is Kind.DOUBLE:
+        return value.resize(64)
+    narrow = value.resize(32)
+    overflows = abs(narrow).equals(math.inf) & (abs(value) < math.inf)
+    code.fail_if(overflows, ConversionError, _out_of_range(call), *shown(call, value))
+    return narrow
+
+
+def _date_to_timestamp(code: Code, call: Call, days: Int) -> Int:
+    source, limit = call.args[0].type, INFINITY[call.type.kind] // DAY
+    too_far = days.outside(-limit, limit) & finite(days, source)
+    code.fail_if(too_far, ConversionError, _out_of_range(call), *shown(call, days))
+    return keeping_infinity(days, source, days.within(-limit, limit) * DAY, call.type)
+
+
+def _timestamp_to_date(code: Code, call: Call, micros: Int) -> Int:
+    return keeping_infinity(micros, call.args[0].type, micros // DAY, call.type)
+
+
+def _impossible(code: Code, call: Call, value: Data) -> SqlValue:
+    code.fail_if(code.bool(True), ConversionError, f"cannot cast {call.args[0].type} to {call.type}")
+    return SqlValue.null(code, call.type)

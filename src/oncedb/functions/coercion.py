@@ -1,0 +1,139 @@
+"""Implicit casts: which are allowed, which is preferred, and the type that several values share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from oncedb.errors import BindError
+from oncedb.plan import types
+from oncedb.plan.expressions import Expr, Literal, Parameter
+from oncedb.plan.types import Form, Kind, SqlType
+
+MAX_DIGITS = 38
+
+# Among the overloads that fit, the one whose casts cost least in all is chosen.
+_COSTS = {
+    Kind.BIGINT: 101,
+    Kind.INTEGER: 102,
+    Kind.HUGEINT: 103,
+    Kind.DOUBLE: 104,
+    Kind.DECIMAL: 105,
+    Kind.TIMESTAMP: 120,
+    Kind.TIMESTAMPTZ: 123,
+    Kind.VARCHAR: 149,
+}
+_OTHER_COST, _LITERAL_DISCOUNT = 110, 90
+_WIDER = {
+    Kind.DECIMAL: (Kind.FLOAT, Kind.DOUBLE),
+    Kind.FLOAT: (Kind.DOUBLE,),
+    Kind.DATE: (Kind.TIMESTAMP, Kind.TIMESTAMPTZ),
+    Kind.TIMESTAMP: (Kind.TIMESTAMPTZ,),
+}
+
+
+class CastLiteral(Literal):
+    """What a cast of a literal folds to. Unlike a bare `1` or `'a'`, it keeps its type beside another."""
+
+
+class Operand(NamedTuple):
+    """All that typing needs to know of an expression."""
+
+    type: SqlType
+    adapts: bool = False  # a string or integer literal, which takes the type of what it meets
+    extreme: int = 0  # of an integer literal: the farthest value from zero that has as many bits
+
+    def fits(self, type: SqlType) -> bool:
+        """Whether this is an integer literal that the integer `type` holds."""
+        if not (self.adapts and self.type.is_integer and type.is_integer):
+            return False
+        return type.bounds[0] <= self.extreme <= type.bounds[1]
+
+    @property
+    def is_text_literal(self) -> bool:
+        return self.adapts and self.type.kind is Kind.VARCHAR
+
+
+def operand(expr: Expr) -> Operand:
+    if isinstance(expr, CastLiteral) or not isinstance(expr, Literal | Parameter):
+        return Operand(expr.type)
+    if isinstance(expr, Literal) and expr.type.is_integer and isinstance(value := expr.value, int):
+        extreme = (1 << value.bit_length()) - 1 if value >= 0 else -1 << (~value).bit_length()
+        return Operand(expr.type, expr.type.kind is Kind.INTEGER or not -(2**31) <= value < 2**31, extreme)
+    return Operand(expr.type, expr.type.kind is Kind.VARCHAR)
+
+
+def holds(wide: SqlType, narrow: SqlType) -> bool:
+    return wide.bounds[0] <= narrow.bounds[0] and narrow.bounds[1] <= wide.bounds[1]
+
+
+def _widens(source: SqlType, target: Kind) -> bool:
+    if not source.is_integer:
+        return source.kind is Kind.NULL or target in _WIDER.get(source.kind, ())
+    wide = SqlType(target)
+    return holds(wide, source) if wide.is_integer else wide.is_numeric
+
+
+def implicit_cost(source: Operand, target: Kind | None) -> int | None:
+    """None if `source` is not cast to `target` unasked. A target of None takes anything."""
+    if target is None or target is source.type.kind:
+        return 0
+    if source.is_text_literal:
+        return None if target is Kind.DECIMAL else 20
+    cost = _COSTS.get(target, _OTHER_COST)
+    if source.fits(SqlType(target)):
+        return cost - _LITERAL_DISCOUNT
+    return cost if _widens(source.type, target) else None
+
+
+def as_decimal(type: SqlType) -> SqlType:
+    """The decimal type for the values of an integer or decimal type."""
+    if type.kind is Kind.DECIMAL:
+        return type
+    return types.decimal(min(len(str(type.bounds[1])), MAX_DIGITS), 0)
+
+
+def whole_digits(type: SqlType) -> int:
+    return as_decimal(type).precision - type.scale
+
+
+def common_type(operands: Iterable[Operand], *, comparing: bool = False, equating: bool = False) -> SqlType:
+    """`comparing` never gives up decimal places; `equating` also reads text as the other side's type."""
+    return functools.reduce(lambda a, b: _combine(a, b, comparing, equating), operands).type
+
+
+@functools.lru_cache(maxsize=4096)
+def _combine(a: Operand, b: Operand, comparing: bool, equating: bool) -> Operand:
+    if a.is_text_literal and b.is_text_literal:
+        return a
+    for this, other in ((a, b), (b, a)):
+        if this.type.kind is Kind.NULL:
+            return Operand(other.type)
+    for this, other in ((a, b), (b, a)):
+        if this.is_text_literal or (this.fits(other.type) and not other.adapts):
+            return Operand(other.type)
+    if shared := _wider(a.type, b.type, comparing) or _wider(b.type, a.type, comparing):
+        return Operand(shared)
+    for this, other in ((a, b), (b, a)):
+        if equating and this.type.kind is Kind.VARCHAR:
+            return Operand(other.type)
+        if equating and this.type.kind is Kind.BOOLEAN and other.type.is_numeric:
+            return Operand(other.type)
+    verb = "compare" if comparing else "mix"
+    raise BindError(f"cannot {verb} values of types {a.type} and {b.type}", hint="Add an explicit cast.")
+
+
+def _wider(a: SqlType, b: SqlType, comparing: bool) -> SqlType | None:
+    """The type for both, if it is of `b`'s sort."""
+    if a == b or (a.kind is Kind.BOOLEAN and b.is_integer):
+        return b
+    if b.kind is Kind.DECIMAL and a.is_numeric and a.form is Form.INT:
+        whole, scale = max(whole_digits(a), whole_digits(b)), max(a.scale, b.scale)
+        if not comparing and a.kind is Kind.DECIMAL:
+            scale = min(scale, MAX_DIGITS - whole)
+        return types.decimal(min(whole + scale, MAX_DIGITS), scale)
+    if a.is_integer and b.is_integer:
+        candidates = (a, b, types.SMALLINT, types.INTEGER, types.BIGINT, types.HUGEINT)
+        return next(type for type in candidates if holds(type, a) and holds(type, b))
+    return b if _widens(a, b.kind) else None

@@ -1,0 +1,63 @@
+"""Logic and choices. The executor evaluates `and`, `or`, `case` and `coalesce`; here they are typed."""
+
+from __future__ import annotations
+
+from oncedb.codegen import Bool, Code
+from oncedb.errors import BindError
+from oncedb.functions import resolution
+from oncedb.functions.casts import coerce
+from oncedb.functions.coercion import CastLiteral
+from oncedb.functions.comparisons import bind_to_common_type
+from oncedb.functions.registry import generated, rewritten
+from oncedb.plan.expressions import Call, Expr, Literal, all_of, any_of, predicate
+from oncedb.plan.types import BOOLEAN, NULL, VARCHAR, Kind
+
+
+def _condition(expr: Expr) -> Expr:
+    if not (expr.type.is_numeric or expr.type.kind in (Kind.BOOLEAN, Kind.NULL, Kind.VARCHAR)):
+        raise BindError(f"a condition must be BOOLEAN, not {expr.type}")
+    return coerce(expr, BOOLEAN)
+
+
+@rewritten("and", "ANY... -> BOOLEAN", strict=False, about="FALSE if any is, else NULL if any is, else TRUE.")
+def _and(call: Call) -> Expr:
+    return all_of(map(_condition, call.args))
+
+
+@rewritten("or", "ANY... -> BOOLEAN", strict=False, about="TRUE if any is, else NULL if any is, else FALSE.")
+def _or(call: Call) -> Expr:
+    return any_of(map(_condition, call.args))
+
+
+@generated(
+    "not", "ANY -> BOOLEAN", bind=lambda call: predicate("not", _condition(call.args[0])), about="Negation."
+)
+def _not(code: Code, call: Call, x: Bool) -> Bool:
+    return ~x
+
+
+@rewritten("case", "ANY, ANY... -> ?", strict=False, about="The result after the first true condition.")
+@rewritten("if", "ANY, ANY, ANY -> ?", about="The second argument if the first is true, else the third.")
+def _case(call: Call) -> Expr:
+    args = call.args if len(call.args) % 2 else (*call.args, Literal(None, NULL))
+    otherwise, *results = resolution.unify([args[-1], *args[1::2]])
+    branches = zip(map(_condition, args[:-1:2]), results, strict=True)
+    return Call("case", (*(expr for branch in branches for expr in branch), otherwise), otherwise.type)
+
+
+@rewritten("coalesce", "ANY... -> ?", strict=False, about="The first argument that is not NULL.")
+@rewritten("ifnull", "ANY, ANY -> ?", about="The first argument, or the second if that is NULL.")
+def _coalesce(call: Call) -> Expr:
+    return bind_to_common_type(Call("coalesce", call.args, call.type)) if call.args[1:] else call.args[0]
+
+
+@rewritten("nullif", "ANY, ANY -> ?", about="NULL if the arguments are equal, else the first.")
+def _nullif(call: Call) -> Expr:
+    value = call.args[0]
+    return Call("case", (resolution.call("=", call.args), Literal(None, value.type), value), value.type)
+
+
+@rewritten("typeof", "ANY -> VARCHAR", about="The name of the argument's type.")
+def _typeof(call: Call) -> Expr:
+    type = call.args[0].type
+    return CastLiteral('"NULL"' if type.kind is Kind.NULL else str(type), VARCHAR)

@@ -1,0 +1,168 @@
+"""The values that texts spell. Each parser gives None for a text that it does not accept."""
+
+from __future__ import annotations
+
+import datetime as dt
+import math
+import re
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+
+from oncedb.functions.gregorian import DAY, DAYS_IN_400_YEARS, HOUR, INFINITY, MINUTE, SECOND
+from oncedb.functions.units import MICROS, MONTHS, UNITS
+from oncedb.plan.types import Datum, Kind, SqlType, pack_interval
+
+# Patterns are compiled when first used, by `_match`.
+_SPACE = " \t\n\r\f\v"
+_DIGITS = r"\d+(?:_\d+)*"
+_NUMBER = rf"([-+]?)(?=\.?\d)({_DIGITS})?(?:\.({_DIGITS})?)?(?:e([-+]?\d{{1,9}}))?"
+_DATE = r"(?P<year>-?\d{1,7})(?P<mark>[-/\\ ])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?P<bc> \(BC\))?"
+_CLOCK = r"(?P<hour>\d{1,9}):(?P<minute>\d\d?)(?::(?P<second>\d\d?)(?:\.(?P<fraction>\d*))?)?"
+_ZONE = r"(?:Z| UTC| GMT|(?P<sign>[-+])(?P<hours>\d\d)(?::?(?P<minutes>\d\d))?)?"
+_MOMENT = rf"{_DATE}(?:(?:T|\s+){_CLOCK}{_ZONE})?"
+_INTERVAL_PART = rf"\s*(?:(?P<minus>-?){_CLOCK}|(?P<count>-?\d{{1,19}}(?:\.\d{{0,30}})?)\s*(?P<unit>[a-z]*))"
+_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0"), False
+)
+_EPOCH = dt.date(1970, 1, 1).toordinal()
+
+
+def parse(text: str, type: SqlType) -> Datum:
+    return _PARSERS.get(type.kind, _exact)(text, type)
+
+
+def _match(pattern: str, text: str) -> re.Match[str] | None:
+    return re.fullmatch(pattern, text.strip(_SPACE), re.ASCII | re.IGNORECASE)
+
+
+def _exact(text: str, type: SqlType) -> int | None:
+    """An integer or a decimal; halves are rounded away from zero."""
+    if type.is_integer and _match(r"0x[0-9a-f]+(_[0-9a-f]+)*|0b[01]+(_[01]+)*", text):
+        value = int(text, 0)
+    elif match := _match(_NUMBER, text):
+        sign, whole, fraction, exponent = (part.replace("_", "") for part in match.groups(""))
+        digits = (whole + fraction).lstrip("0")
+        kept = len(digits) - len(fraction) + int(exponent or 0) + type.scale if digits else 0
+        if kept > 39:
+            return None
+        value = (int(digits[: kept + 1].ljust(kept + 1, "0")) + 5) // 10 if kept >= 0 else 0
+        value = -value if sign == "-" else value
+    else:
+        return None
+    return value if type.bounds[0] <= value <= type.bounds[1] else None
+
+
+def _float(text: str, type: SqlType) -> float | None:
+    if not _match(rf"{_NUMBER}|[-+]?(inf|infinity|nan)", text):
+        return None
+    with np.errstate(over="ignore"):
+        return float(text) if type.kind is Kind.DOUBLE else float(np.float32(float(text)))
+
+
+def _blob(text: str, type: SqlType) -> bytes | None:
+    if not re.fullmatch(r"(?:[\x00-\x5b\x5d-\x7f]|\\x[0-9a-fA-F]{2})*", text):
+        return None
+    return text.encode().decode("unicode_escape").encode("latin-1")
+
+
+def _days(match: re.Match[str]) -> int | None:
+    year = int(match["year"])
+    if match["bc"] and year < 1:
+        return None
+    cycles, year = divmod((1 - year if match["bc"] else year) - 1, 400)  # Python's years are 1 to 9999
+    try:
+        date = dt.date(year + 1, int(match["month"]), int(match["day"]))
+    except ValueError:
+        return None
+    return date.toordinal() - _EPOCH + cycles * DAYS_IN_400_YEARS
+
+
+def _clock(match: re.Match[str], limit: float = DAY) -> int | None:
+    hour, minute, second = (int(match[part] or 0) for part in ("hour", "minute", "second"))
+    micros = (
+        hour * HOUR + minute * MINUTE + second * SECOND + int((match["fraction"] or "").ljust(6, "0")[:6])
+    )
+    return micros if minute < 60 and second < 60 and micros <= limit else None
+
+
+def _moment(text: str, type: SqlType) -> int | None:
+    """A date or a timestamp. An offset from UTC counts only in a TIMESTAMPTZ."""
+    infinity = INFINITY[type.kind]
+    if (match := _match(_MOMENT, text)) is None:
+        special = {
+            "infinity": infinity,
+            "inf": infinity,
+            "-infinity": -infinity,
+            "-inf": -infinity,
+            "epoch": 0,
+        }
+        return special.get(text.strip(_SPACE).lower())
+    days, micros = _days(match), _clock(match)
+    if days is None or micros is None:
+        return None
+    if type.kind is Kind.TIMESTAMPTZ and match["sign"]:
+        offset = int(match["hours"]) * HOUR + int(match["minutes"] or 0) * MINUTE
+        micros += offset if match["sign"] == "-" else -offset
+    value = days if type.kind is Kind.DATE else days * DAY + micros
+    return value if abs(value) < infinity else None
+
+
+def _time(text: str, type: SqlType) -> int | None:
+    match = _match(_CLOCK + _ZONE, text) or _match(_MOMENT, text)
+    return None if match is None or ("year" in match.groupdict() and _days(match) is None) else _clock(match)
+
+
+def _interval(text: str, type: SqlType) -> int | None:
+    text = text.strip(_SPACE).lower().removeprefix("@")
+    sign = -1 if text.endswith(" ago") else 1
+    text = text.removesuffix(" ago")
+    pattern, position, total = re.compile(_INTERVAL_PART, re.ASCII), 0, [0, 0, 0]
+    while position < len(text) or not position:
+        match = pattern.match(text, position)
+        if match is None or (parts := _interval_part(match)) is None:
+            return None
+        position, total = match.end(), [a + sign * b for a, b in zip(total, parts, strict=True)]
+    return checked_interval(*total)
+
+
+def checked_interval(months: int, days: int, micros: int) -> int | None:
+    fits = all(-limit <= part < limit for part, limit in ((months, 2**31), (days, 2**31), (micros, 2**63)))
+    return pack_interval(months, days, micros) if fits else None
+
+
+def _interval_part(match: re.Match[str]) -> tuple[int, int, int] | None:
+    """A fraction of a unit goes to the next smaller part, and no further."""
+    if match["count"] is None:
+        micros = _clock(match, math.inf)
+        return None if micros is None else (0, 0, -micros if match["minus"] else micros)
+    count = Fraction(match["count"].rstrip("."))
+    unit = UNITS.get(match["unit"]) if match.group() != match.string or match["unit"] else "second"
+    if unit in MONTHS:
+        months = count * MONTHS[unit]
+        days = (months - int(months)) * 30
+        return int(months), {"month": int(days), "quarter": _rounded(days)}.get(unit, 0), 0
+    if unit not in MICROS:
+        return None
+    whole_days = int(count * MICROS[unit] / DAY) if MICROS[unit] >= DAY else 0
+    rest = count * MICROS[unit] - whole_days * DAY
+    return 0, whole_days, int(rest) if unit == "microsecond" else _rounded(rest)
+
+
+def _rounded(number: Fraction) -> int:
+    return int(number + Fraction(1 if number > 0 else -1, 2))
+
+
+_PARSERS: dict[Kind, Callable[[str, SqlType], Datum]] = {
+    Kind.NULL: lambda text, type: None,
+    Kind.BOOLEAN: lambda text, type: _BOOLEANS.get(text.lower()),
+    Kind.FLOAT: _float,
+    Kind.DOUBLE: _float,
+    Kind.BLOB: _blob,
+    Kind.DATE: _moment,
+    Kind.TIME: _time,
+    Kind.TIMESTAMP: _moment,
+    Kind.TIMESTAMPTZ: _moment,
+    Kind.INTERVAL: _interval,
+}
