@@ -1,0 +1,71 @@
+"""A statement's syntax to its bound form."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from oncedb.errors import Error, InvalidInputError, ParseError
+from oncedb.plan.expressions import Literal
+from oncedb.sql.context import Context, Environment
+from oncedb.sql.definitions import bind_alter, bind_create, bind_drop
+from oncedb.sql.insert import bind_insert
+from oncedb.sql.names import Names
+from oncedb.sql.parsing import ParsedStatement
+from oncedb.sql.queries import bind_query
+from oncedb.sql.statements import Explain, Reset, Select, Set, Statement
+from oncedb.sql.syntax import identifier, is_query, only, span_of, too_deep, unsupported
+from oncedb.sql.table_functions import python_value
+
+
+def bind(parsed: ParsedStatement, names: Names, parameters: Sequence[Literal] = ()) -> Statement:
+    """`parameters` has a value for each of `parsed.parameters`."""
+    if len(parameters) != len(parsed.parameters):
+        expected = len(parsed.parameters)
+        raise InvalidInputError(f"the statement takes {expected} parameters, but is given {len(parameters)}")
+    context = Context(parsed.text, names, parsed.parameters, parameters, bind_query)
+    try:
+        try:
+            statement = _bind_statement(parsed.tree, Environment(context))
+        except RecursionError:
+            raise too_deep(None) from None
+    except Error as error:
+        error.span = error.span or span_of(parsed.tree)
+        error.sql = parsed.text
+        raise
+    return replace(statement, assumed_parameters=frozenset(context.assumed)) if context.assumed else statement
+
+
+def _bind_statement(node: exp.Expr, environment: Environment) -> Statement:
+    match node:
+        case exp.Create():
+            return bind_create(node, environment)
+        case exp.Insert():
+            return bind_insert(node, environment)
+        case exp.Alter():
+            return bind_alter(node, environment)
+        case exp.Drop():
+            return bind_drop(node, environment)
+        case exp.Set():
+            return _bind_set(node, environment)
+        case exp.Command(this="RESET"):
+            return Reset(node.expression.lower())
+        case exp.Describe():
+            if not is_query(node.this):
+                raise unsupported(node, "EXPLAIN of anything but a query")
+            return Explain(bind_query(node.this, environment), analyze=bool(node.args.get("style")))
+    return Select(bind_query(node, environment))
+
+
+def _bind_set(node: exp.Set, environment: Environment) -> Set | Reset:
+    only(node, "expressions")
+    if len(node.expressions) != 1 or not isinstance(assignment := node.expressions[0].this, exp.EQ):
+        raise ParseError("expected SET name = value")
+    if (kind := node.expressions[0].text("kind")) not in ("", "GLOBAL", "SESSION"):
+        raise unsupported(node, f"SET {kind}")
+    name, value = identifier(assignment.this).lower(), assignment.expression
+    if isinstance(value, exp.Var) and value.name.upper() == "DEFAULT":
+        return Reset(name)
+    return Set(name, python_value(value, "SET", environment))

@@ -1,0 +1,251 @@
+"""The name of a result column that has no alias: its expression, written the way DuckDB writes it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from oncedb.plan.types import DOUBLE
+from oncedb.sql.context import Context
+from oncedb.sql.keywords import KEYWORDS
+from oncedb.sql.literals import INTERVAL_UNITS, signed_number
+from oncedb.sql.syntax import is_query, terms, unwrap
+
+_INFIX: dict[type[exp.Expr], str] = {
+    exp.Add: "+",
+    exp.Sub: "-",
+    exp.Mul: "*",
+    exp.Div: "/",
+    exp.IntDiv: "//",
+    exp.Mod: "%",
+    exp.DPipe: "||",
+    exp.Pow: "^",
+    exp.BitwiseAnd: "&",
+    exp.BitwiseOr: "|",
+    exp.BitwiseLeftShift: "<<",
+    exp.BitwiseRightShift: ">>",
+    exp.StartsWith: "^@",
+    exp.EQ: "=",
+    exp.NEQ: "!=",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+    exp.NullSafeEQ: "IS NOT DISTINCT FROM",
+    exp.NullSafeNEQ: "IS DISTINCT FROM",
+}
+_OPPOSITES = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+# `{key}` stands for the node's argument of that key.
+_TEMPLATES: dict[type[exp.Expr], str] = {
+    exp.Null: "NULL",
+    exp.CurrentDate: "current_date",
+    exp.CurrentTimestamp: "current_timestamp",
+    exp.Paren: "{this}",
+    exp.Neg: "(-({this}))",
+    exp.BitwiseNot: "(~({this}))",
+    exp.Abs: "(@({this}))",
+    exp.Not: "(NOT {this})",
+    exp.Between: "({this} BETWEEN {low} AND {high})",
+    exp.RegexpLike: "regexp_matches({this}, {expression})",
+    exp.RegexpFullMatch: "regexp_full_match({this}, {expression})",
+    exp.AtTimeZone: "timezone({zone}, {this})",
+    exp.Cast: "CAST({this} AS {to})",
+    exp.TryCast: "TRY_CAST({this} AS {to})",
+    exp.Exists: "EXISTS({this})",
+    exp.Filter: "{this} FILTER ({expression})",
+    exp.Tuple: '"row"({expressions})',
+    exp.Alias: "{this} AS {alias}",
+    exp.Star: "*",
+    exp.Values: "SELECT * FROM (VALUES {expressions}) AS valueslist",
+    exp.With: "WITH {expressions}",
+    exp.CTE: "{alias} AS ({this})",
+    exp.Where: "WHERE {this}",
+    exp.Group: "GROUP BY {expressions}",
+    exp.Rollup: "ROLLUP({expressions})",
+    exp.Cube: "CUBE({expressions})",
+    exp.GroupingSets: "GROUPING SETS ({expressions})",
+    exp.Having: "HAVING {this}",
+    exp.Limit: "LIMIT {expression}",
+    exp.Offset: "OFFSET {expression}",
+    exp.Distinct: "DISTINCT {expressions}",
+}
+_RENAMED = {"coalesce": "COALESCE", "ifnull": "COALESCE", "grouping": "GROUPING", "grouping_id": "GROUPING"}
+# The types that are part of SQL's grammar get one spelling; others stay as they were written.
+_TYPE_SPELLINGS = {
+    **{word: word.upper() for word in ("smallint", "bigint", "float", "boolean", "varchar")},
+    **{word: word.upper() for word in ("time", "timestamp", "interval")},
+    **dict.fromkeys(("int", "integer"), "INTEGER"),
+    **dict.fromkeys(("decimal", "numeric", "dec"), "DECIMAL"),
+    **dict.fromkeys(("char", "character"), "VARCHAR"),
+    "real": "FLOAT",
+    "double precision": "DOUBLE",
+}
+
+
+def column_name(node: exp.Expr, context: Context) -> str:
+    node = unwrap(node)
+    return node.name if isinstance(node, exp.Column) else _Writer(context).write(node)
+
+
+def _quoted(name: str) -> str:
+    plain = re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in KEYWORDS
+    return name if plain else '"' + name.replace('"', '""') + '"'
+
+
+@dataclass(frozen=True)
+class _Writer:
+    context: Context
+
+    def write(self, node: exp.Expr) -> str:
+        if signed := signed_number(node):
+            return "-" * signed[1] + (self._as_written(signed[0]) or signed[0].name)
+        match node:
+            case exp.Identifier():
+                return _quoted(node.name)
+            case exp.Column():
+                return ".".join(map(self.write, node.parts))
+            case exp.Literal() | exp.RawString() | exp.ByteString():
+                return "'" + node.name.replace("'", "''") + "'"
+            case exp.Boolean():
+                return "true" if node.this else "false"
+            case exp.Placeholder():
+                key = self.context.parameter_keys[int(node.this)]
+                return f"${key + 1 if isinstance(key, int) else key}"
+            case exp.And() | exp.Or():
+                return f"({self._list(terms(node), f' {node.key.upper()} ')})"
+            case exp.Is():
+                return self._is(node, negated=False)
+            case exp.Not(this=exp.Is() as test):
+                return self._is(test, negated=True)
+            case exp.Like() | exp.ILike() | exp.Escape():
+                return self._like(node)
+            case exp.In():
+                if query := node.args.get("query"):
+                    return self._quantified(node.this, "=", query)
+                return f"({self.write(node.this)} IN ({self._list(node.expressions)}))"
+            case exp.Case():
+                return self._case(node)
+            case exp.DataType():
+                return self._type(node)
+            case exp.Interval():
+                plural, type = INTERVAL_UNITS[node.text("unit").lower()]
+                amount = f"CAST({self.write(node.this)} AS DOUBLE)"
+                return f"to_{plural}({amount if type == DOUBLE else f'CAST(trunc({amount}) AS {type})'})"
+            case exp.Anonymous():
+                return self._call(node)
+            case exp.Order():
+                return f"{self._argument(node, 'this')} ORDER BY {self._list(node.expressions)}".lstrip()
+            case exp.Ordered():
+                direction = {None: "", False: " ASC", True: " DESC"}[node.args.get("desc")]
+                return self.write(node.this) + direction + " NULLS FIRST" * bool(node.args.get("nulls_first"))
+            case exp.Select() | exp.SetOperation():
+                return self._query(node)
+            case exp.Subquery() | exp.Table() | exp.Lateral() | exp.TableAlias():
+                return self._table(node)
+        if operator := _INFIX.get(node.__class__):
+            return self._infix(node, operator)
+        if template := _TEMPLATES.get(node.__class__):
+            return re.sub(r"\{(\w+)\}", lambda key: self._argument(node, key[1]), template)
+        return node.name or node.key.upper()
+
+    def _argument(self, node: exp.Expr, key: str) -> str:
+        value = node.args.get(key) or []
+        return self._list(value if isinstance(value, list) else [value])
+
+    def _list(self, nodes: Iterable[exp.Expr], separator: str = ", ") -> str:
+        return separator.join(map(self.write, nodes))
+
+    def _as_written(self, node: exp.Expr) -> str:
+        start = node.meta.get("start")
+        return "" if start is None else self.context.text[start : node.meta["end"] + 1]
+
+    def _infix(self, node: exp.Expr, operator: str) -> str:
+        right = node.expression
+        if isinstance(right, exp.Any):
+            return self._quantified(node.this, operator, right.this)
+        if isinstance(right, exp.All) and operator in _OPPOSITES:
+            return f"(NOT {self._quantified(node.this, _OPPOSITES[operator], right.this)})"
+        return f"({self.write(node.this)} {operator} {self.write(right)})"
+
+    def _quantified(self, left: exp.Expr, operator: str, query: exp.Expr) -> str:
+        return f"({self.write(left)} {operator} ANY({self.write(query.unnest())}))"
+
+    def _is(self, node: exp.Expr, negated: bool) -> str:
+        value = self.write(node.this)
+        if isinstance(node.expression, exp.Null):
+            return f"({value} IS {'NOT ' * negated}NULL)"
+        truth = self.write(node.expression)
+        return f"(CAST({value} AS BOOLEAN) IS {'NOT ' * (not negated)}DISTINCT FROM {truth})"
+
+    def _like(self, node: exp.Expr) -> str:
+        like = node.this if isinstance(node, exp.Escape) else node
+        negated = bool(like.args.get("negate"))
+        if like is not node:
+            arguments = self._list((like.this, like.expression, node.expression))
+            return f"{'not_' * negated}{like.key}_escape({arguments})"
+        return self._infix(like, "!" * negated + ("~~" if isinstance(like, exp.Like) else "~~*"))
+
+    def _case(self, node: exp.Expr) -> str:
+        text = "CASE "
+        for branch in node.args["ifs"]:
+            test = self.write(branch.this)
+            test = f"({self.write(node.this)} = {test})" if node.this else test
+            text += f" WHEN ({test}) THEN ({self._argument(branch, 'true')})"
+        return f"{text} ELSE {self._argument(node, 'default') or 'NULL'} END"
+
+    def _type(self, node: exp.Expr) -> str:
+        written = self._as_written(node)
+        name = _TYPE_SPELLINGS.get(written.lower(), written)
+        if node.this is exp.DType.TIMESTAMPTZ and name == "TIMESTAMP":
+            return "TIMESTAMP WITH TIME ZONE"
+        # sqlglot fills in the size of a bare DECIMAL; only sizes that were written have a position.
+        sizes = [size.name for size in node.expressions if size.this and self._as_written(size.this)]
+        return f"{name}({', '.join(sizes)})" if sizes else name
+
+    def _call(self, node: exp.Expr) -> str:
+        name, arguments = node.name.lower(), self._list(node.expressions)
+        if name == "count" and arguments in ("", "*"):
+            return "count_star()"
+        if name == "+":
+            return f"(+({arguments}))"
+        if name == "date":
+            return f"CAST({arguments} AS DATE)"
+        return f"{_RENAMED.get(name) or _quoted(name)}({arguments})"
+
+    def _query(self, node: exp.Expr) -> str:
+        if isinstance(node, exp.SetOperation):
+            operator = node.key.upper() + " ALL" * (not node.args.get("distinct"))
+            body = f"({self.write(node.this.unnest())}) {operator} ({self.write(node.expression.unnest())})"
+        else:
+            body = f"SELECT {'DISTINCT ' * bool(node.args.get('distinct'))}{self._list(node.expressions)}"
+            if source := node.args.get("from_"):
+                body += f" FROM {self._joined(self.write(source.this), node)}"
+        clauses = (
+            self._argument(node, key) for key in ("where", "group", "having", "order", "limit", "offset")
+        )
+        return " ".join(filter(None, (self._argument(node, "with_"), body, *clauses)))
+
+    def _table(self, node: exp.Expr) -> str:
+        text = self._argument(node, "this")
+        if isinstance(node, exp.Subquery) and is_query(node.this):
+            text = f"({text})"
+        if columns := self._argument(node, "columns"):
+            text += f"({columns})"
+        if alias := self._argument(node, "alias"):
+            text += f" AS {alias}"
+        return self._joined(text, node)
+
+    def _joined(self, text: str, node: exp.Expr) -> str:
+        for join in node.args.get("joins") or ():
+            table = self.write(join.this)
+            kind = join.side or join.kind or "INNER"
+            if on := self._argument(join, "on"):
+                text = f"({text} {kind} JOIN {table} ON ({on}))"
+            elif using := self._argument(join, "using"):
+                text = f"({text} {kind} JOIN {table} USING ({using}))"
+            else:
+                text = f"({text} NATURAL {kind} JOIN {table})" if join.method else f"{text} , {table}"
+        return text

@@ -1,0 +1,239 @@
+"""CREATE, ALTER and DROP."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from oncedb import functions
+from oncedb.errors import BindError, CatalogError, ParseError
+from oncedb.plan.tables import Field
+from oncedb.plan.types import INTEGER, NULL
+from oncedb.sql.context import Environment
+from oncedb.sql.literals import data_type
+from oncedb.sql.references import stored_table, table_name, unknown_table
+from oncedb.sql.rows import project
+from oncedb.sql.scope import unique_names
+from oncedb.sql.statements import AddForeignKey, CreateIndex, CreateTable, DropIndex, DropTable, ForeignKey
+from oncedb.sql.syntax import did_you_mean, identifier, only, span_of, unsupported
+
+# What an enforced key does anyway, since rows are never deleted or updated from under it.
+_DEFAULT_KEY_OPTIONS = [
+    f"ON {event} {action}" for event in ("DELETE", "UPDATE") for action in ("NO ACTION", "RESTRICT")
+]
+
+
+def positions(nodes: Sequence[exp.Expr], table: str, fields: Sequence[Field]) -> tuple[int, ...]:
+    """Where the named fields are."""
+    index = {field.name.lower(): position for position, field in enumerate(fields)}
+    found: list[int] = []
+    for node in nodes:
+        name = identifier(node)
+        if (position := index.get(name.lower())) is None:
+            hint = did_you_mean(name, (field.name for field in fields))
+            raise BindError(f'table "{table}" has no column "{name}"', span=span_of(node), hint=hint)
+        if position in found:
+            raise BindError(f'column "{name}" is listed twice', span=span_of(node))
+        found.append(position)
+    return tuple(found)
+
+
+def table_and_list(node: exp.Expr) -> tuple[exp.Expr, list[exp.Expr]]:
+    """The parts of `t` or `t (a, b)`."""
+    return (node.this, node.expressions) if isinstance(node, exp.Schema) else (node, [])
+
+
+def bind_create(node: exp.Create, environment: Environment) -> CreateTable | CreateIndex:
+    if node.kind == "INDEX":
+        return _create_index(node, environment)
+    if node.kind != "TABLE":
+        raise unsupported(node, f"CREATE {node.kind}")
+    if (properties := node.args.get("properties")) and properties.expressions:
+        raise unsupported(properties.expressions[0])
+    only(node, "this", "kind", "expression", "replace", "exists", "properties")
+    target, elements = table_and_list(node.this)
+    table = CreateTable(
+        table_name(target),
+        (),
+        or_replace=bool(node.args.get("replace")),
+        if_not_exists=bool(node.args.get("exists")),
+    )
+    only(target, "this", "db", "catalog")
+    if table.or_replace and table.if_not_exists:
+        raise ParseError("OR REPLACE and IF NOT EXISTS exclude each other", span=span_of(target))
+    if node.expression:
+        return _table_from_query(table, elements, node.expression, environment)
+    table = replace(table, fields=_fields(elements))
+    if not table.fields:
+        raise ParseError("a table needs at least one column", span=span_of(target))
+    # Foreign keys come last, as they may refer to this table's own primary key.
+    for constraint, own in sorted(
+        _constraints(elements), key=lambda c: isinstance(c[0], exp.Reference | exp.ForeignKey)
+    ):
+        table = _constrain(table, constraint, own, environment)
+    return table
+
+
+def _table_from_query(
+    table: CreateTable, elements: Sequence[exp.Expr], node: exp.Expr, environment: Environment
+) -> CreateTable:
+    query = environment.bind_query(node)
+    given = [identifier(element) for element in elements]
+    if len(given) > len(query.names):
+        message = f"the query has {len(query.names)} columns, but {len(given)} names are given"
+        raise BindError(message, span=span_of(elements[-1]))
+    exprs = [functions.cast(column, INTEGER) if column.type == NULL else column for column in query.outputs]
+    query = project(query.plan, exprs, unique_names([*given, *query.names[len(given) :]]))
+    fields = tuple(Field(name, column.type) for name, column in zip(query.names, query.outputs, strict=True))
+    return replace(table, fields=fields, query=query)
+
+
+def _fields(elements: Sequence[exp.Expr]) -> tuple[Field, ...]:
+    fields: dict[str, Field] = {}
+    for node in elements:
+        if isinstance(node, exp.Identifier | exp.ColumnDef):
+            if not node.args.get("kind"):
+                if node.find(exp.ComputedColumnConstraint):
+                    raise unsupported(node, "a generated column")
+                raise ParseError(f'column "{node.name}" needs a type', span=span_of(node))
+            only(node, "this", "kind", "constraints")
+            if node.name.lower() in fields:
+                raise CatalogError(f'column "{node.name}" is defined twice', span=span_of(node.this))
+            fields[node.name.lower()] = Field(identifier(node.this), data_type(node.args["kind"]))
+    return tuple(fields.values())
+
+
+def _constraints(elements: Sequence[exp.Expr]) -> Iterator[tuple[exp.Expr, list[exp.Expr]]]:
+    """Each constraint, with the name of the column on which it is written, if any."""
+    for node in elements:
+        if isinstance(node, exp.ColumnDef):
+            yield from (
+                (constraint.args.get("kind") or constraint, [node.this]) for constraint in node.constraints
+            )
+        elif isinstance(node, exp.Constraint):
+            yield from _constraints(node.expressions)
+        else:
+            yield node, []
+
+
+def _constrain(
+    table: CreateTable, node: exp.Expr, own: list[exp.Expr], environment: Environment
+) -> CreateTable:
+    def key(names: Sequence[exp.Expr]) -> tuple[int, ...]:
+        if not names:
+            raise ParseError("a constraint needs at least one column", span=span_of(node))
+        return positions(names, table.name, table.fields)
+
+    match node:
+        case exp.NotNullColumnConstraint():
+            return (
+                table
+                if node.args.get("allow_null")
+                else replace(table, not_null=table.not_null.union(key(own)))
+            )
+        case exp.PrimaryKeyColumnConstraint() | exp.PrimaryKey():
+            only(node, "expressions", "include")
+            if include := node.args.get("include"):
+                only(include)
+            if table.primary_key:
+                raise BindError(f'table "{table.name}" has more than one primary key', span=span_of(node))
+            fields = key(own or node.expressions)
+            return replace(table, primary_key=fields, not_null=table.not_null.union(fields))
+        case exp.UniqueColumnConstraint():
+            only(node, "this")
+            fields = key(node.this.expressions if node.this else own)
+            return replace(table, unique_keys=(*table.unique_keys, fields))
+        case exp.Reference() | exp.ForeignKey():
+            foreign = _foreign_key(node, key(own or node.expressions), table.fields, environment, table)
+            return replace(table, foreign_keys=(*table.foreign_keys, foreign))
+    raise unsupported(node)
+
+
+def _foreign_key(
+    node: exp.Expr,
+    key: tuple[int, ...],
+    fields: Sequence[Field],
+    environment: Environment,
+    creating: CreateTable | None = None,
+) -> ForeignKey:
+    if isinstance(node, exp.ForeignKey):
+        only(node, "expressions", "reference")
+        if not node.args.get("reference"):
+            raise ParseError("FOREIGN KEY needs REFERENCES", span=span_of(node))
+        node = node.args["reference"]
+    only(node, "this", "options")
+    options = [option.upper() for option in node.args.get("options") or ()]
+    for option in options:
+        if option not in (*_DEFAULT_KEY_OPTIONS, "NOT ENFORCED"):
+            raise unsupported(node, f"{option} on a foreign key")
+
+    target, names = table_and_list(node.this)
+    if creating and table_name(target).lower() == creating.name.lower():
+        parent, parent_fields, parent_key = creating.name, creating.fields, creating.primary_key
+    else:
+        ref = stored_table(target, environment)
+        table = environment.context.names.table(ref)
+        parent, parent_fields, parent_key = ref.name, table.fields, next(iter(table.unique_keys), ())
+    if not (parent_key := positions(names, parent, parent_fields) or parent_key):
+        raise BindError(f'table "{parent}" has no primary key to refer to', span=span_of(node))
+    if len(parent_key) != len(key):
+        message = f"the foreign key has {len(key)} columns, but refers to {len(parent_key)}"
+        raise BindError(message, span=span_of(node))
+    for ours, theirs in ((fields[a], parent_fields[b]) for a, b in zip(key, parent_key, strict=True)):
+        if ours.type != theirs.type and not (ours.type.is_integer and theirs.type.is_integer):
+            message = f'"{ours.name}" is {ours.type}, but refers to "{theirs.name}", which is {theirs.type}'
+            raise BindError(message, span=span_of(node))
+    return ForeignKey(key, parent, parent_key, enforced="NOT ENFORCED" not in options)
+
+
+def bind_alter(node: exp.Alter, environment: Environment) -> AddForeignKey:
+    only(node, "this", "kind", "actions")
+    actions = node.args.get("actions") or [node]
+    if node.kind != "TABLE" or len(actions) > 1:
+        raise unsupported(
+            node, "ALTER TABLE with several actions" if len(actions) > 1 else f"ALTER {node.kind}"
+        )
+    if not isinstance(actions[0], exp.AddConstraint):
+        raise unsupported(actions[0])
+    constraints = [constraint for constraint, _ in _constraints(actions[0].expressions)]
+    if len(constraints) != 1 or not isinstance(constraint := constraints[0], exp.ForeignKey):
+        raise unsupported(actions[0], "adding a constraint other than one FOREIGN KEY")
+    table = stored_table(node.this, environment)
+    fields = environment.context.names.table(table).fields
+    key = positions(constraint.expressions, table.name, fields)
+    return AddForeignKey(table, _foreign_key(constraint, key, fields, environment))
+
+
+def _create_index(node: exp.Create, environment: Environment) -> CreateIndex:
+    if node.args.get("unique"):
+        raise unsupported(node, "CREATE UNIQUE INDEX")
+    only(node, "this", "kind", "exists")
+    index, params = node.this, node.this.args.get("params")
+    only(index, "this", "table", "params")
+    if not index.name or not index.args.get("table") or not params or not params.args.get("columns"):
+        raise ParseError("expected CREATE INDEX name ON table (column)", span=span_of(node))
+    only(params, "columns")
+    if len(params.args["columns"]) > 1:
+        raise unsupported(params, "an index on several columns")
+    table = stored_table(index.args["table"], environment)
+    fields = environment.context.names.table(table).fields
+    [field] = positions([params.args["columns"][0].this], table.name, fields)
+    return CreateIndex(index.name, table, field, bool(node.args.get("exists")))
+
+
+def bind_drop(node: exp.Drop, environment: Environment) -> DropTable | DropIndex:
+    if node.kind not in ("TABLE", "INDEX"):
+        raise unsupported(node, f"DROP {node.kind}")
+    only(node, "tables", "kind", "exists", "restrict")
+    targets = node.args.get("tables") or []
+    if len(targets) != 1:
+        raise unsupported(node, "dropping anything but one object at a time")
+    name, if_exists = table_name(targets[0]), bool(node.args.get("exists"))
+    if node.kind == "INDEX":
+        return DropIndex(name, if_exists)
+    table = environment.context.names.find(name)
+    if table is None and not if_exists:
+        raise unknown_table(targets[0], environment)
+    return DropTable(table.name if table else name, if_exists)

@@ -1,0 +1,227 @@
+"""sqlglot's DuckDB tokenizer and parser, made to keep what was written and to reject what is not SQL.
+
+Every call, special syntax such as `EXTRACT(x FROM y)` included, comes out as an `Anonymous` node with
+DuckDB's name and order of arguments. A `Placeholder` holds its `Parameter.index`, as text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NoReturn, TypeVar
+
+from sqlglot import exp
+from sqlglot.dialects.duckdb import DuckDB
+from sqlglot.errors import ParseError as SqlglotParseError
+from sqlglot.parsers.duckdb import DuckDBParser
+from sqlglot.tokenizer_core import Token, TokenType
+
+from oncedb.sql.literals import interval_unit
+
+T = TypeVar("T")
+
+DIALECT = DuckDB()
+
+# Clauses come in this order. sqlglot would take them in any, and joins after them.
+_CLAUSE_ORDER = {
+    **dict.fromkeys((TokenType.JOIN, TokenType.INNER, TokenType.CROSS, TokenType.NATURAL), 0),
+    **dict.fromkeys((TokenType.LEFT, TokenType.RIGHT, TokenType.FULL, TokenType.COMMA), 0),
+    TokenType.WHERE: 1,
+    TokenType.GROUP_BY: 2,
+    TokenType.HAVING: 3,
+    TokenType.WINDOW: 4,
+    TokenType.QUALIFY: 5,
+    TokenType.ORDER_BY: 6,
+    **dict.fromkeys((TokenType.LIMIT, TokenType.OFFSET, TokenType.FETCH), 7),
+}
+_TRIMS = {"BOTH": "trim", "LEADING": "ltrim", "TRAILING": "rtrim"}
+
+
+class UnexpectedTokenError(SqlglotParseError):
+    """Of sqlglot's class, so that the parser can backtrack from it. `index` may be past the last token."""
+
+    def __init__(self, index: int) -> None:
+        super().__init__("syntax error")
+        self.index = index
+
+
+class Tokenizer(DuckDB.Tokenizer):
+    COMMANDS: ClassVar = set()  # else all that follows EXPLAIN is one string
+    KEYWORDS: ClassVar = {k: v for k, v in DuckDB.Tokenizer.KEYWORDS.items() if k not in ("?::", "/*+")}
+
+
+def _in_order(clause: TokenType, parse: Callable[[Any], T]) -> Callable[[Parser], T]:
+    def parse_clause(parser: Parser) -> T:
+        result = parse(parser)
+        rank = _CLAUSE_ORDER.get(clause, 0)
+        if _CLAUSE_ORDER.get(parser._curr.token_type, rank) < rank:
+            parser.raise_error()
+        return result
+
+    return parse_clause
+
+
+class Parser(DuckDBParser):
+    FUNCTIONS: ClassVar = {}
+    FUNCTION_PARSERS: ClassVar = {
+        "CAST": DuckDBParser.FUNCTION_PARSERS["CAST"],
+        "TRY_CAST": DuckDBParser.FUNCTION_PARSERS["TRY_CAST"],
+        "EXTRACT": lambda self: self._special_call(self._extract_arguments),
+        "POSITION": lambda self: self._special_call(self._position_arguments),
+        "SUBSTRING": lambda self: self._special_call(self._substring_arguments),
+        "TRIM": lambda self: self._special_call(self._trim_arguments),
+    }
+    NO_PAREN_FUNCTION_PARSERS: ClassVar = {
+        name: DuckDBParser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("ANY", "CASE", "MAP", "@")
+    }
+    PLACEHOLDER_PARSERS: ClassVar = dict.fromkeys(
+        (TokenType.PLACEHOLDER, TokenType.PARAMETER), lambda self: self._parameter()
+    )
+    UNARY_PARSERS: ClassVar = {
+        **DuckDBParser.UNARY_PARSERS,
+        TokenType.PLUS: lambda self: exp.Anonymous(this="+", expressions=[self._need(self._parse_unary())]),
+    }
+    QUERY_MODIFIER_PARSERS: ClassVar = {
+        clause: _in_order(clause, parse) for clause, parse in DuckDBParser.QUERY_MODIFIER_PARSERS.items()
+    }
+
+    def __init__(self, parameter_at: Mapping[int, int]) -> None:
+        """`parameter_at` gives the index of the parameter that starts at each offset in the text."""
+        super().__init__(dialect=DIALECT)
+        self._parameter_at = parameter_at
+
+    # What sqlglot lets through.
+
+    def raise_error(self, message: str = "", token: Token | None = None) -> NoReturn:
+        raise UnexpectedTokenError(self._index)
+
+    def _need(self, parsed: T | None) -> T:
+        if not parsed:
+            self.raise_error()
+        return parsed
+
+    def _parse_as_command(self, *args: Any, **kwargs: Any) -> NoReturn:
+        self.raise_error()
+
+    def _warn_unsupported(self) -> NoReturn:
+        self.raise_error()
+
+    def _parse_csv(self, parse_method: Callable[[], T | None], sep: TokenType = TokenType.COMMA) -> list[T]:
+        """A list may end with its separator, but has no gaps."""
+        items = []
+        while (item := parse_method()) is not None:
+            items.append(item)
+            if not self._match(sep):
+                return items
+        if self._curr.token_type == sep:
+            self.raise_error()
+        return items
+
+    def _parse_projections(self) -> tuple[list[exp.Expr], list[exp.Expr] | None]:
+        return self._need(self._parse_expressions()), None
+
+    def _parse_alias(self, this: exp.Expr | None, explicit: bool = False) -> exp.Expr | None:
+        announced = self._curr.token_type == TokenType.ALIAS
+        aliased = super()._parse_alias(this, explicit)
+        if announced and aliased is this:
+            self.raise_error()
+        return aliased
+
+    def _parse_group(self, skip_group_by_token: bool = False) -> exp.Group | None:
+        group = super()._parse_group(skip_group_by_token)
+        if group and not any(group.args.values()):
+            self.raise_error()
+        return group
+
+    def _parse_join(self, *args: Any, **kwargs: Any) -> exp.Join | None:
+        """A join after a comma has no argument but its table. Others need a condition or a reason not to."""
+        first = self._curr.token_type
+        if self._match(TokenType.COMMA):
+            if not self._curr or self._curr.token_type in (TokenType.R_PAREN, *self.QUERY_MODIFIER_PARSERS):
+                return None
+            return exp.Join(this=self._need(self._parse_table()))
+        join = super()._parse_join(*args, **kwargs)
+        if join and first != TokenType.CROSS and not any(map(join.args.get, ("on", "using", "method"))):
+            self.raise_error()
+        return join
+
+    def _parse_case(self) -> exp.Expr | None:
+        case = super()._parse_case()
+        if isinstance(case, exp.Case) and not case.args.get("ifs"):
+            self.raise_error()
+        return case
+
+    # What sqlglot rewrites.
+
+    def _parameter(self) -> exp.Expr | None:
+        token = self._prev
+        if token.start not in self._parameter_at:
+            return None
+        if token.token_type == TokenType.PARAMETER:
+            self._advance()
+        node = exp.Placeholder(this=str(self._parameter_at[token.start]))
+        node.meta.update(start=token.start, end=self._prev.end)
+        return node
+
+    def _parse_types(self, check_func: bool = False, *args: Any, **kwargs: Any) -> exp.Expr | None:
+        """Keeps the type's position, and takes a typed literal whole: `DATE '…'::text` is text."""
+        token = self._curr
+        type = super()._parse_types(check_func, *args, **kwargs)
+        if isinstance(type, exp.DataType):
+            type.update_positions(token)
+            if check_func and self._curr.token_type == TokenType.STRING:
+                return exp.Cast(this=self._parse_string(), to=type)
+        return type
+
+    def _parse_interval(self, *args: Any, **kwargs: Any) -> Any:
+        """`INTERVAL amount unit` is an `Interval`; `INTERVAL 'text'` is a cast."""
+        start, token = self._index, self._curr
+        if not self._match(TokenType.INTERVAL):
+            return None
+        amount = self._parse_primary() or self._parse_placeholder()
+        if amount and self._curr.token_type != TokenType.STRING and (unit := interval_unit(self._curr.text)):
+            self._advance()
+            return exp.Interval(this=amount, unit=exp.Var(this=unit))
+        if amount and amount.is_string:
+            return exp.Cast(this=amount, to=exp.DataType(this=exp.DType.INTERVAL).update_positions(token))
+        self._retreat(start)
+        return None
+
+    def _special_call(self, parse_arguments: Callable[[], tuple[str, list[exp.Expr]]]) -> exp.Expr:
+        token = self._tokens[self._index - 2]
+        name, arguments = parse_arguments()
+        if self._curr.token_type != TokenType.R_PAREN:
+            self.raise_error()
+        return exp.Anonymous(this=name, expressions=arguments).update_positions(token)
+
+    def _operand(self) -> exp.Expr:
+        return self._need(self._parse_disjunction())
+
+    def _extract_arguments(self) -> tuple[str, list[exp.Expr]]:
+        part = self._need(self._curr)
+        self._advance()
+        self._need(self._match(TokenType.FROM))
+        unit = part.token_type != TokenType.STRING and interval_unit(part.text)
+        name = exp.Literal.string(unit.upper() if unit else part.text).update_positions(part)
+        return "date_part", [name, self._operand()]
+
+    def _position_arguments(self) -> tuple[str, list[exp.Expr]]:
+        needle = self._need(self._parse_bitwise())
+        self._need(self._match(TokenType.IN))
+        return "position", [self._operand(), needle]
+
+    def _substring_arguments(self) -> tuple[str, list[exp.Expr]]:
+        arguments = self._parse_csv(self._parse_disjunction)
+        if len(arguments) == 1:
+            start = self._operand() if self._match(TokenType.FROM) else None
+            if self._match(TokenType.FOR):
+                length = self._operand()
+                start = start or (self._operand() if self._match(TokenType.FROM) else exp.Literal.number(1))
+                arguments += [start, length]
+            elif start:
+                arguments.append(start)
+        return "substring", arguments
+
+    def _trim_arguments(self) -> tuple[str, list[exp.Expr]]:
+        name = _TRIMS[self._prev.text.upper()] if self._match_texts(_TRIMS) else "trim"
+        first = [] if self._curr.token_type == TokenType.FROM else self._parse_csv(self._parse_disjunction)
+        return name, [self._operand(), *first] if self._match(TokenType.FROM) else first

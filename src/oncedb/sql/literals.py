@@ -1,0 +1,120 @@
+"""Numbers, type names and interval units, as DuckDB reads them."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from oncedb.errors import BindError, CatalogError, ParseError
+from oncedb.plan import types
+from oncedb.plan.expressions import Literal
+from oncedb.plan.types import SqlType
+from oncedb.sql.syntax import did_you_mean, only, span_of, unsupported, unwrap
+
+_MAX_DIGITS = 38
+_TYPES = {
+    exp.DType.BOOLEAN: types.BOOLEAN,
+    exp.DType.TINYINT: types.TINYINT,
+    exp.DType.SMALLINT: types.SMALLINT,
+    exp.DType.INT: types.INTEGER,
+    exp.DType.BIGINT: types.BIGINT,
+    exp.DType.INT128: types.HUGEINT,
+    exp.DType.UTINYINT: types.UTINYINT,
+    exp.DType.USMALLINT: types.USMALLINT,
+    exp.DType.UINT: types.UINTEGER,
+    exp.DType.UBIGINT: types.UBIGINT,
+    exp.DType.FLOAT: types.FLOAT,
+    exp.DType.DOUBLE: types.DOUBLE,
+    exp.DType.TEXT: types.VARCHAR,
+    exp.DType.VARCHAR: types.VARCHAR,
+    exp.DType.NVARCHAR: types.VARCHAR,
+    exp.DType.NCHAR: types.VARCHAR,
+    exp.DType.VARBINARY: types.BLOB,
+    exp.DType.DATE: types.DATE,
+    exp.DType.TIME: types.TIME,
+    exp.DType.TIMESTAMP: types.TIMESTAMP,
+    exp.DType.TIMESTAMPNTZ: types.TIMESTAMP,
+    exp.DType.TIMESTAMPTZ: types.TIMESTAMPTZ,
+    exp.DType.INTERVAL: types.INTERVAL,
+}
+# Names that sqlglot takes for those of user-defined types.
+_MORE_TYPES = {
+    "int16": types.SMALLINT,
+    "int32": types.INTEGER,
+    "int64": types.BIGINT,
+    "uint8": types.UTINYINT,
+    "uint16": types.USMALLINT,
+    "uint32": types.UINTEGER,
+    "uint64": types.UBIGINT,
+}
+
+# `INTERVAL n unit` is `to_<plural>(n)`, where n is truncated to this type unless that is DOUBLE.
+INTERVAL_UNITS = {
+    "millennium": ("millennia", types.INTEGER),
+    "century": ("centuries", types.INTEGER),
+    **{unit: (f"{unit}s", types.INTEGER) for unit in ("decade", "year", "quarter", "month", "week", "day")},
+    **{unit: (f"{unit}s", types.BIGINT) for unit in ("hour", "minute", "microsecond")},
+    **{unit: (f"{unit}s", types.DOUBLE) for unit in ("second", "millisecond")},
+}
+_UNIT_SPELLINGS = {word: unit for unit, (plural, _) in INTERVAL_UNITS.items() for word in (unit, plural)}
+
+
+def interval_unit(word: str) -> str | None:
+    """The key of `INTERVAL_UNITS` that a word spells."""
+    return _UNIT_SPELLINGS.get(word.lower())
+
+
+def signed_number(node: exp.Expr) -> tuple[exp.Literal, bool] | None:
+    """If `node` is a number under any minus signs: that number, and whether it is negated."""
+    negative = False
+    while isinstance(node := unwrap(node), exp.Neg):
+        node, negative = node.this, not negative
+    return (node, negative) if isinstance(node, exp.Literal) and not node.is_string else None
+
+
+def number(node: exp.Literal, negative: bool = False) -> Literal:
+    """The type follows from the digits alone: -2147483648 is a BIGINT."""
+    text: str = node.this
+    sign = -1 if negative else 1
+    whole, point, fraction = text.partition(".")
+    digits = whole + fraction
+    if digits.isdecimal() and not point:
+        if len(digits.lstrip("0")) <= _MAX_DIGITS + 1:
+            value = int(digits.lstrip("0") or 0)
+            for type in (types.INTEGER, types.BIGINT, types.HUGEINT):
+                if value <= type.bounds[1] or (type is types.HUGEINT and sign * value == type.bounds[0]):
+                    return Literal(sign * value, type)
+        raise unsupported(node, "an integer beyond the range of HUGEINT")
+    if digits.isdecimal() and len(digits) <= _MAX_DIGITS:
+        return Literal(sign * int(digits), types.decimal(len(digits), len(fraction)))
+    try:
+        return Literal(sign * float(text), types.DOUBLE)
+    except ValueError:
+        raise ParseError(f'"{text}" is not a number', span=span_of(node)) from None
+
+
+def data_type(node: exp.Expr) -> SqlType:
+    if node.this is exp.DType.USERDEFINED:
+        name = node.text("kind") or str(node.args.get("kind"))
+        if name.lower() in _MORE_TYPES:
+            return _MORE_TYPES[name.lower()]
+        hint = did_you_mean(name, (kind.name for kind in types.Kind))
+        raise CatalogError(f'type "{name}" does not exist', span=span_of(node), hint=hint)
+    if node.this is not exp.DType.DECIMAL and node.this not in _TYPES:
+        name = node.this.name if isinstance(node.this, exp.DType) else "INTERVAL with a unit"
+        raise unsupported(node, f"the type {'LIST' if name == 'ARRAY' else name}")
+    only(node, "this", "expressions")
+    if not all(size.name.isdecimal() and len(size.name) < 10 for size in node.expressions):
+        raise BindError("the size of a type must be a whole number", span=span_of(node))
+    sizes = [int(size.name) for size in node.expressions]
+    if node.this is exp.DType.DECIMAL:
+        precision, scale = (*sizes, 0)[:2] if sizes else (18, 3)
+        if len(sizes) > 2 or not 1 <= precision <= _MAX_DIGITS or scale > precision:
+            message = f"DECIMAL takes a width from 1 to {_MAX_DIGITS}, and a scale no greater than that"
+            raise BindError(message, span=span_of(node))
+        return types.decimal(precision, scale)
+    type = _TYPES[node.this]
+    if type is types.FLOAT and len(sizes) == 1:
+        return types.FLOAT if sizes[0] <= 24 else types.DOUBLE  # bits of mantissa
+    if sizes and type is not types.VARCHAR:  # whose length DuckDB does not enforce either
+        raise unsupported(node, f"a size or precision for {type}")
+    return type

@@ -1,0 +1,182 @@
+"""Text to syntax trees, one per statement."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+from sqlglot.errors import ParseError as SqlglotParseError
+from sqlglot.errors import TokenError
+from sqlglot.tokenizer_core import Token, TokenType
+
+from oncedb.errors import Error, ParseError, Span, UnsupportedError
+from oncedb.sql.grammar import DIALECT, Parser, Tokenizer, UnexpectedTokenError
+from oncedb.sql.syntax import did_you_mean, too_deep
+
+_STATEMENTS = ("SELECT", "WITH", "FROM", "VALUES", "TABLE", "(", "CREATE", "INSERT", "DROP", "ALTER", "SET")
+_REFUSED_STATEMENTS = (
+    *("UPDATE", "DELETE", "MERGE", "TRUNCATE", "COPY", "IMPORT", "EXPORT", "COMMENT", "CALL", "PRAGMA"),
+    *("BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT", "VACUUM", "ANALYZE", "CHECKPOINT", "FORCE"),
+    *("DESCRIBE", "DESC", "SHOW", "SUMMARIZE", "PIVOT", "UNPIVOT", "PREPARE", "EXECUTE", "DEALLOCATE"),
+    *("ATTACH", "DETACH", "USE", "INSTALL", "LOAD"),
+)
+_REFUSED_OBJECTS = (
+    *("VIEW", "SCHEMA", "SEQUENCE", "TYPE", "MACRO", "FUNCTION", "SECRET", "DATABASE", "TRIGGER"),
+    *("TEMP", "TEMPORARY", "RECURSIVE", "MATERIALIZED"),
+)
+_OFTEN_MISTYPED = (
+    *("SELECT", "DISTINCT", "FROM", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OFFSET", "JOIN", "UNION"),
+    *("BETWEEN", "CREATE", "TABLE", "INSERT", "INTO", "VALUES", "DROP", "ALTER", "EXPLAIN", "WITH"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ParsedStatement:
+    """A statement's syntax. Binding does not change it, so it can be bound any number of times."""
+
+    text: str  # this statement alone; spans point into it
+    parameters: tuple[int | str, ...]  # by `Parameter.index`: the position, from 0, or the name
+    tree: exp.Expr
+
+
+def parse(text: str) -> list[ParsedStatement]:
+    """The statements between the semicolons, empty ones left out."""
+    statements = []
+    offset = 0
+    try:
+        for offset, end, tokens in _split(text):
+            statements.append(_parse_statement(text[offset:end], tokens))
+    except Error as error:
+        error.span = error.span and Span(error.span.start + offset, error.span.end + offset)
+        error.sql = text
+        raise
+    return statements
+
+
+def _tokenize(text: str) -> list[Token]:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise ParseError("the SQL is not valid Unicode", span=Span(error.start, error.end)) from None
+    tokenizer = Tokenizer(DIALECT)
+    try:
+        return tokenizer.tokenize(text)
+    except TokenError:
+        rest = text[tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 0 :].lstrip()
+        span = Span(len(text) - len(rest), len(text))
+        raise ParseError("unterminated or malformed string, quoted name or comment", span=span) from None
+
+
+def _split(text: str) -> Iterator[tuple[int, int, list[Token]]]:
+    """Each statement's start and end, and its tokens with their positions counted from that start."""
+    tokens: list[Token] = []
+    start: int | None = 0  # the first statement keeps what precedes it, and so its line numbers
+    for token in _tokenize(text):
+        if token.token_type == TokenType.SEMICOLON:
+            if tokens:
+                yield start or 0, token.start, tokens
+            tokens, start = [], None
+            continue
+        start = token.start if start is None else start
+        token.start -= start
+        token.end -= start
+        token.comments = []
+        tokens.append(token)
+    if tokens:
+        yield start or 0, len(text), tokens
+
+
+def _parse_statement(text: str, tokens: list[Token]) -> ParsedStatement:
+    parameters, parameter_at = _number_parameters(tokens)
+    return ParsedStatement(text, parameters, _parse_tree(text, tokens, parameter_at))
+
+
+def _parse_tree(text: str, tokens: list[Token], parameter_at: dict[int, int]) -> exp.Expr:
+    """EXPLAIN gives a `Describe`, and RESET a `Command`: sqlglot has no grammar for either."""
+    words = [text[token.start : token.end + 1].upper() for token in tokens[:6]] + [""] * 6
+    if words[0] == "EXPLAIN":
+        skip, analyze = _explain_options(words, tokens)
+        if len(tokens) == skip or words[skip] == "EXPLAIN":
+            raise _syntax_error(text, tokens, skip)
+        return exp.Describe(this=_parse_tree(text, tokens[skip:], parameter_at), style=analyze and "ANALYZE")
+    if words[0] == "RESET":
+        name = 2 if words[1] in ("GLOBAL", "SESSION") else 1
+        if len(tokens) != name + 1 or not tokens[name].text.isidentifier():
+            raise _syntax_error(text, tokens, name + 1 if len(tokens) > name + 1 else name)
+        return exp.Command(this="RESET", expression=tokens[name].text)
+    _refuse_by_first_words(words, tokens)
+    if words[0] not in _STATEMENTS:
+        raise _syntax_error(text, tokens, 0)
+    try:
+        [tree] = Parser(parameter_at).parse(tokens, text)
+    except UnexpectedTokenError as error:
+        raise _syntax_error(text, tokens, error.index) from None
+    except SqlglotParseError as error:
+        if isinstance(error.__cause__, RecursionError):
+            raise too_deep(_span(tokens[0])) from None
+        raise _syntax_error(text, tokens, 0) from None
+    if tree is None:
+        raise _syntax_error(text, tokens, 0)
+    return tree
+
+
+def _explain_options(words: Sequence[str], tokens: Sequence[Token]) -> tuple[int, bool]:
+    """How many tokens precede the explained statement, and whether they ask to run it."""
+    if words[1] in ("ANALYZE", "ANALYSE"):
+        return 2, True
+    if words[1] != "(" or words[2] in _STATEMENTS or not words[2]:
+        return 1, False
+    if words[2:4] != ["ANALYZE", ")"]:
+        raise UnsupportedError("EXPLAIN options other than ANALYZE are not supported", span=_span(tokens[2]))
+    return 4, True
+
+
+def _refuse_by_first_words(words: Sequence[str], tokens: Sequence[Token]) -> None:
+    if words[0] in _REFUSED_STATEMENTS:
+        raise UnsupportedError(f"{words[0]} is not supported", span=_span(tokens[0]))
+    kind = 3 if words[1] == "OR" else 1
+    if words[0] in ("CREATE", "DROP", "ALTER") and words[kind] in _REFUSED_OBJECTS:
+        raise UnsupportedError(f"{words[0]} {words[kind]} is not supported", span=_span(tokens[kind]))
+
+
+def _number_parameters(tokens: Sequence[Token]) -> tuple[tuple[int | str, ...], dict[int, int]]:
+    """The distinct parameters in order of appearance, and the index of the one at each offset."""
+    indexes: dict[int | str, int] = {}
+    parameter_at = {}
+    next_position = 0
+    for number, token in enumerate(tokens):
+        key: int | str
+        if token.token_type == TokenType.PLACEHOLDER:
+            key = next_position
+        elif token.token_type == TokenType.PARAMETER and token.text == "$" and number + 1 < len(tokens):
+            name = tokens[number + 1].text
+            key = int(name) - 1 if name.isdecimal() and len(name) < 10 else name
+            if key == -1 or (isinstance(key, str) and not key.isidentifier()):
+                raise ParseError(f'"${name}" is not a parameter', span=_span(token), hint="The first is $1.")
+        else:
+            continue
+        if isinstance(key, int):
+            next_position = max(next_position, key + 1)
+        parameter_at[token.start] = indexes.setdefault(key, len(indexes))
+        if type(key) is not type(next(iter(indexes))):
+            raise ParseError("named and positional parameters cannot be mixed", span=_span(token))
+    return tuple(indexes), parameter_at
+
+
+def _span(token: Token) -> Span:
+    return Span(token.start, token.end + 1)
+
+
+def _syntax_error(text: str, tokens: Sequence[Token], index: int) -> ParseError:
+    # A mistyped keyword passes for an alias, so the parser stops a token or two after it.
+    words = [t.text for t in tokens[max(index - 2, 0) : index + 1] if t.token_type == TokenType.VAR]
+    hints = (
+        did_you_mean(word, _OFTEN_MISTYPED, 0.75) for word in words if word.upper() not in _OFTEN_MISTYPED
+    )
+    hint = next(filter(None, hints), None)
+    if index >= len(tokens):
+        end = tokens[-1].end + 1
+        return ParseError("syntax error at end of input", span=Span(end, end + 1), hint=hint)
+    span = _span(tokens[index])
+    return ParseError(f'syntax error at or near "{text[span.start : span.end][:40]}"', span=span, hint=hint)

@@ -1,0 +1,77 @@
+"""The names that a FROM clause makes visible. Names compare without regard to case."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from oncedb.errors import BindError
+from oncedb.plan.expressions import Column
+from oncedb.plan.nodes import Plan
+
+
+class Binding(NamedTuple):
+    table: str
+    name: str
+    column: Column
+    hidden: bool = False  # answers to its name, but is not part of a star
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """A plan, with names for its columns."""
+
+    plan: Plan
+    star: tuple[Binding, ...] = ()  # what `*` gives: a column named in USING is there once
+    qualified: tuple[Binding, ...] = ()  # every table's own columns
+
+    @cached_property
+    def _star(self) -> dict[str, list[Binding]]:
+        return _by_name(self.star)
+
+    @cached_property
+    def _qualified(self) -> dict[str, list[Binding]]:
+        return _by_name(self.qualified)
+
+    def find(self, name: str, table: str = "") -> Binding | None:
+        key = name.lower()
+        if table:
+            found = [b for b in self._qualified.get(key, ()) if b.table.lower() == table.lower()]
+        else:
+            found = self._star.get(key) or self._qualified.get(key, [])
+        if len(found) > 1:
+            choices = list(dict.fromkeys(f'"{binding.table}.{binding.name}"' for binding in found))
+            hint = f"Write {' or '.join(choices)}." if len(choices) > 1 else "Give each table its own alias."
+            raise BindError(f'column reference "{table and table + "."}{name}" is ambiguous', hint=hint)
+        return found[0] if found else None
+
+    def columns_of(self, table: str) -> list[Binding]:
+        return [b for b in self.qualified if b.table.lower() == table.lower() and not b.hidden]
+
+
+def _by_name(bindings: Iterable[Binding]) -> dict[str, list[Binding]]:
+    index: dict[str, list[Binding]] = {}
+    for binding in bindings:
+        index.setdefault(binding.name.lower(), []).append(binding)
+    return index
+
+
+def table_scope(plan: Plan, table: str, names: Sequence[str], columns: Iterable[Column]) -> Scope:
+    bindings = tuple(Binding(table, *pair) for pair in zip(unique_names(names), columns, strict=True))
+    return Scope(plan, bindings, bindings)
+
+
+def unique_names(names: Sequence[str]) -> Sequence[str]:
+    """The names of a table's columns: `a, a` becomes `a, a_1`."""
+    if len({name.lower() for name in names}) == len(names):
+        return names
+    taken: dict[str, str] = {}
+    for name in names:
+        unique, suffix = name, 0
+        while unique.lower() in taken:
+            suffix += 1
+            unique = f"{name}_{suffix}"
+        taken[unique.lower()] = unique
+    return list(taken.values())

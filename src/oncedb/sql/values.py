@@ -1,0 +1,77 @@
+"""VALUES lists."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from oncedb import functions
+from oncedb.errors import BindError, Error
+from oncedb.plan.expressions import Expr, Literal, Parameter, new_column, walk
+from oncedb.plan.nodes import Query, Values
+from oncedb.plan.types import SqlType
+from oncedb.sql.context import Clause, Environment
+from oncedb.sql.rows import one_row, project, union_all
+from oncedb.sql.scalars import bind_as, bind_expr
+from oncedb.sql.syntax import span_of
+
+
+def bind_values(node: exp.Values, environment: Environment, types: Sequence[SqlType] | None = None) -> Query:
+    """With `types`, for INSERT, each value is cast straight to its column's type, and may be DEFAULT.
+
+    Each run of constant rows is one `Values` node; any other row is computed by itself.
+    """
+    clause = Clause("VALUES", environment)
+    width = len(types or node.expressions[0].expressions)
+    for row in node.expressions:
+        if len(row.expressions) != width or not width:
+            message = f"a row of VALUES has {len(row.expressions)} values, but must have {width or 'some'}"
+            raise BindError(message, span=span_of(row))
+    columns = [
+        _bind_column([row.expressions[k] for row in node.expressions], types[k] if types else None, clause)
+        for k in range(width)
+    ]
+    names = tuple(f"col{k}" for k in range(width))
+    branches = []
+    for constant, run in itertools.groupby(zip(*columns, strict=True), _is_constant):
+        if constant:
+            outputs = tuple(
+                new_column(name, column[0].type) for name, column in zip(names, columns, strict=True)
+            )
+            rows = tuple(tuple(cell.value for cell in row) for row in run)
+            branches.append(Query(Values(outputs, rows), outputs, names))
+        else:
+            branches += (project(clause.subqueries.attach(one_row(), row), row, names) for row in run)
+    return union_all(branches)
+
+
+def _is_constant(row: Sequence[Expr]) -> bool:
+    return all(isinstance(cell, Literal) for cell in row)
+
+
+def _bind_column(nodes: Sequence[exp.Expr], type: SqlType | None, clause: Clause) -> list[Expr]:
+    if type:
+        cells = [Literal(None, type) if _is_default(node) else bind_as(node, type, clause) for node in nodes]
+    else:
+        cells = [bind_expr(node, clause) for node in nodes]
+        try:
+            if any(cell.type is not cells[0].type for cell in cells):
+                cells = clause.context.typed(functions.unify, cells)
+        except Error as error:
+            error.span = span_of(
+                next((n for n, c in zip(nodes, cells, strict=True) if c.type != cells[0].type), nodes[0])
+            )
+            raise
+    return [cell if isinstance(cell, Literal) else _folded(cell, clause) for cell in cells]
+
+
+def _is_default(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Var) and node.name.upper() == "DEFAULT"
+
+
+def _folded(expr: Expr, clause: Clause) -> Expr:
+    if expr.columns or functions.is_volatile(expr) or any(isinstance(part, Parameter) for part in walk(expr)):
+        return expr
+    return Literal(clause.context.names.evaluate(expr), expr.type)
