@@ -1,0 +1,99 @@
+from __future__ import annotations
+
+from dataclasses import replace
+
+from oncedb.errors import UnsupportedError
+from oncedb.optimizer.building import column_for, computed, fresh, only_if, or_else, reading, same_value
+from oncedb.optimizer.context import Context
+from oncedb.optimizer.facts import Facts
+from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, new_column, substitute
+from oncedb.plan.nodes import Aggregate, Join, JoinKind, Plan
+from oncedb.plan.traversal import bottom_up
+from oncedb.plan.types import HUGEINT
+
+_Calls = list[tuple[Column, AggregateCall]]
+
+_BLIND_TO_REPEATS = ("min", "max", "any_value")
+_ADDITIVE = ("count", "sum")
+
+
+def lower_distinct(plan: Plan, context: Context) -> Plan:
+    """count(DISTINCT x) by k  =>  count(x) by k, over the groups of (k, x).
+
+    Other aggregates are computed per inner group and combined. Each further distinct argument takes
+    another pass over the input, and the passes are joined on the keys.
+    """
+
+    def rewrite(node: Plan) -> Plan:
+        if isinstance(node, Aggregate) and any(call.distinct for _, call in node.aggregates):
+            return _lowered(node, context.facts)
+        return node
+
+    return bottom_up(plan, rewrite)
+
+
+def _lowered(aggregate: Aggregate, facts: Facts) -> Plan:
+    distinct: dict[Expr, _Calls] = {}
+    plain: _Calls = []
+    for column, call in aggregate.aggregates:
+        if not call.distinct or call.name in _BLIND_TO_REPEATS:
+            plain.append((column, replace(call, distinct=False)))
+        elif call.name in _ADDITIVE:  # these skip NULLs, so a FILTER can become one
+            argument = only_if(call.filter, call.args[0]) if call.filter else call.args[0]
+            distinct.setdefault(argument, []).append((column, call))
+        else:
+            raise UnsupportedError(f"DISTINCT in {call.name} is not supported")
+    passes: list[tuple[Expr | None, _Calls]] = list(distinct.items())
+    if passes and all(call.name in _BLIND_TO_REPEATS + _ADDITIVE and not call.order for _, call in plain):
+        passes[0][1].extend(plain)
+    else:
+        passes.append((None, plain))
+    if len(passes) == 1:
+        return _one_pass(aggregate.input, aggregate.keys, *passes[0])
+    return _joined_passes(aggregate, passes, facts)
+
+
+def _joined_passes(aggregate: Aggregate, passes: list[tuple[Expr | None, _Calls]], facts: Facts) -> Plan:
+    values = [(column_for(expr), expr) for _, expr in aggregate.keys]  # once, as they may be volatile
+    source = computed(aggregate.input, values)
+    outputs = [column for column, _ in aggregate.keys]
+
+    def one_pass(columns: list[Column], argument: Expr | None, calls: _Calls) -> Plan:
+        rows, names = reading(source, sorted(source.columns))
+        keys = tuple((column, names[value]) for column, (value, _) in zip(columns, values, strict=True))
+        calls = [(column, call.map(lambda expr: substitute(expr, names))) for column, call in calls]
+        return _one_pass(rows, keys, argument and substitute(argument, names), calls)
+
+    plan = one_pass(outputs, *passes[0])
+    for argument, calls in passes[1:]:
+        theirs = list(map(fresh, outputs))
+        right = one_pass(theirs, argument, calls)
+        same = tuple(same_value(plan, a, right, b, facts) for a, b in zip(outputs, theirs, strict=True))
+        plan = Join(JoinKind.INNER, plan, right, same)
+    return plan
+
+
+def _one_pass(
+    source: Plan, keys: tuple[tuple[Column, Expr], ...], argument: Expr | None, calls: _Calls
+) -> Plan:
+    """Aggregates `source`. The DISTINCT ones among `calls` all take `argument`."""
+    if argument is None:
+        return Aggregate(source, keys, tuple(calls))
+    inner_keys = {expr: column_for(expr) for expr in (*(expr for _, expr in keys), argument)}
+    partials: _Calls = []
+    finals: _Calls = []
+    counts: list[tuple[Column, Expr]] = []
+    for column, call in calls:
+        if call.distinct:
+            finals.append((column, AggregateCall(call.name, (inner_keys[argument],), call.type)))
+            continue
+        partials.append((partial := fresh(column), call))
+        if call.name == "count":
+            total = new_column(column.label, HUGEINT)
+            finals.append((total, AggregateCall("sum", (partial,), HUGEINT)))
+            counts.append((column, or_else(Call("cast", (total,), call.type), Literal(0, call.type))))
+        else:
+            finals.append((column, AggregateCall(call.name, (partial,), call.type)))
+    inner = Aggregate(source, tuple((column, expr) for expr, column in inner_keys.items()), tuple(partials))
+    outer = Aggregate(inner, tuple((column, inner_keys[expr]) for column, expr in keys), tuple(finals))
+    return computed(outer, counts)
