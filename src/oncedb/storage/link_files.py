@@ -118,14 +118,14 @@ class LinkFolder:
 
     def remove_stale(self, live: Mapping[str, object]) -> None:
         """Removes the items that name a column version outside `live`, and drafts whose writer died."""
+        abandoned = time.time() - _ABANDONED_AFTER
         with suppress(OSError):
             for name in os.listdir(self._inside("")):
                 if _FILE_NAME.fullmatch(name):
                     if (item := self._read(name)) and not is_current(item.versions, live):
                         self.remove(name)
-                elif _DRAFT_NAME.fullmatch(name):
-                    if time.time() - os.lstat(self._inside(name)).st_mtime > _ABANDONED_AFTER:
-                        self.remove(name)
+                elif _DRAFT_NAME.fullmatch(name) and os.lstat(self._inside(name)).st_mtime < abandoned:
+                    self.remove(name)
 
     def _inside(self, name: str) -> str:
         if os.path.islink(self._path):

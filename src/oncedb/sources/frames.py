@@ -1,0 +1,67 @@
+"""Arrow tables, DataFrames, and anything else with the Arrow stream interface."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import pyarrow as pa
+
+from oncedb.errors import InvalidInputError
+from oncedb.plan.tables import Restriction, Statistics
+from oncedb.plan.vectors import Relation
+from oncedb.sources.source import MORSEL_ROWS, Source, fields_of
+
+
+class FrameSource(Source):
+    """The data is taken once, sharing its memory where Arrow can, so even a stream can be read again.
+
+    A pandas index is left out, and pandas' NaN is NULL.
+    """
+
+    def __init__(self, data: object, name: str = "the data") -> None:
+        self._table = _as_table(data, name)
+        self.fields = fields_of(self._table.schema, name)
+        self.rows = self._table.num_rows
+        self.fingerprint = object()
+        self._statistics = [Statistics(nullable=_has_nulls(column)) for column in self._table.columns]
+
+    def statistics(self, field: int) -> Statistics:
+        return self._statistics[field]
+
+    def morsels(
+        self, fields: Sequence[int], restrictions: Sequence[Restriction]
+    ) -> Iterator[Callable[[], Relation] | None]:
+        return (partial(self._read, fields, start) for start in range(0, self.rows, MORSEL_ROWS))
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        return iter(self._table.to_batches(MORSEL_ROWS))
+
+    def _read(self, fields: Sequence[int], start: int) -> Relation:
+        rows = min(MORSEL_ROWS, self.rows - start)
+        return self._relation(fields, [self._table.column(f).slice(start, rows) for f in fields], rows)
+
+
+def _as_table(data: object, name: str) -> pa.Table:
+    pandas = sys.modules.get("pandas")
+    try:
+        if isinstance(data, pa.Table):
+            return data
+        if pandas is not None and isinstance(data, pandas.DataFrame):
+            columns = [pa.array(column, from_pandas=True) for _, column in data.items()]
+            return pa.Table.from_arrays(columns, [str(label) for label in data.columns])
+        if hasattr(data, "__arrow_c_stream__"):
+            return pa.RecordBatchReader.from_stream(data).read_all()
+    except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as error:
+        raise InvalidInputError(f"cannot read {name} as a table: {error}") from error
+    raise InvalidInputError(
+        f"cannot read {name} as a table: it is a {type(data).__name__}",
+        hint="Give a DataFrame, an Arrow table, or an object with __arrow_c_stream__.",
+    )
+
+
+def _has_nulls(column: pa.ChunkedArray) -> bool:
+    if column.null_count:
+        return True
+    return pa.types.is_dictionary(column.type) and any(chunk.dictionary.null_count for chunk in column.chunks)
