@@ -5,6 +5,14 @@ from oncedb.functions import (  # noqa: F401
     arithmetic,
     comparisons,
     conditionals,
+    date_arithmetic,
+    date_formats,
+    date_parts,
+    intervals,
+    mathematics,
+    regular_expressions,
+    string_batches,
+    strings,
 )
 from oncedb.functions.aggregates import aggregate, is_aggregate
 from oncedb.functions.casts import cast

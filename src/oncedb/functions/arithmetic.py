@@ -140,10 +140,10 @@ def _float_remainder(code: Code, call: Call, a: Float, b: Float) -> Float:
 def _bind_negation(call: Call) -> Expr:
     """A negated literal is a literal, so that `-1` adapts as `1` does."""
     (arg,) = call.args
-    if isinstance(arg, Literal) and isinstance(value := arg.value, int | float):
-        if isinstance(value, float) or arg.type.bounds[0] <= -value <= arg.type.bounds[1]:
-            return type(arg)(-value, arg.type)
-    return like_first_argument(call)
+    if not (isinstance(arg, Literal) and isinstance(value := arg.value, int | float)):
+        return like_first_argument(call)
+    fits = isinstance(value, float) or arg.type.bounds[0] <= -value <= arg.type.bounds[1]
+    return type(arg)(-value, arg.type) if fits else like_first_argument(call)
 
 
 @generated("negate", *_UNARY, bind=_bind_negation, about="The unary minus.")

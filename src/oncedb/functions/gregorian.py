@@ -43,6 +43,11 @@ class Interval(NamedTuple):
         return (self.micros << 64) + ((self.days & 2**32 - 1) << 32) + (self.months & 2**32 - 1)
 
 
+def split(moment: Int, type: SqlType) -> tuple[Int, Int]:
+    """The date and the time of day of a DATE or a timestamp."""
+    return (moment, moment.code.int(0)) if type.kind is Kind.DATE else (moment // DAY, moment % DAY)
+
+
 def civil(days: Int) -> Civil:
     """By the method of Neri and Schneider, "Euclidean affine functions" (2022)."""
     cycles = max(0, -((days.low - _MARCH_OF_YEAR_0) // DAYS_IN_400_YEARS))  # so that nothing is negative

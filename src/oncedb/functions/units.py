@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from oncedb.errors import BindError, UnsupportedError
 from oncedb.functions.gregorian import DAY, HOUR, MINUTE, SECOND
-from oncedb.plan.expressions import Call, Literal
+from oncedb.plan.expressions import Call, Expr, Literal
 from oncedb.plan.types import VARCHAR
 
 MONTHS = {"millennium": 12_000, "century": 1200, "decade": 120, "year": 12, "quarter": 3, "month": 1}
@@ -46,13 +46,13 @@ _SPELLINGS = """
 UNITS = {spelling: line.split()[0] for line in _SPELLINGS.splitlines() for spelling in line.split()}
 
 
-def with_unit(call: Call, allowed: Collection[str]) -> Call:
+def with_unit(call: Call, allowed: Collection[str]) -> Expr:
     """The call with its first argument, a constant that selects the code, in its usual spelling."""
     given = call.args[0]
     if not isinstance(given, Literal):
         raise UnsupportedError(f"{call.name} with a unit that is not a constant is not supported")
     if given.value is None:
-        return call
+        return Literal(None, call.type)
     unit = UNITS.get(str(given.value).lower())
     if unit is None:
         close = get_close_matches(str(given.value).lower(), UNITS, n=1)

@@ -1,0 +1,229 @@
+"""String functions in generated code. Positions and lengths count code points; the first is at 1."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from oncedb.codegen import Bool, Bytes, Code, Int, SqlValue, Word
+from oncedb.codegen.text import MAX_LENGTH
+from oncedb.functions import resolution
+from oncedb.functions.casts import coerce
+from oncedb.functions.registry import emitted, generated, rewritten
+from oncedb.plan.expressions import Call, Expr, Literal
+from oncedb.plan.types import BLOB, VARCHAR
+
+_GULP = 32
+_TEST = "VARCHAR, VARCHAR -> BOOLEAN"
+# Unicode's space separators.
+_SPACES = " \u00a0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+
+
+def _starts(text: Bytes, at: Int) -> Word:
+    """A bit for each byte of a gulp that starts a character: any but 10xxxxxx."""
+    return (text.gulp(at, _GULP) >= -64).mask() & text.code.low_bits(text.length - at)
+
+
+def _characters(text: Bytes) -> Int:
+    total = text.code.counter(0, 0, MAX_LENGTH)
+    with text.code.count(0, text.length, _GULP) as at:
+        total.value = total.value + _starts(text, at).count_ones()
+    return total.value
+
+
+def _offset(text: Bytes, characters: Int) -> Int:
+    """The bytes that so many characters take: none if negative, and all if there are not that many."""
+    code, done = text.code, text.code.junction()
+    left = code.counter(characters.greatest(0).least(MAX_LENGTH), 0, MAX_LENGTH)
+    with code.count(0, text.length, _GULP) as at:
+        starts = _starts(text, at)
+        with code.when(left.value < starts.count_ones()):
+            with code.when((starts & (starts + 1)).equals(0)):  # no gaps: a byte to each character
+                done.arrive(at + left.value)
+            with code.set_bits(starts) as position:
+                with code.when(left.value.equals(0)):
+                    done.arrive(at + position)
+                left.value = left.value - 1
+        left.value = left.value - starts.count_ones()
+    return done.finish(text.length).within(0, text.length.high)
+
+
+def _from_either_end(text: Bytes, index: Int, otherwise: Int) -> Int:
+    """A negative `index` counts back from the end; only then are the characters counted."""
+    if index.low >= 0:
+        return otherwise
+    done = text.code.junction()
+    with text.code.when(index < 0):
+        done.arrive(_characters(text) + index)
+    return done.finish(otherwise)
+
+
+@generated(
+    "length len char_length character_length", "VARCHAR -> BIGINT", guarded=True, about="In characters."
+)
+def _length(code: Code, call: Call, text: Bytes) -> Int:
+    return _characters(text)
+
+
+@generated("strlen", "VARCHAR -> BIGINT", about="The length of a text in bytes.")
+@generated("octet_length", "BLOB -> BIGINT", about="The length of a blob in bytes.")
+def _length_in_bytes(code: Code, call: Call, text: Bytes) -> Int:
+    return text.length
+
+
+@generated(
+    "substring substr",
+    "VARCHAR, BIGINT -> VARCHAR",
+    "VARCHAR, BIGINT, BIGINT -> VARCHAR",
+    guarded=True,
+    about="From a position, which counts from the end if negative; a negative length reaches backward.",
+)
+def _substring(code: Code, call: Call, text: Bytes, position: Int, length: Int | None = None) -> Bytes:
+    first = _from_either_end(text, position, position - 1)
+    if length is None:
+        return text.slice(_offset(text, first))
+    start, end = first + length.least(0), first + length.greatest(0)
+    rest = text.slice(_offset(text, start))
+    return rest.slice(0, _offset(rest, end - start.greatest(0)))
+
+
+_END = "VARCHAR, BIGINT -> VARCHAR"
+
+
+@generated("left", _END, guarded=True, about="The first n characters, or all but the last -n.")
+def _left(code: Code, call: Call, text: Bytes, count: Int) -> Bytes:
+    return text.slice(0, _offset(text, _from_either_end(text, count, count)))
+
+
+@generated("right", _END, guarded=True, about="The last n characters, or all but the first -n.")
+def _right(code: Code, call: Call, text: Bytes, count: Int) -> Bytes:
+    return text.slice(_offset(text, code.select(count < 0, -count, _characters(text) - count)))
+
+
+def _joined(code: Code, parts: Sequence[Bytes]) -> Bytes:
+    total = sum((part.length for part in parts), code.int(0))
+    start = end = code.scratch(total)
+    for part in parts:
+        part.copy_to(end)
+        end += part.length
+    return Bytes(start, total.within(0, MAX_LENGTH))
+
+
+def _bind_to_text(call: Call) -> Call:
+    type = BLOB if call.name == "||" and all(arg.type == BLOB for arg in call.args) else VARCHAR
+    return Call(call.name, tuple(coerce(arg, type) for arg in call.args), type)
+
+
+def _or_empty(value: SqlValue, keep: Bool) -> Bytes:
+    assert isinstance(value.data, Bytes)
+    return Bytes(value.data.start, value.code.select(keep, value.data.length, value.code.int(0)))
+
+
+@generated("||", "ANY, ANY -> VARCHAR", bind=_bind_to_text, guarded=True, about="Both as text, joined.")
+def _concatenate(code: Code, call: Call, *parts: Bytes) -> Bytes:
+    return _joined(code, parts)
+
+
+@emitted("concat", "ANY... -> VARCHAR", bind=_bind_to_text, strict=False, about="All joined; skips NULLs.")
+def _concat(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
+    return SqlValue.of(call.type, _joined(code, [_or_empty(arg, arg.valid) for arg in args]))
+
+
+@emitted(
+    "concat_ws",
+    "VARCHAR, ANY... -> VARCHAR",
+    bind=_bind_to_text,
+    strict=False,
+    about="The rest joined by the first; skips NULLs.",
+)
+def _concat_with_separator(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
+    separator, *values = args
+    parts, started = [], code.bool(False)
+    for value in values:
+        parts += [_or_empty(separator, started & value.valid), _or_empty(value, value.valid)]
+        started |= value.valid
+    return SqlValue(call.type, _joined(code, parts[1:]), separator.valid)
+
+
+@generated("starts_with prefix ^@", _TEST, about="Whether a text starts with another.")
+def _starts_with(code: Code, call: Call, text: Bytes, prefix: Bytes) -> Bool:
+    return text.starts_with(prefix)
+
+
+@generated("ends_with suffix", _TEST, about="Whether a text ends with another.")
+def _ends_with(code: Code, call: Call, text: Bytes, suffix: Bytes) -> Bool:
+    return text.ends_with(suffix)
+
+
+@generated("contains", _TEST, guarded=True, about="Whether a text contains another.")
+def _contains(code: Code, call: Call, text: Bytes, needle: Bytes) -> Bool:
+    return text.find(needle) >= 0
+
+
+@generated(
+    "position strpos instr",
+    "VARCHAR, VARCHAR -> BIGINT",
+    guarded=True,
+    about="Where the second text first occurs in the first, or 0.",
+)
+def _position(code: Code, call: Call, text: Bytes, needle: Bytes) -> Int:
+    found = text.find(needle)
+    return _characters(text.slice(0, found.greatest(0))) + (found >= 0).to_int()
+
+
+def _trim_start(code: Code, text: Bytes, unwanted: Bytes) -> Bytes:
+    start = code.counter(0, 0, MAX_LENGTH)
+    with code.loop() as loop:
+        rest = text.slice(start.value)
+        loop.exit_if(rest.length.equals(0))
+        lead = rest[0]
+        width = sum(((lead >= first).to_int() for first in (0xC0, 0xE0, 0xF0)), code.int(1)).least(
+            rest.length
+        )
+        loop.exit_if(unwanted.find(rest.slice(0, width)) < 0)
+        start.value = start.value + width
+    return text.slice(start.value)
+
+
+def _trim_end(code: Code, text: Bytes, unwanted: Bytes) -> Bytes:
+    end, start = (code.counter(text.length, 0, MAX_LENGTH) for _ in range(2))
+    with code.loop() as loop:
+        loop.exit_if(start.value.equals(0))
+        start.value = at = start.value - 1
+        loop.repeat_if((text[at] >> 6).equals(2))
+        loop.exit_if(unwanted.find(text.slice(at, end.value - at)) < 0)
+        end.value = at
+    return text.slice(0, end.value)
+
+
+def _bind_trim(call: Call) -> Call:
+    return (
+        call if len(call.args) == 2 else Call(call.name, (*call.args, Literal(_SPACES, VARCHAR)), call.type)
+    )
+
+
+_TRIM = ("VARCHAR -> VARCHAR", "VARCHAR, VARCHAR -> VARCHAR")
+
+
+@generated("trim", *_TRIM, bind=_bind_trim, guarded=True, about="Without spaces, or these, at either end.")
+@generated("ltrim", *_TRIM, bind=_bind_trim, guarded=True, about="Without spaces, or these, at the start.")
+@generated("rtrim", *_TRIM, bind=_bind_trim, guarded=True, about="Without spaces, or these, at the end.")
+def _trim(code: Code, call: Call, text: Bytes, unwanted: Bytes) -> Bytes:
+    if call.name != "rtrim":
+        text = _trim_start(code, text, unwanted)
+    return text if call.name == "ltrim" else _trim_end(code, text, unwanted)
+
+
+_ESCAPED = "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN"
+
+
+@emitted("like", _TEST, about="Whether a text fits a pattern, where % is any characters and _ is one.")
+@emitted("like", _ESCAPED, can_raise=True)
+def _like(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
+    from oncedb.functions.like import emit_like
+
+    return emit_like(code, call, args)
+
+
+@rewritten("ilike", _TEST, _ESCAPED, about="As like, whatever the case.")
+def _ilike(call: Call) -> Expr:
+    return resolution.call("like", [resolution.call("lower", (arg,)) for arg in call.args])
