@@ -7,7 +7,6 @@ import io
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -165,20 +164,32 @@ class CsvSource(FileSource):
                 arrow_csv.ReadOptions(column_names=keys, block_size=BLOCK_BYTES, use_threads=False),
                 # With one column, an empty line is a NULL.
                 arrow_csv.ParseOptions(
-                    self._delimiter, newlines_in_values=True, ignore_empty_lines=len(keys) > 1
+                    delimiter=self._delimiter, newlines_in_values=True, ignore_empty_lines=len(keys) > 1
                 ),
                 arrow_csv.ConvertOptions(
                     column_types=dict.fromkeys(keys, pa.string()),
-                    include_columns=list(dict.fromkeys(wanted)),
+                    include_columns=list(dict.fromkeys([*wanted, keys[-1]])),
                     null_values=[""],
                     strings_can_be_null=True,
                 ),
             )
-            batches = filter(len, reader)
-            if self._header:
-                batches = filter(len, chain([next(batches)[1:]], batches))
-            for batch in batches:
-                yield [batch.column(key) for key in wanted]
+            skip, last_value = int(self._header), ""
+            for batch in filter(len, reader):
+                last_value = batch.column(keys[-1])[-1].as_py() or ""
+                if len(batch) > skip:
+                    yield [batch.column(key)[skip:] for key in wanted]
+                skip = 0
+        if "\n" in last_value:
+            self._require_closing_quote(path)
+
+    def _require_closing_quote(self, path: str) -> None:
+        """Arrow lets a quote that is never closed swallow the rest of the file."""
+        last = b""
+        with self._open_text(path) as stream:
+            while data := stream.read(BLOCK_BYTES):
+                last = data.rstrip(b"\r\n")[-1:] or last
+        if last != b'"':
+            raise FileError(f'cannot read "{path}": a quote is never closed')
 
     def _convert(self, path: str, start: int, field: int, text: pa.Array) -> pa.Array:
         name, type = self.fields[field].name, self.fields[field].type

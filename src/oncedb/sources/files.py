@@ -31,8 +31,12 @@ class FileSource(Source):
 
     @contextmanager
     def _open(self, path: str) -> Iterator[pa.NativeFile]:
-        """The file, if it is still the one whose schema was read. Any failure inside names it."""
-        with reading(path), pa.OSFile(path) as file:
+        """The file, if it is still the one whose schema was read. Any failure inside names it.
+
+        It closes with its last user, since Arrow's threads may still be reading ahead.
+        """
+        with reading(path):
+            file = pa.OSFile(path)
             if _identity(path) != self._identities[path]:
                 raise FileError(f'"{path}" changed while it was being read')
             yield file

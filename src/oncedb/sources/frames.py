@@ -36,7 +36,7 @@ class FrameSource(Source):
         return (partial(self._read, fields, start) for start in range(0, self.rows, MORSEL_ROWS))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        return iter(self._table.to_batches(MORSEL_ROWS))
+        yield from self._table.to_batches(MORSEL_ROWS)
 
     def _read(self, fields: Sequence[int], start: int) -> Relation:
         rows = min(MORSEL_ROWS, self.rows - start)
