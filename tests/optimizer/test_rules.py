@@ -209,3 +209,12 @@ def test_a_scalar_subquery_still_raises_on_a_second_row():
 def test_a_correlated_limit_is_refused_by_name():
     with pytest.raises(UnsupportedError, match="LIMIT"):
         SHOP.plan("SELECT (SELECT x FROM orders o WHERE o.p = c.id ORDER BY y LIMIT 1) FROM customer c")
+
+
+def test_a_filter_stops_before_inlining_makes_it_huge():
+    sql = "SELECT x FROM item"
+    for _ in range(12):
+        sql = f"SELECT x + x AS x FROM ({sql})"
+    sql += " WHERE x > 5000"
+    SHOP.check(sql)
+    assert len(show_plan(SHOP.plan(sql))) < 10_000

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from oncedb.codegen.sqlvalue import SqlValue
 
 G = TypeVar("G", bound=Generated)
-V = TypeVar("V", Bool, Int, Float, Word, Pointer, Bytes)
+V = TypeVar("V", bound=Generated | Bytes)
 
 DONE, STOPPED, FIRST_TRAP = range(3)
 
@@ -109,6 +109,9 @@ class Loop:
     def exit(self) -> None:
         self.code.assembly.jump(self.after)
 
+    def repeat(self) -> None:
+        self.code.assembly.jump(self.head)
+
     def repeat_if(self, condition: Bool) -> None:
         self.code.jump_if(condition, self.head)
 
@@ -151,6 +154,10 @@ class Code:
             self.assembly.effect(f'store [{len(value)} x i8] c"{escaped}", ptr {start.ref}')
         return Bytes(start, self.int(len(value)))
 
+    def string_argument(self, value: bytes) -> Bytes:
+        """A string from the query. Whoever runs the kernel may pass it in, so that the code is shared."""
+        return self.text(value)
+
     def low_bits(self, count: Int) -> Word:
         """A mask of the lowest `count` bits; `count` is not negative, and may pass 64."""
         return self.select(count < 64, (self.word(1) << (count & 63)) - 1, self.word(-1))
@@ -179,10 +186,13 @@ class Code:
         """Without a branch: both values have been computed."""
         if condition.constant is not None:
             return yes if condition.constant else no
+        chosen: V = self._select(condition, yes, no)
+        return chosen
+
+    def _select(self, condition: Bool, yes: Any, no: Any) -> Any:
         if isinstance(yes, Bytes):
-            return Bytes(
-                self.select(condition, yes.start, no.start), self.select(condition, yes.length, no.length)
-            )
+            start = self._select(condition, yes.start, no.start)
+            return Bytes(start, self._select(condition, yes.length, no.length))
         like = yes.common(no)
         if condition.lanes > like.lanes:
             if isinstance(like, Word | Pointer):
@@ -198,6 +208,15 @@ class Code:
     def once(self) -> AbstractContextManager[None]:
         """The body, which has no branch, runs once as the kernel starts."""
         return self.assembly.appending_to(self.assembly.entry)
+
+    def bookmark(self) -> Callable[[], AbstractContextManager[None]]:
+        """A way to add code without branches at this point, later."""
+        block = self.assembly.block
+        return lambda: self.assembly.appending_to(block)
+
+    def attempt(self) -> AbstractContextManager[None]:
+        """If the body raises, as with `ScalarOnly`, it leaves no code behind."""
+        return self.assembly.undone_on_error()
 
     def jump_if(self, condition: Bool, target: Block) -> None:
         onward = self.assembly.new_block()

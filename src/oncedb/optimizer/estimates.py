@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from math import prod
+from math import prod, sqrt
 from typing import assert_never
 
 from oncedb.optimizer.facts import Facts
@@ -149,7 +149,8 @@ class Estimates:
             case Aggregate():
                 if all(column not in columns for column, _ in plan.aggregates):
                     return self._defined_domain(plan.input, columns, plan.keys)
-                return Domain(1.0, self.rows(plan), self.rows(plan))
+                groups = self.rows(plan)  # sums seldom repeat and counts often do
+                return Domain(sqrt(groups), groups, groups)
             case Sort() | Limit():
                 return self.domain(plan.input, columns)
             case UnionAll():

@@ -10,13 +10,15 @@ Whoever makes a vector guarantees what kernels rely on without checking:
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from oncedb.plan.types import SqlType
+from oncedb.plan.types import Form, SqlType
 
 Array = NDArray[Any]
 
@@ -46,6 +48,26 @@ def padded(values: Array, dtype: DTypeLike | None = None) -> Array:
     return copy
 
 
+def address(array: Array | None) -> int:
+    return 0 if array is None else int(array.__array_interface__["data"][0])
+
+
+def round_range(low: int, high: int) -> tuple[int, int]:
+    """A range that holds 0 and ends at powers of two, so that similar data shares its code."""
+    return -(1 << (~low).bit_length()) if low < 0 else 0, (1 << max(high, 0).bit_length()) - 1
+
+
+class Layout(NamedTuple):
+    """All that generated code assumes about a vector. The rest it gets from the vector's `arguments`."""
+
+    encoding: type
+    width: int  # bytes per value, offset or code; bits per packed row number
+    nullable: bool
+    low: int = 0
+    high: int = 0
+    distinct: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Flat:
     """Fixed-width values: floats, or signed integers of any width that holds them. A BOOLEAN is 0 or 1."""
@@ -58,6 +80,20 @@ class Flat:
 
     def __len__(self) -> int:
         return len(self.data)
+
+    @cached_property
+    def layout(self) -> Layout:
+        width, nullable = self.data.itemsize, self.valid is not None
+        if self.type.form is Form.FLOAT:
+            return Layout(Flat, width, nullable)
+        low, high = round_range(*self.bounds) if self.bounds else self.type.bounds
+        least, greatest = self.type.bounds
+        limit = 1 << 8 * width - 1
+        return Layout(Flat, width, nullable, max(low, least, -limit), min(high, greatest, limit - 1))
+
+    @cached_property
+    def arguments(self) -> tuple[int, ...]:
+        return len(self), address(self.data), address(self.valid), 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +108,21 @@ class Text:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(Text, self.offsets.itemsize, self.valid is not None)
+
+    @cached_property
+    def arguments(self) -> tuple[int, ...]:
+        return len(self), address(self.offsets), address(self.valid), address(self.data)
+
+    @cached_property
+    def positions(self) -> dict[bytes, int]:
+        """Where each value is; for a dictionary's entries."""
+        offsets = self.offsets.tolist()
+        data = self.data[: offsets[-1]].tobytes()
+        return {data[start:end]: row for row, (start, end) in enumerate(itertools.pairwise(offsets))}
+
 
 @dataclass(frozen=True, eq=False)
 class Coded:
@@ -85,6 +136,15 @@ class Coded:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    @cached_property
+    def layout(self) -> Layout:
+        high = min(round_range(0, len(self.entries) - 1)[1], (1 << 8 * self.codes.itemsize - 1) - 1)
+        return Layout(Coded, self.codes.itemsize, self.valid is not None, 0, high, self.distinct)
+
+    @cached_property
+    def arguments(self) -> tuple[int, ...]:
+        return len(self), address(self.codes), address(self.valid), 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +163,14 @@ class Packed:
 
     def __len__(self) -> int:
         return self.rows
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(Packed, self.bits, self.nullable, 0, (1 << self.bits) - 1)
+
+    @cached_property
+    def arguments(self) -> tuple[int, ...]:
+        return len(self), address(self.data), 0, self.limit
 
 
 Vector = Flat | Text | Coded

@@ -201,8 +201,7 @@ class _Writer:
         name = _TYPE_SPELLINGS.get(written.lower(), written)
         if node.this is exp.DType.TIMESTAMPTZ and name == "TIMESTAMP":
             return "TIMESTAMP WITH TIME ZONE"
-        # sqlglot fills in the size of a bare DECIMAL; only sizes that were written have a position.
-        sizes = [size.name for size in node.expressions if size.this and self._as_written(size.this)]
+        sizes = [size.name for size in node.expressions]
         return f"{name}({', '.join(sizes)})" if sizes else name
 
     def _call(self, node: exp.Expr) -> str:

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from sqlglot import exp
 
-from oncedb.errors import BindError, Error
+from oncedb.errors import BindError, Error, ParseError
 from oncedb.plan.expressions import Column, new_column
 from oncedb.plan.nodes import Plan, Scan
 from oncedb.plan.tables import TableRef
@@ -70,6 +70,8 @@ def _bind_table(node: exp.Expr, environment: Environment) -> Scope:
         only(source, "expressions", "alias", "joins")
         query = bind_values(source, environment)
         return _aliased(node, query.plan, "valueslist", query.names, query.outputs)
+    if isinstance(source, exp.Select | exp.SetOperation):
+        raise ParseError("a subquery in FROM needs parentheses", span=span_of(source))
     if not isinstance(source, exp.Subquery):
         raise unsupported(source, "a parameter as a table" if isinstance(source, exp.Placeholder) else None)
     only(source, "this", "alias", "joins")

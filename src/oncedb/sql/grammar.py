@@ -15,6 +15,7 @@ from sqlglot.errors import ParseError as SqlglotParseError
 from sqlglot.parsers.duckdb import DuckDBParser
 from sqlglot.tokenizer_core import Token, TokenType
 
+from oncedb.sql.keywords import RESERVED
 from oncedb.sql.literals import interval_unit
 
 T = TypeVar("T")
@@ -33,6 +34,9 @@ _CLAUSE_ORDER = {
     TokenType.ORDER_BY: 6,
     **dict.fromkeys((TokenType.LIMIT, TokenType.OFFSET, TokenType.FETCH), 7),
 }
+# `d + 1 MONTH` lacks its INTERVAL; it is not `d + 1` under an alias.
+_NEED_AS = "year", "month", "day", "hour", "minute", "second"
+_LITERALS = TokenType.NUMBER, TokenType.STRING, TokenType.NULL
 _TRIMS = {"BOTH": "trim", "LEADING": "ltrim", "TRAILING": "rtrim"}
 
 
@@ -62,9 +66,10 @@ def _in_order(clause: TokenType, parse: Callable[[Any], T]) -> Callable[[Parser]
 
 class Parser(DuckDBParser):
     FUNCTIONS: ClassVar = {}
+    TYPE_CONVERTERS: ClassVar = {}
     FUNCTION_PARSERS: ClassVar = {
-        "CAST": DuckDBParser.FUNCTION_PARSERS["CAST"],
-        "TRY_CAST": DuckDBParser.FUNCTION_PARSERS["TRY_CAST"],
+        "CAST": lambda self: self._closed(self._parse_cast(True)),
+        "TRY_CAST": lambda self: self._closed(self._parse_cast(False, safe=True)),
         "EXTRACT": lambda self: self._special_call(self._extract_arguments),
         "POSITION": lambda self: self._special_call(self._position_arguments),
         "SUBSTRING": lambda self: self._special_call(self._substring_arguments),
@@ -89,6 +94,11 @@ class Parser(DuckDBParser):
         super().__init__(dialect=DIALECT)
         self._parameter_at = parameter_at
 
+    @property
+    def position(self) -> int:
+        """The index of the token that parsing has reached."""
+        return self._index
+
     # What sqlglot lets through.
 
     def raise_error(self, message: str = "", token: Token | None = None) -> NoReturn:
@@ -97,6 +107,11 @@ class Parser(DuckDBParser):
     def _need(self, parsed: T | None) -> T:
         if not parsed:
             self.raise_error()
+        return parsed
+
+    def _closed(self, parsed: T) -> T:
+        """After a call with special syntax, sqlglot takes the closing parenthesis as optional."""
+        self._need(self._curr.token_type == TokenType.R_PAREN)
         return parsed
 
     def _parse_as_command(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -121,10 +136,34 @@ class Parser(DuckDBParser):
 
     def _parse_alias(self, this: exp.Expr | None, explicit: bool = False) -> exp.Expr | None:
         announced = self._curr.token_type == TokenType.ALIAS
+        if self._word() in _NEED_AS:
+            return this
         aliased = super()._parse_alias(this, explicit)
         if announced and aliased is this:
             self.raise_error()
         return aliased
+
+    def _word(self) -> str:
+        """The next token in lower case, unless it is in quotes."""
+        quoted = self._curr.token_type in (TokenType.IDENTIFIER, TokenType.STRING)
+        return "" if quoted else self._curr.text.lower()
+
+    def _parse_id_var(self, any_token: bool = True, *args: Any, **kwargs: Any) -> exp.Expr | None:
+        if not any_token and self._word() in RESERVED:
+            return None
+        return super()._parse_id_var(any_token, *args, **kwargs)
+
+    def _parse_between(self, this: exp.Expr | None) -> exp.Between:
+        symmetric = self._match_text_seq("SYMMETRIC")
+        low = self._parse_bitwise()
+        self._need(self._match(TokenType.AND))
+        return self.expression(exp.Between(this=this, low=low, high=self._parse_bitwise(), symmetric=symmetric))
+
+    def _parse_in(self, *args: Any, **kwargs: Any) -> exp.In:
+        start = self._index
+        test = super()._parse_in(*args, **kwargs)
+        self._need(self._index > start)
+        return test
 
     def _parse_group(self, skip_group_by_token: bool = False) -> exp.Group | None:
         group = super()._parse_group(skip_group_by_token)
@@ -144,11 +183,21 @@ class Parser(DuckDBParser):
             self.raise_error()
         return join
 
+    def _parse_using_identifiers(self) -> list[exp.Expr]:
+        return self._need(self._parse_wrapped_csv(self._parse_id_var))
+
     def _parse_case(self) -> exp.Expr | None:
         case = super()._parse_case()
         if isinstance(case, exp.Case) and not case.args.get("ifs"):
             self.raise_error()
         return case
+
+    def _parse_expression(self) -> exp.Expr | None:
+        """A lone literal skips the ladder of precedence, which is most of the time of a long VALUES."""
+        token = self._curr
+        if token.token_type in _LITERALS and self._next.token_type in (TokenType.COMMA, TokenType.R_PAREN):
+            return self._parse_primary()
+        return super()._parse_expression()
 
     # What sqlglot rewrites.
 
@@ -188,9 +237,7 @@ class Parser(DuckDBParser):
 
     def _special_call(self, parse_arguments: Callable[[], tuple[str, list[exp.Expr]]]) -> exp.Expr:
         token = self._tokens[self._index - 2]
-        name, arguments = parse_arguments()
-        if self._curr.token_type != TokenType.R_PAREN:
-            self.raise_error()
+        name, arguments = self._closed(parse_arguments())
         return exp.Anonymous(this=name, expressions=arguments).update_positions(token)
 
     def _operand(self) -> exp.Expr:

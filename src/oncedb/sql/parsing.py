@@ -108,14 +108,19 @@ def _parse_tree(text: str, tokens: list[Token], parameter_at: dict[int, int]) ->
     _refuse_by_first_words(words, tokens)
     if words[0] not in _STATEMENTS:
         raise _syntax_error(text, tokens, 0)
+    if words[0] == "INSERT" and words[1] not in ("INTO", "OR"):
+        raise _syntax_error(text, tokens, 1)
+    parser = Parser(parameter_at)
     try:
-        [tree] = Parser(parameter_at).parse(tokens, text)
+        [tree] = parser.parse(tokens, text)
     except UnexpectedTokenError as error:
         raise _syntax_error(text, tokens, error.index) from None
     except SqlglotParseError as error:
         if isinstance(error.__cause__, RecursionError):
             raise too_deep(_span(tokens[0])) from None
-        raise _syntax_error(text, tokens, 0) from None
+        raise _syntax_error(text, tokens, parser.position) from None
+    except (AttributeError, LookupError, TypeError, ValueError) as error:  # sqlglot trips over some bad SQL
+        raise _syntax_error(text, tokens, parser.position) from error
     if tree is None:
         raise _syntax_error(text, tokens, 0)
     return tree

@@ -63,6 +63,8 @@ def _expand(node: exp.Expr, star: exp.Star, clause: Clause) -> Iterator[Item]:
     excluded = {b for name in star.args.get("except_") or () for b in _named(name, bindings, "EXCLUDE")}
     replaced = {b: r for r in _aliases(star, "replace") for b in _named(r.args["alias"], bindings, "REPLACE")}
     renamed = {b: r.alias for r in _aliases(star, "rename") for b in _named(r.this, bindings, "RENAME")}
+    if len({r.alias.lower() for r in replaced.values()}) < len(_aliases(star, "replace")):
+        raise BindError("REPLACE names a column twice", span=span_of(node))
     if clash := excluded.intersection((*replaced, *renamed)):
         message = f'column "{clash.pop().name}" is excluded, so it cannot be replaced or renamed'
         raise BindError(message, span=span_of(node))

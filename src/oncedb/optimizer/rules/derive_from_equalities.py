@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from oncedb.optimizer.facts import Facts
 from oncedb.optimizer.predicates import column_test, equated_columns, merge_classes
-from oncedb.plan.expressions import Expr, predicate
+from oncedb.plan.expressions import Column, Expr, predicate
 from oncedb.plan.nodes import Join
 
 
@@ -18,12 +18,13 @@ def derive_from_equalities(conjuncts: Sequence[Expr], join: Join, facts: Facts) 
         return []
     below = (*facts.equivalences(join.left), *facts.equivalences(join.right))
     classes = merge_classes((*below, *equated_columns(conjuncts)))
-    implied = dict.fromkeys(
-        (other, operator, constants)
-        for column, operator, constants in tests
-        for members in classes
-        if column in members
-        for other in sorted(members)
-    )
-    known = set(tests) if implied else ()
-    return [predicate(test[1], test[0], *test[2]) for test in implied if test not in known]
+    class_of = {column: members for members in classes for column in members}
+    known: dict[tuple[frozenset[Column], str, tuple[Expr, ...]], set[Column]] = {}
+    for column, operator, constants in tests:
+        if members := class_of.get(column):
+            known.setdefault((members, operator, constants), set()).add(column)
+    return [
+        predicate(operator, column, *constants)
+        for (members, operator, constants), tested in known.items()
+        for column in sorted(members - tested)
+    ]

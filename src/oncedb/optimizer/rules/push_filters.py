@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import assert_never
 
 from oncedb.functions import is_volatile
@@ -16,7 +17,7 @@ from oncedb.optimizer.rules.filter_shared import filter_shared
 from oncedb.optimizer.rules.mark_to_semi import mark_to_semi
 from oncedb.optimizer.rules.outer_to_inner import outer_to_inner
 from oncedb.optimizer.rules.simplify import conjuncts_of, simplified
-from oncedb.plan.expressions import Column, Expr, substitute
+from oncedb.plan.expressions import Call, Column, Expr, substitute, walk
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
@@ -38,6 +39,8 @@ from oncedb.plan.traversal import map_inputs
 PUSHDOWN_RULES = (mark_to_semi, outer_to_inner, derive_from_equalities, derive_from_or, filter_shared)
 
 Conjuncts = Sequence[Expr]
+
+_LARGE = 500  # subexpressions; each Compute that a conjunct passes may double it
 
 
 def push_filters(plan: Plan, context: Context) -> Plan:
@@ -81,11 +84,7 @@ class _Pushdown:
             case Scan() | Values() | Series():
                 return filtered(plan, conjuncts)
             case Compute():
-                stable = {column: expr for column, expr in plan.definitions if not is_volatile(expr)}
-                volatile = {column for column, _ in plan.definitions if column not in stable}
-                moved, kept = _split(conjuncts, lambda conjunct: conjunct.columns.isdisjoint(volatile))
-                later = [substitute(condition, stable) for condition in later]
-                return self._through(plan, self._rewritten(moved, stable), kept, later)
+                return self._compute(plan, conjuncts, later)
             case Aggregate():
                 keys = {column: expr for column, expr in plan.keys if not is_volatile(expr)}
                 others = plan.columns.difference(keys)
@@ -113,6 +112,20 @@ class _Pushdown:
 
     def _through(self, plan: Plan, moved: Conjuncts, kept: Conjuncts, later: Conjuncts = ()) -> Plan:
         return filtered(map_inputs(plan, lambda child: self._push(child, moved, later)), kept)
+
+    def _compute(self, compute: Compute, conjuncts: Conjuncts, later: Conjuncts) -> Plan:
+        definitions = dict(compute.definitions)
+
+        def may_inline(condition: Expr) -> bool:
+            read = (definitions[column] for column in condition.columns if column in definitions)
+            calls = [expr for expr in read if isinstance(expr, Call)]
+            return not calls or not (
+                any(map(is_volatile, calls)) or any(islice(walk(condition), _LARGE, None))
+            )
+
+        moved, kept = _split(conjuncts, may_inline)
+        later = [substitute(condition, definitions) for condition in later if may_inline(condition)]
+        return self._through(compute, self._rewritten(moved, definitions), kept, later)
 
     def _rewritten(self, conjuncts: Conjuncts, definitions: dict[Column, Expr]) -> Conjuncts:
         return conjuncts_of(

@@ -1,0 +1,75 @@
+"""Timing one query on both engines, and measuring its memory."""
+
+import multiprocessing
+import statistics
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import oncedb
+from benchmarks.answers import arrow_rows, difference, order_columns
+
+
+def time_query(databases, sql, repeats, unseen=()):
+    """Milliseconds for each engine, taking turns on new connections, with results fetched as Arrow.
+
+    The first run plans and compiles. Each text in `unseen` is run once, after the repeats.
+    """
+    problems = []
+    with databases.open_oncedb() as db, databases.open_duckdb() as duck:
+
+        def turn(text, compare=True):
+            started = time.perf_counter()
+            ours = db.sql(text).to_arrow()
+            between = time.perf_counter()
+            theirs = duck.execute(text).to_arrow_table()
+            ended = time.perf_counter()
+            if compare:
+                order = order_columns(text, ours.column_names)
+                problems.append(difference(arrow_rows(ours), arrow_rows(theirs), order))
+            return (between - started) * 1000, (ended - between) * 1000
+
+        runs = {
+            "first": [turn(sql)],
+            "repeat": [turn(sql, compare=left == 1) for left in range(repeats, 0, -1)],
+            "unseen": [turn(text) for text in unseen],
+        }
+    result = {"wrong": next(filter(None, problems), None)}
+    for kind, pairs in runs.items():
+        if pairs:
+            ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+            result[kind] = {"oncedb_ms": ours, "duckdb_ms": theirs}
+    return result
+
+
+def working_memory(databases, sql):
+    """The most anonymous memory that a query adds, in bytes; mapped files do not count. Linux only.
+
+    It runs in a new process, where no memory is left over from other queries to be used again.
+    """
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_sample_memory, databases.oncedb_path, databases.settings, sql).result()
+
+
+def _sample_memory(path, settings, sql):
+    with oncedb.connect(path, **settings) as db:
+        db.sql("SELECT sum(i) FROM range(10) AS r(i)").to_arrow()
+        samples, done = [_anonymous_bytes()], threading.Event()
+
+        def sample():
+            while not done.wait(0.0005):
+                samples.append(_anonymous_bytes())
+
+        sampler = threading.Thread(target=sample)
+        sampler.start()
+        try:
+            db.sql(sql).to_arrow()
+        finally:
+            done.set()
+            sampler.join()
+    return max(samples) - samples[0]
+
+
+def _anonymous_bytes():
+    return int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0]) * 1024

@@ -1,0 +1,86 @@
+"""The `oncedb` command. Each subcommand is a module with a `run(arguments)`, imported when it is chosen."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from oncedb import __version__
+from oncedb.errors import Error
+
+# As a shell reports a process that SIGINT or SIGPIPE ended.
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        import_module(f"oncedb.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("Interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        _discard_output()
+        return _BROKEN_PIPE
+    except (Error, UnicodeError) as error:
+        print(f"{type(error).__name__}: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        _discard_output()
+        print(f"FileError: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _discard_output() -> None:
+    """Python flushes standard output as it exits, and would report the same failure again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, such as threads=4, not {text!r}")
+    return name.strip().lower(), value
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="oncedb", description="An embedded analytical database.")
+    parser.add_argument("--version", action="version", version=f"oncedb {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        sub.add_argument(
+            "--set",
+            dest="settings",
+            type=_setting,
+            action="append",
+            default=[],
+            metavar="NAME=VALUE",
+            help="change a setting, such as threads=4 or memory_limit=2GB; may be repeated",
+        )
+        return sub
+
+    demo = command("demo", "time a join with and without its link, on made-up data")
+    demo.add_argument(
+        "--rows", type=int, default=5_000_000, help="in the larger table (default: %(default)s)"
+    )
+
+    load = command("load", "load Parquet and CSV files, each into the table that is named after it")
+    load.add_argument("files", nargs="+", metavar="FILE")
+    load.add_argument("--db", required=True, metavar="PATH", help="the database's folder; made if missing")
+    mode = load.add_mutually_exclusive_group()
+    mode.add_argument("--replace", action="store_true", help="replace tables that exist")
+    mode.add_argument("--append", action="store_true", help="add rows to tables that exist")
+
+    query = command("query", "run SQL statements and print their results")
+    query.add_argument("sql", nargs="*", metavar="SQL", help="read from standard input if missing or -")
+    query.add_argument("--db", metavar="PATH", help="the database's folder (default: in memory)")
+    query.add_argument("--format", choices=("table", "csv", "json"), default="table")
+    query.add_argument("--read-only", action="store_true", help="write nothing, not even learned links")
+    return parser

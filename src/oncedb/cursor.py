@@ -1,0 +1,81 @@
+"""The PEP 249 cursor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Self
+
+from oncedb.errors import InvalidInputError
+from oncedb.result import Result, Row
+from oncedb.session import Parameters, Session
+from oncedb.session.answers import AnswerKind
+
+Description = list[tuple[str, str, None, None, None, None, None]]
+
+
+class Cursor:
+    """Runs statements on its connection and keeps a place in the last result. For one thread at a time."""
+
+    def __init__(self, session: Session) -> None:
+        self._session: Session | None = session
+        self._rows: Iterator[Row] | None = None
+        self.arraysize = 1
+        self.rowcount = -1
+        self.description: Description | None = None
+
+    def execute(self, sql: str, parameters: Parameters = None) -> Self:
+        session = self._forget_result()
+        answer = session.execute(sql, parameters)
+        result = Result(answer)
+        self._rows = iter(result)
+        if answer.kind is not AnswerKind.NOTHING:
+            self.rowcount = answer.rows_written if answer.kind is AnswerKind.COUNT else len(result)
+            self.description = [
+                (name, type, None, None, None, None, None)
+                for name, type in zip(result.columns, result.types, strict=True)
+            ]
+        return self
+
+    def executemany(self, sql: str, parameter_sets: Iterable[Parameters]) -> Self:
+        """Runs the statement once for each set; each run is a transaction of its own."""
+        self._forget_result()
+        self.rowcount = sum(max(self.execute(sql, parameters).rowcount, 0) for parameters in parameter_sets)
+        return self
+
+    def fetchone(self) -> Row | None:
+        return next(iter(self), None)
+
+    def fetchmany(self, size: int | None = None) -> list[Row]:
+        return list(islice(self, max(self.arraysize if size is None else size, 0)))
+
+    def fetchall(self) -> list[Row]:
+        return list(self)
+
+    def close(self) -> None:
+        self._session = self._rows = None
+
+    def setinputsizes(self, sizes: object) -> None:
+        """Does nothing, as PEP 249 allows."""
+
+    def setoutputsize(self, size: int, column: int | None = None) -> None:
+        """Does nothing, as PEP 249 allows."""
+
+    def __iter__(self) -> Iterator[Row]:
+        if self._rows is None:
+            raise InvalidInputError(
+                "there is no result to fetch" if self._session else "the cursor is closed"
+            )
+        return self._rows
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _forget_result(self) -> Session:
+        if self._session is None:
+            raise InvalidInputError("the cursor is closed")
+        self._rows, self.rowcount, self.description = None, -1, None
+        return self._session

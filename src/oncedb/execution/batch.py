@@ -1,0 +1,145 @@
+"""A batch: up to a block of rows between two steps of a kernel, as buffers of row numbers."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+
+from oncedb.codegen import Bool, Buffer, Int, SqlValue
+from oncedb.execution.batch_calls import CallSite
+from oncedb.execution.kernel import BLOCK, SLACK, Kernel
+from oncedb.execution.rows import Row
+from oncedb.execution.scope import Scope, is_batch_call
+from oncedb.plan.expressions import Call, Column, Expr
+
+MOST_ROWS = BLOCK + SLACK
+
+
+@dataclass(frozen=True)
+class Flow:
+    """What is known of all the batches that pass one point."""
+
+    expected: float  # rows in all, roughly
+    at_most: int
+    clustered: frozenset[Column] = frozenset()  # rows that agree on one of these are adjacent, in one morsel
+
+    def scaled(self, factor: float) -> Flow:
+        return replace(self, expected=self.expected * factor)
+
+
+class _NothingToPrepare(Exception):
+    pass
+
+
+@dataclass(eq=False)
+class Batch:
+    kernel: Kernel
+    scope: Scope
+    count: Int
+    flow: Flow
+    read: Callable[[Column, Int], Int]  # a carried column at a position
+    _sites: dict[Expr, list[tuple[CallSite, Buffer]]] = field(default_factory=dict)
+
+    def row(self, position: Int, exprs: Sequence[Expr] = ()) -> Row:
+        """The row at `position`. `exprs` must have been through `prepare`."""
+        row = Row(self.kernel, self.scope, lambda column: self.read(column, position), self.flow.expected)
+        for expr in exprs:
+            if sites := self._sites.get(expr):
+                row.known[expr] = self._reading_sites(position, sites, None).read(expr)
+        return row
+
+    @contextmanager
+    def rows(self, exprs: Sequence[Expr] = ()) -> Iterator[tuple[Int, Row]]:
+        """A loop over the rows, whose body will evaluate all of `exprs`."""
+        self.prepare(exprs)
+        with self.kernel.count(0, self.count) as position:
+            yield position, self.row(position, exprs)
+            self.kernel.free_scratch()
+
+    def prepare(self, exprs: Sequence[Expr]) -> None:
+        """Calls the batch functions within `exprs`, each on just the rows that reach it.
+
+        A pass per call evaluates the expression as far as that call, notes the arguments, and leaves the row.
+        """
+        for expr in exprs:
+            if expr not in self._sites and any(map(is_batch_call, self.scope.parts(expr))):
+                self._sites[expr] = sites = []
+                with suppress(_NothingToPrepare):
+                    while True:
+                        with self.kernel.attempt():
+                            sites.append(self._prepare_next(expr, sites))
+
+    def _prepare_next(self, expr: Expr, sites: list[tuple[CallSite, Buffer]]) -> tuple[CallSite, Buffer]:
+        kernel, found = self.kernel, list[tuple[CallSite, Buffer]]()
+        with kernel.count(0, self.count) as position, kernel.loop() as this_row:
+
+            def leave(row: Row, call: Call) -> SqlValue:
+                if not found:
+                    found.append((site := CallSite(kernel, call), places := kernel.buffer()))
+                    places[position] = site.enqueue(row)
+                this_row.exit()
+                return SqlValue.null(kernel, call.type)
+
+            self._reading_sites(position, sites, leave).read(expr)
+            this_row.exit()
+        if not found:
+            raise _NothingToPrepare
+        found[0][0].flush()
+        return found[0]
+
+    def _reading_sites(
+        self,
+        position: Int,
+        sites: list[tuple[CallSite, Buffer]],
+        beyond: Callable[[Row, Call], SqlValue] | None,
+    ) -> Row:
+        """A row whose batch calls, in the order that they are met, are `sites` and then `beyond`."""
+        order = itertools.count()
+
+        def batch_call(row: Row, call: Call) -> SqlValue:
+            for arg in call.args:
+                row.read(arg)  # inner calls come first in the order
+            if (number := next(order)) < len(sites):
+                site, places = sites[number]
+                return site.result(places[position])
+            assert beyond
+            return beyond(row, call)
+
+        return replace(self.row(position), batch_call=batch_call)
+
+    def with_columns(self, buffers: dict[Column, Buffer]) -> Batch:
+        def read(column: Column, position: Int) -> Int:
+            return buffers[column][position] if column in buffers else self.read(column, position)
+
+        return replace(self, read=read)
+
+    def follower(self, source: Int, target: Int) -> Callable[[Column, Int], Int]:
+        """Makes this point in a loop copy row `source` to position `target` of a later batch.
+
+        Returns that batch's `read`. Only the columns that later steps turn out to read are copied.
+        """
+        here, buffers = self.kernel.bookmark(), dict[Column, Buffer]()
+
+        def read(column: Column, position: Int) -> Int:
+            if column not in buffers:
+                with here():
+                    number = self.read(column, source)
+                    buffers[column] = self.kernel.buffer(number.low, number.high)
+                    buffers[column][target] = number
+            return buffers[column][position]
+
+        return read
+
+    def narrowed(self, exprs: Sequence[Expr], keep: Callable[[Row], Bool], flow: Flow) -> Batch:
+        """The rows to `keep`, found without a branch."""
+        kept = self.kernel.counter(0, 0, MOST_ROWS)
+        with self.rows(exprs) as (position, row):
+            passes, target = keep(row), kept.value
+            read = self.follower(position, target)
+            kept.value = target + passes.to_int()
+        return Batch(self.kernel, self.scope, kept.value, flow, read)
+
+
+Downstream = Callable[[Batch], None]

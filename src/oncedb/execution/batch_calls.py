@@ -1,0 +1,71 @@
+"""Functions that Arrow computes: the kernel writes out arguments, calls Python, and reads the results."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from oncedb import functions
+from oncedb.codegen import Int, SqlValue
+from oncedb.execution.kernel import Kernel, constant_getter
+from oncedb.execution.readers import Reader
+from oncedb.execution.workers import Worker
+from oncedb.execution.writers import Writer
+from oncedb.plan.arrow import from_arrow, to_arrow
+from oncedb.plan.datum import from_datums
+from oncedb.plan.expressions import Call, Literal, Parameter
+
+if TYPE_CHECKING:
+    from oncedb.execution.rows import Row
+
+
+class CallSite:
+    """One use of a batch function. Results last until its next `flush`."""
+
+    def __init__(self, kernel: Kernel, call: Call) -> None:
+        self._kernel, self._call = kernel, call
+        self._arguments = Writer(kernel)
+        self._result_cell = kernel.new_cells(4)
+        self._layout = from_arrow(to_arrow(from_datums([], call.type)), call.type, nullable=True).layout
+
+    def enqueue(self, row: Row) -> Int:
+        """Adds this row's arguments, and returns where its result will be."""
+        values = [row.value(arg) for arg in self._call.args if not isinstance(arg, Literal | Parameter)]
+        self._arguments.reserve(self._kernel.int(1))
+        position = self._arguments.count
+        self._arguments.write(position, values)
+        self._arguments.count = position + 1
+        return position
+
+    def flush(self) -> None:
+        with self._kernel.when(self._arguments.count > 0):
+            self._kernel.request(self._compute, self._arguments.count)
+            self._arguments.count = self._kernel.int(0)
+
+    def result(self, position: Int) -> SqlValue:
+        value = Reader(self._kernel, self._call.type, self._layout, self._result_cell, None).read(position)
+        assert isinstance(value, SqlValue)
+        return value
+
+    def _compute(self, worker: Worker, rows: int) -> None:
+        call, run = self._call, worker.run
+        varying = iter(self._arguments.vectors(run, [(worker, 0, rows)]))
+        arguments = [
+            to_arrow(from_datums([constant_getter(arg)(run)], arg.type))[0]
+            if isinstance(arg, Literal | Parameter)
+            else to_arrow(next(varying))
+            for arg in call.args
+        ]
+        compute = functions.implementation(call).batch
+        assert compute
+        worker.held[self] = result = from_arrow(compute(call, arguments, rows), call.type, nullable=True)
+        assert len(result) == rows and result.layout == self._layout
+        for offset, word in enumerate(result.arguments):
+            worker.frame[self._result_cell + offset] = word
+
+
+def call_now(row: Row, call: Call) -> SqlValue:
+    """A batch of one row, for where there is no larger one: in the condition of an outer or semi join."""
+    site = CallSite(row.kernel, call)
+    position = site.enqueue(row)
+    site.flush()
+    return site.result(position)

@@ -1,0 +1,119 @@
+"""One execution of a program: its inputs, its memory, and what it has worked out so far."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from oncedb.errors import InterruptError, OutOfMemoryError
+from oncedb.plan import vectors
+from oncedb.plan.tables import Catalog, LinkKey
+from oncedb.plan.types import Datum
+from oncedb.plan.vectors import Array
+
+T = TypeVar("T", covariant=True)
+U = TypeVar("U")
+
+_TRACKED_BYTES = 1 << 16  # smaller arrays stay charged until the run ends
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int
+    memory_limit: int
+    join_filter_limit: int = 10_000
+
+
+class Memory:
+    """The arrays that a run has allocated, held to `memory_limit`."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.used = self.peak = 0
+        self._lock = threading.RLock()  # a collected array releases its bytes at any moment
+
+    def allocate(self, count: int, dtype: DTypeLike, *, zeroed: bool = False) -> Array:
+        size = count * np.dtype(dtype).itemsize
+        self.charge(size)
+        try:
+            array = vectors.allocate(count, dtype, zeroed=zeroed)
+        except MemoryError:
+            raise OutOfMemoryError(f"the system cannot provide {size:,} more bytes") from None
+        if size >= _TRACKED_BYTES:
+            weakref.finalize(array.base, self.charge, -size).atexit = False
+        return array
+
+    def charge(self, size: int) -> None:
+        with self._lock:
+            if size > 0 and self.used + size > self.limit:
+                raise OutOfMemoryError(
+                    f"the query needs more than memory_limit ({self.limit:,} bytes): "
+                    f"it holds {self.used:,} and asked for {size:,} more",
+                    hint="Raise it, as in SET memory_limit = '4GB'.",
+                )
+            self.used += size
+            self.peak = max(self.peak, self.used)
+
+
+class Run:
+    def __init__(
+        self,
+        catalog: Catalog,
+        options: Options,
+        parameters: Sequence[Datum] = (),
+        *,
+        profile: bool = False,
+        progress: Callable[[float], None] | None = None,
+    ) -> None:
+        self.catalog, self.options, self.parameters = catalog, options, parameters
+        self.profile, self.progress = profile, progress
+        self.memory = Memory(options.memory_limit)
+        self.known: dict[Late[Any], Any] = {}
+        self.tallies: Counter[tuple[object, str]] = Counter()  # (operator, what), when profiling
+        self.wanted_children: set[LinkKey] = set()
+        self.cancelled = False
+
+    def cancel(self) -> None:
+        """From any thread."""
+        self.cancelled = True
+
+    def check(self) -> None:
+        if self.cancelled:
+            raise InterruptError("the query was interrupted")
+
+    def release(self) -> None:
+        """Frees intermediate results now; they may refer to the run, and would wait for the collector."""
+        self.known.clear()
+
+
+class Late(Generic[T]):
+    """A value that each run works out once, when it is first needed: a column, a join's table, a choice.
+
+    Operators are built from these once per plan. Asking for a pipeline's result is what runs it.
+    """
+
+    __slots__ = ("_compute",)
+
+    def __init__(self, compute: Callable[[Run], T]) -> None:
+        self._compute = compute
+
+    def __call__(self, run: Run) -> T:
+        known = run.known
+        if self not in known:
+            known[self] = self._compute(run)
+        value: T = known[self]
+        return value
+
+    def map(self, function: Callable[[T], U]) -> Late[U]:
+        return Late(lambda run: function(self(run)))
+
+
+def fixed(value: U) -> Late[U]:
+    return Late(lambda _: value)

@@ -1,0 +1,199 @@
+"""How each column of a pipeline gets its value. Only row numbers move from step to step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from oncedb import functions
+from oncedb.execution.readers import AnyVector, Reading
+from oncedb.execution.run import Late, Run
+from oncedb.plan.expressions import Call, Column, Expr, new_column
+from oncedb.plan.types import INTEGER, Form, SqlType
+from oncedb.plan.vectors import INT128, Flat, Layout, Packed, Relation
+
+if TYPE_CHECKING:
+    from oncedb.execution.rows import Row
+
+Bounds = tuple[int, int]
+
+# Evaluated by `Row`, since they need not look at all their operands.
+LAZY_FORMS = frozenset(("and", "or", "case", "coalesce", "in"))
+_NEVER_FAIL = LAZY_FORMS | {"=", "<>", "<", "<=", ">", ">=", "not", "is_null", "is_not_null", "is_not_distinct"}
+
+
+@dataclass(frozen=True)
+class Carried:
+    """A row number below `count` that batches carry; -1 stands for NULL."""
+
+    count: Callable[[Run], int] | None = None
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """The element of a vector at a row number; NULL if that is."""
+
+    vector: Late[AnyVector]
+    row: Column
+    stored: bool = False  # its bounds are exact
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """A column of the current piece of a streamed table."""
+
+    position: int
+    layout: Layout
+    row: Column
+
+
+@dataclass(frozen=True)
+class Derived:
+    expr: Expr
+
+
+@dataclass(frozen=True)
+class Applied:
+    """What an operator computes from `args`, such as whether a key is in a set."""
+
+    args: tuple[Expr, ...]
+    emit: Callable[[Row], Reading]
+    cost: float = 1.0  # about as many comparisons
+    safe: bool = True  # it cannot raise
+    closed: bool = True  # it reads no columns but `args`
+    bounds: Late[Bounds | None] | None = None
+
+
+Binding = Carried | Gathered | Streamed | Derived | Applied
+Tabulator = Callable[["Row", Expr], Reading | None]
+
+
+class Scope:
+    def __init__(self, tabulate: Tabulator | None = None) -> None:
+        self.bindings: dict[Column, Binding] = {}
+        self.parent_rows: dict[Column, Callable[[Run], int]] = {}  # row numbers into a join's other side
+        self.tabulate = tabulate
+
+    def define(self, label: str, type: SqlType, binding: Binding) -> Column:
+        self.bindings[column := new_column(label, type)] = binding
+        return column
+
+    def carry(self, count: Callable[[Run], int] | None = None) -> Column:
+        return self.define("row", INTEGER, Carried(count))
+
+    def gather(self, relation: Late[Relation], columns: Sequence[Column], row: Column) -> None:
+        for position, column in enumerate(columns):
+            self.bindings[column] = Gathered(vector_of(relation, position), row)
+
+    def resolve(self, expr: Expr) -> Expr:
+        """`expr` without renames."""
+        while isinstance(expr, Column) and isinstance(binding := self.bindings[expr], Derived):
+            expr = binding.expr
+        return expr
+
+    def operands(self, expr: Expr) -> tuple[Expr, ...]:
+        if isinstance(expr, Column):
+            binding = self.bindings[expr]
+            return (binding.expr,) if isinstance(binding, Derived) else getattr(binding, "args", ())
+        return expr.args if isinstance(expr, Call) else ()
+
+    def parts(self, expr: Expr) -> Iterator[Expr]:
+        """`expr` and all it is computed from, down to the columns that are read; each once."""
+        seen, pending = {expr}, [expr]
+        while pending:
+            yield (part := pending.pop())
+            for operand in self.operands(part):
+                if operand not in seen:
+                    seen.add(operand)
+                    pending.append(operand)
+
+    def applied(self, expr: Expr) -> Applied | None:
+        binding = self.bindings[expr] if isinstance(expr, Column) else None
+        return binding if isinstance(binding, Applied) else None
+
+    def is_safe(self, expr: Expr) -> bool:
+        """Whether no row can make it raise, not even by overflow."""
+        for part in self.parts(expr):
+            if isinstance(part, Call) and not (part.name in _NEVER_FAIL or _is_harmless(part)):
+                return False
+            if (applied := self.applied(part)) and not applied.safe:
+                return False
+        return True
+
+    def cost(self, expr: Expr) -> float:
+        total = 0.0
+        for part in self.parts(expr):
+            if applied := self.applied(part):
+                total += applied.cost
+            elif isinstance(part, Call):
+                total += 100 if is_batch_call(part) else 10 if is_costly(part) else 1
+        return total
+
+    def bounds(self, expr: Expr) -> Late[Bounds | None] | None:
+        """The least and greatest value of an ordinal column, where the run can tell."""
+        expr = unwidened(self.resolve(expr))
+        if not isinstance(expr, Column) or not expr.type.is_ordinal:
+            return None
+        match self.bindings[expr]:
+            case Derived():
+                return self.bounds(expr)
+            case Carried(count) if count:
+                return Late(lambda run: (0, max(count(run) - 1, 0)))
+            case Gathered(vector, _, stored):
+                return vector.map(lambda vector: exact_bounds(vector, trusted=stored))
+            case Applied(bounds=bounds):
+                return bounds
+        return None
+
+
+def vector_of(relation: Late[Relation], position: int) -> Late[AnyVector]:
+    return Late(lambda run: relation(run).vectors[position])
+
+
+def exact_bounds(vector: AnyVector, *, trusted: bool = False) -> Bounds | None:
+    """None if the values pass 64 bits, or are not ordinal."""
+    if isinstance(vector, Packed):
+        return 0, max(vector.limit - 1, 0)
+    if not isinstance(vector, Flat) or not vector.type.is_ordinal:
+        return None
+    if trusted and vector.bounds and vector.data.dtype != INT128:
+        return vector.bounds
+    data = vector.data if vector.valid is None else vector.data[vector.valid.view(bool)]
+    if data.dtype == INT128:
+        low = data["low"].view("i8")
+        if (data["high"] != low >> 63).any():
+            return None
+        data = low
+    return (int(data.min()), int(data.max())) if len(data) else (0, 0)
+
+
+def unwidened(expr: Expr) -> Expr:
+    """`expr` without casts that leave the machine value as it is."""
+    while isinstance(expr, Call) and expr.name == "cast":
+        source, target = expr.args[0].type, expr.type
+        exact = all(type.is_numeric and type.form is Form.INT for type in (source, target))
+        if not exact or source.scale != target.scale or not _holds(target, source):
+            break
+        expr = expr.args[0]
+    return expr
+
+
+def _holds(wide: SqlType, narrow: SqlType) -> bool:
+    return wide.bounds[0] <= narrow.bounds[0] and narrow.bounds[1] <= wide.bounds[1]
+
+
+def _is_harmless(call: Call) -> bool:
+    if call.name == "cast":
+        return unwidened(call) is not call or (call.type.form is Form.FLOAT and call.args[0].type.form is Form.INT)
+    return call.name == "like" and len(call.args) == 2
+
+
+def is_batch_call(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.name not in LAZY_FORMS and functions.implementation(expr).emit is None
+
+
+def is_costly(call: Call) -> bool:
+    if call.name in LAZY_FORMS:
+        return call.name == "in" and call.args[0].type.form is Form.TEXT
+    return functions.implementation(call).costly

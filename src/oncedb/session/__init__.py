@@ -1,0 +1,18 @@
+"""The state behind a connection, and the statements that tie the other packages together.
+
+session.py       lets one statement in at a time; dispatch.py picks what runs it
+settings.py      what SET changes
+planner.py       statement to program, with the plan cache
+catalog.py       the tables and links that one statement sees; external.py has frames and files
+runner.py        the way into the engine, and cancelling
+queries.py       SELECT and EXPLAIN
+changes.py       statements that write; loading.py does the same for files
+constraints.py   checks keys
+links.py         when links are built; link_listing.py is `oncedb_links()`
+"""
+
+from oncedb.session.loading import IfExists
+from oncedb.session.parameters import Parameters
+from oncedb.session.session import Session
+
+__all__ = ["IfExists", "Parameters", "Session"]

@@ -1,0 +1,71 @@
+"""The tables outside the database that a connection reads: registered data, and files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+
+from oncedb.errors import BindError, CatalogError, InvalidInputError
+from oncedb.plan.tables import TableRef
+from oncedb.sources import FrameSource, Source, read_csv, read_file, read_parquet
+
+_READERS = {"read_file": read_file, "read_parquet": read_parquet, "read_csv": read_csv}
+_ALIASES = {"parquet_scan": "read_parquet", "read_csv_auto": "read_csv"}
+_OTHER_FUNCTIONS = ("oncedb_links", "range", "generate_series")
+_OPEN_FILES = 64  # whose schemas and footers are remembered
+
+
+class ExternalTables:
+    def __init__(self) -> None:
+        self._registered: dict[str, tuple[TableRef, Source]] = {}  # by lower-case name
+        self._files: dict[TableRef, Source] = {}
+
+    def register(self, name: str, data: object) -> None:
+        """The name hides any stored table's, and replaces an earlier registration."""
+        if not isinstance(name, str) or not name:
+            raise InvalidInputError(f"a table's name must be a str with something in it, not {name!r:.40}")
+        self._registered[name.lower()] = TableRef("registered", name), FrameSource(data, f'"{name}"')
+
+    def unregister(self, name: str) -> None:
+        if self._registered.pop(str(name).lower(), None) is None:
+            raise CatalogError(f'no table is registered as "{name}"')
+
+    def find(self, name: str) -> TableRef | None:
+        found = self._registered.get(name.lower())
+        return found[0] if found else None
+
+    def names(self) -> Iterable[str]:
+        return (ref.name for ref, _ in self._registered.values())
+
+    def source(self, ref: TableRef) -> Source:
+        """A file is opened again if it has changed."""
+        if ref.source == "registered":
+            return self._registered[ref.name.lower()][1]
+        source = self._files.pop(ref, None)
+        if source is None or not source.is_current():
+            (_, paths), *options = ref.options
+            source = _READERS[ref.source](paths, dict(options))
+        self._files[ref] = source
+        if len(self._files) > _OPEN_FILES:
+            del self._files[next(iter(self._files))]
+        return source
+
+
+def file_ref(function: str, args: Sequence[object], options: Mapping[str, object]) -> TableRef:
+    """The name of what a table function reads. Its first option is the paths, and the rest are the caller's."""
+    function = _ALIASES.get(function, function)
+    if function not in _READERS:
+        close = get_close_matches(function, [*_READERS, *_OTHER_FUNCTIONS], n=1)
+        hint = f'Did you mean "{close[0]}"?' if close else None
+        raise CatalogError(f'table function "{function}" does not exist', hint=hint)
+    if len(args) != 1:
+        raise BindError(f"{function} takes a path or a list of paths, and then options by name")
+    paths = _frozen(args[0])
+    name = ", ".join(map(str, paths)) if isinstance(paths, tuple) else str(paths)
+    return TableRef(function, name, (("", paths), *((key, _frozen(options[key])) for key in sorted(options))))
+
+
+def _frozen(value: object) -> object:
+    if isinstance(value, dict):
+        return tuple((key, _frozen(item)) for key, item in value.items())
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

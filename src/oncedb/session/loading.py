@@ -1,0 +1,105 @@
+"""Loads files into tables, straight from their readers to storage."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from pathlib import Path
+
+import pyarrow as pa
+
+from oncedb.errors import CatalogError, InvalidInputError
+from oncedb.session.changes import finish_append
+from oncedb.session.runner import Runner
+from oncedb.sources import Source, read_file
+from oncedb.storage import Database, StoredTable, TableSchema, Transaction
+
+
+class IfExists(Enum):
+    FAIL = auto()
+    REPLACE = auto()
+    APPEND = auto()
+
+
+def load_files(
+    database: Database, runner: Runner, paths: Sequence[str], if_exists: IfExists
+) -> dict[str, int]:
+    """Keys are checked once every file is in, so that children may come before their parents."""
+    names = [_table_name(path) for path in paths]
+    if if_exists is not IfExists.APPEND:
+        _require_distinct(names, paths)
+    sources = [read_file(path) for path in paths]
+    meter = _Meter(runner, sum(source.rows for source in sources))
+    added: dict[str, int] = {}
+    with database.begin() as transaction:
+        _make_room(transaction, names, if_exists)
+        for name, source in zip(names, sources, strict=True):
+            if not transaction.snapshot().find(name):
+                transaction.create_table(name, TableSchema(source.fields))
+        before = transaction.snapshot()
+        for path, name, source in zip(paths, names, sources, strict=True):
+            table = before.table(name)
+            batches = meter.batches(source, _column_order(table, source, path), f"loading {table.name}")
+            rows = transaction.append(name, batches, threads=runner.settings.threads)
+            added[table.name] = added.get(table.name, 0) + rows
+        for name in added:
+            finish_append(transaction, runner, before, name)
+    return added
+
+
+def _table_name(path: str) -> str:
+    """`data/orders.csv.gz` is loaded into `orders`."""
+    name = Path(re.sub(r"\.(gz|bz2|zst|lz4)$", "", path, flags=re.IGNORECASE)).stem
+    if "*" in name or "?" in name:
+        hint = "Let the shell expand the pattern, or use CREATE TABLE ... AS FROM 'pattern' for one table."
+        raise InvalidInputError(f'cannot name a table after the pattern "{path}"', hint=hint)
+    return name
+
+
+def _require_distinct(names: Sequence[str], paths: Sequence[str]) -> None:
+    first: dict[str, str] = {}
+    for name, path in zip(names, paths, strict=True):
+        if name.lower() in first:
+            message = f'"{first[name.lower()]}" and "{path}" would both be the table "{name}"'
+            raise InvalidInputError(message, hint="Use --append to load both into it.")
+        first[name.lower()] = path
+
+
+def _make_room(transaction: Transaction, names: Sequence[str], if_exists: IfExists) -> None:
+    loading = {name.lower() for name in names}
+    existing = [table.name for table in transaction.snapshot().tables if table.name.lower() in loading]
+    if existing and if_exists is IfExists.FAIL:
+        raise CatalogError(f'table "{existing[0]}" already exists', hint="Use --replace or --append.")
+    while existing and if_exists is IfExists.REPLACE:  # children first, since a parent cannot go before them
+        tables = [transaction.snapshot().table(name) for name in existing]
+        parents = {
+            k.parent for t in tables for k in t.schema.foreign_keys if k.enforced and k.parent != t.name
+        }
+        name = min(existing, key=lambda name: name in parents)
+        transaction.drop_table(name)
+        existing.remove(name)
+
+
+def _column_order(table: StoredTable, source: Source, path: str) -> list[int]:
+    """Where each of the table's columns is in the file. They are matched by name."""
+    positions = {field.name.lower(): position for position, field in enumerate(source.fields)}
+    if positions.keys() != {field.name.lower() for field in table.fields}:
+        ours, theirs = (", ".join(field.name for field in side.fields) for side in (table, source))
+        raise InvalidInputError(f'"{path}" has the columns {theirs}, but table "{table.name}" has {ours}')
+    return [positions[field.name.lower()] for field in table.fields]
+
+
+class _Meter:
+    """Reports progress over all the files of a load."""
+
+    def __init__(self, runner: Runner, estimated_rows: int) -> None:
+        self._runner = runner
+        self._total = max(estimated_rows, 1)
+        self._rows = 0
+
+    def batches(self, source: Source, columns: Sequence[int], label: str) -> Iterator[pa.RecordBatch]:
+        for batch in source.batches():
+            self._runner.report(label, self._rows / self._total)
+            self._rows += len(batch)
+            yield batch.select(columns)

@@ -1,0 +1,125 @@
+"""From text to a program, and the caches that spare a repeated statement all of that work."""
+
+from __future__ import annotations
+
+import time
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from oncedb.execution import Program
+from oncedb.optimizer.links import link_candidates
+from oncedb.plan.expressions import Literal
+from oncedb.plan.tables import LinkKey
+from oncedb.session.catalog import StatementCatalog
+from oncedb.session.external import ExternalTables
+from oncedb.session.links import Candidate, LinkPolicy, distinct_joins
+from oncedb.session.runner import Runner
+from oncedb.sql import ParsedStatement, Statement, bind, parse
+from oncedb.sql.statements import CreateTable, Explain, Insert, Select
+from oncedb.storage import Snapshot
+
+CACHED_PLANS = 512
+_LONGEST_CACHED_TEXT = 50_000  # characters; anything longer is mostly data, and seldom comes again
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+@dataclass(eq=False)
+class Prepared:
+    """A statement as planned against its catalog. It has a program if it has a query."""
+
+    statement: Statement
+    catalog: StatementCatalog
+    assumed: tuple[tuple[int, Literal], ...]  # the parameter values that it holds for
+    program: Program | None = None
+    planning_seconds: float = 0.0
+    unsettled: Sequence[Candidate] = ()  # joins that may yet be given a link
+    settled_children: set[LinkKey] = field(default_factory=set)  # links that it need not ask about again
+
+
+class Planner:
+    def __init__(self, runner: Runner, links: LinkPolicy, external: ExternalTables) -> None:
+        self._runner = runner
+        self._links = links
+        self._external = external
+        self._parsed: OrderedDict[str, Sequence[ParsedStatement]] = OrderedDict()
+        self._plans: OrderedDict[Hashable, Prepared] = OrderedDict()
+        self._snapshot: Snapshot | None = None  # in which every cached plan's names and tables hold
+
+    def parse(self, text: str) -> Sequence[ParsedStatement]:
+        """The same objects each time, which is how `prepare` knows a statement again."""
+        if (parsed := self._parsed.get(text)) is not None:
+            self._parsed.move_to_end(text)
+            return parsed
+        parsed = parse(text)
+        if len(text) <= _LONGEST_CACHED_TEXT:
+            _remember(self._parsed, text, parsed)
+        return parsed
+
+    def prepare(self, parsed: ParsedStatement, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
+        """Ready to run once. This counts towards learning the statement's links, and builds any now due."""
+        prepared = self._current(parsed, parameters, snapshot)
+        if prepared.unsettled:
+            statement = prepared.statement
+            runs = not isinstance(statement, Explain) or statement.analyze
+            prepared.unsettled = self._links.before_run(snapshot, prepared.unsettled, count=runs)
+            if not prepared.catalog.has_current_links():
+                prepared = self._current(parsed, parameters, snapshot)
+        return prepared
+
+    def drop_outdated(self, snapshot: Snapshot) -> None:
+        """Forgets plans whose names or tables have changed, so that they keep no old table alive."""
+        self._snapshot = None  # in case Ctrl-C stops the loop
+        for key, prepared in list(self._plans.items()):
+            if not prepared.catalog.move_to(snapshot):
+                del self._plans[key]
+        self._snapshot = snapshot
+
+    def _current(
+        self, parsed: ParsedStatement, parameters: Sequence[Literal], snapshot: Snapshot
+    ) -> Prepared:
+        """The latest plan for a statement is under its key. One that assumed values is also under those."""
+        if snapshot is not self._snapshot:
+            self.drop_outdated(snapshot)
+        key = parsed, self._runner.settings.planning, *[parameter.type for parameter in parameters]
+        prepared = self._recall(key)
+        if prepared and prepared.assumed:
+            prepared = self._recall((key, tuple([(n, parameters[n]) for n, _ in prepared.assumed])))
+        if prepared and prepared.catalog.has_current_files() and prepared.catalog.has_current_links():
+            return prepared
+        prepared = self._plan(parsed, parameters, snapshot)
+        reusable = isinstance(prepared.statement, Select) and prepared.catalog.is_repeatable
+        if reusable and len(parsed.text) <= _LONGEST_CACHED_TEXT:
+            _remember(self._plans, key, prepared)
+            if prepared.assumed:
+                _remember(self._plans, (key, prepared.assumed), prepared)
+        return prepared
+
+    def _recall(self, key: Hashable) -> Prepared | None:
+        if (prepared := self._plans.get(key)) is not None:
+            self._plans.move_to_end(key)
+        return prepared
+
+    def _plan(self, parsed: ParsedStatement, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
+        started = time.perf_counter()
+        catalog = StatementCatalog(snapshot, self._external, self._links, self._runner)
+        statement = bind(parsed, catalog, parameters)
+        assumed = tuple((n, parameters[n]) for n in sorted(statement.assumed_parameters))
+        prepared = Prepared(statement, catalog, assumed)
+        if isinstance(statement, Select | Explain | Insert | CreateTable) and statement.query:
+            catalog.open_links()
+            query = self._runner.optimize(statement.query, catalog)
+            prepared.program = self._runner.engine.prepare(query, catalog)
+            if self._runner.settings.links:
+                prepared.unsettled = distinct_joins(link_candidates(query, catalog))
+        prepared.planning_seconds = time.perf_counter() - started
+        return prepared
+
+
+def _remember(cache: OrderedDict[Key, Value], key: Key, value: Value) -> None:
+    cache[key] = value
+    while len(cache) > CACHED_PLANS:
+        cache.popitem(last=False)

@@ -1,0 +1,65 @@
+"""Runs a prepared statement's query: for its rows, as a stream to be stored, or to explain it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Generator, Sequence
+
+from oncedb.execution import Run
+from oncedb.plan.expressions import Literal
+from oncedb.plan.vectors import Relation
+from oncedb.session.answers import Answer, plan_answer
+from oncedb.session.links import LinkPolicy
+from oncedb.session.planner import Prepared
+from oncedb.session.runner import Runner
+
+
+class Queries:
+    def __init__(self, runner: Runner, links: LinkPolicy) -> None:
+        self._runner = runner
+        self._links = links
+
+    def rows(self, prepared: Prepared, parameters: Sequence[Literal]) -> Relation:
+        assert prepared.program
+        run = self._start(prepared, parameters)
+        relation = prepared.program.run(run)
+        self._learn_from(run, prepared)
+        return relation
+
+    def batches(self, prepared: Prepared, parameters: Sequence[Literal]) -> Generator[Relation]:
+        """Nothing runs until the first is drawn. Closing the generator stops the run."""
+        if prepared.program:
+            run = self._start(prepared, parameters)
+            yield from prepared.program.batches(run)
+            self._learn_from(run, prepared)
+
+    def explain(self, prepared: Prepared) -> Answer:
+        assert prepared.program
+        return plan_answer("physical_plan", prepared.program.explain())
+
+    def analyze(self, prepared: Prepared, parameters: Sequence[Literal], linking_seconds: float) -> Answer:
+        """`linking_seconds` went on links that were built for this run."""
+        assert prepared.program
+        started = time.perf_counter()
+        run = self._start(prepared, parameters, profile=True)
+        prepared.program.run(run)
+        seconds = {
+            "planning": prepared.planning_seconds,
+            "building links": linking_seconds,
+            "compiling and running": time.perf_counter() - started,
+        }
+        times = (f"{name}: {value * 1000:.2f} ms" for name, value in seconds.items() if value)
+        text = "\n".join((prepared.program.explain(run).rstrip(), *times))
+        self._learn_from(run, prepared)
+        return plan_answer("analyzed_plan", text)
+
+    def _start(self, prepared: Prepared, parameters: Sequence[Literal], profile: bool = False) -> Run:
+        return self._runner.new_run(
+            prepared.catalog, [literal.value for literal in parameters], profile=profile
+        )
+
+    def _learn_from(self, run: Run, prepared: Prepared) -> None:
+        catalog = prepared.catalog
+        for key in run.wanted_children - prepared.settled_children:
+            if not self._links.children_wanted(catalog.snapshot, key, catalog.link(key)):
+                prepared.settled_children.add(key)

@@ -1,0 +1,58 @@
+"""A connection's way into the engine: it applies the settings, and knows what there is to cancel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from oncedb.errors import InterruptError
+from oncedb.execution import Engine, Run
+from oncedb.optimizer import optimize
+from oncedb.plan.nodes import Query
+from oncedb.plan.tables import Catalog
+from oncedb.plan.types import Datum
+from oncedb.session.settings import Settings
+
+Progress = Callable[[str, float], None]  # what is being done, and how much of it, from 0 to 1
+
+
+class Runner:
+    def __init__(self, settings: Settings) -> None:
+        self.engine = Engine()
+        self.settings = settings
+        self._progress: Progress | None = None
+        self._run: Run | None = None
+        self._interrupted = False
+
+    def begin(self, progress: Progress | None) -> None:
+        """An interrupt from before this call is forgotten."""
+        self._interrupted = False
+        self._progress = progress
+
+    def end(self) -> None:
+        self._run = self._progress = None
+
+    def interrupt(self) -> None:
+        """From any thread. The flag is set first, so that a run which is just starting sees one or other."""
+        self._interrupted = True
+        if (run := self._run) is not None:
+            run.cancel()
+
+    def check_interrupt(self) -> None:
+        if self._interrupted:
+            raise InterruptError("the statement was interrupted")
+
+    def optimize(self, query: Query, catalog: Catalog) -> Query:
+        return optimize(query, catalog, self.engine.evaluate, self.settings.disabled_rules)
+
+    def new_run(self, catalog: Catalog, parameters: Sequence[Datum] = (), *, profile: bool = False) -> Run:
+        progress = partial(self._progress, "running") if self._progress else None
+        self._run = run = Run(catalog, self.settings.options, parameters, profile=profile, progress=progress)
+        self.check_interrupt()
+        return run
+
+    def report(self, label: str, fraction: float) -> None:
+        """For long work outside the engine, which this also stops if it has been interrupted."""
+        self.check_interrupt()
+        if self._progress:
+            self._progress(label, fraction)

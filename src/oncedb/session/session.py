@@ -1,0 +1,101 @@
+"""Lets one statement in at a time, and lets only our own errors out."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from oncedb.errors import Error, InternalError, InvalidInputError, OutOfMemoryError, UnsupportedError
+from oncedb.session.answers import Answer
+from oncedb.session.dispatch import Dispatcher
+from oncedb.session.loading import IfExists, load_files
+from oncedb.session.parameters import Parameters
+from oncedb.session.runner import Progress, Runner
+from oncedb.session.settings import Settings
+from oncedb.sql import ParsedStatement
+from oncedb.storage import Database
+
+T = TypeVar("T")
+
+
+class Session:
+    """Safe to share between threads. Its methods raise only `Error`, or KeyboardInterrupt."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        read_only: bool = False,
+        settings: Mapping[str, object] | None = None,
+    ) -> None:
+        if not isinstance(path, str | os.PathLike | None):
+            raise InvalidInputError(f"a database's path must be a str or a Path, not {type(path).__name__}")
+        chosen = Settings()
+        for name, value in (settings or {}).items():
+            chosen = chosen if value is None else chosen.changed(name, value)
+        self._lock = threading.RLock()
+        self._runner = Runner(chosen)
+        self._open: Dispatcher | None = Dispatcher(
+            Database(None if path in ("", ":memory:") else path, read_only=read_only), self._runner
+        )
+
+    def execute(self, text: str, parameters: Parameters = None) -> Answer:
+        """Runs each statement of the text, and answers the last, which alone takes the parameters."""
+        return self._guarded(lambda it: it.execute_text(text, parameters))
+
+    def parse(self, text: str) -> Sequence[ParsedStatement]:
+        return self._guarded(lambda it: it.planner.parse(text))
+
+    def execute_parsed(self, parsed: ParsedStatement, progress: Progress | None = None) -> Answer:
+        return self._guarded(lambda it: it.execute(parsed, None), progress)
+
+    def load(
+        self, paths: Sequence[str], if_exists: IfExists, progress: Progress | None = None
+    ) -> dict[str, int]:
+        """Loads each file into the table named after it, all or none. Returns the rows added to each table."""
+        return self._guarded(lambda it: load_files(it.database, self._runner, paths, if_exists), progress)
+
+    def register(self, name: str, data: object) -> None:
+        self._guarded(lambda it: it.register(name, data))
+
+    def unregister(self, name: str) -> None:
+        self._guarded(lambda it: it.unregister(name))
+
+    @property
+    def link_seconds(self) -> float:
+        """The time spent building links since the session opened."""
+        return self.check_open().links.build_seconds
+
+    def interrupt(self) -> None:
+        self._runner.interrupt()
+
+    def check_open(self) -> Dispatcher:
+        if self._open is None:
+            raise InvalidInputError("the connection is closed")
+        return self._open
+
+    def close(self) -> None:
+        with self._lock:
+            was_open, self._open = self._open, None
+            if was_open:
+                self._runner.engine.close()
+
+    def _guarded(self, work: Callable[[Dispatcher], T], progress: Progress | None = None) -> T:
+        with self._lock:
+            try:
+                self._runner.begin(progress)
+                return work(self.check_open())
+            except Error:
+                raise
+            except MemoryError as error:
+                raise OutOfMemoryError("the machine has run out of memory") from error
+            except RecursionError:
+                raise UnsupportedError("the statement is nested too deeply") from None
+            except Exception as error:
+                raise InternalError(
+                    f"{type(error).__name__}: {error}", hint="This is a bug in OnceDB."
+                ) from error
+            finally:
+                self._runner.end()

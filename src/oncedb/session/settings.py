@@ -1,0 +1,138 @@
+"""The settings of a connection: their names, defaults and checks."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from oncedb.errors import CatalogError, InvalidInputError
+from oncedb.execution import Options
+from oncedb.optimizer import OPTIONAL_RULES
+
+MAX_THREADS = 1024
+_MAX_INTEGER = 2**63 - 1
+_UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
+}
+_BOOLEANS = dict.fromkeys(("true", "on", "1"), True) | dict.fromkeys(("false", "off", "0"), False)
+
+
+def _control_group_files(name: str, controller: str = "") -> Iterator[str]:
+    """The contents of a limit's file, for this process's control group and each one above it."""
+    try:
+        groups = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
+    except OSError:
+        return
+    for _, controllers, path in groups:
+        if controller in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            for folder in (group, *group.parents):
+                with suppress(OSError):
+                    yield Path("/sys/fs/cgroup", controller, folder, name).read_text().strip()
+
+
+@cache
+def default_memory_limit() -> int:
+    """80 % of the machine's memory, or of the container's if that is less."""
+    limits = (*_control_group_files("memory.max"), *_control_group_files("memory.limit_in_bytes", "memory"))
+    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([machine, *(int(limit) for limit in limits if limit.isdigit())]) * 4 // 5
+
+
+@cache
+def default_threads() -> int:
+    """The cores that this process may run on, or the container's share of them if that is less."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = (text.split() for text in _control_group_files("cpu.max"))
+    shares = (-(-int(quota) // int(period)) for quota, period in quotas if quota.isdigit())
+    return min([cores, MAX_THREADS, *shares])
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int = field(default_factory=default_threads)
+    memory_limit: int = field(default_factory=default_memory_limit)
+    links: bool = True
+    learn_links: bool = True
+    join_filter_limit: int = 10_000
+    disabled_rules: frozenset[str] = frozenset()
+
+    @cached_property
+    def options(self) -> Options:
+        return Options(self.threads, self.memory_limit, self.join_filter_limit)
+
+    @cached_property
+    def planning(self) -> tuple[object, ...]:
+        """Those that a plan, or the links that it may have, depend on."""
+        return self.links, self.learn_links, self.memory_limit, self.disabled_rules
+
+    def changed(self, name: str, value: object) -> Settings:
+        """With one setting changed. The value may be of the setting's own type, or text."""
+        read = _READERS[_known(name)]
+        try:
+            return replace(self, **{name: read(value)})
+        except ValueError as expected:
+            raise InvalidInputError(f"{name} must be {expected}, not {value!r}") from None
+
+    def reset(self, name: str, original: Settings) -> Settings:
+        return replace(self, **{_known(name): getattr(original, name)})
+
+
+def _known(name: str) -> str:
+    if name not in _READERS:
+        close = get_close_matches(name, _READERS, n=1)
+        hint = f'Did you mean "{close[0]}"?' if close else f"The settings are {', '.join(_READERS)}."
+        raise CatalogError(f'there is no setting "{name}"', hint=hint)
+    return name
+
+
+# Each reader returns the value that is meant, or raises a ValueError that says what it expected.
+
+
+def _integer(low: int, high: int) -> Callable[[object], int]:
+    def read(value: object) -> int:
+        if re.fullmatch(r"[0-9]{1,19}", text := str(value).strip()) and low <= int(text) <= high:
+            return int(text)
+        raise ValueError(f"a whole number from {low}" + (f" to {high}" if high < _MAX_INTEGER else " up"))
+
+    return read
+
+
+def _boolean(value: object) -> bool:
+    if (text := str(value).strip().lower()) in _BOOLEANS:
+        return _BOOLEANS[text]
+    raise ValueError("true or false")
+
+
+def _size(value: object) -> int:
+    match = re.fullmatch(r"([0-9]{1,19}(?:\.[0-9]*)?) *([a-z]*)", str(value).strip().lower())
+    if match and (size := int(float(match[1]) * _UNITS.get(match[2], 0))):
+        return min(size, _MAX_INTEGER)
+    raise ValueError("a size such as '500MB' or '2GiB'")
+
+
+def _rules(value: object) -> frozenset[str]:
+    listed = value if isinstance(value, list | tuple | set | frozenset) else str(value).split(",")
+    names = frozenset(str(name).strip().lower() for name in listed) - {""}
+    if not names.issubset(OPTIONAL_RULES):
+        raise ValueError(f"a comma-separated choice of {', '.join(sorted(OPTIONAL_RULES))}")
+    return names
+
+
+_READERS: dict[str, Callable[[object], Any]] = {
+    "threads": _integer(1, MAX_THREADS),
+    "memory_limit": _size,
+    "links": _boolean,
+    "learn_links": _boolean,
+    "join_filter_limit": _integer(0, _MAX_INTEGER),
+    "disabled_rules": _rules,
+}

@@ -1,0 +1,146 @@
+"""In each case, «» marks the text that the error must point at."""
+
+import re
+
+import pytest
+
+from oncedb.errors import BindError, CatalogError, InvalidInputError, ParseError, UnsupportedError
+from oncedb.sql import bind, parse
+
+SYNTAX = [
+    ("«SELEC» 1", 'Did you mean "SELECT"'),
+    ("SELECT * FORM «t»", 'Did you mean "FROM"'),
+    ("SELECT «FROM» t", "syntax error"),
+    ("SELECT«»", "end of input"),
+    ("«1» + 1", "syntax error"),
+    ("SELECT 1,«,»2", "syntax error"),
+    ("SELECT 1 AS«»", "end of input"),
+    ("SELECT (1«»", "end of input"),
+    ("SELECT 1 +«»", "end of input"),
+    ("SELECT «'abc»", "unterminated"),
+    ("SELECT «1e»", "not a number"),
+    ("SELECT CAST(1 AS INT«»", "end of input"),
+    ("SELECT d + 1 «MONTH» FROM t", "syntax error"),
+    ("SELECT 1 BETWEEN 0 «2»", "syntax error"),
+    ("SELECT {: 1}«»", "syntax error"),
+    ("FROM t «ORDER»", "syntax error"),
+    ("FROM t JOIN u USING (t«.»a)", "syntax error"),
+    ("SELECT 1 FROM t GROUP BY«»", "end of input"),
+    ("FROM t JOIN u «WHERE» true", "syntax error"),
+    ("FROM t LEFT JOIN u ON«»", "end of input"),
+    ("FROM t LIMIT 1 «WHERE» true", "syntax error"),
+    ("FROM t WHERE true «JOIN» u ON true", "syntax error"),
+    ("FROM t, (SELECT 1 +«)»", "syntax error"),
+    ("SELECT 1; SELECT 2 «3»", "syntax error"),
+    ("EXPLAIN«»", "end of input"),
+    ("CREATE «TABEL» w (a INT)", 'Did you mean "TABLE"'),
+    ("CREATE TABLE w («a»)", "needs a type"),
+    ("SELECT $a, «?»", "cannot be mixed"),
+]
+NAMES_AND_TYPES = [
+    ("SELECT «yeer» FROM t", 'Did you mean "year"'),
+    ("SELECT «t.c» FROM t, u", 'table "t" has no column "c"'),
+    ("SELECT «t.a» FROM t x", "not in the FROM clause"),
+    ("SELECT «a» FROM t, u", 'Write "t.a" or "u.a"'),
+    ("SELECT «u.a» FROM u, u", "ambiguous"),
+    ("SELECT «e» FROM u SEMI JOIN v USING (c)", "does not exist"),
+    ("SELECT «x» + 1, a AS x FROM u", "does not exist"),
+    ("SELECT * EXCLUDE («z») FROM u", "in EXCLUDE"),
+    ("SELECT «*»", "needs a FROM"),
+    ("SELECT a, «b» FROM t GROUP BY a", 'column "b" must appear in GROUP BY'),
+    ("SELECT (SELECT «t.b») FROM t GROUP BY a", 'column "b" must appear in GROUP BY'),
+    ("SELECT count(*) FROM t ORDER BY «a»", "must appear in GROUP BY"),
+    ("FROM t WHERE «sum(a») > 1", "not allowed in WHERE"),
+    ("SELECT sum(a) AS x FROM t WHERE «x > 1»", "not allowed in WHERE"),
+    ("SELECT sum(a) FROM t GROUP BY «1»", "not allowed in GROUP BY"),
+    ("SELECT sum(«max(a»)) FROM t", "arguments of an aggregate"),
+    ("SELECT «abs(DISTINCT a») FROM t", "need an aggregate"),
+    ("SELECT a FROM t ORDER BY «2»", "not from 1 to 1"),
+    ("SELECT a FROM t ORDER BY «'a'»", "has no effect"),
+    ("SELECT 1, «d * 2» FROM t", "DATE"),
+    ("SELECT (SELECT «a, c FROM u»)", "returns 2 columns"),
+    ("SELECT 1 UNION SELECT «1, 2»", "1 and 2 columns"),
+    ("VALUES (1), («1, 2»)", "has 2 values"),
+    ("FROM u «x(p, q, r»)", "3 names"),
+    ("FROM t JOIN «v USING (a»)", "does not exist on the right"),
+    ("FROM t NATURAL JOIN «v»", "in common"),
+    ("FROM t RIGHT JOIN (SELECT «a») ON true", "cannot read its left"),
+    ("FROM t LIMIT -«1»", "negative"),
+    ("FROM «range(1, 2, 0»)", "cannot be 0"),
+    ("WITH x AS (SELECT «nothing») FROM x", "does not exist"),
+    ("INSERT INTO v (c, «C») VALUES (1, 2)", "listed twice"),
+    ("INSERT INTO v SELECT «1»", "needs 2 columns"),
+    ("CREATE TABLE w (a TEXT REFERENCES «v (c»))", "is VARCHAR"),
+    ("CREATE TABLE w (a INT REFERENCES «v»)", "no primary key"),
+]
+MISSING = [
+    ("FROM «tt»", 'Did you mean "t"'),
+    ("INSERT INTO «w» VALUES (1)", "does not exist"),
+    ("DROP TABLE «w»", "does not exist"),
+    ("CREATE TABLE w (a INT, «A» INT)", "defined twice"),
+]
+REFUSED = {
+    "SELECT sum(a) OVER () FROM t": "window function",
+    "FROM t QUALIFY true": "QUALIFY",
+    "WITH RECURSIVE x AS (SELECT 1 UNION FROM x) FROM x": "recursive CTE",
+    "SELECT [1]": "LIST",
+    "SELECT {'a': 1}": "STRUCT",
+    "SELECT a::INT[] FROM t": "LIST",
+    "SELECT t FROM t": "STRUCT",
+    "SELECT unnest(a) FROM t": "UNNEST",
+    "FROM unnest([1])": "UNNEST",
+    "SELECT s COLLATE nocase FROM t": "COLLATE",
+    "SELECT DISTINCT ON (a) b FROM t": "DISTINCT ON",
+    "SELECT 1 INTERSECT ALL SELECT 1": "INTERSECT ALL",
+    "FROM t ASOF JOIN u ON t.a >= u.a": "ASOF JOIN",
+    "FROM t POSITIONAL JOIN u": "POSITIONAL JOIN",
+    "FROM t USING SAMPLE 1": "SAMPLE",
+    "FROM t TABLESAMPLE (1 ROWS)": "SAMPLE",
+    "FROM t LIMIT 10%": "percentage",
+    "FROM t LIMIT (SELECT 1)": "subquery in LIMIT",
+    "FROM t, range(a)": "column or a subquery",
+    "FROM other.t": "schema",
+    "UPDATE t SET a = 1": "UPDATE",
+    "CREATE OR REPLACE VIEW w AS SELECT 1": "CREATE VIEW",
+    "CREATE TEMP TABLE w (a INT)": "TEMP",
+    "CREATE TABLE w (a INT DEFAULT 1)": "DEFAULT",
+    "CREATE TABLE w (a INT CHECK (a > 0))": "CHECK",
+    "CREATE TABLE w (a INT REFERENCES v (c) ON DELETE CASCADE)": "ON DELETE CASCADE",
+    "CREATE UNIQUE INDEX i ON t (a)": "UNIQUE INDEX",
+    "CREATE INDEX i ON t (a, b)": "several columns",
+    "ALTER TABLE t ADD COLUMN z INT": "ADD COLUMN",
+    "DROP TABLE t CASCADE": "CASCADE",
+    "INSERT INTO v VALUES (1, 'a') ON CONFLICT DO NOTHING": "ON CONFLICT",
+    "INSERT INTO v VALUES (1, 'a') RETURNING c": "RETURNING",
+    "EXPLAIN DROP TABLE t": "EXPLAIN",
+}
+CASES = [
+    (error, *case)
+    for error, cases in ((ParseError, SYNTAX), (BindError, NAMES_AND_TYPES), (CatalogError, MISSING))
+    for case in cases
+]
+
+
+@pytest.mark.parametrize(("error", "marked", "message"), CASES)
+def test_error_says_what_and_where(names, caplog, error, marked, message):
+    sql = re.sub("[«»]", "", marked)
+    with pytest.raises(error, match=re.escape(message)) as caught:
+        for parsed in parse(sql):
+            bind(parsed, names, [])
+    span = caught.value.span
+    assert caught.value.sql == sql
+    assert f"{sql[: span.start]}«{sql[span.start : span.end]}»{sql[span.end :]}" == marked
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(("sql", "feature"), REFUSED.items())
+def test_unsupported_sql_is_refused_by_name(names, caplog, sql, feature):
+    with pytest.raises(UnsupportedError) as caught:
+        names.bind(sql)
+    assert feature in caught.value.message
+    assert not caplog.records
+
+
+def test_wrong_number_of_parameters(names):
+    with pytest.raises(InvalidInputError, match="takes 2 parameters, but is given 1"):
+        names.bind("SELECT ?, ?", 1)
