@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
+
+from oncedb.plan.keywords import KEYWORDS
 
 
 class Kind(Enum):
@@ -29,6 +32,8 @@ class Kind(Enum):
     TIMESTAMP = "TIMESTAMP"  # microseconds since 1970-01-01
     TIMESTAMPTZ = "TIMESTAMP WITH TIME ZONE"  # the same, in UTC
     INTERVAL = "INTERVAL"  # see `pack_interval`
+    LIST = "LIST"  # bytes that compare as the values do: see `plan.nested`
+    STRUCT = "STRUCT"  # likewise
 
 
 class Form(Enum):
@@ -70,6 +75,8 @@ _FORMS = {
     Kind.DOUBLE: Form.FLOAT,
     Kind.VARCHAR: Form.TEXT,
     Kind.BLOB: Form.TEXT,
+    Kind.LIST: Form.TEXT,
+    Kind.STRUCT: Form.TEXT,
 }
 
 
@@ -78,9 +85,32 @@ class SqlType:
     kind: Kind
     precision: int = 0  # DECIMAL only
     scale: int = 0
+    members: tuple[tuple[str, SqlType], ...] = ()  # a STRUCT's fields; a LIST's element, without a name
 
     def __str__(self) -> str:
-        return f"DECIMAL({self.precision},{self.scale})" if self.kind is Kind.DECIMAL else self.kind.value
+        match self.kind:
+            case Kind.DECIMAL:
+                return f"DECIMAL({self.precision},{self.scale})"
+            case Kind.LIST if self.members:
+                return f"{_spelled(self.element)}[]"
+            case Kind.STRUCT if self.members:
+                fields = (f"{_quoted(name)} {_spelled(type)}".lstrip() for name, type in self.members)
+                return f"{'TUPLE' if self.is_unnamed else 'STRUCT'}({', '.join(fields)})"
+        return self.kind.value
+
+    @property
+    def element(self) -> SqlType:
+        """Of a LIST."""
+        return self.members[0][1]
+
+    @property
+    def is_nested(self) -> bool:
+        return self.kind in (Kind.LIST, Kind.STRUCT)
+
+    @property
+    def is_unnamed(self) -> bool:
+        """Whether it is the type of a row value such as `(1, 'a')`: a STRUCT whose fields' names are empty."""
+        return self.kind is Kind.STRUCT and not any(name for name, _ in self.members)
 
     @cached_property
     def form(self) -> Form:
@@ -107,6 +137,15 @@ class SqlType:
         return self.form in (Form.INT, Form.BOOL) and self.kind is not Kind.INTERVAL
 
 
+def _spelled(member: SqlType) -> str:
+    return '"NULL"' if member.kind is Kind.NULL else str(member)
+
+
+def _quoted(name: str) -> str:
+    plain = not name or (name.isascii() and name.isidentifier() and name.lower() not in KEYWORDS)
+    return name if plain else '"' + name.replace('"', '""') + '"'
+
+
 NULL = SqlType(Kind.NULL)
 BOOLEAN = SqlType(Kind.BOOLEAN)
 TINYINT = SqlType(Kind.TINYINT)
@@ -128,12 +167,20 @@ TIMESTAMP = SqlType(Kind.TIMESTAMP)
 TIMESTAMPTZ = SqlType(Kind.TIMESTAMPTZ)
 INTERVAL = SqlType(Kind.INTERVAL)
 
-# A value as the engine holds it (see `Kind`): a DATE is an int, a VARCHAR a str, NULL is None.
+# A value as the engine holds it (see `Kind`): a DATE is an int, a VARCHAR a str, a LIST bytes, NULL None.
 Datum = bool | int | float | str | bytes | None
 
 
 def decimal(precision: int, scale: int) -> SqlType:
     return SqlType(Kind.DECIMAL, precision, scale)
+
+
+def list_of(element: SqlType) -> SqlType:
+    return SqlType(Kind.LIST, members=(("", element),))
+
+
+def struct_of(fields: Iterable[tuple[str, SqlType]]) -> SqlType:
+    return SqlType(Kind.STRUCT, members=tuple(fields))
 
 
 def pack_interval(months: int, days: int, micros: int) -> int:
