@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from oncedb.plan.keywords import KEYWORDS
 from oncedb.plan.types import DOUBLE
 from oncedb.sql.context import Context
-from oncedb.sql.keywords import KEYWORDS
 from oncedb.sql.literals import INTERVAL_UNITS, signed_number
 from oncedb.sql.syntax import is_query, terms, unwrap
 

@@ -15,7 +15,7 @@ from sqlglot.errors import ParseError as SqlglotParseError
 from sqlglot.parsers.duckdb import DuckDBParser
 from sqlglot.tokenizer_core import Token, TokenType
 
-from oncedb.sql.keywords import RESERVED
+from oncedb.plan.keywords import RESERVED
 from oncedb.sql.literals import interval_unit
 
 T = TypeVar("T")
@@ -157,7 +157,9 @@ class Parser(DuckDBParser):
         symmetric = self._match_text_seq("SYMMETRIC")
         low = self._parse_bitwise()
         self._need(self._match(TokenType.AND))
-        return self.expression(exp.Between(this=this, low=low, high=self._parse_bitwise(), symmetric=symmetric))
+        return self.expression(
+            exp.Between(this=this, low=low, high=self._parse_bitwise(), symmetric=symmetric)
+        )
 
     def _parse_in(self, *args: Any, **kwargs: Any) -> exp.In:
         start = self._index
