@@ -1,0 +1,1 @@
+"""Runs sqllogictest files on OnceDB and on DuckDB, and says where they differ: `python -m conformance`."""
