@@ -72,15 +72,32 @@ class Index:
     rows: Array  # int32
 
 
+@dataclass(frozen=True)
+class Partition:
+    """The rows of a table that hold `key` in its `partitioned_by` fields. No two have the same key."""
+
+    key: tuple[Datum, ...]
+    rows: int  # may be an estimate
+
+
 class Table(ABC):
     """One unchanging state of a table."""
 
     fields: tuple[Field, ...]
     rows: int  # exact for a resident table, an estimate for a streamed one
     unique_keys: tuple[tuple[int, ...], ...] = ()  # enforced; rows with a NULL in the key may repeat
+    partitioned_by: tuple[int, ...] = ()
 
     def statistics(self, field: int) -> Statistics:
         return Statistics()
+
+    def partitions(self) -> Sequence[Partition]:
+        """The same each time; none unless the table is partitioned."""
+        return ()
+
+    def only(self, positions: Sequence[int]) -> Table:
+        """The same table, in the same state, with just the partitions at these positions."""
+        raise NotImplementedError(f"{type(self).__name__} is not partitioned")
 
 
 class ResidentTable(Table):
@@ -99,6 +116,10 @@ class ResidentTable(Table):
 
 class StreamedTable(Table):
     """A table that is read a piece at a time."""
+
+    # Given `Restriction.values` for one of these, it looks them up and does not scan. That is worth it
+    # however many they are.
+    lookup_fields: tuple[int, ...] = ()
 
     @abstractmethod
     def morsels(
