@@ -40,49 +40,84 @@ class Error(Exception):
         return f"{prefix}{line}\n{' ' * (len(prefix) + start - first)}{'^' * width}"
 
 
-class ParseError(Error):
+# The classes of PEP 249, which group those below them.
+
+
+class Warning(Exception):
+    """Never raised."""
+
+
+class InterfaceError(Error):
+    """Never raised."""
+
+
+class DatabaseError(Error):
+    """The base of every error that is raised."""
+
+
+class DataError(DatabaseError):
+    """A value is at fault."""
+
+
+class IntegrityError(DatabaseError):
+    """A constraint is in the way."""
+
+
+class NotSupportedError(DatabaseError):
+    """A feature is missing."""
+
+
+class OperationalError(DatabaseError):
+    """The work was stopped from outside the statement."""
+
+
+class ProgrammingError(DatabaseError):
+    """The statement or the call is at fault."""
+
+
+class ParseError(ProgrammingError):
     """The text is not SQL."""
 
 
-class BindError(Error):
+class BindError(ProgrammingError):
     """A name is unknown or ambiguous, or types do not fit."""
 
 
-class CatalogError(Error):
+class CatalogError(ProgrammingError):
     """A table or another object is missing, or exists already."""
 
 
-class ConversionError(Error):
+class ConversionError(DataError):
     """A value cannot be cast to a type."""
 
 
-class ConstraintError(Error):
+class ConstraintError(IntegrityError):
     """A change would break NOT NULL, a key or a reference."""
 
 
-class OutOfRangeError(Error):
+class OutOfRangeError(DataError):
     """Overflow, division by zero, or an argument outside a function's domain."""
 
 
-class InvalidInputError(Error):
+class InvalidInputError(ProgrammingError):
     """An argument, a setting or a subquery's result is not acceptable."""
 
 
-class OutOfMemoryError(Error):
+class OutOfMemoryError(OperationalError):
     """A query needs more than `memory_limit`."""
 
 
-class FileError(Error):
+class FileError(OperationalError):
     """A file cannot be read or written, or is damaged."""
 
 
-class UnsupportedError(Error):
+class UnsupportedError(NotSupportedError):
     """Valid SQL that OnceDB does not run; the message names the feature."""
 
 
-class InterruptError(Error):
+class InterruptError(OperationalError):
     """The query was cancelled."""
 
 
-class InternalError(Error):
+class InternalError(DatabaseError):
     """A bug in OnceDB."""

@@ -1,0 +1,149 @@
+"""A plan's report as one HTML page, with no scripts and nothing to fetch.
+
+Rows flow upward. A node's first input lies straight below it, and its other inputs branch to the right,
+so a chain of joins makes the page longer, not wider.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from html import escape
+from importlib.resources import files
+
+from oncedb.plan.report import PipelineReport, PlanReport, ReportNode
+
+DOCTYPE = "<!DOCTYPE html>"
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_LONGEST_OPEN_DETAIL = 160  # characters; a longer one is folded
+_HEADING = re.compile(r"(.*?)(?: (?=[\[(])(.*))?", re.DOTALL)
+
+
+def report_page(report: PlanReport, sql: str = "") -> str:
+    title = "Query plan, as it ran" if report.pipelines or report.times else "Query plan"
+    style = files("oncedb.plan").joinpath("report_page.css").read_text(encoding="utf-8")
+    parts = [
+        DOCTYPE,
+        '<html lang="en"><head><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        f"<title>{title}</title><style>\n{style}</style></head><body><h1>{title}</h1>",
+        *_times(report.times),
+        *_statement(sql.strip()),
+        '<h2>Plan</h2><p class="note">Rows flow upward, and in from the right. '
+        'A <span class="sample">green</span> join follows a stored link.</p>',
+        '<div class="plan">',
+        *_chain(report.root),
+        "</div>",
+        *_pipelines(report.pipelines),
+        "</body></html>",
+    ]
+    # In ASCII, the page reads the same whichever encoding it is saved in.
+    return "\n".join(parts).encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _text(text: str) -> str:
+    """Escaped for HTML, and for the terminal that the page may be printed on."""
+    return escape(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text))
+
+
+def _milliseconds(value: float) -> str:
+    return f"{value:,.{2 if value < 100 else 0}f} ms"
+
+
+def _times(times: Sequence[tuple[str, float]]) -> Iterator[str]:
+    if times:
+        yield '<dl class="times">'
+        for name, value in times:
+            yield f"<div><dt>{_text(name)}</dt><dd>{_milliseconds(value)}</dd></div>"
+        yield "</dl>"
+
+
+def _statement(sql: str) -> Iterator[str]:
+    if sql:
+        body = _text("\n".join(sql.splitlines()))
+        is_short = body.count("\n") < 8
+        yield f"<details{' open' * is_short}><summary>Statement</summary><pre>{body}</pre></details>"
+
+
+def _chain(top: ReportNode) -> Iterator[str]:
+    """A node and the first inputs below it. Each step has a card on the left, and maybe a branch."""
+    node: ReportNode | None = top
+    while node:
+        below, *beside = node.inputs or (None,)
+        stem = f'<div class="stem" style="--width:{_edge_width(below)}px"></div>' if below else ""
+        yield f'<div class="step"><div class="trunk">{_card(node)}{stem}</div>'
+        for number, branch in enumerate(beside):
+            if number:
+                yield f'</div><div class="step further"><div class="trunk">{stem}</div>'
+            link = " link" * _follows_link(node)
+            yield f'<div class="arm{link}" style="--width:{_edge_width(branch)}px"></div><div class="branch">'
+            yield from _chain(branch)
+            yield "</div>"
+        yield "</div>"
+        node = below
+
+
+def _card(node: ReportNode) -> str:
+    match = _HEADING.fullmatch(node.text)
+    assert match
+    kind, _, subject = match[1].partition(" ")
+    style = "link" if _follows_link(node) else kind if kind in ("join", "scan", "filter") else "other"
+    heading = f"<span><b>{_text(kind)}</b> {_text(subject)}</span>"
+    if (rows := _rows(node)) is not None:
+        heading += f'<span class="rows">{rows:,} row{"s" * (rows != 1)}</span>'
+    tags = "".join(
+        f'<span class="tag {name}">{"filter: " * (name == "filter")}{_text(value)}</span>'
+        for name, value in node.facts
+        if name in ("method", "filter")
+    )
+    facts = "".join(
+        f"<dt>{_text(name)}</dt><dd>{_text(value)}</dd>"
+        for name, value in node.facts
+        if name not in ("method", "filter") and (name != "rows" or rows is None)
+    )
+    return (
+        f'<div class="card {style}"><div class="heading">{heading}</div>{_detail(match[2] or "")}'
+        + (tags and f'<div class="tags">{tags}</div>')
+        + (facts and f"<dl>{facts}</dl>")
+        + "</div>"
+    )
+
+
+def _detail(text: str) -> str:
+    if len(text) <= _LONGEST_OPEN_DETAIL:
+        return text and f"<code>{_text(text)}</code>"
+    start = _text(text[: _LONGEST_OPEN_DETAIL // 2])
+    return f"<details><summary><code>{start}…</code></summary><code>{_text(text)}</code></details>"
+
+
+def _follows_link(node: ReportNode) -> bool:
+    return dict(node.facts).get("method", "").startswith("link")
+
+
+def _rows(node: ReportNode) -> int | None:
+    digits = dict(node.facts).get("rows", "").replace(",", "")
+    return int(digits) if digits.isdecimal() else None
+
+
+def _edge_width(source: ReportNode) -> int:
+    """About a pixel for each digit of the number of rows."""
+    rows = _rows(source)
+    return 2 if rows is None else 1 + round(math.log10(rows + 1))
+
+
+def _pipelines(pipelines: Sequence[PipelineReport]) -> Iterator[str]:
+    if not pipelines:
+        return
+    longest = max(pipeline.run_ms for pipeline in pipelines) or 1
+    yield '<h2>Pipelines</h2><div class="wide"><table><tr><th>pipeline</th><th>rows</th><th>compiling</th>'
+    yield "<th>running</th><th></th></tr>"
+    for pipeline in pipelines:
+        yield (
+            f"<tr><td>{_text(pipeline.text)}</td><td>{pipeline.rows:,}</td>"
+            f"<td>{_milliseconds(pipeline.compile_ms)}</td><td>{_milliseconds(pipeline.run_ms)}</td>"
+            f'<td><div class="bar" style="width:{100 * pipeline.run_ms / longest:.1f}%"></div></td></tr>'
+        )
+    yield "</table></div>"
