@@ -4,7 +4,7 @@ import pytest
 from plan_interpreter import run
 from small_shop import SHOP, Shop, shape
 
-from oncedb.errors import InvalidInputError, OutOfRangeError, UnsupportedError
+from oncedb.errors import InvalidInputError, OutOfRangeError
 from oncedb.optimizer import OPTIONAL_RULES, optimize
 from oncedb.plan.display import show_plan
 
@@ -204,11 +204,6 @@ def test_a_scalar_subquery_still_raises_on_a_second_row():
     query, _ = SHOP.optimized(f"{EACH} (SELECT i.y FROM item i WHERE i.y = c.y) > 0")
     with pytest.raises(InvalidInputError):
         run(query, SHOP)
-
-
-def test_a_correlated_limit_is_refused_by_name():
-    with pytest.raises(UnsupportedError, match="LIMIT"):
-        SHOP.plan("SELECT (SELECT x FROM orders o WHERE o.p = c.id ORDER BY y LIMIT 1) FROM customer c")
 
 
 def test_a_filter_stops_before_inlining_makes_it_huge():

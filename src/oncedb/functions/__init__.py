@@ -18,6 +18,7 @@ from oncedb.functions.aggregates import aggregate, is_aggregate
 from oncedb.functions.casts import cast
 from oncedb.functions.registry import Implementation
 from oncedb.functions.resolution import call, can_raise, implementation, is_strict, is_volatile, unify
+from oncedb.functions.windows import is_window, window
 
 __all__ = [
     "Implementation",
@@ -29,5 +30,7 @@ __all__ = [
     "is_aggregate",
     "is_strict",
     "is_volatile",
+    "is_window",
     "unify",
+    "window",
 ]

@@ -1,25 +1,30 @@
 """The state of each primitive aggregate: fields of a group's record, which start as zeros.
 
-The executor counts each aggregate's rows, skips NULLs, and gives NULL where there were none.
+The executor counts the rows whose first argument is not NULL, and gives NULL where there were none.
+Where `other` is merged into a state, its rows count as the later ones.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Protocol
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 from oncedb.codegen import Bool, Bytes, Float, Int, Pointer, SqlValue
 from oncedb.codegen.records import Record
 from oncedb.codegen.sqlvalue import Data
 from oncedb.errors import OutOfRangeError
 from oncedb.plan.expressions import AggregateCall
+from oncedb.plan.vectors import round_range
+
+Keep = Callable[[Bytes], Bytes]
 
 
 class Accumulator(Protocol):
     needs_count: bool  # whether `empty` is read
 
-    def add(self, state: Pointer, value: SqlValue, empty: Bool, keep: Callable[[Bytes], Bytes]) -> None:
-        """`value` may be NULL. A string must go through `keep` to outlive its row."""
+    def add(self, state: Pointer, value: SqlValue, empty: Bool, keep: Keep, *others: SqlValue) -> None:
+        """`value` may be NULL; `others` are the further arguments. A string must go through `keep` to outlive its row."""
 
     def merge(self, state: Pointer, other: Pointer, empty: Bool, other_empty: Bool) -> None: ...
 
@@ -46,7 +51,7 @@ class Sum:
             assert isinstance(total, Int) and isinstance(amount, Int)
             self._total.store(state, (total.word() + amount).to_int() if total.bits == 64 else total + amount)
 
-    def add(self, state: Pointer, value: SqlValue, empty: Bool, keep: Callable[[Bytes], Bytes]) -> None:
+    def add(self, state: Pointer, value: SqlValue, empty: Bool, keep: Keep, *others: SqlValue) -> None:
         self._add(state, value.or_zero())
 
     def merge(self, state: Pointer, other: Pointer, empty: Bool, other_empty: Bool) -> None:
@@ -73,9 +78,11 @@ class CarriedSum:
         total, wrapped = at.load_word().add_signed(amount)
         at.store(total)
         with code.when(wrapped, rare=True):
-            self._wraps.store(state, self._wraps.load_int(state) + code.select(amount < 0, code.int(-1), code.int(1)))
+            self._wraps.store(
+                state, self._wraps.load_int(state) + code.select(amount < 0, code.int(-1), code.int(1))
+            )
 
-    def add(self, state: Pointer, value: SqlValue, empty: Bool, keep: Callable[[Bytes], Bytes]) -> None:
+    def add(self, state: Pointer, value: SqlValue, empty: Bool, keep: Keep, *others: SqlValue) -> None:
         amount = value.or_zero()
         assert isinstance(amount, Int)
         self._add(state, amount)
@@ -89,46 +96,138 @@ class CarriedSum:
 
 
 class Pick:
-    """One of the values: the first seen, unless a later one `beats` it."""
+    """One row's arguments: the first seen, unless a later one's value `beats` it. The last is the result."""
 
     needs_count = True
 
     def __init__(
-        self, record: Record, call: AggregateCall, sample: Data, beats: Callable[[SqlValue, SqlValue], Bool]
+        self,
+        record: Record,
+        call: AggregateCall,
+        samples: Sequence[Data],
+        beats: Callable[[SqlValue, SqlValue], Bool],
     ) -> None:
-        self._type, self._best, self._beats = call.type, record.like(sample), beats
+        self._types, self._beats = [arg.type for arg in call.args], beats
+        self._members = [record.like(sample) for sample in samples]
 
-    def add(self, state: Pointer, value: SqlValue, empty: Bool, keep: Callable[[Bytes], Bytes]) -> None:
-        code, best = state.code, SqlValue.of(self._type, self._best.load(state))
-        if not isinstance(value.data, Bytes):
+    def _load(self, state: Pointer) -> list[SqlValue]:
+        return [
+            SqlValue.of(type, member.load(state))
+            for type, member in zip(self._types, self._members, strict=False)
+        ]
+
+    def add(self, state: Pointer, value: SqlValue, empty: Bool, keep: Keep, *others: SqlValue) -> None:
+        code, best = state.code, self._load(state)[0]
+        if not isinstance(value.data, Bytes) and not others:
             better = value.valid & (empty | self._beats(value, best))
-            self._best.store(state, code.select(better, value.data, best.data))
+            self._members[0].store(state, code.select(better, value.data, best.data))
             return
         with code.when(value.valid):
             decided = code.junction()
             with code.when(empty):
                 decided.arrive(empty)
             with code.when(decided.finish(self._beats(value, best))):
-                self._best.store(state, keep(value.data))
+                for member, data in zip(
+                    self._members, (value.data, *(o.or_zero() for o in others)), strict=True
+                ):
+                    member.store(state, keep(data) if isinstance(data, Bytes) else data)
 
     def merge(self, state: Pointer, other: Pointer, empty: Bool, other_empty: Bool) -> None:
-        self.add(state, SqlValue(self._type, self._best.load(other), ~other_empty), empty, lambda kept: kept)
+        value, *others = self._load(other)
+        self.add(state, value.only_if(~other_empty), empty, lambda kept: kept, *others)
 
     def result(self, state: Pointer) -> Data:
-        return self._best.load(state)
+        return self._members[-1].load(state)
+
+
+class Fold:
+    """The values, combined by an operation for which their order does not matter."""
+
+    needs_count = True
+
+    def __init__(self, record: Record, sample: Data, combine: Callable[[Any, Any], Any]) -> None:
+        self._combine = combine
+        if isinstance(sample, Int):
+            self._value = record.integer(
+                *round_range(
+                    min(sample.low, ~sample.high) if sample.low < 0 else 0, max(sample.high, ~sample.low)
+                )
+            )
+        else:
+            self._value = record.like(sample)
+
+    def _add(self, state: Pointer, data: Data, valid: Bool, empty: Bool) -> None:
+        code, old = state.code, self._value.load(state)
+        self._value.store(state, code.select(valid, code.select(empty, data, self._combine(old, data)), old))
+
+    def add(self, state: Pointer, value: SqlValue, empty: Bool, keep: Keep, *others: SqlValue) -> None:
+        self._add(state, value.data, value.valid, empty)
+
+    def merge(self, state: Pointer, other: Pointer, empty: Bool, other_empty: Bool) -> None:
+        self._add(state, self._value.load(other), ~other_empty, empty)
+
+    def result(self, state: Pointer) -> Data:
+        return self._value.load(state)
+
+
+class Comoment:
+    """The sum of (x - mean of x) * (y - mean of y), where y is x if there is one argument.
+
+    It is updated by Welford's method and merged by Chan's, so values far from zero lose no precision.
+    """
+
+    needs_count = False
+
+    def __init__(self, record: Record, arguments: int) -> None:
+        self._count, self._total = record.reserve(8), record.reserve(8)
+        self._means = [record.reserve(8) for _ in range(arguments)]
+
+    def _add(self, state: Pointer, count: Float, means: Sequence[Float], total: Float | None) -> None:
+        before = (state + self._count).load_float(8)
+        share, deltas = count / (before + count), []
+        (state + self._count).store(before + count)
+        for offset, mean in zip(self._means, means, strict=True):
+            ours = (state + offset).load_float(8)
+            deltas.append(mean - ours)
+            (state + offset).store(ours + deltas[-1] * share)
+        added = deltas[0] * (deltas[-1] * (before * share))
+        (state + self._total).store(
+            (state + self._total).load_float(8) + (added if total is None else added + total)
+        )
+
+    def add(self, state: Pointer, value: SqlValue, empty: Bool, keep: Keep, *others: SqlValue) -> None:
+        with state.code.when(value.valid):
+            numbers = [each.data for each in (value, *others) if isinstance(each.data, Float)]
+            self._add(state, state.code.float(1.0), numbers, None)
+
+    def merge(self, state: Pointer, other: Pointer, empty: Bool, other_empty: Bool) -> None:
+        count, total, *means = ((other + at).load_float(8) for at in (self._count, self._total, *self._means))
+        with state.code.when(count > 0.0):
+            self._add(state, count, means, total)
+
+    def result(self, state: Pointer) -> Data:
+        return (state + self._total).load_float(8)
 
 
 _BEATS: dict[str, Callable[[SqlValue, SqlValue], Bool]] = {
-    "min": lambda new, best: new.less(best),
-    "max": lambda new, best: best.less(new),
+    **dict.fromkeys(("min", "arg_min"), lambda new, best: new.less(best)),
+    **dict.fromkeys(("max", "arg_max"), lambda new, best: best.less(new)),
     "any_value": lambda new, best: new.code.bool(False),
 }
+_FOLDS = {"bit_and": operator.and_, "bit_or": operator.or_, "bit_xor": operator.xor, "product": operator.mul}
 
 
-def accumulator(record: Record, call: AggregateCall, sample: Data, rows: int) -> Accumulator:
-    """Adds state to `record` for at most `rows` values of the shape and range of `sample`."""
-    if call.name != "sum":
-        return Pick(record, call, sample, _BEATS[call.name])
+def accumulator(record: Record, call: AggregateCall, sample: Data, rows: int, *others: Data) -> Accumulator:
+    """Adds state to `record` for at most `rows` values of the shape and range of `sample`.
+
+    `others` are samples of the further arguments, which arg_min, arg_max and comoment have.
+    """
+    if call.name in _BEATS:
+        return Pick(record, call, (sample, *others), _BEATS[call.name])
+    if call.name in _FOLDS:
+        return Fold(record, sample, _FOLDS[call.name])
+    if call.name in ("squares", "comoment"):
+        return Comoment(record, 1 + len(others))
     if isinstance(sample, Int) and sample.bits <= 64 and max(-sample.low, sample.high) * rows >= 2**63:
         return CarriedSum(record, sample, rows)
     return Sum(record, call, sample, rows)

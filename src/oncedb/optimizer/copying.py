@@ -14,12 +14,16 @@ from oncedb.plan.nodes import (
     Join,
     Limit,
     Plan,
+    PreviousRound,
+    Recursive,
     Scan,
     Series,
     Shared,
     Sort,
     UnionAll,
+    Unnest,
     Values,
+    Window,
 )
 from oncedb.plan.traversal import map_expressions, map_inputs
 
@@ -43,6 +47,8 @@ def copy_plan(plan: Plan) -> tuple[Plan, dict[Column, Column]]:
         match node:
             case Scan():
                 return replace(node, slots=renamed(node.slots))
+            case PreviousRound():
+                return replace(node, slots=renamed(node.slots))
             case Values():
                 return replace(node, outputs=tuple(map(rename, node.outputs)))
             case Series():
@@ -55,7 +61,11 @@ def copy_plan(plan: Plan) -> tuple[Plan, dict[Column, Column]]:
                 return replace(node, mark=rename(node.mark)) if node.mark else node
             case Aggregate():
                 return replace(node, keys=renamed(node.keys), aggregates=renamed(node.aggregates))
-            case UnionAll():
+            case Window():
+                return replace(node, calls=renamed(node.calls))
+            case Unnest():
+                return replace(node, lists=renamed(node.lists))
+            case UnionAll() | Recursive():
                 sources = tuple(tuple(names.get(c, c) for c in source) for source in node.sources)
                 return replace(node, sources=sources, outputs=tuple(map(rename, node.outputs)))
             case Shared():

@@ -18,12 +18,16 @@ from oncedb.plan.nodes import (
     JoinKind,
     Limit,
     Plan,
+    PreviousRound,
+    Recursive,
     Scan,
     Series,
     Shared,
     Sort,
     UnionAll,
+    Unnest,
     Values,
+    Window,
 )
 from oncedb.plan.tables import Catalog, LinkKey, RowNumber, Slot
 from oncedb.plan.types import BOOLEAN
@@ -31,6 +35,9 @@ from oncedb.plan.types import BOOLEAN
 MOST_ROWS = 1e100  # keeps long cross products finite
 _LEAST_UNMATCHED = 0.1
 _LEAST_OR_ACROSS_TABLES = 0.25  # the filters derived from such an OR have done most of its work
+_ELEMENTS_PER_LIST = 5.0
+_ROUNDS = 10.0
+_ROWS_PER_ROUND = 100.0
 _ONE_VALUE = Domain(1.0, 1.0, 1.0)
 
 
@@ -98,7 +105,7 @@ class Estimates:
                 return float(plan.count)
             case Filter():
                 return self.rows(plan.input) * self.selectivity(plan.input, plan.conjuncts)
-            case Compute() | Sort() | Shared():
+            case Compute() | Sort() | Window() | Shared():
                 return self.rows(plan.input)
             case Join():
                 return self._joined_rows(plan)
@@ -109,6 +116,12 @@ class Estimates:
                 return rows if plan.count is None else min(rows, float(plan.count))
             case UnionAll():
                 return sum(map(self.rows, plan.inputs))
+            case Unnest():
+                return self.rows(plan.input) * _ELEMENTS_PER_LIST
+            case Recursive():
+                return self.rows(plan.inputs[0]) + _ROUNDS * self.rows(plan.inputs[1])
+            case PreviousRound():
+                return _ROWS_PER_ROUND
             case _:
                 assert_never(plan)
 
@@ -131,7 +144,9 @@ class Estimates:
         match plan:
             case Scan():
                 return self._scanned_domain(plan, [slot for column, slot in plan.slots if column in columns])
-            case Values():
+            case Window() | Unnest() if columns <= plan.input.columns:
+                return self.domain(plan.input, columns)
+            case Values() | Window() | Unnest() | Recursive() | PreviousRound():
                 return Domain(1.0, self.rows(plan), self.rows(plan))
             case Series():
                 ends = plan.start, plan.start + plan.step * (plan.count - 1)

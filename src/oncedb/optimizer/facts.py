@@ -22,12 +22,16 @@ from oncedb.plan.nodes import (
     JoinKind,
     Limit,
     Plan,
+    PreviousRound,
+    Recursive,
     Scan,
     Series,
     Shared,
     Sort,
     UnionAll,
+    Unnest,
     Values,
+    Window,
 )
 from oncedb.plan.tables import Catalog, LinkKey, RowNumber, Slot, TableRef
 from oncedb.plan.traversal import expressions, inputs
@@ -38,6 +42,7 @@ ColumnSets = tuple[frozenset[Column], ...]
 _NO_COLUMNS = frozenset[Column]()
 _MAX_KEYS = 8  # per node; joins multiply them
 _NEVER_NULL = {"is_null", "is_not_null", "is_not_distinct"}
+_NEVER_NULL_OVER_WINDOW = {"count", "row_number", "rank", "dense_rank", "percent_rank", "cume_dist"}
 _NULL_ONLY_FROM_NULL = {*MIRRORED, "and", "or", "not", "in", "like", "cast", "+", "-", "*", "negate"}
 
 
@@ -192,7 +197,15 @@ class Facts:
                 return call.name != "count"
             case Sort() | Limit():
                 return self.nullable(plan.input, column)
-            case UnionAll():
+            case Window():
+                if (window_call := dict(plan.calls).get(column)) is None:
+                    return self.nullable(plan.input, column)
+                return window_call.name not in _NEVER_NULL_OVER_WINDOW
+            case Unnest():
+                return self.nullable(plan.input, column)
+            case PreviousRound():
+                return True
+            case UnionAll() | Recursive():
                 position = plan.outputs.index(column)
                 branches = zip(plan.inputs, plan.sources, strict=True)
                 return any(self.nullable(branch, source[position]) for branch, source in branches)
@@ -235,7 +248,11 @@ class Facts:
                 return [_NO_COLUMNS]
             case Sort() | Limit():
                 return self.unique_keys(plan.input)
-            case UnionAll():
+            case Window():
+                return [*self.unique_keys(plan.input), *_numbered_keys(plan)]
+            case Recursive():
+                return [plan.columns] if plan.distinct else []
+            case UnionAll() | Unnest() | PreviousRound():
                 return []
             case Shared():
                 return self._renamed_keys(plan.input, plan.outputs)
@@ -269,7 +286,7 @@ class Facts:
 
     def _derive_classes(self, plan: Plan) -> ColumnSets:
         match plan:
-            case Scan() | Values() | Series() | UnionAll():
+            case Scan() | Values() | Series() | UnionAll() | Recursive() | PreviousRound():
                 return ()
             case Filter():
                 return merge_classes((*self.equivalences(plan.input), *_identical(plan, plan.conjuncts)))
@@ -284,7 +301,7 @@ class Facts:
                 return merge_classes((*classes, *equal)) if equal else classes
             case Aggregate():
                 return self._with_renames(plan, plan.input, plan.keys)
-            case Sort() | Limit():
+            case Sort() | Limit() | Window() | Unnest():
                 return self.equivalences(plan.input)
             case Shared():
                 return self._with_renames(plan, plan.input, plan.outputs)
@@ -295,6 +312,14 @@ class Facts:
         renames = (frozenset((new, old)) for new, old in names if isinstance(old, Column))
         classes = merge_classes((*self.equivalences(source), *renames))
         return tuple(visible for members in classes if len(visible := members & plan.columns) > 1)
+
+
+def _numbered_keys(window: Window) -> list[frozenset[Column]]:
+    """A row's number is unique within its partition."""
+    if not all(isinstance(expr, Column) for expr in window.partition):
+        return []
+    numbers = (column for column, call in window.calls if call.name == "row_number" and not call.order)
+    return [columns_of((*window.partition, number)) for number in numbers]
 
 
 def _rejected(column: Column, conjuncts: Iterable[Expr]) -> bool:

@@ -7,7 +7,19 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import assert_never
 
 from oncedb.plan.datum import show
-from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, Parameter, SortKey
+from oncedb.plan.expressions import (
+    WHOLE_PARTITION,
+    AggregateCall,
+    Bound,
+    Call,
+    Column,
+    Exclusion,
+    Expr,
+    Literal,
+    Parameter,
+    SortKey,
+    WindowCall,
+)
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
@@ -15,12 +27,16 @@ from oncedb.plan.nodes import (
     Join,
     Limit,
     Plan,
+    PreviousRound,
+    Recursive,
     Scan,
     Series,
     Shared,
     Sort,
     UnionAll,
+    Unnest,
     Values,
+    Window,
 )
 from oncedb.plan.traversal import inputs, nodes
 from oncedb.plan.types import Form
@@ -137,6 +153,19 @@ class _Printer:
                 return f"limit {'all' if plan.count is None else plan.count}{offset}"
             case UnionAll():
                 return f"union all [{self._list(plan.outputs)}]"
+            case Window():
+                calls = (f"{self.expr(column)} := {self._window_call(call)}" for column, call in plan.calls)
+                partition = f" by [{self._list(plan.partition)}]" if plan.partition else ""
+                order = f" order [{_listed(map(self._sort_key, plan.order))}]" if plan.order else ""
+                return f"window [{_listed(calls)}]{partition}{order}"
+            case Unnest():
+                return f"unnest [{self._definitions(plan.lists)}]"
+            case Recursive():
+                union = "union" if plan.distinct else "union all"
+                enough = "" if plan.enough is None else f" until {plan.enough} rows"
+                return f"recursive {union} {plan.name} [{self._list(plan.outputs)}]{enough}"
+            case PreviousRound():
+                return f"previous round of {plan.name} [{self._list(column for column, _ in plan.slots)}]"
             case Shared():
                 return " ".join(filter(None, ("shared", plan.name, f"[{self._definitions(plan.outputs)}]")))
             case _:
@@ -195,7 +224,21 @@ class _Printer:
         distinct = "DISTINCT " if call.distinct else ""
         order = f" ORDER BY {_listed(map(self._sort_key, call.order))}" if call.order else ""
         condition = f" FILTER ({self.expr(call.filter)})" if call.filter else ""
-        return f"{call.name}({distinct}{self._list(call.args) or '*'}{order}){condition}"
+        args = self._list(call.args) or "*" * (call.name == "count")
+        return f"{call.name}({distinct}{args}{order}){condition}"
+
+    def _window_call(self, call: WindowCall) -> str:
+        text, frame = self._aggregate(call.aggregate) + " IGNORE NULLS" * call.ignore_nulls, call.frame
+        if frame == WHOLE_PARTITION:
+            return text
+        excluded = "" if frame.exclusion is Exclusion.NO_OTHERS else f" EXCLUDE {frame.exclusion.value}"
+        start, end = (self._bound(bound, by_value=bool(frame.key)) for bound in (frame.start, frame.end))
+        return f"{text} {frame.unit.value} {start} TO {end}{excluded}"
+
+    def _bound(self, bound: Bound, *, by_value: bool) -> str:
+        if not bound.offset:
+            return bound.edge.value
+        return self._operand(bound.offset) + ("" if by_value else f" {bound.edge.value}")
 
     def _sort_key(self, key: SortKey) -> str:
         return self.expr(key.expr) + " DESC" * key.descending + " NULLS FIRST" * key.nulls_first

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from functools import cached_property
 
 from oncedb.plan.types import BOOLEAN, Datum, SqlType
@@ -128,6 +129,93 @@ class AggregateCall:
             args=tuple(map(visit, self.args)),
             filter=self.filter and visit(self.filter),
             order=tuple(replace(key, expr=visit(key.expr)) for key in self.order),
+        )
+
+
+class FrameUnit(Enum):
+    ROWS = "ROWS"
+    RANGE = "RANGE"
+    GROUPS = "GROUPS"
+
+
+class Edge(Enum):
+    """Where a frame starts or ends. They are listed in the order of the rows."""
+
+    UNBOUNDED_PRECEDING = "UNBOUNDED PRECEDING"
+    PRECEDING = "PRECEDING"
+    CURRENT_ROW = "CURRENT ROW"
+    FOLLOWING = "FOLLOWING"
+    UNBOUNDED_FOLLOWING = "UNBOUNDED FOLLOWING"
+
+
+class Exclusion(Enum):
+    NO_OTHERS = "NO OTHERS"
+    CURRENT_ROW = "CURRENT ROW"
+    GROUP = "GROUP"
+    TIES = "TIES"
+
+
+@dataclass(frozen=True)
+class Bound:
+    edge: Edge
+    offset: Expr | None = None  # of PRECEDING and FOLLOWING
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The rows of its partition that a window function sees; by default, up to the last peer.
+
+    In a plan, the offsets of ROWS and GROUPS are BIGINTs. That of a RANGE is the value at which the frame
+    starts or ends, and `key` is the window's one sort key, cast to the same type.
+    """
+
+    unit: FrameUnit = FrameUnit.RANGE
+    start: Bound = Bound(Edge.UNBOUNDED_PRECEDING)
+    end: Bound = Bound(Edge.CURRENT_ROW)
+    exclusion: Exclusion = Exclusion.NO_OTHERS
+    key: Expr | None = None
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return tuple(expr for expr in (self.start.offset, self.end.offset, self.key) if expr)
+
+    def map(self, visit: Callable[[Expr], Expr]) -> Frame:
+        start, end = (Bound(b.edge, b.offset and visit(b.offset)) for b in (self.start, self.end))
+        return replace(self, start=start, end=end, key=self.key and visit(self.key))
+
+
+WHOLE_PARTITION = Frame(FrameUnit.ROWS, end=Bound(Edge.UNBOUNDED_FOLLOWING))
+
+
+@dataclass(frozen=True)
+class WindowCall:
+    """A window function, or an aggregate over each row's frame.
+
+    `order` is the ORDER BY among the function's own arguments, not that of the window.
+    """
+
+    name: str
+    args: tuple[Expr, ...]
+    type: SqlType
+    frame: Frame = WHOLE_PARTITION
+    distinct: bool = False
+    filter: Expr | None = None
+    order: tuple[SortKey, ...] = ()
+    ignore_nulls: bool = False
+
+    @cached_property
+    def aggregate(self) -> AggregateCall:
+        """The same call without its frame."""
+        return AggregateCall(self.name, self.args, self.type, self.distinct, self.filter, self.order)
+
+    @cached_property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (*self.aggregate.expressions, *self.frame.expressions)
+
+    def map(self, visit: Callable[[Expr], Expr]) -> WindowCall:
+        call = self.aggregate.map(visit)
+        return replace(
+            self, args=call.args, filter=call.filter, order=call.order, frame=self.frame.map(visit)
         )
 
 

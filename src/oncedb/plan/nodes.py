@@ -5,11 +5,12 @@ Each column is defined by one node. Columns have no order, and an unread column 
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 
-from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, SortKey
+from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, SortKey, WindowCall
 from oncedb.plan.tables import Slot, TableRef
 from oncedb.plan.types import Datum
 
@@ -212,7 +213,87 @@ class Shared:
         return frozenset(column for column, _ in self.outputs)
 
 
-Plan = Scan | Values | Series | Filter | Compute | Join | Aggregate | Sort | Limit | UnionAll | Shared
+@dataclass(frozen=True, eq=False)
+class Window:
+    """The rows of `input`, each with the value of every call over the rows that share its partition.
+
+    Without keys of either kind the rows keep their order.
+    """
+
+    input: Plan
+    partition: tuple[Expr, ...]
+    order: tuple[SortKey, ...]
+    calls: tuple[tuple[Column, WindowCall], ...]
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return self.input.columns.union(column for column, _ in self.calls)
+
+
+@dataclass(frozen=True, eq=False)
+class Unnest:
+    """Each row of `input` once per element of its longest list; shorter lists are padded with NULL."""
+
+    input: Plan
+    lists: tuple[tuple[Column, Expr], ...]
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return self.input.columns.union(column for column, _ in self.lists)
+
+
+new_recursion_id = itertools.count(1).__next__
+
+
+@dataclass(frozen=True, eq=False)
+class Recursive:
+    """The rows of `inputs[0]`, then those of `inputs[1]` round after round, until a round has none.
+
+    `sources` and `outputs` are as in UnionAll. With `distinct`, a row that has been seen is dropped.
+    """
+
+    id: int  # from `new_recursion_id`; the PreviousRound nodes within `inputs[1]` name it
+    inputs: tuple[Plan, ...]
+    sources: tuple[tuple[Column, ...], ...]
+    outputs: tuple[Column, ...]
+    distinct: bool = False
+    name: str = ""
+    enough: int | None = None  # it may stop once it has this many rows that pass `wanted`
+    wanted: tuple[Expr, ...] = ()  # conjuncts over `outputs`
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return frozenset(self.outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class PreviousRound:
+    """The rows that the last round of a Recursive added. Each column reads the output at a position."""
+
+    id: int
+    slots: tuple[tuple[Column, int], ...]
+    name: str = ""
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return frozenset(column for column, _ in self.slots)
+
+
+Leaf = Scan | Values | Series | PreviousRound
+Plan = (
+    Leaf
+    | Filter
+    | Compute
+    | Join
+    | Aggregate
+    | Window
+    | Unnest
+    | Sort
+    | Limit
+    | UnionAll
+    | Recursive
+    | Shared
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,33 +12,40 @@ from oncedb.plan.nodes import (
     Compute,
     Filter,
     Join,
+    Leaf,
     Limit,
     Plan,
+    PreviousRound,
+    Recursive,
     Scan,
     Series,
     Shared,
     Sort,
     UnionAll,
+    Unnest,
     Values,
+    Window,
 )
 
 
 def inputs(plan: Plan) -> tuple[Plan, ...]:
-    if isinstance(plan, Scan | Values | Series):
+    if isinstance(plan, Leaf):
         return ()
     if isinstance(plan, Join):
         return plan.left, plan.right
-    return plan.inputs if isinstance(plan, UnionAll) else (plan.input,)
+    return plan.inputs if isinstance(plan, UnionAll | Recursive) else (plan.input,)
 
 
 def map_inputs(plan: Plan, visit: Callable[[Plan], Plan]) -> Plan:
     old = inputs(plan)
     new = tuple(map(visit, old))
-    if new == old or isinstance(plan, Scan | Values | Series):
+    if new == old or isinstance(plan, Leaf):
         return plan
     if isinstance(plan, Join):
         return replace(plan, left=new[0], right=new[1])
-    return replace(plan, inputs=new) if isinstance(plan, UnionAll) else replace(plan, input=new[0])
+    return (
+        replace(plan, inputs=new) if isinstance(plan, UnionAll | Recursive) else replace(plan, input=new[0])
+    )
 
 
 def bottom_up(plan: Plan, rewrite: Callable[[Plan], Plan]) -> Plan:
@@ -67,7 +74,7 @@ def nodes(plan: Plan) -> Iterator[Plan]:
 def expressions(plan: Plan) -> tuple[Expr, ...]:
     """What this node itself evaluates or reads."""
     match plan:
-        case Scan() | Values() | Series() | Limit():
+        case Scan() | Values() | Series() | PreviousRound() | Limit():
             return ()
         case Filter():
             return plan.conjuncts
@@ -80,7 +87,12 @@ def expressions(plan: Plan) -> tuple[Expr, ...]:
             return (*(expr for _, expr in plan.keys), *arguments)
         case Sort():
             return tuple(key.expr for key in plan.keys)
-        case UnionAll():
+        case Window():
+            arguments = (expr for _, window_call in plan.calls for expr in window_call.expressions)
+            return (*plan.partition, *(key.expr for key in plan.order), *arguments)
+        case Unnest():
+            return tuple(expr for _, expr in plan.lists)
+        case UnionAll() | Recursive():
             return tuple(column for source in plan.sources for column in source)
         case Shared():
             return tuple(source for _, source in plan.outputs)
@@ -89,8 +101,8 @@ def expressions(plan: Plan) -> tuple[Expr, ...]:
 
 
 def map_expressions(plan: Plan, visit: Callable[[Expr], Expr]) -> Plan:
-    """`plan` with its own expressions visited. The columns that UnionAll and Shared read are not."""
-    if isinstance(plan, Scan | Values | Series | Limit | UnionAll | Shared):
+    """`plan` with its own expressions visited. The columns that unions and Shared read are not."""
+    if isinstance(plan, Leaf | Limit | UnionAll | Recursive | Shared):
         return plan
     visited = {expr: visit(expr) for expr in expressions(plan)}
     if all(new is old for old, new in visited.items()):
@@ -109,5 +121,11 @@ def map_expressions(plan: Plan, visit: Callable[[Expr], Expr]) -> Plan:
             return replace(plan, keys=keys, aggregates=calls)
         case Sort():
             return replace(plan, keys=tuple(replace(key, expr=new(key.expr)) for key in plan.keys))
+        case Window():
+            order = tuple(replace(key, expr=new(key.expr)) for key in plan.order)
+            window_calls = tuple((column, call.map(new)) for column, call in plan.calls)
+            return Window(plan.input, tuple(map(new, plan.partition)), order, window_calls)
+        case Unnest():
+            return replace(plan, lists=tuple((column, new(expr)) for column, expr in plan.lists))
         case _:
             assert_never(plan)

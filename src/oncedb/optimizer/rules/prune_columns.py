@@ -14,12 +14,16 @@ from oncedb.plan.nodes import (
     Join,
     Limit,
     Plan,
+    PreviousRound,
+    Recursive,
     Scan,
     Series,
     Shared,
     Sort,
     UnionAll,
+    Unnest,
     Values,
+    Window,
 )
 from oncedb.plan.traversal import expressions, map_inputs
 
@@ -37,7 +41,7 @@ def prune_columns(plan: Plan, context: Context) -> Plan:
         if isinstance(node, Shared):
             wanted[node.input] |= columns_of(expressions(node))
             return node
-        if isinstance(node, UnionAll):
+        if isinstance(node, UnionAll | Recursive):
             branches = tuple(map(visit, node.inputs, map(frozenset, node.sources)))
             return node if branches == node.inputs else replace(node, inputs=branches)
         below = needed | columns_of(expressions(node))
@@ -61,7 +65,14 @@ def _narrowed(node: Plan, needed: frozenset[Column]) -> Plan:
             return node if slots is node.slots else Scan(node.table, slots, node.alias)
         case Join():
             return _narrowed(node.left, needed) if node.mark and node.mark not in needed else node
-        case Filter() | Sort() | Limit() | Series():
+        case PreviousRound():
+            positions = _only(node.slots, needed)
+            return node if positions is node.slots else replace(node, slots=positions)
+        case Window():
+            if not (window_calls := _only(node.calls, needed)):
+                return _narrowed(node.input, needed)
+            return node if window_calls is node.calls else replace(node, calls=window_calls)
+        case Filter() | Sort() | Limit() | Series() | Unnest() | Recursive():
             return node
         case Compute():
             if not (definitions := _only(node.definitions, needed)):

@@ -26,14 +26,19 @@ from oncedb.plan.nodes import (
     JoinKind,
     Limit,
     Plan,
+    PreviousRound,
+    Recursive,
     Scan,
     Series,
     Shared,
     Sort,
     UnionAll,
+    Unnest,
     Values,
+    Window,
 )
 from oncedb.plan.traversal import map_inputs
+from oncedb.plan.types import Form
 
 # These are tried on the way down, when all the conjuncts that apply to a node are in hand.
 PUSHDOWN_RULES = (mark_to_semi, outer_to_inner, derive_from_equalities, derive_from_or, filter_shared)
@@ -81,7 +86,7 @@ class _Pushdown:
                 new = self._push(plan.input, conjuncts_of((*plan.conjuncts, *conjuncts)), later)
                 same = isinstance(new, Filter) and (new.input, new.conjuncts) == (plan.input, plan.conjuncts)
                 return plan if same else new
-            case Scan() | Values() | Series():
+            case Scan() | Values() | Series() | PreviousRound():
                 return filtered(plan, conjuncts)
             case Compute():
                 return self._compute(plan, conjuncts, later)
@@ -94,7 +99,13 @@ class _Pushdown:
                 return self._through(plan, self._rewritten(moved, keys), kept)
             case Sort():
                 return self._through(plan, conjuncts, (), later)
-            case Limit():
+            case Window():
+                return self._through(plan, *_split(conjuncts, lambda c: _keeps_partitions_whole(c, plan)))
+            case Unnest():
+                elements = plan.columns - plan.input.columns
+                moved, kept = _split(conjuncts, lambda c: c.columns.isdisjoint(elements) and is_safe(c))
+                return self._through(plan, moved, kept)
+            case Limit() | Recursive():
                 return self._through(plan, (), conjuncts)
             case UnionAll():
                 branches = tuple(
@@ -206,6 +217,21 @@ class _Pushdown:
         if not any(is_call(conjunct, "or") for conjunct in conjuncts):
             return ()
         return self._context.attempt(derive_from_or, conjuncts, side.columns, self._context) or ()
+
+
+def _keeps_partitions_whole(conjunct: Expr, window: Window) -> bool:
+    """Whether all the rows of a partition pass or fail together.
+
+    Equal floats and intervals need not be the same (0.0 and -0.0), so such keys do not count.
+    """
+    keys = {key for key in window.partition if key.type.is_ordinal or key.type.form is Form.TEXT}
+
+    def is_fixed(expr: Expr) -> bool:
+        if expr in keys or expr.columns.isdisjoint(window.columns):
+            return True
+        return isinstance(expr, Call) and all(map(is_fixed, expr.args))
+
+    return is_fixed(conjunct) and not is_volatile(conjunct)
 
 
 def _becomes_key(conjunct: Expr, plan: Plan) -> bool:

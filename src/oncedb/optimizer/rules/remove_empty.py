@@ -3,7 +3,7 @@ from __future__ import annotations
 from oncedb.optimizer.building import computed
 from oncedb.optimizer.context import Context
 from oncedb.plan.expressions import Literal
-from oncedb.plan.nodes import Aggregate, Filter, Join, JoinKind, Limit, Plan, UnionAll, Values
+from oncedb.plan.nodes import Aggregate, Filter, Join, JoinKind, Limit, Plan, Recursive, UnionAll, Values
 from oncedb.plan.traversal import bottom_up, inputs
 
 
@@ -34,6 +34,8 @@ def _yields_nothing(node: Plan) -> bool:
         if node.kind in (JoinKind.INNER, JoinKind.SEMI) and (_is_empty(node.right) or _is_false(node)):
             return True
         return _is_empty(node.left) and (node.kind is not JoinKind.FULL or _is_empty(node.right))
+    if isinstance(node, Recursive):
+        return all(map(_is_empty, node.inputs))
     if isinstance(node, Aggregate) and not node.keys:
         return False
     if (isinstance(node, Filter) and _is_false(node)) or (isinstance(node, Limit) and node.count == 0):

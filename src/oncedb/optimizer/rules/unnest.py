@@ -7,11 +7,11 @@ from typing import assert_never
 
 from oncedb.errors import InternalError, UnsupportedError
 from oncedb.functions import is_volatile
-from oncedb.optimizer.building import computed, fresh, or_else, reading, same_value, value_or_empty
+from oncedb.optimizer.building import computed, filtered, fresh, or_else, reading, same_value, value_or_empty
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.copying import copy_plan, private_copy
 from oncedb.optimizer.facts import Facts
-from oncedb.plan.expressions import Column, Expr, substitute
+from oncedb.plan.expressions import Column, Expr, Literal, WindowCall, new_column, predicate, substitute
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
@@ -20,14 +20,20 @@ from oncedb.plan.nodes import (
     JoinKind,
     Limit,
     Plan,
+    PreviousRound,
+    Recursive,
     Scan,
     Series,
     Shared,
     Sort,
     UnionAll,
+    Unnest,
     Values,
+    Window,
+    new_recursion_id,
 )
 from oncedb.plan.traversal import bottom_up, expressions, map_expressions, map_inputs, nodes
+from oncedb.plan.types import BIGINT
 
 _Names = dict[Column, Column]  # for each outer column, the one that stands for it inside the subquery
 
@@ -69,6 +75,20 @@ def without_idle_limit(join: Join, facts: Facts) -> Plan:
     return visit(join.right)
 
 
+def as_numbered_rows(limit: Limit) -> Plan:
+    """Limit(Sort(x))  =>  Filter(Window(x, row_number)), which can be partitioned by the outer values."""
+    number = new_column("row_number", BIGINT)
+    below = limit.input
+    while isinstance(below, Compute | Filter | Limit):
+        below = below.input
+    order = below.keys if isinstance(below, Sort) else ()
+    numbered = Window(limit.input, (), order, ((number, WindowCall("row_number", (), BIGINT)),))
+    tests = [predicate(">", number, Literal(limit.offset, BIGINT))] if limit.offset else []
+    if limit.count is not None:
+        tests.append(predicate("<=", number, Literal(min(limit.offset + limit.count, 2**63 - 1), BIGINT)))
+    return filtered(numbered, tests)
+
+
 def _is_idle(limit: Limit, facts: Facts) -> bool:
     if limit.offset or limit.count == 0:
         return False
@@ -107,6 +127,9 @@ class _Domain:
         self._plan = plan
         self._keys = keys
         self._facts = facts
+        self._recursions: dict[
+            int, tuple[int, int]
+        ] = {}  # those being rewritten: the new id, and the old width
 
     def push(self, plan: Plan) -> tuple[Plan, _Names]:
         """The rows of `plan` for each value of the domain, with that value beside them."""
@@ -114,7 +137,7 @@ class _Domain:
             domain, names = self._read()
             return Join(JoinKind.INNER, plan, domain), names
         match plan:
-            case Filter() | Compute() | Sort():
+            case Filter() | Compute() | Sort() | Unnest():
                 source, names = self.push(plan.input)
                 return _rebound(replace(plan, input=source), names), names
             case Join():
@@ -124,18 +147,35 @@ class _Domain:
             case Limit():
                 if plan.count == 0:
                     return self.push(Values(tuple(sorted(plan.columns)), ()))
-                if not _is_idle(plan, self._facts):
-                    raise UnsupportedError("LIMIT or OFFSET in a correlated subquery is not supported")
-                return self.push(plan.input)
+                return self.push(plan.input if _is_idle(plan, self._facts) else as_numbered_rows(plan))
+            case Window():
+                source, names = self.push(plan.input)
+                return _rebound(
+                    replace(plan, input=source, partition=(*names, *plan.partition)), names
+                ), names
+            case Recursive():
+                return self._recursive(plan)
+            case PreviousRound():
+                id, width = self._recursions[plan.id]
+                names = {column: fresh(column) for column in self._keys}
+                slots = ((column, width + position) for position, column in enumerate(names.values()))
+                return PreviousRound(id, (*plan.slots, *slots), plan.name), names
+            case Shared():  # it reads the previous round of a recursion that is correlated
+                return self.push(private_copy(plan))
             case UnionAll():
                 return self._union(plan)
-            case Scan() | Values() | Series() | Shared():
+            case Scan() | Values() | Series():
                 raise InternalError(f"a {type(plan).__name__} node reads an outer column")
             case _:
                 assert_never(plan)
 
     def _is_read_by(self, plan: Plan) -> bool:
-        return not self._facts.outer_columns(plan).isdisjoint(self._keys)
+        if not self._facts.outer_columns(plan).isdisjoint(self._keys):
+            return True
+        return bool(self._recursions) and self._reads_round(plan)
+
+    def _reads_round(self, plan: Plan) -> bool:
+        return any(isinstance(node, PreviousRound) and node.id in self._recursions for node in nodes(plan))
 
     def _read(self) -> tuple[Plan, _Names]:
         domain, read = reading(self._plan, self._keys.values(), "domain")
@@ -150,7 +190,9 @@ class _Domain:
             right, names = self.push(join.right)
             return _rebound(replace(join, right=right), names), names
         left, names = self.push(join.left)
-        if dependent or (join.kind is not JoinKind.FULL and not self._is_read_by(join.right)):
+        if (dependent and not self._reads_round(join.right)) or (
+            join.kind is not JoinKind.FULL and not self._is_read_by(join.right)
+        ):
             # The right side takes its outer values from the left, and is unnested in its turn.
             right = bottom_up(join.right, lambda node: _rebound(node, names))
             return _rebound(replace(join, left=left, right=right), names), names
@@ -177,7 +219,17 @@ class _Domain:
             padded, ((c, value_or_empty(call, result)) for c, (result, call) in results.items())
         ), ours
 
-    def _union(self, union: UnionAll) -> tuple[Plan, _Names]:
+    def _recursive(self, recursive: Recursive) -> tuple[Plan, _Names]:
+        """Each row carries its outer values from round to round."""
+        id = new_recursion_id()
+        self._recursions[recursive.id] = id, len(recursive.outputs)
+        both, names = self._union(UnionAll(recursive.inputs, recursive.sources, recursive.outputs))
+        del self._recursions[recursive.id]
+        return Recursive(
+            id, both.inputs, both.sources, both.outputs, recursive.distinct, recursive.name
+        ), names
+
+    def _union(self, union: UnionAll) -> tuple[UnionAll, _Names]:
         branches = [self.push(branch) for branch in union.inputs]
         sources = tuple(
             (*(inner.get(column, column) for column in source), *(inner[column] for column in self._keys))
