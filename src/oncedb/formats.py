@@ -1,19 +1,25 @@
-"""An answer as text: an aligned table, CSV or JSON. Each is given a line at a time."""
+"""An answer as text: an aligned table, CSV or JSON, each given a line at a time, or an HTML table."""
 
 from __future__ import annotations
 
+import html
 import json
 import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from oncedb.plan.arrow import take
 from oncedb.plan.datum import show, to_datums
+from oncedb.plan.report_page import DOCTYPE
 from oncedb.plan.types import Datum, Kind, SqlType
 from oncedb.session.answers import Answer, AnswerKind
 
 _BATCH_ROWS = 8192
+_GAP = "…"
+_NARROWEST_CUT = 26  # which spares a timestamp
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _NEEDS_QUOTES = re.compile(r'[",\r\n]|\A\Z')  # an empty string is quoted, to tell it from NULL
 
@@ -32,40 +38,111 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(result)
 
 
+def plan_text(answer: Answer) -> str:
+    return str(to_datums(answer.relation.vectors[-1])[0])
+
+
+def is_page(answer: Answer) -> bool:
+    """Whether it is the answer of EXPLAIN (FORMAT html)."""
+    return answer.kind is AnswerKind.PLAN and plan_text(answer).startswith(DOCTYPE)
+
+
 def table_lines(answer: Answer, max_rows: int | None = None, max_width: int | None = None) -> Iterator[str]:
     """Past `max_rows`, rows are left out of the middle. Past `max_width`, a value is cut short."""
-    vectors, total = answer.relation.vectors, answer.relation.rows
     if answer.kind is AnswerKind.PLAN:
-        yield from str(to_datums(vectors[-1])[0]).splitlines()
-    if answer.kind in (AnswerKind.PLAN, AnswerKind.NOTHING):
-        return
+        yield from map(printable, plan_text(answer).splitlines())
+    elif answer.kind is not AnswerKind.NOTHING:
+        columns, note = _table(answer, max_rows, max_width)
+        yield from _aligned(columns, note)
+
+
+def screen_lines(answer: Answer, max_rows: int, screen_width: int) -> Iterator[str]:
+    """A table whose lines fit a screen: long values are cut, and then columns are left out of the middle."""
+    if answer.kind is not AnswerKind.ROWS:
+        return table_lines(answer)
+    columns, note = _table(answer, max_rows, None)
+    limit = screen_width
+    while _table_width(columns, limit) > screen_width and limit > _NARROWEST_CUT:
+        limit -= 1
+    columns = [column.cut(limit) for column in columns]
+    shown, count = columns, len(columns)
+    while _table_width(shown, limit) > screen_width and count > 1:
+        count -= 1
+        gap = _Column([_GAP] * len(columns[0].cells), is_numeric=False)
+        shown = [*columns[: (count + 1) // 2], gap, *columns[len(columns) - count // 2 :]]
+    if count < len(columns):
+        note += f"; {len(columns):,} columns, {count} shown"
+    return _aligned(shown, note)
+
+
+def html_table(answer: Answer, max_rows: int, max_width: int) -> str:
+    """For notebooks. `tex2jax_ignore` keeps them from reading dollar signs as mathematics."""
+    columns, note = _table(answer, max_rows, max_width)
+    sides = ["right" if column.is_numeric else "left" for column in columns]
+
+    def row(tag: str, cells: Sequence[str]) -> str:
+        pairs = zip(sides, map(html.escape, cells), strict=True)
+        return (
+            "<tr>" + "".join(f'<{tag} style="text-align:{s}">{cell}</{tag}>' for s, cell in pairs) + "</tr>"
+        )
+
+    header, *body = zip(*(column.cells for column in columns), strict=True)
+    types = [str(vector.type) for vector in answer.relation.vectors]
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><table><thead>{row("th", header)}{row("td", types)}'
+        f"</thead><tbody>{''.join(row('td', cells) for cells in body)}</tbody></table><p>{note}</p></div>"
+    )
+
+
+@dataclass(frozen=True)
+class _Column:
+    cells: list[str]  # the name, then the values
+    is_numeric: bool
+
+    @cached_property
+    def width(self) -> int:
+        return max(map(_width, self.cells))
+
+    def cut(self, width: int) -> _Column:
+        """A number is never cut, since it would read as another."""
+        return self if self.is_numeric else _Column([_cut(cell, width) for cell in self.cells], False)
+
+
+def _table(answer: Answer, max_rows: int | None, max_width: int | None) -> tuple[list[_Column], str]:
+    """The columns to show, and a note of how many rows there are."""
 
     def cell(value: Datum, type: SqlType) -> str:
-        text = "NULL" if value is None else _printable(show(value, type))
-        return text[: max_width - 1] + "…" if max_width and len(text) > max_width else text
+        return "NULL" if value is None else printable(show(value, type))
 
-    footer = f"{total:,} row{'s' * (total != 1)}"
+    vectors, total = answer.relation.vectors, answer.relation.rows
+    note = f"{total:,} row{'s' * (total != 1)}"
     if max_rows is None or total <= max_rows:
         body = list(_rows(answer, cell, 0, total))
     else:
-        half = max_rows // 2
-        gap = ("…",) * len(vectors)
-        body = [*_rows(answer, cell, 0, half), gap, *_rows(answer, cell, total - half, total)]
-        footer += f", {2 * half} shown"
-    header = tuple(map(_printable, answer.names))
-    widths = [max(map(_width, column)) for column in zip(header, *body, strict=True)]
+        first, last = (max_rows + 1) // 2, max_rows // 2
+        gap = (_GAP,) * len(vectors)
+        body = [*_rows(answer, cell, 0, first), gap, *_rows(answer, cell, total - last, total)]
+        note += f", {max_rows:,} shown"
+    texts = zip(map(printable, answer.names), *body, strict=True)
+    columns = [_Column(list(cells), v.type.is_numeric) for cells, v in zip(texts, vectors, strict=True)]
+    return [column.cut(max_width) for column in columns] if max_width else columns, note
 
-    def line(row: Sequence[str]) -> str:
+
+def _table_width(columns: Sequence[_Column], cut: int) -> int:
+    widths = (column.width if column.is_numeric else min(column.width, cut) for column in columns)
+    return sum(widths) + 3 * (len(columns) - 1)
+
+
+def _aligned(columns: Sequence[_Column], note: str) -> Iterator[str]:
+    for number, row in enumerate(zip(*(column.cells for column in columns), strict=True)):
         cells = []
-        for text, width, vector in zip(row, widths, vectors, strict=True):
-            space = " " * (width - _width(text))
-            cells.append(space + text if vector.type.is_numeric else text + space)
-        return " │ ".join(cells).rstrip()
-
-    yield line(header)
-    yield "─┼─".join("─" * width for width in widths)
-    yield from map(line, body)
-    yield f"({footer})"
+        for text, column in zip(row, columns, strict=True):
+            space = " " * (column.width - _width(text))
+            cells.append(space + text if column.is_numeric else text + space)
+        yield " │ ".join(cells).rstrip()
+        if not number:
+            yield "─┼─".join("─" * column.width for column in columns)
+    yield f"({note})"
 
 
 def csv_lines(answer: Answer) -> Iterator[str]:
@@ -104,8 +181,18 @@ def _rows(answer: Answer, cell: Cell, start: int, stop: int) -> Iterator[tuple[s
         yield from zip(*([cell(value, p.type) for value in to_datums(p)] for p in pieces), strict=True)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
+    """With control characters spelled out, so that data cannot drive the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def _cut(text: str, width: int) -> str:
+    if _width(text) <= width:
+        return text
+    text = text[: width - 1]
+    while _width(text) >= width:
+        text = text[:-1]
+    return text + _GAP
 
 
 def _width(text: str) -> int:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import html
+from collections.abc import Iterator, Sequence
 from importlib import import_module
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
 from oncedb.errors import InvalidInputError
-from oncedb.formats import distinct_names, table_lines
-from oncedb.plan.arrow import to_arrow
+from oncedb.formats import distinct_names, html_table, is_page, plan_text, table_lines
+from oncedb.plan.arrow import take, to_arrow
 from oncedb.plan.datum import to_datums, to_python
 from oncedb.plan.types import Form, Kind
-from oncedb.plan.vectors import Vector
-from oncedb.session.answers import Answer
+from oncedb.plan.vectors import Flat, Vector
+from oncedb.session.answers import Answer, AnswerKind
 
 if TYPE_CHECKING:
     import pandas
@@ -22,14 +25,25 @@ if TYPE_CHECKING:
 
 Row = tuple[Any, ...]
 
+_BATCH_ROWS = 8192  # turned into Python values at a time
+_SHOWN_ROWS, _SHOWN_WIDTH = 40, 60
+_NUMPY_UNITS = {Kind.DATE: "datetime64[D]", Kind.TIMESTAMP: "datetime64[us]"}
+_PYTHON_MOMENTS = {
+    kind: np.array(["0001-01-01", "9999-12-31"], unit).view(np.int64) for kind, unit in _NUMPY_UNITS.items()
+}
+
 
 class Result:
-    """Complete and unchanging: it can be read many times, and after its connection has closed."""
+    """Complete and unchanging: it can be read many times, and after its connection has closed.
 
-    __slots__ = ("_answer",)
+    Only the `fetch` methods keep a place.
+    """
+
+    __slots__ = ("_answer", "_unfetched")
 
     def __init__(self, answer: Answer) -> None:
         self._answer = answer
+        self._unfetched: Iterator[Row] | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -40,8 +54,23 @@ class Result:
         """The SQL type of each column, such as `DECIMAL(15,2)`."""
         return [str(vector.type) for vector in self._answer.relation.vectors]
 
+    def fetchone(self) -> Row | None:
+        """The next row, or None after the last."""
+        return next(iter(self.fetchmany(1)), None)
+
+    def fetchmany(self, size: int = 1) -> list[Row]:
+        self._unfetched = self._unfetched or iter(self)
+        return list(islice(self._unfetched, max(size, 0)))
+
     def fetchall(self) -> list[Row]:
-        return list(self)
+        """The rows not yet fetched. Fetching then starts again from the first."""
+        rows, self._unfetched = self._unfetched or iter(self), None
+        return list(rows)
+
+    def show(self, max_rows: int = _SHOWN_ROWS) -> None:
+        """Prints the table, leaving out the rows in the middle past `max_rows`."""
+        for line in table_lines(self._answer, max(max_rows, 0), _SHOWN_WIDTH):
+            print(line)
 
     def to_arrow(self) -> pa.Table:
         arrays = [to_arrow(vector) for vector in self._answer.relation.vectors]
@@ -58,24 +87,58 @@ class Result:
         arrays = map(_frame_array, self._answer.relation.vectors)
         return pl.DataFrame(pa.Table.from_arrays(list(arrays), names=distinct_names(self.columns)))
 
+    df, pl = to_pandas, to_polars  # as DuckDB names them
+
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def __iter__(self) -> Iterator[Row]:
-        return zip(*map(_python_values, self._answer.relation.vectors), strict=True)
+        vectors, rows = self._answer.relation.vectors, self._answer.relation.rows
+        if rows <= _BATCH_ROWS:
+            return _python_rows(vectors)
+        batches = (slice(start, min(start + _BATCH_ROWS, rows)) for start in range(0, rows, _BATCH_ROWS))
+        return chain.from_iterable(_python_rows([take(v, batch) for v in vectors]) for batch in batches)
 
     def __len__(self) -> int:
         return self._answer.relation.rows
 
     def __repr__(self) -> str:
-        return "\n".join(table_lines(self._answer, max_rows=40, max_width=60))
+        return "\n".join(table_lines(self._answer, _SHOWN_ROWS, _SHOWN_WIDTH))
+
+    def _repr_html_(self) -> str | None:
+        """What a notebook shows; None makes it use `repr`. A page is framed to keep its styles to itself."""
+        if is_page(self._answer):
+            page = html.escape(plan_text(self._answer))
+            return f'<iframe sandbox style="width:100%;height:720px;border:0" srcdoc="{page}"></iframe>'
+        if self._answer.kind in (AnswerKind.PLAN, AnswerKind.NOTHING):
+            return None
+        return html_table(self._answer, _SHOWN_ROWS, _SHOWN_WIDTH)
+
+
+def _python_rows(vectors: Sequence[Vector]) -> Iterator[Row]:
+    return zip(*map(_python_values, vectors), strict=True)
 
 
 def _python_values(vector: Vector) -> list[Any]:
-    type, values = vector.type, to_datums(vector)
-    if type.is_integer or type.form is not Form.INT:
+    type = vector.type
+    if type.kind in _NUMPY_UNITS and len(vector) > 16 and (moments := _moments(vector)):
+        return moments
+    values = to_datums(vector)
+    if type.is_integer or type.form in (Form.FLOAT, Form.BOOL) or type.kind in (Kind.VARCHAR, Kind.BLOB):
         return values
     return [None if value is None else to_python(value, type) for value in values]
+
+
+def _moments(vector: Vector) -> list[Any] | None:
+    """Dates or timestamps, converted by NumPy. None unless Python can hold them all."""
+    assert isinstance(vector, Flat)
+    least, greatest = _PYTHON_MOMENTS[vector.type.kind]
+    if vector.data.min() < least or vector.data.max() > greatest:
+        return None
+    moments = vector.data.astype(np.int64).view(_NUMPY_UNITS[vector.type.kind])
+    if vector.valid is not None:
+        moments[vector.valid == 0] = None
+    return list(moments.tolist())
 
 
 def _frame_array(vector: Vector) -> pa.Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,6 +14,8 @@ from oncedb.errors import Error
 
 # As a shell reports a process that SIGINT or SIGPIPE ended.
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+FORMATS = ("table", "csv", "json")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,13 +30,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         _discard_output()
         return _BROKEN_PIPE
     except (Error, UnicodeError) as error:
-        print(f"{type(error).__name__}: {error}", file=sys.stderr)
+        print_error(error)
         return 1
     except OSError as error:
         _discard_output()
         print(f"FileError: {error}", file=sys.stderr)
         return 1
     return 0
+
+
+def print_error(error: Exception) -> None:
+    """A message may quote a file's contents, so its control characters are spelled out."""
+    text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(error))
+    print(f"{type(error).__name__}: {text}", file=sys.stderr)
 
 
 def _discard_output() -> None:
@@ -71,7 +80,7 @@ def _parser() -> argparse.ArgumentParser:
         "--rows", type=int, default=5_000_000, help="in the larger table (default: %(default)s)"
     )
 
-    load = command("load", "load Parquet and CSV files, each into the table that is named after it")
+    load = command("load", "load Parquet, CSV and JSON files, each into the table that is named after it")
     load.add_argument("files", nargs="+", metavar="FILE")
     load.add_argument("--db", required=True, metavar="PATH", help="the database's folder; made if missing")
     mode = load.add_mutually_exclusive_group()
@@ -80,7 +89,10 @@ def _parser() -> argparse.ArgumentParser:
 
     query = command("query", "run SQL statements and print their results")
     query.add_argument("sql", nargs="*", metavar="SQL", help="read from standard input if missing or -")
-    query.add_argument("--db", metavar="PATH", help="the database's folder (default: in memory)")
-    query.add_argument("--format", choices=("table", "csv", "json"), default="table")
-    query.add_argument("--read-only", action="store_true", help="write nothing, not even learned links")
+    shell = command("shell", "type SQL statements, with history and completion")
+    for sub in (query, shell):
+        sub.add_argument("--db", metavar="PATH", help="the database's folder (default: in memory)")
+        sub.add_argument("--git", metavar="FOLDER", help="query the git repositories in this folder")
+        sub.add_argument("--format", choices=FORMATS, default="table", help="of results (default: table)")
+        sub.add_argument("--read-only", action="store_true", help="write nothing, not even learned links")
     return parser

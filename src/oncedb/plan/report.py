@@ -28,7 +28,7 @@ class PipelineReport:
 
 @dataclass(frozen=True)
 class PlanReport:
-    """`times` are the statement's phases, in milliseconds. A plan that has not run has none, nor pipelines."""
+    """`times` are the statement's phases, in milliseconds. Only a run has those, and pipelines."""
 
     root: ReportNode
     pipelines: tuple[PipelineReport, ...] = ()

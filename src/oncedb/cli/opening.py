@@ -1,0 +1,19 @@
+"""Opens the session that the options of `query` and `shell` describe."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from oncedb.session import Session
+
+
+@contextmanager
+def open_session(arguments: Namespace) -> Iterator[Session]:
+    session = Session(arguments.db, read_only=arguments.read_only, settings=dict(arguments.settings))
+    with closing(session):
+        if arguments.git is not None:
+            folder = arguments.git.replace("'", "''")
+            session.execute(f"ATTACH '{folder}' AS git (TYPE git); USE git")
+        yield session

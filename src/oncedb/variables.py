@@ -1,0 +1,19 @@
+"""Finds the data frame that a query names among its caller's variables."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from types import FrameType
+
+
+def callers_variables() -> Callable[[str], object]:
+    """Looks a name up in the code that called this function's caller. Gives None unless it is a table."""
+    return partial(_table_named, sys._getframe(2))
+
+
+def _table_named(frame: FrameType, name: str) -> object:
+    local = frame.f_locals
+    value = local[name] if name in local else frame.f_globals.get(name)
+    return value if hasattr(type(value), "__arrow_c_stream__") else None
