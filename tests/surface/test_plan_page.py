@@ -17,10 +17,8 @@ def test_every_node_fact_and_time_is_shown():
     page = Page(report_page(report, "SELECT 1"))
     assert page.classes.count("card scan") == 4
     assert page.classes.count("card link") == page.classes.count("arm link") == 1
-    shown = (
-        "(a = b)|filter: full|1 row|keys|25|about 5|[a2]|6,001,215 rows|"
+    shown = "(a = b)|filter: full|1 row|keys|25|about 5|[a2]|6,001,215 rows|"
     shown += "scan t0 → result|1,200|1.50 ms|250 ms"
-    )
     assert {*shown.split("|"), "planning", "0.25 ms", "SELECT 1"} <= set(page.texts)
 
 
