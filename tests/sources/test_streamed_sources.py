@@ -134,8 +134,10 @@ def test_an_unreadable_file_is_named(tmp_path, name, data):
 
 
 def test_what_is_not_supported_is_named(tmp_path):
-    with pytest.raises(UnsupportedError, match=r'column "x" of .*list<'):
-        read_parquet(saved(tmp_path / "t.parquet", {"x": [[1]]}))
+    with pytest.raises(UnsupportedError, match=r'column "x" of .*map<'):
+        read_parquet(
+            saved(tmp_path / "t.parquet", {"x": pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int64()))})
+        )
     with pytest.raises(UnsupportedError, match="skip"):
         read_csv(tmp_path / "t.csv", {"skip": 1})
 

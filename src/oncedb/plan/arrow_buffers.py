@@ -7,7 +7,8 @@ import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from oncedb.errors import ConversionError, InvalidInputError
-from oncedb.plan.arrow_types import arrow_type, sql_type
+from oncedb.plan import nested
+from oncedb.plan.arrow_types import arrow_type, is_list, sql_type
 from oncedb.plan.integers import extremes, is_ascending, narrowed, zero_nulls
 from oncedb.plan.types import Form, Kind, SqlType
 from oncedb.plan.vectors import INT128, Array, Coded, Flat, Text, Vector
@@ -33,6 +34,12 @@ def _borrow(array: pa.Array, type: SqlType) -> Vector:
         return _nulls(len(array), type)
     if pa.types.is_dictionary(array.type):
         return _dictionary(array, type)
+    if type.kind is Kind.LIST and is_list(array.type):
+        return _lists(array, type)
+    if type.kind is Kind.STRUCT and pa.types.is_struct(array.type):
+        return _structs(array, type)
+    if type.is_nested:
+        raise ConversionError(f"cannot read Arrow {array.type} as {type}")
     found = sql_type(array.type)
     if found != type and not (found.is_integer and type.is_integer):
         array = array.cast(arrow_type(type))
@@ -128,6 +135,25 @@ def _text(array: pa.Array, type: SqlType) -> Text:
     if type.kind is Kind.VARCHAR and data[offsets[0] : offsets[-1]].max(initial=0) > 127:
         array.view(pa.string() if narrow else pa.large_string()).validate(full=True)
     return Text(type, offsets, data, _validity(array))
+
+
+def _lists(array: pa.Array, type: SqlType) -> Text:
+    offsets = np.zeros(len(array) + 1, np.int64)
+    lengths = array.value_lengths()
+    _numbers(lengths, _validity(lengths)).cumsum(out=offsets[1:])
+    return nested.lists(offsets, _borrow(array.flatten(), type.element), _validity(array))
+
+
+def _structs(array: pa.StructArray, type: SqlType) -> Text:
+    """Fields are matched by name, and one that the array lacks is NULL."""
+    given, wanted = [field.name for field in array.type], [field.name for field in arrow_type(type)]
+    children = array.flatten()
+    if given != wanted:
+        if strangers := [name for name in given if name not in wanted]:
+            raise ConversionError(f'cannot read the field "{strangers[0]}" into {type}')
+        children = [children[given.index(name)] if name in given else pa.nulls(len(array)) for name in wanted]
+    vectors = [_borrow(child, member) for child, (_, member) in zip(children, type.members, strict=True)]
+    return nested.structs(type, vectors, len(array), _validity(array))
 
 
 def _dictionary(array: pa.DictionaryArray, type: SqlType) -> Vector:

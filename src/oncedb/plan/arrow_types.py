@@ -46,10 +46,20 @@ _FROM_ARROW: dict[int, SqlType] = {arrow.id: type for type, arrow in _TO_ARROW.i
 }
 
 
+def is_list(arrow: pa.DataType) -> bool:
+    """In any of Arrow's layouts. A map is not one."""
+    layouts = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+    return isinstance(arrow, layouts) and not pa.types.is_map(arrow)
+
+
 def sql_type(arrow: pa.DataType) -> SqlType:
     """Raises UnsupportedError, naming the Arrow type, if there is none."""
     if pa.types.is_dictionary(arrow):
         return sql_type(arrow.value_type)
+    if is_list(arrow):
+        return types.list_of(sql_type(arrow.value_type))
+    if pa.types.is_struct(arrow):
+        return types.struct_of((field.name, sql_type(field.type)) for field in arrow)
     if pa.types.is_timestamp(arrow):
         return types.TIMESTAMPTZ if arrow.tz else types.TIMESTAMP
     if pa.types.is_decimal(arrow):
@@ -62,4 +72,9 @@ def sql_type(arrow: pa.DataType) -> SqlType:
 
 @cache
 def arrow_type(type: SqlType) -> pa.DataType:
+    if type.kind is Kind.LIST:
+        return pa.list_(arrow_type(type.element))
+    if type.kind is Kind.STRUCT:
+        fields = enumerate(type.members, 1)
+        return pa.struct([(name or f"element{at}", arrow_type(member)) for at, (name, member) in fields])
     return pa.decimal128(type.precision, type.scale) if type.kind is Kind.DECIMAL else _TO_ARROW[type]

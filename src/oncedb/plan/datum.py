@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import datetime as dt
+import functools
 import itertools
 import math
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
@@ -16,6 +18,7 @@ from oncedb.plan import types
 from oncedb.plan.arrow import flat_dtype, to_text
 from oncedb.plan.expressions import Literal
 from oncedb.plan.integers import from_ints, to_ints
+from oncedb.plan.nested_datum import member_types, pack, unpack
 from oncedb.plan.types import Datum, Form, Kind, SqlType, pack_interval, unpack_interval
 from oncedb.plan.vectors import Flat, Text, Vector, allocate, padded
 
@@ -25,6 +28,7 @@ _MICROSECOND = dt.timedelta(microseconds=1)
 _DAY = 86_400_000_000
 _DAYS_IN_400_YEARS = 146_097
 _INFINITY = {Kind.DATE: 2**31 - 1, Kind.TIMESTAMP: 2**63 - 1, Kind.TIMESTAMPTZ: 2**63 - 1}
+_NEEDS_QUOTES = re.compile(r"""[][(){}'",:=\\]|\A\s|\s\Z|\A(null)?\Z""", re.ASCII | re.IGNORECASE)
 
 
 def literal(value: object) -> Literal:
@@ -62,9 +66,59 @@ def literal(value: object) -> Literal:
         case dt.timedelta():
             micros = value.seconds * 1_000_000 + value.microseconds
             return Literal(pack_interval(0, value.days, micros), types.INTERVAL)
+        case list() | tuple():
+            return _list_literal([literal(item) for item in value])
+        case np.ndarray() if value.dtype.kind in "biufUO":
+            return literal(value.tolist())
+        case dict() if all(isinstance(key, str) and key for key in value):
+            fields = {key: literal(item) for key, item in value.items()}
+            type = types.struct_of((name, field.type) for name, field in fields.items())
+            return Literal(pack([field.value for field in fields.values()], type), type)
         case np.bool_() | np.integer() | np.floating() if not isinstance(value, np.timedelta64):
             return literal(float(value) if isinstance(value, np.floating) else value.item())
     raise UnsupportedError(f"a parameter of the Python type {value.__class__.__name__} is not supported")
+
+
+def _list_literal(items: Sequence[Literal]) -> Literal:
+    type = types.list_of(
+        functools.reduce(_shared_type, dict.fromkeys(item.type for item in items), types.NULL)
+    )
+    return Literal(pack([_widened(item.value, item.type, type.element) for item in items], type), type)
+
+
+def _shared_type(a: SqlType, b: SqlType) -> SqlType:
+    """For two Python values in one list."""
+    kinds = {a.kind, b.kind}
+    if a == b or Kind.NULL in kinds:
+        return b if a.kind is Kind.NULL else a
+    if len(kinds) == 1 and a.is_nested and [name for name, _ in a.members] == [name for name, _ in b.members]:
+        pairs = zip(a.members, b.members, strict=True)
+        return SqlType(a.kind, members=tuple((name, _shared_type(x, y)) for (name, x), (_, y) in pairs))
+    if a.is_integer and b.is_integer:
+        return types.BIGINT if kinds == {Kind.INTEGER, Kind.BIGINT} else types.HUGEINT
+    if a.is_numeric and b.is_numeric:
+        if Form.FLOAT in (a.form, b.form):
+            return types.DOUBLE
+        scale = max(a.scale, b.scale)
+        digits = scale + max(len(str(type.bounds[1])) - type.scale for type in (a, b))
+        return types.decimal(digits, scale) if digits <= 38 else types.DOUBLE
+    if kinds == {Kind.DATE, Kind.TIMESTAMP}:
+        return types.TIMESTAMP
+    raise InvalidInputError(f"a list cannot mix values of types {a} and {b}")
+
+
+def _widened(datum: Datum, source: SqlType, target: SqlType) -> Datum:
+    """To a type that `_shared_type` gave."""
+    if source == target:
+        return datum
+    if isinstance(datum, bytes):
+        members = map(_widened, unpack(datum, source), member_types(source), member_types(target))
+        return pack(list(members), target)
+    if not isinstance(datum, int):
+        return datum
+    if target.form is Form.FLOAT:
+        return datum / int(10**source.scale)
+    return datum * (_DAY if source.kind is Kind.DATE else int(10 ** (target.scale - source.scale)))
 
 
 def _text_literal(value: str) -> Literal:
@@ -89,6 +143,8 @@ def _decimal_literal(value: Decimal) -> Literal:
 
 def to_python(datum: Datum, type: SqlType) -> object:
     """As DuckDB's `fetchall` gives it: a month is 30 days, and a moment that Python cannot hold is text."""
+    if type.is_nested and isinstance(datum, bytes):
+        return _nested_to_python(datum, type)
     if not isinstance(datum, int):
         return datum
     kind = type.kind
@@ -116,6 +172,14 @@ def to_python(datum: Datum, type: SqlType) -> object:
     return datum
 
 
+def _nested_to_python(datum: bytes, type: SqlType) -> object:
+    values = list(map(to_python, unpack(datum, type), member_types(type)))
+    if type.kind is Kind.LIST:
+        return values
+    names = (name for name, _ in type.members)
+    return tuple(values) if values and type.is_unnamed else dict(zip(names, values, strict=True))
+
+
 def show(datum: Datum, type: SqlType) -> str:
     """As CAST to VARCHAR spells it, in UTC. NULL is "NULL"."""
     kind = type.kind
@@ -123,6 +187,8 @@ def show(datum: Datum, type: SqlType) -> str:
         return "NULL"
     if isinstance(datum, str):
         return datum
+    if isinstance(datum, bytes) and type.is_nested:
+        return _show_nested(datum, type)
     if isinstance(datum, bytes):
         return "".join(chr(b) if 32 <= b < 127 and b not in b"\\'\"" else f"\\x{b:02X}" for b in datum)
     if isinstance(datum, float) or type.form is Form.FLOAT:
@@ -149,6 +215,25 @@ def show(datum: Datum, type: SqlType) -> str:
         case Kind.INTERVAL:
             return _show_interval(*unpack_interval(datum))
     return str(datum)
+
+
+def _show_nested(datum: bytes, type: SqlType) -> str:
+    members = list(map(_show_member, unpack(datum, type), member_types(type)))
+    if type.kind is Kind.LIST:
+        return f"[{', '.join(members)}]"
+    if members and type.is_unnamed:
+        return f"({', '.join(members)}{',' * (len(members) == 1)})"
+    fields = (f"{_quoted(name)}: {text}" for (name, _), text in zip(type.members, members, strict=True))
+    return f"{{{', '.join(fields)}}}"
+
+
+def _show_member(datum: Datum, type: SqlType) -> str:
+    text = show(datum, type)
+    return _quoted(text) if datum is not None and not type.is_nested and _NEEDS_QUOTES.search(text) else text
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
 def _show_date(days: int) -> str:
@@ -194,7 +279,7 @@ def to_datums(vector: Vector) -> list[Datum]:
         data = text.data[text.offsets[0] : text.offsets[-1]].tobytes()
         spans = itertools.pairwise((text.offsets - text.offsets[0]).tolist())
         values = [data[start:end] if ok else None for (start, end), ok in zip(spans, present, strict=False)]
-        return values if text.type.kind is Kind.BLOB else [v if v is None else v.decode() for v in values]
+        return [v if v is None else v.decode() for v in values] if text.type.kind is Kind.VARCHAR else values
     if vector.type.form is Form.INT:
         values = to_ints(vector.data)
     else:

@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from oncedb.plan.vectors import INT128, Array, allocate
+from oncedb.plan.types import Form, Kind, SqlType
+from oncedb.plan.vectors import INT128, Array, allocate, integer_dtype
+
+
+@cache
+def flat_dtype(type: SqlType) -> np.dtype[Any]:
+    """The width that holds every value of a type that is not text."""
+    if type.form is Form.FLOAT:
+        return np.dtype(np.float32 if type.kind is Kind.FLOAT else np.float64)
+    return integer_dtype(*type.bounds)
 
 
 def assign(target: Array, values: Array) -> None:
