@@ -3,7 +3,7 @@
 from oncedb.sources.csv import CsvSource, read_csv
 from oncedb.sources.files import FileSource
 from oncedb.sources.frames import FrameSource
-from oncedb.sources.open import read_file
+from oncedb.sources.open import read_file, write_file
 from oncedb.sources.parquet import ParquetSource, read_parquet
 from oncedb.sources.source import Source
 
@@ -16,4 +16,5 @@ __all__ = [
     "read_csv",
     "read_file",
     "read_parquet",
+    "write_file",
 ]

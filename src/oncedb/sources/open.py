@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from oncedb.errors import FileError, UnsupportedError
+from oncedb.plan.types import SqlType
+from oncedb.plan.vectors import Relation
 from oncedb.sources.csv import read_csv
 from oncedb.sources.files import FileSource
 from oncedb.sources.parquet import read_parquet
@@ -25,3 +27,16 @@ def read_file(paths: object, options: Mapping[str, object] | None = None) -> Fil
     if extension not in _READERS:
         raise FileError(f'cannot tell what kind of file "{name}" is', hint="Use read_csv or read_parquet.")
     return _READERS[extension](paths, options)
+
+
+def write_file(
+    path: str | os.PathLike[str],
+    names: Sequence[str],
+    types: Sequence[SqlType],
+    batches: Iterable[Relation],
+    options: Mapping[str, object] | None = None,
+) -> int:
+    """`COPY … TO`. Gives the number of rows. An option that is a bare word is True, and columns a list."""
+    from oncedb.sources import writing
+
+    return writing.write_file(path, names, types, batches, options)

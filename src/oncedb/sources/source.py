@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
-from oncedb.errors import ConversionError, InvalidInputError, UnsupportedError
+from oncedb.errors import BindError, ConversionError, InvalidInputError, UnsupportedError
 from oncedb.plan.arrow import from_arrow, sql_type
 from oncedb.plan.tables import Field, StreamedTable
 from oncedb.plan.vectors import Relation
@@ -62,3 +62,13 @@ def unique_names(names: Iterable[str]) -> list[str]:
             name = f"{stem}_{repeats}"
         taken[name.lower()] = name
     return list(taken.values())
+
+
+def position_of(name: str, fields: Sequence[Field], option: str) -> int:
+    """Of the field that an option names."""
+    names = [field.name for field in fields]
+    for position, found in enumerate(names):
+        if found.lower() == name.lower():
+            return position
+    hint = f"The columns are {', '.join(names)}."
+    raise BindError(f'the option "{option}" names the column "{name}", which does not exist', hint=hint)

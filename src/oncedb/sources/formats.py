@@ -1,0 +1,25 @@
+"""What a file's name says of its format, and what Parquet files carry beyond their own types."""
+
+from __future__ import annotations
+
+import re
+
+FORMATS = {
+    **dict.fromkeys(("parquet", "pq"), "parquet"),
+    **dict.fromkeys(("csv", "tsv", "tab", "txt", "tbl"), "csv"),
+    **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
+}
+CODECS = {"gz": "gzip", "zst": "zstd", "bz2": "bz2", "lz4": "lz4", "xz": "xz", "zip": "zip"}
+
+# A key of a Parquet file's metadata: a JSON object of type names, for the columns that the file cannot
+# type itself. Those are INTERVALs, which are held as text, and the keys in the names of its folders.
+TYPES_KEY = b"oncedb.types"
+
+_ENDING = re.compile(rf"(?:\.(\w+?))??(?:\.({'|'.join(CODECS)}))?$", re.IGNORECASE)
+
+
+def ending(path: str) -> tuple[str, str | None]:
+    """The extension and the codec: "csv" and "gzip" for `a.CSV.gz`."""
+    match = _ENDING.search(path)
+    assert match
+    return (match[1] or "").lower(), CODECS.get((match[2] or "").lower())

@@ -1,0 +1,1 @@
+"""Readers of the formats that are text, CSV and JSON, and what they share."""

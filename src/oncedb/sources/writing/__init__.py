@@ -1,0 +1,68 @@
+"""`COPY … TO`: rows go to CSV, JSON or Parquet a batch at a time, and appear all at once or not at all."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+
+import pyarrow as pa
+
+from oncedb.errors import FileError, InvalidInputError, UnsupportedError
+from oncedb.plan.tables import Field
+from oncedb.plan.types import SqlType
+from oncedb.plan.vectors import Relation
+from oncedb.sources.formats import FORMATS, ending
+from oncedb.sources.options import Options
+from oncedb.sources.source import unique_names
+from oncedb.sources.writing.atomic import new_file
+from oncedb.sources.writing.lines import CsvFormat, JsonFormat
+from oncedb.sources.writing.parquet import ParquetFormat
+from oncedb.sources.writing.partitions import Partitioning, write_partitions
+from oncedb.sources.writing.writer import Format, pieces
+
+
+def write_file(
+    path: str | os.PathLike[str],
+    names: Sequence[str],
+    types: Sequence[SqlType],
+    batches: Iterable[Relation],
+    options: Mapping[str, object] | None,
+) -> int:
+    target = os.path.expanduser(os.fsdecode(path))
+    if not target or "\0" in target:
+        raise InvalidInputError(f"expected the path of a file, not {target!r}")
+    if "://" in target:
+        raise UnsupportedError(f'cannot write "{target}": URLs are not supported')
+    given = Options("COPY TO", options)
+    fields = list(map(Field, unique_names(names), types))
+    partitioning = Partitioning.of(given, fields)
+    format = _format(target, given, partitioning.stored, [fields[key] for key in partitioning.keys])
+    given.without_effect("use_tmp_file", "preserve_order")
+    given.finish()
+    try:
+        if partitioning.keys:
+            return write_partitions(target, fields, batches, format, partitioning)
+        rows = 0
+        with new_file(target) as file, closing(format.open(file)) as writer:
+            for piece in pieces(batches):
+                writer.write(piece)
+                rows += piece.rows
+        return rows
+    except (OSError, pa.ArrowException) as error:
+        raise FileError(f'cannot write "{target}": {getattr(error, "strerror", None) or error}') from None
+
+
+def _format(path: str, options: Options, fields: Sequence[Field], keys: Sequence[Field]) -> Format:
+    extension, codec = ending(path)
+    name = options.text("format")
+    if name is not None and name.lower() not in FORMATS:
+        raise UnsupportedError(f'the format "{name}" is not supported', hint="Use CSV, JSON or PARQUET.")
+    if name is None and extension in ("xlsx", "xls", "arrow", "feather", "avro", "orc"):
+        raise UnsupportedError(f'the format of "{path}" is not supported', hint="Use CSV, JSON or PARQUET.")
+    match FORMATS.get((name or extension).lower()):
+        case "parquet":
+            return ParquetFormat(options, fields, keys)
+        case "json":
+            return JsonFormat(options, fields, codec)
+    return CsvFormat(options, fields, codec, "\t" if "tsv" in (extension, (name or "").lower()) else ",")

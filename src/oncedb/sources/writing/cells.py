@@ -1,0 +1,129 @@
+"""Vectors as text: as CAST to VARCHAR spells them, and as JSON."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oncedb.functions.date_formats import _format as strftime
+from oncedb.plan import nested
+from oncedb.plan.arrow import take, to_arrow
+from oncedb.plan.datum import show, to_datums
+from oncedb.plan.types import Datum, Form, Kind
+from oncedb.plan.vectors import Array, Flat, Vector
+from oncedb.sources.arrays import array_of, flags_of, from_numpy, mask_of, present, scalar, text_buffers
+
+Formats = Mapping[Kind, str]  # strftime's, for the kinds of moment that are not to be ISO
+
+_DAY = 86_400_000_000
+_PLAIN_DAYS = -719_162, 2_932_896  # the years 1 to 9999, which Arrow spells as we do
+_JSON_NON_NUMBERS = {"nan": "NaN", "-nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+
+
+def shown(vector: Vector, formats: Formats) -> pa.Array:
+    """Arrow spells the usual values, and `show` the rest."""
+    type, kind = vector.type, vector.type.kind
+    if kind is Kind.VARCHAR:
+        return to_arrow(vector)
+    if kind in formats:
+        return _formatted(vector, formats[kind])
+    if not isinstance(vector, Flat) or kind in (Kind.INTERVAL, Kind.NULL):
+        return array_of([None if value is None else show(value, type) for value in to_datums(vector)])
+    if type.form is Form.FLOAT:
+        text, unusual = _floats(vector)
+    elif kind in (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
+        text, unusual = _moments(vector)
+    else:
+        text = to_arrow(vector).cast(pa.string())
+        if not type.scale:
+            return text
+        unusual = flags_of(pc.match_substring(text, "E")) | (type.scale == type.precision)
+    return _respelled(text, vector, unusual, lambda value: show(value, type))
+
+
+def as_json(vector: Vector, formats: Formats) -> pa.Array:
+    """With `null` for NULL."""
+    type = vector.type
+    if type.kind is Kind.LIST:
+        offsets, elements = nested.elements(vector)
+        lists = pa.LargeListArray.from_arrays(from_numpy(offsets, pa.int64()), as_json(elements, formats))
+        text = joined("[", pc.binary_join(lists, scalar(",")), "]")
+    elif type.kind is Kind.STRUCT:
+        text = json_objects([name for name, _ in type.members], nested.fields(vector), len(vector), formats)
+    elif type.form is Form.FLOAT:
+        assert isinstance(vector, Flat)
+        unusual = ~np.isfinite(vector.data)
+        text = _respelled(shown(vector, {}), vector, unusual, lambda x: _JSON_NON_NUMBERS[show(x, type)])
+    elif type.is_numeric or type.kind is Kind.BOOLEAN:
+        text = shown(vector, {})
+        if type.kind is Kind.DECIMAL and type.scale == type.precision:
+            text = pc.replace_substring(text, ".", "0.")
+    else:
+        text = _json_strings(shown(vector, formats))
+    if vector.valid is not None:
+        text = pc.if_else(mask_of(vector.valid != 0), text, scalar(None))
+    return pc.coalesce(text, scalar("null")) if text.null_count else text
+
+
+def json_objects(names: Sequence[str], vectors: Sequence[Vector], rows: int, formats: Formats) -> pa.Array:
+    parts: list[pa.Array | str] = []
+    for name, vector in zip(names, vectors, strict=True):
+        parts += [f"{',' if parts else '{'}{json.dumps(name, ensure_ascii=False)}:", as_json(vector, formats)]
+    return joined(*parts, "}") if parts else pa.repeat(scalar("{}"), rows)
+
+
+def joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
+    """Row by row. A NULL makes its row NULL."""
+    return pc.binary_join_element_wise(*(scalar(p) if isinstance(p, str) else p for p in (*parts, between)))
+
+
+def _json_strings(text: pa.Array) -> pa.Array:
+    data = text_buffers(text)[1]
+    special = data[(data < 32) | (data == ord('"')) | (data == ord("\\"))]
+    for character in sorted(map(chr, np.unique(special).tolist()), reverse=True):  # the backslash first
+        text = pc.replace_substring(text, character, json.dumps(character)[1:-1])
+    return joined('"', text, '"')
+
+
+def _floats(vector: Flat) -> tuple[pa.Array, Array]:
+    text = to_arrow(vector).cast(pa.string())
+    with np.errstate(invalid="ignore"):
+        size = np.abs(vector.data)
+        text = pc.if_else(mask_of(np.floor(size) == size), joined(text, ".0"), text)
+        return text, ~(((size >= 1.001e-4) & (size < 9.99e9)) | (size == 0))
+
+
+def _moments(vector: Flat) -> tuple[pa.Array, Array]:
+    kind, values = vector.type.kind, vector.data.astype(np.int64)
+    days = values if kind is Kind.DATE else values // _DAY
+    low, high = (0, 0) if kind is Kind.TIME else _PLAIN_DAYS
+    unusual = (days < low) | (days > high)
+    values = values * ~unusual
+    valid = None if vector.valid is None else vector.valid != 0
+    if kind is Kind.DATE:
+        return from_numpy(values.astype(np.int32), pa.date32(), valid).cast(pa.string()), unusual
+    arrow = pa.time64("us") if kind is Kind.TIME else pa.timestamp("us")
+    text = pc.ascii_rtrim(pc.ascii_rtrim(from_numpy(values, arrow, valid).cast(pa.string()), "0"), ".")
+    return joined(text, "+00") if kind is Kind.TIMESTAMPTZ else text, unusual
+
+
+def _formatted(vector: Vector, format: str) -> pa.Array:
+    assert isinstance(vector, Flat)
+    distinct, rows = np.unique(vector.data, return_inverse=True)
+    unit = _DAY if vector.type.kind is Kind.DATE else 1
+    texts = [
+        show(value, vector.type) if abs(value) == vector.type.bounds[1] else strftime(value * unit, format)
+        for value in distinct.tolist()
+    ]
+    return array_of(texts).take(from_numpy(rows, pa.int64(), vector.valid))
+
+
+def _respelled(text: pa.Array, vector: Vector, rows: Array, spell: Callable[[Datum], str]) -> pa.Array:
+    if not (rows := rows & present(text)).any():
+        return text
+    values = to_datums(take(vector, np.flatnonzero(rows)))
+    return pc.replace_with_mask(text, mask_of(rows), array_of(list(map(spell, values))))

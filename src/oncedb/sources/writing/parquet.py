@@ -1,0 +1,92 @@
+"""Writes Parquet."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from oncedb.errors import UnsupportedError
+from oncedb.plan.arrow import arrow_type, to_arrow
+from oncedb.plan.tables import Field
+from oncedb.plan.types import INTERVAL, NULL, SqlType
+from oncedb.plan.vectors import Relation
+from oncedb.sources.formats import TYPES_KEY
+from oncedb.sources.options import Options
+from oncedb.sources.writing.cells import shown
+from oncedb.sources.writing.writer import Writer
+
+_GROUP_ROWS = 122_880
+_GROUP_BYTES = 1 << 27  # a group of wide rows ends early
+_CODECS = {name: name for name in ("snappy", "zstd", "gzip", "brotli", "lz4", "none")}
+_CODECS |= {"lz4_raw": "lz4", "uncompressed": "none"}
+
+
+class ParquetFormat:
+    extension = "parquet"
+
+    def __init__(self, options: Options, fields: Sequence[Field], keys: Sequence[Field]) -> None:
+        self.codec = _CODECS[options.choice("compression", "codec", among=_CODECS) or "snappy"]
+        self.level = options.integer("compression_level", least=-131_072)
+        self.group_rows = options.integer("row_group_size", least=1) or _GROUP_ROWS
+        for field in fields:
+            if any(_holds_interval(member) for _, member in field.type.members):
+                raise UnsupportedError(f'column "{field.name}": Parquet cannot hold {field.type}')
+        noted = [*keys, *(field for field in fields if field.type == INTERVAL)]
+        names = {field.name: str(field.type) for field in noted if field.type != NULL}
+        self.schema = pa.schema(
+            [
+                (field.name, pa.string() if field.type == INTERVAL else arrow_type(field.type))
+                for field in fields
+            ],
+            {TYPES_KEY: json.dumps(names)} if names else None,
+        )
+
+    def open(self, file: IO[bytes]) -> Writer:
+        return _ParquetWriter(self, file)
+
+
+class _ParquetWriter:
+    """Gathers small pieces into row groups."""
+
+    def __init__(self, format: ParquetFormat, file: IO[bytes]) -> None:
+        self._format = format
+        self._writer = pq.ParquetWriter(
+            file,
+            format.schema,
+            compression=format.codec,
+            compression_level=format.level,
+            dictionary_pagesize_limit=1 << 17,
+            store_decimal_as_integer=True,
+            write_page_checksum=True,
+        )
+        self._waiting: list[pa.RecordBatch] = []
+        self._rows = self._bytes = 0
+
+    def write(self, rows: Relation) -> None:
+        arrays = [shown(v, {}) if v.type == INTERVAL else to_arrow(v) for v in rows.vectors]
+        batch = pa.RecordBatch.from_arrays(arrays, schema=self._format.schema)
+        while len(batch):
+            room = self._format.group_rows - self._rows
+            head, batch = batch[:room], batch[room:]
+            self._waiting.append(head)
+            self._rows += len(head)
+            self._bytes += head.nbytes
+            if self._rows == self._format.group_rows or self._bytes >= _GROUP_BYTES:
+                self.flush()
+
+    def flush(self) -> None:
+        waiting, self._waiting, self._rows, self._bytes = self._waiting, [], 0, 0
+        if waiting:
+            self._writer.write_table(pa.Table.from_batches(waiting), self._format.group_rows)
+
+    def close(self) -> None:
+        with self._writer:
+            self.flush()
+
+
+def _holds_interval(type: SqlType) -> bool:
+    return type == INTERVAL or any(_holds_interval(member) for _, member in type.members)
