@@ -1,0 +1,207 @@
+"""The tables of a folder of repositories, as one statement sees them."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from oncedb.errors import FileError
+from oncedb.git.discovery import Location
+from oncedb.plan.arrow import to_arrow
+from oncedb.plan.tables import Partition, Restriction, Statistics
+from oncedb.plan.vectors import Relation
+from oncedb.sources.git.schema import SCHEMAS, Size, distinct_values
+from oncedb.sources.git.vectors import repeated, vector_of
+from oncedb.sources.source import Source
+
+if TYPE_CHECKING:
+    from oncedb.git.repository import Pinned
+    from oncedb.git.scans import Batch, Request
+
+_HASH = re.compile("[0-9a-f]{40}")
+_KEYS = ("repository_id", "ref_name", "file_path", "commit_hash", "tree_hash", "blob_hash")
+_WORTH_WORKERS = 20_000  # commits in all: fewer are read by the time that a process has started
+_WORTH_A_TRIP = range(100, 300_000)  # commits in a repository; a worker's answer is held whole
+
+Reader = Callable[[], Relation]
+
+
+class GitSnapshot:
+    """Every table sees the same repositories, with the same refs."""
+
+    def __init__(
+        self,
+        locations: Sequence[Location],
+        max_blob_size: int,
+        skip_unreadable: bool,
+        progress: Callable[[str, float], None] | None,
+    ) -> None:
+        from oncedb.git.repository import Pinned
+
+        self.repositories = [Pinned(location) for location in locations]
+        self.max_blob_size = max_blob_size
+        self._skip_unreadable = skip_unreadable
+        self._progress = progress
+        self._started: dict[str, set[str]] = {}  # by table, the repositories that a scan has reached
+        self._told: set[str] = set()
+
+    def table(self, name: str) -> Source:
+        """One of `TABLE_NAMES`."""
+        return GitTable(self, name, self.repositories)
+
+    def start(self, table: str, location: Location) -> None:
+        if self._progress:
+            started = self._started.setdefault(table, set())
+            started.add(location.id)
+            self._progress(f"{table} of {location.id}", (len(started) - 1) / len(self.repositories))
+
+    def warn(self, message: str) -> None:
+        """Once a statement, however many scans meet the same thing."""
+        if message not in self._told:
+            self._told.add(message)
+            warnings.warn(message, stacklevel=1)
+
+    def unreadable(self, error: FileError) -> None:
+        if not self._skip_unreadable:
+            raise error
+        self.warn(f"{error.message}; it is skipped")
+
+
+class GitTable(Source):
+    def __init__(self, snapshot: GitSnapshot, name: str, repositories: Sequence[Pinned]) -> None:
+        self._snapshot, self._name, self._repositories = snapshot, name, repositories
+        self._schema = schema = SCHEMAS[name]
+        self._nullable = schema.positions(schema.nullable)
+        self._sizes = [Size.of(pinned.location) for pinned in repositories]
+        self.fields = schema.fields
+        self.rows = sum(map(schema.rows, self._sizes))
+        self.unique_keys = () if schema.key is None else ((0, *schema.positions(schema.key)),)
+        self.partitioned_by = (0,)
+        self.lookup_fields = schema.positions(schema.lookups)
+        self.fingerprint = object()
+
+    def is_current(self) -> bool:
+        return False  # refs move, and to look at them all is to read them
+
+    def statistics(self, field: int) -> Statistics:
+        return self._statistics[field]
+
+    @cached_property
+    def _statistics(self) -> list[Statistics]:
+        return [
+            Statistics(
+                position in self._nullable, distinct=distinct_values(self._name, field.name, self._sizes)
+            )
+            for position, field in enumerate(self.fields)
+        ]
+
+    def partitions(self) -> Sequence[Partition]:
+        pairs = zip(self._repositories, self._sizes, strict=True)
+        return [Partition((pinned.location.id,), self._schema.rows(size)) for pinned, size in pairs]
+
+    def only(self, positions: Sequence[int]) -> GitTable:
+        return GitTable(self._snapshot, self._name, [self._repositories[position] for position in positions])
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        names = [field.name for field in self.fields]
+        for read in filter(None, self.morsels(range(len(names)), ())):
+            yield pa.RecordBatch.from_arrays([to_arrow(vector) for vector in read().vectors], names)
+
+    def morsels(self, fields: Sequence[int], restrictions: Sequence[Restriction]) -> Iterator[Reader | None]:
+        """Reading holds the GIL, so nothing is lost by doing it here and not in the readers.
+
+        The exception is a long walk through history, which a reader hands to a worker process.
+        """
+        from oncedb.git.scans import Request, scan
+
+        keys = self._keys(restrictions)
+        is_wanted = partial(
+            _admits, keys.pop("repository_id", None), [r for r in restrictions if not r.field]
+        )
+        names = tuple(dict.fromkeys(self.fields[field].name for field in fields if field))
+        request = Request(self._name, names, keys, self._snapshot.max_blob_size)
+        use_workers = _walks_history(request) and self._has_long_history(is_wanted)
+        for pinned in self._repositories:
+            location = pinned.location
+            if not is_wanted(location.id) or not all(keys.values()):
+                yield None
+                continue
+            self._snapshot.start(self._name, location)
+            if use_workers and location.commits in _WORTH_A_TRIP:
+                yield partial(self._read_in_worker, pinned, request, fields)
+                continue
+            try:
+                for batch in scan(pinned, request):
+                    yield partial(self._relation_of, location, [batch], fields)
+            except FileError as error:
+                self._snapshot.unreadable(error)
+
+    def _keys(self, restrictions: Iterable[Restriction]) -> dict[str, frozenset[str]]:
+        keys: dict[str, frozenset[str]] = {}
+        for restriction in restrictions:
+            name, values = self.fields[restriction.field].name, restriction.values
+            if values is None and restriction.low is not None and restriction.low == restriction.high:
+                values = [restriction.low]
+            if values is not None and name in _KEYS:
+                texts = map(str, values)
+                wanted = frozenset(filter(_HASH.fullmatch, texts) if name.endswith("_hash") else texts)
+                keys[name] = keys[name] & wanted if name in keys else wanted
+        return keys
+
+    def _has_long_history(self, is_wanted: Callable[[str], bool]) -> bool:
+        """Judged by the whole folder, since other threads may be reading its other partitions."""
+        locations = (pinned.location for pinned in self._snapshot.repositories)
+        total = 0
+        for count, location in enumerate((each for each in locations if is_wanted(each.id)), 1):
+            total += location.commits
+            if count > 1 and total >= _WORTH_WORKERS:
+                return True
+        return False
+
+    def _read_in_worker(self, pinned: Pinned, request: Request, fields: Sequence[int]) -> Relation:
+        from oncedb.git.workers import scan_in_worker
+
+        batches = []
+        try:
+            batches = scan_in_worker(pinned, request)
+        except FileError as error:
+            self._snapshot.unreadable(error)
+        return self._relation_of(pinned.location, batches, fields)
+
+    def _relation_of(self, location: Location, batches: Sequence[Batch], fields: Sequence[int]) -> Relation:
+        rows = sum(batch.rows for batch in batches)
+        for batch in batches:
+            for message in batch.warnings:
+                self._snapshot.warn(message)
+        vectors = []
+        for field in fields:
+            if field:
+                values = []
+                for batch in batches:
+                    values += batch.columns[self.fields[field].name]
+                vectors.append(vector_of(values, self.fields[field].type, field in self._nullable))
+            else:
+                vectors.append(repeated(location.id, rows))
+        return Relation(tuple(vectors), rows)
+
+
+def _admits(values: frozenset[str] | None, ranges: Iterable[Restriction], value: str) -> bool:
+    return (values is None or value in values) and all(
+        (limits.low is None or str(limits.low) <= value)
+        and (limits.high is None or value <= str(limits.high))
+        for limits in ranges
+    )
+
+
+def _walks_history(request: Request) -> bool:
+    """Whether it reads every commit once, and gives about a row for each."""
+    if "commit_hash" in request.keys:
+        return False
+    if request.table == "ref_commits":
+        return len(request.keys.get("ref_name", ())) == 1
+    return request.table == "commits"
