@@ -9,28 +9,47 @@ from oncedb.functions import (  # noqa: F401
     date_formats,
     date_parts,
     intervals,
+    list_aggregates,
+    lists,
     mathematics,
     regular_expressions,
+    series,
     string_batches,
     strings,
 )
 from oncedb.functions.aggregates import aggregate, is_aggregate
 from oncedb.functions.casts import cast
+from oncedb.functions.python_functions import PythonFunction
 from oncedb.functions.registry import Implementation
-from oncedb.functions.resolution import call, can_raise, implementation, is_strict, is_volatile, unify
+from oncedb.functions.resolution import (
+    call,
+    can_raise,
+    compute_batch,
+    implementation,
+    is_builtin,
+    is_strict,
+    is_volatile,
+    unify,
+)
+from oncedb.functions.structs import pack_struct, struct_field
 from oncedb.functions.windows import is_window, window
 
 __all__ = [
     "Implementation",
+    "PythonFunction",
     "aggregate",
     "call",
     "can_raise",
     "cast",
+    "compute_batch",
     "implementation",
     "is_aggregate",
+    "is_builtin",
     "is_strict",
     "is_volatile",
     "is_window",
+    "pack_struct",
+    "struct_field",
     "unify",
     "window",
 ]

@@ -6,18 +6,33 @@ import functools
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from oncedb.codegen import Bool, Code, Float, Int, SqlValue, merge
 from oncedb.codegen.sqlvalue import Data
 from oncedb.errors import ConversionError
-from oncedb.functions import text_casts
+from oncedb.functions import nested_casts, text_casts
+from oncedb.functions.batches import spread
 from oncedb.functions.coercion import MAX_DIGITS, CastLiteral, holds, whole_digits
+from oncedb.functions.elementwise import map_flat
 from oncedb.functions.gregorian import DAY, INFINITY, finite, keeping_infinity
-from oncedb.functions.registry import Body, Implementation, null_in_null_out, shown
+from oncedb.functions.registry import Body, Implementation, Values, null_in_null_out, shown
+from oncedb.plan.datum import from_datums, show, to_datums
 from oncedb.plan.expressions import Call, Expr, Literal
+from oncedb.plan.gathering import take
 from oncedb.plan.types import Datum, Form, Kind, SqlType
+from oncedb.plan.vectors import Flat
 
 _TIMESTAMPS = (Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
 _EXACT_IN_FLOAT = {32: 2**24, 64: 2**53}
+_SPELLINGS = {
+    Kind.DATE: "YYYY-MM-DD",
+    Kind.TIME: "HH:MM[:SS[.US]]",
+    Kind.TIMESTAMP: "YYYY-MM-DD HH:MM[:SS[.US]]",
+    Kind.TIMESTAMPTZ: "YYYY-MM-DD HH:MM[:SS[.US]][+HH[:MM]]",
+    Kind.LIST: "[value, ...]",
+    Kind.STRUCT: "{name: value, ...}",
+}
 
 
 def cast(expr: Expr, type: SqlType, *, try_: bool = False) -> Expr:
@@ -31,6 +46,7 @@ def coerce(expr: Expr, type: SqlType, name: str = "cast") -> Expr:
     """`expr` itself if it has that type already."""
     if expr.type == type:
         return expr
+    nested_casts.check_fields(expr.type, type)
     if isinstance(expr, Literal):
         if expr.value is None:
             return CastLiteral(None, type)
@@ -45,6 +61,11 @@ def _is_exact(type: SqlType) -> bool:
 
 def _fold(value: Datum, source: SqlType, target: SqlType) -> Datum:
     """What the cast would give at run time, or None to leave it until then."""
+    if target.is_nested:
+        try:
+            return to_datums(cast_vector(from_datums([value], source), target, try_=False))[0]
+        except ConversionError:
+            return None
     if Kind.VARCHAR in (source.kind, target.kind):
         return text_casts.convert(value, source, target)
     if not isinstance(value, int):
@@ -65,6 +86,9 @@ def can_fail(source: SqlType, target: SqlType) -> bool:
     """On data that one may expect: a value near the end of the widest types counts as overflow."""
     if source == target or source.kind is Kind.NULL or target.kind is Kind.VARCHAR:
         return False
+    if target.is_nested and source.kind is target.kind:
+        pairs = zip(nested_casts.sources(source, target), target.members, strict=True)
+        return any(at is not None and can_fail(source.members[at][1], type) for at, (_, type) in pairs)
     body = _body(source, target)
     if body is _exact_to_exact:
         if Kind.DECIMAL not in (source.kind, target.kind):
@@ -81,8 +105,11 @@ def can_fail(source: SqlType, target: SqlType) -> bool:
 def implementation(source: SqlType, target: SqlType, *, try_: bool) -> Implementation:
     if source.kind is Kind.NULL:
         return Implementation(lambda code, call, args: SqlValue.null(code, call.type))
-    if source != target and Kind.VARCHAR in (source.kind, target.kind):
-        return Implementation(batch=text_casts.cast_batch, costly=True)
+    if source != target and (target.is_nested or Kind.VARCHAR in (source.kind, target.kind)):
+        return Implementation(
+            on_batch=lambda call, args, rows: spread(cast_vector(args[0], target, try_=try_), rows),
+            costly=True,
+        )
     emit = null_in_null_out(_body(source, target))
 
     def attempt(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
@@ -92,6 +119,38 @@ def implementation(source: SqlType, target: SqlType, *, try_: bool) -> Implement
         return merge(done, result)
 
     return Implementation(attempt if try_ else emit)
+
+
+def cast_vector(vector: Values, target: SqlType, *, try_: bool) -> Values:
+    """Any cast, outside a query's own code: of a batch, or of the members of lists and structs."""
+    source, rows = vector.type, len(vector)
+    if source == target:
+        return vector
+    result: Values
+    if source.kind is Kind.NULL:
+        return spread(from_datums([None], target), rows)
+    if target.is_nested and source.kind in (target.kind, Kind.VARCHAR):
+        result = nested_casts.cast_members(vector, target, functools.partial(cast_vector, try_=try_))
+    elif Kind.VARCHAR in (source.kind, target.kind):
+        result = text_casts.cast_text(vector, target)
+    elif isinstance(vector, Flat) and target.form is not Form.TEXT:
+        emit = implementation(source, target, try_=True).emit
+        assert emit
+        result = map_flat(emit, Call("try_cast", (Literal(None, source),), target), vector)
+    else:
+        result = spread(from_datums([None], target), rows)
+    if not try_ and result.valid is not None:
+        failed = np.flatnonzero(result.valid < (1 if vector.valid is None else vector.valid))
+        if len(failed):
+            raise _failure(to_datums(take(vector, failed[:1]))[0], source, target)
+    return result
+
+
+def _failure(value: Datum, source: SqlType, target: SqlType) -> ConversionError:
+    if source.kind is not Kind.VARCHAR:
+        return ConversionError(f"cannot cast the {source} value {show(value, source)} to {target}")
+    hint = f"The form is {_SPELLINGS[target.kind]}." if target.kind in _SPELLINGS else None
+    return ConversionError(f"cannot cast the text {value!r} to {target}", hint=hint)
 
 
 def _body(source: SqlType, target: SqlType) -> Body:

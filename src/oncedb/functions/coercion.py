@@ -23,6 +23,8 @@ _COSTS = {
     Kind.TIMESTAMP: 120,
     Kind.TIMESTAMPTZ: 123,
     Kind.VARCHAR: 149,
+    Kind.LIST: 160,
+    Kind.STRUCT: 161,
 }
 _OTHER_COST, _LITERAL_DISCOUNT = 110, 90
 _WIDER = {
@@ -80,7 +82,7 @@ def implicit_cost(source: Operand, target: Kind | None) -> int | None:
     if target is None or target is source.type.kind:
         return 0
     if source.is_text_literal:
-        return None if target is Kind.DECIMAL else 20
+        return None if target in (Kind.DECIMAL, Kind.LIST, Kind.STRUCT) else 20
     cost = _COSTS.get(target, _OTHER_COST)
     if source.fits(SqlType(target)):
         return cost - _LITERAL_DISCOUNT
@@ -113,7 +115,10 @@ def _combine(a: Operand, b: Operand, comparing: bool, equating: bool) -> Operand
     for this, other in ((a, b), (b, a)):
         if this.is_text_literal or (this.fits(other.type) and not other.adapts):
             return Operand(other.type)
-    if shared := _wider(a.type, b.type, comparing) or _wider(b.type, a.type, comparing):
+    if a.type.is_nested and a.type.kind is b.type.kind:
+        if (members := _shared_members(a.type, b.type, comparing, equating)) is not None:
+            return Operand(SqlType(a.type.kind, members=members))
+    elif shared := _wider(a.type, b.type, comparing) or _wider(b.type, a.type, comparing):
         return Operand(shared)
     for this, other in ((a, b), (b, a)):
         if equating and this.type.kind is Kind.VARCHAR:
@@ -122,6 +127,25 @@ def _combine(a: Operand, b: Operand, comparing: bool, equating: bool) -> Operand
             return Operand(other.type)
     verb = "compare" if comparing else "mix"
     raise BindError(f"cannot {verb} values of types {a.type} and {b.type}", hint="Add an explicit cast.")
+
+
+def _shared_members(
+    a: SqlType, b: SqlType, comparing: bool, equating: bool
+) -> tuple[tuple[str, SqlType], ...] | None:
+    """Members pair up by position if one side has no names. Else by name, and the result has them all."""
+
+    def both(x: SqlType, y: SqlType) -> SqlType:
+        return _combine(Operand(x), Operand(y), comparing, equating).type
+
+    if a.kind is Kind.LIST or a.is_unnamed or b.is_unnamed:
+        if len(a.members) != len(b.members):
+            return None
+        return tuple((m or n, both(x, y)) for (m, x), (n, y) in zip(a.members, b.members, strict=True))
+    fields = {name.lower(): (name, type) for name, type in a.members}
+    for name, type in b.members:
+        spelled, known = fields.get(name.lower(), (name, type))
+        fields[name.lower()] = spelled, both(known, type)
+    return tuple(fields.values())
 
 
 def _wider(a: SqlType, b: SqlType, comparing: bool) -> SqlType | None:

@@ -5,26 +5,26 @@ A declaration gives names (the first is the one that plans use), signatures and 
     @generated("pow power", "DOUBLE, DOUBLE -> DOUBLE", about="A number raised to a power.")
 
 In a signature a lower-case word is a family, and stands for the same member wherever it appears.
-DECIMAL is any decimal and ANY any type. `...` repeats the last parameter. A result of `?` depends on the
-arguments, and is settled by the declaration's `bind`.
+DECIMAL, LIST and STRUCT are any such type, and ANY any type at all. `...` repeats the last parameter.
+A result of `?` depends on the arguments, and is settled by the declaration's `bind`.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from oncedb.codegen import Code, SqlValue, all_valid, merge
 from oncedb.codegen.sqlvalue import Data
 from oncedb.plan.expressions import Call, Expr
-from oncedb.plan.types import Kind, SqlType
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from oncedb.plan.types import Kind, SqlType, list_of
+from oncedb.plan.vectors import Flat, Text, Vector
 
 Emit = Callable[[Code, Call, Sequence[SqlValue]], SqlValue]
-Batch = Callable[[Call, Sequence["pa.Array | pa.Scalar"], int], "pa.Array"]
+Values = Flat | Text
+Batch = Callable[[Call, Sequence[Values], int], Vector]
 # Takes a call whose arguments fit the signature, and gives the expression that stands for it.
 Bind = Callable[[Call], Expr]
 Body = Callable[..., Data | SqlValue]
@@ -44,14 +44,21 @@ _KINDS: dict[str, Kind | None] = {"ANY": None, "?": Kind.NULL, **{kind.name: kin
 
 @dataclass(frozen=True)
 class Implementation:
-    """One of `emit` and `batch`; both deal with NULLs.
+    """One of `emit` and `on_batch`; both deal with NULLs.
 
-    `batch` takes the call, its arguments (any of which may be a Scalar) and the number of rows.
+    `on_batch` takes the call, its arguments and the number of rows. An argument of one row is a constant.
     """
 
     emit: Emit | None = None
-    batch: Batch | None = None
+    on_batch: Batch | None = None
     costly: bool = False  # worth computing once per dictionary entry or parent row
+
+    @property
+    def batch(self) -> Callable[[Call, Sequence[Any], int], Any] | None:
+        """`compute_batch` on Arrow arrays and scalars."""
+        from oncedb.functions.batches import through_arrow
+
+        return self.on_batch and through_arrow(self.on_batch)
 
 
 @dataclass(frozen=True)
@@ -105,14 +112,13 @@ def declare(
     for signature in signatures:
         for *takes, returns in _expand(signature):
             assert returns is not None
-            overload = Overload(
-                tuple(takes), "..." in signature, SqlType(returns), shared, implementation, bind
-            )
+            type = list_of(SqlType(returns)) if signature.endswith("[]") else SqlType(returns)
+            overload = Overload(tuple(takes), "..." in signature, type, shared, implementation, bind)
             function.overloads.append(overload)
 
 
 def _expand(signature: str) -> Iterator[list[Kind | None]]:
-    words = signature.replace("->", " ").replace("...", " ").replace(",", " ").split()
+    words = re.findall(r"\w+|\?", signature)
     family = next((FAMILIES[word] for word in words if word in FAMILIES), (None,))
     for member in family:
         yield [member if word in FAMILIES else _KINDS[word] for word in words]

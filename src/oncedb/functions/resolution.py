@@ -10,18 +10,15 @@ from difflib import get_close_matches
 from oncedb.errors import BindError, Error, InternalError, UnsupportedError
 from oncedb.functions import casts
 from oncedb.functions.aggregates import AGGREGATES, is_aggregate
+from oncedb.functions.batches import run_batch
 from oncedb.functions.coercion import Operand, as_decimal, common_type, implicit_cost, operand
+from oncedb.functions.missing import is_missing
+from oncedb.functions.python_functions import PYTHON_FUNCTIONS
 from oncedb.functions.registry import FUNCTIONS, Function, Implementation, Overload, Traits
 from oncedb.plan.expressions import Call, Expr, walk
-from oncedb.plan.types import Form, Kind, SqlType
+from oncedb.plan.types import NULL, Form, Kind, SqlType, list_of
+from oncedb.plan.vectors import Flat, Text, Vector
 
-_UNSUPPORTED = {
-    "lists and structs": "list_value list_contains list_extract array_extract string_split str_split "
-    "string_to_array regexp_split_to_array regexp_extract_all range generate_series unnest struct_pack row",
-    "JSON": "json_extract json_extract_string",
-    "time zones": "timezone",
-    "the time of the statement": "now current_timestamp get_current_timestamp transaction_timestamp",
-}
 _CASTS = ("cast", "try_cast")
 _NULL_TESTS = ("is_null", "is_not_null")  # the only functions that do not read a string they are given
 
@@ -44,12 +41,15 @@ def unify(exprs: Sequence[Expr], *, comparing: bool = False, equating: bool = Fa
     return [casts.coerce(expr, type) for expr in exprs]
 
 
+def is_builtin(name: str) -> bool:
+    return name in FUNCTIONS or is_aggregate(name)
+
+
 def _unknown(name: str) -> Error:
     if is_aggregate(name):
         return BindError(f'the aggregate function "{name}" cannot be used here')
-    for feature, names in _UNSUPPORTED.items():
-        if name in names.split():
-            return UnsupportedError(f'the function "{name}" is not supported: it needs {feature}')
+    if is_missing(name):
+        return UnsupportedError(f'the function "{name}" is not supported')
     close = get_close_matches(name, [*FUNCTIONS, *AGGREGATES], n=1)
     return BindError(
         f'function "{name}" does not exist', hint=f'Did you mean "{close[0]}"?' if close else None
@@ -76,8 +76,11 @@ def _choose(name: str, operands: tuple[Operand, ...]) -> tuple[Overload, tuple[S
 
 
 def _target(source: Operand, kind: Kind | None) -> SqlType:
-    if kind is None:
+    if kind in (None, source.type.kind):
         return source.type
+    if kind is Kind.LIST:
+        return list_of(NULL)
+    assert kind is not None
     return as_decimal(source.type) if kind is Kind.DECIMAL else SqlType(kind)
 
 
@@ -96,6 +99,8 @@ def _declared(name: str, given: tuple[Kind, ...]) -> Overload:
 
 
 def _overload(call: Call) -> Overload:
+    if call.name not in FUNCTIONS and (own := PYTHON_FUNCTIONS.get(call.name)):
+        return own.overload
     return _declared(call.name, tuple(arg.type.kind for arg in call.args))
 
 
@@ -108,6 +113,13 @@ def implementation(call: Call) -> Implementation:
     if not found.costly and call.name not in _NULL_TESTS and any(a.type.form is Form.TEXT for a in call.args):
         return replace(found, costly=True)
     return found
+
+
+def compute_batch(call: Call, args: Sequence[Vector], rows: int) -> Flat | Text:
+    """A call without `emit`, in the nullable layout of `from_arrow`. An argument of one row is a constant."""
+    on_batch = implementation(call).on_batch
+    assert on_batch
+    return run_batch(on_batch, call, args, rows)
 
 
 def _traits(call: Call) -> Traits:

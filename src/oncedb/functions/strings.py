@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from oncedb.codegen import Bool, Bytes, Code, Int, SqlValue, Word
 from oncedb.codegen.text import MAX_LENGTH
+from oncedb.errors import BindError
 from oncedb.functions import resolution
 from oncedb.functions.casts import coerce
 from oncedb.functions.registry import emitted, generated, rewritten
 from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.types import BLOB, VARCHAR
+from oncedb.plan.types import BLOB, VARCHAR, Kind
 
 _GULP = 32
 _TEST = "VARCHAR, VARCHAR -> BOOLEAN"
@@ -99,6 +100,13 @@ def _right(code: Code, call: Call, text: Bytes, count: Int) -> Bytes:
     return text.slice(_offset(text, code.select(count < 0, -count, _characters(text) - count)))
 
 
+@generated("list_slice", "VARCHAR, BIGINT, BIGINT -> VARCHAR", guarded=True)
+def _slice(code: Code, call: Call, text: Bytes, first: Int, last: Int) -> Bytes:
+    start = _offset(text, _from_either_end(text, first, first - 1))
+    end = _offset(text, _from_either_end(text, last, last - 1) + 1)
+    return text.slice(start, (end - start).greatest(0))
+
+
 def _joined(code: Code, parts: Sequence[Bytes]) -> Bytes:
     total = sum((part.length for part in parts), code.int(0))
     start = end = code.scratch(total)
@@ -109,6 +117,11 @@ def _joined(code: Code, parts: Sequence[Bytes]) -> Bytes:
 
 
 def _bind_to_text(call: Call) -> Call:
+    if call.name != "concat_ws" and any(arg.type.kind is Kind.LIST for arg in call.args):
+        if any(arg.type.kind not in (Kind.LIST, Kind.NULL) for arg in call.args):
+            raise BindError(f"cannot join {' and '.join(str(arg.type) for arg in call.args)}")
+        lists = tuple(resolution.unify(call.args))  # whose encodings are joined just as texts are
+        return Call(call.name, lists, lists[0].type)
     type = BLOB if call.name == "||" and all(arg.type == BLOB for arg in call.args) else VARCHAR
     return Call(call.name, tuple(coerce(arg, type) for arg in call.args), type)
 

@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Sequence
-
+import numpy as np
 import pyarrow as pa
 
-from oncedb.errors import ConversionError
-from oncedb.functions.batches import Argument, array_of, as_array, compute, datums
+from oncedb.functions.batches import compute, matches, numbers
 from oncedb.functions.parsing import parse
-from oncedb.plan.arrow import arrow_type
-from oncedb.plan.datum import show
-from oncedb.plan.expressions import Call
-from oncedb.plan.types import Datum, Kind, SqlType
+from oncedb.functions.registry import Values
+from oncedb.plan.arrow import arrow_type, from_arrow, take, to_arrow
+from oncedb.plan.datum import from_datums, show, to_datums
+from oncedb.plan.types import BOOLEAN, VARCHAR, Datum, Kind, SqlType
+from oncedb.plan.vectors import Vector
 
+_FEW_ROWS = 16  # for which Python is quicker than calls into Arrow
 _DATE = r"[1-9]\d{3}-\d\d-\d\d"
 _PLAIN = {
     Kind.DOUBLE: r"-?\d{1,30}(\.\d+)?",
     Kind.DATE: _DATE,
     Kind.TIMESTAMP: _DATE + r"([ T]\d\d:\d\d:\d\d(\.\d{1,6})?)?",
     Kind.BOOLEAN: "true|false",
-}
-_EXPECTED = {
-    Kind.DATE: "YYYY-MM-DD",
-    Kind.TIME: "HH:MM[:SS[.US]]",
-    Kind.TIMESTAMP: "YYYY-MM-DD HH:MM[:SS[.US]]",
-    Kind.TIMESTAMPTZ: "YYYY-MM-DD HH:MM[:SS[.US]][+HH[:MM]]",
 }
 
 
@@ -37,18 +30,47 @@ def convert(value: Datum, source: SqlType, target: SqlType) -> Datum:
     return parse(value, target) if isinstance(value, str) else show(value, source)
 
 
-def cast_batch(call: Call, args: Sequence[Argument], rows: int) -> pa.Array:
-    source, target, array = call.args[0].type, call.type, as_array(args[0], rows)
-    if (quick := _through_arrow(array, source, target)) is not None:
+def cast_text(vector: Values, target: SqlType) -> Values:
+    """One of the types is VARCHAR. NULL where a value has no such cast."""
+    source = vector.type
+    if source.kind is Kind.DOUBLE:
+        return from_arrow(_show_doubles(vector), target)
+    pattern = _plain_spelling(target if source.kind is Kind.VARCHAR else source)
+    if pattern is None or len(vector) < _FEW_ROWS:
+        return _one_by_one(vector, target)
+    array = to_arrow(vector)
+    if source.kind is Kind.VARCHAR:
+        plain = matches(array, pattern)
+        try:
+            quick = compute().if_else(plain, array, pa.nulls(len(array), array.type)).cast(arrow_type(target))
+        except pa.ArrowInvalid:  # out of range
+            return _one_by_one(vector, target)
+    else:
+        quick = array.cast(pa.string())
+        plain = matches(quick, pattern)
+        if source.kind is Kind.TIMESTAMP:
+            quick = compute().replace_substring_regex(quick, r"\.?0{1,6}$", "")
+    return from_arrow(_mended(quick, plain, vector, target), target)
+
+
+def _one_by_one(vector: Vector, target: SqlType) -> Values:
+    return from_datums([convert(value, vector.type, target) for value in to_datums(vector)], target)
+
+
+def _mended(quick: pa.Array, plain: pa.Array, vector: Values, target: SqlType) -> pa.Array:
+    """Arrow's results, with our own wherever `plain` is false."""
+    if not plain.false_count:
         return quick
-    values = datums(array, source, rows)
-    results = [convert(value, source, target) for value in values]
-    if call.name == "cast":
-        for value, result in zip(values, results, strict=True):
-            if result is None and value is not None:
-                hint = f"The form is {_EXPECTED[target.kind]}." if target.kind in _EXPECTED else None
-                raise ConversionError(f"cannot cast the text {value!r} to {target}", hint=hint)
-    return array_of(results, target)
+    odd = compute().invert(plain)
+    redone = _one_by_one(take(vector, np.flatnonzero(numbers(odd, BOOLEAN))), target)
+    return compute().replace_with_mask(quick, odd, to_arrow(redone))
+
+
+def _show_doubles(vector: Values) -> pa.Array:
+    """Arrow has the same shortest digits, but drops ".0" and turns to exponents at other sizes."""
+    texts = to_arrow(vector).cast(pa.string())
+    plain = matches(texts, r"-?(0|[1-9]\d{0,14}(\.\d+)?|0\.0{0,3}[1-9]\d*)")
+    return _mended(compute().replace_substring_regex(texts, r"^-?\d+$", r"\0.0"), plain, vector, VARCHAR)
 
 
 def _plain_spelling(type: SqlType) -> str | None:
@@ -58,16 +80,3 @@ def _plain_spelling(type: SqlType) -> str | None:
     if type.kind is Kind.DECIMAL and type.precision > type.scale > 0:
         return rf"-?\d{{1,{type.precision - type.scale}}}(\.\d{{1,{type.scale}}})?"
     return _PLAIN.get(type.kind)
-
-
-def _through_arrow(array: pa.Array, source: SqlType, target: SqlType) -> pa.Array | None:
-    """The whole batch at once, if every text in it is spelled plainly."""
-    reading = source.kind is Kind.VARCHAR
-    pattern = _plain_spelling(target if reading else source)
-    if pattern is None or source.kind in (Kind.DOUBLE, Kind.TIMESTAMP):
-        return None
-    with contextlib.suppress(pa.ArrowInvalid):
-        result = array.cast(arrow_type(target))
-        if not compute().match_substring_regex(array if reading else result, f"^({pattern})$").false_count:
-            return result
-    return None

@@ -102,7 +102,7 @@ def pick(cells: Text, positions: Array, present: Array | None = None) -> Text:
 
 
 def is_null(cells: Text) -> Array:
-    return np.diff(cells.offsets) == 1
+    return np.asarray(np.diff(cells.offsets) == 1)
 
 
 def encode(vector: Vector) -> Text:
@@ -184,7 +184,8 @@ def _words(vector: Flat) -> list[Array]:
 
 def _days_written(months_and_days: Array) -> Array:
     days: Array = months_and_days.astype(np.int32).astype(np.int64) * 30
-    return days + (months_and_days.view(np.int64) >> 32)
+    days += months_and_days.view(np.int64) >> 32
+    return days
 
 
 def _encode_flat(vector: Flat) -> Text:

@@ -96,7 +96,7 @@ class SqlType:
             case Kind.STRUCT if self.members:
                 fields = (f"{_quoted(name)} {_spelled(type)}".lstrip() for name, type in self.members)
                 return f"{'TUPLE' if self.is_unnamed else 'STRUCT'}({', '.join(fields)})"
-        return self.kind.value
+        return str(self.kind.value)
 
     @property
     def element(self) -> SqlType:

@@ -1,0 +1,100 @@
+"""Lists of evenly spaced integers and timestamps."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from oncedb.errors import InvalidInputError, OutOfRangeError
+from oncedb.functions.batches import by_vector, data_of, present
+from oncedb.functions.gregorian import DAY, INFINITY
+from oncedb.functions.lists import steps_within
+from oncedb.functions.registry import Values
+from oncedb.plan import nested
+from oncedb.plan.datum import to_datums
+from oncedb.plan.expressions import Call, Literal
+from oncedb.plan.types import BIGINT, SqlType, unpack_interval
+from oncedb.plan.vectors import Array, Flat
+
+_MOST = 100_000_000  # elements in a batch, at 12 bytes each
+_INTEGERS = ("BIGINT -> BIGINT[]", "BIGINT, BIGINT -> BIGINT[]", "BIGINT, BIGINT, BIGINT -> BIGINT[]")
+_MOMENTS = "timestamp, timestamp, INTERVAL -> timestamp[]"
+
+
+def _bind(call: Call) -> Call:
+    args = (Literal(0, BIGINT), *call.args) if len(call.args) == 1 else call.args
+    return Call(call.name, (*args, Literal(1, BIGINT))[:3], call.type)
+
+
+def _too_long(call: Call) -> OutOfRangeError:
+    return OutOfRangeError(f"{call.name} would make more than {_MOST:,} elements at once")
+
+
+def _evenly_spaced(call: Call, type: SqlType, start: Array, stop: Array, step: Array) -> Values:
+    """A step of 0 gives no elements. Distances are unsigned, as they may pass 63 bits."""
+    low, high = np.where(step > 0, (start, stop), (stop, start))
+    inclusive = call.name == "generate_series"
+    some = (step != 0) & (low <= high if inclusive else low < high)
+    distance = (high - low).view(np.uint64) - (not inclusive)
+    steps = distance // np.maximum(abs(step).view(np.uint64), 1) * some
+    if steps.sum(dtype=np.float64) >= _MOST:
+        raise _too_long(call)
+    lengths = steps.astype(np.int64) + some
+    values = start.repeat(lengths) + steps_within(lengths) * step.repeat(lengths)
+    return nested.lists(nested.offsets_of(lengths), Flat(type, values))
+
+
+@by_vector(
+    "range", *_INTEGERS, bind=_bind, can_raise=True, about="From a start (0) up to an end, in steps (1)."
+)
+@by_vector("generate_series", *_INTEGERS, bind=_bind, can_raise=True, about="As range, including the end.")
+def _integers(call: Call, start: Values, stop: Values, step: Values) -> Values:
+    return _evenly_spaced(call, BIGINT, data_of(start), data_of(stop), data_of(step) * present(start, stop))
+
+
+@by_vector("range", _MOMENTS, can_raise=True)
+@by_vector("generate_series", _MOMENTS, can_raise=True)
+def _moments(call: Call, start: Values, stop: Values, step: Values) -> Values:
+    known, first, last = present(start, stop, step), data_of(start), data_of(stop)
+    if ((abs(first) == INFINITY[start.type.kind]) | (abs(last) == INFINITY[start.type.kind]))[known].any():
+        raise InvalidInputError(f"{call.name} cannot start or end at infinity")
+    parts = np.array([unpack_interval(int(packed or 0)) for packed in to_datums(step)]) * known[:, None]
+    if ((parts.min(axis=1) < 0) & (parts.max(axis=1) > 0)).any():
+        raise InvalidInputError(f"the step of {call.name} cannot mix positive and negative parts")
+    months, days, micros = parts.T
+    if (abs(days * float(DAY) + micros) >= 2.0**62).any() or (abs(months) > 12 * 100_000).any():
+        raise OutOfRangeError(f"the step of {call.name} is out of range")
+    if not months.any():
+        return _evenly_spaced(call, start.type, first, last, days * DAY + micros)
+    return _month_by_month(call, start.type, first, last, months, days * DAY + micros)
+
+
+def _month_by_month(
+    call: Call, type: SqlType, at: Array, stop: Array, months: Array, micros: Array
+) -> Values:
+    """Each element is the one before plus the step, so a day that a short month cuts stays cut."""
+    direction = np.sign(months + np.sign(micros))
+    rows, at = np.flatnonzero(direction), at[direction != 0]
+    owners, values, total = [rows[:0]], [at[:0]], 0
+    while len(rows):
+        more = np.where(
+            at == stop[rows], call.name == "generate_series", (at < stop[rows]) == (direction[rows] > 0)
+        )
+        rows, at = rows[more], at[more]
+        owners.append(rows)
+        values.append(at)
+        if (total := total + len(rows)) > _MOST:
+            raise _too_long(call)
+        later = _add_months(at, months[rows]) + micros[rows]
+        onward = (later > at) == (direction[rows] > 0)  # else it has wrapped around
+        rows, at = rows[onward], later[onward]
+    owner = np.concatenate(owners)
+    elements = Flat(type, np.concatenate(values)[owner.argsort(kind="stable")])
+    return nested.lists(nested.offsets_of(np.bincount(owner, minlength=len(stop))), elements)
+
+
+def _add_months(moments: Array, months: Array) -> Array:
+    days, clock = np.divmod(moments, DAY)
+    month = days.view("M8[D]").astype("M8[M]")
+    this, first, following = ((month + n).astype("M8[D]").view(np.int64) for n in (0, months, months + 1))
+    moved: Array = np.minimum(first + days - this, following - 1) * DAY + clock
+    return moved
