@@ -2,6 +2,8 @@
 
 # Importing these modules declares their functions.
 from oncedb.functions import (  # noqa: F401
+    aggregates_ordered,
+    aggregates_statistical,
     arithmetic,
     comparisons,
     conditionals,

@@ -24,7 +24,7 @@ class Accumulator(Protocol):
     needs_count: bool  # whether `empty` is read
 
     def add(self, state: Pointer, value: SqlValue, empty: Bool, keep: Keep, *others: SqlValue) -> None:
-        """`value` may be NULL; `others` are the further arguments. A string must go through `keep` to outlive its row."""
+        """`value` may be NULL; `others` are further arguments. `keep` makes a string outlive its row."""
 
     def merge(self, state: Pointer, other: Pointer, empty: Bool, other_empty: Bool) -> None: ...
 

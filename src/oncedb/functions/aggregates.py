@@ -1,7 +1,11 @@
-"""Aggregate functions, as expressions over the primitives: count, sum, min, max and any_value."""
+"""Aggregate functions, each an expression over primitives. These are the basic ones.
+
+Primitives with a fixed state are in `accumulators`; those in `HOLISTIC` need a group's rows side by side.
+"""
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -10,13 +14,44 @@ from oncedb.errors import BindError, UnsupportedError
 from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import MAX_DIGITS, operand
 from oncedb.functions.registry import generated
-from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, SortKey
+from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, SortKey, all_of, predicate
 from oncedb.plan.types import BIGINT, BOOLEAN, DOUBLE, HUGEINT, TINYINT, Form, Kind, SqlType, decimal
 
-# Gives the column of a primitive, from its name, its arguments and its type.
-Primitive = Callable[[str, tuple[Expr, ...], SqlType], Column]
-# Gives an aggregate's value from its argument, or None if it does not take that type.
-Build = Callable[[Primitive, Expr], Expr | None]
+QUANTILES = frozenset(("quantile_disc", "quantile_below", "quantile_above"))
+HOLISTIC = QUANTILES | {"first", "last", "list", "string_agg", "mode"}
+BLIND_TO_REPEATS = frozenset(("min", "max", "any_value", "arg_min", "arg_max", "bit_and", "bit_or"))
+_ORDERED = HOLISTIC | {"arg_min", "arg_max"}
+
+
+@dataclass(frozen=True)
+class Primitives:
+    """Gives columns to the primitives of one aggregate, passing on its DISTINCT, FILTER and ORDER BY."""
+
+    define: Callable[[AggregateCall], Column]
+    args: tuple[Expr, ...]
+    distinct: bool
+    filter: Expr | None
+    order: tuple[SortKey, ...]
+
+    def __call__(
+        self,
+        name: str,
+        args: tuple[Expr, ...],
+        type: SqlType,
+        *,
+        order: tuple[SortKey, ...] | None = None,
+        without_nulls: Expr | None = None,
+    ) -> Column:
+        """A DISTINCT primitive gets the aggregate's own arguments after its own: they tell rows apart."""
+        if distinct := self.distinct and name not in BLIND_TO_REPEATS:
+            args += tuple(arg for arg in self.args if arg not in args and not isinstance(arg, Literal))
+        tests = [test for test in (self.filter, without_nulls and is_present(without_nulls)) if test]
+        order = (self.order if order is None else order) if name in _ORDERED else ()
+        return self.define(AggregateCall(name, args, type, distinct, all_of(tests) if tests else None, order))
+
+
+# Gives an aggregate's value from a `Primitives` and its arguments, or None if it does not take their types.
+Build = Callable[..., Expr | None]
 
 
 @dataclass(frozen=True)
@@ -24,15 +59,13 @@ class Aggregate:
     name: str
     about: str
     build: Build
-    depends_on_order: bool
+    arguments: range
 
 
 AGGREGATES: dict[str, Aggregate] = {}  # by every name
 _UNSUPPORTED = """
-    median quantile quantile_cont quantile_disc percentile_cont percentile_disc approx_quantile mode mad
-    stddev stddev_samp stddev_pop variance var_samp var_pop corr covar_pop covar_samp skewness kurtosis
-    arg_min arg_max argmin argmax min_by max_by last string_agg group_concat listagg list array_agg
-    approx_count_distinct product bit_and bit_or bit_xor histogram entropy
+    mad histogram histogram_exact entropy approx_top_k bitstring_agg weighted_avg wavg
+    arg_min_nulls_last arg_max_nulls_last fsum kahan_sum sumkahan favg
 """
 _UNSUPPORTED_NAMES = frozenset(_UNSUPPORTED.split())
 
@@ -50,45 +83,54 @@ def aggregate(
     filter: Expr | None = None,
     order: Sequence[SortKey] = (),
 ) -> Expr:
-    """The aggregate's value, as an expression over primitives to which `define` gives columns."""
+    """The aggregate's value, as an expression over primitives to which `define` gives columns.
+
+    `order` is the ORDER BY among the arguments, or that of WITHIN GROUP.
+    """
     declared = AGGREGATES.get(name)
     if declared is None:
         raise UnsupportedError(f'the aggregate function "{name}" is not supported')
-    if order and declared.depends_on_order:
-        raise UnsupportedError(f"ORDER BY within {name} is not supported")
-    condition = filter and coerce(filter, BOOLEAN)
-
-    def primitive(name: str, args: tuple[Expr, ...], type: SqlType) -> Column:
-        return define(AggregateCall(name, args, type, distinct and name in ("count", "sum"), condition))
-
-    if declared.name == "count" and not args:
-        if distinct:
-            raise BindError("count(DISTINCT ...) needs an argument")
-        return primitive("count", (), BIGINT)
-    if declared.name in ("min", "max") and len(args) == 2:
-        raise UnsupportedError(f"{name} of several values gives a list, which is not supported")
-    if len(args) != 1 or (value := declared.build(primitive, args[0])) is None:
+    if distinct and not args:
+        raise BindError(f"{name}(DISTINCT ...) needs an argument")
+    keys = tuple(key for key in order if not isinstance(key.expr, Literal) or name.startswith("percentile"))
+    primitive = Primitives(define, tuple(args), distinct, filter and coerce(filter, BOOLEAN), keys)
+    if len(args) not in declared.arguments or (value := declared.build(primitive, *args)) is None:
         given = ", ".join(str(arg.type) for arg in args)
         raise BindError(f"no aggregate function matches {name}({given})", hint=declared.about)
     return value
 
 
-def _declare(names: str, about: str, *, depends_on_order: bool = False) -> Callable[[Build], Build]:
+def declare_aggregate(names: str, about: str) -> Callable[[Build], Build]:
     def decorate(build: Build) -> Build:
-        declared = Aggregate(names.split()[0], about, build, depends_on_order)
+        _, *parameters = inspect.signature(build).parameters.values()
+        required = sum(parameter.default is parameter.empty for parameter in parameters)
+        declared = Aggregate(names.split()[0], about, build, range(required, len(parameters) + 1))
         AGGREGATES.update(dict.fromkeys(names.split(), declared))
         return build
 
     return decorate
 
 
-@_declare("count count_star", "The number of rows, or of values that are not NULL.")
-def _count(primitive: Primitive, x: Expr) -> Expr:
-    return primitive("count", (x,), BIGINT)
+def is_present(x: Expr) -> Expr:
+    return predicate("is_not_null", x)
 
 
-@_declare("sum", "The sum of numbers; exact, but for floating point.")
-def _sum(primitive: Primitive, x: Expr) -> Expr | None:
+def null_unless(condition: Expr, value: Expr) -> Expr:
+    return Call("case", (condition, value, Literal(None, value.type)), value.type)
+
+
+@declare_aggregate("count count_star", "The number of rows, or of values that are not NULL.")
+def _count(primitive: Primitives, x: Expr | None = None) -> Expr:
+    return primitive("count", (x,) if x else (), BIGINT)
+
+
+@declare_aggregate("approx_count_distinct", "The number of distinct values; here it is exact.")
+def _count_distinct(primitive: Primitives, x: Expr) -> Expr:
+    return primitive.define(AggregateCall("count", (x,), BIGINT, True, primitive.filter))
+
+
+@declare_aggregate("sum", "The sum of numbers; exact, but for floating point.")
+def _sum(primitive: Primitives, x: Expr) -> Expr | None:
     if x.type.kind in (Kind.BOOLEAN, Kind.NULL):
         x = coerce(x, TINYINT)
     if x.type.form is Form.FLOAT:
@@ -98,13 +140,13 @@ def _sum(primitive: Primitive, x: Expr) -> Expr | None:
     return primitive("sum", (x,), HUGEINT) if x.type.is_integer else None
 
 
-@_declare("avg mean", "The mean of numbers, as a DOUBLE.")
-def _avg(primitive: Primitive, x: Expr) -> Expr | None:
+@declare_aggregate("avg mean", "The mean of numbers, as a DOUBLE.")
+def _avg(primitive: Primitives, x: Expr) -> Expr | None:
     if x.type.kind in (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.INTERVAL):
         raise UnsupportedError(f"avg of {x.type} values is not supported")
     if x.type.kind is Kind.BOOLEAN or (total := _sum(primitive, x)) is None:
         return None
-    return Call("mean_of", (total, _count(primitive, x)), DOUBLE)
+    return Call("mean_of", (total, primitive("count", (x,), BIGINT)), DOUBLE)
 
 
 @generated(
@@ -117,29 +159,29 @@ def _mean_of(code: Code, call: Call, total: Int | Float, count: Int) -> Float:
     return dividend / (count.to_float() * float(10 ** call.args[0].type.scale))
 
 
-@_declare("min", "The least value.")
-def _min(primitive: Primitive, x: Expr) -> Expr:
-    return primitive("min", (x,), x.type)
+def _of_booleans(name: str) -> Build:
+    def build(primitive: Primitives, x: Expr) -> Expr | None:
+        if x.type.kind not in (Kind.BOOLEAN, Kind.NULL) and not operand(x).is_text_literal:
+            return None
+        x = coerce(x, BOOLEAN)
+        return _sum(primitive, x) if name == "sum" else primitive(name, (x,), BOOLEAN)
+
+    return build
 
 
-@_declare("max", "The greatest value.")
-def _max(primitive: Primitive, x: Expr) -> Expr:
-    return primitive("max", (x,), x.type)
+declare_aggregate("count_if countif", "The number of BOOLEAN values that are true.")(_of_booleans("sum"))
+declare_aggregate("bool_and", "Whether every BOOLEAN value is true.")(_of_booleans("min"))
+declare_aggregate("bool_or", "Whether any BOOLEAN value is true.")(_of_booleans("max"))
 
 
-@_declare("any_value first arbitrary", "One of the values that are not NULL.", depends_on_order=True)
-def _any_value(primitive: Primitive, x: Expr) -> Expr:
-    return primitive("any_value", (x,), x.type)
+def _of_bits(name: str) -> Build:
+    def build(primitive: Primitives, x: Expr) -> Expr | None:
+        x = coerce(x, BIGINT) if x.type.kind is Kind.NULL else x
+        return primitive(name, (x,), x.type) if x.type.is_integer else None
+
+    return build
 
 
-def _of_booleans(build: Build) -> Build:
-    def checked(primitive: Primitive, x: Expr) -> Expr | None:
-        takes = x.type.kind in (Kind.BOOLEAN, Kind.NULL) or operand(x).is_text_literal
-        return build(primitive, coerce(x, BOOLEAN)) if takes else None
-
-    return checked
-
-
-_declare("count_if countif", "The number of BOOLEAN values that are true.")(_of_booleans(_sum))
-_declare("bool_and", "Whether every BOOLEAN value is true.")(_of_booleans(_min))
-_declare("bool_or", "Whether any BOOLEAN value is true.")(_of_booleans(_max))
+declare_aggregate("bit_and", "The bitwise AND of integers.")(_of_bits("bit_and"))
+declare_aggregate("bit_or", "The bitwise OR of integers.")(_of_bits("bit_or"))
+declare_aggregate("bit_xor", "The bitwise exclusive OR of integers.")(_of_bits("bit_xor"))

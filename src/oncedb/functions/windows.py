@@ -82,6 +82,8 @@ def window(
             raise BindError(f"IGNORE NULLS does not apply to the aggregate {name}")
 
         def framed(c: AggregateCall) -> Column:
+            if c.order and c.name in ("arg_min", "arg_max", "mode"):
+                raise UnsupportedError(f"ORDER BY among the arguments of {name} is not supported with OVER")
             return define(WindowCall(c.name, c.args, c.type, frame, c.distinct, c.filter, c.order))
 
         return aggregate(name, args, framed, distinct=distinct, filter=filter, order=order)

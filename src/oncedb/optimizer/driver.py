@@ -15,6 +15,7 @@ from oncedb.optimizer.rules.fold_constants import fold_constants
 from oncedb.optimizer.rules.fold_mark_tests import fold_mark_tests
 from oncedb.optimizer.rules.inline_shared import inline_shared
 from oncedb.optimizer.rules.lower_distinct import lower_distinct
+from oncedb.optimizer.rules.lower_holistic import lower_holistic
 from oncedb.optimizer.rules.order_joins import order_joins
 from oncedb.optimizer.rules.prune_columns import prune_columns
 from oncedb.optimizer.rules.pull_correlation import pull_correlation
@@ -50,11 +51,12 @@ _STEPS = (
     _Step(remove_empty),
     _Step(order_joins),
     _Step(aggregate_early),
+    _Step(lower_holistic),
     _Step(lower_distinct, (inline_shared,)),
     _Step(push_limits),
     _Step(prune_columns),
 )
-_REQUIRED: tuple[Rule, ...] = (unnest, lower_distinct, prune_columns)  # the executor relies on these
+_REQUIRED: tuple[Rule, ...] = (unnest, lower_holistic, lower_distinct, prune_columns)  # by the executor
 
 OPTIONAL_RULES = frozenset(
     rule.__name__

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from oncedb.errors import UnsupportedError
 from oncedb.optimizer.building import column_for, computed, fresh, only_if, or_else, reading, same_value
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.facts import Facts
@@ -38,11 +37,9 @@ def _lowered(aggregate: Aggregate, facts: Facts) -> Plan:
     for column, call in aggregate.aggregates:
         if not call.distinct or call.name in _BLIND_TO_REPEATS:
             plain.append((column, replace(call, distinct=False)))
-        elif call.name in _ADDITIVE:  # these skip NULLs, so a FILTER can become one
+        else:  # `lower_holistic` leaves only count and sum. They skip NULLs, so a FILTER can become one
             argument = only_if(call.filter, call.args[0]) if call.filter else call.args[0]
             distinct.setdefault(argument, []).append((column, call))
-        else:
-            raise UnsupportedError(f"DISTINCT in {call.name} is not supported")
     passes: list[tuple[Expr | None, _Calls]] = list(distinct.items())
     if passes and all(call.name in _BLIND_TO_REPEATS + _ADDITIVE and not call.order for _, call in plain):
         passes[0][1].extend(plain)
