@@ -12,6 +12,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from oncedb.errors import Error, ParseError, Span, UnsupportedError
 from oncedb.sql.grammar import DIALECT, Parser, Tokenizer, UnexpectedTokenError
+from oncedb.sql.mysql import tokens as mysql
 from oncedb.sql.syntax import did_you_mean, too_deep
 
 _STATEMENTS = ("SELECT", "WITH", "FROM", "VALUES", "TABLE", "(", "CREATE", "INSERT", "DROP", "ALTER", "SET")
@@ -38,15 +39,18 @@ class ParsedStatement:
     text: str  # this statement alone; spans point into it
     parameters: tuple[int | str, ...]  # by `Parameter.index`: the position, from 0, or the name
     tree: exp.Expr
+    dialect: str = "duckdb"
 
 
-def parse(text: str) -> list[ParsedStatement]:
-    """The statements between the semicolons, empty ones left out."""
+def parse(text: str, dialect: str = "duckdb") -> list[ParsedStatement]:
+    """The statements between the semicolons, empty ones left out. `SET dialect` holds for those after it."""
     statements = []
     offset = 0
     try:
-        for offset, end, tokens in _split(text):
-            statements.append(_parse_statement(text[offset:end], tokens))
+        for start, end, tokens, own in _split(text, dialect):
+            offset = start
+            statements.append(_parse_statement(text[start:end], tokens, own))
+            offset = 0  # the spans of `_split` are in the whole text already
     except Error as error:
         error.span = error.span and Span(error.span.start + offset, error.span.end + offset)
         error.sql = text
@@ -54,28 +58,35 @@ def parse(text: str) -> list[ParsedStatement]:
     return statements
 
 
-def _tokenize(text: str) -> list[Token]:
+def _tokenize(text: str, dialect: str) -> Iterator[Token]:
+    """A malformed token is an error only once it is reached: by then the dialect may be another."""
     try:
         text.encode()
     except UnicodeEncodeError as error:
         raise ParseError("the SQL is not valid Unicode", span=Span(error.start, error.end)) from None
-    tokenizer = Tokenizer(DIALECT)
+    tokenizer = (mysql.Tokenizer if dialect == "mysql" else Tokenizer)(DIALECT)
+    malformed = None
     try:
-        return tokenizer.tokenize(text)
+        tokens = tokenizer.tokenize(text)
     except TokenError:
-        rest = text[tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 0 :].lstrip()
-        span = Span(len(text) - len(rest), len(text))
-        raise ParseError("unterminated or malformed string, quoted name or comment", span=span) from None
+        tokens = tokenizer.tokens
+        malformed = Span(len(text) - len(text[tokens[-1].end + 1 if tokens else 0 :].lstrip()), len(text))
+    yield from mysql.translate(tokens, text) if dialect == "mysql" else tokens
+    if malformed:
+        raise ParseError("unterminated or malformed string, quoted name or comment", span=malformed)
 
 
-def _split(text: str) -> Iterator[tuple[int, int, list[Token]]]:
-    """Each statement's start and end, and its tokens with their positions counted from that start."""
+def _split(text: str, dialect: str) -> Iterator[tuple[int, int, list[Token], str]]:
+    """Each statement's start and end, its tokens with positions counted from that start, and its dialect."""
     tokens: list[Token] = []
     start: int | None = 0  # the first statement keeps what precedes it, and so its line numbers
-    for token in _tokenize(text):
+    remaining = _tokenize(text, dialect)
+    while (token := next(remaining, None)) is not None:
         if token.token_type == TokenType.SEMICOLON:
             if tokens:
-                yield start or 0, token.start, tokens
+                yield start or 0, token.start, tokens, dialect
+            if (chosen := _dialect_set_by(tokens) or dialect) != dialect:
+                dialect, remaining = chosen, _tokenize(text[token.end + 1 :].rjust(len(text)), chosen)
             tokens, start = [], None
             continue
         start = token.start if start is None else start
@@ -84,12 +95,21 @@ def _split(text: str) -> Iterator[tuple[int, int, list[Token]]]:
         token.comments = []
         tokens.append(token)
     if tokens:
-        yield start or 0, len(text), tokens
+        yield start or 0, len(text), tokens, dialect
 
 
-def _parse_statement(text: str, tokens: list[Token]) -> ParsedStatement:
+def _dialect_set_by(tokens: Sequence[Token]) -> str | None:
+    match [word for token in tokens[:6] if (word := token.text.strip().lower()) not in ("session", "global")]:
+        case ["set", "dialect", "=" | "to", "mysql" | "duckdb" as dialect]:
+            return dialect
+        case ["reset", "dialect"]:
+            return "duckdb"
+    return None
+
+
+def _parse_statement(text: str, tokens: list[Token], dialect: str) -> ParsedStatement:
     parameters, parameter_at = _number_parameters(tokens)
-    return ParsedStatement(text, parameters, _parse_tree(text, tokens, parameter_at))
+    return ParsedStatement(text, parameters, _parse_tree(text, tokens, parameter_at), dialect)
 
 
 def _parse_tree(text: str, tokens: list[Token], parameter_at: dict[int, int]) -> exp.Expr:

@@ -1,0 +1,58 @@
+"""MySQL's quotes, escapes, comments and operators, as the tokens that mean the same in DuckDB's grammar."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+from sqlglot.tokenizer_core import Token, TokenType
+
+from oncedb.errors import Span, UnsupportedError
+from oncedb.sql import grammar
+
+# Any other character stands for itself. The last two keep their backslash, which LIKE then reads.
+_ESCAPES = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a", "%": r"\%", "_": r"\_"}
+_OPERATORS = {"^": "the operator ^", "XOR": "XOR"}
+
+
+class Tokenizer(grammar.Tokenizer):
+    QUOTES: ClassVar = ["'", '"']
+    IDENTIFIERS: ClassVar = ["`"]
+    IDENTIFIER_ESCAPES: ClassVar = ["`"]
+    STRING_ESCAPES: ClassVar = ["'", '"', "\\"]
+    COMMENTS: ClassVar = ["--", "#", ("/*", "*/")]
+    NESTED_COMMENTS = False
+    KEYWORDS: ClassVar = {
+        **grammar.Tokenizer.KEYWORDS,
+        "||": TokenType.OR,
+        "&&": TokenType.AND,
+        "<=>": TokenType.NULLSAFE_EQ,
+        "DIV": TokenType.DIV,
+        "REGEXP": TokenType.RLIKE,
+        "RLIKE": TokenType.RLIKE,
+    }
+
+
+def translate(tokens: Sequence[Token], text: str) -> Iterator[Token]:
+    """Changes them in place, one at a time: after a `SET dialect` the rest is not MySQL."""
+    for position, token in enumerate(tokens):
+        written = text[token.start : token.end + 1]
+        following = tokens[position + 1].token_type if position + 1 < len(tokens) else None
+        if token.token_type == TokenType.STRING:
+            token.text = _unquoted(written)
+        elif written.upper() in _OPERATORS:
+            span = Span(token.start, token.end + 1)
+            raise UnsupportedError(
+                f"{_OPERATORS[written.upper()]} is not supported in the MySQL dialect", span=span
+            )
+        elif following == TokenType.L_PAREN and written.upper() == "EXPLODE":
+            token.text = "unnest"
+        yield token
+
+
+def _unquoted(written: str) -> str:
+    quote = written[0]
+    return re.sub(
+        rf"(?s)\\(.)|{quote}{quote}", lambda found: _ESCAPES.get(found[1], found[1] or quote), written[1:-1]
+    )
