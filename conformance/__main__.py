@@ -37,7 +37,10 @@ def main():
     for kind, is_query in (("statements", False), ("queries", True)):
         counts = Counter(o.verdict for o in outcomes if o.record.is_query == is_query)
         share = counts[Verdict.AGREES] / max(counts.total(), 1)
-        print(f"{counts.total()} {kind}: {share:.1%} agree;", ", ".join(f"{v.value} {counts[v]}" for v in Verdict))
+        print(
+            f"{counts.total()} {kind}: {share:.1%} agree;",
+            ", ".join(f"{v.value} {counts[v]}" for v in Verdict),
+        )
     return any(outcome.verdict in (Verdict.WRONG, Verdict.CRASHED) for outcome in outcomes)
 
 

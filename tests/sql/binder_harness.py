@@ -13,6 +13,9 @@ from oncedb.plan.nodes import JoinKind
 from oncedb.plan.tables import Field, Table, TableRef
 from oncedb.plan.traversal import expressions, inputs
 from oncedb.sql import bind, parse
+from oncedb.sql.names import MAIN, TEMPORARY, Entry, Name, Schema
+
+DATABASE = Schema("memory", MAIN)
 
 INFIX = {name: name for name in ("+", "-", "*", "/", "//", "%", "||", "=", "<>", "<", "<=", ">", ">=")}
 INFIX |= {"and": "AND", "or": "OR", "is_not_distinct": "IS NOT DISTINCT FROM"}
@@ -32,11 +35,27 @@ class DuckNames:
             schema = duck.sql(f'FROM "{name}" LIMIT 0').to_arrow_table().schema
             table.fields = tuple(Field(field.name, sql_type(field.type)) for field in schema)
 
-    def find(self, name):
-        return next((TableRef("stored", n) for n in self.tables if n.lower() == name.lower()), None)
+    def schemas(self):
+        return DATABASE, TEMPORARY
 
-    def table_names(self):
-        return list(self.tables)
+    def current_schema(self):
+        return DATABASE
+
+    def entries(self):
+        return [Entry(Name(DATABASE, name), TableRef("stored", name)) for name in self.tables]
+
+    def find(self, name):
+        wanted = name.schema, name.name.lower()
+        return next((e for e in self.entries() if (e.name.schema, e.name.name.lower()) == wanted), None)
+
+    def python_function(self, name):
+        return None
+
+    def git_folders(self):
+        return ()
+
+    def now(self):
+        return 0
 
     def table(self, ref):
         return self.tables[ref.name]
@@ -81,10 +100,14 @@ class DuckNames:
                 items = (f'"{fields[slot].name}" AS c{column.id}' for column, slot in plan.slots)
                 return f'SELECT {", ".join(items)} FROM "{plan.table.name}"'
             case nodes.Values():
-                rows = (((c, Literal(v, c.type)) for c, v in zip(plan.outputs, r, strict=True)) for r in plan.rows)
+                rows = (
+                    ((c, Literal(v, c.type)) for c, v in zip(plan.outputs, r, strict=True)) for r in plan.rows
+                )
                 return " UNION ALL ".join(f"SELECT {define(row)}" for row in rows)
             case nodes.Series():
-                return f"SELECT {plan.start} + {plan.step} * range AS c{plan.output.id} FROM range({plan.count})"
+                return (
+                    f"SELECT {plan.start} + {plan.step} * range AS c{plan.output.id} FROM range({plan.count})"
+                )
             case nodes.Filter():
                 return f"FROM {below[0]} WHERE {conjunction(plan.conjuncts)}"
             case nodes.Compute():
@@ -96,13 +119,18 @@ class DuckNames:
                 keys = ", ".join(f"c{column.id}" for column, _ in plan.keys) or "()"
                 return f"SELECT {define(plan.keys)}{calls} FROM {below[0]} GROUP BY {keys}"
             case nodes.Sort():
-                keys = (write_expr(k.expr) + " DESC" * k.descending + " NULLS FIRST" * k.nulls_first for k in plan.keys)
+                keys = (
+                    write_expr(k.expr) + " DESC" * k.descending + " NULLS FIRST" * k.nulls_first
+                    for k in plan.keys
+                )
                 return f"FROM {below[0]} ORDER BY {', '.join(keys)}"
             case nodes.Limit():
                 return f"FROM {below[0]} LIMIT {'ALL' if plan.count is None else plan.count} OFFSET {plan.offset}"
             case nodes.UnionAll():
                 pairs = (zip(plan.outputs, source, strict=True) for source in plan.sources)
-                return " UNION ALL ".join(f"SELECT {define(p)} FROM {b}" for p, b in zip(pairs, below, strict=True))
+                return " UNION ALL ".join(
+                    f"SELECT {define(p)} FROM {b}" for p, b in zip(pairs, below, strict=True)
+                )
             case nodes.Shared():
                 return f"SELECT {define(plan.outputs)} FROM {below[0]}"
 
@@ -115,7 +143,9 @@ def write_join(join, left, right):
             items = (f"(SELECT c{c.id} {matches}) AS c{c.id}" for c in join.right.columns)
             return f"SELECT *, {', '.join(items)} FROM {left}"
         case JoinKind.MARK:
-            mark = f"true IN (SELECT {write_expr(join.test)} {matches})" if join.test else f"EXISTS ({matches})"
+            mark = (
+                f"true IN (SELECT {write_expr(join.test)} {matches})" if join.test else f"EXISTS ({matches})"
+            )
             return f"SELECT *, {mark} AS c{join.mark.id} FROM {left}"
         case JoinKind.SEMI | JoinKind.ANTI:
             return f"FROM {left} WHERE {'NOT' * (join.kind is JoinKind.ANTI)} EXISTS ({matches})"
@@ -142,7 +172,9 @@ def write_expr(expr):
     if isinstance(expr, Column):
         return f"c{expr.id}"
     if isinstance(expr, Literal):
-        text = "NULL" if expr.value is None else "'" + datum.show(expr.value, expr.type).replace("'", "''") + "'"
+        text = (
+            "NULL" if expr.value is None else "'" + datum.show(expr.value, expr.type).replace("'", "''") + "'"
+        )
         return "NULL" if expr.type == types.NULL else f"CAST({text} AS {expr.type})"
     args = [write_expr(arg) for arg in expr.args]
     if expr.name in ("cast", "try_cast"):

@@ -11,6 +11,7 @@ from oncedb.plan.nodes import JoinKind
 from oncedb.plan.traversal import expressions
 from oncedb.plan.traversal import nodes as all_nodes
 from oncedb.sql import bind, parse
+from oracle import shared
 
 HERE = Path(__file__).parent
 QUERIES = [q for q in (HERE / "queries.sql").read_text().splitlines() if q and not q.startswith("--")]
@@ -104,9 +105,7 @@ def test_files_and_table_functions_get_python_values(names):
 
 
 def test_tpch_queries_have_duckdbs_names_and_types():
-    folder = HERE.parents[2] / "shared/corpora/tpch"
-    if not folder.is_dir():
-        pytest.skip("../shared/corpora/tpch is absent")
+    folder = shared("corpora/tpch")
     with duckdb.connect() as duck:
         names = DuckNames(duck.execute((HERE / "tpch_schema.sql").read_text()))
         paths = sorted(folder.glob("q*.sql"))

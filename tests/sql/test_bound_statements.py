@@ -49,7 +49,11 @@ def test_create_table(names):
 def test_create_table_from_a_query(names):
     statement = names.bind("CREATE TABLE IF NOT EXISTS w (x) AS SELECT 'a', 1 AS x, NULL AS n")
     assert statement.if_not_exists and not statement.or_replace
-    assert statement.fields == (Field("x", types.VARCHAR), Field("x_1", types.INTEGER), Field("n", types.INTEGER))
+    assert statement.fields == (
+        Field("x", types.VARCHAR),
+        Field("x_1", types.INTEGER),
+        Field("n", types.INTEGER),
+    )
     assert names.run(statement.query) == [("a", 1, None)]
 
 

@@ -1,79 +1,10 @@
-"""A second instance of a plan, with columns of its own."""
+"""A reading of a shared plan, made into a plan of its own."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import TypeVar, assert_never
-
-from oncedb.optimizer.building import computed, fresh
-from oncedb.plan.expressions import Column, substitute
-from oncedb.plan.nodes import (
-    Aggregate,
-    Compute,
-    Filter,
-    Join,
-    Limit,
-    Plan,
-    PreviousRound,
-    Recursive,
-    Scan,
-    Series,
-    Shared,
-    Sort,
-    UnionAll,
-    Unnest,
-    Values,
-    Window,
-)
-from oncedb.plan.traversal import map_expressions, map_inputs
-
-_Definition = TypeVar("_Definition")
-
-
-def copy_plan(plan: Plan) -> tuple[Plan, dict[Column, Column]]:
-    """The copy, and its name for each column. Outer columns and shared inputs are read as before."""
-    names: dict[Column, Column] = {}
-
-    def rename(column: Column) -> Column:
-        names[column] = fresh(column)
-        return names[column]
-
-    def renamed(pairs: tuple[tuple[Column, _Definition], ...]) -> tuple[tuple[Column, _Definition], ...]:
-        return tuple((rename(column), definition) for column, definition in pairs)
-
-    def visit(node: Plan) -> Plan:
-        if not isinstance(node, Shared):
-            node = map_expressions(map_inputs(node, visit), lambda expr: substitute(expr, names))
-        match node:
-            case Scan():
-                return replace(node, slots=renamed(node.slots))
-            case PreviousRound():
-                return replace(node, slots=renamed(node.slots))
-            case Values():
-                return replace(node, outputs=tuple(map(rename, node.outputs)))
-            case Series():
-                return replace(node, output=rename(node.output))
-            case Filter() | Sort() | Limit():
-                return node
-            case Compute():
-                return replace(node, definitions=renamed(node.definitions))
-            case Join():
-                return replace(node, mark=rename(node.mark)) if node.mark else node
-            case Aggregate():
-                return replace(node, keys=renamed(node.keys), aggregates=renamed(node.aggregates))
-            case Window():
-                return replace(node, calls=renamed(node.calls))
-            case Unnest():
-                return replace(node, lists=renamed(node.lists))
-            case UnionAll() | Recursive():
-                sources = tuple(tuple(names.get(c, c) for c in source) for source in node.sources)
-                return replace(node, sources=sources, outputs=tuple(map(rename, node.outputs)))
-            case Shared():
-                return replace(node, outputs=renamed(node.outputs))
-            case _:
-                assert_never(node)
-
-    return visit(plan), names
+from oncedb.optimizer.building import computed
+from oncedb.plan.copying import copy_plan
+from oncedb.plan.nodes import Plan, Shared
 
 
 def private_copy(shared: Shared) -> Plan:

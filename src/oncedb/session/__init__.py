@@ -3,7 +3,8 @@
 session.py       lets one statement in at a time; dispatch.py picks what runs it
 settings.py      what SET changes
 planner.py       statement to program, with the plan cache
-catalog.py       the tables and links that one statement sees; external.py has frames and files
+namespace.py     schemas, temporary tables and attached folders; external.py has frames and files
+catalog.py       the tables and links that one statement sees
 runner.py        the way into the engine, and cancelling
 queries.py       SELECT and EXPLAIN
 changes.py       statements that write; loading.py does the same for files

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
 
 from oncedb.errors import BindError
-from oncedb.functions import is_volatile
+from oncedb.functions import PythonFunction, is_volatile
 from oncedb.plan.expressions import Expr
 from oncedb.plan.tables import Link, LinkKey, Table, TableRef
 from oncedb.plan.types import Datum
-from oncedb.session.external import ExternalTables, file_ref
+from oncedb.session.external import file_ref
 from oncedb.session.link_listing import LINK_LISTING, list_links
 from oncedb.session.links import LinkPolicy
+from oncedb.session.namespace import Namespace
 from oncedb.session.runner import Runner
 from oncedb.sources import FileSource
+from oncedb.sources.git import GitSnapshot
+from oncedb.sql.names import Entry, Name, Schema
 from oncedb.storage import LinkEntry, Snapshot
 
 
@@ -23,26 +27,50 @@ class StatementCatalog:
     It remembers every answer that it gave. A plan is valid for as long as it would give the same ones.
     """
 
-    def __init__(
-        self, snapshot: Snapshot, external: ExternalTables, links: LinkPolicy, runner: Runner
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, namespace: Namespace, links: LinkPolicy, runner: Runner) -> None:
         self.snapshot = snapshot
         self.is_repeatable = True  # False once it has given an answer that nothing can vouch for later
-        self._external = external
+        self._namespace = namespace
+        self._external = namespace.external
+        self._schemas = namespace.schemas(snapshot)
+        self._current_schema = namespace.current
+        self._now: int | None = None
+        self._repositories: dict[str, GitSnapshot] = {}  # by folder
         self._policy = links
         self._runner = runner
-        self._found: dict[str, TableRef | None] = {}
+        self._found: dict[Name, Entry | None] = {}
         self._tables: dict[TableRef, Table] = {}
         self._files: list[FileSource] = []
         self._links: dict[LinkKey, Link] = {}
         self._entries: Mapping[LinkKey, LinkEntry] | None = None  # None: the statement can use no links
 
-    def find(self, name: str) -> TableRef | None:
-        ref = self._found[name] = self._look_up(name, self.snapshot)
-        return ref
+    def schemas(self) -> Sequence[Schema]:
+        return self._schemas
 
-    def table_names(self) -> Sequence[str]:
-        return [*self._external.names(), *(table.name for table in self.snapshot.tables)]
+    def current_schema(self) -> Schema:
+        """If another connection has dropped that one, the database's `main`."""
+        return self._current_schema if self._current_schema in self._schemas else self._schemas[0]
+
+    def find(self, name: Name) -> Entry | None:
+        entry = self._found[name] = self._namespace.find(name, self.snapshot)
+        return entry
+
+    def entries(self) -> Sequence[Entry]:
+        self.is_repeatable = False
+        return list(dict.fromkeys(filter(None, map(self.find, self._namespace.names(self.snapshot)))))
+
+    def now(self) -> int:
+        self.is_repeatable = False
+        self._now = self._now or time.time_ns() // 1000
+        return self._now
+
+    def python_function(self, name: str) -> PythonFunction | None:
+        return self._namespace.functions.get(name)
+
+    def git_folders(self) -> Sequence[str]:
+        self.is_repeatable = False
+        attached = self._namespace.attached
+        return [attached[name].path for name in sorted(attached, key=self._current_schema.catalog.__ne__)]
 
     def function(self, name: str, args: Sequence[object], options: Mapping[str, object]) -> TableRef:
         if name == LINK_LISTING.name and (args or options):
@@ -78,10 +106,15 @@ class StatementCatalog:
 
     def move_to(self, snapshot: Snapshot) -> bool:
         """Takes another snapshot as its own, if its names and tables would be the same there."""
-        if any(self._look_up(name, snapshot) != ref for name, ref in self._found.items()):
+        namespace = self._namespace
+        if namespace.current != self._current_schema or namespace.schemas(snapshot) != self._schemas:
+            return False
+        if any(namespace.find(name, snapshot) != entry for name, entry in self._found.items()):
             return False
         for ref, table in self._tables.items():
             if ref.source == "stored" and snapshot.find(ref.name) is not table:
+                return False
+            if ref.source == "temporary" and namespace.temporary.snapshot().find(ref.name) is not table:
                 return False
             if ref.source == "registered" and self._external.source(ref) is not table:
                 return False
@@ -101,13 +134,13 @@ class StatementCatalog:
         self._entries = entries
         return True
 
-    def _look_up(self, name: str, snapshot: Snapshot) -> TableRef | None:
-        stored = snapshot.find(name)
-        return self._external.find(name) or (stored.ref if stored else None)
-
     def _open(self, ref: TableRef) -> Table:
         if ref.source == "stored":
             return self.snapshot.table(ref.name)
+        if ref.source == "temporary":
+            return self._namespace.temporary.snapshot().table(ref.name)
+        if ref.source == "git":
+            return self._git_snapshot(str(dict(ref.options)["folder"])).table(ref.name)
         if ref == LINK_LISTING:
             self.is_repeatable = False
             return list_links(self.snapshot, self._policy, build=self._runner.settings.links)
@@ -115,6 +148,18 @@ class StatementCatalog:
         if isinstance(source, FileSource):
             self._files.append(source)
         return source
+
+    def _git_snapshot(self, path: str) -> GitSnapshot:
+        self.is_repeatable = False  # refs move
+        if path not in self._repositories:
+            folder = next(folder for folder in self._namespace.attached.values() if folder.path == path)
+            settings = self._runner.settings
+            self._repositories[path] = folder.snapshot(
+                max_blob_size=settings.git_max_blob_size,
+                skip_unreadable=settings.git_skip_unreadable,
+                progress=self._runner.report,
+            )
+        return self._repositories[path]
 
     def _usable(self, entries: Mapping[LinkKey, LinkEntry]) -> list[LinkEntry]:
         tables = self._tables

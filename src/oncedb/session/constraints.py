@@ -66,10 +66,9 @@ def check_references(
 
 def _unique_keys(snapshot: Snapshot, table: StoredTable) -> dict[tuple[int, ...], str]:
     """Each set of fields that must stay unique, and why."""
-    keys = {
-        fields: f'{"the primary key" if fields == table.schema.primary_key else "a unique key"} of "{table.name}"'
-        for fields in table.unique_keys
-    }
+    keys = dict.fromkeys(table.unique_keys, f'a unique key of "{table.name}"')
+    if table.schema.primary_key:
+        keys[table.schema.primary_key] = f'the primary key of "{table.name}"'
     for child in snapshot.tables:
         for key in child.schema.foreign_keys:
             if key.enforced and key.parent == table.name:

@@ -7,14 +7,15 @@ from contextlib import closing
 
 from oncedb.errors import Error, InternalError
 from oncedb.plan.expressions import Literal
-from oncedb.session.answers import NOTHING, Answer
+from oncedb.session.answers import NOTHING, Answer, count_answer
 from oncedb.session.changes import Change
-from oncedb.session.external import ExternalTables
 from oncedb.session.links import LinkPolicy
+from oncedb.session.namespace import Namespace
 from oncedb.session.parameters import Parameters, parameter_literals
 from oncedb.session.planner import Planner, Prepared
 from oncedb.session.queries import Queries
 from oncedb.session.runner import Runner
+from oncedb.sources import write_file
 from oncedb.sql import ParsedStatement
 from oncedb.sql import statements as sql
 from oncedb.storage import Database
@@ -24,8 +25,9 @@ class Dispatcher:
     def __init__(self, database: Database, runner: Runner) -> None:
         self.database = database
         self.links = LinkPolicy(database.links, runner)
-        self._external = ExternalTables()
-        self.planner = Planner(runner, self.links, self._external)
+        self.namespace = Namespace(database.path)
+        self._external = self.namespace.external
+        self.planner = Planner(runner, self.links, self.namespace)
         self._queries = Queries(runner, self.links)
         self._runner = runner
         self._first_settings = runner.settings  # what RESET goes back to
@@ -59,10 +61,21 @@ class Dispatcher:
         match statement := prepared.statement:
             case sql.Select():
                 return Answer(statement.query.names, self._queries.rows(prepared, parameters))
-            case sql.Explain(analyze=True):
-                return self._queries.analyze(prepared, parameters, self.links.build_seconds - linking_before)
             case sql.Explain():
-                return self._queries.explain(prepared)
+                page_of = parsed.text if statement.html else None
+                if not statement.analyze:
+                    return self._queries.explain(prepared, page_of)
+                linking = self.links.build_seconds - linking_before
+                return self._queries.analyze(prepared, parameters, linking, page_of)
+            case sql.CopyTo():
+                types = [column.type for column in statement.query.outputs]
+                with closing(self._queries.batches(prepared, parameters)) as rows:
+                    options = dict(statement.options)
+                    return count_answer(
+                        write_file(statement.path, statement.query.names, types, rows, options)
+                    )
+            case sql.Use() | sql.Attach() | sql.Detach():
+                self._change_namespace(statement)
             case sql.Set():
                 self._runner.settings = self._runner.settings.changed(statement.name, statement.value)
             case sql.Reset():
@@ -71,10 +84,38 @@ class Dispatcher:
                 return self._write(parsed, parameters, prepared)
         return NOTHING
 
+    def _change_namespace(self, statement: sql.Use | sql.Attach | sql.Detach) -> None:
+        match statement:
+            case sql.Use():
+                self.namespace.current = statement.schema
+            case sql.Attach():
+                self.namespace.attach(statement.name, statement.path, statement.if_not_exists)
+            case sql.Detach():
+                self.namespace.detach(statement.name, statement.if_exists)
+        self.planner.drop_outdated(self.database.snapshot())
+
+    def database_of(self, statement: sql.Statement) -> Database:
+        """The one that a statement writes to."""
+        match statement:
+            case sql.CreateTable() | sql.DropTable() | sql.CreateView() | sql.DropView():
+                temporary = statement.temporary
+            case sql.Insert() | sql.CreateIndex():
+                temporary = statement.table.source == "temporary"
+            case sql.DropIndex():
+                indexes = (
+                    i for table in self.namespace.temporary.snapshot().tables for i in table.schema.indexes
+                )
+                temporary = any(index.name.lower() == statement.name.lower() for index in indexes)
+            case _:
+                temporary = False
+        return self.namespace.temporary if temporary else self.database
+
     def _write(self, parsed: ParsedStatement, parameters: Sequence[Literal], prepared: Prepared) -> Answer:
         """Any exception, Ctrl-C too, rolls the statement back."""
-        with self.database.begin() as transaction:
-            if transaction.snapshot() is not prepared.catalog.snapshot:  # another writer got in first
+        database = self.database_of(prepared.statement)
+        with database.begin() as transaction:
+            # Another writer may have got in first.
+            if database is self.database and transaction.snapshot() is not prepared.catalog.snapshot:
                 prepared = self.planner.prepare(parsed, parameters, transaction.snapshot())
             answer = self._apply(Change(transaction, self._runner, self.links), prepared, parameters)
             self._runner.check_interrupt()
@@ -90,6 +131,14 @@ class Dispatcher:
                     return change.insert(statement, rows)
                 case sql.DropTable():
                     return change.drop_table(statement)
+                case sql.CreateView():
+                    return change.create_view(statement)
+                case sql.DropView():
+                    return change.drop_view(statement)
+                case sql.CreateSchema():
+                    return change.create_schema(statement)
+                case sql.DropSchema():
+                    return change.drop_schema(statement)
                 case sql.AddForeignKey():
                     return change.add_foreign_key(statement)
                 case sql.CreateIndex():

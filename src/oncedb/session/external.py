@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
-from oncedb.errors import BindError, CatalogError, InvalidInputError
+from oncedb.errors import BindError, CatalogError, InvalidInputError, UnsupportedError
 from oncedb.plan.tables import TableRef
 from oncedb.sources import FrameSource, Source, read_csv, read_file, read_parquet
 
 _READERS = {"read_file": read_file, "read_parquet": read_parquet, "read_csv": read_csv}
 _ALIASES = {"parquet_scan": "read_parquet", "read_csv_auto": "read_csv"}
-_OTHER_FUNCTIONS = ("oncedb_links", "range", "generate_series")
+_OTHER_FUNCTIONS = ("oncedb_links", "range", "generate_series", "unnest", "repeat")
+_ONLY_IN_DUCKDB = re.compile(
+    r"(duckdb|pragma|parquet|json|test|sql|tpch|tpcds|icu|pg)_\w+|read_(text|blob|xlsx|\w+_objects\w*)"
+    r"|glob|query|query_table|sniff_csv|summary|histogram\w*|repeat_row|dbgen|dsdgen"
+)
 _OPEN_FILES = 64  # whose schemas and footers are remembered
 
 
@@ -52,9 +57,11 @@ class ExternalTables:
 
 
 def file_ref(function: str, args: Sequence[object], options: Mapping[str, object]) -> TableRef:
-    """The name of what a table function reads. Its first option is the paths, and the rest are the caller's."""
+    """The name of what a table function reads. Its first option is the paths; the rest are the caller's."""
     function = _ALIASES.get(function, function)
     if function not in _READERS:
+        if _ONLY_IN_DUCKDB.fullmatch(function):
+            raise UnsupportedError(f'the table function "{function}" is not supported')
         close = get_close_matches(function, [*_READERS, *_OTHER_FUNCTIONS], n=1)
         hint = f'Did you mean "{close[0]}"?' if close else None
         raise CatalogError(f'table function "{function}" does not exist', hint=hint)

@@ -10,9 +10,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from oncedb.errors import CatalogError, InvalidInputError
-from oncedb.session.changes import finish_append
+from oncedb.session.changes import drop_tables, finish_append
 from oncedb.session.runner import Runner
 from oncedb.sources import Source, read_file
+from oncedb.sql.names import MAIN, Name, Schema
 from oncedb.storage import Database, StoredTable, TableSchema, Transaction
 
 
@@ -54,7 +55,7 @@ def _table_name(path: str) -> str:
     if "*" in name or "?" in name:
         hint = "Let the shell expand the pattern, or use CREATE TABLE ... AS FROM 'pattern' for one table."
         raise InvalidInputError(f'cannot name a table after the pattern "{path}"', hint=hint)
-    return name
+    return Name(Schema("", MAIN), name).stored
 
 
 def _require_distinct(names: Sequence[str], paths: Sequence[str]) -> None:
@@ -71,14 +72,8 @@ def _make_room(transaction: Transaction, names: Sequence[str], if_exists: IfExis
     existing = [table.name for table in transaction.snapshot().tables if table.name.lower() in loading]
     if existing and if_exists is IfExists.FAIL:
         raise CatalogError(f'table "{existing[0]}" already exists', hint="Use --replace or --append.")
-    while existing and if_exists is IfExists.REPLACE:  # children first, since a parent cannot go before them
-        tables = [transaction.snapshot().table(name) for name in existing]
-        parents = {
-            k.parent for t in tables for k in t.schema.foreign_keys if k.enforced and k.parent != t.name
-        }
-        name = min(existing, key=lambda name: name in parents)
-        transaction.drop_table(name)
-        existing.remove(name)
+    if if_exists is IfExists.REPLACE:
+        drop_tables(transaction, existing)
 
 
 def _column_order(table: StoredTable, source: Source, path: str) -> list[int]:

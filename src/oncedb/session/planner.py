@@ -13,11 +13,11 @@ from oncedb.optimizer.links import link_candidates
 from oncedb.plan.expressions import Literal
 from oncedb.plan.tables import LinkKey
 from oncedb.session.catalog import StatementCatalog
-from oncedb.session.external import ExternalTables
 from oncedb.session.links import Candidate, LinkPolicy, distinct_joins
+from oncedb.session.namespace import Namespace
 from oncedb.session.runner import Runner
 from oncedb.sql import ParsedStatement, Statement, bind, parse
-from oncedb.sql.statements import CreateTable, Explain, Insert, Select
+from oncedb.sql.statements import CopyTo, CreateTable, Explain, Insert, Select
 from oncedb.storage import Snapshot
 
 CACHED_PLANS = 512
@@ -41,22 +41,23 @@ class Prepared:
 
 
 class Planner:
-    def __init__(self, runner: Runner, links: LinkPolicy, external: ExternalTables) -> None:
+    def __init__(self, runner: Runner, links: LinkPolicy, namespace: Namespace) -> None:
         self._runner = runner
         self._links = links
-        self._external = external
-        self._parsed: OrderedDict[str, Sequence[ParsedStatement]] = OrderedDict()
+        self._namespace = namespace
+        self._parsed: OrderedDict[tuple[str, str], Sequence[ParsedStatement]] = OrderedDict()
         self._plans: OrderedDict[Hashable, Prepared] = OrderedDict()
         self._snapshot: Snapshot | None = None  # in which every cached plan's names and tables hold
 
     def parse(self, text: str) -> Sequence[ParsedStatement]:
         """The same objects each time, which is how `prepare` knows a statement again."""
-        if (parsed := self._parsed.get(text)) is not None:
-            self._parsed.move_to_end(text)
+        key = text, self._runner.settings.dialect
+        if (parsed := self._parsed.get(key)) is not None:
+            self._parsed.move_to_end(key)
             return parsed
-        parsed = parse(text)
+        parsed = parse(*key)
         if len(text) <= _LONGEST_CACHED_TEXT:
-            _remember(self._parsed, text, parsed)
+            _remember(self._parsed, key, parsed)
         return parsed
 
     def prepare(self, parsed: ParsedStatement, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
@@ -105,11 +106,11 @@ class Planner:
 
     def _plan(self, parsed: ParsedStatement, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
         started = time.perf_counter()
-        catalog = StatementCatalog(snapshot, self._external, self._links, self._runner)
+        catalog = StatementCatalog(snapshot, self._namespace, self._links, self._runner)
         statement = bind(parsed, catalog, parameters)
         assumed = tuple((n, parameters[n]) for n in sorted(statement.assumed_parameters))
         prepared = Prepared(statement, catalog, assumed)
-        if isinstance(statement, Select | Explain | Insert | CreateTable) and statement.query:
+        if isinstance(statement, Select | Explain | Insert | CreateTable | CopyTo) and statement.query:
             catalog.open_links()
             query = self._runner.optimize(statement.query, catalog)
             prepared.program = self._runner.engine.prepare(query, catalog)

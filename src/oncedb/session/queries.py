@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 
 from oncedb.execution import Run
 from oncedb.plan.expressions import Literal
+from oncedb.plan.report_page import report_page
 from oncedb.plan.vectors import Relation
 from oncedb.session.answers import Answer, plan_answer
 from oncedb.session.links import LinkPolicy
@@ -33,11 +35,20 @@ class Queries:
             yield from prepared.program.batches(run)
             self._learn_from(run, prepared)
 
-    def explain(self, prepared: Prepared) -> Answer:
+    def explain(self, prepared: Prepared, page_of: str | None = None) -> Answer:
+        """Given the statement's text in `page_of`, the plan is an HTML page."""
         assert prepared.program
+        if page_of is not None:
+            return plan_answer("physical_plan", report_page(prepared.program.report(), page_of))
         return plan_answer("physical_plan", prepared.program.explain())
 
-    def analyze(self, prepared: Prepared, parameters: Sequence[Literal], linking_seconds: float) -> Answer:
+    def analyze(
+        self,
+        prepared: Prepared,
+        parameters: Sequence[Literal],
+        linking_seconds: float,
+        page_of: str | None = None,
+    ) -> Answer:
         """`linking_seconds` went on links that were built for this run."""
         assert prepared.program
         started = time.perf_counter()
@@ -48,8 +59,13 @@ class Queries:
             "building links": linking_seconds,
             "compiling and running": time.perf_counter() - started,
         }
-        times = (f"{name}: {value * 1000:.2f} ms" for name, value in seconds.items() if value)
-        text = "\n".join((prepared.program.explain(run).rstrip(), *times))
+        times = tuple((name, value * 1000) for name, value in seconds.items() if value)
+        if page_of is not None:
+            text = report_page(replace(prepared.program.report(run), times=times), page_of)
+        else:
+            text = "\n".join(
+                (prepared.program.explain(run).rstrip(), *(f"{n}: {ms:.2f} ms" for n, ms in times))
+            )
         self._learn_from(run, prepared)
         return plan_answer("analyzed_plan", text)
 

@@ -54,7 +54,7 @@ class Session:
     def load(
         self, paths: Sequence[str], if_exists: IfExists, progress: Progress | None = None
     ) -> dict[str, int]:
-        """Loads each file into the table named after it, all or none. Returns the rows added to each table."""
+        """Loads each file into the table named after it, all or none. Returns the rows that each gained."""
         return self._guarded(lambda it: load_files(it.database, self._runner, paths, if_exists), progress)
 
     def register(self, name: str, data: object) -> None:

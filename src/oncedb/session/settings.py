@@ -65,6 +65,9 @@ class Settings:
     learn_links: bool = True
     join_filter_limit: int = 10_000
     disabled_rules: frozenset[str] = frozenset()
+    dialect: str = "duckdb"
+    git_max_blob_size: int = 5 * 2**20
+    git_skip_unreadable: bool = False
 
     @cached_property
     def options(self) -> Options:
@@ -120,6 +123,12 @@ def _size(value: object) -> int:
     raise ValueError("a size such as '500MB' or '2GiB'")
 
 
+def _dialect(value: object) -> str:
+    if (name := str(value).strip().lower()) in ("duckdb", "mysql"):
+        return name
+    raise ValueError("'duckdb' or 'mysql'")
+
+
 def _rules(value: object) -> frozenset[str]:
     listed = value if isinstance(value, list | tuple | set | frozenset) else str(value).split(",")
     names = frozenset(str(name).strip().lower() for name in listed) - {""}
@@ -135,4 +144,7 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "learn_links": _boolean,
     "join_filter_limit": _integer(0, _MAX_INTEGER),
     "disabled_rules": _rules,
+    "dialect": _dialect,
+    "git_max_blob_size": _size,
+    "git_skip_unreadable": _boolean,
 }

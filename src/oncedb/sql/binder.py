@@ -9,13 +9,16 @@ from sqlglot import exp
 
 from oncedb.errors import Error, InvalidInputError, ParseError
 from oncedb.plan.expressions import Literal
+from oncedb.sql.commands import bind_attach, bind_copy, bind_use
 from oncedb.sql.context import Context, Environment
 from oncedb.sql.definitions import bind_alter, bind_create, bind_drop
 from oncedb.sql.insert import bind_insert
 from oncedb.sql.names import Names
 from oncedb.sql.parsing import ParsedStatement
 from oncedb.sql.queries import bind_query
-from oncedb.sql.statements import Explain, Reset, Select, Set, Statement
+from oncedb.sql.scalars import bind_expr
+from oncedb.sql.statement_grammar import ExplainSyntax
+from oncedb.sql.statements import Detach, Explain, Reset, Select, Set, Statement
 from oncedb.sql.syntax import identifier, is_query, only, span_of, too_deep, unsupported
 from oncedb.sql.table_functions import python_value
 
@@ -25,7 +28,9 @@ def bind(parsed: ParsedStatement, names: Names, parameters: Sequence[Literal] = 
     if len(parameters) != len(parsed.parameters):
         expected = len(parsed.parameters)
         raise InvalidInputError(f"the statement takes {expected} parameters, but is given {len(parameters)}")
-    context = Context(parsed.text, names, parsed.parameters, parameters, bind_query)
+    context = Context(
+        parsed.text, names, parsed.parameters, parameters, bind_query, bind_expr, parsed.dialect
+    )
     try:
         try:
             statement = _bind_statement(parsed.tree, Environment(context))
@@ -52,10 +57,18 @@ def _bind_statement(node: exp.Expr, environment: Environment) -> Statement:
             return _bind_set(node, environment)
         case exp.Command(this="RESET"):
             return Reset(node.expression.lower())
-        case exp.Describe():
+        case exp.Copy():
+            return bind_copy(node, environment)
+        case exp.Use():
+            return bind_use(node, environment)
+        case exp.Attach():
+            return bind_attach(node, environment)
+        case exp.Detach():
+            return Detach(node.name, bool(node.args.get("exists")))
+        case ExplainSyntax():
             if not is_query(node.this):
                 raise unsupported(node, "EXPLAIN of anything but a query")
-            return Explain(bind_query(node.this, environment), analyze=bool(node.args.get("style")))
+            return Explain(bind_query(node.this, environment), node.args["analyze"], node.args["html"])
     return Select(bind_query(node, environment))
 
 

@@ -11,8 +11,8 @@ from sqlglot import exp
 from oncedb.plan.keywords import KEYWORDS
 from oncedb.plan.types import DOUBLE
 from oncedb.sql.context import Context
-from oncedb.sql.literals import INTERVAL_UNITS, signed_number
-from oncedb.sql.syntax import is_query, terms, unwrap
+from oncedb.sql.literals import INTERVAL_UNITS, data_type, signed_number
+from oncedb.sql.syntax import is_query, terms, unwrap, window_definition
 
 _INFIX: dict[type[exp.Expr], str] = {
     exp.Add: "+",
@@ -28,6 +28,9 @@ _INFIX: dict[type[exp.Expr], str] = {
     exp.BitwiseLeftShift: "<<",
     exp.BitwiseRightShift: ">>",
     exp.StartsWith: "^@",
+    exp.Glob: "~~~",
+    exp.JSONExtractScalar: "->>",
+    exp.JSONExtract: "->",
     exp.EQ: "=",
     exp.NEQ: "!=",
     exp.LT: "<",
@@ -57,9 +60,16 @@ _TEMPLATES: dict[type[exp.Expr], str] = {
     exp.Exists: "EXISTS({this})",
     exp.Filter: "{this} FILTER ({expression})",
     exp.Tuple: '"row"({expressions})',
+    exp.Array: "list_value({expressions})",
+    exp.Struct: "struct_pack({expressions})",
+    exp.Bracket: "{this}[{expressions}]",
+    exp.PositionalColumn: "#{this}",
+    exp.IgnoreNulls: "{this} IGNORE NULLS",
+    exp.RespectNulls: "{this}",
+    exp.SimilarTo: "regexp_full_match({this}, {expression})",
+    exp.Qualify: "QUALIFY {this}",
     exp.Alias: "{this} AS {alias}",
     exp.Star: "*",
-    exp.Values: "SELECT * FROM (VALUES {expressions}) AS valueslist",
     exp.With: "WITH {expressions}",
     exp.CTE: "{alias} AS ({this})",
     exp.Where: "WHERE {this}",
@@ -123,6 +133,8 @@ class _Writer:
             case exp.Like() | exp.ILike() | exp.Escape():
                 return self._like(node)
             case exp.In():
+                if container := node.args.get("field"):
+                    return f"contains({self._list((container, node.this))})"
                 if query := node.args.get("query"):
                     return self._quantified(node.this, "=", query)
                 return f"({self.write(node.this)} IN ({self._list(node.expressions)}))"
@@ -136,6 +148,29 @@ class _Writer:
                 return f"to_{plural}({amount if type == DOUBLE else f'CAST(trunc({amount}) AS {type})'})"
             case exp.Anonymous():
                 return self._call(node)
+            case exp.Values():
+                rows = ", ".join(f"({self._list(row.expressions)})" for row in node.expressions)
+                text = f"SELECT * FROM (VALUES {rows}) AS valueslist"
+                if not isinstance(node.parent, exp.From | exp.Join):
+                    return text
+                return f"({text})" + (f" AS {self.write(node.args['alias'])}" if node.alias else "")
+            case exp.Window():
+                return self._window(node)
+            case exp.WithinGroup():
+                call = self.write(node.this).replace("percentile_", "quantile_", 1)
+                return f"{call[:-1]} {self.write(node.expression)})".replace("( ", "(")
+            case exp.Dot(expression=exp.Anonymous() as method):
+                return f"{_quoted(method.name.lower())}({self._list((node.this, *method.expressions))})"
+            case exp.Dot():
+                named = isinstance(node.this, exp.Column | exp.Identifier | exp.Dot)
+                return ("{}.{}" if named else "({}).{}").format(
+                    self.write(node.this), self.write(node.expression)
+                )
+            case exp.PropertyEQ() | exp.Kwarg():
+                return f"{_quoted(node.this.name)} := {self.write(node.expression)}"
+            case exp.Slice():
+                keys = "this", "expression", *(["step"] if node.args.get("step") else [])
+                return ":".join(self._argument(node, key) for key in keys)
             case exp.Order():
                 return f"{self._argument(node, 'this')} ORDER BY {self._list(node.expressions)}".lstrip()
             case exp.Ordered():
@@ -197,6 +232,8 @@ class _Writer:
         return f"{text} ELSE {self._argument(node, 'default') or 'NULL'} END"
 
     def _type(self, node: exp.Expr) -> str:
+        if node.this in (exp.DType.ARRAY, exp.DType.STRUCT):
+            return str(data_type(node))
         written = self._as_written(node)
         name = _TYPE_SPELLINGS.get(written.lower(), written)
         if node.this is exp.DType.TIMESTAMPTZ and name == "TIMESTAMP":
@@ -214,6 +251,24 @@ class _Writer:
             return f"CAST({arguments} AS DATE)"
         return f"{_RENAMED.get(name) or _quoted(name)}({arguments})"
 
+    def _window(self, node: exp.Expr) -> str:
+        partition, order, frame = window_definition(node)
+        parts = [
+            f"{word} BY {self._list(keys)}"
+            for word, keys in (("PARTITION", partition), ("ORDER", order))
+            if keys
+        ]
+        if frame:
+            start, end = (self._frame_end(frame, key) for key in ("start", "end"))
+            parts.append(f"{frame.text('kind').upper()} BETWEEN {start} AND {end}")
+            parts += [f"EXCLUDE {frame.text('exclude').upper()}"] if frame.args.get("exclude") else []
+        return f"{self.write(node.this).replace('count_star(', 'count(', 1)} OVER ({' '.join(parts)})"
+
+    def _frame_end(self, frame: exp.Expr, key: str) -> str:
+        value = frame.args.get(key) or "CURRENT ROW"
+        text = value if isinstance(value, str) else self.write(value)
+        return f"{text} {frame.text(f'{key}_side').upper()}".strip()
+
     def _query(self, node: exp.Expr) -> str:
         if isinstance(node, exp.SetOperation):
             operator = node.key.upper() + " ALL" * (not node.args.get("distinct"))
@@ -223,7 +278,8 @@ class _Writer:
             if source := node.args.get("from_"):
                 body += f" FROM {self._joined(self.write(source.this), node)}"
         clauses = (
-            self._argument(node, key) for key in ("where", "group", "having", "order", "limit", "offset")
+            self._argument(node, key)
+            for key in ("where", "group", "having", "qualify", "order", "limit", "offset")
         )
         return " ".join(filter(None, (self._argument(node, "with_"), body, *clauses)))
 

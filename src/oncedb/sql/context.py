@@ -4,16 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TypeVar
 
 from sqlglot import exp
 
 from oncedb import functions
-from oncedb.errors import BindError, Error, UnsupportedError
-from oncedb.plan.expressions import AggregateCall, Column, Expr, Literal, Parameter, columns_of, new_column
+from oncedb.errors import BindError, Error, Span, UnsupportedError
+from oncedb.plan.expressions import (
+    AggregateCall,
+    Column,
+    Expr,
+    Literal,
+    Parameter,
+    SortKey,
+    WindowCall,
+    columns_of,
+    new_column,
+)
 from oncedb.plan.nodes import Join, Plan, Query
-from oncedb.sql.names import Names
-from oncedb.sql.rows import Reusable, one_row, outer_columns
+from oncedb.plan.types import Datum
+from oncedb.sql.names import Name, Names
+from oncedb.sql.rows import one_row, outer_columns
 from oncedb.sql.scope import Scope
 
 T = TypeVar("T")
@@ -28,8 +40,26 @@ class Context:
     parameter_keys: Sequence[int | str]
     parameters: Sequence[Literal]
     bind_query: Callable[[exp.Expr, Environment], Query]  # queries and their parts contain each other
+    bind_expr: Callable[[exp.Expr, Clause], Expr]  # and so do expressions
+    dialect: str
     assumed: set[int] = field(default_factory=set)
     depth: int = 0  # of the expression being bound
+
+    def of_text(self, text: str) -> Context:
+        """For stored SQL that the statement reads: a view, or a DEFAULT."""
+        return replace(self, text=text, parameter_keys=(), parameters=())
+
+    @cached_property
+    def _lower_text(self) -> str:
+        return self.text.lower()
+
+    def mentions(self, word: str) -> bool:
+        """False spares the search for a feature that few statements use."""
+        return word in self._lower_text
+
+    def value(self, expr: Expr) -> Datum:
+        """Of an expression that reads no column and no parameter."""
+        return expr.value if isinstance(expr, Literal) else self.names.evaluate(expr)
 
     def assume(self, index: int) -> Literal:
         """A parameter's value, on which the statement then depends."""
@@ -51,7 +81,7 @@ class Context:
 
 @dataclass(frozen=True, eq=False)
 class Cte:
-    rows: Reusable
+    read: Callable[[], tuple[Plan, dict[Column, Column]]]  # one more reading, and its name for each output
     outputs: tuple[Column, ...]
     names: tuple[str, ...]
 
@@ -63,6 +93,7 @@ class Environment:
     context: Context
     ctes: Mapping[str, Cte | Error] = field(default_factory=dict)  # an error counts once the CTE is read
     outer: Clause | None = None
+    views: tuple[Name, ...] = ()  # those whose definitions this is in, outermost first
 
     def bind_query(self, node: exp.Expr) -> Query:
         return self.context.bind_query(node, self)
@@ -118,6 +149,34 @@ class Aggregates:
         return {*self.calls.values(), *self.groupings.values()}
 
 
+Over = tuple[tuple[Expr, ...], tuple[SortKey, ...]]
+
+
+@dataclass(eq=False)
+class Windows:
+    """The window functions of one SELECT, by partition and order."""
+
+    calls: dict[Over, dict[WindowCall, Column]] = field(default_factory=dict)
+
+    def define(self, partition: tuple[Expr, ...], order: tuple[SortKey, ...], call: WindowCall) -> Column:
+        calls = self.calls.setdefault((partition, order), {})
+        return calls.get(call) or calls.setdefault(call, new_column(call.name, call.type))
+
+    @property
+    def columns(self) -> set[Column]:
+        return {column for calls in self.calls.values() for column in calls.values()}
+
+
+@dataclass(eq=False)
+class Unnests:
+    """The lists that one SELECT unnests, each with the number of UNNESTs around it."""
+
+    columns: dict[tuple[Expr, int], Column] = field(default_factory=dict)
+
+    def define(self, list: Expr, depth: int) -> Column:
+        return self.columns.setdefault((list, depth), new_column("unnest", list.type.element))
+
+
 @dataclass(frozen=True, eq=False)
 class Clause:
     """What an expression can refer to. A name is sought in `scope`, in `aliases`, then in outer clauses."""
@@ -127,6 +186,10 @@ class Clause:
     scope: Scope = field(default_factory=lambda: Scope(one_row()))
     subqueries: Subqueries = field(default_factory=Subqueries)
     aggregates: Aggregates | None = None  # None: not allowed here
+    windows: Windows | None = None  # likewise
+    unnests: Unnests | None = None  # likewise
+    unnest_depth: int = 0
+    star: Expr | None = None  # what COLUMNS(...) stands for, this time round
     aliases: Mapping[str, Expr] = field(default_factory=dict)
     grouped: frozenset[Expr] | None = None  # if given, an alias hides a column that is not among these
     constant: bool = False  # the value is needed while binding
@@ -135,6 +198,20 @@ class Clause:
     def context(self) -> Context:
         return self.environment.context
 
+    def bind(self, node: exp.Expr, *, within_unnest: bool = False) -> Expr:
+        clause = replace(self, unnest_depth=self.unnest_depth + 1) if within_unnest else self
+        return self.context.bind_expr(node, clause)
+
+    def refuse_later_columns(self, exprs: Iterable[Expr], select: Clause, span: Span | None = None) -> None:
+        """What cannot be written in this clause cannot come into it by an alias from `select` either."""
+        read = self.subqueries.reads(exprs)
+        if select.aggregates and not self.aggregates and read & select.aggregates.columns:
+            raise BindError(f"aggregates are not allowed in {self.name}", span=span)
+        if select.windows and not self.windows and read & select.windows.columns:
+            raise BindError(f"window functions are not allowed in {self.name}", span=span)
+        if select.unnests and not self.unnests and not read.isdisjoint(select.unnests.columns.values()):
+            raise BindError(f"UNNEST is not allowed in {self.name}", span=span)
+
     def inner(self) -> Environment:
         """The environment of a query inside this clause."""
-        return Environment(self.context, self.environment.ctes, self)
+        return replace(self.environment, outer=self)

@@ -10,13 +10,35 @@ from sqlglot import exp
 from oncedb import functions
 from oncedb.errors import BindError, CatalogError, ParseError
 from oncedb.plan.tables import Field
-from oncedb.plan.types import INTEGER, NULL
-from oncedb.sql.context import Environment
+from oncedb.plan.types import INTEGER, NULL, SqlType
+from oncedb.sql.column_names import column_name
+from oncedb.sql.context import Clause, Environment
 from oncedb.sql.literals import data_type
-from oncedb.sql.references import stored_table, table_name, unknown_table
+from oncedb.sql.lookup import (
+    find_entry,
+    new_name,
+    schemas_named,
+    stored_table,
+    table_name,
+    unknown_schema,
+    unknown_table,
+)
+from oncedb.sql.names import TEMPORARY, Name, View
 from oncedb.sql.rows import project
+from oncedb.sql.scalars import bind_expr
 from oncedb.sql.scope import unique_names
-from oncedb.sql.statements import AddForeignKey, CreateIndex, CreateTable, DropIndex, DropTable, ForeignKey
+from oncedb.sql.statements import (
+    AddForeignKey,
+    CreateIndex,
+    CreateSchema,
+    CreateTable,
+    CreateView,
+    DropIndex,
+    DropSchema,
+    DropTable,
+    DropView,
+    ForeignKey,
+)
 from oncedb.sql.syntax import did_you_mean, identifier, only, span_of, unsupported
 
 # What an enforced key does anyway, since rows are never deleted or updated from under it.
@@ -45,24 +67,37 @@ def table_and_list(node: exp.Expr) -> tuple[exp.Expr, list[exp.Expr]]:
     return (node.this, node.expressions) if isinstance(node, exp.Schema) else (node, [])
 
 
-def bind_create(node: exp.Create, environment: Environment) -> CreateTable | CreateIndex:
+def bind_create(
+    node: exp.Create, environment: Environment
+) -> CreateTable | CreateView | CreateSchema | CreateIndex:
     if node.kind == "INDEX":
         return _create_index(node, environment)
-    if node.kind != "TABLE":
+    if node.kind == "SCHEMA":
+        only(node, "this", "kind", "exists")
+        return CreateSchema(_schema_name(node.this, environment), bool(node.args.get("exists")))
+    if node.kind not in ("TABLE", "VIEW"):
         raise unsupported(node, f"CREATE {node.kind}")
-    if (properties := node.args.get("properties")) and properties.expressions:
-        raise unsupported(properties.expressions[0])
+    properties = node.args["properties"].expressions if node.args.get("properties") else []
+    for property in properties:
+        if not isinstance(property, exp.TemporaryProperty):
+            raise unsupported(property)
     only(node, "this", "kind", "expression", "replace", "exists", "properties")
     target, elements = table_and_list(node.this)
-    table = CreateTable(
-        table_name(target),
-        (),
-        or_replace=bool(node.args.get("replace")),
-        if_not_exists=bool(node.args.get("exists")),
-    )
-    only(target, "this", "db", "catalog")
-    if table.or_replace and table.if_not_exists:
+    name = new_name(target, environment, temporary=bool(properties))
+    or_replace, if_not_exists = bool(node.args.get("replace")), bool(node.args.get("exists"))
+    if or_replace and if_not_exists:
         raise ParseError("OR REPLACE and IF NOT EXISTS exclude each other", span=span_of(target))
+    temporary = name.schema == TEMPORARY
+    known = environment.context.names.find(name)
+    if known and not isinstance(known.content, View) and known.content.source == "registered":
+        message = f'"{name.name}" is the name of a registered table'
+        raise CatalogError(message, span=span_of(target), hint="Unregister it first.")
+    if node.kind == "VIEW":
+        view = _view(node, name, elements, environment)
+        return CreateView(name.stored, view, or_replace, if_not_exists, temporary)
+    table = CreateTable(
+        name.stored, (), or_replace=or_replace, if_not_exists=if_not_exists, temporary=temporary
+    )
     if node.expression:
         return _table_from_query(table, elements, node.expression, environment)
     table = replace(table, fields=_fields(elements))
@@ -76,6 +111,39 @@ def bind_create(node: exp.Create, environment: Environment) -> CreateTable | Cre
     return table
 
 
+def _schema_name(node: exp.Expr, environment: Environment) -> str:
+    """sqlglot puts a schema's name where it would be in a table's."""
+    catalog = node.text("catalog")
+    if not isinstance(node, exp.Table) or node.this or not node.db:
+        raise ParseError("expected the name of a schema", span=span_of(node))
+    if catalog and catalog.lower() != environment.context.names.schemas()[0].catalog.lower():
+        if not schemas_named("", catalog, environment):
+            raise unknown_schema(catalog, node.db, node, environment)
+        raise CatalogError(f'the schemas of "{catalog}" cannot be changed', span=span_of(node))
+    return node.db
+
+
+def _view(node: exp.Create, name: Name, columns: Sequence[exp.Expr], environment: Environment) -> View:
+    """The query is bound now only to check it."""
+    context = environment.context
+    if not node.expression:
+        raise ParseError("CREATE VIEW needs AS and a query", span=span_of(node))
+    if context.parameter_keys:
+        raise BindError("a view cannot have parameters", span=span_of(node.find(exp.Placeholder) or node))
+    query = Environment(context, views=(name,)).bind_query(node.expression)
+    if len(columns) > len(query.names):
+        message = f"the query has {len(query.names)} columns, but {len(columns)} names are given"
+        raise BindError(message, span=span_of(columns[-1]))
+    return View(node.meta["query"], tuple(map(identifier, columns)), context.dialect)
+
+
+def _storable(type: SqlType) -> SqlType:
+    """A column of bare NULLs is stored as INTEGER."""
+    if type.is_nested:
+        return replace(type, members=tuple((name, _storable(member)) for name, member in type.members))
+    return INTEGER if type == NULL else type
+
+
 def _table_from_query(
     table: CreateTable, elements: Sequence[exp.Expr], node: exp.Expr, environment: Environment
 ) -> CreateTable:
@@ -84,7 +152,10 @@ def _table_from_query(
     if len(given) > len(query.names):
         message = f"the query has {len(query.names)} columns, but {len(given)} names are given"
         raise BindError(message, span=span_of(elements[-1]))
-    exprs = [functions.cast(column, INTEGER) if column.type == NULL else column for column in query.outputs]
+    exprs = [
+        column if (type := _storable(column.type)) == column.type else functions.cast(column, type)
+        for column in query.outputs
+    ]
     query = project(query.plan, exprs, unique_names([*given, *query.names[len(given) :]]))
     fields = tuple(Field(name, column.type) for name, column in zip(query.names, query.outputs, strict=True))
     return replace(table, fields=fields, query=query)
@@ -141,6 +212,17 @@ def _constrain(
                 raise BindError(f'table "{table.name}" has more than one primary key', span=span_of(node))
             fields = key(own or node.expressions)
             return replace(table, primary_key=fields, not_null=table.not_null.union(fields))
+        case exp.DefaultColumnConstraint():
+            [field] = key(own)
+            if node.find(exp.Query, exp.Placeholder):
+                raise BindError("a DEFAULT cannot have a subquery or a parameter", span=span_of(node))
+            if field in dict(table.defaults):
+                raise ParseError("a column can have only one DEFAULT", span=span_of(node))
+            value = bind_expr(node.this, Clause("a DEFAULT", environment))
+            functions.cast(value, table.fields[field].type, try_=True)  # raises if there is no such cast
+            context = environment.context
+            sql = node.meta["sql"] if context.dialect == "duckdb" else column_name(node.this, context)
+            return replace(table, defaults=(*table.defaults, (field, sql)))
         case exp.UniqueColumnConstraint():
             only(node, "this")
             fields = key(node.this.expressions if node.this else own)
@@ -170,10 +252,15 @@ def _foreign_key(
             raise unsupported(node, f"{option} on a foreign key")
 
     target, names = table_and_list(node.this)
-    if creating and table_name(target).lower() == creating.name.lower():
+    temporary = bool(creating and creating.temporary)
+    if creating and _is_named(creating, target, environment):
         parent, parent_fields, parent_key = creating.name, creating.fields, creating.primary_key
     else:
-        ref = stored_table(target, environment)
+        ref, _ = stored_table(target, environment)
+        if temporary != (ref.source == "temporary"):
+            raise BindError(
+                "a foreign key cannot join a temporary table and a stored one", span=span_of(node)
+            )
         table = environment.context.names.table(ref)
         parent, parent_fields, parent_key = ref.name, table.fields, next(iter(table.unique_keys), ())
     if not (parent_key := positions(names, parent, parent_fields) or parent_key):
@@ -188,6 +275,13 @@ def _foreign_key(
     return ForeignKey(key, parent, parent_key, enforced="NOT ENFORCED" not in options)
 
 
+def _is_named(table: CreateTable, node: exp.Expr, environment: Environment) -> bool:
+    own = Name.of_stored("", table.name.lower())
+    schemas = schemas_named(node.text("catalog"), node.text("db"), environment)
+    here = not node.text("db") or any(schema.name.lower() == own.schema.name for schema in schemas)
+    return here and table_name(node).lower() == own.name
+
+
 def bind_alter(node: exp.Alter, environment: Environment) -> AddForeignKey:
     only(node, "this", "kind", "actions")
     actions = node.args.get("actions") or [node]
@@ -200,7 +294,9 @@ def bind_alter(node: exp.Alter, environment: Environment) -> AddForeignKey:
     constraints = [constraint for constraint, _ in _constraints(actions[0].expressions)]
     if len(constraints) != 1 or not isinstance(constraint := constraints[0], exp.ForeignKey):
         raise unsupported(actions[0], "adding a constraint other than one FOREIGN KEY")
-    table = stored_table(node.this, environment)
+    table, _ = stored_table(node.this, environment)
+    if table.source == "temporary":
+        raise unsupported(node, "ALTER TABLE on a temporary table")
     fields = environment.context.names.table(table).fields
     key = positions(constraint.expressions, table.name, fields)
     return AddForeignKey(table, _foreign_key(constraint, key, fields, environment))
@@ -217,23 +313,35 @@ def _create_index(node: exp.Create, environment: Environment) -> CreateIndex:
     only(params, "columns")
     if len(params.args["columns"]) > 1:
         raise unsupported(params, "an index on several columns")
-    table = stored_table(index.args["table"], environment)
+    table, _ = stored_table(index.args["table"], environment)
     fields = environment.context.names.table(table).fields
     [field] = positions([params.args["columns"][0].this], table.name, fields)
     return CreateIndex(index.name, table, field, bool(node.args.get("exists")))
 
 
-def bind_drop(node: exp.Drop, environment: Environment) -> DropTable | DropIndex:
-    if node.kind not in ("TABLE", "INDEX"):
+def bind_drop(node: exp.Drop, environment: Environment) -> DropTable | DropView | DropSchema | DropIndex:
+    """Nothing depends on a view, and CASCADE drops no table that refers to another, so it is for schemas."""
+    if node.kind not in ("TABLE", "VIEW", "SCHEMA", "INDEX"):
         raise unsupported(node, f"DROP {node.kind}")
-    only(node, "tables", "kind", "exists", "restrict")
+    only(node, "tables", "kind", "exists", "restrict", "cascade")
     targets = node.args.get("tables") or []
     if len(targets) != 1:
         raise unsupported(node, "dropping anything but one object at a time")
-    name, if_exists = table_name(targets[0]), bool(node.args.get("exists"))
+    [target], if_exists = targets, bool(node.args.get("exists"))
+    if node.kind == "SCHEMA":
+        return DropSchema(_schema_name(target, environment), if_exists, bool(node.args.get("cascade")))
     if node.kind == "INDEX":
-        return DropIndex(name, if_exists)
-    table = environment.context.names.find(name)
-    if table is None and not if_exists:
-        raise unknown_table(targets[0], environment)
-    return DropTable(table.name if table else name, if_exists)
+        return DropIndex(table_name(target), if_exists)
+    entry = find_entry(target, environment)
+    if entry is None:
+        if not if_exists:
+            raise unknown_table(target, environment, node.kind.lower())
+        name = Name(TEMPORARY, "")  # which nothing is called
+    elif node.kind == "TABLE":
+        name = stored_table(target, environment)[1].name
+    elif isinstance(entry.content, View):
+        name = entry.name
+    else:
+        raise CatalogError(f'"{target.name}" is a table, not a view', span=span_of(target))
+    drop = DropTable if node.kind == "TABLE" else DropView
+    return drop(name.stored, if_exists, temporary=name.schema == TEMPORARY)

@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
+from typing import Any
 
 from sqlglot import exp
 
+from oncedb import functions
 from oncedb.errors import BindError, Error, ParseError
-from oncedb.plan.expressions import Column, new_column
-from oncedb.plan.nodes import Plan, Scan
+from oncedb.plan.expressions import Literal, new_column
+from oncedb.plan.nodes import Compute, Query, Scan
 from oncedb.plan.tables import TableRef
+from oncedb.plan.types import BIGINT
 from oncedb.sql.context import Clause, Environment
+from oncedb.sql.exploring import bind_describe, bind_show, bind_summarize
+from oncedb.sql.information_schema import bind_information_schema
 from oncedb.sql.joins import bind_join, cross_join
-from oncedb.sql.references import table_name, unknown_table
+from oncedb.sql.lookup import find_entry, table_name, unknown_table
+from oncedb.sql.names import Entry, Schema, View
 from oncedb.sql.rows import one_row
 from oncedb.sql.scope import Binding, Scope, table_scope
 from oncedb.sql.syntax import identifier, is_query, only, span_of, unsupported
-from oncedb.sql.table_functions import SERIES_FUNCTIONS, bind_series, bind_source
+from oncedb.sql.table_functions import GENERATORS, bind_generator, bind_source, with_ordinality
 from oncedb.sql.values import bind_values
+from oncedb.sql.views import bind_view
+from oncedb.sql.windows import numbered
+
+_EXPLORERS: dict[type[exp.Expr], Callable[[Any, Environment], Query]] = {
+    exp.Describe: bind_describe,
+    exp.Show: bind_show,
+    exp.Summarize: bind_summarize,
+}
+_UNNAMED = "unnamed_subquery"
 
 
 def bind_from(select: exp.Select, environment: Environment) -> Scope:
@@ -35,7 +50,7 @@ def _bind_joined(first: exp.Expr, joins: Sequence[exp.Expr], environment: Enviro
     """A comma binds less tightly than JOIN. Any table may read those to its left, LATERAL or not."""
     before_comma: Scope | None = None
     inner = environment
-    scope = _bind_table(first, inner)
+    scope = bind_table(first, inner)
     for join in (*(first.args.get("joins") or ()), *joins):
         if any(value for key, value in join.args.items() if key != "this"):
             scope = bind_join(join, scope, _bind_joined(join.this, (), _lateral(scope, inner)), inner)
@@ -50,38 +65,50 @@ def _lateral(left: Scope, environment: Environment) -> Environment:
     return Clause("FROM", environment, left).inner()
 
 
-def _bind_table(node: exp.Expr, environment: Environment) -> Scope:
+def bind_table(node: exp.Expr, environment: Environment) -> Scope:
     """Leaves the node's `joins` to the caller."""
     source = node
     if isinstance(node, exp.Lateral):
-        only(node, "this", "alias", "joins")
+        only(node, "this", "alias", "joins", "ordinality")
         source = node.this
     elif isinstance(node, exp.Table):
-        only(node, "this", "db", "catalog", "alias", "joins")
+        only(node, "this", "db", "catalog", "alias", "joins", "ordinality")
         if isinstance(node.this, exp.Identifier):
+            only(node, "this", "db", "catalog", "alias", "joins")
             return _bind_name(node, environment)
         source = node.this
-        if node.db:
+        if node.db.lower() not in ("", "main", "system"):
             raise unsupported(node, "a qualified table function")
 
     if isinstance(source, exp.Anonymous):
         return _bind_function(node, source, environment)
+    if explore := _EXPLORERS.get(type(source)):
+        return _aliased(node, explore(source, environment), "")
     if isinstance(source, exp.Values):
         only(source, "expressions", "alias", "joins")
-        query = bind_values(source, environment)
-        return _aliased(node, query.plan, "valueslist", query.names, query.outputs)
+        return _aliased(node, bind_values(source, environment), "valueslist")
     if isinstance(source, exp.Select | exp.SetOperation):
         raise ParseError("a subquery in FROM needs parentheses", span=span_of(source))
     if not isinstance(source, exp.Subquery):
         raise unsupported(source, "a parameter as a table" if isinstance(source, exp.Placeholder) else None)
     only(source, "this", "alias", "joins")
     if is_query(source.this):
-        query = environment.bind_query(source.this)
-        return _aliased(node, query.plan, "unnamed_subquery", query.names, query.outputs)
+        return _aliased(node, environment.bind_query(source.this), _unnamed(environment))
     scope = _bind_joined(source.this, (), environment)
     if not node.args.get("alias"):
         return scope
-    return _aliased(node, scope.plan, "", [b.name for b in scope.star], [b.column for b in scope.star])
+    return _aliased(
+        node, Query(scope.plan, tuple(b.column for b in scope.star), tuple(b.name for b in scope.star)), ""
+    )
+
+
+def _unnamed(environment: Environment) -> str:
+    """Subqueries without an alias are numbered from the left of their FROM clause."""
+    tables = set()
+    while (outer := environment.outer) and outer.name == "FROM":
+        tables |= {binding.table for binding in outer.scope.qualified if binding.table.startswith(_UNNAMED)}
+        environment = outer.environment
+    return f"{_UNNAMED}{len(tables) + 1}" if tables else _UNNAMED
 
 
 def _bind_name(node: exp.Table, environment: Environment) -> Scope:
@@ -89,50 +116,76 @@ def _bind_name(node: exp.Table, environment: Environment) -> Scope:
     if not node.db and (cte := environment.ctes.get(name.lower())):
         if isinstance(cte, Error):
             raise cte
-        plan, copies = cte.rows.read()
-        return _aliased(node, plan, name, cte.names, [copies[column] for column in cte.outputs])
-    names = environment.context.names
+        plan, copies = cte.read()
+        return _aliased(node, Query(plan, tuple(copies[column] for column in cte.outputs), cte.names), name)
     try:
-        if table := names.find(name):
-            return _scan(node, table, name, environment)
-        if "." in name or "/" in name:
+        if entry := find_entry(node, environment):
+            return _bind_entry(node, entry, environment)
+        if node.db.lower() == "information_schema":
+            return _aliased(node, bind_information_schema(name, environment), name, Schema("system", node.db))
+        if node.db.lower() == "recurring" and name.lower() in environment.ctes:
+            raise unsupported(node, "reading all the rows of a recursive CTE so far (recurring)")
+        if not node.db and ("." in name or "/" in name):
             stem = PurePosixPath(name).name.partition(".")[0]
-            return _scan(node, names.function("read_file", [name], {}), stem, environment)
+            table = environment.context.names.function("read_file", [name], {})
+            return _aliased(node, scan(table, node.alias or stem, environment), stem)
     except Error as error:
         error.span = error.span or span_of(node.this)
         raise
     raise unknown_table(node, environment)
 
 
+def _bind_entry(node: exp.Table, entry: Entry, environment: Environment) -> Scope:
+    if isinstance(entry.content, View):
+        return _aliased(node, bind_view(entry.name, entry.content, environment), node.name, entry.name.schema)
+    query = scan(entry.content, node.alias or node.name, environment)
+    scope = _aliased(node, query, node.name, entry.name.schema)
+    if not environment.context.mentions("rowid") or scope.find("rowid"):
+        return scope
+    plan, number = numbered(scope.plan)
+    rowid = new_column("rowid", BIGINT)
+    plan = Compute(plan, ((rowid, functions.call("-", [number, Literal(1, BIGINT)])),))
+    return Scope(
+        plan, scope.star, (*scope.qualified, scope.star[0]._replace(name="rowid", column=rowid, hidden=True))
+    )
+
+
 def _bind_function(node: exp.Expr, call: exp.Anonymous, environment: Environment) -> Scope:
     name = call.name.lower()
     try:
-        if name not in SERIES_FUNCTIONS:
-            return _scan(node, bind_source(call, environment), name, environment)
-        series = bind_series(call, environment)
+        if name in GENERATORS:
+            query = bind_generator(call, environment)
+        else:
+            query = scan(bind_source(call, environment), node.alias or name, environment)
     except Error as error:
         error.span = error.span or span_of(call)
         raise
-    # The one column takes the table's alias as its name, and still answers to the function's.
-    scope = _aliased(node, series, name, [node.alias or name], [series.output])
-    if not node.alias or node.alias.lower() == name or node.alias_column_names:
+    # A lone column takes the table's alias as its name, and still answers to the function's.
+    renamed = name in GENERATORS and query.names == (name,) and node.alias.lower() not in ("", name)
+    if renamed := renamed and not node.alias_column_names:
+        query = replace(query, names=(node.alias,))
+    scope = _aliased(node, with_ordinality(query) if node.args.get("ordinality") else query, name)
+    if not renamed:
         return scope
-    return replace(scope, qualified=(*scope.qualified, Binding(node.alias, name, series.output, hidden=True)))
+    return replace(
+        scope, qualified=(*scope.qualified, Binding(node.alias, name, query.outputs[0], hidden=True))
+    )
 
 
-def _scan(node: exp.Expr, table: TableRef, name: str, environment: Environment) -> Scope:
+def scan(table: TableRef, alias: str, environment: Environment) -> Query:
     fields = environment.context.names.table(table).fields
-    columns = [new_column(field.name, field.type) for field in fields]
-    scan = Scan(table, tuple((column, slot) for slot, column in enumerate(columns)), node.alias or name)
-    return _aliased(node, scan, name, [field.name for field in fields], columns)
+    columns = tuple(new_column(field.name, field.type) for field in fields)
+    plan = Scan(table, tuple((column, slot) for slot, column in enumerate(columns)), alias)
+    return Query(plan, columns, tuple(field.name for field in fields))
 
 
-def _aliased(node: exp.Expr, plan: Plan, name: str, names: Sequence[str], columns: Sequence[Column]) -> Scope:
+def _aliased(node: exp.Expr, query: Query, name: str, schema: Schema | None = None) -> Scope:
+    names: Sequence[str] = query.names
     if alias := node.args.get("alias"):
-        name = alias.name or name
+        name, schema = alias.name or name, None
         given = [identifier(column) for column in alias.columns]
         if len(given) > len(names):
             message = f'table "{name}" has {len(names)} columns, but {len(given)} names are given'
             raise BindError(message, span=span_of(alias))
         names = [*given, *names[len(given) :]]
-    return table_scope(plan, name, names, columns)
+    return table_scope(query.plan, name, names, query.outputs, schema)

@@ -89,6 +89,12 @@ class Parser(DuckDBParser):
         clause: _in_order(clause, parse) for clause, parse in DuckDBParser.QUERY_MODIFIER_PARSERS.items()
     }
 
+    COLUMN_OPERATORS: ClassVar = {
+        **DuckDBParser.COLUMN_OPERATORS,
+        TokenType.ARROW: lambda self, value, path: exp.JSONExtract(this=value, expression=path),
+        TokenType.DARROW: lambda self, value, path: exp.JSONExtractScalar(this=value, expression=path),
+    }
+
     def __init__(self, parameter_at: Mapping[int, int]) -> None:
         """`parameter_at` gives the index of the parameter that starts at each offset in the text."""
         super().__init__(dialect=DIALECT)
@@ -161,11 +167,10 @@ class Parser(DuckDBParser):
             exp.Between(this=this, low=low, high=self._parse_bitwise(), symmetric=symmetric)
         )
 
-    def _parse_in(self, *args: Any, **kwargs: Any) -> exp.In:
-        start = self._index
-        test = super()._parse_in(*args, **kwargs)
-        self._need(self._index > start)
-        return test
+    def _parse_in(self, this: exp.Expr | None, alias: bool = False) -> exp.In:
+        if self._curr.token_type == TokenType.L_PAREN:
+            return super()._parse_in(this, alias)
+        return exp.In(this=this, field=self._need(self._parse_bitwise()))
 
     def _parse_group(self, skip_group_by_token: bool = False) -> exp.Group | None:
         group = super()._parse_group(skip_group_by_token)
@@ -201,7 +206,38 @@ class Parser(DuckDBParser):
             return self._parse_primary()
         return super()._parse_expression()
 
+    # What sqlglot lacks.
+
+    def _parse_ordered(self, parse_method: Callable[[], exp.Expr | None] | None = None) -> exp.Ordered | None:
+        if self._match(TokenType.ALL):
+            return super()._parse_ordered(lambda: exp.Var(this="ALL"))
+        return super()._parse_ordered(parse_method)
+
+    def _parse_primary(self) -> exp.Expr | None:
+        if self._curr.token_type == TokenType.ARRAY and self._next.token_type == TokenType.L_BRACKET:
+            self._advance()
+            return self._parse_bracket(None)
+        if self._match_pair(TokenType.ALL, TokenType.L_PAREN, advance=False) or self._match_pair(
+            TokenType.SOME, TokenType.L_PAREN, advance=False
+        ):
+            quantifier = exp.All if self._curr.token_type == TokenType.ALL else exp.Any
+            self._advance()
+            return quantifier(this=self._need(self._parse_paren()))
+        return super()._parse_primary()
+
+    def _parse_star_ops(self) -> exp.Expr | None:
+        """`*COLUMNS(...)` is marked as unpacked. ILIKE is left to be an operator, as LIKE is."""
+        if self._curr.token_type == TokenType.ILIKE:
+            return exp.Star().update_positions(self._prev)
+        node = super()._parse_star_ops()
+        if isinstance(node, exp.Anonymous):
+            node.meta["unpacked"] = True
+        return node
+
     # What sqlglot rewrites.
+
+    def _parse_unnest(self, with_alias: bool = True) -> None:
+        """It is a call like any other."""
 
     def _parameter(self) -> exp.Expr | None:
         token = self._prev
@@ -216,6 +252,8 @@ class Parser(DuckDBParser):
     def _parse_types(self, check_func: bool = False, *args: Any, **kwargs: Any) -> exp.Expr | None:
         """Keeps the type's position, and takes a typed literal whole: `DATE '…'::text` is text."""
         token = self._curr
+        if check_func and token.token_type == TokenType.ARRAY:
+            return None
         type = super()._parse_types(check_func, *args, **kwargs)
         if isinstance(type, exp.DataType):
             type.update_positions(token)

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
 from oncedb.errors import BindError
+from oncedb.plan.copying import copy_plan
 from oncedb.plan.expressions import Column, Expr, Literal, columns_of, map_args, new_column, substitute
 from oncedb.plan.nodes import Aggregate, Compute, Join, Plan, UnionAll
 from oncedb.plan.traversal import bottom_up, map_expressions
 from oncedb.plan.types import BIGINT
 from oncedb.sql.context import Aggregates, Clause, Subqueries
-from oncedb.sql.rows import Reusable, duplicate, fresh, project
+from oncedb.sql.rows import Reusable, fresh, project
 from oncedb.sql.select_list import Item, bind_or_reuse, ordinal
 from oncedb.sql.syntax import only, span_of, unsupported, unwrap
 
@@ -23,25 +24,21 @@ MAX_SETS = 4096
 KeySet = tuple[Expr, ...]
 
 
-def bind_grouping_sets(
-    node: exp.Group, items: Sequence[Item], clause: Clause, aggregates: Aggregates
-) -> list[KeySet]:
+def bind_grouping_sets(node: exp.Group, items: Sequence[Item], select: Clause) -> list[KeySet]:
     """A plain GROUP BY has one set. GROUP BY ALL has none if it finds nothing to group by."""
     only(node, "expressions", "all", "grouping_sets")
 
-    def aggregated(expr: Expr) -> bool:
-        return bool(clause.subqueries.reads([expr]) & aggregates.columns)
+    clause = replace(select, name="GROUP BY", aggregates=None, windows=None)
 
-    def key(node: exp.Expr) -> Expr:
+    def key(node: exp.Expr) -> KeySet:
         index = ordinal(node, len(items), "GROUP BY")
-        expr = bind_or_reuse(node, items, clause) if index is None else items[index].expr
-        if aggregated(expr):
-            raise BindError("aggregates are not allowed in GROUP BY", span=span_of(node))
-        return expr
+        exprs = bind_or_reuse(node, items, clause) if index is None else [items[index].expr]
+        clause.refuse_later_columns(exprs, select, span_of(node))
+        return tuple(exprs)
 
     def keys(node: exp.Expr) -> KeySet:
         node = unwrap(node)
-        return sum(map(keys, node.expressions), ()) if isinstance(node, exp.Tuple) else (key(node),)
+        return sum(map(keys, node.expressions), ()) if isinstance(node, exp.Tuple) else key(node)
 
     def sets(node: exp.Expr) -> list[KeySet]:
         if isinstance(node, exp.GroupingSets):
@@ -61,7 +58,9 @@ def bind_grouping_sets(
     elements = [*node.expressions, *(node.args.get("grouping_sets") or ())]
     if elements:
         return combine([sets(element) for element in elements])
-    found = tuple(item.expr for item in items if item.expr.columns and not aggregated(item.expr))
+    assert select.aggregates and select.windows and select.unnests
+    later = select.aggregates.columns | select.windows.columns | set(select.unnests.columns.values())
+    found = tuple(i.expr for i in items if i.expr.columns and not clause.subqueries.reads([i.expr]) & later)
     return [found] if found else []
 
 
@@ -103,7 +102,7 @@ class Groups:
         join: Plan = self.below.joins[column]
         copies: dict[Column, Column] = {}
         if column in self.input.columns:  # it runs below the aggregate too, through its alias
-            join = duplicate(join, copies)
+            join, copies = copy_plan(join)
         join = bottom_up(join, lambda node: map_expressions(node, self.translate))
         assert isinstance(join, Join)
         self.moved[column] = self.above.add(copies.get(column, column), join)

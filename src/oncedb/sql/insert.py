@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from sqlglot import exp
 
 from oncedb import functions
-from oncedb.errors import BindError, ParseError
-from oncedb.plan.expressions import Literal
+from oncedb.errors import BindError, Error, ParseError
+from oncedb.plan.expressions import Expr, Literal
 from oncedb.plan.nodes import Query
-from oncedb.sql.context import Environment
+from oncedb.plan.tables import Field, TableRef
+from oncedb.sql.context import Clause, Environment
+from oncedb.sql.ctes import with_ctes
 from oncedb.sql.definitions import positions, table_and_list
-from oncedb.sql.queries import with_ctes
-from oncedb.sql.references import stored_table
+from oncedb.sql.lookup import stored_table
+from oncedb.sql.names import Entry
+from oncedb.sql.parsing import parse
 from oncedb.sql.rows import one_row, project
+from oncedb.sql.scalars import bind_as
 from oncedb.sql.statements import Insert
 from oncedb.sql.syntax import only, span_of
 from oncedb.sql.values import bind_values
 
 
 def bind_insert(node: exp.Insert, environment: Environment) -> Insert:
-    """A field that is left out is NULL."""
     only(node, "this", "expression", "with_", "by_name", "default")
     target, listed = table_and_list(node.this)
-    table = stored_table(target, environment)
+    table, entry = stored_table(target, environment)
     fields = environment.context.names.table(table).fields
     environment = with_ctes(node, environment)
     targets: Sequence[int] = positions(listed, table.name, fields) or range(len(fields))
@@ -40,7 +44,8 @@ def bind_insert(node: exp.Insert, environment: Environment) -> Insert:
         query = environment.bind_query(source)
         targets = positions([exp.to_identifier(name) for name in query.names], table.name, fields)
     elif isinstance(source, exp.Values) and not any(v for k, v in source.args.items() if k != "expressions"):
-        query = bind_values(source, environment, [fields[position].type for position in targets])
+        columns = [(fields[k].type, partial(_default, entry, fields, k, environment)) for k in targets]
+        query = bind_values(source, environment, columns)
     else:
         query = environment.bind_query(source)
     if len(query.outputs) != len(targets):
@@ -48,10 +53,29 @@ def bind_insert(node: exp.Insert, environment: Environment) -> Insert:
             f'INSERT into "{table.name}" needs {len(targets)} columns, but is given {len(query.outputs)}'
         )
         raise BindError(message, span=span_of(source))
+    return insert_into(table, entry, targets, query, environment)
 
+
+def insert_into(
+    table: TableRef, entry: Entry, targets: Sequence[int], query: Query, environment: Environment
+) -> Insert:
+    """The query's outputs go to the fields at `targets`, and the other fields get their defaults."""
+    fields = environment.context.names.table(table).fields
     given = dict(zip(targets, query.outputs, strict=True))
     exprs = [
-        functions.cast(given[position], field.type) if position in given else Literal(None, field.type)
-        for position, field in enumerate(fields)
+        functions.cast(given[k], field.type) if k in given else _default(entry, fields, k, environment)
+        for k, field in enumerate(fields)
     ]
     return Insert(table, project(query.plan, exprs, [field.name for field in fields]))
+
+
+def _default(entry: Entry, fields: Sequence[Field], position: int, environment: Environment) -> Expr:
+    field, sql = fields[position], dict(entry.defaults).get(position)
+    if sql is None:
+        return Literal(None, field.type)
+    try:
+        [parsed] = parse(f"SELECT {sql}")
+        clause = Clause("a DEFAULT", Environment(environment.context.of_text(parsed.text)))
+        return bind_as(parsed.tree.expressions[0], field.type, clause)
+    except Error as error:
+        raise type(error)(f'the DEFAULT of "{field.name}" fails: {error.message}', hint=error.hint) from None

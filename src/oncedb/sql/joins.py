@@ -10,9 +10,9 @@ from sqlglot import exp
 from oncedb import functions
 from oncedb.errors import BindError, Error
 from oncedb.plan.expressions import Expr, new_column, operands
-from oncedb.plan.nodes import Compute, Join, JoinKind, Plan
+from oncedb.plan.nodes import Compute, Join, JoinKind, Plan, Unnest
 from oncedb.sql.context import Clause, Environment, Subqueries
-from oncedb.sql.rows import outer_columns
+from oncedb.sql.rows import is_one_row, outer_columns
 from oncedb.sql.scalars import bind_condition
 from oncedb.sql.scope import Binding, Scope
 from oncedb.sql.subqueries import filtered, split_conjuncts
@@ -27,7 +27,9 @@ _KINDS = {
 
 
 def cross_join(left: Scope, right: Scope) -> Scope:
-    plan = Join(JoinKind.INNER, left.plan, right.plan)
+    plan: Plan = Join(JoinKind.INNER, left.plan, right.plan)
+    if isinstance(right.plan, Unnest) and is_one_row(right.plan.input):
+        plan = replace(right.plan, input=left.plan)  # which spares a dependent join
     return Scope(plan, left.star + right.star, left.qualified + right.qualified)
 
 

@@ -27,6 +27,7 @@ _TYPES = {
     exp.DType.TEXT: types.VARCHAR,
     exp.DType.VARCHAR: types.VARCHAR,
     exp.DType.NVARCHAR: types.VARCHAR,
+    exp.DType.JSON: types.VARCHAR,
     exp.DType.NCHAR: types.VARCHAR,
     exp.DType.VARBINARY: types.BLOB,
     exp.DType.DATE: types.DATE,
@@ -46,6 +47,18 @@ _MORE_TYPES = {
     "uint32": types.UINTEGER,
     "uint64": types.UBIGINT,
 }
+_OTHER_TYPES = (
+    "bignum",
+    "varint",
+    "bitstring",
+    "uhugeint",
+    "uint128",
+    "time_ns",
+    "tuple",
+    "union",
+    "guid",
+    "oid",
+)
 
 # `INTERVAL n unit` is `to_<plural>(n)`, where n is truncated to this type unless that is DOUBLE.
 INTERVAL_UNITS = {
@@ -92,16 +105,35 @@ def number(node: exp.Literal, negative: bool = False) -> Literal:
         raise ParseError(f'"{text}" is not a number', span=span_of(node)) from None
 
 
+def _nested_type(node: exp.Expr) -> SqlType:
+    if node.args.get("values"):
+        raise unsupported(node, "the type ARRAY, a list of a fixed size,")
+    if node.this is exp.DType.ARRAY:
+        if len(node.expressions) != 1:
+            raise ParseError("a list's type is written as that of its elements, and []", span=span_of(node))
+        return types.list_of(data_type(node.expressions[0]))
+    if not all(isinstance(field, exp.ColumnDef) and field.args.get("kind") for field in node.expressions):
+        raise ParseError("each field of a STRUCT needs a name and a type", span=span_of(node))
+    fields = [(field.name, data_type(field.args["kind"])) for field in node.expressions]
+    if not fields or len({name.lower() for name, _ in fields}) < len(fields):
+        raise BindError("a STRUCT needs fields, each with a name of its own", span=span_of(node))
+    return types.struct_of(fields)
+
+
 def data_type(node: exp.Expr) -> SqlType:
     if node.this is exp.DType.USERDEFINED:
         name = node.text("kind") or str(node.args.get("kind"))
         if name.lower() in _MORE_TYPES:
             return _MORE_TYPES[name.lower()]
+        if name.lower() in _OTHER_TYPES:
+            raise unsupported(node, f"the type {name.upper()}")
         hint = did_you_mean(name, (kind.name for kind in types.Kind))
         raise CatalogError(f'type "{name}" does not exist', span=span_of(node), hint=hint)
+    if node.this in (exp.DType.ARRAY, exp.DType.STRUCT):
+        return _nested_type(node)
     if node.this is not exp.DType.DECIMAL and node.this not in _TYPES:
         name = node.this.name if isinstance(node.this, exp.DType) else "INTERVAL with a unit"
-        raise unsupported(node, f"the type {'LIST' if name == 'ARRAY' else name}")
+        raise unsupported(node, f"the type {name}")
     only(node, "this", "expressions")
     if not all(size.name.isdecimal() and len(size.name) < 10 for size in node.expressions):
         raise BindError("the size of a type must be a whole number", span=span_of(node))

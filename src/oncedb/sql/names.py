@@ -1,21 +1,78 @@
-"""What the binder asks of the connection."""
+"""What the binder asks of the connection, and how tables and views are named."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
+from oncedb.functions import PythonFunction
 from oncedb.plan.expressions import Expr
 from oncedb.plan.tables import Catalog, TableRef
 from oncedb.plan.types import Datum
 
+MAIN = "main"  # the schema that every catalog has
+_PART = r'"(?:[^"]|"")*"|[^."]*'
+
+
+class Schema(NamedTuple):
+    catalog: str
+    name: str
+
+
+TEMPORARY = Schema("temp", MAIN)  # one connection's temporary tables and views, and its registered frames
+
+
+class Name(NamedTuple):
+    schema: Schema
+    name: str
+
+    @property
+    def stored(self) -> str:
+        """Storage has one string for a name: `t` in the schema main, and `s.t` in any other."""
+        parts = (self.name,) if self.schema.name == MAIN else (self.schema.name, self.name)
+        return ".".join('"' + p.replace('"', '""') + '"' if "." in p or '"' in p else p for p in parts)
+
+    @classmethod
+    def of_stored(cls, catalog: str, stored: str) -> Name:
+        match = re.fullmatch(rf"(?:({_PART})\.)?({_PART})", stored)
+        parts = match.groups(MAIN) if match else (MAIN, stored)
+        schema, name = (p[1:-1].replace('""', '"') if p.startswith('"') else p for p in parts)
+        return cls(Schema(catalog, schema), name)
+
+
+@dataclass(frozen=True)
+class View:
+    sql: str
+    columns: tuple[str, ...] = ()  # new names for the query's first columns
+    dialect: str = "duckdb"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A table or a view, spelled as the catalog spells it. Fields are named by position."""
+
+    name: Name
+    content: TableRef | View
+    not_null: frozenset[int] = frozenset()
+    primary_key: tuple[int, ...] = ()
+    unique_keys: tuple[tuple[int, ...], ...] = ()
+    defaults: tuple[tuple[int, str], ...] = ()  # SQL
+
 
 class Names(Catalog, Protocol):
-    def find(self, name: str) -> TableRef | None:
-        """The registered or stored table of that name, whatever its case."""
+    def schemas(self) -> Sequence[Schema]:
+        """All of them. The first is the database's own `main`."""
 
-    def table_names(self) -> Sequence[str]:
-        """Every name that `find` knows."""
+    def current_schema(self) -> Schema:
+        """The one that USE chose."""
+
+    def find(self, name: Name) -> Entry | None:
+        """`name.schema` is one of `schemas`; the rest may be in any case."""
+
+    def entries(self) -> Sequence[Entry]:
+        """Everything that `find` knows."""
 
     def function(self, name: str, args: Sequence[object], options: Mapping[str, object]) -> TableRef:
         """A table function's table, given Python values. `FROM 'path'` is the function `read_file`.
@@ -23,5 +80,14 @@ class Names(Catalog, Protocol):
         Names arrive in lower case. An unknown function is an error that this method raises.
         """
 
+    def python_function(self, name: str) -> PythonFunction | None:
+        """One that the user has given to the connection."""
+
     def evaluate(self, expr: Expr) -> Datum:
         """The value of an expression that reads no column and no parameter."""
+
+    def now(self) -> int:
+        """The statement's time, as a TIMESTAMPTZ. A statement that asks is bound anew for each run."""
+
+    def git_folders(self) -> Sequence[str]:
+        """The attached folders of repositories, the one in use first."""

@@ -7,17 +7,19 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from oncedb import functions
 from oncedb.errors import BindError
-from oncedb.plan.expressions import SortKey
-from oncedb.plan.nodes import Limit, Query, Sort
-from oncedb.plan.types import BIGINT
+from oncedb.plan.expressions import TRUE, Expr, Literal, SortKey, WindowCall, new_column
+from oncedb.plan.nodes import Filter, Limit, Plan, Query, Sort, Window
+from oncedb.plan.types import BIGINT, DOUBLE, UBIGINT, SqlType
 from oncedb.sql.column_names import column_name
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.literals import signed_number
-from oncedb.sql.scalars import bind_constant, sort_key
+from oncedb.sql.scalars import bind_as
 from oncedb.sql.scope import table_scope
 from oncedb.sql.select_list import Item, bind_or_reuse, item_named, ordinal
-from oncedb.sql.syntax import only, span_of, unsupported, unwrap
+from oncedb.sql.syntax import only, sort_key, span_of, star_of, unsupported, unwrap
+from oncedb.sql.windows import numbered
 
 
 def bind_order(order: exp.Expr, items: Sequence[Item], clause: Clause) -> list[SortKey]:
@@ -26,18 +28,25 @@ def bind_order(order: exp.Expr, items: Sequence[Item], clause: Clause) -> list[S
 
 
 def _bind_key(key: exp.Expr, items: Sequence[Item], clause: Clause) -> list[SortKey]:
-    node = unwrap(key.this)
-    if isinstance(node, exp.Var) and node.name == "ALL":
-        return [sort_key(key, item.expr) for item in items]
-    if (index := ordinal(node, len(items), "ORDER BY")) is not None:
-        return [sort_key(key, items[index].expr)]
+    return [sort_key(key, expr) for expr in bind_key(key.this, items, clause, "ORDER BY")]
+
+
+def bind_key(node: exp.Expr, items: Sequence[Item], clause: Clause, place: str) -> list[Expr]:
+    """A key of ORDER BY or DISTINCT ON, where an item's alias comes before a column of that name."""
+    node = unwrap(node)
+    if (isinstance(node, exp.Var) and node.name == "ALL") or (
+        star_of(node) is node and not any(node.args.values())
+    ):
+        return [item.expr for item in items]
+    if (index := ordinal(node, len(items), place)) is not None:
+        return [items[index].expr]
     if isinstance(node, exp.Literal):
         hint = 'A column name goes in "double quotes".' if node.is_string else None
-        raise BindError("ORDER BY a constant has no effect", span=span_of(node), hint=hint)
+        raise BindError(f"{place} a constant has no effect", span=span_of(node), hint=hint)
     if isinstance(node, exp.Placeholder):
-        raise unsupported(node, "a parameter as an ORDER BY key")
+        raise unsupported(node, f"a parameter as a key of {place}")
     item = item_named(node, items)
-    return [sort_key(key, item.expr if item else bind_or_reuse(node, items, clause))]
+    return [item.expr] if item else bind_or_reuse(node, items, clause)
 
 
 def order_result(
@@ -65,28 +74,57 @@ def order_result(
 
 def limited(query: Query, node: exp.Expr, environment: Environment) -> Query:
     limit, offset = node.args.get("limit"), node.args.get("offset")
-    count = skip = None
+    if not limit and not offset:
+        return query
+    clause = Clause("LIMIT", environment, constant=True)
+    count: Expr = Literal(None, BIGINT)
+    skip: Expr = Literal(None, BIGINT)
+    percent = False
     if limit:
         only(limit, "expression", "count", "direction", "limit_options")
         if options := limit.args.get("limit_options"):
-            only(options, "rows")
+            only(options, "rows", "percent")
+            percent = bool(options.args.get("percent"))
         amount = limit.args.get("count") or limit.expression
         if amount is None:  # FETCH FIRST ROW ONLY
-            count = 1
+            count = Literal(1, BIGINT)
         elif not isinstance(amount, exp.Var):  # which is LIMIT ALL
-            count = _row_count(amount, "LIMIT", environment)
+            count = _amount(amount, DOUBLE if percent else BIGINT, clause)
     if offset:
         only(offset, "expression")
-        skip = _row_count(offset.expression, "OFFSET", environment)
-    if count is None and not skip:
+        skip = _amount(offset.expression, BIGINT, replace(clause, name="OFFSET"))
+    if percent or not isinstance(count, Literal) or not isinstance(skip, Literal):
+        return replace(query, plan=_by_row_numbers(query.plan, count, skip, percent, clause))
+    if count.value is None and not skip.value:
         return query
-    return replace(query, plan=Limit(query.plan, count, skip or 0))
+    assert isinstance(count.value, int | None) and isinstance(skip.value, int | None)
+    return replace(query, plan=Limit(query.plan, count.value, skip.value or 0))
 
 
-def _row_count(node: exp.Expr, name: str, environment: Environment) -> int | None:
-    value = bind_constant(node, name, environment, BIGINT).value
-    if not isinstance(value, int):
-        return None
-    if value < 0:
-        raise BindError(f"{name} cannot be negative", span=span_of(node))
-    return value
+def _amount(node: exp.Expr, type: SqlType, clause: Clause) -> Expr:
+    """A literal, unless it has a subquery. DOUBLE is the type of a percentage."""
+    expr = bind_as(node, type, clause)
+    if not clause.subqueries.reads([expr]) <= clause.subqueries.joins.keys():
+        raise BindError(f"{clause.name} cannot depend on the columns of an outer query", span=span_of(node))
+    if expr.columns:
+        if type == DOUBLE:
+            raise unsupported(node, "a subquery as the percentage of a LIMIT")
+        return functions.cast(expr, UBIGINT)  # which fails if it is negative
+    value = clause.context.value(expr)
+    if isinstance(value, int | float) and not 0 <= value <= (100 if type == DOUBLE else value):
+        problem = "must be from 0 to 100 %" if type == DOUBLE else "cannot be negative"
+        raise BindError(f"{clause.name} {problem}", span=span_of(node))
+    return Literal(value, type)
+
+
+def _by_row_numbers(plan: Plan, count: Expr, skip: Expr, percent: bool, clause: Clause) -> Plan:
+    """For a limit that is known only as the query runs. NULL is no limit."""
+    call = clause.context.call
+    plan, number = numbered(plan)
+    if percent:
+        total = new_column("count", BIGINT)
+        plan = Window(plan, (), (), ((total, WindowCall("count", (), BIGINT)),))
+        count = call("*", call("/", count, Literal(100.0, DOUBLE)), total)
+    position = call("-", number, call("coalesce", skip, Literal(0, BIGINT)))
+    conjuncts = call(">", position, Literal(0, BIGINT)), call("coalesce", call("<=", position, count), TRUE)
+    return Filter(clause.subqueries.attach(plan, conjuncts), conjuncts)

@@ -11,21 +11,31 @@ from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from oncedb.errors import Error, ParseError, Span, UnsupportedError
-from oncedb.sql.grammar import DIALECT, Parser, Tokenizer, UnexpectedTokenError
+from oncedb.sql.grammar import DIALECT, Tokenizer, UnexpectedTokenError
 from oncedb.sql.mysql import tokens as mysql
+from oncedb.sql.statement_grammar import StatementParser
 from oncedb.sql.syntax import did_you_mean, too_deep
 
-_STATEMENTS = ("SELECT", "WITH", "FROM", "VALUES", "TABLE", "(", "CREATE", "INSERT", "DROP", "ALTER", "SET")
+_STATEMENTS = (
+    *("SELECT", "WITH", "FROM", "VALUES", "TABLE", "(", "DESCRIBE", "DESC", "SHOW", "SUMMARIZE", "EXPLAIN"),
+    *("CREATE", "INSERT", "DROP", "ALTER", "COPY", "SET", "RESET", "USE", "ATTACH", "DETACH"),
+)
 _REFUSED_STATEMENTS = (
-    *("UPDATE", "DELETE", "MERGE", "TRUNCATE", "COPY", "IMPORT", "EXPORT", "COMMENT", "CALL", "PRAGMA"),
+    *("UPDATE", "DELETE", "MERGE", "TRUNCATE", "IMPORT", "EXPORT", "COMMENT", "CALL", "PRAGMA"),
     *("BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT", "VACUUM", "ANALYZE", "CHECKPOINT", "FORCE"),
-    *("DESCRIBE", "DESC", "SHOW", "SUMMARIZE", "PIVOT", "UNPIVOT", "PREPARE", "EXECUTE", "DEALLOCATE"),
-    *("ATTACH", "DETACH", "USE", "INSTALL", "LOAD"),
+    *("PIVOT", "UNPIVOT", "PREPARE", "EXECUTE", "DEALLOCATE", "INSTALL", "LOAD"),
 )
 _REFUSED_OBJECTS = (
-    *("VIEW", "SCHEMA", "SEQUENCE", "TYPE", "MACRO", "FUNCTION", "SECRET", "DATABASE", "TRIGGER"),
-    *("TEMP", "TEMPORARY", "RECURSIVE", "MATERIALIZED"),
+    *("SEQUENCE", "TYPE", "MACRO", "FUNCTION", "SECRET", "DATABASE", "TRIGGER", "RECURSIVE", "MATERIALIZED"),
 )
+# Syntax that the parser does not know: it stops at, or just after, one of these words.
+_REFUSED_WORDS = {
+    **dict.fromkeys(("PIVOT", "PIVOT_WIDER", "UNPIVOT", "PIVOT_LONGER"), "PIVOT or UNPIVOT"),
+    "BITSTRING": "the type BIT",
+    "EXPORT_STATE": "EXPORT_STATE",
+    "OPERATOR": "OPERATOR(...)",
+    "SAMPLE": "SAMPLE",
+}
 _OFTEN_MISTYPED = (
     *("SELECT", "DISTINCT", "FROM", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OFFSET", "JOIN", "UNION"),
     *("BETWEEN", "CREATE", "TABLE", "INSERT", "INTO", "VALUES", "DROP", "ALTER", "EXPLAIN", "WITH"),
@@ -113,24 +123,13 @@ def _parse_statement(text: str, tokens: list[Token], dialect: str) -> ParsedStat
 
 
 def _parse_tree(text: str, tokens: list[Token], parameter_at: dict[int, int]) -> exp.Expr:
-    """EXPLAIN gives a `Describe`, and RESET a `Command`: sqlglot has no grammar for either."""
     words = [text[token.start : token.end + 1].upper() for token in tokens[:6]] + [""] * 6
-    if words[0] == "EXPLAIN":
-        skip, analyze = _explain_options(words, tokens)
-        if len(tokens) == skip or words[skip] == "EXPLAIN":
-            raise _syntax_error(text, tokens, skip)
-        return exp.Describe(this=_parse_tree(text, tokens[skip:], parameter_at), style=analyze and "ANALYZE")
-    if words[0] == "RESET":
-        name = 2 if words[1] in ("GLOBAL", "SESSION") else 1
-        if len(tokens) != name + 1 or not tokens[name].text.isidentifier():
-            raise _syntax_error(text, tokens, name + 1 if len(tokens) > name + 1 else name)
-        return exp.Command(this="RESET", expression=tokens[name].text)
     _refuse_by_first_words(words, tokens)
     if words[0] not in _STATEMENTS:
         raise _syntax_error(text, tokens, 0)
     if words[0] == "INSERT" and words[1] not in ("INTO", "OR"):
         raise _syntax_error(text, tokens, 1)
-    parser = Parser(parameter_at)
+    parser = StatementParser(parameter_at)
     try:
         [tree] = parser.parse(tokens, text)
     except UnexpectedTokenError as error:
@@ -146,21 +145,11 @@ def _parse_tree(text: str, tokens: list[Token], parameter_at: dict[int, int]) ->
     return tree
 
 
-def _explain_options(words: Sequence[str], tokens: Sequence[Token]) -> tuple[int, bool]:
-    """How many tokens precede the explained statement, and whether they ask to run it."""
-    if words[1] in ("ANALYZE", "ANALYSE"):
-        return 2, True
-    if words[1] != "(" or words[2] in _STATEMENTS or not words[2]:
-        return 1, False
-    if words[2:4] != ["ANALYZE", ")"]:
-        raise UnsupportedError("EXPLAIN options other than ANALYZE are not supported", span=_span(tokens[2]))
-    return 4, True
-
-
 def _refuse_by_first_words(words: Sequence[str], tokens: Sequence[Token]) -> None:
     if words[0] in _REFUSED_STATEMENTS:
         raise UnsupportedError(f"{words[0]} is not supported", span=_span(tokens[0]))
     kind = 3 if words[1] == "OR" else 1
+    kind += words[kind] in ("TEMP", "TEMPORARY")
     if words[0] in ("CREATE", "DROP", "ALTER") and words[kind] in _REFUSED_OBJECTS:
         raise UnsupportedError(f"{words[0]} {words[kind]} is not supported", span=_span(tokens[kind]))
 
@@ -193,7 +182,13 @@ def _span(token: Token) -> Span:
     return Span(token.start, token.end + 1)
 
 
-def _syntax_error(text: str, tokens: Sequence[Token], index: int) -> ParseError:
+def _syntax_error(text: str, tokens: Sequence[Token], index: int) -> Error:
+    for token, *following in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        if token.text.upper() == "NEAREST" and any(other.text.upper() == "BY" for other in following):
+            return UnsupportedError("NEAREST JOIN is not supported", span=_span(token))
+    for token in tokens[max(index - 1, 0) : index + 1]:
+        if feature := _REFUSED_WORDS.get(text[token.start : token.end + 1].upper()):
+            return UnsupportedError(f"{feature} is not supported", span=_span(token))
     # A mistyped keyword passes for an alias, so the parser stops a token or two after it.
     words = [t.text for t in tokens[max(index - 2, 0) : index + 1] if t.token_type == TokenType.VAR]
     hints = (

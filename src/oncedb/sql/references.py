@@ -1,15 +1,20 @@
-"""Resolving the names of columns and tables."""
+"""Resolving the names of columns, and of the fields within them."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 from sqlglot import exp
 
 from oncedb import functions
-from oncedb.errors import BindError, CatalogError
+from oncedb.errors import BindError
 from oncedb.plan.expressions import Expr
-from oncedb.plan.tables import TableRef
-from oncedb.sql.context import Clause, Environment
-from oncedb.sql.syntax import did_you_mean, only, span_of, unsupported
+from oncedb.plan.types import Kind
+from oncedb.sql.context import Clause
+from oncedb.sql.syntax import did_you_mean, span_of, unsupported
+
+# These are functions when no column has the name.
+_WITHOUT_PARENTHESES = "current_schema", "current_catalog", "localtimestamp", "localtime"
 
 
 def enclosing(clause: Clause) -> list[Clause]:
@@ -20,74 +25,84 @@ def enclosing(clause: Clause) -> list[Clause]:
     return clauses
 
 
-def bind_column(node: exp.Column, clause: Clause) -> Expr:
-    if not isinstance(node.this, exp.Identifier):
-        raise unsupported(node.this)
-    table, name = node.table, node.name
-    if table:
-        only(node, "this", "table", "db", "catalog")
-        if not _in_default_schema(node):
-            raise unsupported(node, "a STRUCT field, or a schema other than main,")
+def path_of(node: exp.Expr) -> list[str] | None:
+    """The names in `a.b.c`, in any of the shapes that sqlglot gives it."""
+    if isinstance(node, exp.Identifier):
+        return [node.name]
+    if isinstance(node, exp.Column):
+        parts = [part for key in ("catalog", "db", "table", "this") if (part := node.args.get(key))]
+        return [part.name for part in parts] if all(isinstance(p, exp.Identifier) for p in parts) else None
+    if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
+        start = path_of(node.this)
+        return start and [*start, node.expression.name]
+    return None
+
+
+def bind_path(path: Sequence[str], node: exp.Expr, clause: Clause) -> Expr:
+    if (found := resolve(path, node, clause)) is not None:
+        return found
+    if len(path) == 1 and path[0].lower() in _WITHOUT_PARENTHESES:
+        return clause.bind(exp.Anonymous(this=path[0], expressions=[]))
+    raise _unknown_column(path, node, clause)
+
+
+def resolve(path: Sequence[str], node: exp.Expr, clause: Clause) -> Expr | None:
+    """A column, after up to three qualifiers and before any fields. The most qualifiers that fit win."""
     for level in enclosing(clause):
-        binding = level.scope.find(name, table)
-        alias = None if table else level.aliases.get(name.lower())
-        if binding and (alias is None or level.grouped is None or binding.column in level.grouped):
-            if level.aggregates:
-                level.aggregates.mentions.setdefault(binding.column, node)
-            return binding.column
-        if alias is not None:
-            if functions.is_volatile(alias):
-                raise unsupported(node, f'reusing "{name}", the alias of a volatile expression,')
-            return alias
-    raise _unknown_column(node, clause)
+        for count in reversed(range(min(len(path), 4))):
+            expr = _in_clause(path[:count], path[count], node, level)
+            fields = path[count + 1 :]
+            if expr is not None and (not fields or expr.type.kind in (Kind.STRUCT, Kind.NULL) or count):
+                for field in fields:
+                    expr = functions.struct_field(expr, field)
+                return expr
+        if len(path) == 1 and (row := level.scope.columns_of(path[0])):
+            return functions.pack_struct([b.name for b in row], [b.column for b in row])
+    return None
 
 
-def _unknown_column(node: exp.Column, clause: Clause) -> Exception:
-    table, name = node.table, node.name
+def _in_clause(qualifiers: Sequence[str], name: str, node: exp.Expr, clause: Clause) -> Expr | None:
+    """`alias.x` is the alias x, unless a table called alias has such a column."""
+    binding = clause.scope.find(name, *reversed(qualifiers))
+    may_be_alias = not qualifiers or (
+        len(qualifiers) == 1 and qualifiers[0].lower() == "alias" and not binding
+    )
+    alias = clause.aliases.get(name.lower()) if may_be_alias else None
+    if binding and (alias is None or clause.grouped is None or binding.column in clause.grouped):
+        if clause.aggregates:
+            clause.aggregates.mentions.setdefault(binding.column, node)
+        return binding.column
+    if alias is not None and functions.is_volatile(alias):
+        raise unsupported(node, f'reusing "{name}", the alias of a volatile expression,')
+    return alias
+
+
+def bind_position(node: exp.PositionalColumn, clause: Clause) -> Expr:
+    """`#2` is the second column of the FROM clause."""
+    bindings = [binding for binding in clause.scope.qualified if not binding.hidden]
+    position = int(node.name) if node.name.isdecimal() else 0
+    if not 1 <= position <= len(bindings):
+        raise BindError(f"there is no column #{node.name}: the FROM clause has {len(bindings)}")
+    return bindings[position - 1].column
+
+
+def _unknown_column(path: Sequence[str], node: exp.Expr, clause: Clause) -> Exception:
     levels = enclosing(clause)
     bindings = [binding for level in levels for binding in level.scope.qualified]
-    if not table:
-        if any(binding.table.lower() == name.lower() for binding in bindings):
-            return unsupported(node, f'reading the whole row "{name}" as a STRUCT')
+    *qualifiers, name = path
+    if not qualifiers:
         names = [binding.name for binding in bindings] + [key for level in levels for key in level.aliases]
         return BindError(f'column "{name}" does not exist', hint=did_you_mean(name, names))
-    if names := [binding.name for binding in bindings if binding.table.lower() == table.lower()]:
+    table = qualifiers[-1]
+    names = [binding.name for binding in bindings if binding.table.lower() == table.lower()]
+    if names and name.lower() not in map(str.lower, names):
         return BindError(f'table "{table}" has no column "{name}"', hint=did_you_mean(name, names))
-    return table_not_in_from(node, clause)
+    if not names and (value := resolve(qualifiers, node, clause)):
+        return BindError(f'"{table}" is {value.type}, not a STRUCT, so it has no field "{name}"')
+    return table_not_in_from(".".join(qualifiers), node, clause)
 
 
-def table_not_in_from(node: exp.Column, clause: Clause) -> BindError:
+def table_not_in_from(table: str, node: exp.Expr, clause: Clause) -> BindError:
     tables = (binding.table for level in enclosing(clause) for binding in level.scope.qualified)
-    message = f'table "{node.table}" is not in the FROM clause'
-    return BindError(message, span=span_of(node), hint=did_you_mean(node.table, tables))
-
-
-def _in_default_schema(node: exp.Expr) -> bool:
-    path = node.text("catalog").lower(), node.text("db").lower()
-    return path in (("", ""), ("", "main"), ("", "memory"), ("memory", "main"))
-
-
-def table_name(node: exp.Expr) -> str:
-    """The name of a table or an index, without its schema."""
-    if not isinstance(node, exp.Table) or not isinstance(node.this, exp.Identifier):
-        raise unsupported(node, "anything but a table's name in this place")
-    if not _in_default_schema(node):
-        raise unsupported(node, "a schema other than main")
-    return node.name
-
-
-def unknown_table(node: exp.Expr, environment: Environment) -> CatalogError:
-    hint = did_you_mean(node.name, (*environment.context.names.table_names(), *environment.ctes))
-    return CatalogError(f'table "{node.name}" does not exist', span=span_of(node.this), hint=hint)
-
-
-def stored_table(node: exp.Expr, environment: Environment) -> TableRef:
-    """The table that a statement changes, or that a key refers to."""
-    name = table_name(node)
-    only(node, "this", "db", "catalog", "alias")
-    table = environment.context.names.find(name)
-    if table is None:
-        raise unknown_table(node, environment)
-    if table.source != "stored":
-        raise CatalogError(f'"{name}" is a {table.source} table, not a stored one', span=span_of(node))
-    return table
+    message = f'table "{table}" is not in the FROM clause'
+    return BindError(message, span=span_of(node), hint=did_you_mean(table, tables))

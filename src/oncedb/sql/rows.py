@@ -3,31 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
-from typing import assert_never
 
-from oncedb.plan.expressions import Column, Expr, columns_of, new_column, substitute
+from oncedb.plan.copying import copy_plan
+from oncedb.plan.expressions import Column, Expr, columns_of, new_column
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
-    Filter,
-    Join,
-    Limit,
     Plan,
     Query,
-    Scan,
-    Series,
     Shared,
-    Sort,
     UnionAll,
     Values,
 )
-from oncedb.plan.traversal import expressions, inputs, map_expressions, map_inputs
+from oncedb.plan.traversal import expressions, inputs
 
 
 def one_row() -> Values:
     return Values((), ((),))
+
+
+def is_one_row(plan: Plan) -> bool:
+    return isinstance(plan, Values) and plan.rows == ((),)
 
 
 def fresh(column: Column) -> Column:
@@ -77,39 +74,6 @@ def outer_columns(plan: Plan) -> frozenset[Column]:
     return columns_of(read) - defined
 
 
-def duplicate(plan: Plan, copies: dict[Column, Column]) -> Plan:
-    """A copy that defines new columns, which it adds to `copies`. Outer columns are read as before."""
-
-    def new(column: Column) -> Column:
-        return copies.setdefault(column, fresh(column))
-
-    if isinstance(plan, Shared):
-        return replace(plan, outputs=tuple((new(column), source) for column, source in plan.outputs))
-    plan = map_inputs(plan, lambda child: duplicate(child, copies))
-    plan = map_expressions(plan, lambda expr: substitute(expr, copies))
-    match plan:
-        case Scan():
-            return replace(plan, slots=tuple((new(column), slot) for column, slot in plan.slots))
-        case Values():
-            return replace(plan, outputs=tuple(map(new, plan.outputs)))
-        case Series():
-            return replace(plan, output=new(plan.output))
-        case Compute():
-            return replace(plan, definitions=tuple((new(column), expr) for column, expr in plan.definitions))
-        case Join():
-            return replace(plan, mark=plan.mark and new(plan.mark))
-        case Aggregate():
-            keys = tuple((new(column), expr) for column, expr in plan.keys)
-            return Aggregate(plan.input, keys, tuple((new(column), call) for column, call in plan.aggregates))
-        case UnionAll():
-            sources = tuple(tuple(copies[column] for column in source) for source in plan.sources)
-            return UnionAll(plan.inputs, sources, tuple(map(new, plan.outputs)))
-        case Filter() | Sort() | Limit() | Shared():
-            return plan
-        case _:
-            assert_never(plan)
-
-
 class Reusable:
     """A plan that several places read, each through columns of its own."""
 
@@ -127,8 +91,7 @@ class Reusable:
 
         A plan that reads outer columns has no one result to share, so it is copied.
         """
-        copies: dict[Column, Column] = {}
         if self._correlated:
-            return duplicate(self._plan, copies), copies
+            return copy_plan(self._plan)
         copies = {column: fresh(column) for column in self._columns}
         return Shared(self._plan, tuple((new, old) for old, new in copies.items()), self._name), copies

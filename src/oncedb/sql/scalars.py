@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from sqlglot import exp
@@ -11,13 +10,14 @@ from sqlglot import exp
 from oncedb import functions
 from oncedb.errors import BindError, Error, ParseError
 from oncedb.plan import types
-from oncedb.plan.expressions import FALSE, TRUE, Expr, Literal, Parameter, SortKey, all_of, any_of
+from oncedb.plan.expressions import FALSE, TRUE, Expr, Literal, Parameter, all_of, any_of
 from oncedb.plan.types import SqlType
 from oncedb.sql import subqueries
-from oncedb.sql.aggregates import bind_aggregate, bind_grouping
+from oncedb.sql.calls import bind_call, bind_struct
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.literals import INTERVAL_UNITS, data_type, number, signed_number
-from oncedb.sql.references import bind_column
+from oncedb.sql.references import bind_path, bind_position, path_of
+from oncedb.sql.stars import bind_arguments, bind_star
 from oncedb.sql.syntax import (
     is_query,
     only,
@@ -61,10 +61,23 @@ _OPERATORS: dict[type[exp.Expr], tuple[str, tuple[str, ...]]] = {
     exp.Abs: ("abs", ("this",)),
     exp.RegexpLike: ("regexp_matches", _BINARY),
     exp.RegexpFullMatch: ("regexp_full_match", _BINARY),
+    exp.SimilarTo: ("regexp_full_match", _BINARY),
+    exp.Glob: ("glob", _BINARY),
+    exp.ArrayOverlaps: ("&&", _BINARY),
+    exp.ArrayContainsAll: ("@>", _BINARY),
+    exp.ArrayContainedBy: ("<@", _BINARY),
+    exp.JSONExtract: ("json_extract", _BINARY),
+    exp.JSONExtractScalar: ("json_extract_string", _BINARY),
+    exp.Sqrt: ("sqrt", ("this",)),
     exp.StartsWith: ("starts_with", _BINARY),
     exp.AtTimeZone: ("timezone", ("zone", "this")),
-    exp.CurrentDate: ("current_date", ()),
-    exp.CurrentTimestamp: ("now", ()),
+}
+_WITHOUT_PARENTHESES: dict[type[exp.Expr], str] = {
+    exp.CurrentDate: "current_date",
+    exp.CurrentTimestamp: "now",
+    exp.Localtimestamp: "localtimestamp",
+    exp.Localtime: "localtime",
+    exp.CurrentCatalog: "current_catalog",
 }
 
 
@@ -105,12 +118,7 @@ def bind_constant(
     expr = bind_as(node, type, clause) if type else bind_expr(node, clause)
     if expr.columns:
         raise unsupported(node, f"a column or a subquery in {name}")
-    return expr if isinstance(expr, Literal) else Literal(environment.context.names.evaluate(expr), expr.type)
-
-
-def sort_key(node: exp.Expr, expr: Expr) -> SortKey:
-    only(node, "this", "desc", "nulls_first")
-    return SortKey(expr, bool(node.args.get("desc")), bool(node.args.get("nulls_first")))
+    return Literal(environment.context.value(expr), expr.type)
 
 
 def _literal(node: exp.Literal, clause: Clause) -> Expr:
@@ -135,9 +143,14 @@ def _parameter(node: exp.Placeholder, clause: Clause) -> Expr:
 
 def _operator(node: exp.Expr, clause: Clause) -> Expr:
     name, keys = _OPERATORS[type(node)]
-    only(node, *keys, "safe")  # `safe` only records the dialect's way with ||
+    only(node, *keys, "negate", "safe", "session_zone")  # the last two only record the dialect's ways
     operands = [bind_expr(node.args[key], clause) for key in keys]
-    return clause.context.call(name, *operands)
+    return _negated_if(node.args.get("negate"), clause.context.call(name, *operands))
+
+
+def _keyword_call(node: exp.Expr, clause: Clause) -> Expr:
+    only(node)
+    return bind_call(exp.Anonymous(this=_WITHOUT_PARENTHESES[type(node)], expressions=[]), clause)
 
 
 def _connective(node: exp.And | exp.Or, clause: Clause) -> Expr:
@@ -169,11 +182,13 @@ def _is(node: exp.Is, clause: Clause) -> Expr:
 
 def _row(node: exp.Expr, clause: Clause) -> list[Expr]:
     """The items of a row value. Anything else is a row of one."""
-    return [bind_expr(item, clause) for item in row_items(node) or [node]]
+    return bind_arguments(row_items(node) or [node], clause)
 
 
 def _same(left: Sequence[Expr], right: Sequence[Expr], clause: Clause) -> Expr:
     """Equality under which NULL equals NULL, as it does inside a row value."""
+    if (len(left) == 1) != (len(right) == 1):  # one of them is a struct already
+        left, right = (row if len(row) == 1 else [clause.context.call("row", *row)] for row in (left, right))
     if len(left) != len(right):
         raise BindError(f"cannot compare a row of {len(left)} values with one of {len(right)}")
     return all_of(clause.context.call("is_not_distinct", *pair) for pair in zip(left, right, strict=True))
@@ -186,24 +201,28 @@ def _null_safe_comparison(node: exp.Expr, clause: Clause) -> Expr:
 
 def _comparison(node: exp.Expr, clause: Clause) -> Expr:
     operator, right = _COMPARISONS[type(node)], node.expression
-    if isinstance(right, exp.Any | exp.All) and is_query(right.this):
+    if isinstance(right, exp.Any | exp.All):
         bind = subqueries.bind_any if isinstance(right, exp.Any) else subqueries.bind_all
-        return bind(_row(node.this, clause), operator, right.this, clause)
+        return bind(_row(node.this, clause), operator, unwrap(right.this), clause)
     if operator in ("=", "<>") and row_items(node.this) and row_items(right):
         return _null_safe_comparison(node, clause)
     return clause.context.call(operator, bind_expr(node.this, clause), bind_expr(right, clause))
 
 
 def _between(node: exp.Between, clause: Clause) -> Expr:
-    only(node, "this", "low", "high")
+    only(node, "this", "low", "high", "symmetric")
     value, low, high = (bind_expr(node.args[key], clause) for key in ("this", "low", "high"))
     if functions.is_volatile(value):  # two comparisons would see two values
         raise unsupported(node, "BETWEEN on a volatile expression")
-    return all_of((clause.context.call(">=", value, low), clause.context.call("<=", value, high)))
+    call = clause.context.call
+    ranges = [(low, high), (high, low)] if node.args.get("symmetric") else [(low, high)]
+    return any_of(all_of((call(">=", value, start), call("<=", value, end))) for start, end in ranges)
 
 
 def _in(node: exp.In, clause: Clause) -> Expr:
-    only(node, "this", "expressions", "query")
+    only(node, "this", "expressions", "query", "field")
+    if container := node.args.get("field"):
+        return clause.context.call("contains", bind_expr(container, clause), bind_expr(node.this, clause))
     row, candidates = _row(node.this, clause), node.expressions
     if query := node.args.get("query") or (
         len(candidates) == 1 and is_query(candidates[0]) and candidates[0]
@@ -211,7 +230,7 @@ def _in(node: exp.In, clause: Clause) -> Expr:
         return subqueries.bind_any(row, "=", query, clause)
     if len(row) > 1 or not candidates:
         return any_of([_same(row, _row(candidate, clause), clause) for candidate in candidates])
-    return clause.context.call("in", *row, *[bind_expr(candidate, clause) for candidate in candidates])
+    return clause.context.call("in", *row, *bind_arguments(candidates, clause))
 
 
 def _like(node: exp.Expr, clause: Clause) -> Expr:
@@ -259,57 +278,58 @@ def _adjacent_strings(node: exp.Concat, clause: Clause) -> Expr:
     return Literal("".join(part.name for part in node.expressions), types.VARCHAR)
 
 
-def _call(node: exp.Anonymous | exp.Filter, clause: Clause) -> Expr:
-    call = node.this if isinstance(node, exp.Filter) else node
-    if not isinstance(call, exp.Anonymous):
-        raise unsupported(call)
-    name, arguments = call.name.lower(), call.expressions
-    if name == "count_star" or functions.is_aggregate(name):
-        return _aggregate(name, arguments, node.expression if node is not call else None, clause)
-    if name in ("unnest", "columns", "row"):
-        raise unsupported(call, "a row value (STRUCT)" if name == "row" else name.upper())
-    if node is not call or any(isinstance(argument, exp.Distinct | exp.Order) for argument in arguments):
-        raise BindError(f"DISTINCT, FILTER and ORDER BY need an aggregate function, and {name} is not one")
-    if name == "exists" and len(arguments) == 1 and is_query(arguments[0]):
-        return subqueries.bind_exists(arguments[0], clause)
-    if name == "date" and len(arguments) == 1:
-        return bind_as(arguments[0], types.DATE, clause)
-    operands = [bind_expr(argument, clause) for argument in arguments]
-    if name in ("grouping", "grouping_id"):
-        return bind_grouping(operands, clause)
-    return clause.context.call(name, *operands)
+def _name(node: exp.Expr, clause: Clause) -> Expr:
+    """Names with dots between them; or a field, or a method, of any value."""
+    if path := path_of(node):
+        return bind_path(path, node, clause)
+    if star_of(node):
+        return bind_star(node, clause)
+    if not isinstance(node, exp.Dot):
+        raise unsupported(node, "FILTER or WITHIN GROUP on a chained call")
+    if isinstance(node.expression, exp.Identifier):
+        return functions.struct_field(bind_expr(node.this, clause), node.expression.name)
+    if isinstance(node.expression, exp.Star):
+        raise unsupported(node, ".* after anything but a name")
+    return bind_call(node, clause)
 
 
-def _aggregate(name: str, arguments: list[exp.Expr], where: exp.Expr | None, clause: Clause) -> Expr:
-    inside = replace(clause, grouped=None, aggregates=None, name="the arguments of an aggregate")
-    order: list[SortKey] = []
-    if arguments and isinstance(last := arguments[-1], exp.Order):
-        order = [sort_key(key, bind_expr(key.this, inside)) for key in last.expressions]
-        arguments = [*arguments[:-1], last.this] if last.this else arguments[:-1]
-    distinct = bool(arguments) and isinstance(arguments[0], exp.Distinct)
-    if distinct:
-        only(arguments[0], "expressions")
-        arguments = [*arguments[0].expressions, *arguments[1:]]
-    if name == "count" and len(arguments) == 1 and not distinct and star_of(arguments[0]) is arguments[0]:
-        only(arguments[0])
-        arguments = []
-    operands = [bind_expr(argument, inside) for argument in arguments]
-    condition = bind_condition(where.this, inside) if where else None
-    return bind_aggregate(
-        "count" if name == "count_star" else name, operands, distinct, condition, order, clause
-    )
+def _subscript(node: exp.Bracket, clause: Clause) -> Expr:
+    if len(node.expressions) != 1:
+        raise ParseError("expected one index, or a slice, in the brackets")
+    value, [index] = bind_expr(node.this, clause), node.expressions
+    if not isinstance(index, exp.Slice):
+        return clause.context.call("array_extract", value, bind_expr(index, clause))
+    start, end, step = (part and bind_expr(part, clause) for part in map(index.args.get, (*_BINARY, "step")))
+    first, last = (Literal(position, types.INTEGER) for position in (1, -1))
+    if not step:
+        return clause.context.call("array_slice", value, start or first, end or last)
+    backward = clause.context.call("<", step, Literal(0, types.INTEGER))
+    start = start or functions.call("case", [backward, last, first])
+    end = end or functions.call("case", [backward, first, last])
+    return clause.context.call("array_slice", value, start, end, step)
+
+
+def _constructor(name: str) -> Callable[[exp.Expr, Clause], Expr]:
+    return lambda node, clause: clause.context.call(name, *bind_arguments(node.expressions, clause))
 
 
 _BINDERS: dict[type[exp.Expr], Callable[[Any, Clause], Expr]] = {
     **dict.fromkeys(_OPERATORS, _operator),
+    **dict.fromkeys(_WITHOUT_PARENTHESES, _keyword_call),
     **dict.fromkeys(_COMPARISONS, _comparison),
     **dict.fromkeys((exp.NullSafeEQ, exp.NullSafeNEQ), _null_safe_comparison),
     **dict.fromkeys((exp.And, exp.Or), _connective),
     **dict.fromkeys((exp.Like, exp.ILike, exp.Escape), _like),
     **dict.fromkeys((exp.Cast, exp.TryCast), _cast),
-    **dict.fromkeys((exp.Anonymous, exp.Filter), _call),
+    **dict.fromkeys((exp.Anonymous, exp.Filter, exp.Window, exp.WithinGroup), bind_call),
+    **dict.fromkeys((exp.IgnoreNulls, exp.RespectNulls), bind_call),
+    **dict.fromkeys((exp.Column, exp.Identifier, exp.Dot, exp.Star), _name),
     **dict.fromkeys((exp.RawString, exp.ByteString), lambda node, _: Literal(node.this, types.VARCHAR)),
-    exp.Column: bind_column,
+    exp.PositionalColumn: bind_position,
+    exp.Array: _constructor("list_value"),
+    exp.Tuple: _constructor("row"),
+    exp.Struct: lambda node, clause: bind_struct(node.expressions, clause),
+    exp.Bracket: _subscript,
     exp.Literal: _literal,
     exp.Concat: _adjacent_strings,
     exp.Null: lambda node, _: NULL,

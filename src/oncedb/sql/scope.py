@@ -10,6 +10,7 @@ from typing import NamedTuple
 from oncedb.errors import BindError
 from oncedb.plan.expressions import Column
 from oncedb.plan.nodes import Plan
+from oncedb.sql.names import Schema
 
 
 class Binding(NamedTuple):
@@ -17,6 +18,16 @@ class Binding(NamedTuple):
     name: str
     column: Column
     hidden: bool = False  # answers to its name, but is not part of a star
+    schema: Schema | None = None  # of a table or a view that has no alias
+
+    def is_in(self, table: str, schema: str = "", catalog: str = "") -> bool:
+        """A qualifier of one part before the table is its schema or its catalog."""
+        if self.table.lower() != table.lower():
+            return False
+        place = tuple(map(str.lower, self.schema or ()))
+        return not schema or (
+            (catalog.lower(), schema.lower()) == place if catalog else schema.lower() in place
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +46,10 @@ class Scope:
     def _qualified(self) -> dict[str, list[Binding]]:
         return _by_name(self.qualified)
 
-    def find(self, name: str, table: str = "") -> Binding | None:
+    def find(self, name: str, table: str = "", schema: str = "", catalog: str = "") -> Binding | None:
         key = name.lower()
         if table:
-            found = [b for b in self._qualified.get(key, ()) if b.table.lower() == table.lower()]
+            found = [b for b in self._qualified.get(key, ()) if b.is_in(table, schema, catalog)]
         else:
             found = self._star.get(key) or self._qualified.get(key, [])
         if len(found) > 1:
@@ -47,8 +58,8 @@ class Scope:
             raise BindError(f'column reference "{table and table + "."}{name}" is ambiguous', hint=hint)
         return found[0] if found else None
 
-    def columns_of(self, table: str) -> list[Binding]:
-        return [b for b in self.qualified if b.table.lower() == table.lower() and not b.hidden]
+    def columns_of(self, table: str, schema: str = "") -> tuple[Binding, ...]:
+        return tuple(b for b in self.qualified if b.is_in(table, schema) and not b.hidden)
 
 
 def _by_name(bindings: Iterable[Binding]) -> dict[str, list[Binding]]:
@@ -58,8 +69,12 @@ def _by_name(bindings: Iterable[Binding]) -> dict[str, list[Binding]]:
     return index
 
 
-def table_scope(plan: Plan, table: str, names: Sequence[str], columns: Iterable[Column]) -> Scope:
-    bindings = tuple(Binding(table, *pair) for pair in zip(unique_names(names), columns, strict=True))
+def table_scope(
+    plan: Plan, table: str, names: Sequence[str], columns: Iterable[Column], schema: Schema | None = None
+) -> Scope:
+    bindings = tuple(
+        Binding(table, *pair, schema=schema) for pair in zip(unique_names(names), columns, strict=True)
+    )
     return Scope(plan, bindings, bindings)
 
 

@@ -15,6 +15,7 @@ from oncedb.plan.types import BOOLEAN, NULL, VARCHAR
 from oncedb.sql.context import Environment
 from oncedb.sql.rows import distinct, project, union_all
 from oncedb.sql.syntax import only, span_of, unsupported
+from oncedb.sql.windows import numbered
 
 _MODIFIERS = "with_", "order", "limit", "offset"
 
@@ -61,12 +62,17 @@ def _combine(step: exp.Expr, branches: Sequence[Query]) -> Query:
     if isinstance(step, exp.Union):
         union = union_all(_align(branches, bool(step.args.get("by_name"))))
         return distinct(union) if step.args.get("distinct") else union
-    if step.args.get("by_name") or not step.args.get("distinct"):
-        raise unsupported(step, f"{step.key.upper()} {'BY NAME' if step.args.get('by_name') else 'ALL'}")
+    if step.args.get("by_name"):
+        raise unsupported(step, f"{step.key.upper()} BY NAME")
     left, right = _align(branches, by_name=False)
-    same = (functions.call("is_not_distinct", pair) for pair in zip(left.outputs, right.outputs, strict=True))
+    plans, pairs = [left.plan, right.plan], list(zip(left.outputs, right.outputs, strict=True))
+    if not step.args.get("distinct"):  # the nth copy of a row matches only the other side's nth copy
+        (plans[0], ours), (plans[1], theirs) = (numbered(side.plan, side.outputs) for side in (left, right))
+        pairs.append((ours, theirs))
+    same = tuple(functions.call("is_not_distinct", pair) for pair in pairs)
     kind = JoinKind.SEMI if isinstance(step, exp.Intersect) else JoinKind.ANTI
-    return distinct(replace(left, plan=Join(kind, left.plan, right.plan, tuple(same))))
+    query = replace(left, plan=Join(kind, plans[0], plans[1], same))
+    return distinct(query) if step.args.get("distinct") else query
 
 
 def _align(branches: Sequence[Query], by_name: bool) -> list[Query]:

@@ -1,6 +1,7 @@
 """Bound statements: what a piece of SQL asks for, with names resolved and types settled.
 
-The name of an existing table or field is spelled as the catalog spells it.
+The name of an existing table or field is spelled as the catalog spells it. A table or view that is
+named by a string has its `Name.stored`.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 
 from oncedb.plan.nodes import Query
 from oncedb.plan.tables import Field, TableRef
+from oncedb.sql.names import Schema, View
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,66 @@ class CreateTable(_Bound):
     query: Query | None = None
     or_replace: bool = False
     if_not_exists: bool = False
+    temporary: bool = False
+    defaults: tuple[tuple[int, str], ...] = ()  # SQL, by field
+
+
+@dataclass(frozen=True)
+class CreateView(_Bound):
+    name: str
+    view: View
+    or_replace: bool = False
+    if_not_exists: bool = False
+    temporary: bool = False
+
+
+@dataclass(frozen=True)
+class DropView(_Bound):
+    """The view exists, unless `if_exists` is set."""
+
+    name: str
+    if_exists: bool = False
+    temporary: bool = False
+
+
+@dataclass(frozen=True)
+class CreateSchema(_Bound):
+    name: str
+    if_not_exists: bool = False
+
+
+@dataclass(frozen=True)
+class DropSchema(_Bound):
+    name: str
+    if_exists: bool = False
+    cascade: bool = False
+
+
+@dataclass(frozen=True)
+class Use(_Bound):
+    schema: Schema
+
+
+@dataclass(frozen=True)
+class Attach(_Bound):
+    """Of a folder of git repositories."""
+
+    path: str
+    name: str
+    if_not_exists: bool = False
+
+
+@dataclass(frozen=True)
+class Detach(_Bound):
+    name: str
+    if_exists: bool = False
+
+
+@dataclass(frozen=True)
+class CopyTo(_Bound):
+    query: Query
+    path: str
+    options: tuple[tuple[str, object], ...] = ()  # names in lower case
 
 
 @dataclass(frozen=True)
@@ -68,6 +130,7 @@ class DropTable(_Bound):
 
     name: str
     if_exists: bool = False
+    temporary: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,11 +168,20 @@ class Reset(_Bound):
 class Explain(_Bound):
     query: Query
     analyze: bool = False
+    html: bool = False
 
 
 Statement = (
     Select
     | CreateTable
+    | CreateView
+    | DropView
+    | CreateSchema
+    | DropSchema
+    | Use
+    | Attach
+    | Detach
+    | CopyTo
     | Insert
     | DropTable
     | AddForeignKey

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from oncedb import functions
-from oncedb.errors import BindError, UnsupportedError
-from oncedb.plan.expressions import Expr, all_of, new_column
-from oncedb.plan.nodes import Filter, Join, JoinKind, Plan, Query
-from oncedb.plan.types import BOOLEAN
-from oncedb.sql.context import Clause, Subqueries
-from oncedb.sql.rows import one_row
+from oncedb.errors import BindError
+from oncedb.plan.expressions import Expr, Literal, all_of, any_of, new_column
+from oncedb.plan.nodes import Aggregate, Compute, Filter, Join, JoinKind, Limit, Plan, Query, Sort, Unnest
+from oncedb.plan.types import BOOLEAN, NULL, Kind, list_of
+from oncedb.sql.context import Aggregates, Clause, Subqueries
+from oncedb.sql.rows import one_row, project
+from oncedb.sql.syntax import is_query
+from oncedb.sql.unnesting import struct_fields
 
 _OPPOSITES = {"=": "<>", "<>": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
@@ -26,23 +28,60 @@ def bind_exists(node: exp.Expr, clause: Clause) -> Expr:
     return _mark("exists", clause.inner().bind_query(node).plan, None, clause)
 
 
+def bind_array(node: exp.Expr, clause: Clause) -> Expr:
+    """`ARRAY(query)`: its one column as a list, in the query's order."""
+    query = _bind_columns(node, 1, clause)
+    top = query.plan
+    while isinstance(top, Limit | Compute | Filter):
+        top = top.input
+    aggregates = Aggregates()
+    items = functions.aggregate(
+        "list", query.outputs, aggregates.define, order=top.keys if isinstance(top, Sort) else ()
+    )
+    plan = Aggregate(query.plan, (), tuple((column, call) for call, column in aggregates.calls.items()))
+    empty = functions.cast(functions.call("list_value", []), items.type)
+    result = project(plan, [functions.call("coalesce", [items, empty])], ["array"])
+    return clause.subqueries.add(result.outputs[0], Join(JoinKind.SINGLE, one_row(), result.plan))
+
+
 def bind_any(row: Sequence[Expr], operator: str, node: exp.Expr, clause: Clause) -> Expr:
-    if len(row) > 1 and operator != "=":
-        raise UnsupportedError("comparing a row value with a subquery is not supported, except by [NOT] IN")
-    query = _bind_columns(node, len(row), clause)
-    test = all_of(clause.context.call(operator, *pair) for pair in zip(row, query.outputs, strict=True))
-    return _mark("any", query.plan, test, clause)
+    """`node` is a query, or a list. Rows are equal or unequal as their pairs are, and ordered as structs."""
+    call = clause.context.call
+    query = clause.inner().bind_query(node) if is_query(node) else _elements(clause.bind(node))
+    theirs: Sequence[Expr] = query.outputs
+    if len(row) > 1 and len(theirs) == 1 and theirs[0].type.kind is Kind.STRUCT:
+        row = [call("row", *row)]
+    elif len(row) == 1 and len(theirs) > 1 and row[0].type.kind is Kind.STRUCT:
+        row = [field for _, field in struct_fields(row[0])]
+    _require_columns(query, len(row))
+    if len(row) > 1 and operator not in ("=", "<>"):
+        row, theirs = [call("row", *row)], [call("row", *theirs)]
+    tests = [call(operator, *pair) for pair in zip(row, theirs, strict=True)]
+    return _mark("any", query.plan, any_of(tests) if operator == "<>" else all_of(tests), clause)
 
 
 def bind_all(row: Sequence[Expr], operator: str, node: exp.Expr, clause: Clause) -> Expr:
     return functions.call("not", [bind_any(row, _OPPOSITES[operator], node, clause)])
 
 
+def _elements(items: Expr) -> Query:
+    if items.type == NULL:
+        items = Literal(None, list_of(NULL))
+    if items.type.kind is not Kind.LIST:
+        raise BindError(f"ANY and ALL take a subquery or a LIST, not {items.type}")
+    element = new_column("unnest", items.type.element)
+    return Query(Unnest(one_row(), ((element, items),)), (element,), ("unnest",))
+
+
 def _bind_columns(node: exp.Expr, count: int, clause: Clause) -> Query:
     query = clause.inner().bind_query(node)
+    _require_columns(query, count)
+    return query
+
+
+def _require_columns(query: Query, count: int) -> None:
     if len(query.outputs) != count:
         raise BindError(f"the subquery returns {len(query.outputs)} columns, but must return {count}")
-    return query
 
 
 def _mark(label: str, plan: Plan, test: Expr | None, clause: Clause) -> Expr:

@@ -8,28 +8,18 @@ from difflib import get_close_matches
 
 from sqlglot import exp
 
-from oncedb.errors import Span, UnsupportedError
+from oncedb.errors import BindError, ParseError, Span, UnsupportedError
+from oncedb.plan.expressions import Expr, SortKey
 
 # By the class of a node, or the key of an argument.
 _FEATURES = {
-    "Window": "a window function (OVER)",
-    "windows": "a named window (WINDOW)",
-    "Array": "a LIST",
     "Comprehension": "a LIST comprehension",
-    "Bracket": "indexing or slicing a LIST, STRUCT or string",
-    "Struct": "a STRUCT",
-    "Tuple": "a row value (STRUCT) outside of =, <> and IN",
     "ToMap": "a MAP",
-    "Dot": "a STRUCT field or a qualified or chained call",
     "Lambda": "a lambda",
     "PropertyEQ": "a named argument",
     "Kwarg": "a named argument",
-    "Star": "* inside an expression",
-    "Any": "ANY over a LIST, or with this operator,",
-    "All": "ALL over a LIST, or with this operator,",
-    "PositionalColumn": "a column by position (#1)",
-    "JSONExtract": "the -> operator",
-    "DefaultColumnConstraint": "DEFAULT",
+    "Any": "ANY with this operator",
+    "All": "ALL with this operator",
     "CheckColumnConstraint": "CHECK",
     "CollateColumnConstraint": "COLLATE",
     "ComputedColumnConstraint": "a generated column",
@@ -39,13 +29,12 @@ _FEATURES = {
     "AlterRename": "RENAME",
     "alternative": "INSERT OR REPLACE, or OR IGNORE,",
     "conflict": "ON CONFLICT",
-    "field": "IN over a LIST or a string",
     "pivots": "PIVOT or UNPIVOT",
     "into": "SELECT INTO",
     "when": "time travel (AT)",
-    "ordinality": "WITH ORDINALITY",
+    "ordinality": "WITH ORDINALITY here",
+    "CurrentTime": "TIME WITH TIME ZONE",
     "key_expressions": "USING KEY",
-    "percent": "LIMIT with a percentage",
 }
 
 
@@ -132,6 +121,43 @@ def row_items(node: exp.Expr) -> list[exp.Expr] | None:
     node = unwrap(node)
     is_row = isinstance(node, exp.Tuple) or (isinstance(node, exp.Anonymous) and node.name.lower() == "row")
     return node.expressions if is_row else None
+
+
+def is_call(node: exp.Expr, name: str) -> bool:
+    return isinstance(node, exp.Anonymous) and node.name.lower() == name
+
+
+def named_argument(node: exp.Expr) -> tuple[str, exp.Expr] | None:
+    """The parts of `name := value`, `name => value` or, in a struct, `name: value`."""
+    return (node.this.name, node.expression) if isinstance(node, exp.PropertyEQ | exp.Kwarg) else None
+
+
+def sort_key(node: exp.Expr, expr: Expr) -> SortKey:
+    only(node, "this", "desc", "nulls_first")
+    return SortKey(expr, bool(node.args.get("desc")), bool(node.args.get("nulls_first")))
+
+
+def window_definition(node: exp.Expr) -> tuple[list[exp.Expr], list[exp.Expr], exp.Expr | None]:
+    """The partition, order and frame after OVER, with what it takes from a named window."""
+    only(node, "this", "alias", "partition_by", "order", "spec", "over")
+    order = node.args.get("order")
+    own = node.args.get("partition_by") or [], order.expressions if order else [], node.args.get("spec")
+    if not node.alias:
+        return own
+    select = node.find_ancestor(exp.Select)
+    named = (select and select.args.get("windows")) or []
+    if node.arg_key == "windows":
+        named = named[: node.index]
+    found = [window for window in named if window.name.lower() == node.alias.lower()]
+    if len(found) != 1:
+        problem = "is defined twice" if found else "does not exist"
+        hint = None if found else did_you_mean(node.alias, (window.name for window in named))
+        raise BindError(f'window "{node.alias}" {problem}', span=span_of(node.args["alias"]), hint=hint)
+    partition, keys, frame = window_definition(found[0])
+    if (partition and own[0]) or (keys and own[1]) or (frame and any(own)):
+        message = f'a window that builds on "{node.alias}" cannot change its partition, order or frame'
+        raise ParseError(message, span=span_of(node.args["alias"]))
+    return partition or own[0], keys or own[1], frame or own[2]
 
 
 def identifier(node: exp.Expr) -> str:

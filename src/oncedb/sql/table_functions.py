@@ -1,38 +1,77 @@
-"""Functions in FROM. Their arguments are constants."""
+"""Functions in FROM. Those that give numbers or elements may read columns; the others take constants."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from sqlglot import exp
 
+from oncedb import functions
 from oncedb.errors import BindError
-from oncedb.plan.datum import to_python
-from oncedb.plan.expressions import new_column
-from oncedb.plan.nodes import Series
+from oncedb.plan.datum import show, to_python
+from oncedb.plan.expressions import Literal, new_column
+from oncedb.plan.nodes import Query, Series, Unnest
 from oncedb.plan.tables import TableRef
-from oncedb.plan.types import BIGINT
-from oncedb.sql.context import Environment
+from oncedb.plan.types import BIGINT, NULL, Datum
+from oncedb.sql.context import Clause, Environment, Unnests
+from oncedb.sql.rows import one_row, project
 from oncedb.sql.scalars import bind_constant
-from oncedb.sql.syntax import bare_name, span_of, unsupported
+from oncedb.sql.syntax import bare_name, span_of
+from oncedb.sql.unnesting import unnested, with_unnests
+from oncedb.sql.windows import numbered
 
-SERIES_FUNCTIONS = "range", "generate_series"
+GENERATORS = "range", "generate_series", "unnest", "repeat"
 
 
-def bind_series(call: exp.Anonymous, environment: Environment) -> Series:
-    """`generate_series` includes its end; `range` does not."""
+def bind_generator(call: exp.Anonymous, environment: Environment) -> Query:
+    """`unnest`, `repeat`, `range` or `generate_series`. The last of these includes its end; `range` does not."""
     name = call.name.lower()
-    if not 1 <= len(call.expressions) <= 3:
-        raise BindError(f"{name} takes an end; a start and an end; or a start, an end and a step")
+    unnests = Unnests()
+    clause = Clause(f"the arguments of {name}", environment, constant=name != "unnest")
+    if name == "unnest":
+        columns = unnested(call.expressions, replace(clause, unnests=unnests))
+        if not unnests.columns:
+            raise BindError("UNNEST in FROM takes a LIST")
+    elif name == "repeat":
+        if len(call.expressions) != 2:
+            raise BindError("repeat takes a value and a number of rows")
+        value = bind_constant(call.expressions[0], clause.name, environment)
+        count = bind_constant(call.expressions[1], clause.name, environment, BIGINT).value
+        if not isinstance(count, int) or count < 0:
+            raise BindError("repeat needs a number of rows from 0 up")
+        return project(_series(name, [count]), [value], [show(value.value, value.type)])
+    else:
+        if not 1 <= len(call.expressions) <= 3:
+            raise BindError(f"{name} takes an end; a start and an end; or a start, an end and a step")
+        args = [clause.bind(node) for node in call.expressions]
+        if all(not arg.columns and (arg.type.is_integer or arg.type == NULL) for arg in args):
+            series = _series(name, [clause.context.value(arg) for arg in args])
+            return Query(series, (series.output,), (name,))
+        columns = [(None, unnests.define(clause.context.call(name, *args), 0))]
+    plan = with_unnests(one_row(), unnests.columns.values(), unnests, clause.subqueries, lambda expr: expr)
+    return project(plan, [expr for _, expr in columns], [label or name for label, _ in columns])
+
+
+def with_ordinality(query: Query) -> Query:
+    """One more column, which counts the rows from 1."""
+    plan = query.plan
+    if isinstance(plan, Unnest) and not isinstance(plan.input, Unnest):
+        number, one = new_column("ordinality", BIGINT), Literal(1, BIGINT)
+        positions = functions.call("generate_series", [one, functions.call("len", [plan.lists[0][1]])])
+        plan = replace(plan, lists=(*plan.lists, (number, positions)))
+    else:
+        plan, number = numbered(plan)
+    return Query(plan, (*query.outputs, number), (*query.names, "ordinality"))
+
+
+def _series(name: str, values: Sequence[Datum]) -> Series:
     output = new_column(name, BIGINT)
-    numbers = []
-    for node in call.expressions:
-        argument = bind_constant(node, f"the arguments of {name}", environment)
-        if argument.value is None:
-            return Series(output, 0, 1, 0)
-        if not argument.type.is_integer or not isinstance(argument.value, int):
-            raise unsupported(node, f"{name} over {argument.type}")
-        if not BIGINT.bounds[0] <= argument.value <= BIGINT.bounds[1]:
-            raise BindError(f"the arguments of {name} must fit in a BIGINT", span=span_of(node))
-        numbers.append(argument.value)
+    numbers = [value for value in values if isinstance(value, int)]
+    if len(numbers) < len(values):
+        return Series(output, 0, 1, 0)
+    if not all(BIGINT.bounds[0] <= number <= BIGINT.bounds[1] for number in numbers):
+        raise BindError(f"the arguments of {name} must fit in a BIGINT")
     start, end, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
     if step == 0:
         raise BindError(f"the step of {name} cannot be 0")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sqlglot import exp
 
@@ -17,20 +17,24 @@ from oncedb.sql.rows import one_row, project, union_all
 from oncedb.sql.scalars import bind_as, bind_expr
 from oncedb.sql.syntax import span_of
 
+Target = tuple[SqlType, Callable[[], Expr]]  # a table's column: its type, and what DEFAULT stands for
 
-def bind_values(node: exp.Values, environment: Environment, types: Sequence[SqlType] | None = None) -> Query:
-    """With `types`, for INSERT, each value is cast straight to its column's type, and may be DEFAULT.
+
+def bind_values(node: exp.Values, environment: Environment, targets: Sequence[Target] | None = None) -> Query:
+    """With `targets`, for INSERT, each value is cast straight to its column's type, and may be DEFAULT.
 
     Each run of constant rows is one `Values` node; any other row is computed by itself.
     """
     clause = Clause("VALUES", environment)
-    width = len(types or node.expressions[0].expressions)
+    width = len(targets or node.expressions[0].expressions)
     for row in node.expressions:
         if len(row.expressions) != width or not width:
             message = f"a row of VALUES has {len(row.expressions)} values, but must have {width or 'some'}"
             raise BindError(message, span=span_of(row))
     columns = [
-        _bind_column([row.expressions[k] for row in node.expressions], types[k] if types else None, clause)
+        _bind_column(
+            [row.expressions[k] for row in node.expressions], targets[k] if targets else None, clause
+        )
         for k in range(width)
     ]
     names = tuple(f"col{k}" for k in range(width))
@@ -51,9 +55,10 @@ def _is_constant(row: Sequence[Expr]) -> bool:
     return all(isinstance(cell, Literal) for cell in row)
 
 
-def _bind_column(nodes: Sequence[exp.Expr], type: SqlType | None, clause: Clause) -> list[Expr]:
-    if type:
-        cells = [Literal(None, type) if _is_default(node) else bind_as(node, type, clause) for node in nodes]
+def _bind_column(nodes: Sequence[exp.Expr], target: Target | None, clause: Clause) -> list[Expr]:
+    if target:
+        type, default = target
+        cells = [default() if _is_default(node) else bind_as(node, type, clause) for node in nodes]
     else:
         cells = [bind_expr(node, clause) for node in nodes]
         try:

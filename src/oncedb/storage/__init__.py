@@ -5,7 +5,7 @@ Start at `Database`. docs/storage.md has the format and the guarantees.
 
 from oncedb.storage.database import Database
 from oncedb.storage.links import LinkCache, LinkEntry
-from oncedb.storage.schema import ForeignKey, IndexDefinition, TableSchema
+from oncedb.storage.schema import ForeignKey, IndexDefinition, StoredView, TableSchema
 from oncedb.storage.snapshot import Snapshot, StoredTable
 from oncedb.storage.transaction import Transaction
 
@@ -17,6 +17,7 @@ __all__ = [
     "LinkEntry",
     "Snapshot",
     "StoredTable",
+    "StoredView",
     "TableSchema",
     "Transaction",
 ]

@@ -19,7 +19,7 @@ from oncedb.plan.types import INTEGER, Form, Kind, SqlType
 from oncedb.plan.vectors import MAX_ROWS
 from oncedb.storage.extents import FILE_NAME, Extent
 from oncedb.storage.records import ColumnRecord, Encoding, IndexRecord, Manifest, Part, TableRecord
-from oncedb.storage.schema import ForeignKey, IndexDefinition, TableSchema
+from oncedb.storage.schema import ForeignKey, IndexDefinition, StoredView, TableSchema
 
 FORMAT = 1
 STAMP_BYTES = 64  # so many leading bytes tell one manifest from every other
@@ -28,7 +28,9 @@ _HEADER = re.compile(rb"oncedb (\d{1,9}) ([^\n]*)\n")
 
 def encode(manifest: Manifest) -> bytes:
     tables = [_encode_table(table) for table in manifest.tables.values()]
-    body = json.dumps({"version": manifest.version, "tables": tables}, separators=(",", ":")).encode()
+    views = [vars(view) for view in manifest.views.values()]
+    whole = {"version": manifest.version, "tables": tables, "views": views, "schemas": manifest.schemas}
+    body = json.dumps(whole, separators=(",", ":")).encode()
     return f"oncedb {FORMAT} {xxh3_128_hexdigest(body)}\n".encode() + body
 
 
@@ -48,7 +50,12 @@ def decode(data: bytes, where: str, known: Mapping[str, TableRecord]) -> Manifes
     try:
         raw = json.loads(body)
         tables = [known.get(table["version"]) or _table(table) for table in raw["tables"]]
-        manifest = Manifest(_text(raw["version"]), {table.name.lower(): table for table in tables})
+        manifest = Manifest(
+            _text(raw["version"]),
+            {table.name.lower(): table for table in tables},
+            {view.name.lower(): view for view in map(_view, raw["views"])},
+            tuple(map(_text, raw["schemas"])),
+        )
         _check_whole(manifest)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise FileError(f"{where} is damaged: {error}") from None
@@ -66,6 +73,7 @@ def _encode_table(table: TableRecord) -> dict[str, object]:
         "unique": schema.unique,
         "foreign_keys": [vars(key) for key in schema.foreign_keys],
         "indexes": [vars(index) for index in schema.indexes],
+        "defaults": schema.defaults,
         "columns": [_encode_column(column) for column in table.columns],
         "built_indexes": [
             [field, *map(_encode_column, (index.keys, index.offsets, index.rows))]
@@ -76,9 +84,14 @@ def _encode_table(table: TableRecord) -> dict[str, object]:
 
 def _encode_column(column: ColumnRecord) -> dict[str, object]:
     return vars(column) | {
-        "type": [column.type.kind.name, column.type.precision, column.type.scale],
+        "type": _encode_type(column.type),
         "parts": {part: vars(extent) for part, extent in column.parts.items()},
     }
+
+
+def _encode_type(type: SqlType) -> list[object]:
+    members = [[name, _encode_type(member)] for name, member in type.members]
+    return [type.kind.name, type.precision, type.scale, *members]
 
 
 def _require(condition: object, problem: str) -> None:
@@ -96,6 +109,11 @@ def _int(raw: object, low: int, high: int) -> int:
     if type(raw) is not int or not low <= raw <= high:
         raise ValueError(f"{raw!r} is not a number from {low} to {high}")
     return raw
+
+
+def _view(raw: Any) -> StoredView:
+    columns = tuple(map(_text, raw["columns"]))
+    return StoredView(_text(raw["name"]), _text(raw["sql"]), columns, _text(raw["dialect"]))
 
 
 def _table(raw: Any) -> TableRecord:
@@ -116,6 +134,7 @@ def _table(raw: Any) -> TableRecord:
         tuple(tuple(map(position, key)) for key in raw["unique"]),
         tuple(map(foreign_key, raw["foreign_keys"])),
         tuple(IndexDefinition(_text(index["name"]), position(index["field"])) for index in raw["indexes"]),
+        tuple((position(field), _text(sql)) for field, sql in raw["defaults"]),
     )
     indexes = {position(field): IndexRecord(*map(_column, parts)) for field, *parts in raw["built_indexes"]}
     for field, index in indexes.items():
@@ -124,8 +143,11 @@ def _table(raw: Any) -> TableRecord:
     return TableRecord(_text(raw["name"]), _text(raw["version"]), schema, columns, indexes)
 
 
-def _type(name: str, precision: object, scale: object) -> SqlType:
-    if (kind := Kind[name]) is not Kind.DECIMAL:
+def _type(name: str, precision: object, scale: object, *members: Any) -> SqlType:
+    if (kind := Kind[name]) in (Kind.LIST, Kind.STRUCT):
+        _require(kind is Kind.STRUCT or len(members) == 1, "a list has one type of element")
+        return SqlType(kind, members=tuple((_text(field), _type(*type)) for field, type in members))
+    if kind is not Kind.DECIMAL:
         return SqlType(kind)
     digits = _int(precision, 1, 38)
     return SqlType(kind, digits, _int(scale, 0, digits))

@@ -12,7 +12,7 @@ import numpy as np
 from oncedb.plan.types import Form, SqlType
 from oncedb.plan.vectors import INT128
 from oncedb.storage.extents import Extent, new_token
-from oncedb.storage.schema import TableSchema
+from oncedb.storage.schema import StoredView, TableSchema
 
 
 class Encoding(StrEnum):
@@ -84,6 +84,8 @@ class TableRecord:
 class Manifest:
     version: str = field(default_factory=new_token)
     tables: Mapping[str, TableRecord] = field(default_factory=dict)  # by lower-case name
+    views: Mapping[str, StoredView] = field(default_factory=dict)  # likewise
+    schemas: tuple[str, ...] = ()  # besides main; a table or view in one has that as part of its name
 
     def extents(self) -> Iterator[Extent]:
         for table in self.tables.values():

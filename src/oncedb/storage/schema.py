@@ -1,4 +1,4 @@
-"""What is declared about a stored table. Fields are named by position."""
+"""What is declared about a stored table or view. Fields are named by position."""
 
 from __future__ import annotations
 
@@ -22,6 +22,16 @@ class IndexDefinition:
 
 
 @dataclass(frozen=True)
+class StoredView:
+    """Storage only keeps the text. Tables and views share one set of names."""
+
+    name: str
+    sql: str
+    columns: tuple[str, ...]
+    dialect: str
+
+
+@dataclass(frozen=True)
 class TableSchema:
     """Storage enforces NOT NULL, for the primary key too. Keys are for the caller to check."""
 
@@ -31,6 +41,7 @@ class TableSchema:
     unique: tuple[tuple[int, ...], ...] = ()  # besides the primary key
     foreign_keys: tuple[ForeignKey, ...] = ()
     indexes: tuple[IndexDefinition, ...] = ()
+    defaults: tuple[tuple[int, str], ...] = ()  # SQL, by field
 
     @property
     def unique_keys(self) -> tuple[tuple[int, ...], ...]:

@@ -16,8 +16,8 @@ from oncedb.storage.extents import new_token
 from oncedb.storage.loading import Batch, append_batches
 from oncedb.storage.manifest import encode
 from oncedb.storage.medium import Medium
-from oncedb.storage.records import IndexRecord, Manifest, TableRecord
-from oncedb.storage.schema import ForeignKey, IndexDefinition, TableSchema
+from oncedb.storage.records import IndexRecord, TableRecord
+from oncedb.storage.schema import ForeignKey, IndexDefinition, StoredView, TableSchema
 from oncedb.storage.snapshot import Snapshot
 
 
@@ -58,8 +58,7 @@ class Transaction:
 
     def create_table(self, name: str, schema: TableSchema) -> None:
         """An empty table. Any indexes in the schema start stale."""
-        if name.lower() in self._manifest.tables:
-            raise CatalogError(f'table "{name}" already exists')
+        self._require_unused(name)
         if not schema.fields:
             raise CatalogError(f'table "{name}" must have a column')
         seen: set[str] = set()
@@ -88,7 +87,24 @@ class Transaction:
                 others[key] = replace(
                     child, version=new_token(), schema=replace(child.schema, foreign_keys=kept)
                 )
-        self._manifest = Manifest(tables=others)
+        self._manifest = replace(self._manifest, version=new_token(), tables=others)
+
+    def create_view(self, view: StoredView) -> None:
+        self._require_unused(view.name)
+        views = {**self._manifest.views, view.name.lower(): view}
+        self._manifest = replace(self._manifest, version=new_token(), views=views)
+
+    def drop_view(self, name: str) -> None:
+        self._require_open()
+        views = dict(self._manifest.views)
+        if views.pop(name.lower(), None) is None:
+            raise CatalogError(f'view "{name}" does not exist')
+        self._manifest = replace(self._manifest, version=new_token(), views=views)
+
+    def set_schemas(self, schemas: Iterable[str]) -> None:
+        """Which tables and views are in which schema is for the caller to know."""
+        self._require_open()
+        self._manifest = replace(self._manifest, version=new_token(), schemas=tuple(schemas))
 
     def append(self, name: str, batches: Iterable[Batch], *, threads: int | None = None) -> int:
         """Adds Arrow record batches or Relations, with columns by position; returns the number of rows.
@@ -155,6 +171,12 @@ class Transaction:
         if self._end is None:
             raise InvalidInputError("the transaction is over")
 
+    def _require_unused(self, name: str) -> None:
+        self._require_open()
+        for kind, taken in (("table", self._manifest.tables), ("view", self._manifest.views)):
+            if name.lower() in taken:
+                raise CatalogError(f'{kind} "{name}" already exists')
+
     def _table(self, name: str) -> TableRecord:
         self._require_open()
         if (table := self._manifest.tables.get(name.lower())) is None:
@@ -164,7 +186,8 @@ class Transaction:
     def _store(self, table: TableRecord) -> None:
         self._require_open()
         changed = replace(table, version=new_token())
-        self._manifest = Manifest(tables={**self._manifest.tables, table.name.lower(): changed})
+        tables = {**self._manifest.tables, table.name.lower(): changed}
+        self._manifest = replace(self._manifest, version=new_token(), tables=tables)
 
     def _resolve(self, child: TableRecord, key: ForeignKey) -> ForeignKey:
         """The key, with its parent's name spelled as the parent spells it."""

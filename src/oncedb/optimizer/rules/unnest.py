@@ -9,8 +9,9 @@ from oncedb.errors import InternalError, UnsupportedError
 from oncedb.functions import is_volatile
 from oncedb.optimizer.building import computed, filtered, fresh, or_else, reading, same_value, value_or_empty
 from oncedb.optimizer.context import Context
-from oncedb.optimizer.copying import copy_plan, private_copy
+from oncedb.optimizer.copying import private_copy
 from oncedb.optimizer.facts import Facts
+from oncedb.plan.copying import copy_plan
 from oncedb.plan.expressions import Column, Expr, Literal, WindowCall, new_column, predicate, substitute
 from oncedb.plan.nodes import (
     Aggregate,

@@ -1,0 +1,225 @@
+"""`*`, `t.*`, `* LIKE 'a%'` and COLUMNS(...): the columns that each stands for.
+
+An expression with COLUMNS inside is bound once for each column, with `Clause.star` set to that column.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from oncedb import functions
+from oncedb.errors import BindError
+from oncedb.plan.datum import to_python
+from oncedb.plan.expressions import Column, Expr, Literal
+from oncedb.plan.types import BOOLEAN, VARCHAR, Kind
+from oncedb.sql.context import Clause
+from oncedb.sql.references import resolve, table_not_in_from
+from oncedb.sql.syntax import did_you_mean, is_call, only, span_of, star_of, unwrap
+from oncedb.sql.unnesting import struct_fields
+
+_PATTERN_TESTS = exp.Like, exp.ILike, exp.SimilarTo, exp.Glob, exp.RegexpFullMatch, exp.RegexpLike
+
+
+@dataclass(frozen=True)
+class Match:
+    """One column of a star."""
+
+    table: str
+    name: str
+    expr: Expr
+    node: exp.Expr | None = None  # what REPLACE put in its place
+    renamed: bool = False
+    groups: tuple[str, ...] = ()  # of the regular expression that chose it
+
+    def alias(self, template: str) -> str:
+        r"""`\0` is the column's name, and `\1` and so on are the groups."""
+
+        def fill(reference: re.Match[str]) -> str:
+            values = self.name, *self.groups
+            if not reference[1].isdecimal() and reference[1] != "\\":
+                raise BindError(r"a backslash in the alias of a star must come before a digit or a backslash")
+            return "\\" if reference[1] == "\\" else "".join(values[int(reference[1]) :][:1])
+
+        return re.sub(r"\\(.?)", fill, template)
+
+
+def bind_star(node: exp.Expr, clause: Clause) -> Expr:
+    if clause.star is None or node.meta.get("unpacked"):
+        if node.meta.get("unpacked"):
+            raise BindError("*COLUMNS is allowed only among the arguments of a function, or in a list")
+        hint = (
+            None if is_call(node, "columns") else "To repeat an expression for each column, write COLUMNS(*)."
+        )
+        raise BindError(f"{'*' if hint else 'COLUMNS'} is not allowed here, in {clause.name}", hint=hint)
+    return clause.star
+
+
+def bind_arguments(nodes: Sequence[exp.Expr], clause: Clause) -> list[Expr]:
+    """`*COLUMNS(...)` gives an argument for each column."""
+    exprs: list[Expr] = []
+    for node in nodes:
+        if isinstance(node, exp.Anonymous) and node.meta.get("unpacked"):
+            exprs += (match.expr for match in _columns(node, clause))
+        else:
+            exprs.append(clause.bind(node))
+    return exprs
+
+
+def expand(node: exp.Expr, clause: Clause) -> list[Match] | None:
+    """If `node` is a star of any kind, or has COLUMNS inside: its value for each column."""
+    node = unwrap(node)
+    if star := star_of(node):
+        return list(_plain(node, star, clause))
+    test = node
+    while isinstance(test, exp.Not | exp.Escape | exp.Paren):
+        test = test.this
+    if isinstance(test, _PATTERN_TESTS) and (star := star_of(test.this)):
+        return _by_pattern(node, test, star, clause)
+    if not clause.context.mentions("columns"):
+        return None
+    inside = node.walk(prune=lambda part: isinstance(part, exp.Query) or is_call(part, "columns"))
+    calls = [part for part in inside if is_call(part, "columns") and not part.meta.get("unpacked")]
+    if not calls:
+        return None
+    if any(call.expressions != calls[0].expressions for call in calls):
+        raise BindError("an expression cannot have two different COLUMNS", span=span_of(node))
+    return [replace(m, expr=replace(clause, star=m.expr).bind(node)) for m in _columns(calls[0], clause)]
+
+
+def each(node: exp.Expr, clause: Clause) -> list[Expr]:
+    """For a condition or a key: one expression, or one for each of its COLUMNS."""
+    matches = None if star_of(node) else expand(node, clause)
+    return [clause.bind(node)] if matches is None else [match.expr for match in matches]
+
+
+def _all(node: exp.Expr, clause: Clause) -> list[Match]:
+    bindings = clause.scope.star
+    if isinstance(node, exp.Column) and not (bindings := clause.scope.columns_of(node.table, node.db)):
+        struct = resolve([part.name for part in node.parts[:-1]], node, clause)
+        if struct is None:
+            raise table_not_in_from(node.table, node, clause)
+        if struct.type.kind is not Kind.STRUCT:
+            raise BindError(f'"{node.table}" is {struct.type}, not a table or a STRUCT', span=span_of(node))
+        return [Match(node.table, name, field) for name, field in struct_fields(struct)]
+    if not bindings:
+        raise BindError("SELECT * needs a FROM clause", span=span_of(node))
+    return [Match(binding.table, binding.name, binding.column) for binding in bindings]
+
+
+def _plain(node: exp.Expr, star: exp.Star, clause: Clause) -> Iterator[Match]:
+    only(star, "except_", "replace", "rename")
+    matches = _all(node, clause)
+    excluded = [m for name in star.args.get("except_") or () for m in _named(name, matches, "EXCLUDE")]
+    replaced = {m: r for r in _aliases(star, "replace") for m in _named(r.args["alias"], matches, "REPLACE")}
+    renamed = {m: r.alias for r in _aliases(star, "rename") for m in _named(r.this, matches, "RENAME")}
+    if len({r.alias.lower() for r in replaced.values()}) < len(_aliases(star, "replace")):
+        raise BindError("REPLACE names a column twice", span=span_of(node))
+    if len(set(excluded)) < len(excluded):
+        raise BindError("EXCLUDE names a column twice", span=span_of(node))
+    if clash := [m for m in (*replaced, *renamed) if m in excluded or (m in replaced and m in renamed)]:
+        message = f'column "{clash[0].name}" is in more than one of EXCLUDE, REPLACE and RENAME'
+        raise BindError(message, span=span_of(node))
+    seen = set()
+    for match in matches:
+        if new := replaced.get(match):
+            if new.alias not in seen:  # columns of one name are replaced by one
+                yield Match(match.table, new.alias, clause.bind(new.this), new.this, renamed=True)
+            seen.add(new.alias)
+        elif match not in excluded:
+            if clause.aggregates and isinstance(match.expr, Column):
+                clause.aggregates.mentions.setdefault(match.expr, node)
+            yield replace(match, name=renamed[match], renamed=True) if match in renamed else match
+
+
+def _aliases(star: exp.Star, key: str) -> list[exp.Expr]:
+    nodes: list[exp.Expr] = star.args.get(key) or []
+    for node in nodes:
+        if not isinstance(node, exp.Alias):
+            raise BindError(f"each entry of {key.upper()} needs AS and a name", span=span_of(node))
+    return nodes
+
+
+def _named(node: exp.Expr, matches: Sequence[Match], modifier: str) -> list[Match]:
+    name, table = node.name.lower(), node.text("table").lower()
+    found = [m for m in matches if m.name.lower() == name and table in ("", m.table.lower())]
+    if not found and modifier != "RENAME":
+        hint = did_you_mean(name, (match.name for match in matches))
+        raise BindError(f'column "{node.name}" in {modifier} does not exist', span=span_of(node), hint=hint)
+    return found
+
+
+def _by_pattern(node: exp.Expr, test: exp.Expr, star: exp.Star, clause: Clause) -> list[Match]:
+    if star.args.get("replace") or star.args.get("rename"):
+        raise BindError("a star with a pattern cannot have REPLACE or RENAME", span=span_of(node))
+    matches = list(_plain(test.this, star, clause))
+    if node is test and isinstance(test, exp.SimilarTo | exp.RegexpFullMatch) and not test.args.get("negate"):
+        pattern = _constant(test.expression, _apart(clause))
+        return _some(_by_regex(str(pattern), matches, whole=True), node)
+    return _some(
+        [m for m in matches if _holds(node, replace(_apart(clause), star=Literal(m.name, VARCHAR)))], node
+    )
+
+
+def _columns(call: exp.Expr, clause: Clause) -> list[Match]:
+    if len(call.expressions) != 1:
+        raise BindError("COLUMNS takes one argument", span=span_of(call))
+    [argument] = call.expressions
+    if argument.find(exp.Anonymous) and any(is_call(part, "columns") for part in argument.walk()):
+        raise BindError("COLUMNS cannot be inside COLUMNS", span=span_of(call))
+    if (matches := expand(argument, clause)) is not None:
+        return matches
+    matches, apart = _all(call, clause), _apart(clause)
+    if isinstance(argument, exp.Lambda):
+        name = argument.expressions[0].name.lower()
+        chosen = [
+            m
+            for m in matches
+            if _holds(argument.this, replace(apart, aliases={name: Literal(m.name, VARCHAR)}))
+        ]
+        return _some(chosen, call)
+    value = _constant(argument, apart)
+    if isinstance(value, str):
+        return _some(_by_regex(value, matches, whole=False), call)
+    if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
+        raise BindError(
+            "COLUMNS takes a star, a regular expression, a list of names or a lambda", span=span_of(call)
+        )
+    named = {match for name in value for match in _named(exp.Identifier(this=name), matches, "COLUMNS")}
+    return _some([match for match in matches if match in named], call)
+
+
+def _by_regex(pattern: str, matches: Sequence[Match], whole: bool) -> list[Match]:
+    try:
+        regex = re.compile(pattern)
+    except re.error as error:
+        raise BindError(f'"{pattern}" is not a regular expression: {error}') from None
+    find = regex.fullmatch if whole else regex.search
+    return [replace(match, groups=found.groups("")) for match in matches if (found := find(match.name))]
+
+
+def _some(matches: list[Match], node: exp.Expr) -> list[Match]:
+    if not matches:
+        raise BindError("no column matches", span=span_of(node))
+    return matches
+
+
+def _apart(clause: Clause) -> Clause:
+    return Clause("the choice of columns", replace(clause.environment, outer=None), constant=True)
+
+
+def _constant(node: exp.Expr, clause: Clause) -> object:
+    expr = clause.bind(node)
+    if expr.columns:
+        raise BindError("the choice of columns cannot depend on a subquery", span=span_of(node))
+    return to_python(clause.context.value(expr), expr.type)
+
+
+def _holds(node: exp.Expr, clause: Clause) -> bool:
+    expr = functions.cast(clause.bind(node), BOOLEAN)
+    if expr.columns:
+        raise BindError("the choice of columns cannot depend on a subquery", span=span_of(node))
+    return bool(clause.context.value(expr))
