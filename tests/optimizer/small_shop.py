@@ -15,6 +15,7 @@ from oncedb.plan.tables import Field, LinkKey, Statistics, Table, TableRef
 from oncedb.plan.traversal import inputs, nodes
 from oncedb.plan.types import INTEGER
 from oncedb.sql import bind, parse
+from plain_names import PlainNames
 
 # Each has `id`, a reference `p` to its parent's, and the values `x` and `y`. The rows claimed, and held.
 TABLES = {
@@ -54,7 +55,7 @@ class _Table(Table):
         return Statistics((not self.keyed, True, True, False)[field], (0, distinct - 1), distinct)
 
 
-class Shop:
+class Shop(PlainNames):
     """A catalog. With `declared`, ids are known to be unique; with `linked`, each table links to its parent."""
 
     def __init__(self, declared=True, linked=True):
@@ -73,9 +74,6 @@ class Shop:
 
     def why_no_link(self, key):
         return "there is none"
-
-    def find(self, name):
-        return ref(name) if name in TABLES else None
 
     def table_names(self):
         return list(TABLES)

@@ -13,17 +13,15 @@ from oncedb.plan.nodes import JoinKind
 from oncedb.plan.tables import Field, Table, TableRef
 from oncedb.plan.traversal import expressions, inputs
 from oncedb.sql import bind, parse
-from oncedb.sql.names import MAIN, TEMPORARY, Entry, Name, Schema
-
-DATABASE = Schema("memory", MAIN)
+from plain_names import PlainNames
 
 INFIX = {name: name for name in ("+", "-", "*", "/", "//", "%", "||", "=", "<>", "<", "<=", ">", ">=")}
 INFIX |= {"and": "AND", "or": "OR", "is_not_distinct": "IS NOT DISTINCT FROM"}
 FORMS = {"not": "NOT {}", "negate": "-{}", "is_null": "{} IS NULL", "is_not_null": "{} IS NOT NULL"}
-FORMS |= {"mean_of": "{} / {}"}
+FORMS |= {"mean_of": "{} / {}", "position": "strpos({}, {})"}
 
 
-class DuckNames:
+class DuckNames(PlainNames):
     """The tables of a DuckDB connection, as the binder's `Names`."""
 
     def __init__(self, duck):
@@ -35,27 +33,8 @@ class DuckNames:
             schema = duck.sql(f'FROM "{name}" LIMIT 0').to_arrow_table().schema
             table.fields = tuple(Field(field.name, sql_type(field.type)) for field in schema)
 
-    def schemas(self):
-        return DATABASE, TEMPORARY
-
-    def current_schema(self):
-        return DATABASE
-
-    def entries(self):
-        return [Entry(Name(DATABASE, name), TableRef("stored", name)) for name in self.tables]
-
-    def find(self, name):
-        wanted = name.schema, name.name.lower()
-        return next((e for e in self.entries() if (e.name.schema, e.name.name.lower()) == wanted), None)
-
-    def python_function(self, name):
-        return None
-
-    def git_folders(self):
-        return ()
-
-    def now(self):
-        return 0
+    def table_names(self):
+        return list(self.tables)
 
     def table(self, ref):
         return self.tables[ref.name]

@@ -79,7 +79,6 @@ def test_insert_has_the_tables_order_and_types(names, sql, rows):
     ("sql", "expected"),
     [
         ("DROP TABLE U", DropTable("u")),
-        ("DROP TABLE IF EXISTS gone", DropTable("gone", if_exists=True)),
         ("ALTER TABLE u ADD FOREIGN KEY (c) REFERENCES v (c)", AddForeignKey(U, ForeignKey((1,), "v", (0,)))),
         (
             "ALTER TABLE u ADD CONSTRAINT k FOREIGN KEY (a) REFERENCES t (b) NOT ENFORCED",

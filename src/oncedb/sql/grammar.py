@@ -37,6 +37,7 @@ _CLAUSE_ORDER = {
 # `d + 1 MONTH` lacks its INTERVAL; it is not `d + 1` under an alias.
 _NEED_AS = "year", "month", "day", "hour", "minute", "second"
 _LITERALS = TokenType.NUMBER, TokenType.STRING, TokenType.NULL
+_UNCHAINED = (exp.EQ, exp.NEQ), (exp.LT, exp.LTE, exp.GT, exp.GTE), (exp.NullSafeEQ, exp.NullSafeNEQ)
 _TRIMS = {"BOTH": "trim", "LEADING": "ltrim", "TRAILING": "rtrim"}
 
 
@@ -172,6 +173,13 @@ class Parser(DuckDBParser):
             return super()._parse_in(this, alias)
         return exp.In(this=this, field=self._need(self._parse_bitwise()))
 
+    def _build_predicate(
+        self, kind: type[exp.Binary], left: exp.Expr | None, *args: Any, **kwargs: Any
+    ) -> exp.Expr:
+        """Comparisons do not chain: `a < b < c` is not what it looks like."""
+        self._need(not any(kind in group and type(left) in group for group in _UNCHAINED))
+        return super()._build_predicate(kind, left, *args, **kwargs)
+
     def _parse_group(self, skip_group_by_token: bool = False) -> exp.Group | None:
         group = super()._parse_group(skip_group_by_token)
         if group and not any(group.args.values()):
@@ -213,7 +221,20 @@ class Parser(DuckDBParser):
             return super()._parse_ordered(lambda: exp.Var(this="ALL"))
         return super()._parse_ordered(parse_method)
 
+    def _parse_escape(self, this: exp.Expr | None) -> exp.Expr | None:
+        if not self._match(TokenType.ESCAPE):
+            return this
+        return exp.Escape(this=this, expression=self._need(self._parse_bitwise()))
+
+    def _parse_bracket(self, this: exp.Expr | None = None) -> exp.Expr | None:
+        """Brackets straight after `::type` would be part of the type."""
+        if isinstance(this, exp.Cast) and self._curr.token_type == TokenType.L_BRACKET:
+            self._need(self._prev.token_type in (TokenType.R_PAREN, TokenType.STRING))
+        return super()._parse_bracket(this)
+
     def _parse_primary(self) -> exp.Expr | None:
+        if self._match_pair(TokenType.DOT, TokenType.NUMBER):  # whose type has no digit before the point
+            return exp.Literal(this=f".{self._prev.text}", is_string=False)
         if self._curr.token_type == TokenType.ARRAY and self._next.token_type == TokenType.L_BRACKET:
             self._advance()
             return self._parse_bracket(None)

@@ -135,7 +135,9 @@ def data_type(node: exp.Expr) -> SqlType:
         name = node.this.name if isinstance(node.this, exp.DType) else "INTERVAL with a unit"
         raise unsupported(node, f"the type {name}")
     only(node, "this", "expressions")
-    if not all(size.name.isdecimal() and len(size.name) < 10 for size in node.expressions):
+    if not all(
+        size.name.isdecimal() and not size.this.is_string and len(size.name) < 10 for size in node.expressions
+    ):
         raise BindError("the size of a type must be a whole number", span=span_of(node))
     sizes = [int(size.name) for size in node.expressions]
     if node.this is exp.DType.DECIMAL:

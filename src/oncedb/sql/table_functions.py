@@ -25,7 +25,7 @@ GENERATORS = "range", "generate_series", "unnest", "repeat"
 
 
 def bind_generator(call: exp.Anonymous, environment: Environment) -> Query:
-    """`unnest`, `repeat`, `range` or `generate_series`. The last of these includes its end; `range` does not."""
+    """One of `GENERATORS`. `generate_series` includes its end; `range` does not."""
     name = call.name.lower()
     unnests = Unnests()
     clause = Clause(f"the arguments of {name}", environment, constant=name != "unnest")
