@@ -1,8 +1,12 @@
-"""Reads a git table through its interface to the engine."""
+"""Reads git tables, and computes git functions, through their interfaces to the engine."""
 
 from collections import Counter
 
+from oncedb import functions
+from oncedb.functions.git import with_folders
 from oncedb.plan.arrow import from_arrow, to_arrow
+from oncedb.plan.datum import from_datums, literal, to_datums, to_python
+from oncedb.plan.expressions import Call, Literal
 from oncedb.plan.tables import Restriction
 from oncedb.sources.git import GitFolder
 
@@ -33,6 +37,22 @@ def read(table, columns=None, **wanted):
 
 def scan(folder, table, columns=None, settings=None, **wanted):
     return read(GitFolder(folder).snapshot(**settings or {}).table(table), columns, **wanted)
+
+
+def compute(name, *arguments, folder=None):
+    """A function's result for one row of Python values. An argument may be a call: `applied(name, ...)`."""
+    expr = with_folders(applied(name, *arguments), lambda: [str(folder)] if folder else [])
+    return to_python(to_datums(_vector(expr))[0], expr.type)
+
+
+def applied(name, *arguments):
+    return functions.call(name, [each if isinstance(each, Call) else literal(each) for each in arguments])
+
+
+def _vector(expr):
+    if isinstance(expr, Literal):
+        return from_datums([expr.value], expr.type)
+    return functions.compute_batch(expr, [_vector(arg) for arg in expr.args], 1)
 
 
 def bag(rows):

@@ -10,6 +10,7 @@ from oncedb.functions import (  # noqa: F401
     date_arithmetic,
     date_formats,
     date_parts,
+    git,
     intervals,
     list_aggregates,
     lists,

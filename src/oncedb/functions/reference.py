@@ -26,7 +26,7 @@ def _lines() -> Iterator[str]:
     yield from (f"- `{name}`: {', '.join(kind.name for kind in kinds)}" for name, kinds in FAMILIES.items())
     yield "\n## Scalar functions and operators\n\n| name | signatures | result |\n|---|---|---|"
     for name, function in sorted(FUNCTIONS.items()):
-        if name == function.name:
+        if name == function.name and not name.startswith("_"):
             yield _row(_names(FUNCTIONS, name), _quoted(function.signatures, "<br>"), function.about)
     yield "\n## Aggregates\n\n| name | result |\n|---|---|"
     for name, aggregate in sorted(AGGREGATES.items()):

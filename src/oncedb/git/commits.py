@@ -11,6 +11,7 @@ from typing import NamedTuple
 from oncedb.git.repository import COMMIT, DamageError, Repository
 from oncedb.git.text import decode
 
+AUTHOR, COMMITTER = b"\nauthor ", b"\ncommitter "  # the roles
 _START = re.compile(rb"tree ([0-9a-f]{40})\n(?:parent ([0-9a-f]{40})\n((?:parent [0-9a-f]{40}\n)*))?")
 _ENCODING = re.compile(rb"\nencoding ([!-~]+)")
 _TIME = re.compile(rb"\s*(-?[0-9]{1,12})(?![0-9])")
@@ -89,7 +90,6 @@ def depths(tip: str, parents: Callable[[str], Sequence[str]]) -> dict[str, int]:
 
 
 def person(raw: bytes, role: bytes) -> Person:
-    r"""`role` is `\nauthor ` or `\ncommitter `."""
     return _person(_signature(raw, role)[0], _encoding(raw) if b"\nencoding " in raw else None)
 
 

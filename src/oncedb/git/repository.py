@@ -146,9 +146,7 @@ class Repository:
         """An object is referred to but is not there: damage, unless this is a partial clone."""
         if not self._is_partial:
             raise DamageError(f"the object {hash} is missing")
-        self.warn(
-            "partial", f"it is a partial clone that lacks some objects, such as {hash}; none is fetched"
-        )
+        self.warn("partial", "it is a partial clone, and the objects that it lacks are not fetched")
 
     def objects(self, kind: int, among: Collection[str] | None) -> Iterator[tuple[str, int]]:
         """The hash and size of each object of a kind in the store, or of just those `among` some hashes."""

@@ -26,7 +26,6 @@ _BATCH_ROWS = 1 << 16
 _BATCH_OBJECTS = 1 << 12  # a batch ends after so many reads, even without rows, so that a query can stop
 _BATCH_BYTES = 1 << 24
 _REMOTE_SETTING = re.compile(r"remote\.(.+)\.(url|pushurl|fetch|push)", re.DOTALL)
-_AUTHOR, _COMMITTER = b"\nauthor ", b"\ncommitter "
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ def _commits(repository: Repository, request: Request) -> Iterator[Columns]:
     for chunk in _chunks(_reachable(repository, request), _BATCH_OBJECTS):
         hashes, trees, parents, raws = map(list, zip(*chunk, strict=True))
         columns: Columns = {"commit_hash": hashes, "tree_hash": trees, "commit_parents": parents}
-        for prefix, role in (("commit_author", _AUTHOR), ("committer", _COMMITTER)):
+        for prefix, role in (("commit_author", commits.AUTHOR), ("committer", commits.COMMITTER)):
             if f"{prefix}_name" in request.fields or f"{prefix}_email" in request.fields:
                 people = [commits.person(raw, role) for raw in raws]
                 columns[f"{prefix}_name"], columns[f"{prefix}_email"] = map(list, zip(*people, strict=True))

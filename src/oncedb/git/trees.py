@@ -11,7 +11,7 @@ from typing import NamedTuple
 from oncedb.git.repository import TREE, DamageError, Repository
 from oncedb.git.text import escape_name
 
-FOLDER, SUBMODULE = "40000", "160000"
+FOLDER, SYMLINK, SUBMODULE = "40000", "120000", "160000"
 _ENTRY = re.compile(rb"[0-7]+ [^\0]+\0.{20}", re.DOTALL)
 _REMEMBERED_FILES = 1 << 20
 
@@ -50,7 +50,7 @@ def _canonical_mode(mode: int) -> str:
     mode &= 0xFFFF
     if stat.S_ISREG(mode):
         return "100755" if mode & stat.S_IXUSR else "100644"
-    return FOLDER if stat.S_ISDIR(mode) else "120000" if stat.S_ISLNK(mode) else SUBMODULE
+    return FOLDER if stat.S_ISDIR(mode) else SYMLINK if stat.S_ISLNK(mode) else SUBMODULE
 
 
 class TreeWalker:

@@ -1,0 +1,52 @@
+"""Functions that are computed a file at a time, and whose results are Python's lists and tuples."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from oncedb.errors import BindError
+from oncedb.functions.registry import Implementation, Values
+from oncedb.plan import nested
+from oncedb.plan.datum import from_datums, to_datums
+from oncedb.plan.expressions import Call, Expr
+from oncedb.plan.types import Kind, SqlType
+
+
+def as_bytes(content: str | bytes) -> bytes:
+    return content.encode() if isinstance(content, str) else content
+
+
+def refuse(call: Call) -> Expr:
+    """The `bind` of a function whose name starts with an underscore: it is for plans, not for SQL."""
+    raise BindError(f'function "{call.name}" does not exist')
+
+
+def vector_of(values: Sequence[Any], type: SqlType) -> Values:
+    """A LIST is a list, and a STRUCT a tuple."""
+    if not type.is_nested:
+        return from_datums(values, type)
+    valid = np.array([value is not None for value in values], np.uint8)
+    if type.kind is Kind.LIST:
+        offsets = nested.offsets_of(np.array([len(value or ()) for value in values], np.int64))
+        elements = list(itertools.chain.from_iterable(filter(None, values)))
+        return nested.lists(offsets, vector_of(elements, type.element), valid)
+    fields = [
+        vector_of([value and value[position] for value in values], member)
+        for position, (_, member) in enumerate(type.members)
+    ]
+    return nested.structs(type, fields, len(values), valid)
+
+
+def once_each(function: Callable[..., Any]) -> Implementation:
+    """`function(*datums)` is called for each distinct row of a batch that has no NULL."""
+
+    def batch(call: Call, args: Sequence[Values], rows: int) -> Values:
+        inputs = list(zip(*(to_datums(arg) * (rows // len(arg)) for arg in args), strict=True))
+        results = {row: None if None in row else function(*row) for row in dict.fromkeys(inputs)}
+        return vector_of([results[row] for row in inputs], call.type)
+
+    return Implementation(on_batch=batch, costly=True)
