@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -40,6 +40,10 @@ class Trap:
     error: type[Error]
     message: str
     types: tuple[SqlType, ...]
+
+
+class _Discarded(Exception):
+    pass
 
 
 class Variable(Generic[G]):
@@ -213,6 +217,13 @@ class Code:
         """A way to add code without branches at this point, later."""
         block = self.assembly.block
         return lambda: self.assembly.appending_to(block)
+
+    @contextmanager
+    def dead_code(self) -> Iterator[None]:
+        """The body leaves no code behind: it serves to learn the types and ranges of values."""
+        with suppress(_Discarded), self.attempt():
+            yield
+            raise _Discarded
 
     def attempt(self) -> AbstractContextManager[None]:
         """If the body raises, as with `ScalarOnly`, it leaves no code behind."""

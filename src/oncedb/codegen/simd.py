@@ -35,7 +35,9 @@ def at_most(index: Int, limit: Int) -> Int:
     """`index` where it lies in `0..limit`, else `limit`; whatever range it claims to have."""
     bits = max(index.bits, 32)
     if bits > 64:
-        return index.code.select(index.outside(0, limit.high), limit, index.least(limit)).within(0, limit.high)
+        return index.code.select(index.outside(0, limit.high), limit, index.least(limit)).within(
+            0, limit.high
+        )
     like = Int(index.code, "", 0, limit.high, index.lanes, bits)
     suffix = f"i{bits}" if like.lanes == 1 else f"v{like.lanes}i{bits}"
     operands = ((like.llvm_type, side.shaped(like)) for side in (index, limit))

@@ -23,7 +23,6 @@ class Flow:
 
     expected: float  # rows in all, roughly
     at_most: int
-    clustered: frozenset[Column] = frozenset()  # rows that agree on one of these are adjacent, in one morsel
 
     def scaled(self, factor: float) -> Flow:
         return replace(self, expected=self.expected * factor)
@@ -40,6 +39,7 @@ class Batch:
     count: Int
     flow: Flow
     read: Callable[[Column, Int], Int]  # a carried column at a position
+    last: Bool  # it ends its morsel; it may then be empty
     _sites: dict[Expr, list[tuple[CallSite, Buffer]]] = field(default_factory=dict)
 
     def row(self, position: Int, exprs: Sequence[Expr] = ()) -> Row:
@@ -139,7 +139,7 @@ class Batch:
             passes, target = keep(row), kept.value
             read = self.follower(position, target)
             kept.value = target + passes.to_int()
-        return Batch(self.kernel, self.scope, kept.value, flow, read)
+        return Batch(self.kernel, self.scope, kept.value, flow, read, self.last)
 
 
 Downstream = Callable[[Batch], None]

@@ -17,12 +17,15 @@ from oncedb.plan.expressions import Call, Literal, Parameter
 if TYPE_CHECKING:
     from oncedb.execution.rows import Row
 
+_ROW_COST = 32
+
 
 class CallSite:
     """One use of a batch function. Results last until its next `flush`."""
 
     def __init__(self, kernel: Kernel, call: Call) -> None:
         self._kernel, self._call = kernel, call
+        kernel.row_cost = _ROW_COST
         self._arguments = Writer(kernel)
         self._result_cell = kernel.new_cells(4)
         self._layout = from_arrow(to_arrow(from_datums([], call.type)), call.type, nullable=True).layout
@@ -50,14 +53,12 @@ class CallSite:
         call, run = self._call, worker.run
         varying = iter(self._arguments.vectors(run, [(worker, 0, rows)]))
         arguments = [
-            to_arrow(from_datums([constant_getter(arg)(run)], arg.type))[0]
+            from_datums([constant_getter(arg)(run)], arg.type)
             if isinstance(arg, Literal | Parameter)
-            else to_arrow(next(varying))
+            else next(varying)
             for arg in call.args
         ]
-        compute = functions.implementation(call).batch
-        assert compute
-        worker.held[self] = result = from_arrow(compute(call, arguments, rows), call.type, nullable=True)
+        worker.held[self] = result = functions.compute_batch(call, arguments, rows)
         assert len(result) == rows and result.layout == self._layout
         for offset, word in enumerate(result.arguments):
             worker.frame[self._result_cell + offset] = word

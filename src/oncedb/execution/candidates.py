@@ -27,7 +27,9 @@ def compare_codes(row: Row, call: Call) -> SqlValue | None:
     """`=`, `<>` or a short IN between a dictionary column and constants, without reading a string."""
     if call.name not in ("=", "<>", "in") or call.args[0].type.form is not Form.TEXT or len(call.args) > _FEW:
         return None
-    column, *constants = call.args if isinstance(call.args[0], Column) or call.name == "in" else call.args[::-1]
+    column, *constants = (
+        call.args if isinstance(call.args[0], Column) or call.name == "in" else call.args[::-1]
+    )
     column = row.scope.resolve(column)
     if not isinstance(column, Column) or not all(map(is_constant, constants)):
         return None
@@ -72,7 +74,10 @@ def _search(row: Row, value: SqlValue, literals: Sequence[Literal]) -> Bool:
         reading = reader.read(position)
         return reading.fetch(kernel) if isinstance(reading, Reference) else reading
 
-    first, count = kernel.counter(0, 0, 2**31), kernel.counter(kernel.integer(lambda _: len(datums)), 0, 2**31)
+    first, count = (
+        kernel.counter(0, 0, 2**31),
+        kernel.counter(kernel.integer(lambda _: len(datums)), 0, 2**31),
+    )
     with kernel.loop() as loop:
         loop.exit_if(count.value <= 1)
         half = count.value >> 1

@@ -84,11 +84,17 @@ class Kernel(Code):
         self.ranges: Getter[Array] | None = None
         self.pieces: Getter[Pieces] | None = None
         self.piece_cells: dict[int, int] = {}
+        self.align: Callable[[Run, Array], Array] | None = None  # moves the ends of morsels
         self.work = 0.0  # about how many rows the busiest loop will see
+        self.row_cost = 1.0  # more if rows go through Python
 
-        self.morsel_cell, self.worker_cell, self.produced_cell, self._fuel = (self.new_cells() for _ in range(4))
+        self.morsel_cell, self.worker_cell, self.produced_cell, self._fuel = (
+            self.new_cells() for _ in range(4)
+        )
         self._workspace_size = 0
-        self._workspace = self.local(lambda worker: worker.run.memory.allocate(self._workspace_size, np.uint8))
+        self._workspace = self.local(
+            lambda worker: worker.run.memory.allocate(self._workspace_size, np.uint8)
+        )
         self._scratch: Arena | None = None
         self._end_morsel: Loop | None = None
         self._profiling = self.assume(lambda run: run.profile)
@@ -122,15 +128,17 @@ class Kernel(Code):
 
     def integer(self, value: Getter[int], low: int = 0, high: int = MAX_ROWS + 1) -> Int:
         width = 1 if low >= -(2**63) and high < 2**63 else 2
-        cell = self.words((lambda run: (value(run),)) if width == 1 else lambda run: _halves(value(run)), width)
+        cell = self.words(
+            (lambda run: (value(run),)) if width == 1 else lambda run: _halves(value(run)), width
+        )
         with self.once():
             return self.cell(cell).load_int(8 * width, low, high)
 
-    def pointer(self, array: Getter[Array]) -> Pointer:
+    def pointer(self, array: Getter[Array | None]) -> Pointer:
         """The run must keep the array alive, as it does the value of a `Late`."""
         return self.loaded_pointer(self.words(lambda run: (address(array(run)),), 1))
 
-    def row_numbers(self, array: Getter[Array], low: int = 0) -> Buffer:
+    def row_numbers(self, array: Getter[Array | None], low: int = 0) -> Buffer:
         return Buffer(self.pointer(array), 4, low, MAX_ROWS + 1)
 
     def loaded_pointer(self, cell: int) -> Pointer:
@@ -158,13 +166,17 @@ class Kernel(Code):
             case Form.TEXT if isinstance(expr, Literal):
                 return SqlValue.of(type, self.string_argument(utf8(expr.value)))
             case Form.TEXT:
-                return SqlValue.of(type, self._string(Late(lambda run: _stored(utf8(datum(run)))), MAX_LENGTH))
+                return SqlValue.of(
+                    type, self._string(Late(lambda run: _stored(utf8(datum(run)))), MAX_LENGTH)
+                )
             case Form.BOOL if isinstance(expr, Literal):
                 return SqlValue.of(type, self.bool(bool(expr.value)))
             case Form.FLOAT:
                 cell = self.words(lambda run: struct.unpack("q", struct.pack("d", datum(run))), 1)
                 with self.once():
-                    return SqlValue.of(type, self.cell(cell).load_float(8).resize(32 if type.kind is Kind.FLOAT else 64))
+                    return SqlValue.of(
+                        type, self.cell(cell).load_float(8).resize(32 if type.kind is Kind.FLOAT else 64)
+                    )
         low, high = self.assume(lambda run: _literal_range(datum(run)))
         number = self.integer(datum, max(low, type.bounds[0]), min(high, type.bounds[1]))
         with self.once():

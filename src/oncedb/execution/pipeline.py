@@ -23,19 +23,27 @@ from oncedb.execution.scope import Scope
 from oncedb.execution.selection import Condition, Select
 from oncedb.execution.workers import POOL, Team, Worker
 from oncedb.plan.datum import show
+from oncedb.plan.expressions import Column
 from oncedb.plan.types import Datum, Form, Kind, SqlType
 from oncedb.plan.vectors import Array, Relation
 
 T = TypeVar("T", covariant=True)
 
 _MAX_VARIANTS = 8
+_MORSELS_PER_THREAD = 16
+_LEAST_MORSEL_WORK = 16_000
+_MOST_MORSEL_ROWS = 1 << 21
+_MOST_MORSELS = 1 << 16
 _OPTIMIZED_FROM = 20_000  # rows of work that repay the slower compile
 
 
 class Source(Protocol):
     label: str
+    row: Column  # the carried number of each row
 
-    def emit(self, kernel: Kernel, scope: Scope, conditions: Sequence[Condition], downstream: Downstream) -> None:
+    def emit(
+        self, kernel: Kernel, scope: Scope, conditions: Sequence[Condition], downstream: Downstream
+    ) -> None:
         """Opens `kernel.morsels`, and passes on the rows that meet the conditions."""
 
 
@@ -69,6 +77,11 @@ class Stream:
     conditions: list[Condition] = field(default_factory=list)  # those that the source applies
     steps: list[Step] = field(default_factory=list)
 
+    def fork(self) -> Stream:
+        """A copy that can be extended without changing this one."""
+        steps = [Select([*step.conditions]) if isinstance(step, Select) else step for step in self.steps]
+        return Stream(self.source, self.scope, [*self.conditions], steps)
+
     def require(self, condition: Condition) -> None:
         if not self.steps:
             self.conditions.append(condition)
@@ -90,7 +103,7 @@ class _Variant(Generic[T]):
 
 class Pipeline(Generic[T]):
     def __init__(self, stream: Stream, sink: Sink[T], *, parallel: bool = True) -> None:
-        self.stream, self.sink, self._parallel = stream, sink, parallel
+        self.stream, self.sink, self._parallel = stream.fork(), sink, parallel
         self._variants: list[_Variant[T]] = []
         self.result: Late[T] = Late(lambda run: next(self.waves(run, None)))
 
@@ -110,7 +123,7 @@ class Pipeline(Generic[T]):
                 if size is None or len(outcome.morsels) < size:
                     return
         assert kernel.ranges
-        ranges = kernel.ranges(run)
+        ranges = _morsels(kernel.ranges(run), kernel, run)
         for first in range(0, max(len(ranges), 1), size or len(ranges) or 1):
             started, wave = time.perf_counter(), ranges[first : size and first + size]
             threads = run.options.threads if self._parallel else 1
@@ -141,7 +154,9 @@ class Pipeline(Generic[T]):
         variant = self._generate(run)
         self._variants = [variant, *self._variants[: _MAX_VARIANTS - 1]]
         if nested is not None:  # generating ran the pipelines that this one depends on
-            others = sum(amount for (_, what), amount in (run.tallies - nested).items() if what.endswith("µs"))
+            others = sum(
+                amount for (_, what), amount in (run.tallies - nested).items() if what.endswith("µs")
+            )
             run.tallies[self, "compile µs"] += int((time.perf_counter() - started) * 1e6) - others
         return variant
 
@@ -159,7 +174,27 @@ class Pipeline(Generic[T]):
 
         stream.source.emit(kernel, stream.scope, stream.conditions, lambda batch: proceed(0, batch))
         (finish,) = finishers
-        return _Variant(kernel, compile_kernel(kernel.finish(), optimize=kernel.work >= _OPTIMIZED_FROM), finish)
+        return _Variant(
+            kernel, compile_kernel(kernel.finish(), optimize=kernel.work >= _OPTIMIZED_FROM), finish
+        )
+
+
+def _morsels(ranges: Array, kernel: Kernel, run: Run) -> Array:
+    """The source's ranges, cut into enough pieces to keep the threads evenly busy."""
+    rows = int((ranges[:, 1] - ranges[:, 0]).sum()) if len(ranges) != 1 else int(ranges[0, 1] - ranges[0, 0])
+    if not rows:
+        return ranges[:0]
+    work = max(kernel.work * kernel.row_cost, 1)
+    pieces = min(run.options.threads * _MORSELS_PER_THREAD, int(work // _LEAST_MORSEL_WORK))
+    size = -(-rows // min(max(pieces, rows // _MOST_MORSEL_ROWS, 1), _MOST_MORSELS))
+    size = -(-size // 64) * 64 if size > 256 else size
+    if len(ranges) == 1:
+        first, end = ranges[0].tolist()
+        cut = [(start, min(start + size, end)) for start in range(first, end, size)]
+    else:
+        cut = [(at, min(at + size, end)) for first, end in ranges.tolist() for at in range(first, end, size)]
+    morsels = np.array(cut, np.int64)
+    return kernel.align(run, morsels) if kernel.align else morsels
 
 
 def _morsel_table(ranges: Array) -> Array:
@@ -192,7 +227,9 @@ def _run_ranges(run: Run, variant: _Variant[T], cells: list[int], ranges: Array,
     return Outcome(run, team.workers, table[1:])
 
 
-def _run_pieces(run: Run, variant: _Variant[T], cells: list[int], pieces: Iterator[Callable[[], Relation]]) -> Outcome:
+def _run_pieces(
+    run: Run, variant: _Variant[T], cells: list[int], pieces: Iterator[Callable[[], Relation]]
+) -> Outcome:
     team, lock, tables = Team(run), threading.Lock(), list[Array]()
     stopped = threading.Event()
 
@@ -225,7 +262,11 @@ def _call(variant: _Variant[T], worker: Worker, team: Team, table: Array) -> Non
     if status == DONE:
         return
     table[0, 1] = 0
-    raise _trapped(kernel, worker, status) if status >= FIRST_TRAP else team.failure or InterruptError("interrupted")
+    raise (
+        _trapped(kernel, worker, status)
+        if status >= FIRST_TRAP
+        else team.failure or InterruptError("interrupted")
+    )
 
 
 def _trapped(kernel: Kernel, worker: Worker, status: int) -> Error:
@@ -243,6 +284,6 @@ def _spilled(cells: bytes, type: SqlType) -> Datum:
     if type.form is Form.TEXT:
         start, length = struct.unpack("qq", cells)
         text = ctypes.string_at(start, min(length, 200))
-        return text if type.kind is Kind.BLOB else text.decode(errors="ignore")
+        return text.decode(errors="ignore") if type.kind is Kind.VARCHAR else text
     number = int.from_bytes(cells, "little", signed=True)
     return bool(number) if type.form is Form.BOOL else number

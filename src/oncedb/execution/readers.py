@@ -41,7 +41,9 @@ class Reference:
 
     def fetch(self, kernel: Kernel) -> SqlValue:
         text = Reader.of(kernel, self.entries, self.type).text(self.safe_position())
-        return SqlValue(self.type, Bytes(text.start, kernel.select(self.valid, text.length, kernel.int(0))), self.valid)
+        return SqlValue(
+            self.type, Bytes(text.start, kernel.select(self.valid, text.length, kernel.int(0))), self.valid
+        )
 
 
 Reading = SqlValue | Reference
@@ -102,7 +104,9 @@ class Reader:
             return Reference(type, position, valid, self._source, False)  # type: ignore[arg-type]
         if type.form is Form.FLOAT:
             if isinstance(row, Lanes):
-                return SqlValue(type, (self._data + row.first * layout.width).load_float(layout.width, simd.LANES), valid)
+                return SqlValue(
+                    type, (self._data + row.first * layout.width).load_float(layout.width, simd.LANES), valid
+                )
             return SqlValue(type, (self._data + row * layout.width).load_float(layout.width), valid)
         number = _element(Buffer(self._data, layout.width, layout.low, layout.high), row)
         if layout.encoding is Coded:

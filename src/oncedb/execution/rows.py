@@ -49,7 +49,9 @@ class Row:
             return self.known[expr]
         if not isinstance(expr, Column | Call):
             return self.kernel.constant(expr)
-        reading = self._shortcut(expr) or (self._column(expr) if isinstance(expr, Column) else self._call(expr))
+        reading = self._shortcut(expr) or (
+            self._column(expr) if isinstance(expr, Column) else self._call(expr)
+        )
         if isinstance(expr, Column) or not functions.is_volatile(expr):
             self.known[expr] = reading
         return reading
@@ -115,7 +117,11 @@ class Row:
             valid = self.read(call.args[0]).valid
             return SqlValue.boolean(~valid if call.name == "is_null" else valid)
         emit = functions.implementation(call).emit
-        return emit(self.kernel, call, [self.value(arg) for arg in call.args]) if emit else self.batch_call(self, call)
+        return (
+            emit(self.kernel, call, [self.value(arg) for arg in call.args])
+            if emit
+            else self.batch_call(self, call)
+        )
 
     def _is_eager(self, operands: Sequence[Expr]) -> bool:
         """In SIMD everything is: what could raise has a branch, and so no SIMD form."""
@@ -143,7 +149,9 @@ class Row:
         arms = list(zip(args[:-1:2], args[1::2], strict=True))
         if self._is_eager(args[1:]) and (len(arms) <= 8 or self.simd):
             values = [(self.test(condition), self.value(result)) for condition, result in arms]
-            return functools.reduce(lambda rest, arm: choose(*arm, rest), reversed(values), self.value(args[-1]))
+            return functools.reduce(
+                lambda rest, arm: choose(*arm, rest), reversed(values), self.value(args[-1])
+            )
         done = self.kernel.junction()
         with self.branch():
             for condition, result in arms:

@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -16,11 +17,12 @@ from oncedb.errors import InterruptError, OutOfMemoryError
 from oncedb.plan import vectors
 from oncedb.plan.tables import Catalog, LinkKey
 from oncedb.plan.types import Datum
-from oncedb.plan.vectors import Array
+from oncedb.plan.vectors import Array, Relation
 
 T = TypeVar("T", covariant=True)
 U = TypeVar("U")
 
+_LONG_CALL_ROWS = 500_000
 _TRACKED_BYTES = 1 << 16  # smaller arrays stay charged until the run ends
 
 
@@ -28,7 +30,6 @@ _TRACKED_BYTES = 1 << 16  # smaller arrays stay charged until the run ends
 class Options:
     threads: int
     memory_limit: int
-    join_filter_limit: int = 10_000
 
 
 class Memory:
@@ -49,6 +50,15 @@ class Memory:
         if size >= _TRACKED_BYTES:
             weakref.finalize(array.base, self.charge, -size).atexit = False
         return array
+
+    def adopt(self, relation: Relation) -> Relation:
+        """Charges vectors that NumPy or Arrow allocated, for as long as the relation lives."""
+        arrays = (held for vector in relation.vectors for held in vars(vector).values())
+        size = sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
+        self.charge(size)
+        if size >= _TRACKED_BYTES:
+            weakref.finalize(relation, self.charge, -size).atexit = False
+        return relation
 
     def charge(self, size: int) -> None:
         with self._lock:
@@ -77,6 +87,7 @@ class Run:
         self.memory = Memory(options.memory_limit)
         self.known: dict[Late[Any], Any] = {}
         self.tallies: Counter[tuple[object, str]] = Counter()  # (operator, what), when profiling
+        self.notes: dict[object, str] = {}  # how an operator did its work, when profiling
         self.wanted_children: set[LinkKey] = set()
         self.cancelled = False
 
@@ -87,6 +98,17 @@ class Run:
     def check(self) -> None:
         if self.cancelled:
             raise InterruptError("the query was interrupted")
+
+    def interruptibly(self, work: Callable[[], U], rows: int) -> U:
+        """For library calls that cannot be cancelled: if long, they run on a thread that can be abandoned."""
+        if rows < _LONG_CALL_ROWS:
+            return work()
+        pool = ThreadPoolExecutor(1, "oncedb")
+        future = pool.submit(work)
+        pool.shutdown(wait=False)
+        while not wait([future], timeout=0.05).done:
+            self.check()
+        return future.result()
 
     def release(self) -> None:
         """Frees intermediate results now; they may refer to the run, and would wait for the collector."""

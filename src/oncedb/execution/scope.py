@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from oncedb import functions
 from oncedb.execution.readers import AnyVector, Reading
@@ -20,7 +20,18 @@ Bounds = tuple[int, int]
 
 # Evaluated by `Row`, since they need not look at all their operands.
 LAZY_FORMS = frozenset(("and", "or", "case", "coalesce", "in"))
-_NEVER_FAIL = LAZY_FORMS | {"=", "<>", "<", "<=", ">", ">=", "not", "is_null", "is_not_null", "is_not_distinct"}
+_NEVER_FAIL = LAZY_FORMS | {
+    "=",
+    "<>",
+    "<",
+    "<=",
+    ">",
+    ">=",
+    "not",
+    "is_null",
+    "is_not_null",
+    "is_not_distinct",
+}
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,7 @@ class Gathered:
     vector: Late[AnyVector]
     row: Column
     stored: bool = False  # its bounds are exact
+    packed: bool = False  # it is a link
 
 
 @dataclass(frozen=True)
@@ -73,11 +85,17 @@ class Scope:
     def __init__(self, tabulate: Tabulator | None = None) -> None:
         self.bindings: dict[Column, Binding] = {}
         self.parent_rows: dict[Column, Callable[[Run], int]] = {}  # row numbers into a join's other side
+        self.known_bounds: dict[Column, Late[Bounds | None]] = {}
         self.tabulate = tabulate
+        self.tables: dict[Expr, list[Any]] = {}  # kept for `tabulate`
 
     def define(self, label: str, type: SqlType, binding: Binding) -> Column:
         self.bindings[column := new_column(label, type)] = binding
         return column
+
+    def include(self, other: Scope) -> None:
+        self.bindings.update(other.bindings)
+        self.parent_rows.update(other.parent_rows)
 
     def carry(self, count: Callable[[Run], int] | None = None) -> Column:
         return self.define("row", INTEGER, Carried(count))
@@ -144,7 +162,7 @@ class Scope:
                 return vector.map(lambda vector: exact_bounds(vector, trusted=stored))
             case Applied(bounds=bounds):
                 return bounds
-        return None
+        return self.known_bounds.get(expr)
 
 
 def vector_of(relation: Late[Relation], position: int) -> Late[AnyVector]:
@@ -185,12 +203,16 @@ def _holds(wide: SqlType, narrow: SqlType) -> bool:
 
 def _is_harmless(call: Call) -> bool:
     if call.name == "cast":
-        return unwidened(call) is not call or (call.type.form is Form.FLOAT and call.args[0].type.form is Form.INT)
+        return unwidened(call) is not call or (
+            call.type.form is Form.FLOAT and call.args[0].type.form is Form.INT
+        )
     return call.name == "like" and len(call.args) == 2
 
 
 def is_batch_call(expr: Expr) -> bool:
-    return isinstance(expr, Call) and expr.name not in LAZY_FORMS and functions.implementation(expr).emit is None
+    return (
+        isinstance(expr, Call) and expr.name not in LAZY_FORMS and functions.implementation(expr).emit is None
+    )
 
 
 def is_costly(call: Call) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from oncedb.codegen import Bool, Int, ScalarOnly, Word, simd
 from oncedb.execution.batch import MOST_ROWS, Batch, Downstream, Flow
@@ -11,8 +12,11 @@ from oncedb.execution.kernel import BLOCK, Getter, Kernel
 from oncedb.execution.readers import Lanes
 from oncedb.execution.rows import Row
 from oncedb.execution.scope import Scope
-from oncedb.plan.expressions import Column, Expr
+from oncedb.plan.expressions import Expr
 from oncedb.plan.vectors import MAX_ROWS
+
+if TYPE_CHECKING:
+    from oncedb.execution.joins.filters import KeyFilter
 
 _GATHER_FROM = 0.15  # below this share of surviving rows, a SIMD gather for all of them does not pay
 _SIMD_FROM = 0.002
@@ -23,6 +27,7 @@ class Condition:
     expr: Expr
     passing: float | Getter[float | None] = 0.5  # the share of rows; None if this run need not test it
     owner: object = None  # who is credited, in a profile, with the rows that it drops
+    keys: KeyFilter | None = None  # if it tests a join's keys, which a source may use to skip rows
 
 
 @dataclass(frozen=True)
@@ -75,13 +80,12 @@ class Select:
 def scan_rows(
     kernel: Kernel,
     scope: Scope,
-    column: Column,
     span: tuple[Int, Int],
     flow: Flow,
     tests: Sequence[Test],
     downstream: Downstream,
 ) -> None:
-    """Batches of the row numbers within `span` that pass the tests, carried as `column`."""
+    """Batches of the row numbers within `span` that pass the tests."""
     first, end = (number.within(0, MAX_ROWS) for number in span)
     kernel.work = max(kernel.work, flow.expected)
     remaining = list(tests)
@@ -110,13 +114,14 @@ def scan_rows(
     if tests:
         try:
             with kernel.attempt():
-                return select_rows(kernel, scope, column, (first, end), flow, passing, onward)
+                return select_rows(kernel, scope, (first, end), flow, passing, onward)
         except ScalarOnly:
             assert len(remaining) == len(tests)
     with kernel.count(first, end, BLOCK) as start:
         count = (end - start).least(BLOCK).within(0, BLOCK)
         kernel.spend(count)
-        onward(Batch(kernel, scope, count, flow, lambda _, position: (start + position).within(0, MAX_ROWS)))
+        last = start + BLOCK >= end
+        onward(Batch(kernel, scope, count, flow, lambda _, at: (start + at).within(0, MAX_ROWS), last))
 
 
 def _in_simd(row: Row, expr: Expr, *, gathers: bool) -> Word | None:
@@ -127,7 +132,9 @@ def _in_simd(row: Row, expr: Expr, *, gathers: bool) -> Word | None:
             passes: Bool = row.test(expr)
             if kernel.gathers > before and not gathers:
                 raise ScalarOnly
-            return passes.mask() if passes.lanes > 1 else kernel.select(passes, kernel.word(-1), kernel.word(0))
+            return (
+                passes.mask() if passes.lanes > 1 else kernel.select(passes, kernel.word(-1), kernel.word(0))
+            )
     except ScalarOnly:
         row.known = known
         return None
@@ -136,7 +143,6 @@ def _in_simd(row: Row, expr: Expr, *, gathers: bool) -> Word | None:
 def select_rows(
     kernel: Kernel,
     scope: Scope,
-    column: Column,
     span: tuple[Int, Int],
     flow: Flow,
     passing: Callable[[Int, Word], Word],
@@ -157,4 +163,4 @@ def select_rows(
             head.value, position.value = kernel.word(-1), start + simd.LANES
             filling.exit_if((filled >= BLOCK) | (start + simd.LANES >= end))
         kernel.spend(count.value + ((position.value - began) >> 3))
-        downstream(Batch(kernel, scope, count.value, flow, lambda _, at: selected[at]))
+        downstream(Batch(kernel, scope, count.value, flow, lambda _, at: selected[at], position.value >= end))

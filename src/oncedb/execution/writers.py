@@ -61,7 +61,9 @@ class Writer:
         kernel = self._kernel
         for column, reading in zip(self._columns, readings, strict=True):
             data = reading.safe_position() if isinstance(reading, Reference) else reading.or_zero()
-            values = Buffer(kernel.cell(column.cell + _DATA).load_pointer(), column.dtype.itemsize, 0, MAX_COUNT)
+            values = Buffer(
+                kernel.cell(column.cell + _DATA).load_pointer(), column.dtype.itemsize, 0, MAX_COUNT
+            )
             if isinstance(data, Bytes):
                 self._write_text(column, values, row, data)
             elif isinstance(data, Float):
@@ -81,7 +83,11 @@ class Writer:
             return _Column(type, np.dtype(np.int64), nullable, cell, is_text=True)
         if isinstance(data, Float):
             return _Column(type, np.dtype(f"f{data.bits // 8}"), nullable, cell)
-        bounds = (0, 1) if isinstance(data, Bool) else (max(data.low, type.bounds[0]), min(data.high, type.bounds[1]))
+        bounds = (
+            (0, 1)
+            if isinstance(data, Bool)
+            else (max(data.low, type.bounds[0]), min(data.high, type.bounds[1]))
+        )
         return _Column(type, integer_dtype(*bounds), nullable, cell, bounds)
 
     def _write_text(self, column: _Column, offsets: Buffer, row: Int, text: Bytes) -> None:
@@ -98,8 +104,7 @@ class Writer:
         offsets[row + 1] = end
 
     def _grow(self, worker: Worker, rows: int) -> None:
-        if rows > MAX_ROWS:
-            raise OutOfRangeError(f"an intermediate result has more than {MAX_ROWS:,} rows")
+        checked_rows(rows)
         first = not worker.frame[self._capacity]
         capacity = min(max(rows * (4 if rows < 1 << 18 else 2), BLOCK + SLACK), MAX_ROWS)
         for column in self._columns:
@@ -115,6 +120,12 @@ class Writer:
     def vectors(self, run: Run, segments: Sequence[Segment]) -> tuple[Vector, ...]:
         """The segments, none of them empty, end to end."""
         return tuple(_assemble(run, column, segments) for column in self._columns)
+
+
+def checked_rows(rows: int) -> int:
+    if rows > MAX_ROWS:
+        raise OutOfRangeError(f"an intermediate result has more than {MAX_ROWS:,} rows")
+    return rows
 
 
 def _resize(worker: Worker, cell: int, count: int, dtype: np.dtype[Any]) -> None:
@@ -138,7 +149,10 @@ def _assemble(run: Run, column: _Column, segments: Sequence[Segment]) -> Vector:
     valid = _join(run, slices(_VALID), np.dtype(np.uint8)) if column.nullable else None
     if column.is_text:
         bounds = slices(_DATA, 1)
-        pieces = [worker.held[column.cell + _BYTES][o[0] : o[-1]] for (worker, *_), o in zip(segments, bounds, strict=True)]
+        pieces = [
+            worker.held[column.cell + _BYTES][o[0] : o[-1]]
+            for (worker, *_), o in zip(segments, bounds, strict=True)
+        ]
         offsets, row = run.memory.allocate(sum(end - first for _, first, end in segments) + 1, np.int64), 0
         offsets[0] = 0
         for part in bounds:

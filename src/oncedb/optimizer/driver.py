@@ -10,6 +10,7 @@ from oncedb.errors import InternalError
 from oncedb.optimizer.context import Context, Evaluate
 from oncedb.optimizer.estimates import Estimates
 from oncedb.optimizer.facts import Facts
+from oncedb.optimizer.links import use_links
 from oncedb.optimizer.rules.aggregate_early import aggregate_early
 from oncedb.optimizer.rules.fold_constants import fold_constants
 from oncedb.optimizer.rules.fold_mark_tests import fold_mark_tests
@@ -62,7 +63,7 @@ OPTIONAL_RULES = frozenset(
     rule.__name__
     for rule in (*(step.rule for step in _STEPS), *EXPRESSION_RULES, *PUSHDOWN_RULES)
     if rule not in _REQUIRED
-)
+) | {"group_by_rows"}
 
 
 def optimize(
@@ -85,6 +86,15 @@ def optimize_traced(
         for consequence in follow_up if plan is not before else ():
             plan = _apply(consequence, plan, context)
     return replace(query, plan=plan), context.fired
+
+
+def with_links(
+    query: Query, catalog: Catalog, evaluate: Evaluate, disabled: frozenset[str] = frozenset()
+) -> Query:
+    """An optimized query, with the catalog's links in place of the keys that they resolve."""
+    facts = Facts(catalog)
+    context = Context(frozenset(query.outputs), facts, Estimates(catalog, facts), evaluate, disabled)
+    return replace(query, plan=use_links(query.plan, catalog, context))
 
 
 def _apply(rule: Rule, plan: Plan, context: Context) -> Plan:

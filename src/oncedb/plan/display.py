@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import assert_never
 
 from oncedb.plan.datum import show
@@ -52,24 +52,24 @@ def show_expr(expr: Expr) -> str:
 
 
 def show_plan(plan: Plan, describe: Callable[[Plan], str] = lambda _: "") -> str:
-    """An indented tree, a node to a line; `describe` adds text to a node's line.
+    """An indented tree, a node to a line; `describe` adds text to a node's line."""
+    lines = ("  " * depth + f"{text}  {describe(node)}".rstrip() for node, depth, text in plan_lines(plan))
+    return "\n".join(lines)
 
-    The input of Shared nodes is shown under the first of them only.
-    """
+
+def plan_lines(plan: Plan) -> Iterator[tuple[Plan, int, str]]:
+    """Each node with its depth and text. The input of Shared nodes comes under the first of them only."""
     printer = _Printer(_distinct_names(plan))
-    lines: list[str] = []
     shown: set[Plan] = set()
     pending = [(plan, 0)]
     while pending:
         node, depth = pending.pop()
-        line = "  " * depth + printer.node(node)
         if isinstance(node, Shared) and node.input in shown:
-            line += " (as above)"
+            yield node, depth, f"{printer.node(node)} (as above)"
         else:
+            yield node, depth, printer.node(node)
             pending.extend((child, depth + 1) for child in reversed(inputs(node)))
             shown.update(inputs(node))
-        lines.append(f"{line}  {extra}" if (extra := describe(node)) else line)
-    return "\n".join(lines)
 
 
 def _distinct_names(plan: Plan) -> dict[Column, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from oncedb.errors import CatalogError
+from oncedb.execution import build_index
 from oncedb.plan.tables import Index
 from oncedb.plan.vectors import Relation
 from oncedb.session.answers import NOTHING, Answer, count_answer
@@ -166,7 +167,7 @@ def finish_append(transaction: Transaction, runner: Runner, before: Snapshot, na
 
 def _build_index(runner: Runner, table: StoredTable, field: int) -> Index:
     runner.report(f"indexing {table.name}", 0.0)
-    return runner.engine.build_index(table.vector(field), runner.settings.options)
+    return build_index(runner.new_run(), table.vector(field))
 
 
 def _stored_key(key: sql.ForeignKey) -> ForeignKey:

@@ -127,7 +127,7 @@ class _Search:
         """One of the keys, as text, if there are any."""
         names = tuple(column.label for column in keys.columns)
         query = self._runner.optimize(Query(Limit(keys.plan, 1), keys.columns, names), self)
-        found = self._runner.engine.prepare(query, self).run(self._runner.new_run(self))
+        found = self._runner.program(query, self).run(self._runner.new_run(self))
         if not found.rows:
             return None
         values = (show(to_datums(vector)[0], vector.type) for vector in found.vectors)

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from oncedb.errors import FileError, OutOfMemoryError, OutOfRangeError, UnsupportedError
+from oncedb.execution import build_children, build_link, check_link
 from oncedb.plan.tables import Link, LinkKey
 from oncedb.session.runner import Runner
 from oncedb.storage import ForeignKey, LinkCache, LinkEntry, Snapshot, StoredTable
@@ -39,16 +40,16 @@ class LinkPolicy:
 
     def load(self, entry: LinkEntry) -> Link | None:
         """None if it proves damaged; it is then dropped, and can be built again."""
-        return self.cache.load(entry, self._runner.engine.check_link)
+        return self.cache.load(entry, lambda link: check_link(self._runner.new_run(), link))
 
     def build(self, snapshot: Snapshot, key: LinkKey) -> Link | None:
         """Builds and keeps a link. None, and remembered, if the parent's key is not unique."""
         child, parent = snapshot.table(key.child.name), snapshot.table(key.parent.name)
         with self._building(f"linking {child.name} to {parent.name}"):
-            link = self._runner.engine.build_link(
+            link = build_link(
+                self._runner.new_run(),
                 [child.vector(field) for field in key.child_fields],
                 [parent.vector(field) for field in key.parent_fields],
-                self._runner.settings.options,
             )
             if link is None:
                 self.cache.mark_not_unique(snapshot, key)
@@ -79,7 +80,7 @@ class LinkPolicy:
             if self.cache.count_children_wanted(snapshot, key) < _USES_TO_LEARN:
                 return True
         with suppress(*_OBSTACLES), self._building(f"linking {key.parent.name} back to {key.child.name}"):
-            children = self._runner.engine.build_children(link, self._runner.settings.options)
+            children = build_children(self._runner.new_run(), link)
             self.cache.put_children(snapshot, key, children)
         return False
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from oncedb.execution import Program
-from oncedb.optimizer.links import link_candidates
+from oncedb.execution import Program, evaluate
+from oncedb.optimizer import with_links
+from oncedb.optimizer.links import explain_missing_links, link_candidates
 from oncedb.plan.expressions import Literal
 from oncedb.plan.tables import LinkKey
 from oncedb.session.catalog import StatementCatalog
@@ -113,9 +114,12 @@ class Planner:
         if isinstance(statement, Select | Explain | Insert | CreateTable | CopyTo) and statement.query:
             catalog.open_links()
             query = self._runner.optimize(statement.query, catalog)
-            prepared.program = self._runner.engine.prepare(query, catalog)
             if self._runner.settings.links:
-                prepared.unsettled = distinct_joins(link_candidates(query, catalog))
+                prepared.unsettled = distinct_joins(link_candidates(query.plan, catalog))
+                query = with_links(query, catalog, evaluate, self._runner.settings.disabled_rules)
+            if isinstance(statement, Explain):
+                query = replace(query, plan=explain_missing_links(query.plan, catalog))
+            prepared.program = self._runner.program(query, catalog)
         prepared.planning_seconds = time.perf_counter() - started
         return prepared
 

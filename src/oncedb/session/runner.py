@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from oncedb.errors import InterruptError
-from oncedb.execution import Engine, Run
-from oncedb.optimizer import optimize
+from oncedb.execution import NoTables, Program, Run, evaluate
+from oncedb.optimizer import Advice, optimize
 from oncedb.plan.nodes import Query
 from oncedb.plan.tables import Catalog
 from oncedb.plan.types import Datum
@@ -18,7 +18,6 @@ Progress = Callable[[str, float], None]  # what is being done, and how much of i
 
 class Runner:
     def __init__(self, settings: Settings) -> None:
-        self.engine = Engine()
         self.settings = settings
         self._progress: Progress | None = None
         self._run: Run | None = None
@@ -43,11 +42,19 @@ class Runner:
             raise InterruptError("the statement was interrupted")
 
     def optimize(self, query: Query, catalog: Catalog) -> Query:
-        return optimize(query, catalog, self.engine.evaluate, self.settings.disabled_rules)
+        return optimize(query, catalog, evaluate, self.settings.disabled_rules)
 
-    def new_run(self, catalog: Catalog, parameters: Sequence[Datum] = (), *, profile: bool = False) -> Run:
+    def program(self, query: Query, catalog: Catalog) -> Program:
+        """For an optimized query."""
+        return Program(query, catalog, Advice(catalog), self.settings.join_filter_limit)
+
+    def new_run(
+        self, catalog: Catalog | None = None, parameters: Sequence[Datum] = (), *, profile: bool = False
+    ) -> Run:
         progress = partial(self._progress, "running") if self._progress else None
-        self._run = run = Run(catalog, self.settings.options, parameters, profile=profile, progress=progress)
+        self._run = run = Run(
+            catalog or NoTables(), self.settings.options, parameters, profile=profile, progress=progress
+        )
         self.check_interrupt()
         return run
 

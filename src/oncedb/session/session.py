@@ -78,9 +78,7 @@ class Session:
 
     def close(self) -> None:
         with self._lock:
-            was_open, self._open = self._open, None
-            if was_open:
-                self._runner.engine.close()
+            self._open = None
 
     def _guarded(self, work: Callable[[Dispatcher], T], progress: Progress | None = None) -> T:
         with self._lock:

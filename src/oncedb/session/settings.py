@@ -71,12 +71,12 @@ class Settings:
 
     @cached_property
     def options(self) -> Options:
-        return Options(self.threads, self.memory_limit, self.join_filter_limit)
+        return Options(self.threads, self.memory_limit)
 
     @cached_property
     def planning(self) -> tuple[object, ...]:
         """Those that a plan, or the links that it may have, depend on."""
-        return self.links, self.learn_links, self.memory_limit, self.disabled_rules
+        return self.links, self.learn_links, self.memory_limit, self.join_filter_limit, self.disabled_rules
 
     def changed(self, name: str, value: object) -> Settings:
         """With one setting changed. The value may be of the setting's own type, or text."""

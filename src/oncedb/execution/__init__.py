@@ -1,0 +1,21 @@
+"""From a plan to pipelines of machine code, and the threads and memory that they run on.
+
+Start at `lowering`, then `pipeline`.
+"""
+
+from oncedb.execution.constants import NoTables, evaluate
+from oncedb.execution.linking import build_children, build_index, build_link, check_link
+from oncedb.execution.program import Program
+from oncedb.execution.run import Options, Run
+
+__all__ = [
+    "NoTables",
+    "Options",
+    "Program",
+    "Run",
+    "build_children",
+    "build_index",
+    "build_link",
+    "check_link",
+    "evaluate",
+]

@@ -1,0 +1,222 @@
+"""Groups in a table per thread: an array where the keys have few combinations, else a hash table."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oncedb.codegen import Bool, Buffer, Int, Pointer
+from oncedb.codegen.code import MAX_COUNT
+from oncedb.codegen.records import Record
+from oncedb.execution.aggregation.hashing import GrowingTable, Slots
+from oncedb.execution.aggregation.keys import Keys, KeyValues
+from oncedb.execution.aggregation.records import Layout, Records
+from oncedb.execution.aggregation.states import States
+from oncedb.execution.batch import MOST_ROWS, Batch, Downstream, Flow
+from oncedb.execution.kernel import BLOCK, Arena, Kernel
+from oncedb.execution.pipeline import Outcome
+from oncedb.execution.row_scan import whole
+from oncedb.execution.run import Late, Run
+from oncedb.execution.scope import Scope
+from oncedb.execution.selection import Condition, narrow, plan_tests
+from oncedb.execution.workers import Worker
+from oncedb.plan.nodes import Aggregate
+from oncedb.plan.traversal import expressions
+from oncedb.plan.vectors import Array, address
+
+_SMALL_ARRAY = 4096
+_SLOTS_PER_ROW = 4  # an array may have this many slots for each row expected
+_CACHED_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Groups:
+    """What the threads left. A group may be in several tables."""
+
+    layout: Layout
+    hashed: bool
+    tables: Array  # a row each: its address, its size in bits, and its first slot among those of all
+    slots: int
+    at_most: int  # groups
+    workers: list[Worker]  # they hold the tables and the strings
+
+
+class Group:
+    label = "aggregate"
+
+    def __init__(self, node: Aggregate, groups: float, depth: int) -> None:
+        """`groups` is an estimate. Tables that feed one another differ in `depth`, and so in their order."""
+        self._keys, self._calls = [expr for _, expr in node.keys], [call for _, call in node.aggregates]
+        self._exprs, self._groups, self._seed = expressions(node), groups, 0x9E3779B97F4A7C15 * (depth + 1)
+
+    def emit(self, batch: Batch) -> Callable[[Outcome], Groups]:
+        kernel, record, arena = batch.kernel, Record(), Arena(batch.kernel)
+        batch.prepare(self._exprs)
+        with kernel.dead_code():
+            row = batch.row(kernel.int(0), self._exprs)
+            keys = Keys(self._keys, row)
+        most = max(_SMALL_ARRAY, _SLOTS_PER_ROW * batch.flow.expected)
+        room = 16 * (len(self._calls) + 2) * 4
+
+        def fits_array(run: Run) -> bool:
+            slots = keys.combinations(run)
+            return slots is not None and (
+                slots == 1 or slots <= min(most, run.options.memory_limit / run.options.threads / room)
+            )
+
+        hashed = not kernel.assume(fits_array)
+        with kernel.dead_code():
+            row = batch.row(kernel.int(0), self._exprs)
+            record.reserve(8 * hashed)
+            if hashed:
+                keys.lay_out(row, record)
+            states = States(self._calls, row, record, batch.flow.at_most)
+            size = record.size
+            if not hashed:
+                keys.lay_out(row, record)
+        layout = Layout(keys, states, size, record.size, bool(self._keys))
+        return (self._into_hash_table if hashed else self._into_array)(batch, layout, arena)
+
+    def _into_array(self, batch: Batch, layout: Layout, arena: Arena) -> Callable[[Outcome], Groups]:
+        kernel, keys, size = batch.kernel, layout.keys, layout.table_size
+        slots = Late(lambda run: keys.combinations(run) or 0)
+        kernel.integer(slots, 0, MAX_COUNT)
+
+        def allocate(worker: Worker) -> Array:
+            table = worker.held[self] = worker.run.memory.allocate(
+                slots(worker.run) * size, np.uint8, zeroed=True
+            )
+            return table
+
+        table = kernel.local(allocate)
+        if not self._keys:  # on the stack, the one record ends up in registers
+            lasting, table = table, kernel.stack(size)
+            with kernel.once():
+                _copy(table, lasting, size)
+            kernel.epilogues.append(lambda: _copy(lasting, table, size))
+        with batch.rows(self._exprs) as (_, row):
+            index = keys.of_row(row).words[0] if self._keys else 0
+            layout.states.update(table + index * size, row, arena)
+
+        def finish(outcome: Outcome) -> Groups:
+            tables = np.array([(address(worker.held[self]), 0, 0) for worker in outcome.workers], np.int64)
+            return Groups(layout, False, tables, slots(outcome.run), slots(outcome.run), outcome.workers)
+
+        return finish
+
+    def _into_hash_table(self, batch: Batch, layout: Layout, arena: Arena) -> Callable[[Outcome], Groups]:
+        kernel, keys, table = batch.kernel, layout.keys, GrowingTable(batch.kernel, layout.table_size)
+        table.make_room(batch.count)
+        slots, seed, hashes = table.slots(), kernel.word(self._seed), None
+        if min(self._groups, batch.flow.expected) * layout.table_size > _CACHED_BYTES:
+            hashes = kernel.buffer(-(2**63), 2**63 - 1)
+            with batch.rows(self._keys) as (position, row):
+                hashes[position] = (hashed := keys.of_row(row).hash(seed) | 1).to_int()
+                slots.record(slots.home(hashed)).prefetch()
+        with batch.rows(self._exprs) as (position, row):
+            values = keys.of_row(row)
+            hashed = hashes[position].word() if hashes else values.hash(seed) | 1
+
+            def start(record: Pointer) -> None:
+                record.store(hashed)
+                keys.store(record, values, arena)
+                table.count_new_group()
+
+            layout.states.update(slots.find(keys, hashed, values, start), row, arena)
+
+        def finish(outcome: Outcome) -> Groups:
+            found = [each for worker in outcome.workers if (each := table.of(worker))]
+            firsts = [0, *itertools.accumulate(1 << bits for _, bits, _ in found)]
+            rows = [
+                (address(records), bits, first)
+                for (records, bits, _), first in zip(found, firsts, strict=False)
+            ]
+            tables = np.array(rows, np.int64).reshape(-1, 3)
+            return Groups(layout, True, tables, firsts[-1], sum(used for *_, used in found), outcome.workers)
+
+        return finish
+
+
+def _copy(target: Pointer, source: Pointer, size: int) -> None:
+    target.copy_from(source, target.code.int(size))
+
+
+class GroupScan:
+    """Each group once, merged from all tables. In hash tables it is found in the first that has it."""
+
+    label = "groups"
+
+    def __init__(self, scope: Scope, node: Aggregate, groups: Late[Groups], before: Scope) -> None:
+        self._groups, self._records = groups, Records(scope, node, before)
+        self.row = self._records.position
+
+    def emit(
+        self, kernel: Kernel, scope: Scope, conditions: Sequence[Condition], downstream: Downstream
+    ) -> None:
+        groups = self._groups
+        layout, hashed = kernel.assume(lambda run: (groups(run).layout, groups(run).hashed))
+        expected = kernel.magnitude(lambda run: groups(run).at_most)
+        flow, tests = Flow(expected, int(2 * expected)), plan_tests(kernel, scope, conditions)
+        kernel.work, kernel.row_cost = expected, 4
+        tables = Buffer(kernel.pointer(lambda run: groups(run).tables), 8)
+        count, merged = (
+            kernel.integer(lambda run: len(groups(run).tables)),
+            self._records.open(kernel, layout),
+        )
+        gather = _gather_hashed if hashed else _gather_indexed
+        with kernel.morsels(lambda run: whole(groups(run).slots)) as (first, end):
+            slot = kernel.counter(first)
+            with kernel.loop() as batches:
+                found = kernel.counter(0, 0, MOST_ROWS)
+                with kernel.loop() as filling:
+                    at = slot.value
+                    filling.exit_if((at >= end) | (found.value >= BLOCK))
+                    present = gather(layout, tables, count, at, merged + found.value * layout.size)
+                    found.value, slot.value = found.value + present.to_int(), at + 1
+                done = slot.value >= end
+                kernel.spend(BLOCK)
+                downstream(narrow(Batch(kernel, scope, found.value, flow, lambda _, at: at, done), tests))
+                batches.exit_if(done)
+
+
+def _gather_indexed(layout: Layout, tables: Buffer, count: Int, slot: Int, target: Pointer) -> Bool:
+    code, states, size = slot.code, layout.states, layout.table_size
+
+    def record(table: Int | int) -> Pointer:
+        return tables.address(3 * table).load_pointer() + slot * size
+
+    _copy(target, record(0), size)
+    with code.count(1, count) as table:
+        states.merge(target, record(table))
+    if not layout.grouped:
+        return code.bool(True)
+    layout.keys.store(target, KeyValues([slot], []), None)
+    return states.rows.load_int(target) > 0
+
+
+def _gather_hashed(layout: Layout, tables: Buffer, count: Int, slot: Int, target: Pointer) -> Bool:
+    code, done, own = slot.code, slot.code.junction(), slot.code.counter(0)
+
+    def slots(table: Int) -> Slots:
+        return Slots(
+            tables.address(3 * table).load_pointer(), tables[3 * table + 1].within(0, 46), layout.table_size
+        )
+
+    with code.count(1, count) as table:
+        own.value += (slot >= tables[3 * table + 2]).to_int()
+    record = slots(own.value).record((slot - tables[3 * own.value + 2]).within(0, MAX_COUNT))
+    hashed = record.load_word()
+    with code.when(hashed.equals(0)):
+        done.arrive(code.bool(False))
+    _copy(target, record, layout.table_size)
+    values = layout.keys.of_record(record)
+    with code.count(0, count) as table, code.when(~table.equals(own.value)):
+        other = slots(table).find(layout.keys, hashed, values, lambda _: None)
+        with code.when(~other.load_word().equals(0)):
+            with code.when(table < own.value):
+                done.arrive(code.bool(False))
+            layout.states.merge(target, other)
+    return done.finish(code.bool(True))

@@ -1,0 +1,95 @@
+"""A thread's hash table of groups: records in place, linear probing, at most half full.
+
+A record starts with its hash, made odd so that zeroed memory is empty. Slots go by the hash's top bits,
+so tables of any size hold their groups in the same order, and rehashing and merging read them in sequence.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from oncedb.codegen import Int, Pointer, Word
+from oncedb.codegen.code import MAX_COUNT
+from oncedb.execution.aggregation.keys import Keys, KeyValues
+from oncedb.execution.kernel import Kernel
+from oncedb.execution.workers import Worker
+from oncedb.plan.vectors import Array
+
+_FIRST_BITS = 8
+_QUADRUPLED_BELOW = 20
+
+
+@dataclass(frozen=True)
+class Slots:
+    start: Pointer
+    bits: Int
+    size: int  # of a record
+
+    def home(self, hashed: Word) -> Int:
+        return (hashed >> (64 - self.bits)).to_int(0, MAX_COUNT)
+
+    def record(self, index: Int) -> Pointer:
+        return self.start + index * self.size
+
+    def find(
+        self, keys: Keys | None, hashed: Word, values: KeyValues | None, vacant: Callable[[Pointer], None]
+    ) -> Pointer:
+        """The group's record, or else the empty one where it belongs, after `vacant`. No keys: it is not there."""
+        code, done = hashed.code, hashed.code.junction()
+        index, mask = code.counter(self.home(hashed)), ((code.word(1) << self.bits) - 1).to_int(0, MAX_COUNT)
+        with code.loop() as loop:
+            record = self.record(index.value)
+            held = record.load_word()
+            if keys and values:
+                with code.when(held.equals(hashed)), code.when(keys.matches(record, values)):
+                    done.arrive(record)
+            loop.exit_if(held.equals(0))
+            index.value = (index.value + 1) & mask
+        vacant(record)
+        return done.finish(record)
+
+
+class GrowingTable:
+    def __init__(self, kernel: Kernel, size: int) -> None:
+        self._kernel, self.size = kernel, size
+        self._start, self._bits, self._used, self._old = (kernel.new_cells() for _ in range(4))
+
+    def slots(self) -> Slots:
+        cell = self._kernel.cell
+        return Slots(cell(self._start).load_pointer(), cell(self._bits).load_int(8, 0, 46), self.size)
+
+    def count_new_group(self) -> None:
+        used = self._kernel.cell(self._used)
+        used.store(used.load_word() + 1)
+
+    def make_room(self, more: Int) -> None:
+        kernel, old = self._kernel, self.slots()
+        wanted = (kernel.cell(self._used).load_int(8, 0, MAX_COUNT) + more) * 2
+        capacity = ((kernel.word(1) << old.bits) & ~1).to_int(0, MAX_COUNT)
+        with kernel.when(wanted > capacity, rare=True):
+            kernel.request(self._grow, wanted)
+            new = self.slots()
+            with kernel.count(0, capacity) as index:
+                record = old.record(index)
+                with kernel.when(~(hashed := record.load_word()).equals(0)):
+                    new.find(None, hashed, None, lambda _: None).copy_from(record, kernel.int(self.size))
+                kernel.spend(1)
+            kernel.request(self._release)
+
+    def _grow(self, worker: Worker, wanted: int) -> None:
+        bits = worker.frame[self._bits]
+        bits = max(bits + (2 if bits < _QUADRUPLED_BELOW else 1), wanted.bit_length(), _FIRST_BITS)
+        worker.held[self._old] = worker.held.get(self._start)
+        worker.point(self._start, worker.run.memory.allocate(self.size << bits, np.uint8, zeroed=True))
+        worker.frame[self._bits] = bits
+
+    def _release(self, worker: Worker, _: int) -> None:
+        del worker.held[self._old]
+
+    def of(self, worker: Worker) -> tuple[Array, int, int] | None:
+        """A finished table's records, its size in bits, and its number of groups."""
+        used = worker.frame[self._used]
+        return (worker.held[self._start], worker.frame[self._bits], used) if used else None

@@ -1,0 +1,76 @@
+"""Choosing between grouping in tables and grouping adjacent rows."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from oncedb import functions
+from oncedb.execution.aggregation.grouping import Group, GroupScan
+from oncedb.execution.aggregation.ordered import GroupAdjacent
+from oncedb.execution.collecting import collect
+from oncedb.execution.entries import tabulate
+from oncedb.execution.pipeline import Pipeline, Stream
+from oncedb.execution.scans import over
+from oncedb.execution.scope import Scope
+from oncedb.execution.table_scan import TableScan
+from oncedb.plan.expressions import columns_of, new_column
+from oncedb.plan.nodes import Aggregate
+from oncedb.plan.tables import LinkKey, RowNumber, Slot
+from oncedb.plan.traversal import expressions, map_expressions, nodes
+
+if TYPE_CHECKING:
+    from oncedb.execution.lowering import Lowering
+
+_MOST_ROWS_PER_GROUP = 1000  # larger groups are few, so that a table is cheap, and would make uneven morsels
+
+
+def lower_aggregate(lowering: Lowering, node: Aggregate) -> Stream:
+    stream = lowering.stream(node.input, columns_of(expressions(node)))
+    groups, rows = lowering.advice.rows(node), lowering.advice.rows(node.input)
+    stream, node = _steadied(stream, node)
+    if (
+        isinstance(scan := stream.source, TableScan)
+        and (slot := _ascending_key(lowering, node, stream, scan)) is not None
+    ):
+        scan.clustering = slot
+        stream.steps.append(GroupAdjacent(stream.scope, node, groups / rows))
+        lowering.describe(node, lambda _: [("method", "in order")])
+        return stream
+    depth = sum(isinstance(below, Aggregate) for below in nodes(node.input))
+    scope = Scope(tabulate)
+    return Stream(
+        GroupScan(scope, node, Pipeline(stream, Group(node, groups, depth)).result, stream.scope), scope
+    )
+
+
+def _steadied(stream: Stream, node: Aggregate) -> tuple[Stream, Aggregate]:
+    """Keys and arguments are computed more than once, so volatile ones are stored first."""
+    volatile = {e: new_column("value", e.type) for e in expressions(node) if functions.is_volatile(e)}
+    if not volatile:
+        return stream, node
+    columns = sorted(columns_of(expressions(node)))
+    steady = map_expressions(node, lambda expr: volatile.get(expr, expr))
+    assert isinstance(steady, Aggregate)
+    return over(collect(stream, [*columns, *volatile]), [*columns, *volatile.values()]), steady
+
+
+def _ascending_key(lowering: Lowering, node: Aggregate, stream: Stream, scan: TableScan) -> Slot | None:
+    if len(node.keys) != 1 or scan.clustering is not None:
+        return None
+    key = node.keys[0][1]
+    slot, table = scan.slot_of(stream.scope, key), lowering.catalog.table(scan.ref)
+    if slot is None or lowering.advice.values(node.input, key) * _MOST_ROWS_PER_GROUP < table.rows:
+        return None
+    if isinstance(slot, LinkKey):
+        link = lowering.catalog.link(slot)
+        ascending = link.parents.ascending and link.children is not None
+    elif slot is RowNumber.SLOT:
+        return slot
+    else:
+        statistics = table.statistics(slot)
+        ascending = (
+            statistics.ascending
+            and key.type.is_ordinal
+            and max(map(abs, statistics.bounds or (2**63,))) < 2**62
+        )
+    return slot if ascending and not scan.may_skip_by_others(stream, slot) else None

@@ -1,0 +1,158 @@
+"""Computing an expression once per dictionary entry or parent row, and gathering the result.
+
+NULL, or no parent, is one more entry after the rest. If any entry raises, the expression is computed row
+by row instead, where only the rows that reach it can raise.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from oncedb import functions
+from oncedb.codegen import SqlValue
+from oncedb.errors import ConversionError, InvalidInputError, OutOfMemoryError, OutOfRangeError
+from oncedb.execution.collecting import collect
+from oncedb.execution.kernel import Getter
+from oncedb.execution.pipeline import Stream
+from oncedb.execution.readers import AnyVector, Reader, Reading, Reference
+from oncedb.execution.row_scan import RowScan
+from oncedb.execution.rows import Row
+from oncedb.execution.run import Late, Run
+from oncedb.execution.scope import Applied, Derived, Gathered, Scope
+from oncedb.execution.sorting import as_binary
+from oncedb.plan.arrow import from_arrow
+from oncedb.plan.expressions import Call, Column, Expr
+from oncedb.plan.types import BLOB, INTEGER, Form
+from oncedb.plan.vectors import Coded, Text, Vector, integer_dtype, padded
+
+_COSTLY = 10
+_ROWS_PER_ENTRY = 2
+_LEAST_ROWS = 2000  # fewer do not repay another kernel
+
+
+@dataclass(frozen=True)
+class _Table:
+    entry: Column  # a dictionary column, or a row number
+    count: Getter[int]
+    values: Late[AnyVector | None]
+    vector: Late[AnyVector]
+
+
+def tabulate(row: Row, expr: Expr) -> Reading | None:
+    """`expr` gathered from its value per entry, where that is less work."""
+    scope, kernel = row.scope, row.kernel
+    if row.expected < _LEAST_ROWS or not (isinstance(expr, Call) or scope.applied(expr)):
+        return None
+    if expr not in scope.tables:
+        scope.tables[expr] = list(_tables(scope, expr))
+    for table in scope.tables[expr]:
+        if _is_worthwhile(row, table):
+            count = kernel.integer(table.count)
+            entry = row.read(table.entry)
+            position = entry.position if isinstance(entry, Reference) else entry.ordinal()
+            return Reader.of(kernel, table.vector, expr.type).read(
+                kernel.select(entry.valid, position, count)
+            )
+    return None
+
+
+def _is_worthwhile(row: Row, table: _Table) -> bool:
+    most = row.expected / _ROWS_PER_ENTRY
+    return row.kernel.assume(lambda run: table.count(run) <= most and table.values(run) is not None)
+
+
+def _tables(scope: Scope, expr: Expr) -> Iterator[_Table]:
+    leaves = set()
+    for part in scope.parts(expr):
+        if applied := scope.applied(part):
+            if not applied.closed or not applied.args:
+                return
+        elif isinstance(part, Column) and not isinstance(scope.bindings[part], Derived):
+            leaves.add(part)
+        elif isinstance(part, Call) and functions.is_volatile(part):
+            return
+    if not leaves or scope.cost(expr) < _COSTLY or _compares_codes(expr):
+        return
+    first, *others = leaves
+    if not others and first.type.form is Form.TEXT and isinstance(binding := scope.bindings[first], Gathered):
+        yield _per_dictionary_entry(scope, expr, first, binding.vector)
+    chains = [list(_row_numbers(scope, leaf)) for leaf in leaves]
+    for number in chains[0]:
+        if number in scope.parent_rows and all(number in chain for chain in chains):
+            yield _table(scope, expr, number, scope.parent_rows[number], lambda position: Derived(position))
+            return
+
+
+def _compares_codes(expr: Expr) -> bool:
+    """Whether it only combines comparisons with constants, which are quicker on the codes themselves."""
+    if not isinstance(expr, Call):
+        return False
+    if expr.name in ("and", "or", "not"):
+        return len(expr.args) <= 8 and all(map(_compares_codes, expr.args))
+    return (
+        expr.name in ("=", "<>", "in")
+        and len(expr.args) <= 8
+        and not any(isinstance(a, Call) for a in expr.args)
+    )
+
+
+def _row_numbers(scope: Scope, column: Column) -> Iterator[Column]:
+    """The row numbers through which a column is gathered, nearest first."""
+    while True:
+        binding = scope.bindings[column]
+        if isinstance(binding, Gathered):
+            column = binding.row
+        elif isinstance(binding, Derived) and isinstance(binding.expr, Column):
+            column = binding.expr
+        else:
+            return
+        yield column
+
+
+def _per_dictionary_entry(scope: Scope, expr: Expr, column: Column, vector: Late[AnyVector]) -> _Table:
+    def entries(of: AnyVector) -> AnyVector:
+        return replace(of.entries, valid=None) if isinstance(of, Coded) else of
+
+    texts = vector.map(entries)
+    return _table(
+        scope, expr, column, lambda run: len(texts(run)), lambda position: Gathered(texts, position)
+    )
+
+
+def _table(
+    outer: Scope, expr: Expr, entry: Column, count: Getter[int], bind: Callable[[Column], Derived | Gathered]
+) -> _Table:
+    scope = Scope(tabulate if entry in outer.parent_rows else None)
+    scope.bindings.update(outer.bindings)
+    source = RowScan(scope, lambda run: count(run) + 1, f"each {entry.label}")
+
+    def position(row: Row) -> SqlValue:
+        number = row.number(source.row)[0]
+        return SqlValue(INTEGER, number, number < row.kernel.integer(count))
+
+    scope.bindings[entry] = bind(scope.define("entry", INTEGER, Applied((source.row,), position)))
+    computed = collect(Stream(source, scope), [expr])
+
+    def values(run: Run) -> Vector | None:
+        try:
+            (vector,) = computed(run).vectors
+        except (ConversionError, InvalidInputError, OutOfRangeError, OutOfMemoryError):
+            return None
+        return _coded(vector) if isinstance(vector, Text) else vector
+
+    def certain(vector: AnyVector | None) -> AnyVector:
+        assert vector is not None
+        return vector
+
+    maybe = Late(values)
+    return _Table(entry, count, maybe, maybe.map(certain))
+
+
+def _coded(text: Text) -> Coded:
+    """So that equal results have equal codes, and can be grouped and compared as numbers."""
+    encoded = as_binary(text).dictionary_encode()
+    entries = from_arrow(encoded.dictionary, BLOB)
+    assert isinstance(entries, Text)
+    codes = padded(encoded.indices.to_numpy(), integer_dtype(0, len(entries)))
+    return Coded(text.type, codes, replace(entries, type=text.type), text.valid)

@@ -1,0 +1,263 @@
+"""From a plan to pipelines. Nothing runs here: each result is a `Late`, which a run asks for."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol, assert_never
+
+from oncedb import functions
+from oncedb.errors import UnsupportedError
+from oncedb.execution.aggregation.planning import lower_aggregate
+from oncedb.execution.collecting import collect
+from oncedb.execution.entries import tabulate
+from oncedb.execution.joins.arms import base_scan
+from oncedb.execution.joins.filters import Pending, destinations
+from oncedb.execution.joins.planning import lower_join
+from oncedb.execution.joins.verdicts import Fact
+from oncedb.execution.pipeline import Stream
+from oncedb.execution.run import Late, Run, fixed
+from oncedb.execution.scans import PieceScan, SeriesScan, over
+from oncedb.execution.scope import Derived, Scope
+from oncedb.execution.selection import Condition
+from oncedb.execution.sorting import MOST_TOP_ROWS, KeepTop, sorted_rows
+from oncedb.execution.table_scan import TableScan
+from oncedb.execution.writers import checked_rows
+from oncedb.plan.arrow import concat, take
+from oncedb.plan.datum import from_datums
+from oncedb.plan.expressions import Column, Expr, columns_of, predicate
+from oncedb.plan.nodes import (
+    Aggregate,
+    Compute,
+    Filter,
+    Join,
+    JoinKind,
+    Limit,
+    Plan,
+    PreviousRound,
+    Recursive,
+    Scan,
+    Series,
+    Shared,
+    Sort,
+    UnionAll,
+    Unnest,
+    Values,
+    Window,
+)
+from oncedb.plan.tables import Catalog, LinkKey, ResidentTable, StreamedTable
+from oncedb.plan.traversal import nodes
+from oncedb.plan.vectors import Relation
+
+Describe = Callable[[Run | None], Iterable[Fact]]
+
+
+class Advice(Protocol):
+    """What the optimizer can tell about a plan. The numbers are estimates; the rest is certain."""
+
+    def rows(self, plan: Plan) -> float: ...
+
+    def distinct(self, plan: Plan, expr: Expr) -> float: ...
+
+    def values(self, plan: Plan, expr: Expr) -> float:
+        """How many values `expr` is drawn from, before filters on other columns."""
+
+    def selectivity(self, plan: Plan, conjuncts: Iterable[Expr]) -> float: ...
+
+    def nullable(self, plan: Plan, expr: Expr) -> bool: ...
+
+    def has_at_most_one_row(self, plan: Plan) -> bool: ...
+
+
+class Lowering:
+    def __init__(self, root: Plan, catalog: Catalog, advice: Advice, join_filter_limit: int) -> None:
+        self.catalog, self.advice, self.join_filter_limit = catalog, advice, join_filter_limit
+        self.descriptions: defaultdict[Plan, list[Describe]] = defaultdict(list)
+        self.wanted_children: set[LinkKey] = set()
+        self._pending: defaultdict[Plan, list[Pending]] = defaultdict(list)
+        self._spines: set[Plan] = set()
+        self._shared_columns: defaultdict[Plan, dict[Column, None]] = defaultdict(dict)
+        self._shared: dict[Plan, Late[Relation]] = {}
+        for node in nodes(root):
+            if isinstance(node, Shared):
+                self._shared_columns[node.input].update(dict.fromkeys(source for _, source in node.outputs))
+
+    over = staticmethod(over)
+
+    def stream(self, plan: Plan, needed: frozenset[Column]) -> Stream:
+        """The rows of `plan`. What reads them reads no columns but `needed`."""
+        landed = []
+        for pending in self._pending.pop(plan, ()):
+            below = destinations(plan, pending.expr)
+            for destination, expr in below:
+                self.push(destination, Pending(pending.keys, expr))
+            landed += [] if below else [pending]
+        stream = self._lower(plan, (needed | columns_of(pending.expr for pending in landed)) & plan.columns)
+        for pending in landed:
+            stream.require(pending.keys.condition(stream.scope, pending.expr))
+        return stream
+
+    def relation(self, plan: Plan, exprs: Sequence[Expr]) -> Late[Relation]:
+        return collect(self.stream(plan, columns_of(exprs)), exprs)
+
+    # For operators
+
+    def push(self, plan: Plan, pending: Pending) -> None:
+        """Has a filter applied to `plan`, which is yet to be lowered."""
+        self._pending[plan].append(pending)
+
+    def arm(self, plan: Plan, needed: frozenset[Column]) -> Stream:
+        """The stream of an arm, whose source is sure to be its base scan."""
+        node = plan
+        while isinstance(node, Filter | Compute | Join):
+            self._spines.add(node)
+            node = node.left if isinstance(node, Join) else node.input
+        return self.stream(plan, needed)
+
+    def is_in_arm(self, join: Join) -> bool:
+        return join in self._spines
+
+    def rows_scanned(self, arm: Plan) -> float:
+        return self.advice.rows(base_scan(arm) or arm)
+
+    def require(self, stream: Stream, plan: Plan, conjuncts: Iterable[Expr]) -> None:
+        for conjunct in conjuncts:
+            stream.require(Condition(conjunct, self.advice.selectivity(plan, (conjunct,))))
+
+    def conclude(self, stream: Stream, join: Join, exists: Expr) -> None:
+        """Finishes a SEMI, ANTI or MARK join."""
+        if join.mark:
+            stream.scope.bindings[join.mark] = Derived(exists)
+        else:
+            passing = self.advice.rows(join) / self.advice.rows(join.left)
+            stream.require(
+                Condition(exists if join.kind is JoinKind.SEMI else predicate("not", exists), passing)
+            )
+
+    def concatenated(self, parts: Sequence[Late[Relation]], columns: Sequence[Column]) -> Stream:
+        def whole(run: Run) -> Relation:
+            relations = [part(run) for part in parts]
+            relations = [relation for relation in relations if relation.rows] or relations[:1]
+            if len(relations) == 1:
+                return relations[0]
+            rows = checked_rows(sum(relation.rows for relation in relations))
+            by_column = zip(*(relation.vectors for relation in relations), strict=True)
+            return run.memory.adopt(
+                Relation(run.interruptibly(lambda: tuple(map(concat, by_column)), rows), rows)
+            )
+
+        return over(Late(whole), columns, "union")
+
+    def describe(self, plan: Plan, facts: Describe) -> None:
+        """Adds to what EXPLAIN says of a node, given a profiled run or none."""
+        self.descriptions[plan].append(facts)
+
+    # Each kind of node
+
+    def _lower(self, plan: Plan, needed: frozenset[Column]) -> Stream:
+        match plan:
+            case Scan():
+                return self._scan(plan)
+            case Values():
+                by_column = ([row[at] for row in plan.rows] for at in range(len(plan.outputs)))
+                vectors = tuple(map(from_datums, by_column, (column.type for column in plan.outputs)))
+                return over(fixed(Relation(vectors, len(plan.rows))), plan.outputs, "values")
+            case Series():
+                return Stream(SeriesScan(scope := Scope(tabulate), plan), scope)
+            case Filter():
+                stream = self.stream(plan.input, needed | columns_of(plan.conjuncts))
+                self.require(stream, plan.input, plan.conjuncts)
+                return stream
+            case Compute():
+                return self._compute(plan, needed)
+            case Join():
+                return lower_join(self, plan, needed)
+            case Aggregate():
+                return lower_aggregate(self, plan)
+            case Sort():
+                return self._sort(plan, sorted(needed), None)
+            case Limit():
+                return self._limit(plan, sorted(needed))
+            case UnionAll():
+                kept = [at for at, column in enumerate(plan.outputs) if column in needed]
+                branches = zip(plan.inputs, plan.sources, strict=True)
+                parts = [self.relation(branch, [source[at] for at in kept]) for branch, source in branches]
+                return self.concatenated(parts, [plan.outputs[at] for at in kept])
+            case Shared():
+                return self._reading(plan)
+            case Window() | Unnest() | Recursive() | PreviousRound():
+                raise UnsupportedError(f"{type(plan).__name__} is not supported")
+            case _:
+                assert_never(plan)
+
+    def _scan(self, plan: Scan) -> Stream:
+        scope, table = Scope(tabulate), self.catalog.table(plan.table)
+        assert isinstance(table, StreamedTable | ResidentTable)
+        source = (
+            PieceScan(scope, plan, table)
+            if isinstance(table, StreamedTable)
+            else TableScan(scope, plan, table)
+        )
+
+        def facts(run: Run | None) -> Iterable[Fact]:
+            if run and source in run.notes:
+                yield "access", run.notes[source]
+            for unit, counted in (("blocks", "blocks"), ("row groups", "pieces")):
+                if run and run.tallies[source, counted]:
+                    yield unit, str(run.tallies[source, counted])
+                    yield f"{unit} skipped", str(run.tallies[source, f"{counted} skipped"])
+
+        self.describe(plan, facts)
+        return Stream(source, scope)
+
+    def _compute(self, plan: Compute, needed: frozenset[Column]) -> Stream:
+        definitions = {column: expr for column, expr in plan.definitions if column in needed}
+        stream = self.stream(plan.input, needed | columns_of(definitions.values()))
+        stream.scope.bindings.update({column: Derived(expr) for column, expr in definitions.items()})
+        if any(
+            map(functions.is_volatile, definitions.values())
+        ):  # each must have one value, however often read
+            return over(collect(stream, columns := sorted(needed)), columns)
+        return stream
+
+    def _sort(self, plan: Sort, columns: Sequence[Column], limit: int | None) -> Stream:
+        exprs = list(dict.fromkeys([*columns, *(key.expr for key in plan.keys)]))
+        stream = self.stream(plan.input, columns_of(exprs))
+        first = plan.keys[0] if plan.keys else None
+        if (
+            first
+            and limit
+            and limit <= min(MOST_TOP_ROWS, self.advice.rows(plan.input) / 8)
+            and not functions.is_volatile(first.expr)
+        ):
+            stream.steps.append(KeepTop(first, limit))
+        unsorted = collect(stream, exprs)
+        keys = [(exprs.index(key.expr), key.descending, key.nulls_first) for key in plan.keys]
+        return over(
+            Late(lambda run: sorted_rows(run, unsorted(run), keys, len(columns), limit)), columns, "sorted"
+        )
+
+    def _limit(self, plan: Limit, columns: Sequence[Column]) -> Stream:
+        end = None if plan.count is None else plan.offset + plan.count
+        if isinstance(plan.input, Sort):
+            stream = self._sort(plan.input, columns, end)
+        else:
+            stream = self.stream(plan.input, frozenset(columns))
+
+        def cut(relation: Relation) -> Relation:
+            kept = range(relation.rows)[plan.offset : end]
+            if len(kept) == relation.rows:
+                return relation
+            return Relation(tuple(take(v, slice(kept.start, kept.stop)) for v in relation.vectors), len(kept))
+
+        return over(collect(stream, columns, end).map(cut), columns, "limit")
+
+    def _reading(self, plan: Shared) -> Stream:
+        sources = list(self._shared_columns[plan.input])
+        if plan.input not in self._shared:
+            self._shared[plan.input] = self.relation(plan.input, sources)
+        positions = [sources.index(source) for _, source in plan.outputs]
+        read = self._shared[plan.input].map(
+            lambda kept: Relation(tuple(kept.vectors[at] for at in positions), kept.rows)
+        )
+        return over(read, [column for column, _ in plan.outputs], plan.name or "shared")

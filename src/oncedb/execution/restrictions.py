@@ -1,0 +1,130 @@
+"""What a scan's conditions say about single fields, so that it can skip blocks or use an index."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oncedb.execution.candidates import is_constant
+from oncedb.execution.kernel import Getter, constant_getter, utf8
+from oncedb.execution.run import Run
+from oncedb.execution.scope import Scope, unwidened
+from oncedb.execution.selection import Condition
+from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter
+from oncedb.plan.tables import Index, Restriction, Zones
+from oncedb.plan.types import Form, Kind
+from oncedb.plan.vectors import INT128, Array, Coded, Flat, Text, Vector
+
+_MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_LEAST, _GREATEST = -(2**63), 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Limitation:
+    field: int
+    value: Getter[Restriction | None]
+    owner: object  # the join that it comes from, if any
+
+
+def restrictions_of(
+    scope: Scope, conditions: Sequence[Condition], fields: Mapping[Column, int], lookups: Sequence[int] = ()
+) -> list[Limitation]:
+    """Those from constants come first. On `lookups` a join's keys are listed however many they are."""
+
+    def field_of(expr: Expr) -> int | None:
+        column = unwidened(scope.resolve(expr))
+        comparable = column.type.is_ordinal or column.type.kind in (Kind.VARCHAR, Kind.BLOB)
+        return fields.get(column) if isinstance(column, Column) and comparable else None
+
+    found = []
+    for condition in conditions:
+        expr = condition.expr
+        if condition.keys:
+            if (field := field_of(scope.operands(expr)[0])) is not None:
+                found.append(Limitation(field, _of_keys(condition, field, field in lookups), condition.owner))
+        elif isinstance(expr, Call) and (expr.name == "in" or expr.name in _MIRRORED):
+            name, args = expr.name, expr.args
+            if name != "in" and is_constant(args[0]):
+                name, args = _MIRRORED[name], args[::-1]
+            constants = [arg for arg in args[1:] if isinstance(arg, Literal | Parameter) and is_constant(arg)]
+            if len(constants) == len(args) - 1 and (field := field_of(args[0])) is not None:
+                found.append(Limitation(field, _of_constants(field, name, constants), None))
+    return sorted(found, key=lambda limitation: limitation.owner is not None)
+
+
+def _of_keys(condition: Condition, field: int, listed: bool) -> Getter[Restriction | None]:
+    keys = condition.keys
+    assert keys
+    return lambda run: (
+        (restriction := keys.restriction(run, listed=listed)) and replace(restriction, field=field)
+    )
+
+
+def _of_constants(field: int, name: str, constants: Sequence[Literal | Parameter]) -> Getter[Restriction]:
+    getters = list(map(constant_getter, constants))
+    step = int(len(name) == 1 and constants[0].type.form is Form.INT)  # so that bounds are inclusive
+
+    def restriction(run: Run) -> Restriction:
+        values = sorted({getter(run) for getter in getters})
+        if name in ("=", "in"):
+            return Restriction(field, values[0], values[-1], values)
+        if name[0] == "<":
+            return Restriction(field, high=values[0] - 1 if step else values[0])
+        return Restriction(field, low=values[0] + 1 if step else values[0])
+
+    return restriction
+
+
+def _int64s(values: Sequence[object] | Array) -> Array:
+    if isinstance(values, np.ndarray):
+        return values
+    return np.array([v for v in values if isinstance(v, int) and _LEAST <= v <= _GREATEST], np.int64)
+
+
+def _text_positions(text: Text, restriction: Restriction) -> Array | None:
+    if restriction.values is None:
+        return None
+    found = (text.positions.get(utf8(value)) for value in restriction.values)
+    return np.array(sorted(position for position in found if position is not None), np.int64)
+
+
+def passing_zones(zones: Zones, vector: Vector, restriction: Restriction) -> Array | None:
+    """Whether each block may have a row that meets the restriction; None if there is no telling."""
+    if isinstance(vector, Coded):
+        if (values := _text_positions(vector.entries, restriction)) is None or not vector.distinct:
+            return None
+    elif not isinstance(vector, Flat) or vector.data.dtype == INT128:
+        return None
+    elif restriction.values is not None:
+        values = _int64s(restriction.values)
+    else:
+        low, high = restriction.low, restriction.high
+        passing: Array = zones.maximum >= low if isinstance(low, int) else zones.minimum <= zones.maximum
+        return passing & (zones.minimum <= high) if isinstance(high, int) else passing
+    if len(values) == 1:
+        passing = (zones.minimum <= values[0]) & (values[0] <= zones.maximum)
+    else:
+        passing = values.searchsorted(zones.minimum) < values.searchsorted(zones.maximum, "right")
+    return passing
+
+
+def index_positions(index: Index, restriction: Restriction) -> Array | range | None:
+    """Which of an index's keys meet the restriction; None if there is no telling."""
+    keys = index.keys
+    if isinstance(keys, Text):
+        return _text_positions(keys, restriction)
+    if not isinstance(keys, Flat) or keys.data.dtype == INT128:
+        return None
+    if restriction.values is None:
+        low, high = restriction.low, restriction.high
+        first = bisect.bisect_left(keys.data, low, key=int) if isinstance(low, int) else 0
+        end = bisect.bisect_right(keys.data, high, key=int) if isinstance(high, int) else len(keys)
+        return range(first, max(first, end))
+    limits, values = np.iinfo(keys.data.dtype), _int64s(restriction.values)
+    values = values[(values >= limits.min) & (values <= limits.max)].astype(keys.data.dtype)
+    first_at = keys.data.searchsorted(values)
+    positions: Array = first_at[first_at < keys.data.searchsorted(values, "right")]
+    return positions

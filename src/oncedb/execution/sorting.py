@@ -1,0 +1,183 @@
+"""ORDER BY: keys become unsigned integers, which NumPy sorts in SIMD. With a LIMIT, most rows never get there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oncedb.codegen import Bool, Buffer, Bytes, Int, SqlValue
+from oncedb.codegen.numbers import INT64
+from oncedb.execution.batch import Batch, Downstream
+from oncedb.execution.kernel import Kernel
+from oncedb.execution.rows import Row
+from oncedb.execution.run import Run
+from oncedb.execution.workers import Worker
+from oncedb.plan.arrow import take, to_text
+from oncedb.plan.expressions import SortKey
+from oncedb.plan.integers import narrowed
+from oncedb.plan.types import Form, Kind
+from oncedb.plan.vectors import INT128, Array, Coded, Flat, Relation, Text, Vector
+
+Key = tuple[int, bool, bool]  # a vector's position, descending, NULLs first
+
+MOST_TOP_ROWS = 100_000
+_FEW_ROWS = 256
+_MICROS_PER_DAY = 86_400_000_000
+
+
+def sort_order(run: Run, relation: Relation, keys: Sequence[Key]) -> Array:
+    """A stable permutation of the rows."""
+    rows = relation.rows
+    order = run.memory.allocate(rows, np.int32)
+    if rows <= 1 or not keys:
+        order[:] = np.arange(rows)
+        return order
+    working = 8 * rows * (len(keys) + 3)
+    run.memory.charge(working)
+    try:
+        order[:] = run.interruptibly(lambda: _order(run, relation, keys), rows)
+    finally:
+        run.memory.charge(-working)
+    return order
+
+
+def sorted_rows(
+    run: Run, relation: Relation, keys: Sequence[Key], columns: int, limit: int | None
+) -> Relation:
+    """The first `columns` vectors of the first `limit` rows, in order."""
+    order = sort_order(run, relation, keys)[:limit]
+    vectors = run.interruptibly(lambda: [take(v, order) for v in relation.vectors[:columns]], len(order))
+    return run.memory.adopt(Relation(tuple(vectors), len(order)))
+
+
+def _order(run: Run, relation: Relation, keys: Sequence[Key]) -> Array:
+    digits = [digit for at, *how in keys for digit in _digits(relation.vectors[at], *how)]
+    if relation.rows <= _FEW_ROWS:
+        return np.lexsort(digits[::-1])
+    row_bits = (relation.rows - 1).bit_length()
+    order = None
+    for word in _words(digits, 64 - row_bits):
+        run.check()
+        word = word if order is None else word[order]
+        word <<= np.uint64(row_bits)
+        word |= np.arange(relation.rows, dtype=np.uint64)
+        word.sort()
+        word &= np.uint64((1 << row_bits) - 1)
+        order = word.view(np.int64) if order is None else order[word.view(np.int64)]
+    return np.arange(relation.rows) if order is None else order
+
+
+def _words(digits: Sequence[Array], room: int) -> Iterator[Array]:
+    """The digits, without their unused bits, cut into words of `room` bits; the least significant first."""
+    word, used = None, 0
+    for digit in reversed(digits):
+        least = digit.min()
+        bits = (int(digit.max()) - int(least)).bit_length()
+        rest = np.subtract(digit, least, dtype=np.uint64, casting="unsafe") if bits else digit
+        while bits:
+            taken = min(bits, room - used)
+            part = rest if taken == bits else rest & np.uint64((1 << taken) - 1)
+            word = part if word is None else word | (part << np.uint64(used))
+            bits, used = bits - taken, used + taken
+            rest = rest >> np.uint64(taken) if bits else rest
+            if used == room:
+                yield word
+                word, used = None, 0
+    if word is not None:
+        yield word
+
+
+def _digits(vector: Vector, descending: bool, nulls_first: bool) -> Iterator[Array]:
+    """Integer arrays that sort as the values do, the most significant first."""
+    valid = None if vector.valid is None or vector.valid.all() else vector.valid
+    if valid is not None:
+        yield valid if nulls_first else valid ^ 1
+    for digit in _flat_digits(vector) if isinstance(vector, Flat) else (_text_ranks(vector),):
+        digit = digit if valid is None else digit * valid.view(bool)
+        yield ~digit if descending else digit
+
+
+def _flat_digits(vector: Flat) -> Sequence[Array]:
+    data = vector.data
+    if vector.type.form is Form.FLOAT:
+        bits = np.where(np.isnan(data), np.nan, data.astype(np.float64) + 0.0).view(np.int64)
+        return (bits ^ ((bits >> 63) & INT64[1]),)
+    if vector.type.kind is Kind.INTERVAL:
+        low, high = (
+            (data["low"].view(np.int64), data["high"])
+            if data.dtype == INT128
+            else (data.astype(np.int64), data >> 63)
+        )
+        days, micros = np.divmod(high.astype(np.int64), _MICROS_PER_DAY)
+        return low.astype(np.int32).astype(np.int64) * 30 + (low >> 32) + days, micros
+    data = narrowed(data)
+    return (data["high"], data["low"]) if data.dtype == INT128 else (data,)
+
+
+def _text_ranks(vector: Text | Coded) -> Array:
+    if isinstance(vector, Coded) and 0 < len(vector.entries) <= len(vector):
+        ranks: Array = _text_ranks(vector.entries)[vector.codes]
+        return ranks
+    strings = as_binary(to_text(vector))
+    if len(strings) <= _FEW_ROWS:
+        ranks = pc.rank(strings, tiebreaker="dense").to_numpy()
+    else:
+        encoded = strings.dictionary_encode()
+        ranks = pc.rank(encoded.dictionary).to_numpy()[encoded.indices.to_numpy()]
+    return ranks
+
+
+def as_binary(text: Text) -> pa.Array:
+    """The bytes of each row, NULL or not."""
+    type = pa.binary() if text.offsets.itemsize == 4 else pa.large_binary()
+    return pa.Array.from_buffers(type, len(text), [None, pa.py_buffer(text.offsets), pa.py_buffer(text.data)])
+
+
+class KeepTop:
+    """Drops a row once its thread has seen `count` that sort before it, judging by the first key alone."""
+
+    def __init__(self, key: SortKey, count: int) -> None:
+        self._key, self._count = key, count
+
+    def _new_heap(self, worker: Worker) -> Array:
+        heap = worker.run.memory.allocate(self._count, np.int64)
+        heap[:] = INT64[1]
+        return heap
+
+    def emit(self, batch: Batch, downstream: Downstream) -> None:
+        kernel = batch.kernel
+        heap, size = Buffer(kernel.local(self._new_heap), 8), kernel.integer(lambda _: self._count)
+
+        def keep(row: Row) -> Bool:
+            rank, worst = self._rank(row.value(self._key.expr)), heap[0]
+            with kernel.when(rank < worst, rare=True):
+                _replace_greatest(kernel, heap, size, rank)
+            return rank <= worst
+
+        share = min(20 * self._count / max(batch.flow.expected, 1), 1.0)
+        downstream(batch.narrowed([self._key.expr], keep, batch.flow.scaled(share)))
+
+    def _rank(self, value: SqlValue) -> Int:
+        """64 bits that never sort two values the wrong way round, though they may tie them."""
+        code = value.code
+        if isinstance(value.data, Bytes):
+            rank = (value.data.word().swap_bytes() ^ INT64[0]).to_int()
+        else:
+            rank = value.ordinal().greatest(INT64[0]).least(INT64[1])
+        rank = -1 - rank if self._key.descending else rank
+        return code.select(value.valid, rank, code.int(INT64[0] if self._key.nulls_first else INT64[1]))
+
+
+def _replace_greatest(kernel: Kernel, heap: Buffer, size: Int, rank: Int) -> None:
+    hole = kernel.counter(0, 0, MOST_TOP_ROWS)
+    with kernel.loop() as loop:
+        left = 2 * hole.value + 1
+        loop.exit_if(left >= size)
+        child = left + ((left + 1 < size) & (heap[left + 1] > heap[left])).to_int()
+        loop.exit_if(heap[child] <= rank)
+        heap[hole.value] = heap[child]
+        hole.value = child
+    heap[hole.value] = rank

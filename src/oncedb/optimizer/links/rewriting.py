@@ -1,0 +1,102 @@
+"""Join(a.key = b.key)  =>  Join(a.link = b.row), and likewise between two children of one parent."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from oncedb.optimizer.building import fresh
+from oncedb.optimizer.context import Context
+from oncedb.optimizer.facts import ColumnSets
+from oncedb.optimizer.links.grouping import Grouping
+from oncedb.optimizer.links.numbers import KeyNumber, equals_of, numbered
+from oncedb.optimizer.predicates import without_widening
+from oncedb.optimizer.rules.prune_columns import prune_columns
+from oncedb.plan.expressions import Column, Expr, predicate
+from oncedb.plan.nodes import Aggregate, Join, JoinKind, Plan, Scan, Shared
+from oncedb.plan.tables import Catalog
+from oncedb.plan.traversal import bottom_up, inputs, map_inputs, nodes
+
+_NOT_FOLLOWED = (
+    "the right side is not a plain scan of the parent, so the link's row numbers only serve as the key"
+)
+
+
+def use_links(plan: Plan, catalog: Catalog, context: Context) -> Plan:
+    tables = dict.fromkeys(node.table for node in nodes(plan) if isinstance(node, Scan))
+    links = [link for table in tables for link in context.facts.links(table)]
+    if not links:
+        return plan
+    facts, grouping = context.facts, Grouping(catalog, context.facts)
+    done: dict[Plan, Plan] = {}
+    known: dict[Plan, list[KeyNumber]] = {}
+
+    def visit(old: Plan) -> Plan:
+        if old not in done:
+            done[old], known[old] = rewrite(old, map_inputs(old, visit))
+        return done[old]
+
+    def rewrite(old: Plan, new: Plan) -> tuple[Plan, list[KeyNumber]]:
+        below = [(known[side], facts.equivalences(side)) for side in inputs(old)]
+        if isinstance(new, Scan):
+            new, numbers = numbered(new, links, catalog)
+            grouping.note_scan(new)
+            return new, numbers
+        if isinstance(new, Aggregate) and "group_by_rows" not in context.disabled:
+            return grouping.by_rows(new, *below[0])
+        if isinstance(new, Shared):
+            return _through_shared(new, *below[0])
+        if isinstance(new, Join) and new.kind is not JoinKind.FULL:
+            new = _on_numbers(new, *below[0], *below[1])
+        return new, [each for numbers, _ in below for each in numbers if each.number in new.columns]
+
+    plan = prune_columns(visit(plan), context)
+    while (lighter := bottom_up(plan, grouping.without_idle_fetch)) is not plan:
+        plan = prune_columns(lighter, context)
+    return plan
+
+
+def _on_numbers(
+    join: Join, ours: list[KeyNumber], left: ColumnSets, theirs: list[KeyNumber], right: ColumnSets
+) -> Join:
+    """Two keys are equal just when their numbers are, provided that:
+
+    (1) one of them is sure to have a parent, and
+    (2) they are not both the parent's own rows, which have numbers even where their keys are NULL.
+    """
+    equalities: dict[tuple[Column, Column], Expr] = {}
+    for conjunct in join.conjuncts:
+        if (key := join.key_of(conjunct)) and not key.null_safe:
+            a, b = without_widening(key.left), without_widening(key.right)
+            if isinstance(a, Column) and isinstance(b, Column):
+                equalities.update({(x, y): conjunct for x in equals_of(a, left) for y in equals_of(b, right)})
+    pairs = [
+        (a, b)
+        for b in theirs
+        for a in ours
+        if a.parent == b.parent
+        and (a.total or b.total)  # (1)
+        and (a.exact or not (a.own and b.own))  # (2)
+        and all(pair in equalities for pair in zip(a.columns, b.columns, strict=True))
+    ]
+    conjuncts, added = list(join.conjuncts), []
+    for a, b in sorted(
+        pairs, key=lambda pair: (not pair[1].own, -len(pair[0].columns), not pair[0].own, pair[0].own)
+    ):
+        covered = {equalities[pair] for pair in zip(a.columns, b.columns, strict=True)}
+        if covered.issubset(conjuncts):
+            conjuncts = [conjunct for conjunct in conjuncts if conjunct not in covered]
+            added.append(predicate("=", a.number, b.number))
+    return replace(join, conjuncts=(*added, *conjuncts), note=_NOT_FOLLOWED) if added else join
+
+
+def _through_shared(
+    node: Shared, numbers: list[KeyNumber], classes: ColumnSets
+) -> tuple[Plan, list[KeyNumber]]:
+    names = {equal: new for new, old in node.outputs for equal in equals_of(old, classes)}
+    passed = [each for each in numbers if all(column in names for column in each.columns)]
+    outputs = {each.number: fresh(each.number) for each in passed}
+    renamed = [
+        replace(each, columns=tuple(names[column] for column in each.columns), number=outputs[each.number])
+        for each in passed
+    ]
+    return replace(node, outputs=(*node.outputs, *((new, old) for old, new in outputs.items()))), renamed
