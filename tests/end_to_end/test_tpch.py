@@ -15,7 +15,6 @@ from oracle import Pair, shared, uses_link
 
 NAMES = [f"q{number:02}" for number in range(1, 23)]
 WITHOUT_JOINS = {"q01", "q06"}
-ON_AN_AGGREGATE = {"q15"}  # its only join is not between two stored tables
 
 pytestmark = pytest.mark.parametrize("name", NAMES)
 
@@ -51,7 +50,7 @@ def test_while_links_are_learned(setup, name):
     setup.both.db.sql("SET links = true")
     for _ in range(5):
         setup.both.check(setup.queries[name])
-    if name not in WITHOUT_JOINS | ON_AN_AGGREGATE:
+    if name not in WITHOUT_JOINS:
         assert uses_link(setup.both.db, setup.queries[name])
 
 
@@ -67,6 +66,6 @@ def test_straight_from_parquet(setup, name, db):
     query = sqlglot.parse_one(setup.queries[name], dialect="duckdb")
     for table in list(query.find_all(sqlglot.exp.Table)):
         if table.name in files:
-            source = f"read_parquet('{files[table.name]}') AS {table.alias_or_name}"
-            table.replace(sqlglot.parse_one(source, dialect="duckdb", into=sqlglot.exp.Table))
+            source = f"SELECT 1 FROM read_parquet('{files[table.name]}') AS {table.alias_or_name}"
+            table.replace(sqlglot.parse_one(source, dialect="duckdb").find(sqlglot.exp.Table))
     Pair(db, setup.both.duck).check(query.sql("duckdb"))

@@ -59,15 +59,15 @@ class Program:
         return PlanReport(stack[0][0], tuple(_pipelines(run)))
 
     def _facts(self, node: Plan, run: Run | None) -> Iterator[Fact]:
-        facts = [fact for describe in self._descriptions.get(node, ()) for fact in describe(run)]
-        yield from facts
-        if isinstance(node, Join) and node.note and not dict(facts).get("method", "").startswith("link"):
+        for describe in self._descriptions.get(node, ()):
+            yield from describe(run)
+        if isinstance(node, Join) and node.note:
             yield "no link", node.note
 
 
 def _show_fact(fact: Fact) -> str:
     name, value = fact
-    return f"{name.replace(' ', '_')}=" + (f'"{value}"' if " " in value and name != "method" else value)
+    return f"{name.replace(' ', '_')}=" + (f'"{value}"' if " " in value else value)
 
 
 def _pipelines(run: Run | None) -> Iterator[PipelineReport]:

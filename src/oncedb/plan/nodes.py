@@ -121,7 +121,8 @@ class Join:
     conjuncts: tuple[Expr, ...] = ()
     mark: Column | None = None
     test: Expr | None = None
-    note: str = ""  # for EXPLAIN: the link that this join uses, or why it uses none
+    linked: bool = False  # a key is a pair of row numbers, from a link
+    note: str = ""  # for EXPLAIN: why it uses no link
 
     @cached_property
     def columns(self) -> frozenset[Column]:

@@ -34,7 +34,7 @@ def lower_aggregate(lowering: Lowering, node: Aggregate) -> Stream:
     ):
         scan.clustering = slot
         stream.steps.append(GroupAdjacent(stream.scope, node, groups / rows))
-        lowering.describe(node, lambda _: [("method", "in order")])
+        lowering.describe(node, lambda _: [("method", "in_order")])
         return stream
     depth = sum(isinstance(below, Aggregate) for below in nodes(node.input))
     scope = Scope(tabulate)

@@ -113,7 +113,7 @@ def single_row_join(lowering: Lowering, join: Join, needed: frozenset[Column]) -
         lowering.require(stream, Join(JoinKind.INNER, join.left, join.right), join.conjuncts)
     else:
         attach(lowering, stream, join, row, number, None, join.conjuncts, frozenset())
-    lowering.describe(join, lambda _: [("method", "single row")])
+    lowering.describe(join, lambda _: [("method", "single_row")])
     return stream
 
 

@@ -68,7 +68,7 @@ def _through_children(lowering: Lowering, join: Join, needed: frozenset[Column])
     arm, stream = lowering.arm(join.right, wanted), lowering.stream(join.left, wanted)
     lowering.conclude(stream, join, existence.among_children(stream.scope, join, key, arm, Late(children)))
     kept = ("filter", "kept"), ("reason", "few rows reach it, so each looks among its own children")
-    lowering.describe(join, lambda run: [("method", "link backward"), *(kept if run else ())])
+    lowering.describe(join, lambda run: [("method", "link+backward"), *(kept if run else ())])
     return stream
 
 
@@ -174,7 +174,8 @@ class _TableJoin:
     def _facts(self, run: Run | None, table: KeyTable) -> Iterator[Fact]:
         join = self._join
         dense = run is not None and run.known.get(table.bitmap) is not None
-        yield "method", "loop" if not join.keys else "array" if dense else "hash"
+        method = "loop" if not join.keys else "array" if dense else "hash"
+        yield "method", f"link+{method}" if join.linked else method
         if run is None:
             return
         if self._conversion:

@@ -94,7 +94,7 @@ class Grouping:
                 definitions.append((key, functions.cast(column, key.type)))
         slots.update({link: slot_column(table.name, link) for link in onward})
         scan = Scan(table, tuple((column, slot) for slot, column in slots.items()))
-        plan = Join(JoinKind.LEFT, plan, scan, (predicate("=", number, row),))
+        plan = Join(JoinKind.LEFT, plan, scan, (predicate("=", number, row),), linked=True)
         for link, rest in onward.items():
             plan = self._fetch(plan, slots[link], link.parent, rest)
         return computed(plan, definitions)

@@ -16,10 +16,6 @@ from oncedb.plan.nodes import Aggregate, Join, JoinKind, Plan, Scan, Shared
 from oncedb.plan.tables import Catalog
 from oncedb.plan.traversal import bottom_up, inputs, map_inputs, nodes
 
-_NOT_FOLLOWED = (
-    "the right side is not a plain scan of the parent, so the link's row numbers only serve as the key"
-)
-
 
 def use_links(plan: Plan, catalog: Catalog, context: Context) -> Plan:
     tables = dict.fromkeys(node.table for node in nodes(plan) if isinstance(node, Scan))
@@ -86,7 +82,7 @@ def _on_numbers(
         if covered.issubset(conjuncts):
             conjuncts = [conjunct for conjunct in conjuncts if conjunct not in covered]
             added.append(predicate("=", a.number, b.number))
-    return replace(join, conjuncts=(*added, *conjuncts), note=_NOT_FOLLOWED) if added else join
+    return replace(join, conjuncts=(*added, *conjuncts), linked=True) if added else join
 
 
 def _through_shared(
