@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol, assert_never
 
 from oncedb import functions
-from oncedb.errors import UnsupportedError
 from oncedb.execution.aggregation.planning import lower_aggregate
 from oncedb.execution.collecting import collect
 from oncedb.execution.entries import tabulate
@@ -16,12 +15,15 @@ from oncedb.execution.joins.filters import Pending, destinations
 from oncedb.execution.joins.planning import lower_join
 from oncedb.execution.joins.verdicts import Fact
 from oncedb.execution.pipeline import Stream
+from oncedb.execution.recursion import lower_previous_round, lower_recursive
 from oncedb.execution.run import Late, Run, fixed
 from oncedb.execution.scans import PieceScan, SeriesScan, over
 from oncedb.execution.scope import Derived, Scope
 from oncedb.execution.selection import Condition
 from oncedb.execution.sorting import MOST_TOP_ROWS, KeepTop, sorted_rows
 from oncedb.execution.table_scan import TableScan
+from oncedb.execution.unnest import lower_unnest
+from oncedb.execution.windows import lower_window
 from oncedb.execution.writers import checked_rows
 from oncedb.plan.arrow import concat, take
 from oncedb.plan.datum import from_datums
@@ -74,6 +76,7 @@ class Lowering:
         self.catalog, self.advice, self.join_filter_limit = catalog, advice, join_filter_limit
         self.descriptions: defaultdict[Plan, list[Describe]] = defaultdict(list)
         self.wanted_children: set[LinkKey] = set()
+        self.rounds: dict[int, Late[Relation]] = {}  # the previous round of each recursion
         self._pending: defaultdict[Plan, list[Pending]] = defaultdict(list)
         self._spines: set[Plan] = set()
         self._shared_columns: defaultdict[Plan, dict[Column, None]] = defaultdict(dict)
@@ -185,8 +188,14 @@ class Lowering:
                 return self.concatenated(parts, [plan.outputs[at] for at in kept])
             case Shared():
                 return self._reading(plan)
-            case Window() | Unnest() | Recursive() | PreviousRound():
-                raise UnsupportedError(f"{type(plan).__name__} is not supported")
+            case Window():
+                return lower_window(self, plan, needed)
+            case Unnest():
+                return lower_unnest(self, plan, needed)
+            case Recursive():
+                return lower_recursive(self, plan)
+            case PreviousRound():
+                return lower_previous_round(self, plan)
             case _:
                 assert_never(plan)
 

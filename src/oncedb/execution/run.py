@@ -38,6 +38,7 @@ class Memory:
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.used = self.peak = 0
+        self.small = 0  # the part of `used` that stays charged when its arrays are freed
         self._lock = threading.RLock()  # a collected array releases its bytes at any moment
 
     def allocate(self, count: int, dtype: DTypeLike, *, zeroed: bool = False) -> Array:
@@ -47,8 +48,7 @@ class Memory:
             array = vectors.allocate(count, dtype, zeroed=zeroed)
         except MemoryError:
             raise OutOfMemoryError(f"the system cannot provide {size:,} more bytes") from None
-        if size >= _TRACKED_BYTES:
-            weakref.finalize(array.base, self.charge, -size).atexit = False
+        self._track(array.base, size)
         return array
 
     def adopt(self, relation: Relation) -> Relation:
@@ -56,9 +56,19 @@ class Memory:
         arrays = (held for vector in relation.vectors for held in vars(vector).values())
         size = sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
         self.charge(size)
-        if size >= _TRACKED_BYTES:
-            weakref.finalize(relation, self.charge, -size).atexit = False
+        self._track(relation, size)
         return relation
+
+    def _track(self, holder: object, size: int) -> None:
+        if size >= _TRACKED_BYTES:
+            weakref.finalize(holder, self.charge, -size).atexit = False
+        else:
+            self.small += size
+
+    def release_small(self, since: int) -> None:
+        """For a loop that has dropped the small arrays that it allocated since `small` had that value."""
+        self.charge(since - self.small)
+        self.small = since
 
     def charge(self, size: int) -> None:
         with self._lock:
@@ -86,6 +96,7 @@ class Run:
         self.profile, self.progress = profile, progress
         self.memory = Memory(options.memory_limit)
         self.known: dict[Late[Any], Any] = {}
+        self.watcher: Callable[[Late[Any], Callable[[Run], Any]], Any] | None = None  # see `revisions`
         self.tallies: Counter[tuple[object, str]] = Counter()  # (operator, what), when profiling
         self.notes: dict[object, str] = {}  # how an operator did its work, when profiling
         self.wanted_children: set[LinkKey] = set()
@@ -127,6 +138,9 @@ class Late(Generic[T]):
         self._compute = compute
 
     def __call__(self, run: Run) -> T:
+        if run.watcher:
+            watched: T = run.watcher(self, self._compute)
+            return watched
         known = run.known
         if self not in known:
             known[self] = self._compute(run)

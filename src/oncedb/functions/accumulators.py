@@ -7,13 +7,15 @@ Where `other` is merged into a state, its rows count as the later ones.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 from oncedb.codegen import Bool, Bytes, Float, Int, Pointer, SqlValue
 from oncedb.codegen.records import Record
 from oncedb.codegen.sqlvalue import Data
 from oncedb.errors import OutOfRangeError
+from oncedb.functions.gregorian import Interval
+from oncedb.functions.intervals import pack_checked
 from oncedb.plan.expressions import AggregateCall
 from oncedb.plan.vectors import round_range
 
@@ -93,6 +95,58 @@ class CarriedSum:
 
     def result(self, state: Pointer) -> Data:
         return ((self._wraps.load_int(state) << 64) + (state + self._total).load_int(8)).within(*self._range)
+
+
+class CompensatedSum:
+    """A sum of doubles, and beside it the sum of what each addition rounded away."""
+
+    needs_count = False
+
+    def __init__(self, record: Record) -> None:
+        self._total, self._lost = record.reserve(8), record.reserve(8)
+
+    def _add(self, state: Pointer, amount: Float, lost: Float | float) -> None:
+        before = (state + self._total).load_float(8)
+        (state + self._total).store(total := before + amount)
+        taken = total - before
+        error = (before - (total - taken)) + (amount - taken)
+        (state + self._lost).store((state + self._lost).load_float(8) + error + lost)
+
+    def add(self, state: Pointer, value: SqlValue, empty: Bool, keep: Keep, *others: SqlValue) -> None:
+        amount = value.or_zero()
+        assert isinstance(amount, Float)
+        self._add(state, amount, 0.0)
+
+    def merge(self, state: Pointer, other: Pointer, empty: Bool, other_empty: Bool) -> None:
+        self._add(state, (other + self._total).load_float(8), (other + self._lost).load_float(8))
+
+    def result(self, state: Pointer) -> Data:
+        total, lost = (state + self._total).load_float(8), (state + self._lost).load_float(8)
+        return state.code.select(lost.is_nan(), total, total + lost)
+
+
+class IntervalSum:
+    """Months, days and microseconds are summed apart."""
+
+    needs_count = False
+
+    def __init__(self, record: Record) -> None:
+        self._parts = [record.integer(-(2**126), 2**126) for _ in range(3)]
+
+    def _add(self, state: Pointer, amounts: Iterable[Int]) -> None:
+        for part, amount in zip(self._parts, amounts, strict=True):
+            part.store(state, part.load_int(state) + amount)
+
+    def add(self, state: Pointer, value: SqlValue, empty: Bool, keep: Keep, *others: SqlValue) -> None:
+        packed = value.or_zero()
+        assert isinstance(packed, Int)
+        self._add(state, Interval.unpack(packed))
+
+    def merge(self, state: Pointer, other: Pointer, empty: Bool, other_empty: Bool) -> None:
+        self._add(state, (part.load_int(other) for part in self._parts))
+
+    def result(self, state: Pointer) -> Data:
+        return pack_checked(state.code, Interval(*(part.load_int(state) for part in self._parts)), "a sum")
 
 
 class Pick:
@@ -224,6 +278,10 @@ def accumulator(record: Record, call: AggregateCall, sample: Data, rows: int, *o
     """
     if call.name in _BEATS:
         return Pick(record, call, (sample, *others), _BEATS[call.name])
+    if call.name == "compensated_sum":
+        return CompensatedSum(record)
+    if call.name == "interval_sum":
+        return IntervalSum(record)
     if call.name in _FOLDS:
         return Fold(record, sample, _FOLDS[call.name])
     if call.name in ("squares", "comoment"):

@@ -15,7 +15,18 @@ from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import MAX_DIGITS, operand
 from oncedb.functions.registry import generated
 from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, SortKey, all_of, predicate
-from oncedb.plan.types import BIGINT, BOOLEAN, DOUBLE, HUGEINT, TINYINT, Form, Kind, SqlType, decimal
+from oncedb.plan.types import (
+    BIGINT,
+    BOOLEAN,
+    DOUBLE,
+    HUGEINT,
+    TIMESTAMP,
+    TINYINT,
+    Form,
+    Kind,
+    SqlType,
+    decimal,
+)
 
 QUANTILES = frozenset(("quantile_disc", "quantile_below", "quantile_above"))
 HOLISTIC = QUANTILES | {"first", "last", "list", "string_agg", "mode"}
@@ -65,7 +76,7 @@ class Aggregate:
 AGGREGATES: dict[str, Aggregate] = {}  # by every name
 _UNSUPPORTED = """
     mad histogram histogram_exact entropy approx_top_k bitstring_agg weighted_avg wavg
-    arg_min_nulls_last arg_max_nulls_last fsum kahan_sum sumkahan favg
+    arg_min_nulls_last arg_max_nulls_last
 """
 _UNSUPPORTED_NAMES = frozenset(_UNSUPPORTED.split())
 
@@ -129,21 +140,25 @@ def _count_distinct(primitive: Primitives, x: Expr) -> Expr:
     return primitive.define(AggregateCall("count", (x,), BIGINT, True, primitive.filter))
 
 
-@declare_aggregate("sum", "The sum of numbers; exact, but for floating point.")
+@declare_aggregate("sum", "The sum of numbers or intervals; exact, but for floating point.")
 def _sum(primitive: Primitives, x: Expr) -> Expr | None:
     if x.type.kind in (Kind.BOOLEAN, Kind.NULL):
         x = coerce(x, TINYINT)
     if x.type.form is Form.FLOAT:
         return primitive("sum", (coerce(x, DOUBLE),), DOUBLE)
+    if x.type.kind is Kind.INTERVAL:
+        return primitive("interval_sum", (x,), x.type)
     if x.type.kind is Kind.DECIMAL:
         return primitive("sum", (x,), decimal(MAX_DIGITS, x.type.scale))
     return primitive("sum", (x,), HUGEINT) if x.type.is_integer else None
 
 
-@declare_aggregate("avg mean", "The mean of numbers, as a DOUBLE.")
+@declare_aggregate("avg mean", "The mean of numbers, as a DOUBLE; or of times or intervals.")
 def _avg(primitive: Primitives, x: Expr) -> Expr | None:
     if x.type.kind in (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.INTERVAL):
-        raise UnsupportedError(f"avg of {x.type} values is not supported")
+        x = coerce(x, TIMESTAMP) if x.type.kind is Kind.DATE else x
+        summed = _sum(primitive, x) or primitive("sum", (x,), HUGEINT)
+        return Call("mean_time", (summed, primitive("count", (x,), BIGINT)), x.type)
     if x.type.kind is Kind.BOOLEAN or (total := _sum(primitive, x)) is None:
         return None
     return Call("mean_of", (total, primitive("count", (x,), BIGINT)), DOUBLE)

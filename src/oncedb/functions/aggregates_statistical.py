@@ -1,15 +1,19 @@
-"""Aggregates of statistics: spread, shape, correlation and regression. All work in DOUBLE."""
+"""Aggregates of statistics: spread, shape, correlation and regression."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from oncedb.codegen import Code, Int
 from oncedb.functions.aggregates import Primitives, declare_aggregate, is_present, null_unless
 from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import operand
+from oncedb.functions.gregorian import DAY, Interval
+from oncedb.functions.intervals import pack_checked
+from oncedb.functions.registry import generated
 from oncedb.functions.resolution import call
-from oncedb.plan.expressions import Expr, Literal
+from oncedb.plan.expressions import Call, Expr, Literal
 from oncedb.plan.types import BIGINT, DOUBLE, UINTEGER, Kind
 
 
@@ -70,6 +74,10 @@ class _Sample:
         for _ in range(exponent - 1):
             power *= x
         return _Number(self.primitive("sum", (power.expr,), DOUBLE))
+
+    @property
+    def compensated_sum(self) -> _Number:
+        return _Number(self.primitive("compensated_sum", (self.x,), DOUBLE))
 
     def products(self, other: _Sample) -> _Number:
         return _Number(self.primitive("comoment", (self.x, other.x), DOUBLE))
@@ -149,6 +157,8 @@ _of_one("sem", "The standard error of the mean.", lambda x: (x.squares / x.count
 _of_one("skewness", "The sample skewness.", _skewness)
 _of_one("kurtosis", "The sample excess kurtosis.", _kurtosis)
 _of_one("kurtosis_pop", "The population excess kurtosis.", _population_kurtosis)
+_of_one("fsum kahan_sum sumkahan", "The sum in DOUBLE, with less rounding.", lambda x: x.compensated_sum)
+_of_one("favg", "The mean, with less rounding.", lambda x: x.compensated_sum / x.count)
 _of_one("product", "The product of numbers.", lambda x: _Number(x.primitive("product", (x.x,), DOUBLE)))
 _of_two("covar_pop", "The population covariance.", lambda y, x: y.products(x) / y.count)
 _of_two(
@@ -176,3 +186,25 @@ _of_two("regr_sxy", "The sum of the products of the deviations.", lambda y, x: y
 def _geometric_mean(primitive: Primitives, x: Expr) -> Expr | None:
     number = _as_double(x)
     return number and call("exp", [_Sample(primitive, call("ln", [number])).mean.expr])
+
+
+@generated(
+    "mean_time",
+    *(f"{total}, BIGINT -> ?" for total in ("HUGEINT", "INTERVAL")),
+    guarded=True,
+    about="The same as mean_of, for times and intervals.",
+)
+def _mean_time(code: Code, call: Call, total: Int, count: Int) -> Int:
+    if call.type.kind is not Kind.INTERVAL:
+        return (total.quotient(count) + (total.remainder(count) * 2 > count).to_int()).within(
+            *call.type.bounds
+        )
+    months, days, micros = Interval.unpack(total)
+    spare_days = months.remainder(count) * 30
+    spare_micros = (spare_days.remainder(count) + days.remainder(count)) * DAY
+    mean = Interval(
+        months.quotient(count),
+        days.quotient(count) + spare_days.quotient(count),
+        micros.quotient(count) + spare_micros.quotient(count),
+    )
+    return pack_checked(code, mean, "a mean")

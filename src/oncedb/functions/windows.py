@@ -15,6 +15,7 @@ from oncedb.plan.expressions import (
     Bound,
     Column,
     Edge,
+    Exclusion,
     Expr,
     Frame,
     FrameUnit,
@@ -31,7 +32,7 @@ class WindowFunction:
     about: str
     arguments: range
     type: SqlType | None  # None: that of its first argument
-    framed: bool = False
+    framed: bool = False  # the others see their frame only if they have an ORDER BY among their arguments
 
 
 _FUNCTIONS = (
@@ -95,14 +96,16 @@ def window(
         raise BindError(f"{name} does not take {len(args)} arguments", hint=function.about)
     if ignore_nulls and function.type:
         raise BindError(f"IGNORE NULLS does not apply to {name}")
-    if order and not function.framed:
+    if order and function.name == "dense_rank":
         raise UnsupportedError(f"ORDER BY among the arguments of {name} is not supported")
+    if order and not function.framed and frame.exclusion is not Exclusion.NO_OTHERS:
+        raise UnsupportedError(f"EXCLUDE is not supported for {name}")
     return define(
         WindowCall(
             function.name,
             _typed_arguments(function.name, args),
             function.type or args[0].type,
-            frame if function.framed else WHOLE_PARTITION,
+            frame if function.framed or order else WHOLE_PARTITION,
             order=tuple(order),
             ignore_nulls=ignore_nulls,
         )

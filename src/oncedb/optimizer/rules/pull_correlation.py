@@ -20,7 +20,7 @@ from oncedb.plan.expressions import (
     predicate,
     substitute,
 )
-from oncedb.plan.nodes import Aggregate, Compute, Filter, Join, JoinKind, Plan
+from oncedb.plan.nodes import Aggregate, Compute, Filter, Join, JoinKind, Plan, Unnest, Values
 from oncedb.plan.traversal import bottom_up, expressions, map_expressions
 from oncedb.plan.types import BOOLEAN
 
@@ -37,10 +37,20 @@ def pull_correlation(plan: Plan, context: Context) -> Plan:
     def rewrite(node: Plan) -> Plan:
         if not isinstance(node, Join) or not facts.is_dependent(node):
             return node
+        if node.kind is JoinKind.INNER and (extended := _grafted(node.right, node.left)):
+            return filtered(extended, node.conjuncts)
         right = _Lifter(node.left.columns, facts).lift(without_idle_limit(node, facts))
         return _joined(node, right) if right else node
 
     return bottom_up(plan, rewrite)
+
+
+def _grafted(plan: Plan, rows: Plan) -> Plan | None:
+    """`plan` over `rows` in place of its missing FROM, if it works row by row: `FROM t, unnest(t.list)`."""
+    if isinstance(plan, Filter | Compute | Unnest):
+        source = _grafted(plan.input, rows)
+        return source and replace(plan, input=source)
+    return rows if isinstance(plan, Values) and plan.rows == ((),) else None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,16 @@ from oncedb.optimizer.context import Context
 from oncedb.optimizer.copying import private_copy
 from oncedb.optimizer.facts import Facts
 from oncedb.plan.copying import copy_plan
-from oncedb.plan.expressions import Column, Expr, Literal, WindowCall, new_column, predicate, substitute
+from oncedb.plan.expressions import (
+    Column,
+    Expr,
+    Literal,
+    SortKey,
+    WindowCall,
+    new_column,
+    predicate,
+    substitute,
+)
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
@@ -76,18 +85,25 @@ def without_idle_limit(join: Join, facts: Facts) -> Plan:
     return visit(join.right)
 
 
-def as_numbered_rows(limit: Limit) -> Plan:
+def _as_numbered_rows(limit: Limit) -> Plan:
     """Limit(Sort(x))  =>  Filter(Window(x, row_number)), which can be partitioned by the outer values."""
     number = new_column("row_number", BIGINT)
-    below = limit.input
-    while isinstance(below, Compute | Filter | Limit):
-        below = below.input
-    order = below.keys if isinstance(below, Sort) else ()
-    numbered = Window(limit.input, (), order, ((number, WindowCall("row_number", (), BIGINT)),))
+    source, order = _unsorted(limit.input)
+    numbered = Window(source, (), order, ((number, WindowCall("row_number", (), BIGINT)),))
     tests = [predicate(">", number, Literal(limit.offset, BIGINT))] if limit.offset else []
     if limit.count is not None:
         tests.append(predicate("<=", number, Literal(min(limit.offset + limit.count, 2**63 - 1), BIGINT)))
     return filtered(numbered, tests)
+
+
+def _unsorted(plan: Plan) -> tuple[Plan, tuple[SortKey, ...]]:
+    """The same rows without the Sort that orders them, and its keys."""
+    if isinstance(plan, Compute | Filter):
+        source, keys = _unsorted(plan.input)
+        return replace(plan, input=source), keys
+    if isinstance(plan, Limit):
+        return plan, _unsorted(plan.input)[1]
+    return (plan.input, plan.keys) if isinstance(plan, Sort) else (plan, ())
 
 
 def _is_idle(limit: Limit, facts: Facts) -> bool:
@@ -148,7 +164,7 @@ class _Domain:
             case Limit():
                 if plan.count == 0:
                     return self.push(Values(tuple(sorted(plan.columns)), ()))
-                return self.push(plan.input if _is_idle(plan, self._facts) else as_numbered_rows(plan))
+                return self.push(plan.input if _is_idle(plan, self._facts) else _as_numbered_rows(plan))
             case Window():
                 source, names = self.push(plan.input)
                 return _rebound(

@@ -1,0 +1,60 @@
+"""The Unnest operator: a row for each element of a row's lists."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oncedb.errors import OutOfRangeError
+from oncedb.execution.pipeline import Stream
+from oncedb.execution.run import Late, Run
+from oncedb.plan import nested
+from oncedb.plan.expressions import Column, new_column
+from oncedb.plan.nodes import Unnest
+from oncedb.plan.types import INTEGER, Kind
+from oncedb.plan.vectors import MAX_ROWS, Array, Flat, Relation, Text, Vector, allocate
+
+if TYPE_CHECKING:
+    from oncedb.execution.lowering import Lowering
+
+
+def lower_unnest(lowering: Lowering, node: Unnest, needed: frozenset[Column]) -> Stream:
+    """Scans the elements. Each has the number of its input row, through which that row's columns are read."""
+    passed = sorted(needed & node.input.columns)
+    rows = lowering.relation(node.input, [*passed, *(expr for _, expr in node.lists)])
+    elements = Late(lambda run: _elements(run, rows(run).vectors[len(passed) :]))
+    stream = lowering.over(
+        elements, [owner := new_column("row", INTEGER), *(c for c, _ in node.lists)], "elements"
+    )
+    stream.scope.gather(rows, passed, owner)
+    return stream
+
+
+def _elements(run: Run, lists: tuple[Vector, ...]) -> Relation:
+    parts = [nested.split(vector) if vector.type.kind is Kind.LIST else None for vector in lists]
+    lengths = np.maximum.reduce(
+        [np.zeros(len(lists[0]), np.int64), *(part.lengths for part in parts if part)]
+    )
+    if (count := int(lengths.sum())) > MAX_ROWS:
+        raise OutOfRangeError(f"an intermediate result has more than {MAX_ROWS:,} rows")
+    owners = run.memory.allocate(count, np.int32)
+    owners[:] = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+    vectors: list[Vector] = [Flat(INTEGER, owners, None, (0, max(len(lengths) - 1, 0)), ascending=True)]
+    for vector, part in zip(lists, parts, strict=True):
+        if part is None:  # a bare NULL
+            vectors.append(
+                Flat(
+                    vector.type, allocate(count, np.int8, zeroed=True), allocate(count, np.uint8, zeroed=True)
+                )
+            )
+        else:
+            cells = part.cells if len(part.cells) == count else _padded(part, owners, lengths)
+            vectors.append(nested.decode(cells, vector.type.element))
+    return Relation(tuple(vectors), count)
+
+
+def _padded(members: nested.Members, owners: Array, lengths: Array) -> Text:
+    """The cells, with NULLs after each list that is shorter than its row's longest."""
+    index = np.arange(len(owners)) - nested.offsets_of(lengths)[owners]
+    return nested.pick(members.cells, members.offsets[owners] + index, index < members.lengths[owners])

@@ -1,0 +1,105 @@
+"""A partition's counted rows in a second order: that of a quantile, or of ORDER BY among the arguments.
+
+A row's *standing* is the number of its partition's counted rows that come before it in that order. For frames
+that move there is a wavelet matrix of the standings (Claude and Navarro, 2012), which finds the nth of a
+frame, or counts those below a standing, in one step per bit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from oncedb.codegen import Bool, Int
+from oncedb.execution.run import Late, Run
+from oncedb.execution.windows.arrangement import Arrangement, Place, Span, row_numbers, run_id, run_span
+from oncedb.execution.windows.counted import Counted, size_of
+from oncedb.plan.expressions import SortKey
+from oncedb.plan.vectors import MAX_ROWS, Array
+
+
+class Ranking:
+    """Where a method takes `ranks`, those are a frame's; None stands for the whole partition."""
+
+    def __init__(self, rows: Arrangement, among: Counted, keys: tuple[SortKey, ...]) -> None:
+        self._rows, self._among = rows, among
+        self._order = order = rows.once(Arrangement.reordered, keys)
+        self._sorted = Late(lambda run: row_numbers(run, order(run)[among.flags(run)[order(run)]]))
+        self._ties = rows.runs_within(order, [key.expr for key in keys])
+        self._standings = Late(self._find_standings)
+        self._levels = Late(self._wavelet)
+
+    def _find_standings(self, run: Run) -> Array:
+        order, partitions = self._order(run), self._rows.partitions(run)
+        flags, standings = self._among.flags(run)[order], run.memory.allocate(len(order), np.int32)
+        standings[order] = flags.cumsum() - flags - self._among.before(run)[partitions.starts][partitions.ids]
+        return standings
+
+    def _wavelet(self, run: Run) -> Array:
+        """A level per bit, highest first: its zeros' count, then 64 bits and the ones before, and so on."""
+        values = self._standings(run)[self._among.flags(run)]
+        depth, words = int(values.max(initial=0) + 1).bit_length(), len(values) // 64 + 1
+        levels = run.memory.allocate(depth * (2 * words + 1), np.int64, zeroed=True).reshape(depth, -1)
+        ones = np.zeros(64 * words, np.bool_)
+        for level, bit in zip(levels, reversed(range(depth)), strict=True):
+            run.check()
+            is_one = np.not_equal(values & 1 << bit, 0, out=ones[: len(values)])
+            level[0] = len(values) - np.count_nonzero(ones)
+            level[1::2] = np.packbits(ones, bitorder="little").view(np.int64)
+            level[4::2] = ones.reshape(words, 64).sum(axis=1).cumsum()[:-1]
+            values = np.concatenate((values[~is_one], values[is_one]))
+        return levels
+
+    def standing(self, place: Place) -> Int:
+        return place.kernel.row_numbers(self._standings)[place.position]
+
+    def ties(self, place: Place) -> Span:
+        """The standings of the rows with the same keys as this one. All rows must count."""
+        kernel = place.kernel
+        first, end = run_span(
+            kernel, self._ties, run_id(kernel, self._ties, place.start + self.standing(place))
+        )
+        return (first - place.start).within(0, MAX_ROWS), (end - place.start).within(0, MAX_ROWS)
+
+    def nth(self, place: Place, ranks: Sequence[Span] | None, index: Int, exists: Bool) -> Int:
+        """The position of the row that `index` others come before."""
+        kernel = place.kernel
+        standing = index = kernel.select(exists, index, kernel.int(0)).within(0, MAX_ROWS)
+        if ranks:
+            standing, _ = self._descend(place, ranks, lambda bit, below: below <= index)
+        rank = kernel.select(exists, self._among.rank(kernel, place.start) + standing, kernel.int(0))
+        return kernel.row_numbers(self._sorted)[rank]
+
+    def count_below(self, place: Place, ranks: Sequence[Span] | None, standing: Int) -> Int:
+        if not ranks:
+            return standing
+        return self._descend(place, ranks, lambda bit, below: (standing.word() >> bit & 1).equals(1))[1]
+
+    def _descend(
+        self, place: Place, ranks: Sequence[Span], is_set: Callable[[Int, Int], Bool]
+    ) -> tuple[Int, Int]:
+        """Builds a standing bit by bit; returns it, and how many of the frame are below it.
+
+        `is_set` is given a bit's number, and how many would be below if that bit were set.
+        """
+        kernel, levels = place.kernel, self._levels
+        stride = kernel.integer(lambda run: levels(run).shape[1] * 8)
+        depth = kernel.integer(lambda run: len(levels(run)), 0, 32)
+        variables = [kernel.counter(edge) for span in ranks for edge in span]
+        standing, below = kernel.counter(0), kernel.counter(0)
+        with kernel.count(0, depth) as step:
+            level, edges = kernel.pointer(levels) + step * stride, [each.value for each in variables]
+            ones = []
+            for edge in edges:
+                pair = level + 8 + (edge >> 6) * 16
+                in_word = (pair.load_word() & kernel.low_bits(edge & 63)).count_ones()
+                ones.append((pair + 8).load_int(8, 0, MAX_ROWS) + in_word)
+            zeros = [edge - count for edge, count in zip(edges, ones, strict=True)]
+            with_zeros = below.value + size_of(list(zip(zeros[::2], zeros[1::2], strict=True)))
+            chosen = is_set(depth - 1 - step, with_zeros)
+            below.value = kernel.select(chosen, with_zeros, below.value)
+            standing.value = standing.value * 2 + chosen.to_int()
+            for variable, zero, one in zip(variables, zeros, ones, strict=True):
+                variable.value = kernel.select(chosen, level.load_int(8, 0, MAX_ROWS) + one, zero)
+        return standing.value.within(0, MAX_ROWS), below.value.within(0, MAX_ROWS)

@@ -1,0 +1,69 @@
+"""Aggregates beyond count, sum, min and max, against DuckDB."""
+
+import pytest
+
+import oncedb
+
+FAMILIES = [
+    "var_samp(f), var_pop(i), stddev(m), stddev_pop(f), sem(i), skewness(f), kurtosis(i), kurtosis_pop(f)",
+    "corr(i, f), covar_pop(i, f), covar_samp(m, f), regr_slope(i, f), regr_intercept(i, f), regr_r2(i, f)",
+    "regr_count(i, f), regr_avgx(i, f), regr_syy(i, f), regr_sxy(i, f), product(n + 1), favg(f), fsum(i)",
+    "arg_min(s, id), arg_max(f, id), arg_min(id, s || id), arg_max_null(i, id), bit_and(big), bit_or(i)",
+    "median(i), median(m), median(s), median(d), quantile_cont(f, 0.1), quantile(f, -0.2), mode(i)",
+    "quantile_cont(i, [0.25, 0.5]), quantile_disc(s, [0, 0.28, 1]), min(i, 3), max(s, 2), bit_xor(i)",
+    "first(s), last(i), first(f ORDER BY k, id), last(s ORDER BY id), any_value(i ORDER BY id), count(*)",
+    "list(i), list(s ORDER BY id DESC), string_agg(s), string_agg(s, '; ' ORDER BY f, id)",
+    "stddev(DISTINCT i), median(DISTINCT i), bit_xor(DISTINCT i), count(DISTINCT s), sum(i)",
+    "list(DISTINCT i ORDER BY i), string_agg(DISTINCT s ORDER BY s DESC), skewness(DISTINCT i)",
+    "median(i) FILTER (n = 1), list(i) FILTER (n = 9), last(s) FILTER (n < 2), corr(i, f) FILTER (n > 1)",
+    "avg(d)::text, avg(d::timestamp), avg(to_days(i)), percentile_cont(0.3) WITHIN GROUP (ORDER BY f DESC)",
+]
+
+
+@pytest.mark.parametrize("calls", FAMILIES)
+def test_by_group_overall_and_of_no_rows(load, calls):
+    both = load(200)
+    both.check(f"SELECT g, {calls} FROM t GROUP BY g")
+    both.check(f"SELECT {calls} FROM t")
+    both.check(f"SELECT {calls} FROM t WHERE id + n < 0")
+
+
+def test_distinct_pairs(load):
+    both = load(200)
+    expected = both.duck.sql("SELECT corr(DISTINCT i, n), regr_count(DISTINCT i, n) FROM t").fetchall()[0]
+    assert both.db.sql("SELECT corr(DISTINCT i, n), regr_count(DISTINCT i, n) FROM t").fetchall() == [
+        pytest.approx(expected)
+    ]
+
+
+def test_variance_keeps_its_precision_far_from_zero(db):
+    sql = "SELECT var_pop(1e12 + i % 2), covar_pop(1e12 + i % 2, 1e12 - i % 2) FROM range(200000) r(i)"
+    assert db.sql(sql).fetchall() == [pytest.approx((0.25, -0.25), rel=1e-4)]
+
+
+def test_first_and_last_follow_the_rows_on_any_number_of_threads(db):
+    sql = "SELECT i % 3 AS g, first(i), last(i), arg_max(i, i % 1000 * 1000000 - i) FROM range(600000) r(i)"
+    assert db.sql(f"{sql} GROUP BY g ORDER BY g").fetchall() == [
+        (0, 0, 599997, 999),
+        (1, 1, 599998, 1999),
+        (2, 2, 599999, 2999),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("quantile_cont(i, 1.5)", "from -1 to 1"),
+        ("quantile_cont(i, NULL)", "NULL"),
+        ("quantile_cont(i, f)", "literal"),
+        ("quantile_cont(s, 0.5)", "no aggregate function matches"),
+        ("string_agg(s, s)", "separator"),
+        ("list(DISTINCT i ORDER BY f)", "DISTINCT"),
+        ("corr(i)", "no aggregate function matches"),
+        ("max(i, 0)", "at least 1"),
+        ("histogram(i)", "histogram"),
+    ],
+)
+def test_errors(load, call, message):
+    with pytest.raises(oncedb.Error, match=message):
+        load(5).db.sql(f"SELECT {call} FROM t")
