@@ -1,5 +1,7 @@
 """The tables against the `git` command."""
 
+import gc
+import os
 import random
 import subprocess
 import sys
@@ -138,6 +140,18 @@ def test_nothing_is_changed(tmp_path):
     for table in TABLE_NAMES:
         scan(tmp_path, table)
     assert state() == before
+
+
+def test_scans_leave_no_file_open(folder, repositories):
+    gc.collect()
+    gc.disable()
+    try:
+        before = len(os.listdir("/dev/fd"))
+        for table in TABLE_NAMES:
+            scan(folder, table)
+        assert len(os.listdir("/dev/fd")) == before
+    finally:
+        gc.enable()
 
 
 @pytest.fixture

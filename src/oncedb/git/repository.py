@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+import weakref
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -62,6 +63,7 @@ class Repository:
         if "partialclone" not in (extensions := pygit2.settings.extensions):
             pygit2.settings.set_extensions([*extensions, "partialclone"])  # it means only "objects may lack"
         self.git = pygit2.Repository(pinned.location.path, RepositoryOpenFlag.NO_SEARCH)
+        weakref.finalize(self, self.git.free)  # it is in a cycle, and would keep its packs open
         self._odb = self.git.odb
         self._folder = Path(self.git.path)
         with suppress(FileNotFoundError):

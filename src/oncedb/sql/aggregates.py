@@ -9,6 +9,7 @@ from oncedb.errors import BindError, UnsupportedError
 from oncedb.plan.expressions import Expr, SortKey, new_column
 from oncedb.plan.types import BIGINT
 from oncedb.sql.context import Aggregates, Clause
+from oncedb.sql.mysql import calls as mysql
 from oncedb.sql.references import enclosing
 
 
@@ -20,6 +21,7 @@ def bind_aggregate(
     order: Sequence[SortKey],
     clause: Clause,
 ) -> Expr:
+    args = mysql.aggregated(name, args) if clause.context.dialect == "mysql" else args
     read = [*args, *([condition] if condition else []), *(key.expr for key in order)]
     define = _owner(read, clause).define
     return clause.context.typed(

@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from oncedb import functions
 from oncedb.errors import BindError, ParseError, UnsupportedError
+from oncedb.functions.git import with_folders
 from oncedb.plan import types
 from oncedb.plan.expressions import Call, Expr, Literal, SortKey, map_args, walk
 from oncedb.sql import subqueries
@@ -140,7 +141,8 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
         return bind_grouping(operands, clause)
     if function := names.python_function(name):
         return function.call(operands)
-    return _by_clock(name, operands, clause) or clause.context.call(name, *operands)
+    call = _by_clock(name, operands, clause) or clause.context.call(name, *operands)
+    return with_folders(call, names.git_folders)
 
 
 def _by_clock(name: str, operands: Sequence[Expr], clause: Clause) -> Expr | None:

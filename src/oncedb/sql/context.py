@@ -24,6 +24,7 @@ from oncedb.plan.expressions import (
 )
 from oncedb.plan.nodes import Join, Plan, Query
 from oncedb.plan.types import Datum
+from oncedb.sql.mysql import calls as mysql
 from oncedb.sql.names import Name, Names
 from oncedb.sql.rows import one_row, outer_columns
 from oncedb.sql.scope import Scope
@@ -45,9 +46,9 @@ class Context:
     assumed: set[int] = field(default_factory=set)
     depth: int = 0  # of the expression being bound
 
-    def of_text(self, text: str) -> Context:
+    def of_text(self, text: str, dialect: str) -> Context:
         """For stored SQL that the statement reads: a view, or a DEFAULT."""
-        return replace(self, text=text, parameter_keys=(), parameters=())
+        return replace(self, text=text, dialect=dialect, parameter_keys=(), parameters=())
 
     @cached_property
     def _lower_text(self) -> str:
@@ -76,7 +77,8 @@ class Context:
         return build([self.assume(arg.index) if isinstance(arg, Parameter) else arg for arg in args])
 
     def call(self, name: str, *args: Expr) -> Expr:
-        return self.typed(lambda operands: functions.call(name, operands), args)
+        call = mysql.call if self.dialect == "mysql" else functions.call
+        return self.typed(lambda operands: call(name, operands), args)
 
 
 @dataclass(frozen=True, eq=False)

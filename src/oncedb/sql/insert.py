@@ -75,7 +75,7 @@ def _default(entry: Entry, fields: Sequence[Field], position: int, environment: 
         return Literal(None, field.type)
     try:
         [parsed] = parse(f"SELECT {sql}")
-        clause = Clause("a DEFAULT", Environment(environment.context.of_text(parsed.text)))
+        clause = Clause("a DEFAULT", Environment(environment.context.of_text(parsed.text, parsed.dialect)))
         return bind_as(parsed.tree.expressions[0], field.type, clause)
     except Error as error:
         raise type(error)(f'the DEFAULT of "{field.name}" fails: {error.message}', hint=error.hint) from None

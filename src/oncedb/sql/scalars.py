@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from oncedb import functions
 from oncedb.errors import BindError, Error, ParseError
+from oncedb.functions.git.mysql import as_text
 from oncedb.plan import types
 from oncedb.plan.expressions import FALSE, TRUE, Expr, Literal, Parameter, all_of, any_of
 from oncedb.plan.types import SqlType
@@ -259,7 +260,10 @@ def _case(node: exp.Case, clause: Clause) -> Expr:
 def _cast(node: exp.Cast, clause: Clause) -> Expr:
     only(node, "this", "to", "safe")
     value = bind_expr(node.this, clause)
-    return functions.cast(value, data_type(node.args["to"]), try_=isinstance(node, exp.TryCast))
+    type = data_type(node.args["to"])
+    if clause.context.dialect == "mysql" and type == types.VARCHAR:
+        value = as_text(value)
+    return functions.cast(value, type, try_=isinstance(node, exp.TryCast))
 
 
 def _interval(node: exp.Interval, clause: Clause) -> Expr:

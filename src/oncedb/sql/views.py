@@ -21,7 +21,8 @@ def bind_view(name: Name, view: View, environment: Environment) -> Query:
         raise BindError(f'view "{name.name}" is defined in terms of itself')
     try:
         parsed = _parsed(view)
-        inner = Environment(environment.context.of_text(parsed.text), views=(*environment.views, name))
+        context = environment.context.of_text(parsed.text, parsed.dialect)
+        inner = Environment(context, views=(*environment.views, name))
         query = inner.bind_query(parsed.tree)
     except Error as error:  # its span points into the view's text, which the user has not written here
         raise type(error)(f'in view "{name.name}": {error.message}', hint=error.hint) from None

@@ -41,14 +41,22 @@ def translate(tokens: Sequence[Token], text: str) -> Iterator[Token]:
         following = tokens[position + 1].token_type if position + 1 < len(tokens) else None
         if token.token_type == TokenType.STRING:
             token.text = _unquoted(written)
+            is_standard = written == "'" + token.text.replace("'", "''") + "'"
+            if position and tokens[position - 1].token_type == TokenType.DEFAULT and not is_standard:
+                raise _refused(
+                    "a DEFAULT in double quotes or with backslashes", token
+                )  # it is stored as text
         elif written.upper() in _OPERATORS:
-            span = Span(token.start, token.end + 1)
-            raise UnsupportedError(
-                f"{_OPERATORS[written.upper()]} is not supported in the MySQL dialect", span=span
-            )
+            raise _refused(_OPERATORS[written.upper()], token)
         elif following == TokenType.L_PAREN and written.upper() == "EXPLODE":
             token.text = "unnest"
         yield token
+
+
+def _refused(feature: str, token: Token) -> UnsupportedError:
+    return UnsupportedError(
+        f"{feature} is not supported in the MySQL dialect", span=Span(token.start, token.end + 1)
+    )
 
 
 def _unquoted(written: str) -> str:
