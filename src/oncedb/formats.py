@@ -158,21 +158,29 @@ def csv_lines(answer: Answer) -> Iterator[str]:
 
 def json_lines(answer: Answer) -> Iterator[str]:
     """An array of objects. Decimals keep every digit; NaN and infinity, which JSON lacks, are strings."""
-
-    def cell(value: Datum, type: SqlType) -> str:
-        if value is None:
-            return "null"
-        bare = math.isfinite(value) if isinstance(value, float) else type.is_numeric
-        text = show(value, type)
-        return text if bare or type.kind is Kind.BOOLEAN else json.dumps(text, ensure_ascii=False)
-
     keys = [json.dumps(name, ensure_ascii=False) for name in distinct_names(answer.names)]
     total = answer.relation.rows
     if not total:
         yield "[]"
-    for number, row in enumerate(_rows(answer, cell, 0, total), 1):
+    for number, row in enumerate(_rows(answer, _json, 0, total), 1):
         members = ", ".join(f"{key}: {value}" for key, value in zip(keys, row, strict=True))
         yield f"{'[' if number == 1 else ' '}{{{members}}}{']' if number == total else ','}"
+
+
+def _json(value: Datum, type: SqlType) -> str:
+    if value is None:
+        return "null"
+    if type.is_nested and isinstance(value, bytes):
+        members = map(_json, unpack(value, type), member_types(type))
+        if type.kind is Kind.LIST or type.is_unnamed:
+            return f"[{', '.join(members)}]"
+        keys = (json.dumps(name, ensure_ascii=False) for name, _ in type.members)
+        return "{" + ", ".join(f"{key}: {text}" for key, text in zip(keys, members, strict=True)) + "}"
+    text = show(value, type)
+    if type.kind is Kind.DECIMAL:
+        return re.sub(r"^(-?)\.", r"\g<1>0.", text)  # SQL spells a DECIMAL(2,2) as .05
+    bare = math.isfinite(value) if isinstance(value, float) else type.is_numeric or type.kind is Kind.BOOLEAN
+    return text if bare else json.dumps(text, ensure_ascii=False)
 
 
 def _rows(answer: Answer, cell: Cell, start: int, stop: int) -> Iterator[tuple[str, ...]]:

@@ -61,6 +61,7 @@ def test_json():
         **{"x,y": 'a,"b"\n', "e": "", "n": None, "d": Decimal("12345678901234567890.10"), "f": "nan"},
         **{"e_1": True, "day": "2020-01-02", "list": [{"k": "é", "v": 1.5}, None]},
     }
+    assert json.loads(output("query", "--format", "json", "SELECT -0.05::DECIMAL(2,2) AS d")) == [{"d": -0.05}]
     for rows in (0, 9000):
         text = output("query", "--format", "json", f"CREATE TABLE t AS FROM range({rows}) r(i); FROM t")
         assert json.loads(text) == [{"i": i} for i in range(rows)]
