@@ -13,6 +13,7 @@ from functools import cached_property
 
 from oncedb.plan.arrow import take
 from oncedb.plan.datum import show, to_datums
+from oncedb.plan.nested_datum import member_types, unpack
 from oncedb.plan.report_page import DOCTYPE
 from oncedb.plan.types import Datum, Kind, SqlType
 from oncedb.session.answers import Answer, AnswerKind
