@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
-from typing import Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, Self
 
 from oncedb.cursor import Cursor
-from oncedb.errors import UnsupportedError
+from oncedb.errors import InvalidInputError, UnsupportedError
 from oncedb.result import Result
 from oncedb.session import Parameters, Session
+from oncedb.session.user_functions import UserFunction
+from oncedb.variables import callers_variables
 
 
 def connect(
@@ -31,9 +34,18 @@ class Connection:
         """Runs one or more statements, each committed as it ends, and gives the result of the last.
 
         `parameters` is a sequence for `?` and `$1`, or a mapping for `$name`. Only the last statement
-        can have any.
+        can have any. A table's name can be that of the caller's variable that holds a data frame.
         """
-        return Result(self._session.execute(sql, parameters))
+        return Result(self._session.execute(sql, parameters, callers_variables()))
+
+    execute = sql
+
+    def executemany(self, sql: str, parameter_sets: Iterable[Parameters]) -> Result:
+        """Runs one statement for each set, and gives the number of rows written.
+
+        A plain `INSERT ... VALUES (...)` is fast, and stores all its rows or none.
+        """
+        return Result(self._session.execute_many(sql, parameter_sets, callers_variables()))
 
     def register(self, name: str, data: object) -> None:
         """Lets this connection read a pandas frame, or anything with the Arrow stream interface, by name."""
@@ -42,9 +54,36 @@ class Connection:
     def unregister(self, name: str) -> None:
         self._session.unregister(name)
 
+    def create_function(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        parameters: Sequence[object] | None = None,
+        return_type: object = None,
+        *,
+        type: Literal["native", "arrow"] = "native",
+        null_handling: Literal["default", "special"] = "default",
+        exception_handling: Literal["default", "return_null"] = "default",
+        side_effects: bool = False,
+    ) -> None:
+        """Lets this connection's SQL call a Python function, in place of any earlier one of that name.
+
+        A type is SQL text or a Python class; those not given come from the function's annotations.
+        """
+        options = {
+            "arrow": _chooses("type", type, "native", "arrow"),
+            "takes_nulls": _chooses("null_handling", null_handling, "default", "special"),
+            "errors_are_null": _chooses("exception_handling", exception_handling, "default", "return_null"),
+            "volatile": bool(side_effects),
+        }
+        self._session.create_function(UserFunction(name, function, parameters, return_type, **options))
+
+    def remove_function(self, name: str) -> None:
+        self._session.remove_function(name)
+
     def cursor(self) -> Cursor:
         self._session.check_open()
-        return Cursor(self._session)
+        return Cursor(self, self._session)
 
     def commit(self) -> None:
         """For PEP 249. There is nothing to do, since each statement commits."""
@@ -66,3 +105,9 @@ class Connection:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _chooses(option: str, given: object, default: str, other: str) -> bool:
+    if given not in (default, other):
+        raise InvalidInputError(f"{option} must be {default!r} or {other!r}, not {given!r}")
+    return given == other

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Self
+from typing import Any, Self
 
 from oncedb.errors import InvalidInputError
 from oncedb.result import Result, Row
 from oncedb.session import Parameters, Session
 from oncedb.session.answers import AnswerKind
+from oncedb.variables import callers_variables
 
 Description = list[tuple[str, str, None, None, None, None, None]]
 
@@ -17,7 +18,8 @@ Description = list[tuple[str, str, None, None, None, None, None]]
 class Cursor:
     """Runs statements on its connection and keeps a place in the last result. For one thread at a time."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, connection: Any, session: Session) -> None:
+        self.connection = connection
         self._session: Session | None = session
         self._rows: Iterator[Row] | None = None
         self.arraysize = 1
@@ -26,7 +28,7 @@ class Cursor:
 
     def execute(self, sql: str, parameters: Parameters = None) -> Self:
         session = self._forget_result()
-        answer = session.execute(sql, parameters)
+        answer = session.execute(sql, parameters, callers_variables())
         result = Result(answer)
         self._rows = iter(result)
         if answer.kind is not AnswerKind.NOTHING:
@@ -38,9 +40,8 @@ class Cursor:
         return self
 
     def executemany(self, sql: str, parameter_sets: Iterable[Parameters]) -> Self:
-        """Runs the statement once for each set; each run is a transaction of its own."""
-        self._forget_result()
-        self.rowcount = sum(max(self.execute(sql, parameters).rowcount, 0) for parameters in parameter_sets)
+        answer = self._forget_result().execute_many(sql, parameter_sets, callers_variables())
+        self.rowcount = answer.rows_written
         return self
 
     def fetchone(self) -> Row | None:
@@ -67,6 +68,9 @@ class Cursor:
                 "there is no result to fetch" if self._session else "the cursor is closed"
             )
         return self._rows
+
+    def __next__(self) -> Row:
+        return next(iter(self))
 
     def __enter__(self) -> Self:
         return self

@@ -36,6 +36,9 @@ class DuckNames(PlainNames):
     def table_names(self):
         return list(self.tables)
 
+    def variable(self, name):
+        return None
+
     def table(self, ref):
         return self.tables[ref.name]
 

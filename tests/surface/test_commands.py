@@ -13,7 +13,7 @@ import pytest
 from commands import COMMAND, ENDLESS, ENVIRONMENT, output, run, spawn
 
 AWKWARD = """SELECT 'a,"b"' || chr(10) AS "x,y", '' AS e, NULL::INTEGER AS n, 12345678901234567890.10 AS d,
-                    'nan'::DOUBLE AS f, true AS e, DATE '2020-01-02' AS day, [{'k': 'é', 'v': 1.5}, NULL] AS list"""
+    'nan'::DOUBLE AS f, true AS e, DATE '2020-01-02' AS day, [{'k': 'é', 'v': 1.5}, NULL] AS list"""
 
 
 def test_demo():
@@ -61,7 +61,9 @@ def test_json():
         **{"x,y": 'a,"b"\n', "e": "", "n": None, "d": Decimal("12345678901234567890.10"), "f": "nan"},
         **{"e_1": True, "day": "2020-01-02", "list": [{"k": "é", "v": 1.5}, None]},
     }
-    assert json.loads(output("query", "--format", "json", "SELECT -0.05::DECIMAL(2,2) AS d")) == [{"d": -0.05}]
+    assert json.loads(output("query", "--format", "json", "SELECT -0.05::DECIMAL(2,2) AS d")) == [
+        {"d": -0.05}
+    ]
     for rows in (0, 9000):
         text = output("query", "--format", "json", f"CREATE TABLE t AS FROM range({rows}) r(i); FROM t")
         assert json.loads(text) == [{"i": i} for i in range(rows)]

@@ -125,7 +125,8 @@ def test_history_is_private_and_outlives_the_shell(tmp_path):
 
 
 def test_piped_input():
-    script = b".format csv\nSELECT ';\n.quit' AS a; -- ;\nCREATE TABLE t (a INT);\n.tables\n.timer on\nSELECT 2 AS b"
+    script = b".format csv\nSELECT ';\n.quit' AS a; -- ;\nCREATE TABLE t (a INT);\n"
+    script += b".tables\n.timer on\nSELECT 2 AS b"
     status, out, err = spawn("shell", input=script)
     assert (status, out) == (0, 'a\n";\n.quit"\nname\nt\nb\n2\n')
     assert err.startswith("Time: ")
@@ -141,7 +142,7 @@ def test_piped_input_stops_at_the_first_error():
     "whole",
     ["SELECT 'it''s;\n';\n", 'SELECT ";\n";\n', "SELECT /* ;\n*/ 1;\n", "SELECT $a$;\n$$;\n$a$;\n", "SELECT -- ;\n1;\n",
      "SELECT E'\\';\n';\n", "SELECT $1,\n.5; -- done\n", ".help\n", "-- only a comment\n"],
-)  # fmt: skip
+)
 def test_where_an_entry_ends(whole):
     assert list(entries(f"{whole}.next".splitlines(keepends=True))) == [whole, ".next"]
 

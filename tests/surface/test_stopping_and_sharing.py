@@ -14,7 +14,7 @@ import oncedb
 ENDLESS_WORK = [
     ENDLESS,
     "SELECT count(*) FROM range(100000000000000) r(i) WHERE i * i % 7 = 3 AND i < 3000000000 OR i % 11 = 12",
-    "SELECT sum(a.i + b.i) FROM range(3000000) a(i) JOIN range(3000000) b(i) ON a.i // 9999999 = b.i // 9999999",
+    "SELECT sum(i * j % 7) FROM range(2000000) a(i) JOIN range(2000000) b(j) ON i % 2 = j % 2",
     "SELECT count(*) FROM range(1000000000000) r(i) WHERE regexp_matches(i::VARCHAR, 'a.*b')",
     f"INSERT INTO t {ENDLESS}",
 ]

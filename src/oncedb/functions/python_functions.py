@@ -161,11 +161,11 @@ def _annotations(function: Callable[..., Any]) -> tuple[list[SqlType | None], bo
     with_names = getattr(function, "__globals__", {})
     positional = [p for p in signature.parameters.values() if p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD)]
     variadic = any(parameter.kind is parameter.VAR_POSITIONAL for parameter in positional)
-    parameters = [_type_of(parameter.annotation, with_names) for parameter in positional]
-    return parameters, variadic, _type_of(signature.return_annotation, with_names)
+    parameters = [type_of_annotation(parameter.annotation, with_names) for parameter in positional]
+    return parameters, variadic, type_of_annotation(signature.return_annotation, with_names)
 
 
-def _type_of(annotation: object, names: dict[str, Any]) -> SqlType | None:
+def type_of_annotation(annotation: object, names: dict[str, Any]) -> SqlType | None:
     if isinstance(annotation, str):
         holder = type("Holder", (), {"__annotations__": {"value": annotation}})
         try:
@@ -175,6 +175,6 @@ def _type_of(annotation: object, names: dict[str, Any]) -> SqlType | None:
     origin = typing.get_origin(annotation)
     members = [member for member in typing.get_args(annotation) if member is not type(None)]
     if origin in (typing.Union, UnionType, list) and len(members) == 1:
-        member = _type_of(members[0], names)
+        member = type_of_annotation(members[0], names)
         return types.list_of(member) if member and origin is list else member
     return _ANNOTATIONS.get(annotation) if isinstance(annotation, type) else None

@@ -8,6 +8,7 @@ catalog.py       the tables and links that one statement sees
 runner.py        the way into the engine, and cancelling
 queries.py       SELECT and EXPLAIN
 changes.py       statements that write; loading.py does the same for files
+many.py          executemany of an INSERT, on the columns that parameter_columns.py makes
 constraints.py   checks keys
 links.py         when links are built; link_listing.py is `oncedb_links()`
 """

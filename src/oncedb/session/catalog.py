@@ -65,6 +65,13 @@ class StatementCatalog:
         self._now = self._now or time.time_ns() // 1000
         return self._now
 
+    def variable(self, name: str) -> TableRef | None:
+        if (table := self._external.variable(name)) is None:
+            return None
+        self.is_repeatable = False
+        self._tables[ref := TableRef("variable", name)] = table
+        return ref
+
     def python_function(self, name: str) -> PythonFunction | None:
         return self._namespace.functions.get(name)
 

@@ -5,19 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import closing
 
-from oncedb.errors import Error, InternalError
+from oncedb.errors import CatalogError, Error, InternalError, InvalidInputError
 from oncedb.plan.expressions import Literal
 from oncedb.session.answers import NOTHING, Answer, count_answer
 from oncedb.session.changes import Change
 from oncedb.session.links import LinkPolicy
+from oncedb.session.many import BulkRows
 from oncedb.session.namespace import Namespace
 from oncedb.session.parameters import Parameters, parameter_literals
 from oncedb.session.planner import Planner, Prepared
 from oncedb.session.queries import Queries
 from oncedb.session.runner import Runner
+from oncedb.session.user_functions import UserFunction
 from oncedb.sources import write_file
 from oncedb.sql import ParsedStatement
 from oncedb.sql import statements as sql
+from oncedb.sql.many import BulkInsert, bulk_insert
 from oncedb.storage import Database
 
 
@@ -46,6 +49,45 @@ class Dispatcher:
         except Error as error:
             error.sql = error.sql or parsed.text
             raise
+
+    def execute_many(self, text: str, sets: Sequence[Parameters]) -> Answer:
+        if len(statements := self.planner.parse(text)) != 1:
+            raise InvalidInputError(f"executemany takes one statement, not {len(statements)}")
+        [parsed] = statements
+        try:
+            if sets and (bulk := bulk_insert(parsed)) and (answer := self._insert_many(parsed, bulk, sets)):
+                return answer
+        except Error as error:
+            error.sql = error.sql or parsed.text
+            raise
+        return count_answer(sum(self.execute(parsed, parameters).rows_written for parameters in sets))
+
+    def _insert_many(
+        self, parsed: ParsedStatement, bulk: BulkInsert, sets: Sequence[Parameters]
+    ) -> Answer | None:
+        """None if the table refers to itself: a row can only refer to one from an earlier statement."""
+        first = parameter_literals(parsed.parameters, sets[0])
+        statement = self.planner.prepare(parsed, first, self.database.snapshot()).statement
+        assert isinstance(statement, sql.Insert)
+        with self.database_of(statement).begin() as transaction:
+            table = transaction.snapshot().table(statement.table.name)
+            if any(key.enforced and key.parent == table.name for key in table.schema.foreign_keys):
+                return None
+            source = BulkRows(self.planner, self._queries, self._external)
+            with closing(source.batches(parsed, bulk, sets, self.database.snapshot())) as rows:
+                answer = Change(transaction, self._runner, self.links).insert(statement, rows)
+            self._runner.check_interrupt()
+        self.planner.drop_outdated(self.database.snapshot())
+        return answer
+
+    def create_function(self, function: UserFunction) -> None:
+        self.namespace.functions[function.name.lower()] = function
+        self.planner.drop_all()
+
+    def remove_function(self, name: str) -> None:
+        if self.namespace.functions.pop(str(name).lower(), None) is None:
+            raise CatalogError(f'no function was created as "{name}"')
+        self.planner.drop_all()
 
     def register(self, name: str, data: object) -> None:
         self._external.register(name, data)

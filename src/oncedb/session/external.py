@@ -1,13 +1,13 @@
-"""The tables outside the database that a connection reads: registered data, and files."""
+"""The tables outside the database that a connection reads: registered data, variables and files."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 from oncedb.errors import BindError, CatalogError, InvalidInputError, UnsupportedError
-from oncedb.plan.tables import TableRef
+from oncedb.plan.tables import Table, TableRef
 from oncedb.sources import FrameSource, Source, read_csv, read_file, read_parquet
 
 _READERS = {"read_file": read_file, "read_parquet": read_parquet, "read_csv": read_csv}
@@ -19,11 +19,28 @@ _ONLY_IN_DUCKDB = re.compile(
 )
 _OPEN_FILES = 64  # whose schemas and footers are remembered
 
+Variables = Callable[[str], object]  # the data frame in the caller's variable of a name, or None
+
 
 class ExternalTables:
     def __init__(self) -> None:
         self._registered: dict[str, tuple[TableRef, Source]] = {}  # by lower-case name
         self._files: dict[TableRef, Source] = {}
+        self.see_variables(None)
+
+    def see_variables(self, variables: Variables | None) -> None:
+        """For one call of the connection, in which each is read once: a stream has only one reading."""
+        self._variables = variables
+        self.variable_tables: dict[str, Table] = {}
+
+    def variable(self, name: str) -> Table | None:
+        if (
+            name not in self.variable_tables
+            and self._variables
+            and (data := self._variables(name)) is not None
+        ):
+            self.variable_tables[name] = FrameSource(data, f'the variable "{name}"')
+        return self.variable_tables.get(name)
 
     def register(self, name: str, data: object) -> None:
         """The name hides any stored table's, and replaces an earlier registration."""

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from oncedb.errors import CatalogError
-from oncedb.functions import PythonFunction
 from oncedb.plan.tables import TableRef
 from oncedb.session.external import ExternalTables
+from oncedb.session.user_functions import UserFunction
 from oncedb.sources.git import TABLE_NAMES, GitFolder
 from oncedb.sql.names import MAIN, TEMPORARY, Entry, Name, Schema, View
 from oncedb.storage import Database, Snapshot, StoredTable, StoredView
@@ -26,7 +26,7 @@ class Namespace:
         self.external = ExternalTables()
         self.temporary = Database()
         self.attached: dict[str, GitFolder] = {}  # by catalog
-        self.functions: dict[str, PythonFunction] = {}  # by lower-case name
+        self.functions: dict[str, UserFunction] = {}  # by lower-case name
 
     def attach(self, name: str, path: str, if_not_exists: bool) -> None:
         if name.lower() not in (known.lower() for known in (*_TAKEN, self.main.catalog, *self.attached)):

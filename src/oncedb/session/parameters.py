@@ -12,6 +12,10 @@ Parameters = Sequence[object] | Mapping[str, object] | None
 
 
 def parameter_literals(placeholders: Sequence[int | str], given: Parameters) -> list[Literal]:
+    return list(map(literal, parameter_values(placeholders, given)))
+
+
+def parameter_values(placeholders: Sequence[int | str], given: Parameters) -> list[object]:
     """A value for each placeholder, which is a position or a name. A value left over is an error too."""
     if given is None:
         given = ()
@@ -29,14 +33,14 @@ def parameter_literals(placeholders: Sequence[int | str], given: Parameters) -> 
         raise InvalidInputError(
             f"the statement takes {wanted} parameter{'s' * (wanted != 1)}, not {len(given)}"
         )
-    return [literal(given[int(position)]) for position in placeholders]
+    return [given[int(position)] for position in placeholders]
 
 
-def _by_name(placeholders: Sequence[int | str], given: Mapping[str, object]) -> list[Literal]:
+def _by_name(placeholders: Sequence[int | str], given: Mapping[str, object]) -> list[object]:
     names = [p.lower() if isinstance(p, str) else str(p + 1) for p in placeholders]
     values = {str(name).lower(): value for name, value in given.items()}
     if missing := [name for name in names if name not in values]:
         raise InvalidInputError(f"no value was given for the parameter ${missing[0]}")
     if extra := [name for name in values if name not in names]:
         raise InvalidInputError(f"the statement has no parameter ${extra[0]}")
-    return [literal(values[name]) for name in names]
+    return [values[name] for name in names]

@@ -72,6 +72,9 @@ class Planner:
                 prepared = self._current(parsed, parameters, snapshot)
         return prepared
 
+    def drop_all(self) -> None:
+        self._plans.clear()
+
     def drop_outdated(self, snapshot: Snapshot) -> None:
         """Forgets plans whose names or tables have changed, so that they keep no old table alive."""
         self._snapshot = None  # in case Ctrl-C stops the loop

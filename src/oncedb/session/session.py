@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from oncedb.errors import Error, InternalError, InvalidInputError, OutOfMemoryError, UnsupportedError
 from oncedb.session.answers import Answer
 from oncedb.session.dispatch import Dispatcher
+from oncedb.session.external import Variables
 from oncedb.session.loading import IfExists, load_files
 from oncedb.session.parameters import Parameters
 from oncedb.session.runner import Progress, Runner
 from oncedb.session.settings import Settings
+from oncedb.session.user_functions import UserFunction
 from oncedb.sql import ParsedStatement
 from oncedb.storage import Database
 
@@ -32,6 +34,8 @@ class Session:
     ) -> None:
         if not isinstance(path, str | os.PathLike | None):
             raise InvalidInputError(f"a database's path must be a str or a Path, not {type(path).__name__}")
+        if path is not None and "\0" in os.fsdecode(path):
+            raise InvalidInputError("a database's path cannot have a NUL character in it")
         chosen = Settings()
         for name, value in (settings or {}).items():
             chosen = chosen if value is None else chosen.changed(name, value)
@@ -41,9 +45,22 @@ class Session:
             Database(None if path in ("", ":memory:") else path, read_only=read_only), self._runner
         )
 
-    def execute(self, text: str, parameters: Parameters = None) -> Answer:
+    def execute(self, text: str, parameters: Parameters = None, variables: Variables | None = None) -> Answer:
         """Runs each statement of the text, and answers the last, which alone takes the parameters."""
-        return self._guarded(lambda it: it.execute_text(text, parameters))
+        _check_text(text)
+        return self._guarded(lambda it: it.execute_text(text, parameters), variables=variables)
+
+    def execute_many(
+        self, text: str, sets: Iterable[Parameters], variables: Variables | None = None
+    ) -> Answer:
+        """The sets are drawn first, so a generator may use the connection, and raise its own errors."""
+        _check_text(text)
+        if not isinstance(sets, Iterable):
+            raise InvalidInputError(
+                f"executemany needs a list of sets of parameters, not {type(sets).__name__}"
+            )
+        drawn = list(sets)
+        return self._guarded(lambda it: it.execute_many(text, drawn), variables=variables)
 
     def parse(self, text: str) -> Sequence[ParsedStatement]:
         return self._guarded(lambda it: it.planner.parse(text))
@@ -63,6 +80,12 @@ class Session:
     def unregister(self, name: str) -> None:
         self._guarded(lambda it: it.unregister(name))
 
+    def create_function(self, function: UserFunction) -> None:
+        self._guarded(lambda it: it.create_function(function))
+
+    def remove_function(self, name: str) -> None:
+        self._guarded(lambda it: it.remove_function(name))
+
     @property
     def link_seconds(self) -> float:
         """The time spent building links since the session opened."""
@@ -77,14 +100,30 @@ class Session:
         return self._open
 
     def close(self) -> None:
+        self._check_caller()
         with self._lock:
             self._open = None
 
-    def _guarded(self, work: Callable[[Dispatcher], T], progress: Progress | None = None) -> T:
+    def _check_caller(self) -> None:
+        if (dispatcher := self._open) and (functions := dispatcher.namespace.functions):
+            thread = threading.get_ident()
+            if any(thread in function.threads for function in list(functions.values())):
+                raise InvalidInputError("a Python function cannot use the connection that is calling it")
+
+    def _guarded(
+        self,
+        work: Callable[[Dispatcher], T],
+        progress: Progress | None = None,
+        variables: Variables | None = None,
+    ) -> T:
+        self._check_caller()
         with self._lock:
+            dispatcher = self.check_open()
+            external = dispatcher.namespace.external
             try:
                 self._runner.begin(progress)
-                return work(self.check_open())
+                external.see_variables(variables)
+                return work(dispatcher)
             except Error:
                 raise
             except MemoryError as error:
@@ -96,4 +135,10 @@ class Session:
                     f"{type(error).__name__}: {error}", hint="This is a bug in OnceDB."
                 ) from error
             finally:
+                external.see_variables(None)
                 self._runner.end()
+
+
+def _check_text(text: object) -> None:
+    if not isinstance(text, str):
+        raise InvalidInputError(f"SQL must be a str, not {type(text).__name__}")

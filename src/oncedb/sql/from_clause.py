@@ -125,6 +125,9 @@ def _bind_name(node: exp.Table, environment: Environment) -> Scope:
             return _aliased(node, bind_information_schema(name, environment), name, Schema("system", node.db))
         if node.db.lower() == "recurring" and name.lower() in environment.ctes:
             raise unsupported(node, "reading all the rows of a recursive CTE so far (recurring)")
+        # A view outlives the call that makes it, and so cannot read that call's variables.
+        if not node.db and not environment.views and (frame := environment.context.names.variable(name)):
+            return _aliased(node, scan(frame, node.alias or name, environment), name)
         if not node.db and ("." in name or "/" in name):
             stem = PurePosixPath(name).name.partition(".")[0]
             table = environment.context.names.function("read_file", [name], {})

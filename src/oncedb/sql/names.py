@@ -80,6 +80,9 @@ class Names(Catalog, Protocol):
         Names arrive in lower case. An unknown function is an error that this method raises.
         """
 
+    def variable(self, name: str) -> TableRef | None:
+        """The data frame in the caller's Python variable of exactly this name."""
+
     def python_function(self, name: str) -> PythonFunction | None:
         """One that the user has given to the connection."""
 
