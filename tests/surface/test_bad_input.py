@@ -19,7 +19,7 @@ MISTAKES = [
     ("SELECT 'open", oncedb.ParseError, "unterminated", "'open"),
     ("SELECT nam FROM t", oncedb.BindError, 'Did you mean "name"', "nam"),
     ("SELECT * FROM tt", oncedb.CatalogError, 'table "tt" does not exist', "tt"),
-    ("SELECT lenght(name) FROM t", oncedb.CatalogError, "length", "lenght"),
+    ("SELECT lenght(name) FROM t", oncedb.BindError, "length", "lenght"),
     ("SELECT id + name FROM t", oncedb.BindError, "VARCHAR", "id + name"),
     ("SELECT name, count(*) FROM t", oncedb.BindError, "GROUP BY", "name"),
     ("SELECT name::INTEGER FROM t", oncedb.ConversionError, "'a'", None),

@@ -37,11 +37,11 @@ def test_it_belongs_to_one_connection_until_replaced_or_removed(db):
     for step in (1, 2):
         db.create_function("bump", lambda x, step=step: x + step, [int], int)
         assert db.sql("SELECT sum(bump(i)) FROM range(3) r(i)").fetchone() == (3 + 3 * step,)
-    with oncedb.connect() as other, pytest.raises(oncedb.CatalogError):
+    with oncedb.connect() as other, pytest.raises(oncedb.ProgrammingError, match="bump"):
         other.sql("SELECT bump(1)")
     db.remove_function("BUMP")
     for use in (lambda: db.sql("SELECT sum(bump(i)) FROM range(3) r(i)"), lambda: db.remove_function("bump")):
-        with pytest.raises(oncedb.CatalogError):
+        with pytest.raises(oncedb.ProgrammingError, match="bump"):
             use()
 
 

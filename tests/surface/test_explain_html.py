@@ -14,8 +14,9 @@ INSERT INTO child SELECT i % 100 FROM range(12345) r(i)
 QUERY = """SELECT max("<i>") FROM child JOIN "<b>" USING (id) WHERE "<i>" <> '<script>'"""
 
 
-def test_a_plan_shows_its_link_and_keeps_names_as_text():
-    page = Page(output("query", "--format", "csv", TABLES, f"EXPLAIN (FORMAT html) {QUERY}"))
+def test_a_plan_shows_its_link_and_keeps_names_as_text(tmp_path):
+    output("query", "--db", tmp_path, TABLES)
+    page = Page(output("query", "--db", tmp_path, f"EXPLAIN (FORMAT html) {QUERY}"))
     assert "card link" in page.classes
     assert not {"script", "i", "table"} & set(page.tags)
     assert any("'<script>'" in text for text in page.texts)

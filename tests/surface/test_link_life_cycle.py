@@ -8,7 +8,7 @@ from oracle import explain, uses_link
 
 TABLES = """
 CREATE TABLE parent AS SELECT i * 1009 AS id, 'k' || i AS code, i % 7 AS kind FROM range(3000) r(i);
-CREATE TABLE child AS SELECT nullif(i * 31 % 3100, 5) * 1009 AS id, 'k' || (i * 31 % 3100) AS code, i AS n
+CREATE TABLE child AS SELECT nullif(i * 37 % 3100, 5) * 1009 AS id, 'k' || (i * 37 % 3100) AS code, i AS n
 FROM range(31000) r(i)
 """
 JOIN = (

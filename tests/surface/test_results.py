@@ -37,14 +37,17 @@ def test_a_parameter_comes_back(db, value):
 def test_rows_and_frames_are_duckdb_s(db, duck, null_at):
     result = db.sql(EVERY_TYPE, [null_at])
     assert result.fetchall() == duck.execute(EVERY_TYPE, [null_at]).fetchall()
-    assert result.to_arrow().to_pylist() == duck.execute(EVERY_TYPE, [null_at]).to_arrow_table().to_pylist()
+    assert (
+        result.to_arrow().to_pylist() == duck.sql(EVERY_TYPE, params=[null_at]).to_arrow_table().to_pylist()
+    )
     expected = duck.execute(EVERY_TYPE, [null_at]).df()
     pd.testing.assert_frame_equal(result.df().drop(columns="list"), expected.drop(columns="list"))
     assert result.pl().rows() == result.fetchall()
 
 
-def test_dates_that_python_cannot_hold(both):
-    both.check("SELECT DATE '9999-12-01' + i::INTEGER FROM range(40) r(i)")
+def test_dates_that_python_cannot_hold(db, duck):
+    sql = "SELECT DATE '9999-12-01' + i::INTEGER FROM range(40) r(i)"
+    assert db.sql(sql).fetchall() == duck.sql(sql).fetchall()
 
 
 def test_a_frame_is_the_user_s_own(db):

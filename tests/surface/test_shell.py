@@ -140,8 +140,17 @@ def test_piped_input_stops_at_the_first_error():
 
 @pytest.mark.parametrize(
     "whole",
-    ["SELECT 'it''s;\n';\n", 'SELECT ";\n";\n', "SELECT /* ;\n*/ 1;\n", "SELECT $a$;\n$$;\n$a$;\n", "SELECT -- ;\n1;\n",
-     "SELECT E'\\';\n';\n", "SELECT $1,\n.5; -- done\n", ".help\n", "-- only a comment\n"],
+    [
+        "SELECT 'it''s;\n';\n",
+        'SELECT ";\n";\n',
+        "SELECT /* ;\n*/ 1;\n",
+        "SELECT $a$;\n$$;\n$a$;\n",
+        "SELECT -- ;\n1;\n",
+        "SELECT E'\\';\n';\n",
+        "SELECT $1,\n.5; -- done\n",
+        ".help\n",
+        "-- only a comment\n",
+    ],
 )
 def test_where_an_entry_ends(whole):
     assert list(entries(f"{whole}.next".splitlines(keepends=True))) == [whole, ".next"]
