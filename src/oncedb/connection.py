@@ -11,7 +11,7 @@ from oncedb.errors import InvalidInputError, UnsupportedError
 from oncedb.result import Result
 from oncedb.session import Parameters, Session
 from oncedb.session.user_functions import UserFunction
-from oncedb.variables import callers_variables
+from oncedb.variables import callers_variables, collected
 
 
 def connect(
@@ -49,7 +49,7 @@ class Connection:
 
     def register(self, name: str, data: object) -> None:
         """Lets this connection read a pandas frame, or anything with the Arrow stream interface, by name."""
-        self._session.register(name, data)
+        self._session.register(name, collected(data))
 
     def unregister(self, name: str) -> None:
         self._session.unregister(name)

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from types import FrameType
 
+from oncedb.errors import InvalidInputError
+
 
 def callers_variables() -> Callable[[str], object]:
     """Looks a name up in the code that called this function's caller. Gives None unless it is a table."""
@@ -16,4 +18,16 @@ def callers_variables() -> Callable[[str], object]:
 def _table_named(frame: FrameType, name: str) -> object:
     local = frame.f_locals
     value = local[name] if name in local else frame.f_globals.get(name)
+    value = collected(value)
     return value if hasattr(type(value), "__arrow_c_stream__") else None
+
+
+def collected(data: object) -> object:
+    """A lazy Polars frame, computed; anything else as it is."""
+    polars = sys.modules.get("polars")
+    if polars is None or not isinstance(data, polars.LazyFrame):
+        return data
+    try:
+        return data.collect()
+    except (polars.exceptions.PolarsError, OSError) as error:
+        raise InvalidInputError(f"cannot compute the lazy frame: {error}") from error

@@ -26,7 +26,7 @@ def test_an_analyzed_plan_adds_rows_and_times(db):
     db.sql(TABLES)
     result = db.sql(f"EXPLAIN (ANALYZE, FORMAT html) {QUERY}")
     text = result.fetchone()[-1]
-    assert {"12,345 rows", "planning", "Pipelines"} <= set(Page(text).texts)
+    assert {"12,345", "planning", "Pipelines"} <= set(Page(text).texts)
     assert str(result) == text
     assert html.escape(text) in result._repr_html_()
     assert Page(result._repr_html_()).tags == ["iframe"]

@@ -34,8 +34,8 @@ def report_page(report: PlanReport, sql: str = "") -> str:
         *_statement(sql.strip()),
         '<h2>Plan</h2><p class="note">Rows flow upward, and in from the right. '
         'A <span class="sample">green</span> join follows a stored link.</p>',
-        '<div class="plan">',
-        *_chain(report.root),
+        f'<div class="plan" style="--columns:{_columns(report.root)}">',
+        *_drawing(report.root),
         "</div>",
         *_pipelines(report.pipelines),
         "</body></html>",
@@ -68,22 +68,44 @@ def _statement(sql: str) -> Iterator[str]:
         yield f"<details{' open' * is_short}><summary>Statement</summary><pre>{body}</pre></details>"
 
 
-def _chain(top: ReportNode) -> Iterator[str]:
-    """A node and the first inputs below it. Each step has a card on the left, and maybe a branch."""
-    node: ReportNode | None = top
-    while node:
-        below, *beside = node.inputs or (None,)
-        stem = f'<div class="stem" style="--width:{_edge_width(below)}px"></div>' if below else ""
-        yield f'<div class="step"><div class="trunk">{_card(node)}{stem}</div>'
-        for number, branch in enumerate(beside):
-            if number:
-                yield f'</div><div class="step further"><div class="trunk">{stem}</div>'
-            link = " link" * _follows_link(node)
-            yield f'<div class="arm{link}" style="--width:{_edge_width(branch)}px"></div><div class="branch">'
-            yield from _chain(branch)
+def _trunk(top: ReportNode) -> list[ReportNode]:
+    """A node and the first inputs below it."""
+    nodes = [top]
+    while nodes[-1].inputs:
+        nodes.append(nodes[-1].inputs[0])
+    return nodes
+
+
+def _columns(top: ReportNode) -> int:
+    """How many cards wide its drawing is."""
+    return 1 + max((_columns(branch) for node in _trunk(top) for branch in node.inputs[1:]), default=0)
+
+
+def _drawing(top: ReportNode) -> Iterator[str]:
+    """Steps from the top down. Each has a stretch of the trunk, and one branch to the right of its top."""
+    stretches: list[list[ReportNode]] = []
+    for node in _trunk(top):
+        if len(node.inputs) > 1 or not stretches:
+            stretches.append([])
+        stretches[-1].append(node)
+    for first, *rest in stretches:
+        branches = first.inputs[1:]
+        for number in range(max(len(branches), 1)):
+            yield f'<div class="step{" further" * (number > 0)}"><div class="trunk">'
+            yield _stem(first) if number else _card(first) + _stem(first)
+            if number + 1 >= len(branches):
+                yield from (_card(node) + _stem(node) for node in rest)
             yield "</div>"
-        yield "</div>"
-        node = below
+            if branches:
+                link, width = " link" * _follows_link(first), _edge_width(branches[number])
+                yield f'<div class="arm{link}" style="--width:{width}px"></div><div class="branch">'
+                yield from _drawing(branches[number])
+                yield "</div>"
+            yield "</div>"
+
+
+def _stem(node: ReportNode) -> str:
+    return f'<div class="stem" style="--width:{_edge_width(node.inputs[0])}px"></div>' if node.inputs else ""
 
 
 def _card(node: ReportNode) -> str:
@@ -99,15 +121,22 @@ def _card(node: ReportNode) -> str:
         for name, value in node.facts
         if name in ("method", "filter")
     )
-    facts = "".join(
-        f"<dt>{_text(name)}</dt><dd>{_text(value)}</dd>"
-        for name, value in node.facts
-        if name not in ("method", "filter") and (name != "rows" or rows is None)
+    facts = [(name, value) for name, value in node.facts if name not in ("method", "filter")]
+    notes = "".join(
+        f'<p><span class="name">{_text(name)}</span> {_text(value)}</p>'
+        for name, value in facts
+        if not value.isdecimal()
+    )
+    counts = "".join(
+        f'<span><span class="name">{_text(name)}</span> {int(value):,}</span>'
+        for name, value in facts
+        if value.isdecimal() and name != "rows"
     )
     return (
         f'<div class="card {style}"><div class="heading">{heading}</div>{_detail(match[2] or "")}'
         + (tags and f'<div class="tags">{tags}</div>')
-        + (facts and f"<dl>{facts}</dl>")
+        + notes
+        + (counts and f'<p class="counts">{counts}</p>')
         + "</div>"
     )
 
@@ -124,7 +153,7 @@ def _follows_link(node: ReportNode) -> bool:
 
 
 def _rows(node: ReportNode) -> int | None:
-    digits = dict(node.facts).get("rows", "").replace(",", "")
+    digits = dict(node.facts).get("rows", "")
     return int(digits) if digits.isdecimal() else None
 
 
@@ -142,7 +171,7 @@ def _pipelines(pipelines: Sequence[PipelineReport]) -> Iterator[str]:
     yield "<th>running</th><th></th></tr>"
     for pipeline in pipelines:
         yield (
-            f"<tr><td>{_text(pipeline.text)}</td><td>{pipeline.rows:,}</td>"
+            f"<tr><td>{_text(pipeline.text.replace(' -> ', ' → '))}</td><td>{pipeline.rows:,}</td>"
             f"<td>{_milliseconds(pipeline.compile_ms)}</td><td>{_milliseconds(pipeline.run_ms)}</td>"
             f'<td><div class="bar" style="width:{100 * pipeline.run_ms / longest:.1f}%"></div></td></tr>'
         )
