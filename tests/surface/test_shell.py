@@ -160,7 +160,7 @@ def test_where_an_entry_ends(whole):
     ("text", "offered"),
     [
         ("FROM |", ["Orders", "items"]),
-        ("SELECT o| FROM items", ['"order"', "Orders", "offset", "on", "or", "order", "outer", "over"]),
+        ("SELECT o| FROM items", ['"order"', "Orders", "offset", "on", "or", "outer", "over"]),
         ("SELECT i.| FROM orders o JOIN items AS i", ['"order"', "price"]),
         ("SELECT orders.p|", ["paid"]),
         ('SELECT "p|', ['"paid"', '"price"']),

@@ -13,7 +13,7 @@ import oncedb
 # Each would run for hours, so a test that ends has seen it stop.
 ENDLESS_WORK = [
     ENDLESS,
-    "SELECT count(*) FROM range(100000000000000) r(i) WHERE i * i % 7 = 3 AND i < 3000000000 OR i % 11 = 12",
+    "SELECT count(*) FROM range(10000000000000) r(i) WHERE i % 7 + i % 11 = 3",
     "SELECT sum(i * j % 7) FROM range(2000000) a(i) JOIN range(2000000) b(j) ON i % 2 = j % 2",
     "SELECT count(*) FROM range(1000000000000) r(i) WHERE regexp_matches(i::VARCHAR, 'a.*b')",
     f"INSERT INTO t {ENDLESS}",
