@@ -1,20 +1,20 @@
-"""Tables that are read in place: Parquet and CSV files, and Arrow or pandas data."""
+"""Tables that are read in place (CSV, JSON and Parquet files, and frames), and the writing of files."""
 
-from oncedb.sources.csv import CsvSource, read_csv
 from oncedb.sources.files import FileSource
+from oncedb.sources.formats import file_stem
 from oncedb.sources.frames import FrameSource
-from oncedb.sources.open import read_file, write_file
-from oncedb.sources.parquet import ParquetSource, read_parquet
+from oncedb.sources.open import read_csv, read_file, read_into, read_json, read_parquet, write_file
 from oncedb.sources.source import Source
 
 __all__ = [
-    "CsvSource",
     "FileSource",
     "FrameSource",
-    "ParquetSource",
     "Source",
+    "file_stem",
     "read_csv",
     "read_file",
+    "read_into",
+    "read_json",
     "read_parquet",
     "write_file",
 ]

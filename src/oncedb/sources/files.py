@@ -1,90 +1,178 @@
-"""Finds the files that a path, a glob or a list of them names, and notices when they change."""
+"""A table made of files: what they hold, and the columns that their paths add."""
 
 from __future__ import annotations
 
-import glob
+import copy
 import os
-import stat
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 
-from oncedb.errors import FileError, InvalidInputError, UnsupportedError
+from oncedb.errors import BindError, ConversionError, FileError, InvalidInputError
+from oncedb.plan.tables import Field, Partition, Restriction, Statistics
+from oncedb.plan.types import VARCHAR, Datum, Form, SqlType
+from oncedb.plan.vectors import Relation
+from oncedb.sources.arrays import array_of, from_numpy
+from oncedb.sources.footers import ChunkFacts
+from oncedb.sources.hive import folder_columns
+from oncedb.sources.options import Options
+from oncedb.sources.parallel import in_order
+from oncedb.sources.paths import File, find, patterns_of
 from oncedb.sources.source import Source
 
 
+class Piece(NamedTuple):
+    """Some rows of one file."""
+
+    columns: Sequence[pa.Array | pa.ChunkedArray]
+    rows: int
+
+
 class FileSource(Source):
-    def __init__(self, paths: object) -> None:
-        """`paths` is a path or a glob, or a list or tuple of them."""
-        self._patterns = _patterns(paths)
-        self.paths = _expand(self._patterns)
-        self._identities = {path: _identity(path) for path in self.paths}
-        self.fingerprint = tuple((path, self._identities[path]) for path in self.paths)
-        self._size = sum(self._identities[path][0] for path in self.paths)
+    """A subclass reads the files' own fields, which come first. Files are known by their numbers."""
+
+    def __init__(self, paths: object, options: Options, format: str) -> None:
+        self._patterns, self._format = patterns_of(paths), format
+        self._filename = options.flag_or_text("filename")
+        self._hive = options.flag("hive_partitioning")
+        self._hive_types = options.named_types("hive_types") or {}
+        self._guess_hive_types = options.flag("hive_types_autocast") is not False
+        self._union_by_name = bool(options.flag("union_by_name"))
+        self._files = find(self._patterns, format)
+        self._chosen: Sequence[int] = range(len(self._files))
+        self._constants: dict[int, Sequence[Datum]] = {}  # by field, a value for each file
+        self._statistics: dict[int, Statistics] = {}
+        self._partitions: list[tuple[Partition, list[int]]] = []  # each with its files
+        self.fingerprint = tuple(self._files)
 
     def is_current(self) -> bool:
         try:
-            return self.fingerprint == tuple((path, _identity(path)) for path in _expand(self._patterns))
+            return self._files == find(self._patterns, self._format)
         except FileError:
             return False
 
-    @contextmanager
-    def _open(self, path: str) -> Iterator[pa.NativeFile]:
-        """The file, if it is still the one whose schema was read. Any failure inside names it.
+    def statistics(self, field: int) -> Statistics:
+        if field not in self._statistics:
+            summarize = self._summarize_constant if field in self._constants else self._summarize
+            self._statistics[field] = summarize(field)
+        return self._statistics[field]
 
-        It closes with its last user, since Arrow's threads may still be reading ahead.
-        """
-        with reading(path):
-            file = pa.OSFile(path)
-            if _identity(path) != self._identities[path]:
-                raise FileError(f'"{path}" changed while it was being read')
-            yield file
+    def partitions(self) -> Sequence[Partition]:
+        return [partition for partition, _ in self._partitions]
+
+    def only(self, positions: Sequence[int]) -> Self:
+        """It shares the whole table's statistics, so that the same code reads both."""
+        part = copy.copy(self)
+        part._partitions = [self._partitions[position] for position in positions]
+        part._chosen = [number for _, numbers in part._partitions for number in numbers]
+        part.rows = sum(partition.rows for partition, _ in part._partitions)
+        return part
+
+    def morsels(
+        self, fields: Sequence[int], restrictions: Sequence[Restriction]
+    ) -> Iterator[Callable[[], Relation] | None]:
+        self._require_readable(fields)
+        pieces = self._all_pieces(fields, restrictions)
+        return (read and partial(self._morsel, file, fields, read) for file, read in pieces)
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        fields, names = range(len(self.fields)), [field.name for field in self.fields]
+        self._require_readable(fields)
+        for piece in in_order(read for _, read in self._all_pieces(fields, ()) if read):
+            yield from pa.Table.from_arrays(piece.columns, names).to_batches()
+
+    @abstractmethod
+    def _pieces(
+        self, number: int, fields: Sequence[int], restrictions: Sequence[Restriction]
+    ) -> Iterator[Callable[[], Piece] | None]:
+        """As `morsels`, for one file and for fields that are its own."""
+
+    def _summarize(self, field: int) -> Statistics:
+        return Statistics()
+
+    def _check(self, file: File, fields: Sequence[int], relation: Relation) -> None:
+        """That a morsel is as `statistics` says."""
+
+    def _describe(self, own: Sequence[Field], rows: Sequence[int], key_types: Mapping[str, SqlType]) -> None:
+        """Ends a subclass's `__init__`. `rows` are each file's; `key_types` are noted in the files."""
+        fields = list(own)
+        positions = {field.name.lower(): position for position, field in enumerate(fields)}
+        if self._filename:
+            name = "filename" if self._filename is True else self._filename
+            if name.lower() in positions:
+                hint = "Give it another name, as in filename = 'source'."
+                raise BindError(f'the option "filename" adds a column "{name}", which exists', hint=hint)
+            self._constants[len(fields)] = [os.fsencode(f.path).decode(errors="replace") for f in self._files]
+            fields.append(Field(name, VARCHAR))
+        keys = []
+        if self._hive is not False:
+            known = {**key_types, **{field.name: field.type for field in own}}
+            required, guess = bool(self._hive or self._hive_types), self._guess_hive_types
+            for key, values in folder_columns(
+                self._files, positions, known, self._hive_types, required, guess
+            ):
+                keys.append(position := positions.get(key.name.lower(), len(fields)))
+                fields[position : position + 1] = [key]
+                self._constants[position] = values
+        self.fields, self.rows, self.partitioned_by = tuple(fields), sum(rows), tuple(keys)
+        groups: dict[tuple[Datum, ...], list[int]] = {}
+        for number in self._chosen if keys else ():
+            groups.setdefault(self._key(number), []).append(number)
+        self._partitions = [
+            (Partition(key, sum(rows[n] for n in group)), group) for key, group in groups.items()
+        ]
+
+    def _key(self, number: int) -> tuple[Datum, ...]:
+        return tuple(self._constants[field][number] for field in self.partitioned_by)
+
+    def _summarize_constant(self, field: int) -> Statistics:
+        values = set(self._constants[field])
+        numbers = [int(value) for value in values if isinstance(value, int)]
+        bounds = (min(numbers), max(numbers)) if numbers and self.fields[field].type.is_ordinal else None
+        return Statistics(None in values, bounds, len(values - {None}) or None)
+
+    def _rules_out(self, number: int, restriction: Restriction) -> bool:
+        value, type = self._constants[restriction.field][number], self.fields[restriction.field].type
+        if value is None or not (type.is_ordinal or type.form is Form.TEXT):
+            return value is None
+        bound = value.encode() if isinstance(value, str) else value
+        return ChunkFacts(1, 0, (bound, bound)).rules_out(restriction)
+
+    def _all_pieces(
+        self, fields: Sequence[int], restrictions: Sequence[Restriction]
+    ) -> Iterator[tuple[File, Callable[[], Piece] | None]]:
+        own = [field for field in fields if field not in self._constants]
+        inside = [r for r in restrictions if r.field not in self._constants]
+        for number in self._chosen:
+            if any(self._rules_out(number, r) for r in restrictions if r.field in self._constants):
+                yield self._files[number], None
+                continue
+            for read in self._pieces(number, own, inside):
+                yield self._files[number], read and partial(self._with_constants, number, fields, read)
+
+    def _with_constants(self, number: int, fields: Sequence[int], read: Callable[[], Piece]) -> Piece:
+        def constant(field: int) -> pa.Array:
+            one = array_of([self._constants[field][number]], self.fields[field].type)
+            return one.take(from_numpy(np.zeros(piece.rows, np.int8), pa.int8()))
+
+        piece = read()
+        own = iter(piece.columns)
+        return Piece([constant(f) if f in self._constants else next(own) for f in fields], piece.rows)
+
+    def _morsel(self, file: File, fields: Sequence[int], read: Callable[[], Piece]) -> Relation:
+        piece = read()
+        try:
+            relation = self._relation(fields, piece.columns, piece.rows)
+        except (ConversionError, InvalidInputError) as error:
+            raise FileError(f'cannot read "{file.path}": {error.message}') from None
+        self._check(file, fields, relation)
+        return relation
 
 
-@contextmanager
-def reading(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, pa.ArrowException, UnicodeError) as error:
-        raise FileError(f'cannot read "{path}": {getattr(error, "strerror", None) or error}') from None
-
-
-def refuse_other_options(function: str, options: Mapping[str, object], known: Collection[str]) -> None:
-    for name in options:
-        if name not in known:
-            raise UnsupportedError(f'the option "{name}" of {function} is not supported')
-
-
-def _patterns(paths: object) -> list[str]:
-    patterns = []
-    for path in paths if isinstance(paths, list | tuple) else [paths]:
-        if not isinstance(path, str | os.PathLike) or "\0" in (text := os.fsdecode(path)):
-            raise InvalidInputError(f"expected the path of a file, not {path!r}")
-        if "://" in text:
-            raise UnsupportedError(f'cannot read "{text}": URLs are not supported')
-        patterns.append(os.path.expanduser(text))
-    if not patterns:
-        raise InvalidInputError("the list of files is empty")
-    return patterns
-
-
-def _expand(patterns: list[str]) -> list[str]:
-    paths = []
-    for pattern in patterns:
-        if os.path.exists(pattern) or glob.escape(pattern) == pattern:
-            paths.append(pattern)
-        elif matches := sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True))):
-            paths += matches
-        else:
-            raise FileError(f'no file matches "{pattern}"')
-    return paths
-
-
-def _identity(path: str) -> tuple[int, ...]:
-    """A file's size, then whatever else changes when it is rewritten or replaced."""
-    with reading(path):
-        status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
-        raise FileError(f'cannot read "{path}": it is not a regular file')
-    return status.st_size, status.st_dev, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+def lacks_column(lacking: File, name: str, having: File) -> FileError:
+    hint = "Add union_by_name = true to take every file's columns, with NULL where one is missing."
+    return FileError(f'"{lacking.path}" has no column "{name}", which "{having.path}" has', hint=hint)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 FORMATS = {
@@ -23,3 +24,8 @@ def ending(path: str) -> tuple[str, str | None]:
     match = _ENDING.search(path)
     assert match
     return (match[1] or "").lower(), CODECS.get((match[2] or "").lower())
+
+
+def file_stem(path: str) -> str:
+    """`orders` for `data/orders.csv.gz`."""
+    return _ENDING.sub("", os.path.basename(os.path.normpath(path)), count=1)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
 from oncedb.errors import InvalidInputError
 from oncedb.plan.tables import Restriction, Statistics
 from oncedb.plan.vectors import Relation
-from oncedb.sources.source import MORSEL_ROWS, Source, fields_of
+from oncedb.sources.source import MORSEL_ROWS, Source, fields_of, uuid_text
 
 
 class FrameSource(Source):
@@ -21,8 +22,10 @@ class FrameSource(Source):
     """
 
     def __init__(self, data: object, name: str = "the data") -> None:
-        self._table = _as_table(data, name)
-        self.fields = fields_of(self._table.schema, name)
+        table, refused = _as_table(data, name)
+        self._table = pa.Table.from_arrays(list(map(_unwrapped, table.columns)), table.column_names)
+        fields, unreadable = fields_of(self._table.schema, name)
+        self.fields, self._unreadable = tuple(fields), unreadable | refused
         self.rows = self._table.num_rows
         self.fingerprint = object()
         self._statistics = [Statistics(nullable=_has_nulls(column)) for column in self._table.columns]
@@ -33,9 +36,11 @@ class FrameSource(Source):
     def morsels(
         self, fields: Sequence[int], restrictions: Sequence[Restriction]
     ) -> Iterator[Callable[[], Relation] | None]:
+        self._require_readable(fields)
         return (partial(self._read, fields, start) for start in range(0, self.rows, MORSEL_ROWS))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
+        self._require_readable(range(len(self.fields)))
         yield from self._table.to_batches(MORSEL_ROWS)
 
     def _read(self, fields: Sequence[int], start: int) -> Relation:
@@ -43,22 +48,40 @@ class FrameSource(Source):
         return self._relation(fields, [self._table.column(f).slice(start, rows) for f in fields], rows)
 
 
-def _as_table(data: object, name: str) -> pa.Table:
+def _as_table(data: object, name: str) -> tuple[pa.Table, dict[int, str]]:
+    """Also, by position, why Arrow refused any columns."""
     pandas = sys.modules.get("pandas")
     try:
         if isinstance(data, pa.Table):
-            return data
+            return data, {}
         if pandas is not None and isinstance(data, pandas.DataFrame):
-            columns = [pa.array(column, from_pandas=True) for _, column in data.items()]
-            return pa.Table.from_arrays(columns, [str(label) for label in data.columns])
+            return _from_pandas(data, name)
         if hasattr(data, "__arrow_c_stream__"):
-            return pa.RecordBatchReader.from_stream(data).read_all()
+            return pa.RecordBatchReader.from_stream(data).read_all(), {}
     except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as error:
         raise InvalidInputError(f"cannot read {name} as a table: {error}") from error
     raise InvalidInputError(
         f"cannot read {name} as a table: it is a {type(data).__name__}",
         hint="Give a DataFrame, an Arrow table, or an object with __arrow_c_stream__.",
     )
+
+
+def _from_pandas(frame: Any, name: str) -> tuple[pa.Table, dict[int, str]]:
+    columns, refused = [], {}
+    for position, (label, column) in enumerate(frame.items()):
+        try:
+            columns.append(pa.array(column, from_pandas=True))
+        except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
+            columns.append(pa.nulls(len(frame), pa.string()))
+            refused[position] = f'column "{label}" of {name} has values of no one SQL type: {error}'
+    return pa.Table.from_arrays(columns, [str(label) for label in frame.columns]), refused
+
+
+def _unwrapped(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Arrow's UUID and JSON types become text."""
+    if isinstance(column.type, pa.UuidType):
+        return pa.chunked_array([uuid_text(chunk.storage) for chunk in column.chunks], pa.string())
+    return column.cast(column.type.storage_type) if isinstance(column.type, pa.JsonType) else column
 
 
 def _has_nulls(column: pa.ChunkedArray) -> bool:

@@ -1,32 +1,65 @@
-"""Picks a reader by a file's name."""
+"""The ways in. Each imports its format when it is called, since Arrow's readers are slow to import."""
 
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from oncedb.errors import FileError, UnsupportedError
+from oncedb.plan.tables import Field
 from oncedb.plan.types import SqlType
 from oncedb.plan.vectors import Relation
-from oncedb.sources.csv import read_csv
 from oncedb.sources.files import FileSource
-from oncedb.sources.parquet import read_parquet
+from oncedb.sources.formats import FORMATS, ending
+from oncedb.sources.options import Options
+from oncedb.sources.paths import find, patterns_of
 
-_EXTENSION = re.compile(r"\.(\w+?)(?:\.(?:gz|bz2|zst|lz4))?$")
-_READERS = {"parquet": read_parquet, "pq": read_parquet, "csv": read_csv, "tsv": read_csv, "txt": read_csv}
+Given = Mapping[str, object] | None
+
+_HINT = "Use read_csv, read_json or read_parquet."
 
 
-def read_file(paths: object, options: Mapping[str, object] | None = None) -> FileSource:
+def read_csv(paths: object, options: Given = None) -> FileSource:
+    from oncedb.sources.text.csv import CsvSource
+
+    return CsvSource(paths, Options("read_csv", options))
+
+
+def read_json(paths: object, options: Given = None) -> FileSource:
+    from oncedb.sources.text.json import JsonSource
+
+    return JsonSource(paths, Options("read_json", options))
+
+
+def read_parquet(paths: object, options: Given = None) -> FileSource:
+    from oncedb.sources.parquet import ParquetSource
+
+    return ParquetSource(paths, Options("read_parquet", options))
+
+
+_READERS = {"csv": read_csv, "json": read_json, "parquet": read_parquet}
+
+
+def read_file(paths: object, options: Given = None) -> FileSource:
     """`FROM 'path'`. Of a list, the first name decides."""
-    first = paths[0] if isinstance(paths, list | tuple) and paths else paths
-    name = os.fsdecode(first) if isinstance(first, os.PathLike) else str(first)
-    extension = match[1] if (match := _EXTENSION.search(name.lower())) else ""
-    if extension in ("json", "jsonl", "ndjson"):
-        raise UnsupportedError(f'cannot read "{name}": JSON files are not supported')
-    if extension not in _READERS:
-        raise FileError(f'cannot tell what kind of file "{name}" is', hint="Use read_csv or read_parquet.")
-    return _READERS[extension](paths, options)
+    pattern = patterns_of(paths)[0]
+    if (format := _format_of(pattern)) is None:
+        raise FileError(f'cannot tell what kind of file "{pattern}" is', hint=_HINT)
+    return _READERS[format](paths, options)
+
+
+def read_into(path: object, fields: Sequence[Field], options: Given = None) -> FileSource:
+    """`COPY … FROM`. CSV, by position, and JSON, by name, are read as `fields`; Parquet has its own."""
+    given = {"hive_partitioning": False} | {name.lower(): value for name, value in (options or {}).items()}
+    named = given.pop("format", None)
+    format = FORMATS.get(str(named).lower()) if named else _format_of(patterns_of(path)[0]) or "csv"
+    if format is None:
+        raise UnsupportedError(f'the format "{named}" is not supported', hint="Use CSV, JSON or PARQUET.")
+    if format == "json" and "array" in given:
+        given["format"] = "array" if Options("COPY", {"array": given.pop("array")}).flag("array") else "auto"
+    if format != "parquet":
+        given["columns"] = {field.name: field.type for field in fields}
+    return _READERS[format](path, given)
 
 
 def write_file(
@@ -34,9 +67,19 @@ def write_file(
     names: Sequence[str],
     types: Sequence[SqlType],
     batches: Iterable[Relation],
-    options: Mapping[str, object] | None = None,
+    options: Given = None,
 ) -> int:
     """`COPY … TO`. Gives the number of rows. An option that is a bare word is True, and columns a list."""
     from oncedb.sources import writing
 
     return writing.write_file(path, names, types, batches, options)
+
+
+def _format_of(pattern: str) -> str | None:
+    """By its ending, or by those of the files that it names. A folder with any Parquet is that."""
+    if not os.path.isdir(pattern) and (format := FORMATS.get(ending(pattern)[0])):
+        return format
+    found = {FORMATS.get(ending(file.path)[0]) for file in find([pattern], None)}
+    if len(found) > 1 and not (os.path.isdir(pattern) and "parquet" in found):
+        raise FileError(f'"{pattern}" names files of several kinds', hint=_HINT)
+    return "parquet" if "parquet" in found else found.pop()

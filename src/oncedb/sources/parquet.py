@@ -2,148 +2,134 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from oncedb.errors import ConversionError, FileError, InvalidInputError
+from oncedb.errors import BindError, FileError
+from oncedb.functions.coercion import Operand, common_type
 from oncedb.plan.integers import extremes
 from oncedb.plan.tables import Field, Restriction, Statistics
-from oncedb.plan.types import Form
+from oncedb.plan.types import BIGINT, Kind, SqlType, list_of, struct_of
 from oncedb.plan.vectors import Flat, Relation, Vector
-from oncedb.sources.files import FileSource, reading, refuse_other_options
-from oncedb.sources.footers import ChunkFacts, chunk_facts
-from oncedb.sources.source import MORSEL_ROWS, fields_of
+from oncedb.sources.arrays import from_numpy
+from oncedb.sources.files import FileSource, Piece, lacks_column
+from oncedb.sources.footers import ChunkFacts
+from oncedb.sources.options import Options
+from oncedb.sources.parquet_file import ParquetFile
+from oncedb.sources.paths import File
 
-_BUFFER_BYTES = 1 << 20
-
-
-def read_parquet(paths: object, options: Mapping[str, object] | None = None) -> ParquetSource:
-    refuse_other_options("read_parquet", options or {}, ())
-    return ParquetSource(paths)
-
-
-@dataclass(frozen=True)
-class _File:
-    path: str
-    metadata: Any
-    fields: tuple[Field, ...]
-    columns: Sequence[int]  # where each field of the table is among the file's own
+_ROW_NUMBER = "file_row_number"
 
 
 class ParquetSource(FileSource):
-    """The first file gives the fields; the others are matched to it by name, and cast.
+    """Files are matched by column name, and a column's type holds every file's.
 
     A morsel is a row group. It is checked against `statistics`, so a false footer raises FileError.
     """
 
-    def __init__(self, paths: object) -> None:
-        super().__init__(paths)
-        self._files: list[_File] = []
-        for path in self.paths:
-            self._files.append(self._read_footer(path))
-        self.fields = self._files[0].fields
-        self._groups = [
-            (file, group) for file in self._files for group in range(file.metadata.num_row_groups)
-        ]
-        self.rows = sum(file.metadata.num_rows for file in self._files)
-        self._facts: dict[int, list[ChunkFacts]] = {}
-        self._statistics: dict[int, Statistics] = {}
+    def __init__(self, paths: object, options: Options) -> None:
+        super().__init__(paths, options, "parquet")
+        binary_as_text, numbered = bool(options.flag("binary_as_string")), options.flag(_ROW_NUMBER)
+        options.finish()
+        self._parts = [ParquetFile(file, binary_as_text) for file in self._files]
+        named = self._parts if self._union_by_name else self._parts[:1]
+        self._keys = list(dict.fromkeys(key for part in named for key in part.columns))
+        fields = list(map(self._field, self._keys))
+        self._unreadable = {
+            field: reason
+            for field, key in enumerate(self._keys)
+            for part in self._parts
+            if key in part.columns and (reason := part.columns[key].unreadable)
+        }
+        if numbered:
+            if _ROW_NUMBER in self._keys:
+                raise BindError(f'the option "{_ROW_NUMBER}" adds a column of that name, which exists')
+            fields.append(Field(_ROW_NUMBER, BIGINT))
+        self._describe(fields, [part.starts[-1] for part in self._parts], self._parts[0].noted_types)
 
-    def statistics(self, field: int) -> Statistics:
-        if field not in self._statistics:
-            self._statistics[field] = self._summarize(field)
-        return self._statistics[field]
+    def _field(self, key: str) -> Field:
+        first = next(part for part in self._parts if key in part.columns)
+        name, type = first.columns[key].field.name, first.columns[key].field.type
+        for part in self._parts:
+            if key not in part.columns:
+                if not self._union_by_name:
+                    raise lacks_column(part.file, name, first.file)
+            elif wider := _holding(type, own := part.columns[key].field.type):
+                type = wider
+            else:
+                raise FileError(
+                    f'column "{name}" is {type} in "{first.file.path}", but {own} in "{part.file.path}"'
+                )
+        return Field(name, type)
 
-    def morsels(
-        self, fields: Sequence[int], restrictions: Sequence[Restriction]
-    ) -> Iterator[Callable[[], Relation] | None]:
-        for number, (file, group) in enumerate(self._groups):
-            if any(self._chunks(r.field)[number].rules_out(r) for r in restrictions):
+    def _pieces(
+        self, number: int, fields: Sequence[int], restrictions: Sequence[Restriction]
+    ) -> Iterator[Callable[[], Piece] | None]:
+        part = self._parts[number]
+        for group in range(len(part.starts) - 1):
+            if any(self._chunks(part, r.field)[group].rules_out(r) for r in restrictions):
                 yield None
-            elif file.metadata.row_group(group).num_rows:
-                yield partial(self._read, file, group, fields)
+            elif part.starts[group] < part.starts[group + 1]:
+                yield partial(self._read, part, group, fields)
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        for file, group in self._groups:
-            with self._open(file.path) as stream:
-                reader = _reader(stream, file, group, file.columns)
-                yield from reader.iter_batches(MORSEL_ROWS, [group], file.columns)
+    def _read(self, part: ParquetFile, group: int, fields: Sequence[int]) -> Piece:
+        def column(field: int) -> pa.Array | pa.ChunkedArray:
+            if field == len(self._keys):
+                return from_numpy(np.arange(start, stop), pa.int64())
+            return arrays[key] if (key := self._keys[field]) in arrays else pa.nulls(stop - start)
 
-    def _read_footer(self, path: str) -> _File:
-        import pyarrow.parquet as pq
+        start, stop = part.starts[group : group + 2]
+        keys = {self._keys[field] for field in fields if field < len(self._keys)}
+        arrays = part.read(group, [key for key in part.columns if key in keys])
+        return Piece(list(map(column, fields)), stop - start)
 
-        with self._open(path) as stream:
-            opened = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", arrow_extensions_enabled=False)
-            fields = fields_of(opened.schema_arrow, f'"{path}"')
-        positions = {field.name.lower(): position for position, field in enumerate(fields)}
-        wanted = self._files[0].fields if self._files else fields
-        for field in wanted:
-            if field.name.lower() not in positions:
-                raise FileError(f'"{path}" has no column "{field.name}", which "{self.paths[0]}" has')
-        return _File(path, opened.metadata, fields, [positions[field.name.lower()] for field in wanted])
-
-    def _chunks(self, field: int) -> list[ChunkFacts]:
-        if field not in self._facts:
-            self._facts[field] = [self._chunk(file, group, field) for file, group in self._groups]
-        return self._facts[field]
-
-    def _chunk(self, file: _File, group: int, field: int) -> ChunkFacts:
-        column, type = file.columns[field], self.fields[field].type
-        with reading(file.path):
-            if file.fields[column].type != type:
-                return ChunkFacts(file.metadata.row_group(group).num_rows)
-            return chunk_facts(file.metadata, group, column, type)
+    def _chunks(self, part: ParquetFile, field: int) -> Sequence[ChunkFacts]:
+        return (
+            part.row_numbers
+            if field == len(self._keys)
+            else part.facts(self._keys[field], self.fields[field].type)
+        )
 
     def _summarize(self, field: int) -> Statistics:
-        chunks = [chunk for chunk in self._chunks(field) if chunk.rows]
+        chunks = [chunk for part in self._parts for chunk in self._chunks(part, field) if chunk.rows]
         ranges = [chunk.bounds for chunk in chunks if chunk.nulls != chunk.rows]
+        rows = sum(chunk.rows for chunk in chunks)
         bounds = distinct = None
         if self.fields[field].type.is_ordinal and ranges and all(ranges):
             bounds = min(r[0] for r in ranges if r), max(r[1] for r in ranges if r)
-            distinct = min(self.rows, bounds[1] - bounds[0] + 1)
+            distinct = min(rows, bounds[1] - bounds[0] + 1)
         if chunks and all(chunk.distinct for chunk in chunks):
-            distinct = min(distinct or self.rows, sum(chunk.distinct or 0 for chunk in chunks))
+            distinct = min(distinct or rows, sum(chunk.distinct or 0 for chunk in chunks))
         return Statistics(any(chunk.nulls != 0 for chunk in chunks), bounds, distinct)
 
-    def _read(self, file: _File, group: int, fields: Sequence[int]) -> Relation:
-        rows = file.metadata.row_group(group).num_rows
-        columns = sorted({file.columns[field] for field in fields})
-        with self._open(file.path) as stream:
-            table = _reader(stream, file, group, columns).read_row_group(group, columns, use_threads=False)
-        arrays = [table.column(columns.index(file.columns[field])) for field in fields]
-        try:
-            relation = self._relation(fields, arrays, rows)
-        except (ConversionError, InvalidInputError) as error:
-            raise FileError(f'cannot read "{file.path}": {error.message}') from None
+    def _check(self, file: File, fields: Sequence[int], relation: Relation) -> None:
         for field, vector in zip(fields, relation.vectors, strict=True):
-            if len(vector) != rows or not _is_within(vector, self.statistics(field).bounds):
+            if len(vector) != relation.rows or not _is_within(vector, self.statistics(field).bounds):
                 name = self.fields[field].name
                 raise FileError(f'"{file.path}" is damaged: column "{name}" is not as its footer says')
-        return relation
 
 
-def _reader(stream: pa.NativeFile, file: _File, group: int, columns: Sequence[int]) -> Any:
-    """Text so compact that it can only be a small dictionary is read as one, which is much quicker."""
-    import pyarrow.parquet as pq
-
-    row_group = file.metadata.row_group(group)
-    texts = [column for column in columns if file.fields[column].type.form is Form.TEXT]
-    coded = [c for c in texts if row_group.column(c).total_uncompressed_size < 4 * row_group.num_rows]
-    reader = pq.ParquetReader()
-    reader.open(
-        stream,
-        metadata=file.metadata,
-        read_dictionary=coded,
-        buffer_size=_BUFFER_BYTES,
-        pre_buffer=False,
-        coerce_int96_timestamp_unit="us",
-        page_checksum_verification=True,
-    )
-    return reader
+def _holding(a: SqlType, b: SqlType) -> SqlType | None:
+    """A type for the values of both. Structs have their fields matched by name."""
+    if a == b:
+        return a
+    if a.kind is b.kind is Kind.LIST:
+        element = _holding(a.element, b.element)
+        return element and list_of(element)
+    if a.kind is b.kind is Kind.STRUCT:
+        members = dict(a.members)
+        for name, type in b.members:
+            if not (member := _holding(members.get(name, type), type)):
+                return None
+            members[name] = member
+        return struct_of(members.items())
+    try:
+        return common_type([Operand(a), Operand(b)])
+    except BindError:
+        return None
 
 
 def _is_within(vector: Vector, bounds: tuple[int, int] | None) -> bool:

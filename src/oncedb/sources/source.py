@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 
+import numpy as np
 import pyarrow as pa
 
 from oncedb.errors import BindError, ConversionError, InvalidInputError, UnsupportedError
 from oncedb.plan.arrow import from_arrow, sql_type
 from oncedb.plan.tables import Field, StreamedTable
+from oncedb.plan.types import VARCHAR
 from oncedb.plan.vectors import Relation
+from oncedb.sources.arrays import from_numpy, present
 
 MORSEL_ROWS = 1 << 17
 
@@ -19,6 +23,7 @@ class Source(StreamedTable):
     """A table outside the database. It can be read any number of times, side by side."""
 
     fingerprint: Hashable  # of the data as it was when opened; equal only for the same data
+    _unreadable: Mapping[int, str] = MappingProxyType({})  # why, for each field of a type that we lack
 
     def is_current(self) -> bool:
         """Whether the data is still that of `fingerprint`. If not, open it again. Costs a stat per file."""
@@ -27,6 +32,12 @@ class Source(StreamedTable):
     @abstractmethod
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Every row, for `Transaction.append`. Arrow types may vary from batch to batch."""
+
+    def _require_readable(self, fields: Iterable[int]) -> None:
+        for field in fields:
+            if field in self._unreadable:
+                hint = f'Leave it out, as in SELECT * EXCLUDE ("{self.fields[field].name}").'
+                raise UnsupportedError(self._unreadable[field], hint=hint)
 
     def _relation(self, fields: Sequence[int], columns: Sequence[pa.ChunkedArray], rows: int) -> Relation:
         vectors = []
@@ -39,16 +50,26 @@ class Source(StreamedTable):
         return Relation(tuple(vectors), rows)
 
 
-def fields_of(schema: pa.Schema, owner: str) -> tuple[Field, ...]:
+def fields_of(schema: pa.Schema, owner: str) -> tuple[list[Field], dict[int, str]]:
+    """Also, by position, why any cannot be read. Those are shown as VARCHAR."""
     if not len(schema):
         raise InvalidInputError(f"{owner} has no columns")
-    fields = []
-    for name, arrow in zip(unique_names(schema.names), schema.types, strict=True):
+    fields, unreadable = [], {}
+    for position, (name, arrow) in enumerate(zip(unique_names(schema.names), schema.types, strict=True)):
         try:
             fields.append(Field(name, sql_type(arrow)))
         except UnsupportedError as error:
-            raise UnsupportedError(f'column "{name}" of {owner}: {error.message}') from None
-    return tuple(fields)
+            fields.append(Field(name, VARCHAR))
+            unreadable[position] = f'column "{name}" of {owner}: {error.message}'
+    return fields, unreadable
+
+
+def uuid_text(array: pa.Array) -> pa.Array:
+    """Binary values of 16 bytes, as a UUID is spelled."""
+    raw = np.frombuffer(array.buffers()[1] or b"", np.uint8, 16 * len(array), 16 * array.offset)
+    digits = np.frombuffer(raw.tobytes().hex().encode(), np.uint8).reshape(len(array), 32)
+    text = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)
+    return from_numpy(text, pa.binary(36), present(array)).cast(pa.binary()).view(pa.string())
 
 
 def unique_names(names: Iterable[str]) -> list[str]:

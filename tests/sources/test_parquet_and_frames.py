@@ -1,7 +1,7 @@
-"""Parquet, CSV and frames, read in place."""
+"""Parquet and frames, read in place."""
 
 import datetime as dt
-import gzip
+import uuid
 from decimal import Decimal
 
 import numpy as np
@@ -10,37 +10,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from reading import read, type_names
 
-from oncedb.errors import ConversionError, FileError, InvalidInputError, UnsupportedError
-from oncedb.plan.datum import to_datums, to_python
+from oncedb.errors import FileError, InvalidInputError, UnsupportedError
+from oncedb.plan.datum import to_datums
 from oncedb.plan.tables import Restriction
-from oncedb.sources import FrameSource, csv, read_csv, read_file, read_parquet
-from oncedb.storage import Database, TableSchema
-
-
-def values(vector):
-    return [to_python(datum, vector.type) for datum in to_datums(vector)]
-
-
-def read(source):
-    """The columns by name, which must be the same through morsels and through the loader."""
-    fields = range(len(source.fields))[::-1]
-    columns = {field.name: [] for field in source.fields}
-    for morsel in source.morsels(fields, []):
-        for field, vector in zip(fields, morsel().vectors, strict=True):
-            assert (vector.valid is not None) == source.statistics(field).nullable
-            columns[source.fields[field].name] += values(vector)
-    with Database().begin() as transaction:
-        transaction.create_table("t", TableSchema(source.fields))
-        transaction.append("t", source.batches())
-        table = transaction.snapshot().table("t")
-        assert [values(table.vector(field)) for field in reversed(fields)] == list(columns.values())
-    assert sum(morsel().rows for morsel in source.morsels([], [])) == table.rows
-    return columns
-
-
-def type_names(source):
-    return [str(field.type) for field in source.fields]
+from oncedb.sources import FrameSource, read_file, read_parquet, write_file
 
 
 def saved(path, columns, **options):
@@ -120,9 +95,10 @@ def test_files_are_matched_by_name_and_changes_are_noticed(tmp_path):
         ("junk.parquet", b"not parquet"),
         ("empty.csv", b""),
         ("ragged.csv", b"a,b\n1,2\n3\n"),
-        ("latin.csv", b"a,b\n1,\xe9\n"),
         ("quote.csv", b'a,b\n1,"open\n2,x\n'),
-        ("junk.csv.gz", b"a,b\n"),
+        ("cut.csv.gz", b"\x1f\x8b\x08\0\0\0\0\0\0\x03K\xd4"),
+        ("cut.csv.zip", b"PK\x03\x04"),
+        ("cut.json.xz", b"\xfd7zXZ\0"),
     ],
 )
 def test_an_unreadable_file_is_named(tmp_path, name, data):
@@ -131,71 +107,6 @@ def test_an_unreadable_file_is_named(tmp_path, name, data):
     with pytest.raises(FileError) as caught:
         read(read_file(tmp_path / name))
     assert name in str(caught.value)
-
-
-def test_what_is_not_supported_is_named(tmp_path):
-    with pytest.raises(UnsupportedError, match=r'column "x" of .*map<'):
-        read_parquet(
-            saved(tmp_path / "t.parquet", {"x": pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int64()))})
-        )
-    with pytest.raises(UnsupportedError, match="skip"):
-        read_csv(tmp_path / "t.csv", {"skip": 1})
-
-
-@pytest.mark.parametrize(
-    ("texts", "type", "expected"),
-    [
-        (["1", " -2", "+3", "NA", "", "0"], "BIGINT", [1, -2, 3, None, None, 0]),
-        (["1", "0.5", "+1e3"], "DOUBLE", [1.0, 0.5, 1000.0]),
-        (["true", "FALSE"], "BOOLEAN", [True, False]),
-        (["2020-02-29", "N/A"], "DATE", [dt.date(2020, 2, 29), None]),
-        (["01:02:03.5", "23:59"], "TIME", [dt.time(1, 2, 3, 500000), dt.time(23, 59)]),
-        (
-            ["2020-01-01", "2020-01-01 05:00:00.000000001"],
-            "TIMESTAMP",
-            [dt.datetime(2020, 1, 1, h) for h in (0, 5)],
-        ),
-        (
-            ["2020-01-01T05:00:00+02:00"],
-            "TIMESTAMP WITH TIME ZONE",
-            [dt.datetime(2020, 1, 1, 3, tzinfo=dt.UTC)],
-        ),
-        (['"a,""b""\nc"', "NA", ""], "VARCHAR", ['a,"b"\nc', "NA", None]),
-        *((texts, "VARCHAR", texts) for texts in (["1", "007"], ["0x1F"], ["1" * 25], ["true", "1"], ["NA"])),
-    ],
-)
-def test_csv_types_are_guessed_without_misreading(tmp_path, texts, type, expected):
-    (tmp_path / "t.csv").write_text("id,x\n" + "".join(f"1,{text}\n" for text in texts))
-    source = read_csv(tmp_path / "t.csv")
-    assert (type_names(source)[1], read(source)["x"]) == (type, expected)
-
-
-@pytest.mark.parametrize(
-    ("text", "options", "expected"),
-    [
-        ("\ufeffa;A;\r\n1;x,y;2\r\n", {}, {"a": [1], "A_1": ["x,y"], "column2": [2]}),
-        ("1\tx\n2\ty", {}, {"column0": [1, 2], "column1": ["x", "y"]}),
-        ("a\n1\n\n2\n", {}, {"a": [1, None, 2]}),
-        ("a,b\n", {}, {"a": [], "b": []}),
-        ("a,b", {}, {"a": [], "b": []}),
-        ('a,b\n5",x\n6,"y\n"\n', {}, {"a": ['5"', "6"], "b": ["x", "y\n"]}),
-        ("a:b\n1:2\n", {"sep": ":", "header": False}, {"column0": ["a", "1"], "column1": ["b", "2"]}),
-        ("a\n1\n", {"all_varchar": True}, {"a": ["1"]}),
-    ],
-)
-def test_csv_layouts(tmp_path, text, options, expected):
-    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(text.encode()))
-    assert read(read_file(tmp_path / "t.csv.gz", options)) == expected
-
-
-@pytest.mark.parametrize(("late", "type"), [("2.5", "DOUBLE"), ("007", "VARCHAR"), ("true", "VARCHAR")])
-def test_a_late_value_widens_its_column_or_is_reported(tmp_path, monkeypatch, late, type):
-    monkeypatch.setattr(csv, "BLOCK_BYTES", 256)
-    (tmp_path / "t.csv").write_text("a,b\n" + "1,2\n" * 500 + f"1,{late}\n1,2\n")
-    source = read_csv(tmp_path / "t.csv")
-    assert type_names(source) == ["BIGINT", type] and str(read(source)["b"][500]) == late
-    with pytest.raises(ConversionError, match=f"row 501: '{late}' does not fit column \"b\""):
-        read(read_csv(tmp_path / "t.csv", {"sample_size": 10}))
 
 
 COLUMNS = {"n": [1.5, None], "s": ["a", "b"]}
@@ -224,7 +135,61 @@ def test_a_frame_is_cut_into_morsels_across_its_chunks():
     assert len(morsels) == 2 and np.array_equal(np.concatenate(morsels), np.arange(200_000))
 
 
-@pytest.mark.parametrize("data", [[1, 2], pd.DataFrame({"x": [1, "a"]})])
-def test_what_is_not_a_table_is_refused(data):
+def test_what_is_not_a_table_is_refused():
     with pytest.raises(InvalidInputError, match="cannot read df"):
-        FrameSource(data, "df")
+        FrameSource([1, 2], "df")
+
+
+NESTED = {
+    "l": [[1, None], None, []],
+    "s": [{"a": "x", "b": [0.5]}, None, {"a": None, "b": None}],
+    "n": [1, 2, 3],
+}
+
+
+def test_nested_columns_are_read_and_leave_the_others_their_statistics(tmp_path):
+    source = read_parquet(saved(tmp_path / "t.parquet", NESTED, row_group_size=2))
+    assert read(source) == read(FrameSource(pl.DataFrame(NESTED))) == NESTED
+    assert read(FrameSource(pd.DataFrame(NESTED))) == NESTED
+    assert source.statistics(2).bounds == (1, 3)
+
+
+def test_a_type_that_we_lack_fails_only_what_reads_it(tmp_path):
+    columns = {"m": pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8())), "x": [7]}
+    path, mixed = saved(tmp_path / "t.parquet", columns), pd.DataFrame({"m": [1, "a"], "x": [7, 8]})
+    for source in (read_parquet(path), FrameSource(pa.table(columns)), FrameSource(mixed)):
+        assert to_datums(next(source.morsels([1], []))().vectors[0])[0] == 7
+        with pytest.raises(UnsupportedError, match=r'(?s)column "m".*EXCLUDE'):
+            source.morsels([0, 1], [])
+
+
+def test_uuids_and_intervals_are_not_left_as_bytes(tmp_path, duck):
+    key, path = uuid.UUID(int=2**100 + 5), tmp_path / "t.parquet"
+    row = f"SELECT '{key}'::UUID AS u, INTERVAL '2 days 3 seconds' AS i, '[1]'::JSON AS j"
+    duck.execute(f"COPY ({row} UNION ALL SELECT NULL, NULL, NULL) TO '{path}'")
+    expected = {"u": [str(key), None], "i": [dt.timedelta(2, 3), None], "j": ["[1]", None]}
+    source = read_parquet(path)
+    assert read(source) == expected
+    rows = [morsel() for morsel in source.morsels([0, 1, 2], [])]
+    write_file(tmp_path / "ours.parquet", list(expected), [field.type for field in source.fields], rows)
+    assert read(read_parquet(tmp_path / "ours.parquet")) == expected
+    saved(path, frame := {"u": pa.array([key.bytes, None], pa.uuid())})
+    assert read(read_parquet(path)) == read(FrameSource(pa.table(frame))) == {"u": expected["u"]}
+
+
+def test_a_column_holds_every_file_s_values(tmp_path):
+    a = saved(tmp_path / "a.parquet", {"x": [1], "s": [{"p": 1}], "b": [b"a"]})
+    b = saved(tmp_path / "b.parquet", {"x": [2.5, None], "y": ["q", "r"], "s": [{"q": "z"}, None]})
+    options = {"union_by_name": True, "filename": True, "file_row_number": True, "binary_as_string": True}
+    source = read_parquet([a, b], options)
+    assert type_names(source)[:3] == ["DOUBLE", "STRUCT(p BIGINT, q VARCHAR)", "VARCHAR"]
+    assert read(source) == {
+        "x": [1.0, 2.5, None],
+        "s": [{"p": 1, "q": None}, {"p": None, "q": "z"}, None],
+        "b": ["a", None, None],
+        "y": [None, "q", "r"],
+        "file_row_number": [0, 0, 1],
+        "filename": [str(a), str(b), str(b)],
+    }
+    with pytest.raises(FileError, match=r'"x" is BIGINT in .*a.parquet", but VARCHAR in'):
+        read_parquet([a, saved(b, {"x": ["1"]})], options)

@@ -1,0 +1,159 @@
+"""One Parquet file: its footer, and its row groups as Arrow arrays."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from oncedb.errors import FileError, InvalidInputError
+from oncedb.functions.parsing import parse
+from oncedb.plan.tables import Field
+from oncedb.plan.types import BLOB, INTERVAL, VARCHAR, Form, SqlType
+from oncedb.sources.arrays import array_of, from_numpy, present, whole
+from oncedb.sources.footers import ChunkFacts, chunk_facts
+from oncedb.sources.formats import TYPES_KEY
+from oncedb.sources.paths import File, reading
+from oncedb.sources.source import fields_of, uuid_text
+from oncedb.sources.type_names import named_type
+
+_BUFFER_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Column:
+    field: Field
+    leaves: range  # Parquet numbers the columns that hold values; a nested one has several
+    unreadable: str | None = None
+    convert: Callable[[pa.Array], pa.Array] | None = None  # for a type that Arrow reads as another
+
+
+class ParquetFile:
+    def __init__(self, file: File, binary_as_text: bool) -> None:
+        self.file = file
+        with file.open() as stream:
+            opened = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", arrow_extensions_enabled=False)
+            self._metadata, schema = opened.metadata, opened.schema_arrow
+            sizes = (self._metadata.row_group(group).num_rows for group in range(opened.num_row_groups))
+            self.starts = [0, *itertools.accumulate(sizes)]  # of each row group, and the end of the last
+        self.noted_types = _noted_types(schema)
+        self.columns: dict[str, Column] = {}  # by lower-case name
+        self._facts: dict[str, list[ChunkFacts]] = {}
+        stored = [t.storage_type if isinstance(t, pa.UuidType | pa.JsonType) else t for t in schema.types]
+        fields, unreadable = fields_of(pa.schema(zip(schema.names, stored, strict=True)), f'"{file.path}"')
+        ends = itertools.accumulate(map(_leaf_count, stored), initial=0)
+        for position, (field, leaves) in enumerate(zip(fields, itertools.pairwise(ends), strict=True)):
+            column = Column(field, range(*leaves), unreadable.get(position))
+            self.columns[field.name.lower()] = self._retyped(column, binary_as_text)
+
+    @cached_property
+    def row_numbers(self) -> list[ChunkFacts]:
+        return [
+            ChunkFacts(stop - start, 0, (start, stop - 1)) for start, stop in itertools.pairwise(self.starts)
+        ]
+
+    def facts(self, key: str, type: SqlType) -> list[ChunkFacts]:
+        """For each row group, of a column that is read as `type`."""
+        if key not in self._facts:
+            column, sizes = self.columns.get(key), [chunk.rows for chunk in self.row_numbers]
+            if column is None:
+                self._facts[key] = [ChunkFacts(rows, nulls=rows) for rows in sizes]
+            elif column.field.type != type or type.is_nested or column.convert or column.unreadable:
+                self._facts[key] = list(map(ChunkFacts, sizes))
+            else:
+                with reading(self.file.path):
+                    leaf, groups = column.leaves[0], range(len(sizes))
+                    self._facts[key] = [chunk_facts(self._metadata, group, leaf, type) for group in groups]
+        return self._facts[key]
+
+    def read(self, group: int, keys: Sequence[str]) -> dict[str, pa.Array | pa.ChunkedArray]:
+        """`keys` are in the file's order."""
+        columns = [self.columns[key] for key in keys]
+        with self.file.open() as stream:
+            reader = pq.ParquetReader()
+            reader.open(
+                stream,
+                metadata=self._metadata,
+                read_dictionary=[column.leaves[0] for column in columns if self._is_coded(group, column)],
+                buffer_size=_BUFFER_BYTES,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit="us",
+                page_checksum_verification=True,
+                arrow_extensions_enabled=False,
+            )
+            leaves = [leaf for column in columns for leaf in column.leaves]
+            arrays = map(_storage, reader.read_row_group(group, leaves, use_threads=False).columns)
+            found = zip(keys, columns, arrays, strict=True)
+            return {key: c.convert(whole(array)) if c.convert else array for key, c, array in found}
+
+    def _is_coded(self, group: int, column: Column) -> bool:
+        """Text so compact that it can only be a small dictionary is read as one, which is much quicker."""
+        if column.field.type.form is not Form.TEXT or column.field.type.is_nested or column.convert:
+            return False
+        row_group = self._metadata.row_group(group)
+        return bool(row_group.column(column.leaves[0]).total_uncompressed_size < 4 * row_group.num_rows)
+
+    def _retyped(self, column: Column, binary_as_text: bool) -> Column:
+        def read_as(type: SqlType, convert: Callable[[pa.Array], pa.Array]) -> Column:
+            return replace(column, field=Field(name, type), convert=convert)
+
+        name, type = column.field.name, column.field.type
+        if column.unreadable:
+            return column
+        if type == VARCHAR and self.noted_types.get(name) == INTERVAL:
+            return read_as(INTERVAL, partial(_intervals_from_text, self.file.path))
+        if type != BLOB and not type.is_nested:
+            return column
+        leaves = [self._metadata.schema.column(leaf) for leaf in column.leaves]
+        special = {"UUID", "INTERVAL"} & {
+            n for leaf in leaves for n in (leaf.logical_type.type, leaf.converted_type)
+        }
+        if type.is_nested:
+            reason = f'column "{name}" of "{self.file.path}": a nested UUID or INTERVAL is not supported'
+            return replace(column, unreadable=reason) if special else column
+        if special:
+            return read_as(VARCHAR, uuid_text) if "UUID" in special else read_as(INTERVAL, _intervals)
+        return read_as(VARCHAR, lambda array: array.cast(pa.large_string())) if binary_as_text else column
+
+
+def _storage(array: pa.ChunkedArray) -> pa.ChunkedArray:
+    return array.cast(array.type.storage_type) if isinstance(array.type, pa.BaseExtensionType) else array
+
+
+def _leaf_count(arrow: Any) -> int:
+    if isinstance(arrow, pa.BaseExtensionType):
+        return _leaf_count(arrow.storage_type)
+    return sum(_leaf_count(arrow.field(member).type) for member in range(arrow.num_fields)) or 1
+
+
+def _noted_types(schema: pa.Schema) -> dict[str, SqlType]:
+    """A note that makes no sense is passed over: the columns are then read as Parquet types them."""
+    with suppress(ValueError, AttributeError, InvalidInputError):
+        notes = json.loads((schema.metadata or {}).get(TYPES_KEY, "{}"))
+        return {name: named_type(type) for name, type in notes.items()}
+    return {}
+
+
+def _intervals(array: pa.Array) -> pa.Array:
+    """Parquet's are three counts: months, days and milliseconds."""
+    counts = np.frombuffer(array.buffers()[1], "<u4", 3 * len(array), 12 * array.offset).reshape(-1, 3)
+    values = np.empty(len(array), [("months", "<i4"), ("days", "<i4"), ("nanos", "<i8")])
+    values["months"], values["days"] = counts[:, 0], counts[:, 1]
+    values["nanos"] = counts[:, 2].astype(np.int64) * 1_000_000
+    return from_numpy(values, pa.month_day_nano_interval(), present(array))
+
+
+def _intervals_from_text(path: str, array: pa.Array) -> pa.Array:
+    coded = array.dictionary_encode()
+    values = [parse(text, INTERVAL) for text in coded.dictionary.to_pylist()]
+    if None in values:
+        raise FileError(f'"{path}" is damaged: {coded.dictionary[values.index(None)]} is not an INTERVAL')
+    return array_of(values, INTERVAL).take(coded.indices)

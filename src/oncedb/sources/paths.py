@@ -1,0 +1,98 @@
+"""Finds the files that a path, a glob, a folder or a list of them names, and notices when they change."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from oncedb.errors import FileError, InvalidInputError, UnsupportedError
+from oncedb.sources.formats import FORMATS, ending
+
+
+@dataclass(frozen=True)
+class File:
+    """A file as it was when it was found."""
+
+    path: str
+    size: int
+    stamp: tuple[int, ...]  # whatever else changes when it is rewritten or replaced
+    root: str = field(default="", compare=False)  # the start of the path, which the user spelled out
+
+    @contextmanager
+    def open(self) -> Iterator[pa.NativeFile]:
+        """Any failure inside names the file. It closes with its last user, such as a thread of Arrow's."""
+        with reading(self.path):
+            stream = pa.OSFile(os.fsencode(self.path))
+            self.require_unchanged()
+            yield stream
+
+    def require_unchanged(self) -> None:
+        if _found(self.path, self.root) != self:
+            raise FileError(f'"{self.path}" changed while it was being read')
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, pa.ArrowException, UnicodeError) as error:
+        raise FileError(f'cannot read "{path}": {getattr(error, "strerror", None) or error}') from None
+
+
+def patterns_of(paths: object) -> list[str]:
+    patterns = []
+    for path in paths if isinstance(paths, list | tuple) else [paths]:
+        if not isinstance(path, str | os.PathLike) or "\0" in (text := os.fsdecode(path)):
+            raise InvalidInputError(f"expected the path of a file, not {path!r}")
+        if "://" in text:
+            raise UnsupportedError(f'cannot read "{text}": URLs are not supported')
+        patterns.append(os.path.expanduser(text))
+    if not patterns:
+        raise InvalidInputError("the list of files is empty")
+    return patterns
+
+
+def find(patterns: list[str], format: str | None) -> list[File]:
+    """A folder stands for the files of a format below it, or for None those of any that we read."""
+    files = []
+    for pattern in patterns:
+        if os.path.isdir(pattern):
+            root, paths = pattern, sorted(_below(pattern, format))
+        elif os.path.exists(pattern) or glob.escape(pattern) == pattern:
+            root, paths = pattern, [pattern]
+        else:
+            root = re.split(r"[*?[]", pattern)[0]
+            matches = filter(os.path.isfile, glob.glob(pattern, recursive=True))
+            paths = sorted(path for path in matches if os.path.basename(path) != "_SUCCESS")
+        if not paths:
+            raise FileError(f'no file matches "{pattern}"')
+        files += [_found(path, root) for path in paths]
+    return files
+
+
+def _below(folder: str, format: str | None) -> Iterator[str]:
+    """Passes over what Hive and Spark take for hidden: `.x`, and `_x` unless it is a partition."""
+    with reading(folder), os.scandir(folder) as listing:
+        entries = [e for e in listing if e.name[0] != "." and (e.name[0] != "_" or "=" in e.name)]
+    for entry in entries:
+        if entry.is_dir():
+            yield from _below(entry.path, format)
+        elif (found := FORMATS.get(ending(entry.name)[0])) and format in (None, found):
+            yield entry.path
+
+
+def _found(path: str, root: str) -> File:
+    with reading(path):
+        status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise FileError(f'cannot read "{path}": it is not a regular file')
+    return File(
+        path, status.st_size, (status.st_dev, status.st_ino, status.st_mtime_ns, status.st_ctime_ns), root
+    )

@@ -1,0 +1,232 @@
+"""Finds a CSV file's table from its first lines: the delimiter, any titles above it, and its header."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from oncedb.plan.tables import Field
+from oncedb.plan.types import Form
+from oncedb.sources.text.csv_dialect import STRAY, UNUSED, Dialect
+from oncedb.sources.text.decoding import TextFile
+from oncedb.sources.text.spellings import MISSING
+
+_DELIMITERS = (b"\t", b",", b";", b"|")
+_ROWS = 200  # that are looked at
+_TITLE_ROWS = 50
+_VALUE = re.compile(
+    r"""[-+\N{MINUS SIGN}]? \.? \d [\d\s.,:/'+-]* (e[-+]?\d+ | T[\d:.+-]+Z? | Z | UTC | [AP]M)?
+    | true | false | [-+]?(nan|inf|infinity)
+    | (\d\d?[-\ /][a-z]{3,9}[-\ /] | [a-z]{3,9}\ \d\d?,?\ ) \d\d(\d\d)? ([\ ,].*\d:\d.*)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the options say. None is for us to find out."""
+
+    delimiter: bytes | None
+    quote: bytes | None
+    escape: bytes | None
+    comment: bytes
+    skip: int | None
+    header: bool | None
+    fields: Sequence[Field] | None
+    pads: bool  # rows may be short
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    start: int  # the offset of the first row after the header
+    header: Sequence[str]  # a name for each column, blank where there is none; no columns in an empty file
+    has_header: bool = False
+
+
+class _Row(NamedTuple):
+    start: int
+    end: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+class _Guess(NamedTuple):
+    dialect: Dialect
+    rows: list[_Row]  # from the header on, without the empty ones
+    titles: int  # rows above them
+    is_broken: bool  # some quote has gone wrong
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0].cells) if self.rows else 0
+
+
+def find_layout(text: TextFile, wishes: Wishes) -> Layout:
+    head, start = _head(text, wishes.skip or 0)
+    if named := re.match(rb'("?)sep=([^\r\n"])\1[,;\t]*(\r\n?|\n)', head[start:], re.IGNORECASE):
+        wishes, start = replace(wishes, delimiter=wishes.delimiter or named[2]), start + named.end()
+    delimiters = [wishes.delimiter] if wishes.delimiter else [d for d in _DELIMITERS if d in head] or [b","]
+    guesses = [_guess(head[start:], delimiter, wishes) for delimiter in delimiters]
+    best = max(guesses, key=lambda guess: _merit(guess, wishes))
+    if not wishes.delimiter and len(wishes.fields or ()) < 2 and _is_one_column(best, head[start:]):
+        best = _guess(head[start:], UNUSED, wishes)
+    if not best.rows:
+        return Layout(best.dialect, len(head), [""] * len(wishes.fields or ()))
+    first, width = best.rows[0], len(wishes.fields) if wishes.fields else best.width
+    if wishes.pads and not wishes.fields:
+        width = max(len(row.cells) for row in best.rows)
+    if not (_has_header(best.rows, wishes.fields) if wishes.header is None else wishes.header):
+        return Layout(best.dialect, start + (first.start if best.titles else 0), [""] * width)
+    return Layout(best.dialect, start + first.end, [*first.cells, *[""] * width][:width], has_header=True)
+
+
+def _head(text: TextFile, skip: int) -> tuple[bytes, int]:
+    """Enough whole lines to go by, and the offset after the first `skip` of them."""
+    for size in (1 << 15 + 3 * step for step in itertools.count()):
+        head, is_all = text.head(size)
+        lines = head.splitlines(keepends=True)
+        if is_all or len(lines) > skip + (2 * _TITLE_ROWS if size < 1 << 21 else 3):
+            break
+    lines = (lines if is_all else lines[:-1])[: skip + 20 * _ROWS]
+    return b"".join(lines), sum(map(len, lines[:skip]))
+
+
+def _guess(data: bytes, delimiter: bytes, wishes: Wishes) -> _Guess:
+    quote = b'"' if wishes.quote is None else wishes.quote
+    dialect = Dialect(
+        delimiter, quote, b"" if wishes.escape in (None, quote) else wishes.escape, wishes.comment
+    )
+    if wishes.escape is None and quote and b"\\" + quote in data:
+        escaping = replace(dialect, escape=b"\\")
+        dialect = min(dialect, escaping, key=lambda option: option.mask(data).count(STRAY))
+    lines = list(itertools.islice(dialect.lines(data), _ROWS))
+    rows = [_Row(start, end, dialect.cells(data, start, mask)) for start, mask, end in lines]
+    titles = _count_titles(rows) if wishes.skip is None and wishes.header is not False else 0
+    is_broken = any(STRAY in mask for _, mask, _ in lines[titles:-1])
+    return _Guess(dialect, [row for row in rows[titles:] if row.filled], titles, is_broken)
+
+
+def _merit(guess: _Guess, wishes: Wishes) -> tuple[object, ...]:
+    agreeing = sum(len(row.cells) == guess.width for row in guess.rows)
+    return (
+        not wishes.fields or guess.width == len(wishes.fields),
+        guess.width > 1 and agreeing >= 0.8 * len(guess.rows) and not guess.is_broken,
+        guess.width > 1,
+        not _splits_numbers(guess),
+        guess.width == 1 and _table_width(guess.rows),  # so that the error is about the likeliest
+        agreeing,
+        guess.dialect.delimiter == b"\t",
+        guess.width,
+    )
+
+
+def _splits_numbers(guess: _Guess) -> bool:
+    """Whether it takes decimal commas for delimiters, as in `1,5;2,5`."""
+    rows = guess.rows[1:] or guess.rows
+    pairs = (pair for row in rows for pair in itertools.pairwise(row.cells))
+    return (
+        guess.dialect.delimiter == b","
+        and all(a[-1:].isdigit() and b[:1].isdigit() for a, b in pairs)
+        and all(re.search(r"[;|\t]", "".join(row.cells)) for row in rows)
+    )
+
+
+def _is_one_column(guess: _Guess, data: bytes) -> bool:
+    """Whether a first row of one field is all there is to it: any delimiters below are those of prose."""
+    split = sum(len(row.cells) > 1 for row in guess.rows)
+    if guess.dialect.delimiter != b",":
+        return guess.width == 1 and 2 * split < len(guess.rows)
+    is_prose = not re.search(rb"\D,[^ ]|,[^ \d]", guess.dialect.mask(data))
+    return guess.width == 1 and (2 * split < len(guess.rows) or (is_prose and _table_width(guess.rows) < 3))
+
+
+def _table_width(rows: Sequence[_Row]) -> int:
+    """The usual one, or a greater that the last rows have: they are below any titles."""
+    widths = [len(row.cells) for row in rows if row.filled and len(row.cells) > 1]
+    usual = Counter(reversed(widths)).most_common(1)[0][0] if widths else 1
+    return max(usual, min(widths[-2:])) if widths else 1
+
+
+def _count_titles(rows: Sequence[_Row]) -> int:
+    """The rows above the first one that is as wide and as full as the table, if that is surely its header."""
+    width = _table_width(rows)
+    table = [row.cells for row in rows if len(row.cells) == width and row.filled]
+    used = sum(map(any, zip(*table[len(table) // 2 :], strict=True)))
+    for number, row in enumerate(rows[:_TITLE_ROWS]):
+        has_index = not row.cells[0] and row.filled == used - 1  # pandas and R give theirs no name
+        if len(row.cells) == width > 1 and row.filled and (row.filled >= used or has_index):
+            above, body = ([r for r in part if r.filled] for part in (rows[:number], rows[number:]))
+            return number if above and _are_titles(above, body, not rows[number - 1].filled) else 0
+    return 0
+
+
+def _are_titles(above: Sequence[_Row], body: Sequence[_Row], is_apart: bool) -> bool:
+    """Rows that could as well be the header or data are not. `is_apart`: an empty row is between."""
+    width = len(body[0].cells)
+    if sum(len(row.cells) == width for row in body) < 0.6 * len(body):
+        return False
+    if all(row.cells[0].startswith("#") and len(row.cells) != width for row in above):
+        return True
+    full = [row for row in above if row.filled > 2]
+    if not _has_header(body, None) or (len(full) > 1 and _heads_values(full)):
+        return False
+    values = [cell for cell in body[0].cells if _VALUE.fullmatch(cell)]
+    if values and not is_apart and not _are_periods(values):
+        return False
+    is_phrase = all(row.filled == 1 and row.cells[0] for row in above)
+    return is_apart or bool(values) or _heads_values(body) or (is_phrase and width > 2)
+
+
+def _typed_columns(rows: Sequence[_Row]) -> list[int]:
+    """Those that hold mostly numbers, dates and the like."""
+    typed = []
+    for position, cells in enumerate(itertools.zip_longest(*(row.cells for row in rows[:50]), fillvalue="")):
+        values = [bool(_VALUE.fullmatch(cell)) for cell in cells if cell not in MISSING]
+        if 2 * sum(values) > len(values):
+            typed.append(position)
+    return typed
+
+
+def _heads_values(rows: Sequence[_Row]) -> bool:
+    """Whether the first row has a word above some column of values."""
+    first = rows[0].cells
+    tops = (first[column] for column in _typed_columns(rows[1:]) if column < len(first))
+    return any(cell not in MISSING and not _VALUE.fullmatch(cell) for cell in tops)
+
+
+def _has_header(rows: Sequence[_Row], fields: Sequence[Field] | None) -> bool:
+    """It has, unless its first row is like the others. Over columns that the user named, it must show it."""
+    first = rows[0].cells
+    if fields:
+        names = {field.name.lower() for field in fields}
+        tops = [cell for cell, f in zip(first, fields, strict=False) if f.type.form is not Form.TEXT]
+        words = [cell not in MISSING and bool(re.match(r"[^\W\d]", cell)) for cell in tops]
+        is_named = 2 * sum(cell.lower() in names for cell in first) > len(first)
+        is_value = (
+            _VALUE.fullmatch(cell) or cell.lower() in ("t", "f", "y", "n", "yes", "no") for cell in tops
+        )
+        return is_named or (bool(tops) and all(words) and not any(is_value))
+    if len(rows) == 1:
+        return not any(map(_VALUE.fullmatch, first))
+    typed = _typed_columns(rows[1:])
+    if not typed or _heads_values(rows):
+        return True
+    tops, seconds = ([row.cells[c] for c in typed if c < len(row.cells)] for row in rows[:2])
+    numbered = first[1:] == list(map(str, range(len(first) - 1)))
+    if not first[0] and all(row.cells[0] for row in rows[1:]) and (typed == [0] or numbered):
+        return True  # as pandas writes it
+    return _are_periods(tops) and not _are_periods(seconds)
+
+
+def _are_periods(cells: Sequence[str]) -> bool:
+    """Such as the years or months that head a spreadsheet's columns."""
+    is_period = re.compile(r"(19|20)\d\d(-\d\d){0,2}").fullmatch
+    return len(set(cells)) == len(cells) > 1 and all(map(is_period, cells))

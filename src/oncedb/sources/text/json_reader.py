@@ -1,0 +1,206 @@
+"""Reads one JSON file's blocks: with Arrow where it can, and else with Python, which also explains errors."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import re
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import json as arrow_json
+
+from oncedb.errors import ConversionError
+from oncedb.plan.types import VARCHAR
+from oncedb.plan.vectors import Array
+from oncedb.sources.arrays import whole
+from oncedb.sources.paths import reading
+from oncedb.sources.text import json_shapes as shapes
+from oncedb.sources.text.columns import Cells
+from oncedb.sources.text.decoding import Block, TextFile
+from oncedb.sources.text.json_shapes import Shape
+from oncedb.sources.text.source import Reader
+
+VALUE_COLUMN = "json"  # of a file whose values are not records
+
+_BETWEEN = re.compile(r"[ \t\r\n,]*")
+_IS_MARK = np.isin(np.arange(256), list(b'"[]{},'))
+_DEPTH_CHANGE = np.isin(np.arange(256), list(b"[{")).astype(np.int8) - np.isin(np.arange(256), list(b"]}"))
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise ValueError(f'the key "{max(keys, key=keys.count)}" is there twice')
+    return members
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object, parse_float=shapes.Fraction, parse_constant=shapes.Fraction
+)
+
+
+class JsonReader(Reader):
+    """The file is values one after another, on lines of their own or not, or one array of them."""
+
+    def __init__(
+        self, text: TextFile, is_array: bool | None, are_records: bool | None, skips_bad: bool
+    ) -> None:
+        self.text = text
+        self.columns = {}
+        self.types: dict[str, pa.DataType] = {}  # in which `cells` reads each key
+        head = text.head(1 << 16)[0]
+        first, _, rest = head.strip().partition(b"\n")
+        if is_array is None:
+            is_array = first.startswith(b"[") and not (
+                first.rstrip().endswith(b"]") and rest.lstrip()[:1] == b"["
+            )
+        elif is_array and first and not first.startswith(b"["):
+            raise text.error(head.index(first), "expected a JSON array", "Leave out the option format.")
+        self._is_array, self._start = is_array and bool(first), head.find(b"[") + 1 if is_array else 0
+        opening = re.match(rb'(?:\s|,|null)*([-\d"\[]|true|false)', head[self._start :])
+        self._are_records = not opening if are_records is None else are_records
+        self._skips_bad = skips_bad and not is_array
+        self._mended: set[int] = (
+            set()
+        )  # the offsets of blocks with lines to skip, which Arrow might not notice
+        self._strings: frozenset[str] = (
+            frozenset()
+        )  # keys known to hold them, which Arrow is not to interpret
+
+    def blocks(self) -> Generator[Block]:
+        for block in self.text.blocks(self._start, _last_comma if self._is_array else _last_value):
+            if block.is_last and self._is_array:
+                if not (data := block.data.rstrip()).endswith(b"]"):
+                    list(self._values(block))  # which raises if it has more to say
+                    raise self.text.error(block.offset + len(data), "the array is never closed")
+                block = block._replace(data=data[:-1])
+            yield block
+
+    def survey(self, block: Block) -> tuple[dict[str, Shape], dict[str, pa.Array], int]:
+        """The shape of each key, the values of those that are strings, and the number of rows."""
+        with suppress(pa.ArrowException, shapes.Inexact):
+            table = self._parse(block, dict.fromkeys(self._strings, shapes.TEXT), "infer")
+            found = {name: shapes.shape_of_array(whole(table[name])) for name in table.column_names}
+            strings = [name for name, shape in found.items() if shape == shapes.TEXT]
+            if any(table[name].type != shapes.TEXT for name in strings):
+                table = self._parse(block, dict.fromkeys(strings, shapes.TEXT), "ignore")
+            return found, {name: whole(table[name]) for name in strings}, len(table)
+        records = [record for _, record in self._values(block)]
+        found = shapes.fields_of_objects(records)
+        strings = [name for name, shape in found.items() if shape == shapes.TEXT]
+        return found, {name: self._array(block, records, name, shapes.TEXT) for name in strings}, len(records)
+
+    def expect_strings(self, keys: frozenset[str]) -> None:
+        self._strings = keys
+
+    def cells(self, block: Block, keys: Sequence[str]) -> tuple[list[Cells], int]:
+        try:
+            table = self._parse(block, {key: self.types[key] for key in keys}, "ignore")
+            arrays, rows = [whole(table[key]) for key in keys], len(table)
+        except pa.ArrowException:
+            records = [record for _, record in self._values(block)]
+            arrays, rows = [self._array(block, records, key, self.types[key]) for key in keys], len(records)
+        are_spelled = (bool(self.columns[key].offered) or self.columns[key].type == VARCHAR for key in keys)
+        return [
+            Cells(a.cast(shapes.TEXT) if text else a) for a, text in zip(arrays, are_spelled, strict=True)
+        ], rows
+
+    def offset(self, block: Block, row: int) -> int:
+        start = next(itertools.islice(self._values(block), row, None))[0]
+        return len(block.data.decode()[:start].encode())
+
+    def _parse(self, block: Block, types: Mapping[str, pa.DataType], others: str) -> pa.Table:
+        """Raises one of Arrow's errors for any block that is not for Arrow."""
+        data = block.data
+        if (
+            not self._are_records
+            or not data.rstrip(b" \t\r\n,").endswith(b"}")
+            or block.offset in self._mended
+        ):
+            raise pa.ArrowInvalid
+        if self._is_array:
+            array = np.frombuffer(data, np.uint8).copy()
+            positions, marks = _outermost(data)
+            array[positions[marks == ord(",")]] = ord(" ")
+            data = array.tobytes()
+        table = arrow_json.read_json(
+            pa.BufferReader(data),
+            arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            arrow_json.ParseOptions(
+                pa.schema(types), newlines_in_values=True, unexpected_field_behavior=others
+            ),
+        )
+        table.validate()
+        return table
+
+    def _values(self, block: Block) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each record, after its position among the block's characters."""
+        text, end = block.data.decode(), 0
+        while (between := _BETWEEN.match(text, end)) and (start := between.end()) < len(text):
+            try:
+                value, end = _DECODER.raw_decode(text, start)
+                if self._are_records and not isinstance(value, dict | None):
+                    raise ValueError("expected an object, as the other records are")
+            except (ValueError, RecursionError) as error:
+                if self._skips_bad:
+                    self._mended.add(block.offset)
+                    end = text.find("\n", start) + 1 or len(text)
+                    continue
+                problem, at = getattr(error, "msg", str(error)), getattr(error, "pos", start)
+                if (
+                    not self._is_array
+                    and text[start:at].count("\n") == 1
+                    and not text[:at].rpartition("\n")[2]
+                ):
+                    at = start  # a line that was cut short is noticed at the start of the next
+                line = text[max(text.rfind("\n", 0, at) + 1, at - 40) : at + 40].partition("\n")[0]
+                hint = None if self._is_array else "The option ignore_errors = true skips such lines."
+                offset = block.offset + len(text[:at].encode())
+                raise self.text.error(offset, f"invalid JSON in {line!r}: {problem}", hint) from None
+            yield start, (value or {}) if self._are_records else {VALUE_COLUMN: value}
+
+    def _array(
+        self, block: Block, records: Sequence[Mapping[str, Any]], key: str, type: pa.DataType
+    ) -> pa.Array:
+        values: list[Any] = []
+        try:
+            values.extend(shapes.conformed(record.get(key), type) for record in records)
+        except TypeError as error:
+            raise ConversionError(
+                f'{self.place(block, len(values))}: {error!s:.200} does not fit column "{key}"',
+                hint="Its type was guessed from the first rows. Without sample_size, every row is looked at.",
+            ) from None
+        with reading(self.text.file.path):
+            return pa.array(values, type)
+
+
+def _outermost(data: bytes) -> tuple[Array, Array]:
+    """The positions and bytes of the commas and closing brackets that are inside no value."""
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+    array = np.frombuffer(data, np.uint8)
+    positions = np.flatnonzero((array == ord('"')) | (array == ord(",")) | ((array | 0x26) == 0x7F))
+    marks = array[positions]
+    bare = ~np.logical_xor.accumulate(marks == ord('"')) & (marks != ord('"')) & _IS_MARK[marks]
+    positions, marks = positions[bare], marks[bare]
+    outermost = _DEPTH_CHANGE[marks].cumsum(dtype=np.int32) == 0
+    return positions[outermost], marks[outermost]
+
+
+def _last_comma(data: bytes) -> int:
+    positions, marks = _outermost(data)
+    return int(positions[marks == ord(",")].max(initial=-1)) + 1
+
+
+def _last_value(data: bytes) -> int:
+    """Only between two records can a line end in `}` and the next start with `{`."""
+    for joint in (b"}\n{", b"}\r\n{"):
+        if (found := data.rfind(joint)) >= 0:
+            return found + len(joint) - 1
+    if data.lstrip()[:1] not in b"[{":
+        return data.rfind(b"\n") + 1
+    return int(_outermost(data)[0].max(initial=-1)) + 1
