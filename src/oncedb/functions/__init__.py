@@ -10,15 +10,22 @@ from oncedb.functions import (  # noqa: F401
     date_arithmetic,
     date_formats,
     date_parts,
+    date_reading,
     git,
     intervals,
+    json_functions,
     list_aggregates,
     lists,
     mathematics,
     regular_expressions,
     series,
     string_batches,
+    string_distances,
+    string_encodings,
+    string_formats,
     strings,
+    time_buckets,
+    time_zones,
 )
 from oncedb.functions.aggregates import aggregate, is_aggregate
 from oncedb.functions.casts import cast

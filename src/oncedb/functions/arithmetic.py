@@ -8,9 +8,10 @@ from typing import Any
 
 from oncedb.codegen import Code, Float, Int
 from oncedb.errors import OutOfRangeError
+from oncedb.functions import resolution
 from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import MAX_DIGITS, whole_digits
-from oncedb.functions.registry import generated, rewritten, shown
+from oncedb.functions.registry import declare, generated, rewritten, shown
 from oncedb.plan.expressions import Call, Expr, Literal
 from oncedb.plan.types import DOUBLE, decimal
 
@@ -151,12 +152,15 @@ def _negate(code: Code, call: Call, x: Int | Float) -> Int | Float:
     return -x if isinstance(x, Float) else checked(code, call, -x, x)
 
 
+declare("-", *_UNARY, "INTERVAL -> INTERVAL", bind=lambda call: resolution.call("negate", call.args))
+
+
 @rewritten("+", *_UNARY)
 def _unary_plus(call: Call) -> Expr:
     return call.args[0]
 
 
-@generated("abs", *_UNARY, bind=like_first_argument, about="The absolute value.")
+@generated("abs @", *_UNARY, bind=like_first_argument, about="The absolute value.")
 def _abs(code: Code, call: Call, x: Int | Float) -> Int | Float:
     return abs(x) if isinstance(x, Float) else checked(code, call, abs(x), x)
 
@@ -166,12 +170,12 @@ def _complement(code: Code, call: Call, x: Int) -> Int:
     return sum(call.type.bounds) - x
 
 
-def _power_of_two(code: Code, exponent: Int, most: int) -> Int:
+def power_of(code: Code, base: int, exponent: Int, most: int) -> Int:
     """Of an exponent that counts as `most` if it is greater."""
     exponent = exponent.greatest(0).least(most)
     power = code.int(1)
     for bit in (1 << position for position in range(most.bit_length())):
-        power = code.select((exponent & bit).equals(0), power, power << bit).within(1, 1 << most)
+        power = code.select((exponent & bit).equals(0), power, power * base**bit).within(1, base**most)
     return power
 
 
@@ -179,13 +183,13 @@ def _power_of_two(code: Code, exponent: Int, most: int) -> Int:
 def _shift_left(code: Code, call: Call, x: Int, count: Int) -> Int:
     message = "cannot shift with a negative number: {} << {}"
     code.fail_if((x < 0) | (count < 0), OutOfRangeError, message, *shown(call, x, count))
-    return checked(code, call, x * _power_of_two(code, count, call.type.bounds[1].bit_length()), x, count)
+    return checked(code, call, x * power_of(code, 2, count, call.type.bounds[1].bit_length()), x, count)
 
 
 @generated(">>", _INTEGERS, guarded=True, about="Bitwise shift to the right.")
 def _shift_right(code: Code, call: Call, x: Int, count: Int) -> Int:
     low, high = call.type.bounds
     bits = (high - low).bit_length()
-    power = _power_of_two(code, count, bits)
+    power = power_of(code, 2, count, bits)
     shifted = code.select(x < 0, x - power + 1, x).quotient(power).within(min(x.low, 0), max(x.high, 0))
     return code.select(count.outside(0, bits - 1), code.int(0), shifted)

@@ -86,15 +86,6 @@ def run_batch(on_batch: Batch, call: Call, args: Sequence[Vector], rows: int) ->
     return concat_flat([result], flat_dtype(call.type)) if isinstance(result, Flat) else concat_text([result])
 
 
-def through_arrow(on_batch: Batch) -> Callable[[Call, Sequence[Any], int], pa.Array]:
-    def batch(call: Call, args: Sequence[Any], rows: int) -> pa.Array:
-        arrays = (pa.repeat(arg, 1) if isinstance(arg, pa.Scalar) else arg for arg in args)
-        vectors = [from_arrow(array, expr.type) for array, expr in zip(arrays, call.args, strict=True)]
-        return to_arrow(run_batch(on_batch, call, vectors, rows))
-
-    return batch
-
-
 def _declaring(
     adapt: Callable[[Any], Batch], names: str, signatures: Sequence[str], options: Any
 ) -> Callable[[F], F]:

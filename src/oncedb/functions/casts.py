@@ -25,6 +25,7 @@ from oncedb.plan.vectors import Flat
 
 _TIMESTAMPS = (Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
 _EXACT_IN_FLOAT = {32: 2**24, 64: 2**53}
+_LAST_DAY = INFINITY[Kind.TIMESTAMP] // DAY
 _SPELLINGS = {
     Kind.DATE: "YYYY-MM-DD",
     Kind.TIME: "HH:MM[:SS[.US]]",
@@ -175,11 +176,11 @@ def _out_of_range(call: Call) -> str:
     return f"cannot cast the {call.args[0].type} value {{}} to {call.type}: it is out of range"
 
 
-def divide_rounding(value: Int, divisor: int) -> Int:
+def divide_rounding(value: Int, divisor: Int | int) -> Int:
     """By a power of ten; halves go away from zero."""
-    if divisor == 1:
+    if isinstance(divisor, int) and divisor == 1:
         return value
-    half = divisor // 2
+    half = divisor >> 1
     return value.code.select(value < 0, value - half, value + half).quotient(divisor)
 
 
@@ -228,11 +229,17 @@ def _float_to_float(code: Code, call: Call, value: Float) -> Float:
     return narrow
 
 
+def check_timestamp_range(code: Code, moment: Int, type: SqlType) -> None:
+    """Fails on a DATE that no TIMESTAMP holds."""
+    if type.kind is Kind.DATE:
+        too_far = moment.outside(-_LAST_DAY, _LAST_DAY) & finite(moment, type)
+        message = "the DATE value {} is out of range for a timestamp"
+        code.fail_if(too_far, ConversionError, message, SqlValue.of(type, moment))
+
+
 def _date_to_timestamp(code: Code, call: Call, days: Int) -> Int:
-    source, limit = call.args[0].type, INFINITY[call.type.kind] // DAY
-    too_far = days.outside(-limit, limit) & finite(days, source)
-    code.fail_if(too_far, ConversionError, _out_of_range(call), *shown(call, days))
-    return keeping_infinity(days, source, days.within(-limit, limit) * DAY, call.type)
+    check_timestamp_range(code, days, source := call.args[0].type)
+    return keeping_infinity(days, source, days.within(-_LAST_DAY, _LAST_DAY) * DAY, call.type)
 
 
 def _timestamp_to_date(code: Code, call: Call, micros: Int) -> Int:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from oncedb.codegen import Bool, Code
-from oncedb.errors import BindError
+from oncedb.errors import BindError, InvalidInputError
 from oncedb.functions import resolution
+from oncedb.functions.batches import by_row
 from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import CastLiteral
 from oncedb.functions.comparisons import bind_to_common_type
-from oncedb.functions.registry import generated, rewritten
+from oncedb.functions.registry import declare, generated, rewritten
 from oncedb.plan.expressions import Call, Expr, Literal, all_of, any_of, predicate
 from oncedb.plan.types import BOOLEAN, NULL, VARCHAR, Kind
 
@@ -61,3 +62,29 @@ def _nullif(call: Call) -> Expr:
 def _typeof(call: Call) -> Expr:
     type = call.args[0].type
     return CastLiteral('"NULL"' if type.kind is Kind.NULL else str(type), VARCHAR)
+
+
+declare(
+    "pg_typeof",
+    "ANY -> VARCHAR",
+    bind=lambda call: resolution.call("lower", [_typeof(call)]),
+    about="typeof, in lower case.",
+)
+
+
+@rewritten("cast_to_type", "ANY, ANY -> ?", about="The first argument, cast to the type of the second.")
+def _cast_to_type(call: Call) -> Expr:
+    return coerce(call.args[0], call.args[1].type)
+
+
+@rewritten("constant_or_null", "ANY, ANY... -> ?", about="The first argument, or NULL if any other is NULL.")
+def _constant_or_null(call: Call) -> Expr:
+    value, *others = call.args
+    return resolution.call(
+        "if", (all_of(predicate("is_not_null", other) for other in others), value, Literal(None, NULL))
+    )
+
+
+@by_row("error", "VARCHAR -> ?", can_raise=True, volatile=True, about="Ends the query with this message.")
+def _error(message: str) -> None:
+    raise InvalidInputError(message)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import time
+import numpy as np
 
 from oncedb.codegen import Bool, Code, Float, Int, SqlValue
 from oncedb.errors import ConversionError, OutOfRangeError
 from oncedb.functions import resolution
-from oncedb.functions.batches import by_row
-from oncedb.functions.casts import coerce
+from oncedb.functions.batches import by_vector, data_of, only_where
+from oncedb.functions.calendar_arrays import Dates
+from oncedb.functions.casts import check_timestamp_range, coerce
 from oncedb.functions.gregorian import (
     DAY,
     HOUR,
@@ -24,12 +25,11 @@ from oncedb.functions.gregorian import (
     split,
 )
 from oncedb.functions.intervals import pack_checked, swapped, whole_micros
-from oncedb.functions.registry import declare, generated, rewritten, shown
+from oncedb.functions.registry import Values, declare, generated, rewritten, shown
+from oncedb.functions.structs import struct_field
 from oncedb.plan.expressions import Call, Expr
-from oncedb.plan.types import TIMESTAMP
-
-_FIRST_BUCKET_DAY = 10_959  # Monday 2000-01-03
-_FIRST_BUCKET_MONTH = 2000 * 12
+from oncedb.plan.types import BIGINT, Kind
+from oncedb.plan.vectors import INT128, Flat
 
 
 def checked_moment(code: Code, call: Call, result: Int, what: str, *values: SqlValue) -> Int:
@@ -65,6 +65,7 @@ _WITH_INTERVAL = ("DATE, INTERVAL -> TIMESTAMP", "timestamp, INTERVAL -> timesta
 @generated("-", *_WITH_INTERVAL, costly=True)
 def _add_interval(code: Code, call: Call, moment: Int, packed: Int) -> Int:
     months, days, micros = (_signed(call, part) for part in Interval.unpack(packed))
+    check_timestamp_range(code, moment, call.args[0].type)
     date, clock = split(moment, call.args[0].type)
     if months.constant != 0:
         done = code.junction()
@@ -185,9 +186,10 @@ def _make_timestamp(call: Call) -> Expr:
 
 @generated("make_date", "INTEGER -> DATE")
 @generated("make_timestamp", "BIGINT -> TIMESTAMP")
+@generated("make_timestamp_ms", "BIGINT -> TIMESTAMP", about="From milliseconds since 1970.")
 @generated("epoch_ms", "BIGINT -> TIMESTAMP")
 def _since_epoch(code: Code, call: Call, count: Int) -> Int:
-    result = count * 1000 if call.name == "epoch_ms" else count
+    result = count * 1000 if call.name.endswith("_ms") else count
     return checked_moment(code, call, result, f"{call.name}({{}})", *shown(call, count))
 
 
@@ -196,39 +198,30 @@ def _to_timestamp(code: Code, call: Call, seconds: Float) -> Int:
     return whole_micros(code, seconds * float(SECOND), "to_timestamp({})", *shown(call, seconds))
 
 
-def _bind_date_bucket(call: Call) -> Expr:
-    width, date = call.args
-    return coerce(Call(call.name, (width, coerce(date, TIMESTAMP)), TIMESTAMP), call.type)
-
-
-declare("time_bucket", "INTERVAL, DATE -> DATE", bind=_bind_date_bucket)
-
-
-@generated(
-    "time_bucket",
-    "INTERVAL, timestamp -> timestamp",
-    guarded=True,
-    can_raise=True,
-    about="The start of the bucket of that width; buckets start from 2000-01-03, or 2000-01-01 for months.",
+@by_vector(
+    "age", "timestamp, timestamp -> INTERVAL", about="The first less the second, in months, days and time."
 )
-def _time_bucket(code: Code, call: Call, packed: Int, moment: Int) -> Int:
-    def floored(value: Int, origin: int, width: Int) -> Int:
-        rest = (value - origin).remainder(width)
-        return value - code.select(rest < 0, rest + width, rest)
-
-    months, days, micros = Interval.unpack(packed)
-    width, given, done = days * DAY + micros, shown(call, packed, moment), code.junction()
-    usable = (months.equals(0) & (width > 0)) | ((months > 0) & days.equals(0) & micros.equals(0))
-    message = "a bucket cannot be {} wide: give a positive number of months, or a positive time"
-    code.fail_if(~usable, OutOfRangeError, message, given[0])
-    with code.when(months > 0):
-        done.arrive(first_of_month(floored(civil(moment // DAY).months, _FIRST_BUCKET_MONTH, months)) * DAY)
-    start = done.finish(floored(moment, _FIRST_BUCKET_DAY * DAY, width))
-    with code.failing_only_if(finite(moment, call.type)):
-        start = checked_moment(code, call, start, "time_bucket({}, {})", *given)
-    return keeping_infinity(moment, call.type, start, call.type)
+def _age(call: Call, end: Values, start: Values) -> Values:
+    """A day that is borrowed from the months comes from the month of the earlier one."""
+    a, b = data_of(end), data_of(start)
+    late, early, sign = np.maximum(a, b), np.minimum(a, b), np.where(a < b, -1, 1)
+    last, first = Dates(late // DAY), Dates(early // DAY)
+    borrowed, micros = np.divmod(late % DAY - early % DAY, DAY)
+    days = last.day - first.day + borrowed
+    months, days = last.months - first.months - (days < 0), days + (days < 0) * first.days_in_month
+    packed = np.empty(len(a), INT128)
+    packed["low"], packed["high"] = (days * sign << 32) | (months * sign & 0xFFFFFFFF), micros * sign
+    return only_where(Flat(call.type, packed), np.maximum(late, -early) < INFINITY[Kind.TIMESTAMP])
 
 
-@by_row("current_date today", "-> DATE", volatile=True, about="Today's date in UTC.")
-def _current_date() -> int:
-    return time.time_ns() // 1000 // DAY
+@rewritten("days_in_month", "moment -> BIGINT", about="The number of days in the month.")
+def _days_in_month(call: Call) -> Expr:
+    return resolution.call("day", [resolution.call("last_day", call.args)])
+
+
+@rewritten("make_date", "STRUCT -> DATE")
+def _make_date_of_fields(call: Call) -> Expr:
+    (fields,) = call.args
+    return resolution.call(
+        call.name, [coerce(struct_field(fields, part), BIGINT) for part in ("year", "month", "day")]
+    )

@@ -1,71 +1,39 @@
-"""Dates and timestamps to and from text in a given format, with English names whatever the locale."""
+"""Dates and timestamps as text in a given format, with English names whatever the locale."""
 
 from __future__ import annotations
 
-import datetime as dt
-import functools
 import re
-from collections.abc import Callable, Container, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Container
+
+import numpy as np
+import pyarrow as pa
 
 from oncedb.errors import InvalidInputError
 from oncedb.functions import resolution
-from oncedb.functions.batches import by_row
-from oncedb.functions.casts import coerce
-from oncedb.functions.gregorian import DAY, DAYS_IN_400_YEARS, INFINITY
-from oncedb.functions.intervals import swapped
-from oncedb.functions.registry import declare, rewritten
-from oncedb.plan.datum import show
-from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.types import TIMESTAMP, TIMESTAMPTZ, VARCHAR, Kind
-
-_EPOCH = dt.datetime(1970, 1, 1)
-_MICROSECOND = dt.timedelta(microseconds=1)
-_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_MONTHS = (
-    *("January", "February", "March", "April", "May", "June"),
-    *("July", "August", "September", "October", "November", "December"),
+from oncedb.functions.batches import (
+    array_of,
+    by_first_vector,
+    compute,
+    data_of,
+    text_scalar,
 )
+from oncedb.functions.calendar_arrays import DAY_NAMES, MONTH_NAMES, Dates, weekday
+from oncedb.functions.gregorian import DAY, HOUR, INFINITY, MINUTE, SECOND
+from oncedb.functions.intervals import swapped
+from oncedb.functions.registry import Values, declare, rewritten
+from oncedb.plan.arrow import from_arrow, to_arrow
+from oncedb.plan.expressions import Call, Expr, Literal
+from oncedb.plan.types import BIGINT, BOOLEAN, VARCHAR, Kind
+from oncedb.plan.vectors import Array, Flat
+
 _COMPOSITES = {"%c": "%Y-%m-%d %H:%M:%S", "%x": "%Y-%m-%d", "%X": "%H:%M:%S", "%T": "%H:%M:%S"}
 _SPECIFIER = r"(%-?.?)"
 
 
-class _Moment(NamedTuple):
-    """Python's years are 1 to 9999, so `at` is a whole number of 400-year cycles away."""
-
-    at: dt.datetime
-    years_later: int
-    zone: str
-
-
-def _year(year: int) -> str:
-    return f"{year:04}" if year >= 0 else str(year)
-
-
-_WRITERS: dict[str, Callable[[_Moment], str]] = {
-    "%a": lambda m: _DAYS[m.at.weekday()][:3],
-    "%A": lambda m: _DAYS[m.at.weekday()],
-    "%b": lambda m: _MONTHS[m.at.month - 1][:3],
-    "%h": lambda m: _MONTHS[m.at.month - 1][:3],
-    "%B": lambda m: _MONTHS[m.at.month - 1],
-    "%Y": lambda m: _year(m.at.year + m.years_later),
-    "%G": lambda m: _year(m.at.isocalendar().year + m.years_later),
-    "%y": lambda m: f"{abs(m.at.year + m.years_later) % 100:02}",
-    "%p": lambda m: "AM" if m.at.hour < 12 else "PM",
-    "%g": lambda m: f"{m.at.microsecond // 1000:03}",
-    "%n": lambda m: f"{m.at.microsecond:06}000",
-    "%z": lambda m: "+00",
-    "%Z": lambda m: m.zone,
-    "%%": lambda m: "%",
-}
-for _letter in "dmHIMSfjuwUVW":
-    _WRITERS[f"%{_letter}"] = functools.partial(lambda format, m: m.at.strftime(format), f"%{_letter}")
-for _letter in "dmyHIMSj":
-    _WRITERS[f"%-{_letter}"] = functools.partial(lambda write, m: str(int(write(m))), _WRITERS[f"%{_letter}"])
-
-
-def _pieces(format: str, known: Container[str]) -> list[str]:
+def pieces_of(format: str, known: Container[str]) -> list[str]:
     """Plain text at even positions, and specifiers between."""
+    if not format:
+        raise InvalidInputError("the format of a date or time cannot be empty")
     pieces = re.split(_SPECIFIER, re.sub(_SPECIFIER, lambda m: _COMPOSITES.get(m[0], m[0]), format))
     for specifier in pieces[1::2]:
         if specifier not in known:
@@ -73,109 +41,89 @@ def _pieces(format: str, known: Container[str]) -> list[str]:
     return pieces
 
 
-@functools.lru_cache(maxsize=256)
-def _writer(format: str) -> Callable[[_Moment], str]:
-    pieces = _pieces(format, _WRITERS)
-    steps = [(_WRITERS[specifier], text) for specifier, text in zip(pieces[1::2], pieces[2::2], strict=True)]
-    return lambda moment: pieces[0] + "".join([write(moment) + text for write, text in steps])
+def _digits(numbers: Array, width: int) -> pa.Array:
+    """Padded with zeros, unless negative."""
+    texts = to_arrow(Flat(BIGINT, numbers)).cast(pa.string())
+    padded = compute().ascii_lpad(texts, width, "0")
+    return compute().if_else(_truths(numbers < 0), texts, padded) if (numbers < 0).any() else padded
 
 
-def _format(micros: int, format: str, zone: str = "") -> str:
-    if abs(micros) == INFINITY[Kind.TIMESTAMP]:
-        return show(micros, TIMESTAMP)
-    cycles, rest = divmod(micros, DAYS_IN_400_YEARS * DAY)
-    return _writer(format)(_Moment(_EPOCH + rest * _MICROSECOND, 400 * cycles, zone))
+def _truths(flags: Array) -> pa.Array:
+    return to_arrow(Flat(BOOLEAN, flags.view(np.int8)))
 
 
-def _bind_date(call: Call) -> Expr:
-    return resolution.call(call.name, (coerce(call.args[0], TIMESTAMP), call.args[1]))
+def _named(names: tuple[str, ...], positions: Array, length: int | None = None) -> pa.Array:
+    return array_of([name[:length] for name in names], VARCHAR).take(to_arrow(Flat(BIGINT, positions)))
 
 
-by_row("strftime", "TIMESTAMP, VARCHAR -> VARCHAR", about="A date or timestamp as text in a format.")(_format)
-by_row("strftime", "TIMESTAMPTZ, VARCHAR -> VARCHAR")(functools.partial(_format, zone="UTC"))
-declare("strftime", "DATE, VARCHAR -> VARCHAR", bind=_bind_date)
+# Each takes the dates and the times of day.
+_NUMBERS: dict[str, tuple[int, Callable[[Dates, Array], Array]]] = {
+    "Y": (4, lambda dates, clock: dates.year),
+    "G": (4, lambda dates, clock: dates.thursday.year),
+    "y": (2, lambda dates, clock: abs(dates.year) % 100),
+    "m": (2, lambda dates, clock: dates.month),
+    "d": (2, lambda dates, clock: dates.day),
+    "j": (3, lambda dates, clock: dates.day_of_year),
+    "u": (1, lambda dates, clock: weekday(dates.days) + 1),
+    "w": (1, lambda dates, clock: weekday(dates.days + 1)),
+    "U": (2, lambda dates, clock: (dates.day_of_year + 6 - weekday(dates.days + 1)) // 7),
+    "W": (2, lambda dates, clock: (dates.day_of_year + 6 - weekday(dates.days)) // 7),
+    "V": (2, lambda dates, clock: (dates.thursday.day_of_year + 6) // 7),
+    "H": (2, lambda dates, clock: clock // HOUR),
+    "I": (2, lambda dates, clock: (clock // HOUR - 1) % 12 + 1),
+    "M": (2, lambda dates, clock: clock // MINUTE % 60),
+    "S": (2, lambda dates, clock: clock // SECOND % 60),
+    "g": (3, lambda dates, clock: clock % SECOND // 1000),
+    "f": (6, lambda dates, clock: clock % SECOND),
+    "n": (9, lambda dates, clock: clock % SECOND * 1000),
+}
+_WORDS: dict[str, Callable[[Dates, Array], pa.Array]] = {
+    "a": lambda dates, clock: _named(DAY_NAMES, weekday(dates.days), 3),
+    "A": lambda dates, clock: _named(DAY_NAMES, weekday(dates.days)),
+    "b": lambda dates, clock: _named(MONTH_NAMES, dates.month - 1, 3),
+    "h": lambda dates, clock: _named(MONTH_NAMES, dates.month - 1, 3),
+    "B": lambda dates, clock: _named(MONTH_NAMES, dates.month - 1),
+    "p": lambda dates, clock: _named(("AM", "PM"), clock // (12 * HOUR)),
+}
+UNPADDED = "dmyHIMSj"
+_KNOWN = {*(f"%{letter}" for letter in (*_NUMBERS, *_WORDS, *"zZ%")), *(f"%-{letter}" for letter in UNPADDED)}
+
+
+def format_moments(moments: Values, format: str) -> pa.Array:
+    """A vector of dates or timestamps as text."""
+    kind, values = moments.type.kind, data_of(moments).astype(np.int64)
+    days, clock = (values, values * 0) if kind is Kind.DATE else np.divmod(values, DAY)
+    fixed = {"z": "+00", "Z": "UTC" * (kind is Kind.TIMESTAMPTZ), "%": "%"}
+    dates, parts = Dates(days), [pa.repeat(text_scalar(""), len(values))]
+    for position, piece in enumerate(pieces_of(format, _KNOWN)):
+        if position % 2 == 0 or piece[-1] in fixed:
+            parts.append(text_scalar(fixed[piece[-1]] if position % 2 else piece))
+        elif piece[-1] in _WORDS:
+            parts.append(_WORDS[piece[-1]](dates, clock))
+        else:
+            width, number = _NUMBERS[piece[-1]]
+            parts.append(_digits(number(dates, clock), 1 if "-" in piece else width))
+    texts = compute().binary_join_element_wise(*parts, text_scalar(""))
+    if (infinite := abs(values) == INFINITY[kind]).any():
+        texts = compute().if_else(
+            _truths(infinite), _named(("-infinity", "infinity"), (values > 0) * 1), texts
+        )
+    if moments.valid is None:
+        return texts
+    return compute().if_else(_truths(moments.valid != 0), texts, pa.nulls(len(texts), texts.type))
+
+
+@by_first_vector("strftime", "moment, VARCHAR -> VARCHAR", about="A date or timestamp as text in a format.")
+def _strftime(call: Call, moments: Values, format: str) -> Values:
+    return from_arrow(format_moments(moments, format), VARCHAR)
+
+
 declare("strftime", "VARCHAR, moment -> VARCHAR", bind=swapped)
 
 
 @rewritten("dayname", "moment -> VARCHAR", about="The name of the day of the week.")
 @rewritten("monthname", "moment -> VARCHAR", about="The name of the month.")
 def _name(call: Call) -> Expr:
-    return resolution.call(
-        "strftime", (call.args[0], Literal("%A" if call.name == "dayname" else "%B", VARCHAR))
-    )
-
-
-def _any_of(names: Sequence[str]) -> str:
-    return "|".join([*names, *(name[:3] for name in names)])
-
-
-_READERS = {
-    **{f"%{flag}{letter}": r"\d\d?" for letter in "dmyHIMS" for flag in ("", "-")},
-    **dict.fromkeys(("%a", "%A"), _any_of(_DAYS)),
-    **dict.fromkeys(("%b", "%h", "%B"), _any_of(_MONTHS)),
-    **dict.fromkeys(("%j", "%-j", "%g"), r"\d{1,3}"),
-    "%Y": r"\d{1,4}",
-    "%f": r"\d{1,6}",
-    "%p": "AM|PM",
-    "%z": r"Z|[-+]\d\d(?::?\d\d)?",
-    "%%": "%",
-}
-
-
-@functools.lru_cache(maxsize=256)
-def _reader(format: str) -> tuple[re.Pattern[str], list[str]]:
-    """A pattern with a group for each specifier, and their letters."""
-    pieces = _pieces(format, _READERS)
-    patterns = (
-        f"((?>{_READERS[piece]}))" if position % 2 else r"\s+".join(map(re.escape, re.split(r"\s+", piece)))
-        for position, piece in enumerate(pieces)
-    )
-    return re.compile("".join(patterns), re.IGNORECASE | re.ASCII), [piece[-1] for piece in pieces[1::2]]
-
-
-def _from_fields(fields: dict[str, str]) -> dt.datetime:
-    def number(letter: str, default: int = 0) -> int:
-        return int(fields.get(letter, default))
-
-    year = number("y") + (1900 if number("y") >= 69 else 2000) if "y" in fields else number("Y", 1900)
-    name = next((fields[letter].title() for letter in "bhB" if letter in fields), None)
-    month = [month[:3] for month in _MONTHS].index(name[:3]) + 1 if name else number("m", 1)
-    hour = number("H", number("I"))
-    if "p" in fields:
-        if hour > 12:
-            raise ValueError("the hour is past 12")
-        hour = hour % 12 + 12 * (fields["p"].upper() == "PM")
-    micros = int(fields.get("f", fields.get("g", "")).ljust(6, "0"))
-    at = dt.datetime(year, month, number("d", 1), hour, number("M"), number("S"), micros)
-    if (at := at + dt.timedelta(number("j", 1) - 1)).year != year:
-        raise ValueError("the day is not in the year")
-    zone = fields.get("z", "").replace(":", "").ljust(5, "0")
-    offset = dt.timedelta(hours=int(zone[1:3]), minutes=int(zone[3:]))
-    return at + offset if zone[0] == "-" else at - offset
-
-
-def _bind_reading(call: Call) -> Call:
-    format = call.args[1]
-    zoned = isinstance(format, Literal) and "%z" in re.findall(_SPECIFIER, str(format.value))
-    return Call(call.name, call.args, TIMESTAMPTZ) if zoned else call
-
-
-_READING = "VARCHAR, VARCHAR -> TIMESTAMP"
-
-
-@by_row("try_strptime", _READING, bind=_bind_reading, about="As strptime, but NULL if the text does not fit.")
-def _try_strptime(text: str, format: str) -> int | None:
-    pattern, letters = _reader(format)
-    if (match := pattern.fullmatch(text.strip())) is None:
-        return None
-    try:
-        return (_from_fields(dict(zip(letters, match.groups(), strict=True))) - _EPOCH) // _MICROSECOND
-    except (ValueError, OverflowError):
-        return None
-
-
-@by_row("strptime", _READING, bind=_bind_reading, can_raise=True, about="The timestamp in a formatted text.")
-def _strptime(text: str, format: str) -> int:
-    if (micros := _try_strptime(text, format)) is None:
-        raise InvalidInputError(f"cannot read {text!r} as a timestamp in the format {format!r}")
-    return micros
+    part, names = ("isodow", DAY_NAMES) if call.name == "dayname" else ("month", MONTH_NAMES)
+    spelled = resolution.call("list_value", [Literal(name, VARCHAR) for name in names])
+    return resolution.call("list_extract", (spelled, resolution.call(part, call.args)))

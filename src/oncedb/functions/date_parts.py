@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from oncedb.codegen import Code, Float, Int, SqlValue
-from oncedb.errors import OutOfRangeError
+from oncedb.errors import BindError, OutOfRangeError
 from oncedb.functions import resolution
 from oncedb.functions.arithmetic import checked
+from oncedb.functions.casts import divide_rounding
 from oncedb.functions.date_arithmetic import checked_moment
 from oncedb.functions.gregorian import (
     DAY,
     HOUR,
+    INFINITY,
     MINUTE,
     SECOND,
     Interval,
@@ -23,10 +25,14 @@ from oncedb.functions.gregorian import (
     split,
     weekday,
 )
-from oncedb.functions.registry import declare, generated
-from oncedb.functions.units import MICROS, MONTHS, UNITS, unit_of, with_unit
+from oncedb.functions.intervals import pack_checked
+from oncedb.functions.registry import declare, generated, rewritten
+from oncedb.functions.structs import pack_struct, unless_null
+from oncedb.functions.unit_arguments import unit_of, with_unit
+from oncedb.functions.units import MICROS, MONTHS, UNITS
 from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.types import BIGINT, DOUBLE, VARCHAR, Kind
+from oncedb.plan.nested_datum import unpack
+from oncedb.plan.types import BIGINT, DATE, DOUBLE, VARCHAR, Kind
 
 _JULIAN_DAY_OF_1970 = 2_440_588
 _SECONDS_IN_DAY = DAY // SECOND
@@ -79,14 +85,19 @@ _OF_CLOCK: dict[str, Callable[[Int], Int]] = {
     "millisecond": lambda micros: micros.remainder(MINUTE).quotient(1000),
     "microsecond": lambda micros: micros.remainder(MINUTE),
 }
+_OF_ZONE = ("timezone", "timezone_hour", "timezone_minute")  # all 0, in UTC
 _FRACTIONAL = ("epoch", "julian")
 _PARTS = frozenset(UNITS.values())
-_PARTS_BY_KIND = {Kind.TIME: {*_OF_CLOCK, "epoch"}, Kind.INTERVAL: {*MONTHS, "day", *_OF_CLOCK, "epoch"}}
+_PARTS_BY_KIND = {
+    Kind.DATE: _PARTS - {*_OF_ZONE},
+    Kind.TIME: {*_OF_CLOCK, *_OF_ZONE, "epoch"},
+    Kind.INTERVAL: {*MONTHS, "day", *_OF_CLOCK, "epoch"},
+}
 
 
 def _bind_part(call: Call) -> Expr:
     bound = with_unit(call, _PARTS_BY_KIND.get(call.args[1].type.kind, _PARTS))
-    if isinstance(bound, Call) and unit_of(bound) in _FRACTIONAL:
+    if isinstance(bound, Call) and bound.name == call.name and unit_of(bound) in _FRACTIONAL:
         return Call(call.name, bound.args, DOUBLE)
     return bound
 
@@ -104,6 +115,8 @@ def _part_of_moment(code: Code, call: Call, name: object, moment: Int) -> SqlVal
     part: Int | Float
     if unit == "epoch":
         part = (date * _SECONDS_IN_DAY).to_float() if type.kind is Kind.DATE else _seconds(moment)
+    elif unit in _OF_ZONE:
+        part = code.int(0)
     elif unit == "julian":
         part = (date + _JULIAN_DAY_OF_1970).to_float() + clock.to_float() / float(DAY)
     else:
@@ -117,6 +130,8 @@ def _seconds(micros: Int) -> Float:
 
 @generated("date_part", "VARCHAR, TIME -> BIGINT", bind=_bind_part)
 def _part_of_time(code: Code, call: Call, name: object, clock: Int) -> Int | Float:
+    if unit_of(call) in _OF_ZONE:
+        return code.int(0)
     return _seconds(clock) if unit_of(call) == "epoch" else _OF_CLOCK[unit_of(call)](clock)
 
 
@@ -136,9 +151,30 @@ def _part_of_interval(code: Code, call: Call, name: object, packed: Int) -> Int 
     return months.quotient(MONTHS[unit]) if unit in MONTHS else _OF_CLOCK[unit](micros)
 
 
+@rewritten("date_part", "LIST, ANY -> STRUCT")
+def _several_parts(call: Call) -> Expr:
+    given, moment = call.args
+    names = (
+        unpack(given.value, given.type)
+        if isinstance(given, Literal) and isinstance(given.value, bytes)
+        else []
+    )
+    if not names or not all(isinstance(name, str) for name in names):
+        raise BindError("date_part needs a constant list of one or more parts")
+    parts = [resolution.call(call.name, (Literal(name, VARCHAR), moment)) for name in names]
+    return unless_null(moment, pack_struct(list(map(str, names)), parts))
+
+
+@rewritten(
+    "nanosecond", "moment -> BIGINT", "TIME -> BIGINT", "INTERVAL -> BIGINT", about="Within the minute."
+)
+def _nanosecond(call: Call) -> Expr:
+    return resolution.call("*", (resolution.call("microsecond", call.args), Literal(1000, BIGINT)))
+
+
 def _short_form(unit: str, *aliases: str) -> None:
     result = DOUBLE if unit in _FRACTIONAL else BIGINT
-    takes = ["moment", *(kind.name for kind, parts in _PARTS_BY_KIND.items() if unit in parts)]
+    takes = ["timestamp", *(kind.name for kind, parts in _PARTS_BY_KIND.items() if unit in parts)]
     declare(
         " ".join((unit, *aliases)),
         *(f"{kind} -> {result}" for kind in takes),
@@ -153,13 +189,28 @@ for _unit in sorted(_PARTS):
     )
 
 
-@generated("epoch_ms", "moment -> BIGINT", about="Milliseconds since 1970, or the timestamp at so many.")
-@generated("epoch_us", "moment -> BIGINT", about="Microseconds since 1970.")
+_SPANS = ("moment -> BIGINT", "TIME -> BIGINT", "INTERVAL -> BIGINT")
+
+
+@generated("epoch_ms", *_SPANS, about="Milliseconds since 1970, or the timestamp at so many.")
+@generated("epoch_us", *_SPANS, about="Microseconds since 1970.")
+@generated("epoch_ns", *_SPANS, about="Nanoseconds since 1970.")
 def _since_epoch(code: Code, call: Call, moment: Int) -> SqlValue:
-    type, unit = call.args[0].type, 1000 if call.name == "epoch_ms" else 1
-    count = moment * (DAY // unit) if type.kind is Kind.DATE else moment.quotient(unit)
+    type = call.args[0].type
+    micros = moment * DAY if type.kind is Kind.DATE else moment
+    if type.kind is Kind.INTERVAL:
+        micros = SqlValue.of(type, moment).ordinal()
+    if call.name == "epoch_ms":
+        cut = Interval.unpack(moment).micros if type.kind is Kind.INTERVAL else moment
+        count = divide_rounding(micros if type.kind in INFINITY else micros - cut.remainder(1000), 1000)
+    else:
+        count = micros * (1000 if call.name == "epoch_ns" else 1)
     with code.failing_only_if(is_finite := finite(moment, type)):
         return SqlValue(call.type, checked(code, call, count, moment), is_finite)
+
+
+def _bind_boundaries(call: Call) -> Expr:
+    return with_unit(call, {*MONTHS, *MICROS, "isoyear"}, coarse=True)
 
 
 def _period(date: Int, unit: str) -> Int:
@@ -175,7 +226,7 @@ def _period(date: Int, unit: str) -> Int:
     "date_trunc datetrunc",
     "VARCHAR, DATE -> TIMESTAMP",
     "VARCHAR, timestamp -> timestamp",
-    bind=lambda call: with_unit(call, {*MONTHS, *MICROS, "isoyear"}),
+    bind=_bind_boundaries,
     costly=True,
     about="The start of the year, month, week, hour or other unit.",
 )
@@ -193,6 +244,28 @@ def _date_trunc(code: Code, call: Call, name: object, moment: Int) -> Int:
     return keeping_infinity(moment, type, start, call.type)
 
 
+@generated("date_trunc", "VARCHAR, INTERVAL -> INTERVAL", bind=_bind_boundaries)
+def _truncate_interval(code: Code, call: Call, name: object, packed: Int) -> Int:
+    unit, (months, days, micros), none = unit_of(call), Interval.unpack(packed), code.int(0)
+    if unit not in MICROS:
+        parts = Interval(months - months.remainder(MONTHS.get(unit, 12)), none, none)
+    elif MICROS[unit] >= DAY:
+        parts = Interval(months, days - days.remainder(MICROS[unit] // DAY), none)
+    else:
+        parts = Interval(months, days, micros - micros.remainder(MICROS[unit]))
+    return pack_checked(code, parts, "{}", SqlValue.of(call.type, packed))
+
+
+@rewritten("date_diff", "VARCHAR, TIME, TIME -> BIGINT")
+@rewritten("date_sub", "VARCHAR, TIME, TIME -> BIGINT")
+def _between_times(call: Call) -> Expr:
+    with_unit(call, _OF_CLOCK, coarse=True)  # only to refuse any other unit
+    unit, *clocks = call.args
+    return resolution.call(
+        call.name, (unit, *(resolution.call("+", (Literal(0, DATE), clock)) for clock in clocks))
+    )
+
+
 def _counted(code: Code, call: Call, count: Int, start: Int, end: Int) -> SqlValue:
     type = call.args[1].type
     given = SqlValue.of(type, start), SqlValue.of(type, end)
@@ -204,7 +277,7 @@ def _counted(code: Code, call: Call, count: Int, start: Int, end: Int) -> SqlVal
 @generated(
     "date_diff datediff",
     "VARCHAR, moment, moment -> BIGINT",
-    bind=lambda call: with_unit(call, {*MONTHS, *MICROS, "isoyear"}),
+    bind=_bind_boundaries,
     costly=True,
     about="How many boundaries of the unit lie between a start and an end; for weeks, whole weeks.",
 )
@@ -213,6 +286,8 @@ def _date_diff(code: Code, call: Call, name: object, start: Int, end: Int) -> Sq
 
     def position(moment: Int) -> Int:
         date = split(moment, type)[0]
+        if unit == "quarter":
+            return civil(date).months.quotient(3)
         if unit not in MICROS:
             return _period(date, unit)
         if MICROS[unit] >= DAY:
@@ -226,17 +301,17 @@ def _date_diff(code: Code, call: Call, name: object, start: Int, end: Int) -> Sq
 @generated(
     "date_sub datesub",
     "VARCHAR, moment, moment -> BIGINT",
-    bind=lambda call: with_unit(call, {*MONTHS, *MICROS}),
+    bind=_bind_boundaries,
     costly=True,
     about="How many whole units lie between a start and an end.",
 )
 def _date_sub(code: Code, call: Call, name: object, start: Int, end: Int) -> SqlValue:
     unit, type = unit_of(call), call.args[1].type
     (first, first_clock), (last, last_clock) = split(start.least(end), type), split(start.greatest(end), type)
-    if unit in MONTHS:
+    if unit not in MICROS:
         months = civil(last).months - civil(first).months
         short = (add_months(first, months) - last) * DAY > last_clock - first_clock
-        count = (months - short.to_int()).quotient(MONTHS[unit])
+        count = (months - short.to_int()).quotient(MONTHS.get(unit, 12))
     else:
         count = ((last - first) * DAY + last_clock - first_clock).quotient(MICROS[unit])
     return _counted(code, call, code.select(end < start, -count, count), start, end)

@@ -68,6 +68,15 @@ def _negate(code: Code, call: Call, x: Int) -> Int:
     return pack_checked(code, Interval(*(-part for part in Interval.unpack(x))), "-({})", *shown(call, x))
 
 
+@generated("normalized_interval", "INTERVAL -> INTERVAL", about="With under 30 days, and under 24 hours.")
+def _normalized(code: Code, call: Call, x: Int) -> Int:
+    length = SqlValue.of(INTERVAL, x).ordinal()
+    months = (length // (30 * DAY)).greatest(INTEGER.bounds[0]).least(INTEGER.bounds[1])
+    rest = length - months * (30 * DAY)
+    days = (rest // DAY).greatest(INTEGER.bounds[0]).least(INTEGER.bounds[1])
+    return pack_checked(code, Interval(months, days, rest - days * DAY), "{}", *shown(call, x))
+
+
 @generated("*", "INTERVAL, BIGINT -> INTERVAL")
 def _multiply(code: Code, call: Call, x: Int, factor: Int) -> Int:
     parts = Interval(*(part * factor for part in Interval.unpack(x)))

@@ -61,7 +61,7 @@ def _escape_byte(code: Code, escape: Bytes | None = None) -> Int:
 
 
 def _match(code: Code, text: Bytes, pattern: Bytes, escape: Int) -> Bool:
-    """Any pattern. On a mismatch the latest `%` takes one more character, which is all the backtracking needed."""
+    """Any pattern. On a mismatch the latest `%` takes one more character; no other need backtrack."""
     at, step = code.counter(0), code.counter(0)
     retry_at, retry_step = code.counter(0), code.counter(-1, -1)
     done = code.junction()
@@ -81,10 +81,10 @@ def _match(code: Code, text: Bytes, pattern: Bytes, escape: Int) -> Bool:
             step.value = retry_step.value = p + 1
             retry_at.value = i
             loop.repeat()
-        with code.when(~more_text):
-            done.arrive(~more_pattern)
         message = "a LIKE pattern must not end with its escape character"
         code.fail_if(escaped & (p + 1 >= pattern.length), InvalidInputError, message)
+        with code.when(~more_text):
+            done.arrive(~more_pattern)
         with code.when(more_pattern & ~escaped & symbol.equals(ord("_"))):
             at.value, step.value = next_character(i), p + 1
             loop.repeat()

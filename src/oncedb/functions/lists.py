@@ -25,7 +25,7 @@ from oncedb.functions.structs import pack_members, packed
 from oncedb.plan import nested
 from oncedb.plan.arrow import to_arrow
 from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.gathering import concat_text
+from oncedb.plan.gathering import concat_text, to_text
 from oncedb.plan.nested import Members
 from oncedb.plan.types import BIGINT, BOOLEAN, NULL, VARCHAR, Kind, list_of
 from oncedb.plan.vectors import Array, Flat, Text
@@ -132,14 +132,14 @@ def _slice(call: Call, lists: Values, begin: Values, end: Values, stride: Values
     members = nested.split(lists)
     lengths, step = members.lengths, np.ones(len(lists), np.int64)
     if stride is not None:
-        if ((step := _integers(stride)) == 0)[present(lists, begin, end, stride)].any():
-            raise InvalidInputError("the step of a slice cannot be 0")
-        step = np.where(step == 0, 1, step)
-    low, high = np.where(step > 0, (_integers(begin), _integers(end)), (_integers(end), _integers(begin)))
+        step = _integers(stride)
+    low, high = np.where(step >= 0, (_integers(begin), _integers(end)), (_integers(end), _integers(begin)))
     low = np.where(low < 0, lengths + low, low - 1).clip(0, lengths)
     high = np.where(high < 0, lengths + high + 1, high).clip(low, lengths)
+    if stride is not None and ((step == 0) & (low < high) & present(begin, end, stride)).any():
+        raise InvalidInputError("the step of a slice cannot be 0")
     first = members.offsets[:-1] + np.where(step > 0, low, high - 1)
-    return _runs(call, members.cells, first, -((low - high) // abs(step)), step)
+    return _runs(call, members.cells, first, -((low - high) // abs(step).clip(1)), step)
 
 
 def _slicing(names: str, about: str, *bounds: int) -> None:
@@ -259,11 +259,14 @@ def _position(call: Call, args: Sequence[Values], rows: int) -> Values:
     "list_contains list_has array_contains array_has",
     "LIST, ANY -> BOOLEAN",
     bind=_bind_search,
+    strict=False,
     about="Whether a list has an element; also written `x IN list`.",
 )
 def _contains(call: Call, args: Sequence[Values], rows: int) -> Values:
     found = present(_position(Call(call.name, call.args, BIGINT), args, rows))
-    return only_where(Flat(call.type, found.view(np.int8)), present(*args))
+    lists = to_text(args[0])
+    known = present(lists) & (present(args[1]) | (np.diff(lists.offsets) == 0))
+    return only_where(Flat(call.type, found.view(np.int8)), known)
 
 
 declare("contains", "LIST, ANY -> BOOLEAN", bind=lambda call: resolution.call("list_contains", call.args))
@@ -317,12 +320,15 @@ def _distinct(call: Call, lists: Values) -> Values:
     "list_intersect array_intersect",
     "LIST, LIST -> ?",
     bind=_bind_pair,
+    strict=False,
     about="The distinct shared elements.",
 )
 def _intersect(call: Call, left: Values, right: Values) -> Values:
     members = nested.split(left)
     own, others = _keys(members, nested.split(right))
-    return keeping(call, members, _first_occurrences(members, own) & np.isin(own, others))
+    return only_where(
+        keeping(call, members, _first_occurrences(members, own) & np.isin(own, others)), present(left)
+    )
 
 
 def _option(expr: Expr, *allowed: str) -> Literal:

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import math
-import random
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from oncedb.codegen import Bool, Code, Float, Int
 from oncedb.errors import BindError, OutOfRangeError
-from oncedb.functions.arithmetic import checked
-from oncedb.functions.batches import by_row
+from oncedb.functions import resolution
+from oncedb.functions.arithmetic import checked, power_of
+from oncedb.functions.batches import by_batch, by_vector, data_of, row_by_row
 from oncedb.functions.casts import divide_rounding
 from oncedb.functions.coercion import MAX_DIGITS
-from oncedb.functions.registry import generated, rewritten
+from oncedb.functions.registry import Values, generated, rewritten
 from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.types import BIGINT, DOUBLE, Kind, decimal
+from oncedb.plan.types import DOUBLE, Kind, decimal
+from oncedb.plan.vectors import Flat, Vector
 
 _UNARY = "DOUBLE -> DOUBLE"
 _BINARY = "DOUBLE, DOUBLE -> DOUBLE"
@@ -21,7 +25,7 @@ _EXACT_ROUNDING = ("DECIMAL -> ?", "DECIMAL, INTEGER -> ?", "signed -> signed", 
 
 
 def _places(call: Call) -> int:
-    """The decimal places to round to, which settle an exact number's type and so must be constant."""
+    """The decimal places to round to, which settle a decimal's type and so must be constant."""
     if len(call.args) == 1:
         return 0
     if not isinstance(places := call.args[1], Literal):
@@ -30,30 +34,52 @@ def _places(call: Call) -> int:
 
 
 def _bind_exact_rounding(call: Call) -> Expr:
-    type, places = call.args[0].type, _places(call)
-    if type.kind is Kind.DECIMAL:
-        carries = call.name == "round" and type.scale == 0 and -type.precision <= places < 0
+    if (type := call.args[0].type).kind is Kind.DECIMAL:
+        places = _places(call)
+        carries = call.name != "trunc" and type.scale == 0 and -type.precision <= places < 0
         type = decimal(min(type.precision + carries, MAX_DIGITS), min(max(places, 0), type.scale))
     return Call(call.name, call.args, type)
 
 
 @generated("round", *_EXACT_ROUNDING, bind=_bind_exact_rounding, about="To some places; halves away from 0.")
 @generated("trunc", *_EXACT_ROUNDING, bind=_bind_exact_rounding, about="To some places, toward zero.")
+@generated(
+    "round_even roundbankers",
+    _EXACT_ROUNDING[1],
+    _EXACT_ROUNDING[3],
+    bind=_bind_exact_rounding,
+    about="Halves to even.",
+)
 @generated("floor", "DECIMAL -> ?", bind=_bind_exact_rounding, about="Rounded down.")
 @generated("ceil ceiling", "DECIMAL -> ?", bind=_bind_exact_rounding, about="Rounded up.")
 def _round_exact(code: Code, call: Call, x: Int, *given: Int) -> Int:
-    places = _places(call)
-    unit = 10 ** max(call.args[0].type.scale - places, 0)
+    unit: Int | int
+    if given and not isinstance(call.args[1], Literal):
+        unit = scale = power_of(code, 10, -given[0], MAX_DIGITS + 2)
+    else:
+        unit, scale = (
+            10 ** max(call.args[0].type.scale - _places(call), 0),
+            code.int(10 ** max(-_places(call), 0)),
+        )
     match call.name:
         case "round":
             units = divide_rounding(x, unit)
+        case "round_even":
+            units = divide_rounding(x, unit)
+            halfway = (abs(x).remainder(unit) * 2).equals(unit) & (units & 1).equals(1)
+            units = code.select(halfway, x.quotient(unit), units)
         case "trunc":
             units = x.quotient(unit)
         case "floor":
-            units = x // unit
+            units = x // 10 ** call.args[0].type.scale
         case _:
-            units = (x + (unit - 1)) // unit
-    return checked(code, call, units * 10 ** max(-places, 0), x, *given)
+            units = -(-x // 10 ** call.args[0].type.scale)
+    return checked(code, call, units * scale, x, *given)
+
+
+@rewritten("trunc", "unsigned -> unsigned")
+def _whole_already(call: Call) -> Expr:
+    return call.args[0]
 
 
 @generated("round", "float -> float")
@@ -66,6 +92,7 @@ def _intrinsic(code: Code, call: Call, x: Float) -> Float:
 
 
 @generated("round", "float, INTEGER -> float")
+@generated("round_even", "float, INTEGER -> float")
 @generated("trunc", "float, INTEGER -> float")
 def _round_float(code: Code, call: Call, x: Float, places: Int) -> Float:
     if isinstance(call.args[1], Literal):
@@ -74,9 +101,9 @@ def _round_float(code: Code, call: Call, x: Float, places: Int) -> Float:
     else:
         unit = code.float(10.0).libm("pow", abs(places).to_float())
     wide, coarse = x.resize(64), places < 0
-    whole = code.select(coarse, wide / unit, wide * unit).apply(call.name)
+    whole = code.select(coarse, wide / unit, wide * unit).apply(call.name.replace("_", ""))
     rounded = code.select(coarse, whole * unit, whole / unit)
-    fallback = code.select(coarse, code.float(0.0), wide) if call.name == "round" else wide
+    fallback = code.select(coarse, code.float(0.0), wide) if call.name != "trunc" else wide
     return code.select(abs(rounded) < math.inf, rounded, fallback).resize(x.bits)
 
 
@@ -93,6 +120,8 @@ def _from_libm(names: str, about: str, signature: str = _UNARY, symbol: str = ""
 
 _from_libm("pow power ** ^", "A number raised to a power.", _BINARY)
 _from_libm("exp", "e raised to a power.")
+_from_libm("gamma", "The gamma function: the factorial of x - 1.", symbol="tgamma")
+_from_libm("lgamma", "The natural logarithm of the gamma function.")
 _from_libm("cbrt", "The cube root.")
 _from_libm("ln", "The natural logarithm.", symbol="log")
 _from_libm("log2", "The logarithm to base 2.")
@@ -142,21 +171,68 @@ def _isfinite(code: Code, call: Call, x: Float) -> Bool:
     return abs(x) < math.inf
 
 
-def _as_bigint(name: str, value: int) -> int:
-    if value > BIGINT.bounds[1]:
-        raise OutOfRangeError(f"overflow: the {name} {value} is out of range for BIGINT")
-    return value
+@generated("signbit", "float -> BOOLEAN", about="Whether the sign bit is set, as it is in -0.0.")
+def _signbit(code: Code, call: Call, x: Float) -> Bool:
+    return x.word().to_int() < 0
 
 
-@by_row("gcd greatest_common_divisor", "BIGINT, BIGINT -> BIGINT", about="The greatest common divisor.")
-def _gcd(a: int, b: int) -> int:
-    return _as_bigint("gcd", math.gcd(a, b))
+@generated("even", _UNARY, about="Rounded away from zero to an even number.")
+def _even(code: Code, call: Call, x: Float) -> Float:
+    magnitude = (abs(x).apply("ceil") / 2.0).apply("ceil") * 2.0
+    return code.select(x < 0, -magnitude, code.select(x > 0, magnitude, x))
 
 
-@by_row("lcm least_common_multiple", "BIGINT, BIGINT -> BIGINT", about="The least common multiple.")
-def _lcm(a: int, b: int) -> int:
-    return _as_bigint("lcm", math.lcm(a, b))
+@rewritten("fdiv", "ANY, ANY -> ?", about="The quotient, rounded down.")
+@rewritten("fmod", "ANY, ANY -> ?", about="The remainder, with the divisor's sign.")
+def _floored_division(call: Call) -> Expr:
+    quotient = resolution.call("floor", [resolution.call("/", call.args)])
+    if call.name == "fdiv":
+        return quotient
+    return resolution.call("-", (call.args[0], resolution.call("*", (call.args[1], quotient))))
 
 
-_RANDOM = random.Random()  # its own, so that queries leave the application's seeded sequence alone
-by_row("random", "-> DOUBLE", volatile=True, about="A random number from 0 up to 1.")(_RANDOM.random)
+@generated("bit_count", "signed -> TINYINT", about="The number of bits that are set.")
+def _bit_count(code: Code, call: Call, x: Int) -> Int:
+    unsigned = x & call.args[0].type.bounds[1] * 2 + 1
+    count = unsigned.word().count_ones() + (
+        (unsigned >> 64).word().count_ones() if unsigned.high >> 64 else 0
+    )
+    return (count ^ 128) - 128 if count.high > 127 else count
+
+
+@by_vector("nextafter", "float, float -> float", about="The next number after the first, toward the second.")
+def _nextafter(call: Call, x: Values, toward: Values) -> Values:
+    with np.errstate(all="ignore"):
+        return Flat(call.type, np.nextafter(data_of(x), data_of(toward)))
+
+
+def _exactly(names: str, signatures: tuple[str, ...], about: str, function: Callable[..., int]) -> None:
+    @by_batch(names, *signatures, can_raise=True, about=about)
+    def batch(call: Call, args: Sequence[Values], rows: int) -> Vector:
+        def one(*numbers: int) -> int:
+            spelled = f"{call.name}({', '.join(map(str, numbers))})"
+            try:
+                result = function(*numbers)
+            except ValueError:
+                raise OutOfRangeError(f"{spelled} is not defined") from None
+            if result > call.type.bounds[1]:
+                raise OutOfRangeError(f"overflow: {spelled} is out of range for {call.type}")
+            return result
+
+        return row_by_row(one)(call, args, rows)
+
+
+def _binomial(n: int, k: int) -> int:
+    return math.comb(n, k if not 0 <= k <= n else min(k, n - k, 128))  # 128 of 256 overflow already
+
+
+_WIDE_PAIRS = ("BIGINT, BIGINT -> BIGINT", "HUGEINT, HUGEINT -> HUGEINT")
+_exactly("gcd greatest_common_divisor", _WIDE_PAIRS, "The greatest common divisor.", math.gcd)
+_exactly("lcm least_common_multiple", _WIDE_PAIRS, "The least common multiple.", math.lcm)
+_exactly("factorial", ("INTEGER -> HUGEINT",), "The product of 1 to n.", lambda n: math.factorial(min(n, 40)))
+_exactly("binom", ("INTEGER, INTEGER -> HUGEINT",), "The ways to choose k of n.", _binomial)
+
+
+@by_batch("random", "-> DOUBLE", volatile=True, about="A random number from 0 up to 1.")
+def _random(call: Call, args: Sequence[Values], rows: int) -> Values:
+    return Flat(DOUBLE, np.random.default_rng().random(rows))

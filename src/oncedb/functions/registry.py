@@ -34,6 +34,7 @@ _INTEGERS = tuple(kind for kind in Kind if SqlType(kind).is_integer)
 FAMILIES = {
     "integer": _INTEGERS,
     "signed": tuple(kind for kind in _INTEGERS if SqlType(kind).bounds[0] < 0),
+    "unsigned": tuple(kind for kind in _INTEGERS if SqlType(kind).bounds[0] == 0),
     "float": (Kind.FLOAT, Kind.DOUBLE),
     "timestamp": (Kind.TIMESTAMP, Kind.TIMESTAMPTZ),
     "moment": (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ),
@@ -52,13 +53,6 @@ class Implementation:
     emit: Emit | None = None
     on_batch: Batch | None = None
     costly: bool = False  # worth computing once per dictionary entry or parent row
-
-    @property
-    def batch(self) -> Callable[[Call, Sequence[Any], int], Any] | None:
-        """`compute_batch` on Arrow arrays and scalars."""
-        from oncedb.functions.batches import through_arrow
-
-        return self.on_batch and through_arrow(self.on_batch)
 
 
 @dataclass(frozen=True)

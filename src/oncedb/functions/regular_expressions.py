@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 
 import pyarrow as pa
 
-from oncedb.errors import InvalidInputError
-from oncedb.functions.batches import array_of, by_array, compute
-from oncedb.plan.types import VARCHAR
+from oncedb.errors import BindError, InvalidInputError, UnsupportedError
+from oncedb.functions import resolution
+from oncedb.functions.batches import array_of, by_array, by_row, compute, text_scalar
+from oncedb.functions.registry import rewritten
+from oncedb.functions.string_batches import bind_split, split_into_characters
+from oncedb.functions.structs import pack_struct, unless_null
+from oncedb.plan.expressions import Call, Expr, Literal
+from oncedb.plan.nested_datum import pack, unpack
+from oncedb.plan.types import INTEGER, VARCHAR, list_of
 
 _TESTS = ("VARCHAR, VARCHAR -> BOOLEAN", "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN")
 # An opening parenthesis that captures, or anything within which a parenthesis means nothing.
 _TOKEN = r"\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|(?P<group>\((?:\?P?<\w+>|(?!\?)))"
+_ASSERTION = r"(?<!\[)\^|\$|\\[AbBz]"
+_GLOB_TOKEN = r"\[(?P<not>!?+)(?P<set>.[^\]]*)\]|\\.|."
+_TEXTS = list_of(VARCHAR)
 
 
 def _with_options(pattern: str, options: str, allowed: str = "") -> str:
-    """c, i: case matters, or not. s: `.` matches a newline; m, n, p: it does not. l: no special characters."""
+    """c, i: case matters, or not. s: `.` matches a newline; m, n, p: it does not. l: a plain text."""
     flags = {}
     for option in options.replace(" ", ""):
         if option not in "cilmnps" + allowed:
@@ -35,8 +45,7 @@ def _matches(texts: pa.Array, pattern: str, options: str = "") -> pa.Array:
 
 @by_array("regexp_full_match", *_TESTS, about="Whether a pattern matches the whole of a text.")
 def _full_match(texts: pa.Array, pattern: str, options: str = "") -> pa.Array:
-    _matches(texts[:1], pattern, options)  # in parentheses, a wrong pattern such as `a)(b` would pass
-    return compute().match_substring_regex(texts, rf"\A(?:{_with_options(pattern, options)})\z")
+    return compute().match_substring_regex(texts, rf"\A(?:{_checked(_with_options(pattern, options))})\z")
 
 
 def _capturing_only(pattern: str, wanted: int) -> str | None:
@@ -59,16 +68,156 @@ def _capturing_only(pattern: str, wanted: int) -> str | None:
     "VARCHAR, VARCHAR -> VARCHAR",
     "VARCHAR, VARCHAR, INTEGER -> VARCHAR",
     "VARCHAR, VARCHAR, INTEGER, VARCHAR -> VARCHAR",
-    about="The first match, or one of its groups; empty if there is none.",
+    about="The first match, one of its groups, or a struct of them under a list of names; empty if none.",
 )
 def _extract(texts: pa.Array, pattern: str, group: int = 0, options: str = "") -> pa.Array:
     if not 0 <= group <= 9:
         raise InvalidInputError(f"regexp_extract takes a group from 0 to 9, not {group}")
-    _matches(texts[:1], pattern, options)
-    named = _capturing_only(_with_options(pattern, options), group) or "(?P<wanted>)"
-    (found,) = compute().extract_regex(texts, named).flatten()
-    empty = array_of([""], VARCHAR).cast(found.type)[0]
-    return compute().if_else(texts.is_valid(), compute().coalesce(found, empty), texts)
+    pattern = _checked(_with_options(pattern, options, "k"))
+    (found,) = (
+        compute().extract_regex(texts, _capturing_only(pattern, group) or r"(?P<wanted>\b\B)").flatten()
+    )
+    return compute().coalesce(found, texts if "k" in options else text_scalar(""))
+
+
+@rewritten("regexp_extract", "VARCHAR, VARCHAR, VARCHAR -> VARCHAR")
+def _extract_with_options(call: Call) -> Expr:
+    return resolution.call(call.name, (*call.args[:2], Literal(0, INTEGER), call.args[2]))
+
+
+@rewritten("regexp_extract", "VARCHAR, VARCHAR, LIST -> STRUCT", "VARCHAR, VARCHAR, LIST, VARCHAR -> STRUCT")
+def _extract_by_name(call: Call) -> Expr:
+    text, pattern, given, *options = call.args
+    names = (
+        unpack(given.value, given.type)
+        if isinstance(given, Literal) and isinstance(given.value, bytes)
+        else []
+    )
+    if not isinstance(pattern, Literal) or not names or not all(isinstance(name, str) for name in names):
+        raise BindError("regexp_extract needs a constant pattern and a constant list of names")
+    if _capturing_only(str(pattern.value), len(names)) is None:
+        raise BindError(f"the pattern has fewer groups than the {len(names)} names")
+    groups = [Literal(group + 1, INTEGER) for group in range(len(names))]
+    fields = [resolution.call(call.name, (text, pattern, group, *options)) for group in groups]
+    return unless_null(text, pack_struct(list(map(str, names)), fields))
+
+
+def _matches_nothing(pattern: str) -> bool:
+    """Whether it matches the empty text."""
+    return bool(compute().match_substring_regex(text_scalar(""), pattern).as_py())
+
+
+def _checked(pattern: str) -> str:
+    """Raises if it is wrong. Within parentheses, a wrong one such as `a)(b` would pass."""
+    _matches_nothing(pattern)
+    return pattern
+
+
+def _group(pattern: str, number: int) -> str:
+    """The part of a pattern that is one of its groups."""
+    rest, depth = str(_capturing_only(pattern, number)).partition("(?P<wanted>")[2], 1
+    for token in re.finditer(rf"{_TOKEN}|[()]", rest, re.DOTALL):
+        if not (depth := depth + token[0].startswith("(") - (token[0] == ")")):
+            return rest[: token.start()]
+    return rest
+
+
+@by_array(
+    "regexp_extract_all",
+    "VARCHAR, VARCHAR -> VARCHAR[]",
+    "VARCHAR, VARCHAR, INTEGER -> VARCHAR[]",
+    "VARCHAR, VARCHAR, INTEGER, VARCHAR -> VARCHAR[]",
+    about="Every match, or one group of each.",
+)
+def _extract_all(texts: pa.Array, pattern: str, group: int = 0, options: str = "") -> pa.Array:
+    """Arrow has no such kernel. So each match is replaced by itself and its group between marks."""
+    pattern = _checked(_with_options(pattern, options))
+    if group < 0:
+        return array_of([b""] * len(texts), _TEXTS)
+    if (single := _capturing_only(pattern, group)) is None:
+        if compute().match_substring_regex(texts, pattern).true_count:
+            raise InvalidInputError(f"the pattern has no group {group}")
+        return array_of([b""] * len(texts), _TEXTS)
+    unused = (chr(point) for point in itertools.count(0xF0000))
+    mark = next(mark for mark in unused if not compute().match_substring(texts, mark).true_count)
+    marked = compute().replace_substring_regex(texts, single, rf"{mark}\0{mark}\1{mark}")
+    pieces = compute().split_pattern(marked, mark)
+    may_be_empty, empty_group = (
+        _matches_nothing(pattern),
+        "" if _matches_nothing(_group(pattern, group)) else None,
+    )
+    if may_be_empty and re.search(_ASSERTION, pattern):
+        raise UnsupportedError("regexp_extract_all with an anchored pattern that matches '' is not supported")
+    lists = []
+    for parts in pieces.to_pylist():
+        found = []
+        for at in range(1, len(parts or ()), 3):
+            found.append(parts[at + 1] or empty_group)
+            # A replacement passes over an empty match that touches the one before.
+            if may_be_empty and parts[at] and (parts[at + 2] or at + 3 == len(parts)):
+                found.append(empty_group)
+        lists.append(pack(found, _TEXTS))
+    return array_of(lists, _TEXTS)
+
+
+@by_array(
+    "string_split_regex str_split_regex regexp_split_to_array",
+    "VARCHAR, VARCHAR -> VARCHAR[]",
+    "VARCHAR, VARCHAR, VARCHAR -> VARCHAR[]",
+    bind=bind_split,
+    about="The pieces between the matches of a pattern.",
+)
+def _split(texts: pa.Array, pattern: str, options: str = "") -> pa.Array:
+    pattern = _with_options(pattern, options)
+    if not _matches_nothing(pattern) and not re.search(_ASSERTION, pattern):
+        return compute().split_pattern_regex(texts, pattern)
+    if not pattern:
+        return split_into_characters(texts)
+    whole = str(_capturing_only(pattern, 0))
+    return array_of([pack(_pieces(text or "", whole), _TEXTS) for text in texts.to_pylist()], _TEXTS)
+
+
+def _pieces(text: str, pattern: str) -> list[str]:
+    """Each search sees one character before what is left. An empty match just there splits off the next."""
+    pieces, at = [], 0
+    while at < len(text):
+        seen = text[max(at - 1, 0) :]
+        span = compute().extract_regex_span(text_scalar(seen), "(?s:.)" * bool(at) + pattern).as_py()
+        if span is None:
+            break
+        start, end = (
+            max(at - 1, 0) + len(seen.encode()[:n].decode()) for n in itertools.accumulate(span["wanted"])
+        )
+        if end == at and (start := (end := at + 1)) == len(text):
+            break
+        pieces.append(text[at:start])
+        at = end
+    return [*pieces, text[at:]]
+
+
+@by_row("regexp_escape", "VARCHAR -> VARCHAR", about="A pattern that matches just this text.")
+def _escape(text: str) -> str:
+    return re.sub(r"[^\w\x80-\U0010ffff]", r"\\\g<0>", text).replace("\\\0", r"\x00")
+
+
+@by_array(
+    "glob ~~~",
+    _TESTS[0],
+    about="`text GLOB pattern`, where * is any characters, ? one, and [a-z] one of a set.",
+)
+def _glob(texts: pa.Array, pattern: str) -> pa.Array:
+    def spelled(character: str) -> str:
+        return rf"\x{{{ord(character):x}}}"
+
+    def translate(token: re.Match[str]) -> str:
+        if token["set"] is None:
+            return {"*": ".*", "?": ".", "[": r"\b\B", "\\": r"\b\B"}.get(token[0]) or spelled(token[0][-1])
+        ends = [(low, high or low) for low, high in re.findall(r"(.)(?:-(.))?", token["set"], re.DOTALL)]
+        members = "".join(f"{spelled(low)}-{spelled(high)}" for low, high in ends if low <= high)
+        return f"[{'^' * bool(token['not'])}{members}]" if members else "." if token["not"] else r"\b\B"
+
+    translated = re.sub(_GLOB_TOKEN, translate, pattern, flags=re.DOTALL)
+    return compute().match_substring_regex(texts, rf"(?s)\A{translated}\z")
 
 
 @by_array(
@@ -79,6 +228,15 @@ def _extract(texts: pa.Array, pattern: str, group: int = 0, options: str = "") -
 )
 def _replace(texts: pa.Array, pattern: str, replacement: str, options: str = "") -> pa.Array:
     pattern = _with_options(pattern, options, "g")
-    if "g" in options:
-        return compute().replace_substring_regex(texts, pattern, replacement)
-    return compute().replace_substring_regex(texts, pattern, replacement, max_replacements=1)
+    if "g" not in options:
+        # Arrow's own limit on replacements matches the pattern again, without the text around it.
+        shifted = re.sub(
+            r"\\(.)", lambda m: rf"\{int(m[1]) + 2}" if m[1] in "01234567" else m[0], replacement
+        )
+        if (re.search(_ASSERTION, pattern) or _matches_nothing(pattern)) and not re.search(
+            r"\\[89]", replacement
+        ):
+            pattern, replacement = rf"\A((?s:.*?))({_checked(pattern)})", rf"\1{shifted}"
+        else:
+            return compute().replace_substring_regex(texts, pattern, replacement, max_replacements=1)
+    return compute().replace_substring_regex(texts, pattern, replacement)

@@ -6,6 +6,7 @@ import numpy as np
 
 from oncedb.errors import InvalidInputError, OutOfRangeError
 from oncedb.functions.batches import by_vector, data_of, present
+from oncedb.functions.calendar_arrays import add_months
 from oncedb.functions.gregorian import DAY, INFINITY
 from oncedb.functions.lists import steps_within
 from oncedb.functions.registry import Values
@@ -13,7 +14,7 @@ from oncedb.plan import nested
 from oncedb.plan.datum import to_datums
 from oncedb.plan.expressions import Call, Literal
 from oncedb.plan.types import BIGINT, SqlType, unpack_interval
-from oncedb.plan.vectors import Array, Flat
+from oncedb.plan.vectors import INT128, Array, Flat
 
 _MOST = 100_000_000  # elements in a batch, at 12 bytes each
 _INTEGERS = ("BIGINT -> BIGINT[]", "BIGINT, BIGINT -> BIGINT[]", "BIGINT, BIGINT, BIGINT -> BIGINT[]")
@@ -54,8 +55,11 @@ def _integers(call: Call, start: Values, stop: Values, step: Values) -> Values:
 @by_vector("range", _MOMENTS, can_raise=True)
 @by_vector("generate_series", _MOMENTS, can_raise=True)
 def _moments(call: Call, start: Values, stop: Values, step: Values) -> Values:
+    step_given = data_of(step) != np.zeros(1, INT128)
     known, first, last = present(start, stop, step), data_of(start), data_of(stop)
-    if ((abs(first) == INFINITY[start.type.kind]) | (abs(last) == INFINITY[start.type.kind]))[known].any():
+    if ((abs(first) == INFINITY[start.type.kind]) | (abs(last) == INFINITY[start.type.kind]))[
+        known & step_given
+    ].any():
         raise InvalidInputError(f"{call.name} cannot start or end at infinity")
     parts = np.array([unpack_interval(int(packed or 0)) for packed in to_datums(step)]) * known[:, None]
     if ((parts.min(axis=1) < 0) & (parts.max(axis=1) > 0)).any():
@@ -84,17 +88,9 @@ def _month_by_month(
         values.append(at)
         if (total := total + len(rows)) > _MOST:
             raise _too_long(call)
-        later = _add_months(at, months[rows]) + micros[rows]
+        later = add_months(at, months[rows]) + micros[rows]
         onward = (later > at) == (direction[rows] > 0)  # else it has wrapped around
         rows, at = rows[onward], later[onward]
     owner = np.concatenate(owners)
     elements = Flat(type, np.concatenate(values)[owner.argsort(kind="stable")])
     return nested.lists(nested.offsets_of(np.bincount(owner, minlength=len(stop))), elements)
-
-
-def _add_months(moments: Array, months: Array) -> Array:
-    days, clock = np.divmod(moments, DAY)
-    month = days.view("M8[D]").astype("M8[M]")
-    this, first, following = ((month + n).astype("M8[D]").view(np.int64) for n in (0, months, months + 1))
-    moved: Array = np.minimum(first + days - this, following - 1) * DAY + clock
-    return moved

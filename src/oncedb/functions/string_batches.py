@@ -6,13 +6,17 @@ import unicodedata
 
 import pyarrow as pa
 
-from oncedb.codegen.text import MAX_LENGTH
-from oncedb.errors import InvalidInputError, OutOfRangeError
-from oncedb.functions.batches import by_array, by_row, compute
+from oncedb.errors import InvalidInputError
+from oncedb.functions import resolution
+from oncedb.functions.batches import array_of, by_array, by_row, compute
+from oncedb.functions.structs import unless_null
+from oncedb.plan.expressions import Call, Expr, Literal, predicate
+from oncedb.plan.nested_datum import pack
+from oncedb.plan.types import VARCHAR, list_of
 
 _UNARY = "VARCHAR -> VARCHAR"
-_PADDING = "VARCHAR, INTEGER, VARCHAR -> VARCHAR"
-_JOINER = "\u200d"
+_END = "VARCHAR, BIGINT -> VARCHAR"
+_TEXTS = list_of(VARCHAR)
 
 
 @by_array("lower lcase", _UNARY, about="In lower case.")
@@ -35,68 +39,70 @@ def _translate(text: str, old: str, new: str) -> str:
     return text.translate({ord(character): new[at : at + 1] for at, character in reversed([*enumerate(old)])})
 
 
-@by_row(
-    "split_part",
-    "VARCHAR, VARCHAR, BIGINT -> VARCHAR",
-    about="The nth piece between separators, from the end if negative; empty if there is none.",
-)
-def _split_part(text: str, separator: str, position: int) -> str:
-    pieces = text.split(separator) if separator else list(text)
-    return pieces[position - (position > 0)] if 0 < abs(position) <= len(pieces) else ""
-
-
-@by_row("repeat", "VARCHAR, BIGINT -> VARCHAR", can_raise=True, about="A text so many times over.")
-def _repeat(text: str, count: int) -> str:
-    if len(text.encode()) * count > MAX_LENGTH:
-        raise OutOfRangeError("a string would be longer than 2 GB")
-    return text * count
-
-
-def _padding(text: str, length: int, fill: str) -> str:
-    missing = length - len(text)
-    if missing <= 0:
-        return ""
-    if not fill:
-        raise InvalidInputError(f"cannot pad {text!r} to {length} characters with an empty string")
-    return _repeat(fill, missing // len(fill)) + fill[: missing % len(fill)]
-
-
-@by_row("lpad", _PADDING, can_raise=True, about="Cut to a length, or filled to it on the left.")
-def _lpad(text: str, length: int, fill: str) -> str:
-    return _padding(text, length, fill) + text[: max(length, 0)]
-
-
-@by_row("rpad", _PADDING, can_raise=True, about="Cut to a length, or filled to it on the right.")
-def _rpad(text: str, length: int, fill: str) -> str:
-    return text[: max(length, 0)] + _padding(text, length, fill)
-
-
-@by_row("reverse", _UNARY, about="Backward; combining marks and joined characters stay together.")
-def _reverse(text: str) -> str:
+def _graphemes(text: str) -> list[str]:
+    """What a reader takes for one character each: a letter with its accents, a flag, a joined emoji."""
     if text.isascii():
-        return text[::-1]
-    clusters: list[str] = []
-    for character in text:
-        attaches = character == _JOINER or unicodedata.category(character).startswith("M")
-        if clusters and (attaches or clusters[-1].endswith(_JOINER)):
-            clusters[-1] += character
-        else:
-            clusters.append(character)
-    return "".join(reversed(clusters))
+        return list(text)
+    import regex
+
+    clusters: list[str] = regex.findall(r"\X", text)
+    return clusters
 
 
-def _digest(algorithm: str, about: str) -> None:
-    @by_row(algorithm, "string -> VARCHAR", about=f"The {about} digest, in hexadecimal.")
-    def digest(text: str | bytes) -> str:
-        import hashlib  # loads OpenSSL
-
-        data = text.encode() if isinstance(text, str) else text
-        return hashlib.new(algorithm, data, usedforsecurity=False).hexdigest()
+@by_array("reverse", _UNARY, about="Backward; a letter and its accents, or a joined emoji, stay together.")
+def _reverse(texts: pa.Array) -> pa.Array:
+    wide = compute().invert(compute().string_is_ascii(texts))
+    clustered = ["".join(reversed(_graphemes(text))) for text in texts.filter(wide).to_pylist()]
+    return compute().replace_with_mask(compute().utf8_reverse(texts), wide, array_of(clustered, VARCHAR))
 
 
-_digest("md5", "MD5")
-_digest("sha1", "SHA-1")
-_digest("sha256", "SHA-256")
+@by_row("length_grapheme", "VARCHAR -> BIGINT", about="The length in grapheme clusters.")
+def _length_grapheme(text: str) -> int:
+    return len(_graphemes(text))
+
+
+@by_row("left_grapheme", _END, about="As left, in grapheme clusters.")
+def _left_grapheme(text: str, count: int) -> str:
+    return "".join(_graphemes(text)[:count])
+
+
+@by_row("right_grapheme", _END, about="As right, in grapheme clusters.")
+def _right_grapheme(text: str, count: int) -> str:
+    return "".join(_graphemes(text)[-count:]) if count else ""
+
+
+@by_row("nfc_normalize", _UNARY, about="In Unicode's composed normal form.")
+def _normalize(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+@by_row("strip_accents", _UNARY, about="Without accents and other combining marks.")
+def _strip_accents(text: str) -> str:
+    bare = (part for part in unicodedata.normalize("NFD", text) if unicodedata.category(part)[0] != "M")
+    return text if text.isascii() else unicodedata.normalize("NFC", "".join(bare))
+
+
+def bind_split(call: Call) -> Expr:
+    """A NULL separator splits nothing."""
+    text, separator = call.args[:2]
+    if isinstance(separator, Literal) and separator.value is not None:
+        return call
+    whole = unless_null(text, resolution.call("list_value", (text,)))
+    return Call("case", (predicate("is_null", separator), whole, call), call.type)
+
+
+def split_into_characters(texts: pa.Array) -> pa.Array:
+    return array_of([text if text is None else pack(text, _TEXTS) for text in texts.to_pylist()], _TEXTS)
+
+
+@by_array(
+    "string_split str_split string_to_array split",
+    "VARCHAR, VARCHAR -> VARCHAR[]",
+    bind=bind_split,
+    about="The pieces between separators; with an empty one, the characters.",
+)
+def _split(texts: pa.Array, separator: str) -> pa.Array:
+    return compute().split_pattern(texts, separator) if separator else split_into_characters(texts)
 
 
 @by_row("ascii", "VARCHAR -> INTEGER", about="The code point of the first character, or 0.")

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 from oncedb.codegen import Bool, Bytes, Code, Int, SqlValue, Word
 from oncedb.codegen.text import MAX_LENGTH
-from oncedb.errors import BindError
+from oncedb.errors import BindError, InvalidInputError
 from oncedb.functions import resolution
+from oncedb.functions.arithmetic import like_first_argument
 from oncedb.functions.casts import coerce
-from oncedb.functions.registry import emitted, generated, rewritten
+from oncedb.functions.registry import emitted, generated, rewritten, shown
 from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.types import BLOB, VARCHAR, Kind
+from oncedb.plan.types import BIGINT, VARCHAR, Kind
 
 _GULP = 32
 _TEST = "VARCHAR, VARCHAR -> BOOLEAN"
@@ -71,6 +72,11 @@ def _length_in_bytes(code: Code, call: Call, text: Bytes) -> Int:
     return text.length
 
 
+@generated("bit_length", "VARCHAR -> BIGINT", about="The length of a text in bits.")
+def _length_in_bits(code: Code, call: Call, text: Bytes) -> Int:
+    return text.length * 8
+
+
 @generated(
     "substring substr",
     "VARCHAR, BIGINT -> VARCHAR",
@@ -122,8 +128,7 @@ def _bind_to_text(call: Call) -> Call:
             raise BindError(f"cannot join {' and '.join(str(arg.type) for arg in call.args)}")
         lists = tuple(resolution.unify(call.args))  # whose encodings are joined just as texts are
         return Call(call.name, lists, lists[0].type)
-    type = BLOB if call.name == "||" and all(arg.type == BLOB for arg in call.args) else VARCHAR
-    return Call(call.name, tuple(coerce(arg, type) for arg in call.args), type)
+    return Call(call.name, tuple(coerce(arg, VARCHAR) for arg in call.args), VARCHAR)
 
 
 def _or_empty(value: SqlValue, keep: Bool) -> Bytes:
@@ -155,6 +160,88 @@ def _concat_with_separator(code: Code, call: Call, args: Sequence[SqlValue]) -> 
         parts += [_or_empty(separator, started & value.valid), _or_empty(value, value.valid)]
         started |= value.valid
     return SqlValue(call.type, _joined(code, parts[1:]), separator.valid)
+
+
+def _repeated(code: Code, text: Bytes, size: Int) -> Bytes:
+    """The first `size` bytes of the text over and over. It is not empty, unless `size` is 0."""
+    start, at = code.scratch(size), code.counter(0)
+    size = size.within(0, MAX_LENGTH)
+    with code.loop() as loop:
+        loop.exit_if(at.value >= size)
+        text.slice(0, text.length.least(size - at.value)).copy_to(start + at.value)
+        at.value = at.value + text.length
+    return Bytes(start, size)
+
+
+@generated("repeat", "string, BIGINT -> string", guarded=True, can_raise=True, about="So many times over.")
+@generated("repeat", "LIST, BIGINT -> ?", guarded=True, can_raise=True, bind=like_first_argument)
+def _repeat(code: Code, call: Call, text: Bytes, count: Int) -> Bytes:
+    return _repeated(code, text, text.length * count.greatest(0).least(MAX_LENGTH + 1))
+
+
+_PADDING = "VARCHAR, INTEGER, VARCHAR -> VARCHAR"
+
+
+@generated(
+    "lpad", _PADDING, guarded=True, can_raise=True, about="Cut to a length, or filled to it on the left."
+)
+@generated(
+    "rpad", _PADDING, guarded=True, can_raise=True, about="Cut to a length, or filled to it on the right."
+)
+def _pad(code: Code, call: Call, text: Bytes, length: Int, fill: Bytes) -> Bytes:
+    missing, each = (length - _characters(text)).greatest(0), _characters(fill)
+    message = "cannot pad {} to {} characters with an empty string"
+    code.fail_if((missing > 0) & each.equals(0), InvalidInputError, message, *shown(call, text, length))
+    size = missing.quotient(each) * fill.length + _offset(fill, missing.remainder(each))
+    parts = [_repeated(code, fill, size), text.slice(0, _offset(text, length))]
+    return _joined(code, parts if call.name == "lpad" else parts[::-1])
+
+
+def _skip_pieces(code: Code, text: Bytes, separator: Bytes, most: Int) -> tuple[Bytes, Int]:
+    """What follows so many separators, or all that there are; and how many that was."""
+    start, skipped = code.counter(0, 0, MAX_LENGTH), code.counter(0, 0, MAX_LENGTH)
+    with code.loop() as loop:
+        loop.exit_if(skipped.value >= most)
+        found = text.slice(start.value).find(separator)
+        loop.exit_if(found < 0)
+        start.value, skipped.value = start.value + found + separator.length, skipped.value + 1
+    return text.slice(start.value), skipped.value
+
+
+@generated(
+    "split_part",
+    "VARCHAR, VARCHAR, BIGINT -> VARCHAR",
+    guarded=True,
+    about="The nth piece between separators, from the end if negative; empty if there is none.",
+)
+def _split_part(code: Code, call: Call, text: Bytes, separator: Bytes, position: Int) -> Bytes:
+    done, counted = code.junction(), code.junction()
+    with code.when(separator.length.equals(0)):
+        done.arrive(_substring(code, call, text, position, code.int(1)))
+    with code.when(position < 0):
+        counted.arrive(_skip_pieces(code, text, separator, code.int(MAX_LENGTH))[1] + position + 1)
+    before = counted.finish(position - 1)
+    rest, skipped = _skip_pieces(code, text, separator, before)
+    end = rest.find(separator)
+    length = code.select(skipped.equals(before), code.select(end < 0, rest.length, end), code.int(0))
+    return done.finish(rest.slice(0, length))
+
+
+@rewritten(
+    "overlay",
+    "VARCHAR, VARCHAR, BIGINT -> VARCHAR",
+    "VARCHAR, VARCHAR, BIGINT, BIGINT -> VARCHAR",
+    about="With so many characters, from a position on, replaced by the second text.",
+)
+def _overlay(call: Call) -> Expr:
+    text, new, position, *length = call.args
+    before = resolution.call(
+        "substring", (text, Literal(1, BIGINT), resolution.call("-", (position, Literal(1, BIGINT))))
+    )
+    end = resolution.call("+", (position, *(length or [resolution.call("length", (new,))])))
+    return resolution.call(
+        "||", (resolution.call("||", (before, new)), resolution.call("substring", (text, end)))
+    )
 
 
 @generated("starts_with prefix ^@", _TEST, about="Whether a text starts with another.")
@@ -229,7 +316,11 @@ def _trim(code: Code, call: Call, text: Bytes, unwanted: Bytes) -> Bytes:
 _ESCAPED = "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN"
 
 
-@emitted("like", _TEST, about="Whether a text fits a pattern, where % is any characters and _ is one.")
+@emitted(
+    "like ~~ like_escape",
+    _TEST,
+    about="Whether a text fits a pattern, where % is any characters and _ is one.",
+)
 @emitted("like", _ESCAPED, can_raise=True)
 def _like(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
     from oncedb.functions.like import emit_like
@@ -237,6 +328,14 @@ def _like(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
     return emit_like(code, call, args)
 
 
-@rewritten("ilike", _TEST, _ESCAPED, about="As like, whatever the case.")
+@rewritten("ilike ~~* ilike_escape", _TEST, _ESCAPED, about="As like, whatever the case.")
 def _ilike(call: Call) -> Expr:
-    return resolution.call("like", [resolution.call("lower", (arg,)) for arg in call.args])
+    return resolution.call(
+        "like", [*(resolution.call("lower", (arg,)) for arg in call.args[:2]), *call.args[2:]]
+    )
+
+
+@rewritten("not_like_escape !~~", _TEST, _ESCAPED, about="NOT LIKE.")
+@rewritten("not_ilike_escape !~~*", _TEST, _ESCAPED, about="NOT ILIKE.")
+def _not_like(call: Call) -> Expr:
+    return resolution.call("not", [resolution.call(call.name.removeprefix("not_"), call.args)])

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from oncedb.errors import BindError
 from oncedb.functions import resolution
-from oncedb.functions.batches import by_batch, by_vector, spread
+from oncedb.functions.batches import by_batch, by_vector, data_of, spread
 from oncedb.functions.coercion import CastLiteral
 from oncedb.functions.registry import Values, declare, rewritten
 from oncedb.plan import nested
@@ -100,9 +100,8 @@ declare("list_extract", *_KEYS, bind=_bind_extract)
 
 @by_vector("struct_extract_at", "STRUCT, BIGINT -> ?", bind=_bind_extract, about="The nth field.")
 def _extract_at(call: Call, structs: Values, position: Values) -> Values:
-    assert isinstance(number := call.args[1], Literal) and isinstance(number.value, int)
     offsets, cells = nested.split(structs)
-    return nested.decode(nested.pick(cells, offsets[:-1] + (number.value - 1), structs.valid), call.type)
+    return nested.decode(nested.pick(cells, offsets[:-1] + data_of(position) - 1, structs.valid), call.type)
 
 
 def _fields(struct: Expr) -> list[Expr]:

@@ -109,7 +109,7 @@ class SqlType:
 
     @property
     def is_unnamed(self) -> bool:
-        """Whether it is the type of a row value such as `(1, 'a')`: a STRUCT whose fields' names are empty."""
+        """Whether it is that of a row value such as `(1, 'a')`: a STRUCT whose fields' names are empty."""
         return self.kind is Kind.STRUCT and not any(name for name, _ in self.members)
 
     @cached_property

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oncedb.functions.date_formats import _format as strftime
+from oncedb.functions.date_formats import format_moments
 from oncedb.plan import nested
 from oncedb.plan.arrow import take, to_arrow
 from oncedb.plan.datum import show, to_datums
@@ -113,13 +113,7 @@ def _moments(vector: Flat) -> tuple[pa.Array, Array]:
 
 def _formatted(vector: Vector, format: str) -> pa.Array:
     assert isinstance(vector, Flat)
-    distinct, rows = np.unique(vector.data, return_inverse=True)
-    unit = _DAY if vector.type.kind is Kind.DATE else 1
-    texts = [
-        show(value, vector.type) if abs(value) == vector.type.bounds[1] else strftime(value * unit, format)
-        for value in distinct.tolist()
-    ]
-    return array_of(texts).take(from_numpy(rows, pa.int64(), vector.valid))
+    return format_moments(vector, format)
 
 
 def _respelled(text: pa.Array, vector: Vector, rows: Array, spell: Callable[[Datum], str]) -> pa.Array:
