@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 import oncedb
+import thresholds
 from benchmarks.answers import difference, order_columns
 from oracle import Pair, uses_link
 from random_queries import random_query
@@ -31,7 +32,7 @@ MODES = (
 def seeds():
     if chosen := os.environ.get("ONCEDB_SEEDS"):
         return range(*map(int, chosen.split(":")))
-    return [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 40))]
+    return [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 24))]
 
 
 @contextmanager
@@ -73,7 +74,8 @@ def check_every_way(both, sql):
 
 
 @pytest.mark.parametrize("seed", seeds())
-def test_random_queries_agree_with_duckdb(seed, duck, tmp_path):
+def test_random_queries_agree_with_duckdb(seed, duck, tmp_path, monkeypatch):
+    thresholds.move(monkeypatch, list(thresholds.CHOICES)[seed % 3])
     rng = random.Random(seed)
     sized = random_tables(rng)
     tables = [table for table, _ in sized]

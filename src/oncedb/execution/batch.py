@@ -65,7 +65,7 @@ class Batch:
         """
         for expr in exprs:
             if expr not in self._sites and any(map(is_batch_call, self.scope.parts(expr))):
-                self._sites[expr] = sites = []
+                sites = self._sites[expr] = []
                 with suppress(_NothingToPrepare):
                     while True:
                         with self.kernel.attempt():

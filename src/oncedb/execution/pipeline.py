@@ -62,7 +62,8 @@ class Outcome:
 
 
 class Sink(Protocol[T]):
-    label: str
+    @property
+    def label(self) -> str: ...
 
     def emit(self, batch: Batch) -> Callable[[Outcome], T]:
         """Consumes a batch, and returns how to make the result from what the workers hold."""

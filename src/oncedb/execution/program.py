@@ -44,7 +44,8 @@ class Program:
         """With a profiled run that has finished, it says what happened too."""
         text = show_plan(self.query.plan, lambda node: " ".join(map(_show_fact, self._facts(node, run))))
         pipelines = (
-            f"pipeline {number}: {each.text}  rows={each.rows} run={each.run_ms:.2f} ms compile={each.compile_ms:.2f} ms"
+            f"pipeline {number}: {each.text}  rows={each.rows} "
+            f"run={each.run_ms:.2f} ms compile={each.compile_ms:.2f} ms"
             for number, each in enumerate(_pipelines(run), 1)
         )
         return "\n".join((text, *pipelines))

@@ -150,7 +150,7 @@ class Row:
         if self._is_eager(args[1:]) and (len(arms) <= 8 or self.simd):
             values = [(self.test(condition), self.value(result)) for condition, result in arms]
             return functools.reduce(
-                lambda rest, arm: choose(*arm, rest), reversed(values), self.value(args[-1])
+                lambda rest, arm: choose(arm[0], arm[1], rest), reversed(values), self.value(args[-1])
             )
         done = self.kernel.junction()
         with self.branch():

@@ -1,4 +1,4 @@
-"""ORDER BY: keys become unsigned integers, which NumPy sorts in SIMD. With a LIMIT, most rows never get there."""
+"""ORDER BY: keys become integers, which NumPy sorts in SIMD. With a LIMIT, most rows never get there."""
 
 from __future__ import annotations
 

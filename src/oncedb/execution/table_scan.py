@@ -1,4 +1,4 @@
-"""Scanning a resident table, by whichever way reads least in this run: blocks, an index, or a link backward."""
+"""Scanning a resident table in whichever way reads least: by blocks, an index, or a link backward."""
 
 from __future__ import annotations
 
@@ -238,9 +238,7 @@ class TableScan:
         """Gives each run of equal values, whole, to the first morsel that touches it."""
         firsts, lasts = morsels[:, 0], morsels[:, 1] - 1
         if isinstance(self.clustering, LinkKey):
-            children = run.catalog.link(self.clustering).children
-            assert children
-            offsets = children.offsets
+            offsets = children_of(self.clustering)(run).offsets
             starts = offsets[offsets.searchsorted(firsts.astype(offsets.dtype), "right") - 1]
             ends = offsets[offsets.searchsorted(lasts.astype(offsets.dtype), "right")]
         else:
@@ -275,7 +273,7 @@ class TableScan:
             if isinstance(slot, RowNumber):
                 downstream(parents)
             else:
-                _list_children(parents, self.row, lambda run: run.catalog.link(slot).children, downstream)
+                _list_children(parents, self.row, children_of(slot), downstream)
 
         first, end = (number.within(0, MAX_ROWS) for number in span)
         select_rows(
@@ -283,13 +281,24 @@ class TableScan:
         )
 
 
+def children_of(link: LinkKey) -> Getter[Children]:
+    """For a link that is known to have its backward index."""
+
+    def children(run: Run) -> Children:
+        backward = run.catalog.link(link).children
+        assert backward
+        return backward
+
+    return children
+
+
 def _list_children(
-    parents: Batch, column: Column, children: Getter[Children | None], downstream: Downstream
+    parents: Batch, column: Column, children: Getter[Children], downstream: Downstream
 ) -> None:
     kernel = parents.kernel
-    offsets = kernel.row_numbers(lambda run: (found := children(run)) and found.offsets)
-    scattered = kernel.assume(lambda run: (found := children(run)) is not None and found.rows is not None)
-    rows = kernel.row_numbers(lambda run: (found := children(run)) and found.rows) if scattered else None
+    offsets = kernel.row_numbers(lambda run: children(run).offsets)
+    scattered = kernel.assume(lambda run: children(run).rows is not None)
+    rows = kernel.row_numbers(lambda run: children(run).rows) if scattered else None
     starts, ends, listed = kernel.buffer(), kernel.buffer(), kernel.buffer(0, MAX_ROWS)
     with kernel.count(0, parents.count) as at:
         parent = parents.read(column, at)

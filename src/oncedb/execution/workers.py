@@ -126,7 +126,7 @@ class Pool:
         self._threads = 0
 
     def run(self, work: Callable[[int], None], count: int, team: Team) -> None:
-        """Calls `work(0)` here and `work(n)` on up to `count - 1` helpers, which share what there is to do."""
+        """Calls `work(0)` here and `work(n)` on up to `count - 1` helpers, which share the work."""
         jobs = [_Job(work, number, team) for number in range(1, count)]
         while self._threads < len(jobs):
             self._threads += 1

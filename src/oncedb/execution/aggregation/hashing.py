@@ -37,7 +37,7 @@ class Slots:
     def find(
         self, keys: Keys | None, hashed: Word, values: KeyValues | None, vacant: Callable[[Pointer], None]
     ) -> Pointer:
-        """The group's record, or else the empty one where it belongs, after `vacant`. No keys: it is not there."""
+        """The group's record; or else, after `vacant`, the empty one where it belongs. Without keys, that."""
         code, done = hashed.code, hashed.code.junction()
         index, mask = code.counter(self.home(hashed)), ((code.word(1) << self.bits) - 1).to_int(0, MAX_COUNT)
         with code.loop() as loop:

@@ -8,9 +8,9 @@ from contextlib import AbstractContextManager, contextmanager
 from oncedb.codegen import Int, ScalarOnly, SqlValue
 from oncedb.execution.joins.sides import Side
 from oncedb.execution.joins.tables import KeyTable
+from oncedb.execution.kernel import Getter
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.rows import Row
-from oncedb.execution.run import Late
 from oncedb.execution.scope import Applied, Scope
 from oncedb.execution.selection import plan_tests
 from oncedb.plan.expressions import FALSE, TRUE, Call, Column, Expr, Literal, all_of, columns_of, predicate
@@ -101,8 +101,8 @@ def null_aware(scope: Scope, side: Side, join: Join, compared: JoinKey) -> Expr:
     return Call("case", (exists(compared), TRUE, *no_value, otherwise), BOOLEAN)
 
 
-def among_children(scope: Scope, join: Join, key: JoinKey, arm: Stream, children: Late[Children]) -> Column:
-    """Tests the children of the parent that `key.left` names, one by one; the right side never runs by itself."""
+def among_children(scope: Scope, join: Join, key: JoinKey, arm: Stream, children: Getter[Children]) -> Column:
+    """Tests, one by one, the children of the parent that `key.left` names. `arm` never runs by itself."""
     scope.include(arm.scope)
     rest = [conjunct for conjunct in join.conjuncts if join.key_of(conjunct) != key]
     conditions, others = arm.conditions, [*rest, *filter(None, [join.test])]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from oncedb.execution.bitmaps import Bitmap
 from oncedb.execution.joins.arms import link_key
 from oncedb.execution.joins.tables import KeyTable
@@ -22,7 +24,7 @@ class KeyFilter:
     def __init__(
         self, table: KeyTable, passing: Callable[[Run], float | None], owner: object, limit: int
     ) -> None:
-        """`passing` is the share of rows expected to pass, or None if a run is not to test them one by one."""
+        """`passing` is the share of rows expected to pass, or None if a run is not to test each."""
         self._table, self._passing, self._owner, self._limit = table, Late(passing), owner, limit
         self._range, self._list = Late(self._find_range), Late(self._find_list)
 
@@ -47,9 +49,7 @@ class KeyFilter:
         values = self._table.values(run)
         if not len(values):
             return Restriction(0, values=values)
-        low, high = (
-            value if isinstance(value, str | bytes) else int(value) for value in (values[0], values[-1])
-        )  # type: ignore[arg-type]
+        low, high = values[[0, -1]].tolist() if isinstance(values, np.ndarray) else (values[0], values[-1])
         return Restriction(0, low, high, values)
 
     def _find_range(self, run: Run) -> Restriction | None:
@@ -99,7 +99,7 @@ def _if_column(plan: Plan, expr: Expr) -> Iterator[tuple[Plan, Expr]]:
 
 
 def _below_join(join: Join, column: Column) -> Iterator[tuple[Plan, Expr]]:
-    """A filter on a key goes to both sides, since a right row that fails it can match no left row that passes."""
+    """A filter on a key goes to both sides: a right row that fails it matches no left row that passes."""
     pairs = [(unwidened(key.left), unwidened(key.right)) for key in join.keys]
     pairs = [(left, right) for left, right in pairs if isinstance(left, Column) and isinstance(right, Column)]
     if column not in join.left.columns:

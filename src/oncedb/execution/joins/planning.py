@@ -18,12 +18,12 @@ from oncedb.execution.joins.tables import KeyTable
 from oncedb.execution.joins.verdicts import Conversion, Fact
 from oncedb.execution.kernel import Getter
 from oncedb.execution.pipeline import Stream
-from oncedb.execution.run import Late, Run
+from oncedb.execution.run import Run
 from oncedb.execution.scans import over
 from oncedb.execution.selection import Condition
+from oncedb.execution.table_scan import children_of
 from oncedb.plan.expressions import Column, Expr, Literal, columns_of, predicate
 from oncedb.plan.nodes import Join, JoinKey, JoinKind, Plan
-from oncedb.plan.tables import Children
 from oncedb.plan.traversal import expressions
 
 if TYPE_CHECKING:
@@ -58,15 +58,11 @@ def _through_children(lowering: Lowering, join: Join, needed: frozenset[Column])
     if not link.children:
         lowering.wanted_children.add(link_name)
         return None
-
-    def children(run: Run) -> Children:
-        backward = run.catalog.link(link_name).children
-        assert backward
-        return backward
-
     wanted = needed | columns_of(expressions(join))
     arm, stream = lowering.arm(join.right, wanted), lowering.stream(join.left, wanted)
-    lowering.conclude(stream, join, existence.among_children(stream.scope, join, key, arm, Late(children)))
+    lowering.conclude(
+        stream, join, existence.among_children(stream.scope, join, key, arm, children_of(link_name))
+    )
     kept = ("filter", "kept"), ("reason", "few rows reach it, so each looks among its own children")
     lowering.describe(join, lambda run: [("method", "link+backward"), *(kept if run else ())])
     return stream

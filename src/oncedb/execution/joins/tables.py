@@ -40,7 +40,7 @@ class _Chains:
 
 
 class KeyTable:
-    """Rows with a NULL in a key are left out, unless that key is null-safe. Without keys every row matches."""
+    """Rows with a NULL in a key are left out, unless it is null-safe. Without keys every row matches."""
 
     def __init__(
         self,
@@ -185,7 +185,7 @@ class KeyTable:
         vacant: Callable[[Pointer, Word], None],
         found: Callable[[Int], None],
     ) -> None:
-        """Probes until `vacant(slot, tag)` or `found(row)` jumps away. If `vacant` does not, it looks again."""
+        """Probes until `vacant(slot, tag)` or `found(row)` jumps away. If `vacant` does not, it retries."""
         hashed = _hash(kernel, values)
         mask = kernel.integer(lambda run: (1 << self._slot_bits(run)) - 1, 0, _ROW_MASK)
         index, tag = kernel.counter(self._home(kernel, hashed)), hashed << 32

@@ -19,7 +19,7 @@ _FEW_ROWS = 10_000  # so few that proof is as cheap as an estimate
 
 
 def link_candidates(plan: Plan, catalog: Catalog) -> list[tuple[LinkKey, ...]]:
-    """For each two stored tables whose columns are equated, even through others, the ways that a link could go."""
+    """For each two stored tables that are equated, even through others, the ways that a link could go."""
     scans = [node for node in nodes(plan) if isinstance(node, Scan) and node.table.source == "stored"]
     if len(scans) < 2:
         return []
@@ -78,7 +78,9 @@ def _may_be_unique(link: LinkKey, catalog: Catalog) -> bool:
 def explain_missing_links(plan: Plan, catalog: Catalog) -> Plan:
     def noted(node: Plan) -> Plan:
         return (
-            replace(node, note=_why_not(node, catalog)) if isinstance(node, Join) and not node.linked else node
+            replace(node, note=_why_not(node, catalog))
+            if isinstance(node, Join) and not node.linked
+            else node
         )
 
     return bottom_up(plan, noted)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import product
 
 from oncedb.optimizer.building import fresh
 from oncedb.optimizer.context import Context
@@ -62,9 +63,9 @@ def _on_numbers(
     equalities: dict[tuple[Column, Column], Expr] = {}
     for conjunct in join.conjuncts:
         if (key := join.key_of(conjunct)) and not key.null_safe:
-            a, b = without_widening(key.left), without_widening(key.right)
-            if isinstance(a, Column) and isinstance(b, Column):
-                equalities.update({(x, y): conjunct for x in equals_of(a, left) for y in equals_of(b, right)})
+            x, y = without_widening(key.left), without_widening(key.right)
+            if isinstance(x, Column) and isinstance(y, Column):
+                equalities.update(dict.fromkeys(product(equals_of(x, left), equals_of(y, right)), conjunct))
     pairs = [
         (a, b)
         for b in theirs

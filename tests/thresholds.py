@@ -1,0 +1,34 @@
+"""Moves the engine's thresholds, so that small tables take the paths that large ones do."""
+
+EAGER = {
+    "execution.pipeline._LEAST_MORSEL_WORK": 1,
+    "execution.pipeline._OPTIMIZED_FROM": 0,
+    "execution.entries._LEAST_ROWS": 0,
+    "execution.entries._ROWS_PER_ENTRY": 0.001,
+    "execution.entries._COSTLY": 1,
+    "execution.selection._GATHER_FROM": 0,
+    "execution.table_scan._ADJACENT_COST": 0.01,
+    "execution.table_scan._SCATTERED_COST": 0.01,
+    "execution.joins.planning._LEFT_FIRST_KEYS": 2,
+    "execution.joins.planning._LEFT_FIRST_ROWS": 2,
+    "execution.joins.planning._ADJACENT_VISIT": 0,
+    "execution.joins.planning._SCATTERED_VISIT": 0,
+    "execution.joins.tables._CACHED_SLOTS": 0,
+    "execution.sorting._FEW_ROWS": 0,
+}
+SPARSE = {
+    "execution.pipeline._LEAST_MORSEL_WORK": 100,
+    "execution.bitmaps._ALWAYS_WORTHWHILE": 0,
+    "execution.bitmaps._BITS_PER_KEY": 0,
+    "execution.aggregation.grouping._SMALL_ARRAY": 0,
+    "execution.aggregation.grouping._SLOTS_PER_ROW": 0,
+    "execution.aggregation.grouping._CACHED_BYTES": 0,
+    "execution.joins.linked._PARENTS_PER_CHILD": 0,
+    "execution.joins.verdicts._HASHING_PAYS": 1,
+}
+CHOICES = {"usual": {}, "eager": EAGER, "sparse": SPARSE}
+
+
+def move(monkeypatch, choice):
+    for name, value in CHOICES[choice].items():
+        monkeypatch.setattr(f"oncedb.{name}", value)
