@@ -6,6 +6,7 @@ Each binds to one whose name starts with an underscore, and which takes the atta
 from __future__ import annotations
 
 import json
+import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from oncedb.errors import CatalogError, InvalidInputError
-from oncedb.functions.git.results import once_each, refuse
+from oncedb.functions.git.results import each_row, refuse
 from oncedb.functions.registry import Implementation, Values, declare
 from oncedb.git.extra import require
 from oncedb.plan.expressions import Call, Expr, Literal
@@ -41,7 +42,14 @@ def with_folders(expr: Expr, folders: Callable[[], Sequence[str]]) -> Expr:
     return Call(f"_{expr.name}", (Literal(json.dumps(attached), VARCHAR), *expr.args), expr.type)
 
 
+def _is_hash(revision: object) -> bool:
+    """Any other name for a commit may have moved by the next statement."""
+    return re.fullmatch("[0-9a-f]{40}", str(revision)) is not None
+
+
 def _in_repository(function: Callable[..., Any]) -> Implementation:
+    revisions = slice(1 if function is _blame else 2)
+
     def batch(call: Call, args: Sequence[Values], rows: int) -> Vector:
         require("pygit2")
         from oncedb.git.discovery import find_repositories
@@ -65,9 +73,7 @@ def _in_repository(function: Callable[..., Any]) -> Implementation:
                 warnings.warn(repository.warnings.popitem()[1], stacklevel=1)
             return result
 
-        on_batch = once_each(compute).on_batch
-        assert on_batch
-        return on_batch(call, args[1:], rows)
+        return each_row(compute, call, args[1:], rows, lambda row: all(map(_is_hash, row[1:][revisions])))
 
     return Implementation(on_batch=batch, costly=True)
 

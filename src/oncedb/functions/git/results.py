@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,7 +15,11 @@ from oncedb.functions.registry import Implementation, Values
 from oncedb.plan import nested
 from oncedb.plan.datum import from_datums, to_datums
 from oncedb.plan.expressions import Call, Expr
-from oncedb.plan.types import Kind, SqlType
+from oncedb.plan.types import Datum, Kind, SqlType
+
+Row = tuple[Datum, ...]
+
+_latest: weakref.WeakKeyDictionary[Call, dict[int, dict[Row, Any]]] = weakref.WeakKeyDictionary()
 
 
 def as_bytes(content: str | bytes) -> bytes:
@@ -43,10 +49,28 @@ def vector_of(values: Sequence[Any], type: SqlType) -> Values:
 
 def once_each(function: Callable[..., Any]) -> Implementation:
     """`function(*datums)` is called for each distinct row of a batch that has no NULL."""
+    return Implementation(on_batch=lambda call, args, rows: each_row(function, call, args, rows), costly=True)
 
-    def batch(call: Call, args: Sequence[Values], rows: int) -> Values:
-        inputs = list(zip(*(to_datums(arg) * (rows // len(arg)) for arg in args), strict=True))
-        results = {row: None if None in row else function(*row) for row in dict.fromkeys(inputs)}
-        return vector_of([results[row] for row in inputs], call.type)
 
-    return Implementation(on_batch=batch, costly=True)
+def each_row(
+    function: Callable[..., Any],
+    call: Call,
+    args: Sequence[Values],
+    rows: int,
+    lasts: Callable[[Row], bool] = lambda row: True,
+) -> Values:
+    """A call that is in a filter and in the result, or whose fields are read one by one, is computed for the
+    same rows again straight away. So a thread keeps its last results, for the rows whose answer `lasts`.
+    """
+    inputs = list(zip(*(to_datums(arg) * (rows // len(arg)) for arg in args), strict=True))
+    by_thread, thread = _latest.setdefault(call, {}), threading.get_ident()
+    results = dict.fromkeys(inputs)
+    known, missed = by_thread.get(thread, {}), False
+    for row in results:
+        if row in known:
+            results[row] = known[row]
+        elif None not in row:
+            results[row], missed = function(*row), True
+    if missed:
+        by_thread[thread] = {row: result for row, result in results.items() if lasts(row)}
+    return vector_of([results[row] for row in inputs], call.type)

@@ -120,6 +120,8 @@ def distinct_values(table: str, column: str, sizes: list[Size]) -> int | None:
             return len(sizes)
         case "ref_name":
             return max((size.refs for size in sizes), default=0)
+        case "history_index":
+            return max((size.commits for size in sizes), default=0)
         case "commit_hash":
             return sum(size.refs if table == "refs" else size.commits for size in sizes)
         case "tree_hash":

@@ -1,0 +1,104 @@
+"""`SET dialect = 'mysql'`."""
+
+import pytest
+
+import oncedb
+
+LINES = "LOC('a.py', 'x = 1\\n# a\\n# b\\n')"
+POSITIONS = """UAST_EXTRACT(UAST("<?php echo 'hi';", 'PHP', "//uast:String"), '@pos')"""
+
+
+@pytest.fixture
+def mysql(db):
+    db.sql(r"CREATE TABLE t AS SELECT 'caf\xC3\xA9\x0A\xFF 50%'::BLOB AS content; SET dialect = 'mysql'")
+    return db
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ('"a"', "a"),
+        (r'''"a""b\"c'"''', 'a"b"c\''),
+        (r"""'a''b\'c"'""", "a'b'c\""),
+        (r"""'""' "''" """, "\"\"''"),
+        (r"'\n\t\0\\\d\%'", "\n\t\0\\d\\%"),
+        ("`t`.`content` IS NULL # a comment's end\n", False),
+        ("1 /* /* */ + 1", 2),
+        ("1 = 2 || 1 = 1 && 2 = 2", True),
+        ("NULL <=> NULL", True),
+        ("7 DIV 2", 3),
+        (r"content REGEXP 'caf.\\n'", True),
+        ("content NOT RLIKE '^afé'", True),
+        ("'a' REGEXP NULL", None),
+        (r"content LIKE '%é%50\%'", True),
+        (r"'50x' LIKE '50\%'", False),
+        (r"'a\\' LIKE 'a\\' ESCAPE '!'", True),
+        (r"content = 'é\n'", False),
+        ("UPPER(content)", "CAFÉ\n\ufffd 50%"),
+        ("CAST(content AS CHAR)", "café\n\ufffd 50%"),
+        (r"ARRAY_LENGTH(SPLIT(content, '\n'))", 2),
+        ("SPLIT('a1b22c', '[0-9]+')", ["a", "b", "c"]),
+        ("LENGTH(content) + LENGTH('é')", 13),
+        ("CONCAT('a', 1, 'b')", "a1b"),
+        ("CONCAT('a', NULL)", None),
+        (f'JSON_EXTRACT({LINES}, "$.Comment")', 2),
+        (f"SUM(JSON_EXTRACT({LINES}, '$.Code'))", 1),
+        (f"JSON_UNQUOTE(JSON_EXTRACT({LINES}, '$.\"Language\"'))", "Python"),
+        (f"JSON_EXTRACT({LINES}, '$.Code.more')", None),
+        ("""JSON_UNQUOTE(JSON_EXTRACT(LOC('"a".py', 'x'), '$.Name'))""", '"a".py'),
+        (f"JSON_EXTRACT({POSITIONS}, '$[1]')", None),
+        (f"SUM(JSON_EXTRACT({POSITIONS}, '$[0].start.offset'))", 11.0),
+        (f"JSON_EXTRACT({POSITIONS}, '$[0].end.col') - 1", 15.0),
+        (f"JSON_EXTRACT({POSITIONS}, '$[0].end.col') > 9", True),
+        ("""JSON_EXTRACT('{"a": ["x"]}', '$.a[0]')""", '"x"'),
+        ("""JSON_EXTRACT('{"a": "x"}', '$.a') = 'x'""", True),
+        ("""'{"a": "x"}'->>'$.a'""", "x"),
+        (r"""JSON_UNQUOTE('"a\\tb"')""", "a\tb"),
+        ("""JSON_UNQUOTE('"a')""", '"a'),
+    ],
+)
+def test_expression(mysql, expression, expected):
+    assert mysql.sql(f"SELECT {expression} FROM t").fetchall() == [(expected,)]
+
+
+def test_explode_and_limit(mysql):
+    rows = mysql.sql('SELECT EXPLODE(SPLIT("a b c d", " ")) AS word ORDER BY word LIMIT 1, 2')
+    assert rows.fetchall() == [("b",), ("c",)]
+
+
+def test_the_same_text_means_what_the_dialect_says(mysql):
+    query = 'SELECT "a" FROM (SELECT 1 AS a)'
+    assert mysql.sql(query).fetchall() == [("a",)]
+    mysql.sql("RESET dialect")
+    assert mysql.sql(query).fetchall() == [(1,)]
+
+
+def test_a_script_changes_dialect_as_it_goes(db):
+    script = r"""CREATE TABLE s AS SELECT 'a\' AS v; SET dialect = 'mysql'; INSERT INTO s VALUES ('it\'s;');
+        SET dialect TO duckdb; SELECT "v" || '\', 2 ^ 3 FROM s ORDER BY 1"""
+    assert db.sql(script).fetchall() == [("a\\\\", 8.0), ("it's;\\", 8.0)]
+
+
+def test_a_view_keeps_its_dialect(db):
+    db.sql("CREATE VIEW ours AS SELECT concat('a', NULL); SET dialect = 'mysql'")
+    db.sql('CREATE VIEW theirs AS SELECT CONCAT("a", NULL)')
+    for dialect in ("mysql", "duckdb"):
+        assert db.sql(f"SET dialect = '{dialect}'; FROM ours, theirs").fetchall() == [("a", None)]
+
+
+@pytest.mark.parametrize(
+    ("sql", "error", "message"),
+    [
+        ("SELECT 1; SELECT 2 ^ 3", oncedb.UnsupportedError, r"(?s)operator \^ is not supported.*\n {27}\^$"),
+        ("SELECT true XOR false", oncedb.UnsupportedError, "XOR"),
+        (r"SELECT 'a\'", oncedb.ParseError, "unterminated"),
+        ('CREATE TABLE d (a TEXT DEFAULT "a")', oncedb.UnsupportedError, "DEFAULT in double quotes"),
+        (f"SELECT JSON_EXTRACT({LINES}, '$.Cod')", oncedb.BindError, "Cod"),
+        (f"SELECT JSON_EXTRACT({LINES}, '$[0]')", oncedb.BindError, "not a member"),
+        (f"SELECT JSON_EXTRACT({LINES}, 'Code')", oncedb.BindError, "must be a constant such as"),
+        (f"SELECT JSON_EXTRACT({POSITIONS}, '$[*]')", oncedb.UnsupportedError, "not supported in a path"),
+    ],
+)
+def test_errors(mysql, sql, error, message):
+    with pytest.raises(error, match=message):
+        mysql.sql(sql)
