@@ -13,6 +13,8 @@ from oncedb.cli import main
 
 COMMAND = [sys.executable, "-m", "oncedb"]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(oncedb.__file__).parents[1]), "PYTHONUTF8": "1"}
+ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile every module
+ENVIRONMENT.pop("PYTHONUNBUFFERED", None)
 ENDLESS = "SELECT sum(a.i * b.i % 7) FROM range(100000000) a(i), range(100000) b(i)"
 
 

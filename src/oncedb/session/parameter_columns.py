@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -15,8 +16,11 @@ from oncedb.plan.types import Datum, Kind, SqlType
 from oncedb.plan.vectors import Array, Vector
 from oncedb.session.parameters import Parameters, parameter_values
 
-# The Python values that are the engine's own, and need not be looked at one by one.
-_PLAIN = {bool: types.BOOLEAN, int: types.INTEGER, float: types.DOUBLE, str: types.VARCHAR, bytes: types.BLOB}
+# The classes whose values are the engine's own.
+_PLAIN = {bool: types.BOOLEAN, float: types.DOUBLE, str: types.VARCHAR, bytes: types.BLOB}
+_EPOCH = dt.datetime(1970, 1, 1)
+_FIRST_DAY = _EPOCH.date()
+_MICROSECOND = dt.timedelta(microseconds=1)
 
 
 def parameter_groups(
@@ -48,33 +52,44 @@ def _transposed(placeholders: Sequence[int | str], sets: Sequence[Any]) -> list[
 
 def _by_type(values: Sequence[Any], may_widen: bool) -> tuple[Array, list[Vector]]:
     """A vector for each type among the values, NULL where they have another; and which holds each value."""
-    if plain := _plain_type(values, may_widen):
-        with suppress(UnicodeError):  # which `literal` words better
-            return np.zeros(len(values), np.int64), [from_datums(values, plain)]
-    datums: dict[SqlType, list[Datum]] = {}
-    numbers: dict[SqlType, int] = {}
     choices = np.zeros(len(values), np.int64)
+    if (vector := _plain_vector(values, may_widen)) is not None:
+        return choices, [vector]
+    found: dict[SqlType, tuple[int, list[Datum]]] = {}
+    last = None
     for row, given in enumerate(map(literal, values)):
         if given.value is None and may_widen:
             continue
-        type = _widened(given.type) if may_widen else given.type
-        if type not in numbers:
-            numbers[type], datums[type] = len(numbers), [None] * len(values)
-        choices[row], datums[type][row] = numbers[type], given.value
-    datums = datums or {types.NULL: [None] * len(values)}
-    return choices, [from_datums(column, type) for type, column in datums.items()]
+        if given.type is not last:
+            last = given.type
+            type = _widened(last) if may_widen else last
+            if (place := found.get(type)) is None:
+                place = found[type] = len(found), [None] * len(values)
+            number, datums = place
+        choices[row], datums[row] = number, given.value
+    found = found or {types.NULL: (0, [None] * len(values))}
+    return choices, [from_datums(datums, type) for type, (_, datums) in found.items()]
 
 
-def _plain_type(values: Sequence[Any], may_widen: bool) -> SqlType | None:
+def _plain_vector(values: Sequence[Any], may_widen: bool) -> Vector | None:
+    """The quick way, for values of one common class. None leaves them, and any error, to `literal`."""
     classes = set(map(type, values))
     if may_widen:
         classes.discard(type(None))
-    plain = _PLAIN.get(classes.pop()) if len(classes) == 1 else None
-    if plain is not types.INTEGER:
-        return plain
-    wanted = types.BIGINT if may_widen else types.INTEGER
-    present = list(filter(None, values)) or [0]
-    return wanted if wanted.bounds[0] <= min(present) and max(present) <= wanted.bounds[1] else None
+    only = classes.pop() if len(classes) == 1 else None
+    with suppress(UnicodeError, TypeError):  # TypeError: a datetime has a time zone
+        if only in _PLAIN:
+            return from_datums(values, _PLAIN[only])
+        if only is dt.date:
+            return from_datums([v and (v - _FIRST_DAY).days for v in values], types.DATE)
+        if only is dt.datetime:
+            return from_datums([v and (v - _EPOCH) // _MICROSECOND for v in values], types.TIMESTAMP)
+        if only is int:
+            integer = types.BIGINT if may_widen else types.INTEGER
+            present = list(filter(None, values)) or [0]
+            if integer.bounds[0] <= min(present) and max(present) <= integer.bounds[1]:
+                return from_datums(values, integer)
+    return None
 
 
 def _widened(type: SqlType) -> SqlType:
