@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from importlib import import_module
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
@@ -11,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from oncedb.errors import InvalidInputError
+from oncedb.errors import ConversionError, InvalidInputError
 from oncedb.formats import distinct_names, html_table, is_page, plan_text, table_lines
 from oncedb.plan.arrow import take, to_arrow
 from oncedb.plan.datum import to_datums, to_python
@@ -28,8 +30,12 @@ Row = tuple[Any, ...]
 _BATCH_ROWS = 8192  # turned into Python values at a time
 _SHOWN_ROWS, _SHOWN_WIDTH = 40, 60
 _NUMPY_UNITS = {Kind.DATE: "datetime64[D]", Kind.TIMESTAMP: "datetime64[us]"}
-_PYTHON_MOMENTS = {
-    kind: np.array(["0001-01-01", "9999-12-31"], unit).view(np.int64) for kind, unit in _NUMPY_UNITS.items()
+_INFINITY = {Kind.DATE: 2**31 - 1, Kind.TIMESTAMP: 2**63 - 1, Kind.TIMESTAMPTZ: 2**63 - 1}
+_PYTHON_MOMENTS = {  # the least and the greatest
+    kind: np.array([dt.datetime.min, dt.datetime.max], _NUMPY_UNITS.get(kind, "datetime64[us]")).view(
+        np.int64
+    )
+    for kind in _INFINITY
 }
 
 
@@ -79,15 +85,24 @@ class Result:
     def to_pandas(self) -> pandas.DataFrame:
         """As DuckDB's: decimals become floats, and integers and booleans with NULLs are masked."""
         pd = _optional("pandas")
-        columns = [_pandas_column(pd, vector) for vector in self._answer.relation.vectors]
-        return pd.DataFrame(dict(zip(distinct_names(self.columns), columns, strict=True)), copy=False)
+        return pd.DataFrame(self._frame_columns(partial(_pandas_column, pd)), copy=False)
 
     def to_polars(self) -> polars.DataFrame:
         pl = _optional("polars")
-        arrays = map(_frame_array, self._answer.relation.vectors)
-        return pl.DataFrame(pa.Table.from_arrays(list(arrays), names=distinct_names(self.columns)))
+        columns = self._frame_columns(lambda v: pl.Series(_frame_array(v)), pl.exceptions.PolarsError)
+        return pl.DataFrame(columns)
 
     df, pl = to_pandas, to_polars  # as DuckDB names them
+
+    def _frame_columns(self, convert: Callable[[Vector], Any], *failures: type[Exception]) -> dict[str, Any]:
+        columns = {}
+        for name, vector in zip(distinct_names(self.columns), self._answer.relation.vectors, strict=True):
+            try:
+                columns[name] = convert(vector)
+            except (pa.ArrowException, ValueError, OverflowError, *failures) as error:
+                message = f'a data frame cannot hold the column "{name}", of type {vector.type}: {error}'
+                raise ConversionError(message, hint="Cast it, as to VARCHAR.") from error
+        return columns
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
@@ -142,9 +157,15 @@ def _moments(vector: Vector) -> list[Any] | None:
 
 
 def _frame_array(vector: Vector) -> pa.Array:
-    """Data frames have durations, not intervals; a month is 30 days, as in `fetchall`."""
-    if vector.type.kind is Kind.INTERVAL:
+    """Data frames have neither intervals nor infinite moments, so those become what `fetchall` gives."""
+    kind = vector.type.kind
+    if kind is Kind.INTERVAL:
         return pa.array(_python_values(vector), pa.duration("us"))
+    if kind in _INFINITY and isinstance(vector, Flat):
+        infinite = np.abs(vector.data.astype(np.int64)) == _INFINITY[kind]
+        if infinite.any():
+            data = np.where(infinite, np.clip(vector.data, *_PYTHON_MOMENTS[kind]), vector.data)
+            vector = Flat(vector.type, data, vector.valid)
     return to_arrow(vector)
 
 

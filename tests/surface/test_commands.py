@@ -74,6 +74,21 @@ def test_a_piped_table_is_whole():
     assert (lines[0], len(lines), lines[-1]) == ("2,000 rows written", 2004, "(2,000 rows)")
 
 
+def test_git(tmp_path):
+    pygit2 = pytest.importorskip("pygit2")
+    folder = tmp_path / "it's here"
+    repository, author = (
+        pygit2.init_repository(folder / "project"),
+        pygit2.Signature("Ada", "ada@example.org"),
+    )
+    repository.create_commit("HEAD", author, author, "First", repository.TreeBuilder().write(), [])
+    sql = "SELECT commit_author_name AS name FROM commits"
+    assert output("query", "--git", folder, "--format", "csv", sql) == "name\nAda\n"
+    status, out, _ = spawn("shell", "--git", folder, "--format", "csv", input=f".schema\n{sql}".encode())
+    assert (status, "commits,commit_hash,VARCHAR" in out, out.endswith("name\nAda\n")) == (0, True, True)
+    assert run("query", "--git", tmp_path / "missing", sql).err.startswith("FileError")
+
+
 def test_settings_and_usage():
     assert "memory_limit" in run("query", "--set", "memory_limit=1MB", "FROM range(9000000)").err
     assert run("query", "--set", "treads=1", "SELECT 1").status == 1

@@ -50,6 +50,16 @@ def test_dates_that_python_cannot_hold(db, duck):
     assert db.sql(sql).fetchall() == duck.sql(sql).fetchall()
 
 
+def test_what_frames_cannot_hold(db):
+    sql = "SELECT x::DATE, x::TIMESTAMP FROM (VALUES ('infinity'), ('-infinity'), ('2020-01-02')) v(x)"
+    result = db.sql(sql)
+    assert result.pl().rows() == result.fetchall()
+    assert [moment.year for moment in result.df().iloc[:, 0]] == [9999, 1, 2020]
+    for convert in (db.sql("SELECT TIME '24:00:00' AS x").df, db.sql("SELECT [INTERVAL 1 DAY] AS x").pl):
+        with pytest.raises(oncedb.ConversionError, match='"x"'):
+            convert()
+
+
 def test_a_frame_is_the_user_s_own(db):
     db.sql("CREATE TABLE t AS SELECT i / 2 AS a FROM range(3) r(i)")
     result = db.sql("SELECT a, a FROM t")
