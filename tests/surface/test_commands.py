@@ -74,6 +74,7 @@ def test_a_piped_table_is_whole():
     assert (lines[0], len(lines), lines[-1]) == ("2,000 rows written", 2004, "(2,000 rows)")
 
 
+@pytest.mark.slow
 def test_git(tmp_path):
     pygit2 = pytest.importorskip("pygit2")
     folder = tmp_path / "it's here"
@@ -97,6 +98,7 @@ def test_settings_and_usage():
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.slow
 def test_a_script_saved_on_windows(encoding):
     script = "-- a comment\r\nSELECT 'é' AS a;\r\n".encode(encoding)
     assert spawn("query", "--format", "csv", input=script) == (0, "a\né\n", "")
@@ -107,6 +109,7 @@ def start(*arguments):
     return subprocess.Popen([*COMMAND, *arguments], env=ENVIRONMENT, stdout=pipe, stderr=pipe, text=True)
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_it_quietly():
     with start("query", "--format", "csv", "FROM range(1000000)") as process:
         assert process.stdout.readline() == "range\n"
@@ -114,6 +117,7 @@ def test_a_closed_pipe_ends_it_quietly():
         assert (process.stderr.read(), process.wait()) == ("", 141)
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_it_quietly():
     with start("query", "--format", "csv", "SELECT 1 AS started", ENDLESS) as process:
         try:

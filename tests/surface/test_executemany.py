@@ -55,6 +55,7 @@ def test_it_stores_what_single_inserts_do(type, cell, values):
         assert repr(many.sql("FROM t").fetchall()) == repr(single.sql("FROM t").fetchall())
 
 
+@pytest.mark.slow
 def test_a_long_stream_keeps_its_order(db):
     db.sql("CREATE TABLE t (a INTEGER PRIMARY KEY, b DOUBLE)")
     rows = [(n * 7 % 150_001, n if n % 2 else n / 2) for n in range(150_000)]

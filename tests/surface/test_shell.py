@@ -103,6 +103,7 @@ def test_a_wide_table_fits_the_screen(terminal):
     assert "x…\n(1 row; 6 columns, 3 shown)" in shown
 
 
+@pytest.mark.slow
 def test_history_is_private_and_outlives_the_shell(tmp_path):
     history = tmp_path / "history"
     first = Terminal(history)
@@ -132,6 +133,7 @@ def test_piped_input():
     assert err.startswith("Time: ")
 
 
+@pytest.mark.slow
 def test_piped_input_stops_at_the_first_error():
     status, out, err = spawn("shell", "--format", "csv", input=b"SELECT 1 AS a;\nSELECT x;\nSELECT 3;\n")
     assert (status, out) == (1, "a\n1\n")

@@ -20,7 +20,7 @@ ENDLESS_WORK = [
 ]
 
 
-@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("threads", [pytest.param(1, marks=pytest.mark.slow), 3])
 @pytest.mark.parametrize("sql", ENDLESS_WORK, ids=range(len(ENDLESS_WORK)))
 def test_ctrl_c_stops_a_statement_and_the_connection_lives_on(sql, threads):
     with oncedb.connect(threads=threads) as db:
@@ -66,6 +66,7 @@ def test_memory_limit(sql):
         assert len(db.sql(sql)) in (1, 1_000_000)
 
 
+@pytest.mark.slow
 def test_a_table_larger_than_the_limit_is_written(tmp_path):
     with oncedb.connect(tmp_path, memory_limit="20MB", threads=2) as db:
         db.sql("CREATE TABLE t AS SELECT i * 1000003 AS a FROM range(5000000) r(i)")
@@ -73,6 +74,7 @@ def test_a_table_larger_than_the_limit_is_written(tmp_path):
 
 
 @pytest.mark.parametrize("one_connection", [True, False])
+@pytest.mark.slow
 def test_threads_read_and_write_together(tmp_path, one_connection):
     shared = oncedb.connect(tmp_path)
     shared.sql("CREATE TABLE t (who INTEGER, n INTEGER, PRIMARY KEY (who, n))")
