@@ -167,6 +167,7 @@ def test_php_strings_reads_no_history(
     "tables",
     [
         "refs NATURAL JOIN commits",
+        "refs NATURAL JOIN commit_blobs NATURAL JOIN (FROM blobs WHERE blob_size % 2 = 1 AND blob_size > 1)",
         "refs NATURAL LEFT JOIN commits",
         "refs NATURAL JOIN commit_files NATURAL JOIN blobs",
         "blobs NATURAL JOIN commit_blobs NATURAL JOIN refs",

@@ -29,7 +29,7 @@ from oncedb.plan.nodes import (
     Values,
     Window,
 )
-from oncedb.plan.tables import Catalog, LinkKey, RowNumber, Slot
+from oncedb.plan.tables import Catalog, LinkKey, RowNumber, Slot, StreamedTable
 from oncedb.plan.types import BOOLEAN
 
 MOST_ROWS = 1e100  # keeps long cross products finite
@@ -75,6 +75,12 @@ class Estimates:
             case _:
                 below = MOST_ROWS
         return max(min(below, self.rows(plan), self.domain(plan, columns).most), 1.0)
+
+    def lookup_columns(self, scan: Scan) -> frozenset[Column]:
+        """Those whose values the table can look up, and so need not scan."""
+        table = self._catalog.table(scan.table)
+        fields = table.lookup_fields if isinstance(table, StreamedTable) else ()
+        return frozenset(column for column, slot in scan.slots if slot in fields)
 
     def selectivity(self, plan: Plan, conjuncts: Iterable[Expr]) -> float:
         return selectivity(conjuncts, lambda column: self.domain(plan, column.columns))

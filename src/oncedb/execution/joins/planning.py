@@ -23,7 +23,8 @@ from oncedb.execution.scans import over
 from oncedb.execution.selection import Condition
 from oncedb.execution.table_scan import children_of
 from oncedb.plan.expressions import Column, Expr, Literal, columns_of, predicate
-from oncedb.plan.nodes import Join, JoinKey, JoinKind, Plan
+from oncedb.plan.nodes import Join, JoinKey, JoinKind, Plan, Scan
+from oncedb.plan.tables import StreamedTable
 from oncedb.plan.traversal import expressions
 
 if TYPE_CHECKING:
@@ -142,6 +143,8 @@ class _TableJoin:
         lowering, join, advice = self._lowering, self._join, self._lowering.advice
         if not self._filters or lowering.is_in_arm(join):
             return None
+        if self._drops and any(self._is_looked_up(join.left, key.left) for key in join.keys):
+            return None  # without the right side's keys, the left would be read whole
         keys = [
             key
             for key in join.keys
@@ -161,6 +164,13 @@ class _TableJoin:
             keys_filter, _ = reduction.filter(table, advice.values(join.right, key.right))
             lowering.push(join.right, Pending(keys_filter, key.right))
         return over(relation, columns, "left side")
+
+    def _is_looked_up(self, plan: Plan, expr: Expr) -> bool:
+        if isinstance(plan, Scan):
+            table = self._lowering.catalog.table(plan.table)
+            fields = table.lookup_fields if isinstance(table, StreamedTable) else ()
+            return any(column == expr and slot in fields for column, slot in plan.slots)
+        return any(self._is_looked_up(*destination) for destination in destinations(plan, expr))
 
     def _rows_reached(self, plan: Plan, expr: Expr) -> float:
         """The most rows among which a filter on `expr` will get to choose."""

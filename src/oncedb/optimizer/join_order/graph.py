@@ -9,7 +9,7 @@ from typing import NamedTuple
 from oncedb.optimizer.building import filtered
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.facts import origin
-from oncedb.optimizer.predicates import without_widening
+from oncedb.optimizer.predicates import column_test, without_widening
 from oncedb.plan.expressions import Call, Column, Expr, predicate
 from oncedb.plan.nodes import Aggregate, Compute, Filter, Join, Plan, Scan
 from oncedb.plan.tables import Slot
@@ -68,6 +68,9 @@ class Graph:
         self._edges: dict[tuple[int, int], list[_Edge]] = {}
         self._sort_conjuncts(whole, conjuncts)
         self.parents = [_parent_scan(leaf) for leaf in self.leaves]  # None where a link cannot lead to it
+        self._lookups = [
+            context.estimates.lookup_columns(scan) if scan else frozenset() for scan in self.parents
+        ]
         self._connect()
         self.rows = [context.estimates.rows(leaf) for leaf in self.leaves]
 
@@ -80,6 +83,19 @@ class Graph:
         while isinstance(plan, Filter | Compute):
             plan = plan.input
         return self._context.estimates.rows(plan.input) if isinstance(plan, Aggregate) and plan.keys else 0.0
+
+    def rows_read(self, leaf: int, others: int = 0, keys: float = 0.0) -> float:
+        """The rows that a leaf reads from a table that looks keys up, given `keys` from `others`."""
+        if (scan := self.parents[leaf]) is None or not (lookups := self._lookups[leaf]):
+            return 0.0
+        estimates, plan = self._context.estimates, self.leaves[leaf]
+        tests = map(column_test, plan.conjuncts if isinstance(plan, Filter) else ())
+        counts = [(test[0], float(len(test[2]))) for test in tests if test and test[1] in ("=", "in")]
+        for operator, by_leaf in self._classes:
+            if operator == "=" and leaf in by_leaf and any(others >> other & 1 for other in by_leaf):
+                counts += [(expr, keys) for expr in by_leaf[leaf] if isinstance(expr, Column)]
+        shares = (count / estimates.distinct(scan, column) for column, count in counts if column in lookups)
+        return estimates.rows(scan) * min([1.0, *shares])
 
     def selectivity(self, left: int, right: int) -> float:
         """The share of the pairs of rows from two sets of leaves that their join keeps."""

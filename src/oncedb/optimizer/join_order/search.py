@@ -15,6 +15,7 @@ from oncedb.optimizer.join_order.graph import Graph, LinkEdge, members
 _BUILD = 3.0  # per right row
 _LINK = 0.2  # per left row
 _BITMAP = 0.05  # per parent row that passes its filters
+_READ = 100.0  # per row read from a table that can look keys up, such as a git repository
 _OUTPUT = 0.1  # per joined row
 _LEAST_PRUNED = 0.1  # of an aggregate's work, however few keys reach its scan
 
@@ -31,6 +32,8 @@ class Tree:
     right: Tree | None = None
     link: LinkEdge | None = None
     parent: int = -1  # for an arm, the leaf whose rows it has
+    first: int = 0  # the leaf that is scanned while the others are probed
+    read: float = 0.0  # its `rows_read`, which the keys of later joins may cut
 
 
 def cheapest_tree(graph: Graph) -> Tree:
@@ -70,7 +73,10 @@ class _Search:
             1 << leaf for leaf, plan in enumerate(graph.leaves) if plan is graph.parents[leaf]
         }
         for leaf, rows in enumerate(graph.rows):
-            tree = Tree(1 << leaf, rows, graph.grouping_rows(leaf), parent=leaf)
+            read = graph.rows_read(leaf)
+            tree = Tree(
+                1 << leaf, rows, graph.grouping_rows(leaf) + _READ * read, parent=leaf, first=leaf, read=read
+            )
             self.best[tree.leaves] = tree
             if graph.parents[leaf] and graph.links_to[leaf]:
                 self._arms[tree.leaves] = tree
@@ -112,9 +118,14 @@ class _Search:
             left, right = self.best[ours], self.best[theirs]
             # The right side's keys prune the scan under an aggregate on the left.
             below = left.cost if left.left else left.cost * min(max(rows / left.rows, _LEAST_PRUNED), 1.0)
+            if read := left.read:  # or they are looked up
+                read = min(read, self._graph.rows_read(left.first, theirs, right.rows))
+                below = left.cost - _READ * (left.read - read)
             cost = below + right.cost + left.rows + _BUILD * right.rows + _OUTPUT * rows
             if (known := self.best.get(one | other)) is None or cost < known.cost:
-                self.best[one | other] = Tree(one | other, rows, cost, left, right)
+                self.best[one | other] = Tree(
+                    one | other, rows, cost, left, right, first=left.first, read=read
+                )
             if arm := self._arms.get(theirs):
                 for link in self._graph.links_to[arm.parent]:
                     if ours >> link.child & 1:
