@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 import oncedb
@@ -117,6 +118,8 @@ def same(ours, theirs):
         return ours == theirs
     if ours[0] == theirs[0] == "DOUBLE" and ours[1] and theirs[1]:  # C libraries differ in the last digit
         return ours[1] != "0.0" != theirs[1] and math.isclose(float(ours[1]), float(theirs[1]), rel_tol=1e-14)
+    if ours[0] == theirs[0] == "FLOAT" and ours[1] and theirs[1]:  # DuckDB's digits are not always the fewest
+        return np.float32(ours[1]).tobytes() == np.float32(theirs[1]).tobytes()
     return False
 
 

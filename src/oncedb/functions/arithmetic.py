@@ -122,7 +122,7 @@ def _bind_decimal_remainder(call: Call) -> Call:
     aligned = _aligned(call, 0)
     if all(whole_digits(arg.type) <= whole_digits(aligned.type) for arg in call.args):
         return aligned
-    return Call(call.name, tuple(coerce(arg, DOUBLE) for arg in call.args), DOUBLE)
+    return Call("__remainder", tuple(coerce(arg, DOUBLE) for arg in call.args), DOUBLE)
 
 
 @generated("% mod", _INTEGERS, guarded=True, can_raise=True, about="The remainder, with the dividend's sign.")
@@ -134,7 +134,10 @@ def _remainder(code: Code, call: Call, a: Int, b: Int) -> Int:
 
 
 @generated("%", _FLOATS, costly=True)
+@generated("__remainder", "DOUBLE, DOUBLE -> DOUBLE", costly=True, can_raise=True)  # of wide decimals
 def _float_remainder(code: Code, call: Call, a: Float, b: Float) -> Float:
+    if call.name != "%":
+        code.fail_if(b.equals(0), OutOfRangeError, "division by zero: {} % {}", *shown(call, a, b))
     return a.libm("fmod", b).resize(a.bits)
 
 

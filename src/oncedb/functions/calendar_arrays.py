@@ -27,7 +27,7 @@ def first_of_year(years: Array) -> Array:
 
 def weekday(days: Array) -> Array:
     """Monday is 0."""
-    return (days + 3) % 7
+    return np.asarray((days + 3) % 7)
 
 
 class Dates:
@@ -40,11 +40,11 @@ class Dates:
 
     @property
     def year(self) -> Array:
-        return self.months // 12 + 1970
+        return np.asarray(self.months // 12 + 1970)
 
     @property
     def month(self) -> Array:
-        return self.months % 12 + 1
+        return np.asarray(self.months % 12 + 1)
 
     @property
     def day(self) -> Array:

@@ -168,7 +168,7 @@ def _body(source: SqlType, target: SqlType) -> Body:
     if source.kind in _TIMESTAMPS and target.kind is Kind.DATE:
         return _timestamp_to_date
     if source.kind is Kind.TIMESTAMP and target.kind is Kind.TIME:
-        return lambda code, call, value: SqlValue(target, value % DAY, finite(value, source))
+        return _timestamp_to_time
     return _impossible
 
 
@@ -244,6 +244,13 @@ def _date_to_timestamp(code: Code, call: Call, days: Int) -> Int:
 
 def _timestamp_to_date(code: Code, call: Call, micros: Int) -> Int:
     return keeping_infinity(micros, call.args[0].type, micros // DAY, call.type)
+
+
+def _timestamp_to_time(code: Code, call: Call, micros: Int) -> Int:
+    code.fail_if(
+        ~finite(micros, call.args[0].type), ConversionError, _out_of_range(call), *shown(call, micros)
+    )
+    return micros % DAY
 
 
 def _impossible(code: Code, call: Call, value: Data) -> SqlValue:

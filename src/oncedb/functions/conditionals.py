@@ -80,6 +80,8 @@ def _cast_to_type(call: Call) -> Expr:
 @rewritten("constant_or_null", "ANY, ANY... -> ?", about="The first argument, or NULL if any other is NULL.")
 def _constant_or_null(call: Call) -> Expr:
     value, *others = call.args
+    if value.columns:
+        raise BindError("the first argument of constant_or_null must be a constant")
     return resolution.call(
         "if", (all_of(predicate("is_not_null", other) for other in others), value, Literal(None, NULL))
     )

@@ -122,8 +122,8 @@ def _extract_character(call: Call) -> Expr:
 
 @by_vector(
     "list_slice array_slice",
-    "LIST, BIGINT, BIGINT -> ?",
-    "LIST, BIGINT, BIGINT, BIGINT -> ?",
+    "LIST, BIGINT, BIGINT -> LIST",
+    "LIST, BIGINT, BIGINT, BIGINT -> LIST",
     bind=like_the_list,
     can_raise=True,
     about="From one position through another, in steps; also written `x[a:b]` or `x[a:b:step]`.",

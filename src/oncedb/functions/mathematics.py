@@ -11,12 +11,12 @@ from oncedb.codegen import Bool, Code, Float, Int
 from oncedb.errors import BindError, OutOfRangeError
 from oncedb.functions import resolution
 from oncedb.functions.arithmetic import checked, power_of
-from oncedb.functions.batches import by_batch, by_vector, data_of, row_by_row
+from oncedb.functions.batches import by_batch, by_row, by_vector, data_of, row_by_row
 from oncedb.functions.casts import divide_rounding
 from oncedb.functions.coercion import MAX_DIGITS
 from oncedb.functions.registry import Values, generated, rewritten
 from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.types import DOUBLE, Kind, decimal
+from oncedb.plan.types import BIGINT, DOUBLE, INTEGER, SMALLINT, TINYINT, Kind, decimal
 from oncedb.plan.vectors import Flat, Vector
 
 _UNARY = "DOUBLE -> DOUBLE"
@@ -50,6 +50,7 @@ def _bind_exact_rounding(call: Call) -> Expr:
     bind=_bind_exact_rounding,
     about="Halves to even.",
 )
+@generated("trunc", "unsigned -> unsigned", "unsigned, INTEGER -> unsigned")
 @generated("floor", "DECIMAL -> ?", bind=_bind_exact_rounding, about="Rounded down.")
 @generated("ceil ceiling", "DECIMAL -> ?", bind=_bind_exact_rounding, about="Rounded up.")
 def _round_exact(code: Code, call: Call, x: Int, *given: Int) -> Int:
@@ -77,11 +78,6 @@ def _round_exact(code: Code, call: Call, x: Int, *given: Int) -> Int:
     return checked(code, call, units * scale, x, *given)
 
 
-@rewritten("trunc", "unsigned -> unsigned")
-def _whole_already(call: Call) -> Expr:
-    return call.args[0]
-
-
 @generated("round", "float -> float")
 @generated("trunc", "float -> float")
 @generated("floor", "float -> float")
@@ -92,7 +88,6 @@ def _intrinsic(code: Code, call: Call, x: Float) -> Float:
 
 
 @generated("round", "float, INTEGER -> float")
-@generated("round_even", "float, INTEGER -> float")
 @generated("trunc", "float, INTEGER -> float")
 def _round_float(code: Code, call: Call, x: Float, places: Int) -> Float:
     if isinstance(call.args[1], Literal):
@@ -101,10 +96,20 @@ def _round_float(code: Code, call: Call, x: Float, places: Int) -> Float:
     else:
         unit = code.float(10.0).libm("pow", abs(places).to_float())
     wide, coarse = x.resize(64), places < 0
-    whole = code.select(coarse, wide / unit, wide * unit).apply(call.name.replace("_", ""))
+    whole = code.select(coarse, wide / unit, wide * unit).apply(call.name)
     rounded = code.select(coarse, whole * unit, whole / unit)
-    fallback = code.select(coarse, code.float(0.0), wide) if call.name != "trunc" else wide
+    fallback = (
+        code.select(coarse & (abs(wide) < math.inf), code.float(0.0), wide) if call.name == "round" else wide
+    )
     return code.select(abs(rounded) < math.inf, rounded, fallback).resize(x.bits)
+
+
+@by_row("round_even", "DOUBLE, INTEGER -> DOUBLE", "FLOAT, INTEGER -> FLOAT")
+def _round_float_to_even(x: float, places: int) -> float:
+    try:
+        return round(x, places)
+    except OverflowError:
+        return 0.0
 
 
 @generated("sign", "integer -> TINYINT", "float -> TINYINT", about="-1, 0 or 1.")
@@ -191,13 +196,14 @@ def _floored_division(call: Call) -> Expr:
     return resolution.call("-", (call.args[0], resolution.call("*", (call.args[1], quotient))))
 
 
-@generated("bit_count", "signed -> TINYINT", about="The number of bits that are set.")
+@generated("bit_count", *(f"{type} -> TINYINT" for type in (TINYINT, SMALLINT, INTEGER, BIGINT)))
+@generated("bit_count", "HUGEINT -> SMALLINT", about="The number of bits that are set.")
 def _bit_count(code: Code, call: Call, x: Int) -> Int:
     unsigned = x & call.args[0].type.bounds[1] * 2 + 1
     count = unsigned.word().count_ones() + (
         (unsigned >> 64).word().count_ones() if unsigned.high >> 64 else 0
     )
-    return (count ^ 128) - 128 if count.high > 127 else count
+    return count
 
 
 @by_vector("nextafter", "float, float -> float", about="The next number after the first, toward the second.")

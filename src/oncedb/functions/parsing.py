@@ -12,17 +12,25 @@ import numpy as np
 
 from oncedb.functions.gregorian import DAY, DAYS_IN_400_YEARS, HOUR, INFINITY, MINUTE, SECOND
 from oncedb.functions.units import MICROS, MONTHS, UNITS
-from oncedb.plan.types import Datum, Kind, SqlType, pack_interval
+from oncedb.functions.zones import find_zone, offset_at_clock
+from oncedb.plan.types import TIMESTAMP, Datum, Kind, SqlType, pack_interval
 
 # Patterns are compiled when first used, by `_match`.
 _SPACE = " \t\n\r\f\v"
 _DIGITS = r"\d+(?:_\d+)*"
 _NUMBER = rf"([-+]?)(?=\.?\d)({_DIGITS})?(?:\.({_DIGITS})?)?(?:e([-+]?\d{{1,9}}))?"
-_DATE = r"(?P<year>-?\d{1,7})(?P<mark>[-/\\ ])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?P<bc> \(BC\))?"
-_CLOCK = r"(?P<hour>\d{1,9}):(?P<minute>\d\d?)(?::(?P<second>\d\d?)(?:\.(?P<fraction>\d*))?)?"
-_ZONE = r"(?:Z| UTC| GMT|(?P<sign>[-+])(?P<hours>\d\d)(?::?(?P<minutes>\d\d))?)?"
-_MOMENT = rf"{_DATE}(?:(?:T|\s+){_CLOCK}{_ZONE})?"
-_INTERVAL_PART = rf"\s*(?:(?P<minus>-?){_CLOCK}|(?P<count>-?\d{{1,19}}(?:\.\d{{0,30}})?)\s*(?P<unit>[a-z]*))"
+_DATE = r"(?P<year>-?\d{1,7})(?P<mark>[-/\\ ])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?P<bc> \([Bb][Cc]\))?"
+# Whatever is left out of a clock counts as 0, provided that nothing follows.
+_CLOCK = (
+    r"(?P<hour>\d{1,9}):(?:(?P<minute>\d\d?)(?::(?:(?P<second>\d\d?+)(?:\.(?P<fraction>\d*))?|END)|END)|END)"
+)
+_OFFSET = r"(?P<offset>[-+]\d\d(?::?\d\d(?::\d\d)?)?)"
+_ZONE = rf"(?:Z|{_OFFSET}| (?P<zone>[\w/+:-]*))?"
+_MOMENT = rf"\s*{_DATE}(?:[T ]\s*{_CLOCK.replace('END', '(?![0-9.:])')}{_ZONE}\s*)?"
+_TIME = _CLOCK.replace("END", r"\Z")
+_SPECIAL = r"\s*(?P<minus>-?)(?i:(?:infinity|(?P<epoch>epoch))\s*|inf)"
+_AMOUNT = r"(?P<count>-?\d{1,19}(?:\.\d{0,30})?)(?!:)\s*(?P<unit>[a-z]*)"
+_INTERVAL_PART = rf"\s*(?:(?P<minus>-?){_TIME}.*|{_AMOUNT})"
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), False
 )
@@ -39,13 +47,13 @@ def _match(pattern: str, text: str) -> re.Match[str] | None:
 
 def _exact(text: str, type: SqlType) -> int | None:
     """An integer or a decimal; halves are rounded away from zero."""
-    if type.is_integer and _match(r"0x[0-9a-f]+(_[0-9a-f]+)*|0b[01]+(_[01]+)*", text):
+    if type.is_integer and _exactly(r"(?i)\s*(0x[0-9a-f]+(_[0-9a-f]+)*|0b[01]+(_[01]+)*)", text):
         value = int(text, 0)
     elif match := _match(_NUMBER, text):
         sign, whole, fraction, exponent = (part.replace("_", "") for part in match.groups(""))
         digits = (whole + fraction).lstrip("0")
         kept = len(digits) - len(fraction) + int(exponent or 0) + type.scale if digits else 0
-        if kept > 39:
+        if kept > 39 or (sign == "-" and digits and type.bounds[0] == 0):
             return None
         value = (int(digits[: kept + 1].ljust(kept + 1, "0")) + 5) // 10 if kept >= 0 else 0
         value = -value if sign == "-" else value
@@ -87,35 +95,46 @@ def _clock(match: re.Match[str], limit: float = DAY) -> int | None:
     return micros if minute < 60 and second < 60 and micros <= limit else None
 
 
+def _exactly(pattern: str, text: str) -> re.Match[str] | None:
+    return re.fullmatch(pattern, text, re.ASCII | re.DOTALL)
+
+
+def _offset(match: re.Match[str], clock: int) -> int | None:
+    """How far the text's zone is ahead of UTC."""
+    if match["zone"]:
+        zone = find_zone(match["zone"])
+        return None if zone is None else offset_at_clock(clock, zone)
+    digits = (match["offset"] or "+").replace(":", "").ljust(7, "0")
+    offset = int(digits[1:3]) * HOUR + int(digits[3:5]) * MINUTE + int(digits[5:]) * SECOND
+    return -offset if digits[0] == "-" else offset
+
+
 def _moment(text: str, type: SqlType) -> int | None:
-    """A date or a timestamp. An offset from UTC counts only in a TIMESTAMPTZ."""
+    """A date or a timestamp. A zone or an offset from UTC counts only in a TIMESTAMPTZ."""
     infinity = INFINITY[type.kind]
-    if (match := _match(_MOMENT, text)) is None:
-        special = {
-            "infinity": infinity,
-            "inf": infinity,
-            "-infinity": -infinity,
-            "-inf": -infinity,
-            "epoch": 0,
-        }
-        return special.get(text.strip(_SPACE).lower())
+    if special := _exactly(_SPECIAL, text):
+        return 0 if special["epoch"] else -infinity if special["minus"] else infinity
+    if (match := _exactly(_MOMENT, text.rstrip(_SPACE) if type.kind is Kind.DATE else text)) is None:
+        return None
     days, micros = _days(match), _clock(match)
     if days is None or micros is None:
         return None
-    if type.kind is Kind.TIMESTAMPTZ and match["sign"]:
-        offset = int(match["hours"]) * HOUR + int(match["minutes"] or 0) * MINUTE
-        micros += offset if match["sign"] == "-" else -offset
     value = days if type.kind is Kind.DATE else days * DAY + micros
-    return value if abs(value) < infinity else None
+    offset = _offset(match, value) if type.kind is Kind.TIMESTAMPTZ else 0
+    if offset is None or (type.kind is not Kind.DATE and days * DAY <= -infinity):
+        return None
+    return value - offset if abs(value - offset) < infinity else None
 
 
 def _time(text: str, type: SqlType) -> int | None:
-    match = _match(_CLOCK + _ZONE, text) or _match(_MOMENT, text)
-    return None if match is None or ("year" in match.groupdict() and _days(match) is None) else _clock(match)
+    if match := _exactly(rf"\s*{_TIME}\s*{_OFFSET}?\s*", text):
+        return _clock(match)
+    moment = _moment(text, TIMESTAMP)
+    return None if moment is None or abs(moment) == INFINITY[Kind.TIMESTAMP] else moment % DAY
 
 
 def _interval(text: str, type: SqlType) -> int | None:
-    text = text.strip(_SPACE).lower().removeprefix("@")
+    text = text.removeprefix("@").strip(_SPACE).lower()
     sign = -1 if text.endswith(" ago") else 1
     text = text.removesuffix(" ago")
     pattern, position, total = re.compile(_INTERVAL_PART, re.ASCII), 0, [0, 0, 0]
@@ -142,7 +161,11 @@ def _interval_part(match: re.Match[str]) -> tuple[int, int, int] | None:
     if unit in MONTHS:
         months = count * MONTHS[unit]
         days = (months - int(months)) * 30
-        return int(months), {"month": int(days), "quarter": _rounded(days)}.get(unit, 0), 0
+        if MONTHS[unit] >= 12:
+            return _rounded(months), 0, 0
+        if unit == "quarter":
+            return int(months), _rounded(days), 0
+        return int(months), int(days), _rounded((days - int(days)) * DAY)
     if unit not in MICROS:
         return None
     whole_days = int(count * MICROS[unit] / DAY) if MICROS[unit] >= DAY else 0

@@ -1,4 +1,4 @@
-"""The reference of functions, as Markdown: `python -m oncedb.functions.reference`."""
+"""The reference of functions, as Markdown: `python -m oncedb.functions.reference > docs/functions.md`."""
 
 from __future__ import annotations
 
@@ -6,6 +6,34 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from oncedb.functions.aggregates import AGGREGATES, Aggregate
 from oncedb.functions.registry import FAMILIES, FUNCTIONS, Function
+from oncedb.functions.windows import WINDOW_FUNCTIONS, WindowFunction
+
+# The modules whose functions each section lists. One that is in no section has only inner workings.
+_SECTIONS = {
+    "Comparison and choice": "comparisons conditionals",
+    "Numbers": "arithmetic mathematics",
+    "Text": "strings string_batches string_distances string_encodings string_formats",
+    "Patterns": "regular_expressions",
+    "Dates and times": "date_arithmetic date_formats date_parts date_reading intervals time_buckets time_zones",
+    "Lists": "lists list_aggregates series",
+    "Structs": "structs",
+    "JSON": "json_functions",
+}
+_INTRODUCTION = """\
+# Functions
+
+Each function gives what DuckDB's of the same name gives; [sql.md](sql.md) lists the differences. One that
+DuckDB has and that is not on this page raises `UnsupportedError`. A NULL argument gives NULL unless the
+description says otherwise. Positions count from 1, the time zone is UTC, and JSON is held as `VARCHAR`.
+Regular expressions have RE2's syntax. The functions for git repositories are in [git.md](git.md).
+
+`now()`, `current_timestamp`, `current_date`, `today()` and `localtimestamp` are fixed when a statement starts.
+
+This page is generated: `python -m oncedb.functions.reference > docs/functions.md`.
+
+In a signature `...` repeats the last type, `ANY` is any type, and a result of `?` depends on the arguments.
+A lower-case type is any one member of a family, the same one throughout:
+"""
 
 
 def _row(*cells: str) -> str:
@@ -16,22 +44,36 @@ def _quoted(words: Iterable[str], separator: str = ", ") -> str:
     return separator.join(f"`{word}`" for word in words)
 
 
-def _names(table: Mapping[str, Function | Aggregate], name: str) -> str:
+def _names(table: Mapping[str, Function | Aggregate | WindowFunction], name: str) -> str:
     return _quoted(alias for alias, entry in table.items() if entry.name == name)
 
 
+def documented(section: str | None = None) -> list[Function]:
+    """The scalar functions of one section, or of all."""
+    modules = " ".join(_SECTIONS.values() if section is None else [_SECTIONS[section]]).split()
+    own = (function for name, function in sorted(FUNCTIONS.items()) if name == function.name)
+    return [function for function in own if function.about and function.module in modules]
+
+
 def _lines() -> Iterator[str]:
-    yield "# Functions\n"
-    yield "A lower-case type is any one member of a family, `...` repeats, and `?` depends on the arguments.\n"
-    yield from (f"- `{name}`: {', '.join(kind.name for kind in kinds)}" for name, kinds in FAMILIES.items())
-    yield "\n## Scalar functions and operators\n\n| name | signatures | result |\n|---|---|---|"
-    for name, function in sorted(FUNCTIONS.items()):
-        if name == function.name and not name.startswith("_"):
-            yield _row(_names(FUNCTIONS, name), _quoted(function.signatures, "<br>"), function.about)
-    yield "\n## Aggregates\n\n| name | result |\n|---|---|"
-    for name, aggregate in sorted(AGGREGATES.items()):
-        if name == aggregate.name:
-            yield _row(_names(AGGREGATES, name), aggregate.about)
+    yield _INTRODUCTION
+    yield "| family | members |\n|---|---|"
+    for name, kinds in FAMILIES.items():
+        yield _row(f"`{name}`", ", ".join(kind.name for kind in kinds))
+    for section in _SECTIONS:
+        yield f"\n## {section}\n\n| name | signatures | result |\n|---|---|---|"
+        for function in documented(section):
+            signatures = _quoted(sorted(function.signatures), "<br>")
+            yield _row(_names(FUNCTIONS, function.name), signatures, function.about)
+    tables: dict[str, Mapping[str, Aggregate | WindowFunction]] = {
+        "Aggregates": AGGREGATES,
+        "Window functions": WINDOW_FUNCTIONS,
+    }
+    for section, table in tables.items():
+        yield f"\n## {section}\n\n| name | result |\n|---|---|"
+        for name, entry in sorted(table.items()):
+            if name == entry.name:
+                yield _row(_names(table, name), entry.about)
 
 
 def reference() -> str:

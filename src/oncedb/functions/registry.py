@@ -11,6 +11,7 @@ A result of `?` depends on the arguments, and is settled by the declaration's `b
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -81,6 +82,7 @@ class Overload:
 class Function:
     name: str
     about: str = ""
+    module: str = ""  # that says what it is about, which places it in the reference
     signatures: list[str] = field(default_factory=list)
     overloads: list[Overload] = field(default_factory=list)
 
@@ -100,7 +102,8 @@ def declare(
     name, *aliases = names.split()
     function = FUNCTIONS.setdefault(name, Function(name))
     FUNCTIONS.update(dict.fromkeys(aliases, function))
-    function.about = function.about or about
+    if about and not function.about:
+        function.about, function.module = about, _declaring_module()
     function.signatures += signatures
     shared = Traits(**traits)
     for signature in signatures:
@@ -109,6 +112,14 @@ def declare(
             type = list_of(SqlType(returns)) if signature.endswith("[]") else SqlType(returns)
             overload = Overload(tuple(takes), "..." in signature, type, shared, implementation, bind)
             function.overloads.append(overload)
+
+
+def _declaring_module() -> str:
+    """The module whose top-level code is running."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return str(frame.f_globals["__name__"]).rpartition(".")[2] if frame else ""
 
 
 def _expand(signature: str) -> Iterator[list[Kind | None]]:

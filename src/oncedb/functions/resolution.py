@@ -15,7 +15,7 @@ from oncedb.functions.coercion import Operand, as_decimal, common_type, implicit
 from oncedb.functions.missing import is_missing
 from oncedb.functions.python_functions import PYTHON_FUNCTIONS
 from oncedb.functions.registry import FUNCTIONS, Function, Implementation, Overload, Traits
-from oncedb.plan.expressions import Call, Expr, walk
+from oncedb.plan.expressions import Call, Expr, Literal, walk
 from oncedb.plan.types import NULL, Form, Kind, SqlType, list_of
 from oncedb.plan.vectors import Flat, Text, Vector
 
@@ -29,6 +29,9 @@ def call(name: str, args: Sequence[Expr]) -> Expr:
     if function is None:
         raise _unknown(name)
     overload, targets = _choose(name, tuple(map(operand, args)))
+    untyped = any(arg.type == NULL for arg in args)  # a bare NULL leaves a result of `?` open
+    if overload.returns == NULL and overload.implementation and overload.traits.strict and untyped:
+        return Literal(None, NULL)
     bound = Call(function.name, tuple(map(casts.coerce, args, targets)), overload.returns)
     return overload.bind(bound) if overload.bind else bound
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from oncedb.codegen import Bool, Bytes, Code, Int, SqlValue, Word
 from oncedb.codegen.text import MAX_LENGTH
-from oncedb.errors import BindError, InvalidInputError
+from oncedb.errors import BindError, InvalidInputError, OutOfRangeError
 from oncedb.functions import resolution
 from oncedb.functions.arithmetic import like_first_argument
 from oncedb.functions.casts import coerce
@@ -85,6 +85,19 @@ def _length_in_bits(code: Code, call: Call, text: Bytes) -> Int:
     about="From a position, which counts from the end if negative; a negative length reaches backward.",
 )
 def _substring(code: Code, call: Call, text: Bytes, position: Int, length: Int | None = None) -> Bytes:
+    _check_positions(code, call, position, *([] if length is None else [length]))
+    return _characters_from(text, position, length)
+
+
+def _check_positions(code: Code, call: Call, *positions: Int) -> None:
+    for position in positions:
+        message = f"{call.name} cannot take {{}}: positions and lengths have at most 32 bits"
+        code.fail_if(
+            position.outside(-(2**32), 2**32 - 1), OutOfRangeError, message, SqlValue.of(BIGINT, position)
+        )
+
+
+def _characters_from(text: Bytes, position: Int, length: Int | None) -> Bytes:
     first = _from_either_end(text, position, position - 1)
     if length is None:
         return text.slice(_offset(text, first))
@@ -98,6 +111,7 @@ _END = "VARCHAR, BIGINT -> VARCHAR"
 
 @generated("left", _END, guarded=True, about="The first n characters, or all but the last -n.")
 def _left(code: Code, call: Call, text: Bytes, count: Int) -> Bytes:
+    _check_positions(code, call, count.greatest(0))
     return text.slice(0, _offset(text, _from_either_end(text, count, count)))
 
 
@@ -136,7 +150,7 @@ def _or_empty(value: SqlValue, keep: Bool) -> Bytes:
     return Bytes(value.data.start, value.code.select(keep, value.data.length, value.code.int(0)))
 
 
-@generated("||", "ANY, ANY -> VARCHAR", bind=_bind_to_text, guarded=True, about="Both as text, joined.")
+@generated("||", "ANY, ANY -> ?", bind=_bind_to_text, guarded=True, about="Texts, or lists, joined.")
 def _concatenate(code: Code, call: Call, *parts: Bytes) -> Bytes:
     return _joined(code, parts)
 
@@ -217,7 +231,7 @@ def _skip_pieces(code: Code, text: Bytes, separator: Bytes, most: Int) -> tuple[
 def _split_part(code: Code, call: Call, text: Bytes, separator: Bytes, position: Int) -> Bytes:
     done, counted = code.junction(), code.junction()
     with code.when(separator.length.equals(0)):
-        done.arrive(_substring(code, call, text, position, code.int(1)))
+        done.arrive(_characters_from(text, position, code.int(1)))
     with code.when(position < 0):
         counted.arrive(_skip_pieces(code, text, separator, code.int(MAX_LENGTH))[1] + position + 1)
     before = counted.finish(position - 1)

@@ -10,7 +10,7 @@ from oncedb.functions.date_arithmetic import checked_moment
 from oncedb.functions.gregorian import DAY, Interval, civil, finite, first_of_month, keeping_infinity, split
 from oncedb.functions.registry import generated, rewritten, shown
 from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.types import DATE, TIME, TIMESTAMP, Kind, unpack_interval
+from oncedb.plan.types import BIGINT, DATE, TIME, TIMESTAMP, Kind, unpack_interval
 
 _FIRST_DAY = 10_959  # Monday 2000-01-03
 _FIRST_MONTH = 2000 * 12
@@ -45,6 +45,10 @@ def _time_bucket(code: Code, call: Call, packed: Int, moment: Int, origin: Int |
         )
     check_timestamp_range(code, moment, type)
     first = code.int(_FIRST_DAY * DAY) if origin is None else origin * unit
+    overflows = (
+        (moment * unit - first.remainder(width)).outside(*BIGINT.bounds) & finite(moment, type) & known
+    )
+    code.fail_if(overflows, OutOfRangeError, "overflow: time_bucket({}, {}) is out of range", *given)
     start = done.finish(_floored(moment * unit, first, width) // unit)
     with code.failing_only_if(finite(moment, type) & known):
         start = checked_moment(code, call, start, "time_bucket({}, {})", *given)

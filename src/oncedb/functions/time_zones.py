@@ -26,7 +26,7 @@ declare(
         on_batch=lambda call, args, rows: _BY_ZONE(call, args[::-1], rows), costly=True
     ),
     can_raise=True,
-    about="`x AT TIME ZONE zone`: the instant at which its clocks show a time, or what they show at an instant.",
+    about="`x AT TIME ZONE zone`: the instant when its clocks show a time, or what they show at an instant.",
 )
 
 _FIELDS = "BIGINT, BIGINT, BIGINT, BIGINT, BIGINT, DOUBLE"

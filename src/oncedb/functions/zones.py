@@ -73,7 +73,7 @@ def _offset_at_instant(micros: int, zone: dt.tzinfo) -> int:
 
 
 def offset_at_clock(micros: int, zone: dt.tzinfo) -> int:
-    """A time that occurs twice is the later one; one that is skipped has the offset from before the change."""
+    """A time that occurs twice is the later one; one that is skipped has the offset from before."""
     clock = _datetime(micros)
     return min(zone.utcoffset(clock.replace(fold=fold)) or dt.timedelta() for fold in (0, 1)) // _MICROSECOND
 

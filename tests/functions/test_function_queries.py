@@ -1,0 +1,85 @@
+"""Functions and nested values within whole queries: on many rows, as keys, and behind guards."""
+
+import pyarrow as pa
+import pytest
+
+import oncedb
+
+ROWS = 5000
+
+
+@pytest.fixture
+def filled(both):
+    numbers = range(ROWS)
+    columns = {
+        "i": numbers,
+        "s": [None if n % 11 == 0 else f"{n % 7},{'x' * (n % 5)},{n}" for n in numbers],
+        "number": [[f"{n}", f" {n}.5", "x", f"{n}e0", None][n % 5] for n in numbers],
+        "l": [None if n % 13 == 0 else [n % 3, None, n % 2][: n % 4] for n in numbers],
+        "p": [None if n % 17 == 0 else {"a": n % 4, "b": [None, "u", "v"][n % 3]} for n in numbers],
+    }
+    both.register("given", pa.table(columns))
+    both.execute("CREATE TABLE t AS FROM given")
+    return both
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT 7 / 2, 7 // 2, 1 / 0, 2.5::INT, 2.5::DOUBLE::INT, concat('a', NULL)",
+        "SELECT 'nan'::DOUBLE = 'nan'::DOUBLE, 'nan'::DOUBLE > 'inf'::DOUBLE, -0.0::DOUBLE = 0.0::DOUBLE",
+        "SELECT DATE '2020-01-31' + INTERVAL 1 MONTH",
+        "SELECT i, CASE WHEN number <> 'x' THEN number::INT END, TRY_CAST(number AS DOUBLE) FROM t",
+        "SELECT sum(number::INT), sum(100 // i) FROM t WHERE number <> 'x' AND i > 0",
+        "SELECT i, (i / 64)::VARCHAR, (i * 1e13)::VARCHAR, make_timestamp(i * 250_000)::VARCHAR FROM t",
+        "SELECT i, split_part(s, ',', -1), lpad(s, 40, 'éa'), repeat(s, i % 9), string_split(s, ',')[2] FROM t",
+        "SELECT l::VARCHAR, p::VARCHAR, count(*), rank() OVER (ORDER BY l, p DESC) FROM t GROUP BY l, p",
+        "SELECT count(*) FROM t JOIN (SELECT DISTINCT l FROM t) USING (l)",
+        "SELECT min(l), max(p), count(DISTINCT p), sum(p.a), sum(l[-1]) FROM t",
+        "SELECT i, l::DOUBLE[], p::VARCHAR, list_append(l, i), {'k': l, 'p': p} FROM t WHERE 1 IN l",
+    ],
+)
+def test_query(filled, sql):
+    filled.check(sql)
+
+
+def test_parameters_that_select_code_or_hold_lists(filled):
+    for unit, wanted in [("year", [1, 4000]), ("month", [2])]:
+        sql = "SELECT i, date_trunc(?, DATE '2020-05-05' + i::INT) FROM t WHERE list_contains(?, i)"
+        assert len(filled.check(sql, [unit, wanted])) == len(wanted)
+
+
+@pytest.mark.parametrize("sql", ["SELECT 1 // 0", "SELECT 1 % 0", "SELECT range(1e12::BIGINT)"])
+def test_out_of_range(db, sql):
+    with pytest.raises(oncedb.OutOfRangeError):
+        db.sql(sql)
+
+
+def test_a_failed_cast_names_the_member(db):
+    with pytest.raises(oncedb.ConversionError, match="300"):
+        db.sql("SELECT [1, 300]::TINYINT[]")
+
+
+def test_random_and_uuid_differ_from_row_to_row(db):
+    sql = "SELECT count(DISTINCT r), count(DISTINCT u), min(r) >= 0, max(r) < 1 FROM "
+    rows = db.sql(sql + "(SELECT random() AS r, uuid() AS u FROM range(3000))").fetchall()
+    assert rows == [(3000, 3000, True, True)]
+
+
+def test_nested_columns_survive_reopening(tmp_path):
+    with oncedb.connect(tmp_path / "db") as db:
+        db.sql("CREATE TABLE t AS SELECT [{'a': i, 'b': [i::VARCHAR]}, NULL] AS x FROM range(2) r(i)")
+    with oncedb.connect(tmp_path / "db") as db:
+        assert db.sql("SELECT x[1].b, x[2] FROM t ORDER BY x DESC").fetchall() == [
+            (["1"], None),
+            (["0"], None),
+        ]
+
+
+def test_python_function_sees_no_null_and_may_return_mixed_values(db):
+    def halves(n: int) -> list[float] | None:
+        return None if n == 3 else [n // 2] if n % 2 == 0 else [n / 2, None]
+
+    db.create_function("halves", halves)
+    rows = db.sql("SELECT halves(nullif(i, 0)) FROM range(4) r(i) ORDER BY i").fetchall()
+    assert rows == [(None,), ([0.5, None],), ([1.0],), (None,)]
