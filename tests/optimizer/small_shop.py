@@ -56,7 +56,7 @@ class _Table(Table):
 
 
 class Shop(PlainNames):
-    """A catalog. With `declared`, ids are known to be unique; with `linked`, each table links to its parent."""
+    """A catalog. With `declared`, ids are unique keys; with `linked`, each table links to its parent."""
 
     def __init__(self, declared=True, linked=True):
         self.tables = {name: _Table(name, declared) for name in TABLES}

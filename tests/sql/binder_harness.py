@@ -107,7 +107,8 @@ class DuckNames(PlainNames):
                 )
                 return f"FROM {below[0]} ORDER BY {', '.join(keys)}"
             case nodes.Limit():
-                return f"FROM {below[0]} LIMIT {'ALL' if plan.count is None else plan.count} OFFSET {plan.offset}"
+                count = "ALL" if plan.count is None else plan.count
+                return f"FROM {below[0]} LIMIT {count} OFFSET {plan.offset}"
             case nodes.UnionAll():
                 pairs = (zip(plan.outputs, source, strict=True) for source in plan.sources)
                 return " UNION ALL ".join(

@@ -5,6 +5,9 @@ pytest.register_assert_rewrite("binder_harness")
 
 from binder_harness import DuckNames  # noqa: E402
 
+import oncedb  # noqa: E402
+from oracle import Pair  # noqa: E402
+
 TABLES = """
 CREATE TABLE t (a INT, b INT, s TEXT, d DATE, "My Col" DECIMAL(6, 2), year INT);
 INSERT INTO t VALUES (1, 10, 'x', '2020-01-31', 1.5, 1), (2, 10, 'xy', '2021-02-03', NULL, 2),
@@ -20,3 +23,12 @@ INSERT INTO v VALUES (10, 'ten'), (20, 'twenty'), (99, NULL);
 def names():
     with duckdb.connect(config={"threads": 1}) as connection:
         yield DuckNames(connection.execute(TABLES))
+
+
+@pytest.fixture(scope="module")
+def tables():
+    """Those tables in both engines, for tests that change nothing."""
+    with oncedb.connect() as db, duckdb.connect(config={"threads": 1}) as duck:
+        pair = Pair(db, duck)
+        pair.execute(TABLES)
+        yield pair

@@ -1,0 +1,57 @@
+"""Other people's queries, from ../shared/corpora."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from conformance.running import files_in, run_file
+from conformance.verdicts import Verdict
+from oracle import shared
+
+SAMPLE = """
+statement ok
+CREATE TABLE t AS SELECT 1 AS a
+
+loop i 0 2
+
+query I
+SELECT a + ${i} FROM t
+----
+ignored
+
+endloop
+
+statement error
+SELECT nothing
+----
+
+statement ok
+CREATE TABLE u AS SELECT 'a' COLLATE nocase AS s
+
+query I
+FROM u
+
+query I
+SELECT random()
+"""
+
+
+def test_the_runner_tells_verdicts_apart(tmp_path):
+    (path := tmp_path / "sample.test").write_text(SAMPLE)
+    verdicts = [outcome.verdict for outcome in run_file(path)]
+    assert verdicts == [Verdict.AGREES] * 4 + [Verdict.REFUSED] * 2 + [Verdict.WRONG]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("folder", "share"), [("duckdb/queries", 0.9), ("duckdb/functions", 0.7), ("sqlite", 1)]
+)
+def test_corpus_agrees_with_duckdb_or_is_refused(folder, share):
+    with ThreadPoolExecutor(2) as pool:
+        files = list(pool.map(run_file, files_in([shared(f"corpora/{folder}")])))
+    outcomes = [outcome for file in files for outcome in file]
+    faults = [str(o) for o in outcomes if o.verdict in (Verdict.WRONG, Verdict.CRASHED)]
+    assert not faults, "\n".join(faults)
+    queries = Counter(outcome.verdict for outcome in outcomes if outcome.record.is_query)
+    assert queries[Verdict.AGREES] >= share * queries.total() > 0
