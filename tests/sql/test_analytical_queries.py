@@ -22,8 +22,8 @@ def test_summarize_has_exact_quartiles(db):
 
 
 def test_the_clock_is_read_once_for_each_run(db):
-    db.sql("CREATE VIEW clock AS SELECT now() AS inner_now")
-    sql = "SELECT count(DISTINCT now()), bool_and(inner_now = current_timestamp), max(now()) FROM clock, range(5000)"
+    db.sql("CREATE VIEW clock AS SELECT now() AS t")
+    sql = "SELECT count(DISTINCT now()), bool_and(t = current_timestamp), max(now()) FROM clock, range(5000)"
     moments = []
     for _ in range(3):
         before = datetime.datetime.now(datetime.UTC)

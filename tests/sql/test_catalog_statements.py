@@ -157,7 +157,7 @@ def test_a_failed_copy_leaves_the_old_file(db, tmp_path):
     path.write_text("kept")
     with pytest.raises(oncedb.Error):
         db.sql(f"COPY (SELECT 1 // (range - 3) FROM range(5)) TO '{path}'")
-    with pytest.raises((UnsupportedError, BindError), match="(?i)colour"):
+    with pytest.raises((UnsupportedError, BindError), match=r"(?i)colour"):
         db.sql(f"COPY (SELECT 1) TO '{path}' (colour 'red')")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["kept"]
 
