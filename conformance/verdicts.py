@@ -6,9 +6,9 @@ from enum import Enum
 import duckdb
 from sqlglot.errors import SqlglotError
 
-import oncedb
 from benchmarks.answers import difference, order_columns
-from oncedb.errors import InternalError, UnsupportedError
+from oncedb.connection import connect
+from oncedb.errors import Error, InternalError, UnsupportedError
 
 _TARGET = re.compile(
     r"\b(?:TABLE|VIEW|INTO|UPDATE|DELETE\s+FROM|TYPE|MACRO|FUNCTION|SEQUENCE|SCHEMA|PREPARE|COPY)\s+"
@@ -28,7 +28,7 @@ class Judge:
     """For the records of one file, in order. `judge` gives a verdict, a reason to group by, and details."""
 
     def __init__(self):
-        self._db = oncedb.connect()
+        self._db = connect()
         self._duck = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
         self._duck.execute("SET TimeZone = 'UTC'")
         self._diverged = {}  # by the name of an object that only DuckDB has changed: why
@@ -89,7 +89,7 @@ class Judge:
 
 
 def _judge_error(error, expected):
-    if isinstance(error, InternalError) or not isinstance(error, oncedb.Error):
+    if isinstance(error, InternalError) or not isinstance(error, Error):
         return Verdict.CRASHED, f"{type(error).__name__}: {str(error).partition(chr(10))[0][:120]}", ""
     if isinstance(expected, Exception):
         return Verdict.AGREES, "", ""
