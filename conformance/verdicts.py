@@ -1,5 +1,6 @@
 """Runs records on both engines, and judges each."""
 
+import logging
 import re
 from enum import Enum
 
@@ -10,6 +11,9 @@ from benchmarks.answers import difference, order_columns
 from oncedb.connection import connect
 from oncedb.errors import Error, InternalError, UnsupportedError
 
+logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it is only asked for the ORDER BY of each query
+
+_UNFINISHED = re.compile(r"Not implemented Error|not yet supported")
 _TARGET = re.compile(
     r"\b(?:TABLE|VIEW|INTO|UPDATE|DELETE\s+FROM|TYPE|MACRO|FUNCTION|SEQUENCE|SCHEMA|PREPARE|COPY)\s+"
     r'(?:IF\s+(?:NOT\s+)?EXISTS\s+)?(?:\w+\.)*"?(\w+)',
@@ -20,6 +24,7 @@ _TARGET = re.compile(
 class Verdict(Enum):
     AGREES = "agrees"  # the same types and rows, or an error from both
     REFUSED = "refused"  # by name: itself, or a statement that it depends on
+    UNCHECKED = "unchecked"  # we answer it, but DuckDB has yet to implement it
     WRONG = "wrong"  # other types or rows; or an error from only one of the two
     CRASHED = "crashed"  # an internal error, a dead process, or no answer in time
 
@@ -77,6 +82,8 @@ class Judge:
         except Exception as error:
             return _judge_error(error, expected)
         if isinstance(expected, Exception):
+            if _UNFINISHED.search(str(expected)):
+                return Verdict.UNCHECKED, "DuckDB lacks it", str(expected).splitlines()[0]
             return Verdict.WRONG, "accepts what DuckDB rejects", str(expected).splitlines()[0]
         if not record.is_query:
             return Verdict.AGREES, "", ""

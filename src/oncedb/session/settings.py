@@ -12,7 +12,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from oncedb.errors import CatalogError, InvalidInputError
+from oncedb.errors import CatalogError, InvalidInputError, UnsupportedError
 from oncedb.execution import Options
 from oncedb.optimizer import OPTIONAL_RULES
 
@@ -24,6 +24,11 @@ _UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
     for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
 }
 _BOOLEANS = dict.fromkeys(("true", "on", "1"), True) | dict.fromkeys(("false", "off", "0"), False)
+_ONLY_IN_DUCKDB = re.compile(
+    r"(allow|arrow|auto|debug|default|disabled?|enable|explain|force|http|max|preserve|profil|s3|scalar)\w*_\w+"
+    r"|timezone|calendar|search_path|schema|temp_directory|integer_division|ieee_floating_point_ops"
+    r"|order_by_non_integer_literal|lambda_syntax|old_implicit_casting|\w+_threshold|worker_threads"
+)
 
 
 def _control_group_files(name: str, controller: str = "") -> Iterator[str]:
@@ -94,6 +99,8 @@ def _known(name: str) -> str:
     if name not in _READERS:
         close = get_close_matches(name, _READERS, n=1)
         hint = f'Did you mean "{close[0]}"?' if close else f"The settings are {', '.join(_READERS)}."
+        if _ONLY_IN_DUCKDB.fullmatch(name):
+            raise UnsupportedError(f'the setting "{name}" is not supported', hint=hint)
         raise CatalogError(f'there is no setting "{name}"', hint=hint)
     return name
 

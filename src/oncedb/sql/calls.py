@@ -16,7 +16,7 @@ from oncedb.sql import subqueries
 from oncedb.sql.aggregates import bind_aggregate, bind_grouping
 from oncedb.sql.context import Clause
 from oncedb.sql.references import path_of, resolve
-from oncedb.sql.stars import bind_arguments, bind_star
+from oncedb.sql.stars import bind_arguments, bind_star, unpacked
 from oncedb.sql.syntax import is_query, named_argument, only, sort_key, span_of, star_of, unsupported
 from oncedb.sql.unnesting import bind_unnest
 from oncedb.sql.windows import bind_over
@@ -126,7 +126,7 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
             return functions.cast(clause.bind(value), types.DATE)
         case "try", [value]:
             return _try(clause.bind(value))
-        case "columns", _:
+        case "columns" | "unpack", _:
             return bind_star(node, clause)
         case "unnest" | "unlist", _:
             return bind_unnest(arguments, clause)
@@ -165,8 +165,13 @@ def _by_clock(name: str, operands: Sequence[Expr], clause: Clause) -> Expr | Non
 
 def bind_struct(arguments: Sequence[exp.Expr], clause: Clause) -> Expr:
     """A field is named before its value, or else after the column that gives it."""
-    names, values = [], []
+    names: list[str] = []
+    values: list[Expr] = []
     for argument in arguments:
+        if (matches := unpacked(argument, clause)) is not None:
+            names += (match.name for match in matches)
+            values += (match.expr for match in matches)
+            continue
         path = path_of(argument)
         name, value = named_argument(argument) or (path[-1] if path else None, argument)
         if name is None:
@@ -191,10 +196,10 @@ def _try(expr: Expr) -> Expr:
     return tried
 
 
-def _modifiers(call: CallSyntax, inside: Clause) -> tuple[Expr | None, list[SortKey]]:
+def _modifiers(call: CallSyntax, operands: Sequence[Expr], inside: Clause) -> tuple[Expr | None, list[SortKey]]:
     condition = functions.cast(inside.bind(call.filter), types.BOOLEAN) if call.filter else None
-    if any(isinstance(key.this, exp.Var) for key in call.order):
-        raise unsupported(call.order[0], "ORDER BY ALL among a function's arguments")
+    if call.order and isinstance(call.order[0].this, exp.Var):  # ALL
+        return condition, [sort_key(call.order[0], operand) for operand in operands]
     return condition, [sort_key(key, inside.bind(key.this)) for key in call.order]
 
 
@@ -202,7 +207,7 @@ def _aggregate(call: CallSyntax, clause: Clause) -> Expr:
     name = "the arguments of an aggregate"
     inside = replace(clause, grouped=None, aggregates=None, windows=None, unnests=None, name=name)
     operands = bind_arguments(call.arguments, inside)
-    condition, order = _modifiers(call, inside)
+    condition, order = _modifiers(call, operands, inside)
     inside.refuse_later_columns([*operands, *filter(None, [condition]), *(key.expr for key in order)], clause)
     return bind_aggregate(call.name, operands, call.distinct, condition, order, clause)
 
@@ -214,7 +219,7 @@ def _window(call: CallSyntax, over: exp.Window, clause: Clause) -> Expr:
     inside = replace(clause, windows=None, unnests=None, name="a window")
     arguments = _by_position(call.arguments) if call.name in ("lag", "lead") else call.arguments
     operands = bind_arguments(arguments, inside)
-    condition, order = _modifiers(call, inside)
+    condition, order = _modifiers(call, operands, inside)
     partition, window_order, frame = bind_over(over, inside)
     keys = (key.expr for key in (*order, *window_order))
     inside.refuse_later_columns([*operands, *filter(None, [condition]), *partition, *keys], clause)

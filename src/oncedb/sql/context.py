@@ -171,7 +171,7 @@ class Windows:
 
 @dataclass(eq=False)
 class Unnests:
-    """The lists that one SELECT unnests, each with the number of UNNESTs around it."""
+    """The lists that one SELECT unnests, each with the number of levels that are unnested within it."""
 
     columns: dict[tuple[Expr, int], Column] = field(default_factory=dict)
 
@@ -190,7 +190,6 @@ class Clause:
     aggregates: Aggregates | None = None  # None: not allowed here
     windows: Windows | None = None  # likewise
     unnests: Unnests | None = None  # likewise
-    unnest_depth: int = 0
     star: Expr | None = None  # what COLUMNS(...) stands for, this time round
     aliases: Mapping[str, Expr] = field(default_factory=dict)
     grouped: frozenset[Expr] | None = None  # if given, an alias hides a column that is not among these
@@ -200,9 +199,8 @@ class Clause:
     def context(self) -> Context:
         return self.environment.context
 
-    def bind(self, node: exp.Expr, *, within_unnest: bool = False) -> Expr:
-        clause = replace(self, unnest_depth=self.unnest_depth + 1) if within_unnest else self
-        return self.context.bind_expr(node, clause)
+    def bind(self, node: exp.Expr) -> Expr:
+        return self.context.bind_expr(node, self)
 
     def refuse_later_columns(self, exprs: Iterable[Expr], select: Clause, span: Span | None = None) -> None:
         """What cannot be written in this clause cannot come into it by an alias from `select` either."""

@@ -13,7 +13,7 @@ from oncedb.plan.nodes import PreviousRound, Query, Recursive, new_recursion_id
 from oncedb.plan.traversal import nodes
 from oncedb.sql.context import Cte, Environment
 from oncedb.sql.rows import Reusable, project
-from oncedb.sql.syntax import identifier, only, span_of, unsupported
+from oncedb.sql.syntax import identifier, is_query, only, span_of, unsupported
 
 
 def with_ctes(node: exp.Expr, environment: Environment) -> Environment:
@@ -24,6 +24,8 @@ def with_ctes(node: exp.Expr, environment: Environment) -> Environment:
     seen = set()
     for cte in with_.expressions:
         only(cte, "this", "alias", "materialized")  # either way, a CTE is evaluated at most once
+        if not is_query(cte.this):  # at once: it would take effect even if nothing read it
+            raise unsupported(cte.this, f"{cte.this.key.upper()} inside WITH")
         key = cte.alias.lower()
         if key in seen:
             raise BindError(f'two CTEs are named "{cte.alias}"', span=span_of(cte.args["alias"]))

@@ -182,8 +182,10 @@ class Parser(DuckDBParser):
 
     def _parse_group(self, skip_group_by_token: bool = False) -> exp.Group | None:
         group = super()._parse_group(skip_group_by_token)
-        if group and not any(group.args.values()):
+        if group and (not any(group.args.values()) or group.args.get("all") is False):  # GROUP BY DISTINCT
             self.raise_error()
+        if group and group.expressions == [exp.Star()]:
+            return exp.Group(all=True)
         return group
 
     def _parse_join(self, *args: Any, **kwargs: Any) -> exp.Join | None:
@@ -217,8 +219,10 @@ class Parser(DuckDBParser):
     # What sqlglot lacks.
 
     def _parse_ordered(self, parse_method: Callable[[], exp.Expr | None] | None = None) -> exp.Ordered | None:
-        if self._match(TokenType.ALL):
-            return super()._parse_ordered(lambda: exp.Var(this="ALL"))
+        if self._prev.token_type == TokenType.ORDER_BY and self._match(TokenType.ALL):
+            ordered = super()._parse_ordered(lambda: exp.Var(this="ALL"))
+            self._need(self._curr.token_type != TokenType.COMMA)
+            return ordered
         return super()._parse_ordered(parse_method)
 
     def _parse_escape(self, this: exp.Expr | None) -> exp.Expr | None:
@@ -273,7 +277,7 @@ class Parser(DuckDBParser):
     def _parse_types(self, check_func: bool = False, *args: Any, **kwargs: Any) -> exp.Expr | None:
         """Keeps the type's position, and takes a typed literal whole: `DATE '…'::text` is text."""
         token = self._curr
-        if check_func and token.token_type == TokenType.ARRAY:
+        if check_func and self._next.token_type == TokenType.L_BRACKET:  # `ARRAY[1]`, or `text[1]`
             return None
         type = super()._parse_types(check_func, *args, **kwargs)
         if isinstance(type, exp.DataType):

@@ -60,6 +60,10 @@ def bind_grouping_sets(node: exp.Group, items: Sequence[Item], select: Clause) -
         return combine([sets(element) for element in elements])
     assert select.aggregates and select.windows and select.unnests
     later = select.aggregates.columns | select.windows.columns | set(select.unnests.columns.values())
+    for item in items:
+        if item.expr.columns & select.aggregates.columns and item.expr.columns & clause.scope.plan.columns:
+            message = f'GROUP BY ALL cannot group by "{item.name}", which mixes aggregates and columns'
+            raise BindError(message, span=span_of(item.node or node), hint="List the keys.")
     found = tuple(i.expr for i in items if i.expr.columns and not clause.subqueries.reads([i.expr]) & later)
     return [found] if found else []
 

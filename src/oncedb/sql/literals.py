@@ -39,6 +39,7 @@ _TYPES = {
 }
 # Names that sqlglot takes for those of user-defined types.
 _MORE_TYPES = {
+    "timestamp_us": types.TIMESTAMP,
     "int16": types.SMALLINT,
     "int32": types.INTEGER,
     "int64": types.BIGINT,
@@ -149,6 +150,8 @@ def data_type(node: exp.Expr) -> SqlType:
     type = _TYPES[node.this]
     if type is types.FLOAT and len(sizes) == 1:
         return types.FLOAT if sizes[0] <= 24 else types.DOUBLE  # bits of mantissa
+    if sizes == [6] and type in (types.TIMESTAMP, types.TIMESTAMPTZ, types.TIME):
+        return type
     if sizes and type is not types.VARCHAR:  # whose length DuckDB does not enforce either
         raise unsupported(node, f"a size or precision for {type}")
     return type

@@ -40,7 +40,7 @@ def bind_key(node: exp.Expr, items: Sequence[Item], clause: Clause, place: str) 
         return [item.expr for item in items]
     if (index := ordinal(node, len(items), place)) is not None:
         return [items[index].expr]
-    if isinstance(node, exp.Literal):
+    if isinstance(node, exp.Literal | exp.Null | exp.Boolean):
         hint = 'A column name goes in "double quotes".' if node.is_string else None
         raise BindError(f"{place} a constant has no effect", span=span_of(node), hint=hint)
     if isinstance(node, exp.Placeholder):

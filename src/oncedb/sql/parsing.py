@@ -34,6 +34,7 @@ _REFUSED_WORDS = {
     "BITSTRING": "the type BIT",
     "EXPORT_STATE": "EXPORT_STATE",
     "OPERATOR": "OPERATOR(...)",
+    "PLACING": "OVERLAY",
     "SAMPLE": "SAMPLE",
 }
 _OFTEN_MISTYPED = (

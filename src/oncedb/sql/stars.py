@@ -48,9 +48,9 @@ class Match:
 
 
 def bind_star(node: exp.Expr, clause: Clause) -> Expr:
-    if clause.star is None or node.meta.get("unpacked"):
-        if node.meta.get("unpacked"):
-            raise BindError("*COLUMNS is allowed only among the arguments of a function, or in a list")
+    if _unpacks(node):
+        raise BindError("*COLUMNS and UNPACK are allowed only among the arguments of a function, or in a list")
+    if clause.star is None:
         hint = (
             None if is_call(node, "columns") else "To repeat an expression for each column, write COLUMNS(*)."
         )
@@ -58,14 +58,26 @@ def bind_star(node: exp.Expr, clause: Clause) -> Expr:
     return clause.star
 
 
+def _unpacks(node: exp.Expr) -> bool:
+    return is_call(node, "unpack") or (isinstance(node, exp.Anonymous) and "unpacked" in node.meta)
+
+
+def unpacked(node: exp.Expr, clause: Clause) -> list[Match] | None:
+    """If `node` is `*COLUMNS(...)` or `UNPACK(...)`: the arguments that it stands for."""
+    if not _unpacks(node):
+        return None
+    if is_call(node, "columns"):
+        return _columns(node, clause)
+    if len(node.expressions) != 1 or (matches := expand(node.expressions[0], clause)) is None:
+        raise BindError("UNPACK takes one expression, with COLUMNS in it", span=span_of(node))
+    return matches
+
+
 def bind_arguments(nodes: Sequence[exp.Expr], clause: Clause) -> list[Expr]:
-    """`*COLUMNS(...)` gives an argument for each column."""
     exprs: list[Expr] = []
     for node in nodes:
-        if isinstance(node, exp.Anonymous) and node.meta.get("unpacked"):
-            exprs += (match.expr for match in _columns(node, clause))
-        else:
-            exprs.append(clause.bind(node))
+        matches = unpacked(node, clause)
+        exprs += [clause.bind(node)] if matches is None else [match.expr for match in matches]
     return exprs
 
 
@@ -81,8 +93,8 @@ def expand(node: exp.Expr, clause: Clause) -> list[Match] | None:
         return _by_pattern(node, test, star, clause)
     if not clause.context.mentions("columns"):
         return None
-    inside = node.walk(prune=lambda part: isinstance(part, exp.Query) or is_call(part, "columns"))
-    calls = [part for part in inside if is_call(part, "columns") and not part.meta.get("unpacked")]
+    inside = node.walk(prune=lambda part: isinstance(part, exp.Query) or is_call(part, "columns") or _unpacks(part))
+    calls = [part for part in inside if is_call(part, "columns") and not _unpacks(part)]
     if not calls:
         return None
     if any(call.expressions != calls[0].expressions for call in calls):

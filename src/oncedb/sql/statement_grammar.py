@@ -62,11 +62,9 @@ class StatementParser(Parser):
 
     def _parse_schema(self, this: exp.Expr | None = None) -> exp.Expr | None:
         """In `INSERT INTO t (VALUES (1))` the parentheses hold no list of columns."""
-        if [token.text.lower() for token in self._tokens[self._index : self._index + 3]] == [
-            "(",
-            "values",
-            "(",
-        ]:
+        self._match_text_seq("BY", "POSITION")  # which is what INSERT does anyway
+        words = [token.text.lower() for token in self._tokens[self._index : self._index + 3]]
+        if words == ["(", "values", "("] or (words[:1] == ["("] and self._next.token_type == TokenType.FROM):
             return this
         return super()._parse_schema(this)
 

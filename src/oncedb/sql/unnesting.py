@@ -39,7 +39,7 @@ def unnested(arguments: Sequence[exp.Expr], clause: Clause) -> list[tuple[str | 
     depth = options.get("max_depth", _ANY_DEPTH if options.get("recursive") else 1)
     if depth < 1:
         raise BindError("the max_depth of UNNEST must be at least 1")
-    value = clause.bind(arguments[0], within_unnest=True)
+    value = replace(clause, unnests=None, name="the argument of UNNEST").bind(arguments[0])
     if value.type == types.NULL:
         value = Literal(None, types.list_of(types.NULL))
     if not value.type.is_nested:
@@ -48,7 +48,7 @@ def unnested(arguments: Sequence[exp.Expr], clause: Clause) -> list[tuple[str | 
     while levels < depth and type.kind is Kind.LIST:
         levels, type = levels + 1, type.element
     for level in reversed(range(levels)):
-        value = unnests.define(value, clause.unnest_depth + level)
+        value = unnests.define(value, level)
     if levels == depth or type.kind is not Kind.STRUCT:
         return [(None, value)]
     return list(_fields(value, depth - levels, "" if options.get("keep_parent_names") else None))
