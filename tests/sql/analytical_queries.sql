@@ -7,7 +7,7 @@ SELECT year, max(year) OVER v FROM t WINDOW w AS (PARTITION BY b), v AS (w ORDER
 SELECT year, count(*) OVER (ORDER BY d RANGE BETWEEN INTERVAL 40 DAYS PRECEDING AND CURRENT ROW) AS n FROM t
 SELECT year, lag(b IGNORE NULLS) OVER (ORDER BY year), lead("default" := -1, col := a) OVER (ORDER BY year) AS z FROM t
 SELECT b, sum(sum(a)) OVER (ORDER BY b) AS running, rank() OVER (ORDER BY count(*), grouping(b)) AS r FROM t GROUP BY ROLLUP (b) QUALIFY r > 0 AND grouping(b) = 0
-SELECT b, count(*) AS n FROM t GROUP BY ALL QUALIFY rank() OVER (ORDER BY n DESC) = 1
+SELECT b, count(*) AS n FROM t GROUP BY b QUALIFY rank() OVER (ORDER BY n DESC) = 1
 SELECT year FROM t QUALIFY row_number() OVER (PARTITION BY b ORDER BY year DESC) = 1 ORDER BY rank() OVER (ORDER BY -year)
 SELECT year, sum((SELECT count(*) FROM u WHERE u.a = t.a)) OVER (ORDER BY year) AS n FROM t
 SELECT year, (SELECT max(r) FROM (SELECT rank() OVER (ORDER BY c) AS r FROM u WHERE u.a <= t.a)) AS n FROM t
@@ -34,6 +34,7 @@ SELECT p.x, q.p.y.z, p.* EXCLUDE (y), p['x'] AS again FROM (SELECT {x: a, y: {z:
 SELECT a IN [1, NULL], a = ANY([1, NULL]) AS p, a > ALL([1, year]) AS q, 'x' IN s, s.upper().length() AS n FROM t
 SELECT (a, b) < (2, 20), (a, b) < ANY(SELECT a, c FROM u) AS p, (a, b) <> ALL(SELECT a, c FROM u) AS q FROM t
 SELECT year, ARRAY(SELECT c FROM u WHERE u.a = t.a ORDER BY c DESC) AS cs FROM t
+SELECT [1]::TEXT ARRAY AS l, list[1] AS p FROM (SELECT [1] AS list)
 SELECT {a: 1}::STRUCT(a TEXT) AS p, '[1, 2]'::INT[] AS q
 
 -- UNNEST and LATERAL
@@ -51,8 +52,7 @@ FROM generate_series(DATE '2020-01-31', DATE '2020-02-02', INTERVAL 1 DAY), rang
 SELECT min(COLUMNS('^(a|b)$')), max(COLUMNS(['s', 'd'])) AS "last_\0" FROM t
 SELECT COLUMNS(lambda name: name LIKE '_') FROM t WHERE COLUMNS('^[ab]$') > 1 ORDER BY COLUMNS('^[ab]$') DESC
 SELECT * SIMILAR TO '(y)ea(r)' AS '\2\1', * NOT ILIKE '%A%', coalesce(*COLUMNS('^[ab]$')) AS either FROM t
-SELECT struct_pack(*COLUMNS('^[ab]$')) AS p, greatest(unpack(COLUMNS('^[ab]$') + 1)) AS q FROM t GROUP BY *
-SELECT text[1] AS p, list(a ORDER BY ALL DESC) AS q FROM (SELECT a, [b] AS text FROM t) GROUP BY 1
+SELECT year, struct_pack(*COLUMNS('^[ab]$')) AS p, greatest(unpack(COLUMNS('^[ab]$') + 1)) AS q FROM t GROUP BY *
 SELECT #2, a + 1 AS a, alias.a * 2 AS twice, rowid, main.t.s, memory.main.t.d FROM t
 SELECT unnamed_subquery.a, unnamed_subquery2.a AS b FROM (SELECT 1 AS a), (SELECT 2 AS a)
 

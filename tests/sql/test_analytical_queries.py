@@ -16,6 +16,10 @@ def test_query_agrees_with_duckdb(tables, sql):
     assert tables.db.sql(sql).columns == [column[0] for column in tables.duck.description]
 
 
+def test_what_sqlglot_alone_cannot_parse(db):
+    assert db.sql("SELECT x'41ff', map FROM (SELECT 1 AS map)").fetchall() == [(b"A\xff", 1)]
+
+
 def test_summarize_has_exact_quartiles(db):
     [row] = db.sql("SELECT q25, q50, q75, std FROM (SUMMARIZE SELECT range::DOUBLE FROM range(1, 4))")
     assert row == ("1.5", "2.0", "2.5", "1.0")

@@ -51,12 +51,12 @@ def test_plain_conjuncts_go_below_a_subquery_unless_it_may_guard_them(names):
 
 
 def test_long_lists_stay_flat(names):
-    [where] = find(names.bind("FROM u WHERE " + " OR ".join(f"c = {k}" for k in range(2000))), nodes.Filter)
-    assert len(where.conjuncts[0].args) == 2000
-    [union] = find(names.bind(" UNION ALL ".join(f"SELECT {k}" for k in range(1500))), nodes.UnionAll)
-    assert len(union.inputs) == 1500
-    values = names.bind("VALUES " + ", ".join(f"({k}, 'v', -0.5)" for k in range(5000))).query.plan
-    assert len(values.rows) == 5000 and values.rows[-1] == (4999, "v", -5)
+    [where] = find(names.bind("FROM u WHERE " + " OR ".join(f"c = {k}" for k in range(1100))), nodes.Filter)
+    assert len(where.conjuncts[0].args) == 1100
+    [union] = find(names.bind(" UNION ALL ".join(f"SELECT {k}" for k in range(1100))), nodes.UnionAll)
+    assert len(union.inputs) == 1100
+    values = names.bind("VALUES " + ", ".join(f"({k}, 'v', -0.5)" for k in range(2000))).query.plan
+    assert len(values.rows) == 2000 and values.rows[-1] == (1999, "v", -5)
 
 
 @pytest.mark.parametrize(

@@ -168,8 +168,28 @@ def test_explain_as_a_page(db, options):
     assert page.startswith("<!DOCTYPE html>") and "&lt;b&gt;" in page and "'<b>'" not in page
 
 
-def test_a_view_and_a_default_keep_the_dialect_that_they_were_written_in(db):
+def test_a_view_keeps_the_dialect_that_it_was_written_in(db):
     db.sql("SET dialect = 'mysql'")
-    db.sql('CREATE VIEW v AS SELECT "text" AS `a`; CREATE TABLE t (b TEXT DEFAULT "more")')
-    db.sql("RESET dialect; INSERT INTO t DEFAULT VALUES")
-    assert rows(db, 'SELECT "a", "b" FROM v, t') == [("text", "more")]
+    db.sql('CREATE VIEW v AS SELECT "text" AS `a`')
+    db.sql("RESET dialect")
+    assert rows(db, 'SELECT "a" FROM v') == [("text",)]
+
+
+@pytest.mark.parametrize(
+    ("type", "values"),
+    [
+        ("INT", ["1", "300", "-1"]),
+        ("TEXT", ["'a'", "'A'", "''"]),
+        ("DOUBLE", ["0.0", "'nan'", "1"]),
+        ("HUGEINT", ["1", "170141183460469231731687303715884105727", "2"]),
+    ],
+)
+def test_keys_hold_through_small_inserts(db, type, values):
+    db.sql(f"CREATE TABLE p (k {type} UNIQUE); CREATE TABLE c (k {type} REFERENCES p (k))")
+    *present, absent = values
+    for value in ("NULL", "NULL", *present):
+        db.sql(f"INSERT INTO p VALUES ({value}); INSERT INTO c VALUES ({value})")
+    for table, added in (("c", absent), ("p", f"{absent}), ({absent}"), *(("p", value) for value in present)):
+        with pytest.raises(ConstraintError):
+            db.sql(f"INSERT INTO {table} VALUES ({added})")
+    assert rows(db, "SELECT count(*) FROM p UNION ALL SELECT count(*) FROM c") == [(4,), (4,)]

@@ -9,9 +9,9 @@ from oncedb.errors import BindError
 from oncedb.execution import evaluate
 from oncedb.functions import PythonFunction, is_volatile
 from oncedb.plan.expressions import Expr
-from oncedb.plan.tables import Link, LinkKey, Table, TableRef
+from oncedb.plan.tables import Field, Link, LinkKey, Table, TableRef
 from oncedb.plan.types import Datum
-from oncedb.session.external import file_ref
+from oncedb.session.external import copy_ref, file_ref
 from oncedb.session.link_listing import LINK_LISTING, list_links
 from oncedb.session.links import LinkPolicy
 from oncedb.session.namespace import Namespace
@@ -86,6 +86,9 @@ class StatementCatalog:
         ref = LINK_LISTING if name == LINK_LISTING.name else file_ref(name, args, options)
         self.table(ref)  # so that an unreadable file is reported where the SQL names it
         return ref
+
+    def file_into(self, path: str, fields: Sequence[Field], options: Mapping[str, object]) -> TableRef:
+        return copy_ref(path, fields, options)
 
     def evaluate(self, expr: Expr) -> Datum:
         self.is_repeatable &= not is_volatile(expr)

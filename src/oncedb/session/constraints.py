@@ -1,21 +1,28 @@
-"""Checks keys, by running plans that look for one offending row. Storage checks NOT NULL itself."""
+"""Checks keys, by running plans that look for one offending row. Storage checks NOT NULL itself.
+
+A plan takes longer to make than a small insert takes, so a few keys are first looked for without one.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from oncedb.errors import ConstraintError, InternalError
 from oncedb.functions import call
-from oncedb.plan.arrow import take
+from oncedb.plan.arrow import take, to_arrow
 from oncedb.plan.datum import show, to_datums
 from oncedb.plan.expressions import AggregateCall, Column, Literal, new_column, predicate
 from oncedb.plan.nodes import Aggregate, Filter, Join, JoinKind, Limit, Plan, Query, Scan
 from oncedb.plan.tables import Link, LinkKey, Table, TableRef
-from oncedb.plan.types import BIGINT
+from oncedb.plan.types import BIGINT, Kind
 from oncedb.session.relations import VectorTable
 from oncedb.session.runner import Runner
 from oncedb.storage import ForeignKey, Snapshot, StoredTable
+
+_FEW_KEYS = 64
+_SMALL_TABLE = 200_000  # rows
 
 
 def check_appended(runner: Runner, before: Snapshot, after: Snapshot, name: str) -> None:
@@ -24,8 +31,8 @@ def check_appended(runner: Runner, before: Snapshot, after: Snapshot, name: str)
     for fields, description in _unique_keys(after, table).items():
         search = _Search(runner)
         added = _tail(table, fields, old.rows)
-        repeated = search.first(_repeated(search.keys(added)))
-        if repeated is None and old.rows:
+        repeated = search.first(_repeated(search.keys(added))) if added.rows > 1 else None
+        if repeated is None and old.rows and not _surely_new(added, old, fields):
             repeated = search.first(_join(JoinKind.SEMI, search.keys(old, fields), search.keys(added)))
         if repeated is not None:
             raise ConstraintError(f'duplicate key "{repeated}" violates {description}')
@@ -53,6 +60,8 @@ def check_references(
     """Each row from `first_row` on has a parent, unless some part of its key is NULL."""
     search = _Search(runner)
     added = _tail(child, key.fields, first_row)
+    if len(key.fields) == 1 and (found := _found(added, 0, parent, key.parent_fields[0])) and found.all:
+        return
     parents = search.keys(parent, key.parent_fields)
     if added.rows < parent.rows:  # so that a small insert does not build a table of every parent
         parents = _join(JoinKind.SEMI, parents, search.keys(added))
@@ -77,7 +86,38 @@ def _unique_keys(snapshot: Snapshot, table: StoredTable) -> dict[tuple[int, ...]
     return keys
 
 
-def _tail(table: StoredTable, fields: Sequence[int], first_row: int) -> Table:
+class _Found(NamedTuple):
+    any: bool
+    all: bool
+
+
+def _surely_new(added: VectorTable, old: StoredTable, fields: Sequence[int]) -> bool:
+    """Keys are new if, in some one field, all their values are."""
+    return any((found := _found(added, k, old, field)) and not found.any for k, field in enumerate(fields))
+
+
+def _found(added: VectorTable, position: int, table: StoredTable, field: int) -> _Found | None:
+    """Whether the values, NULL apart, are in a table's field. None if that is for a plan to find out."""
+    import pyarrow.compute as pc  # here, since it is slow to import
+
+    type = table.fields[field].type
+    plain = type.kind is Kind.VARCHAR or (
+        type.is_ordinal and type.bounds[1] < 2**64
+    )  # Arrow's equality is ours
+    if (
+        not plain
+        or type != added.fields[position].type
+        or added.rows > _FEW_KEYS
+        or table.rows > _SMALL_TABLE
+    ):
+        return None
+    values = to_arrow(added.vector(position)).drop_null().unique()
+    held = to_arrow(table.vector(field))
+    matches = held.filter(pc.is_in(held, values.cast(held.type))).unique()
+    return _Found(len(matches) > 0, len(matches) == len(values))
+
+
+def _tail(table: StoredTable, fields: Sequence[int], first_row: int) -> VectorTable:
     """Some columns from a row on. It declares no keys, so the optimizer cannot assume what is in question."""
     vectors = [table.vector(field) for field in fields]
     if first_row:

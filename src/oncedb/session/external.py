@@ -7,11 +7,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 from oncedb.errors import BindError, CatalogError, InvalidInputError, UnsupportedError
-from oncedb.plan.tables import Table, TableRef
-from oncedb.sources import FrameSource, Source, read_csv, read_file, read_parquet
+from oncedb.plan.tables import Field, Table, TableRef
+from oncedb.sources import FrameSource, Source, read_csv, read_file, read_into, read_json, read_parquet
 
-_READERS = {"read_file": read_file, "read_parquet": read_parquet, "read_csv": read_csv}
+_READERS = {
+    "read_file": read_file,
+    "read_parquet": read_parquet,
+    "read_csv": read_csv,
+    "read_json": read_json,
+}
 _ALIASES = {"parquet_scan": "read_parquet", "read_csv_auto": "read_csv"}
+_ALIASES |= dict.fromkeys(("read_json_auto", "read_ndjson", "read_ndjson_auto"), "read_json")
 _OTHER_FUNCTIONS = ("oncedb_links", "range", "generate_series", "unnest", "repeat")
 _ONLY_IN_DUCKDB = re.compile(
     r"(duckdb|pragma|parquet|json|test|sql|tpch|tpcds|icu|pg)_\w+|read_(text|blob|xlsx|\w+_objects\w*)"
@@ -65,12 +71,24 @@ class ExternalTables:
             return self._registered[ref.name.lower()][1]
         source = self._files.pop(ref, None)
         if source is None or not source.is_current():
-            (_, paths), *options = ref.options
-            source = _READERS[ref.source](paths, dict(options))
+            source = _open(ref)
         self._files[ref] = source
         if len(self._files) > _OPEN_FILES:
             del self._files[next(iter(self._files))]
         return source
+
+
+def _open(ref: TableRef) -> Source:
+    (_, first), *options = ref.options
+    if ref.source == "copy":
+        assert isinstance(first, tuple)
+        return read_into(ref.name, first, dict(options))
+    return _READERS[ref.source](first, dict(options))
+
+
+def copy_ref(path: str, fields: Sequence[Field], options: Mapping[str, object]) -> TableRef:
+    """The name of what COPY FROM reads. Its first option is the fields to read the file as."""
+    return TableRef("copy", path, (("", tuple(fields)), *_frozen_options(options)))
 
 
 def file_ref(function: str, args: Sequence[object], options: Mapping[str, object]) -> TableRef:
@@ -86,7 +104,11 @@ def file_ref(function: str, args: Sequence[object], options: Mapping[str, object
         raise BindError(f"{function} takes a path or a list of paths, and then options by name")
     paths = _frozen(args[0])
     name = ", ".join(map(str, paths)) if isinstance(paths, tuple) else str(paths)
-    return TableRef(function, name, (("", paths), *((key, _frozen(options[key])) for key in sorted(options))))
+    return TableRef(function, name, (("", paths), *_frozen_options(options)))
+
+
+def _frozen_options(options: Mapping[str, object]) -> list[tuple[str, object]]:
+    return [(key, _frozen(options[key])) for key in sorted(options)]
 
 
 def _frozen(value: object) -> object:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
-from pathlib import Path
 
 import pyarrow as pa
 
 from oncedb.errors import CatalogError, InvalidInputError
 from oncedb.session.changes import drop_tables, finish_append
 from oncedb.session.runner import Runner
-from oncedb.sources import Source, read_file
+from oncedb.sources import Source, file_stem, read_file
 from oncedb.sql.names import MAIN, Name, Schema
 from oncedb.storage import Database, StoredTable, TableSchema, Transaction
 
@@ -51,7 +49,7 @@ def load_files(
 
 def _table_name(path: str) -> str:
     """`data/orders.csv.gz` is loaded into `orders`."""
-    name = Path(re.sub(r"\.(gz|bz2|zst|lz4)$", "", path, flags=re.IGNORECASE)).stem
+    name = file_stem(path)
     if "*" in name or "?" in name:
         hint = "Let the shell expand the pattern, or use CREATE TABLE ... AS FROM 'pattern' for one table."
         raise InvalidInputError(f'cannot name a table after the pattern "{path}"', hint=hint)

@@ -196,10 +196,10 @@ def _try(expr: Expr) -> Expr:
     return tried
 
 
-def _modifiers(call: CallSyntax, operands: Sequence[Expr], inside: Clause) -> tuple[Expr | None, list[SortKey]]:
+def _modifiers(call: CallSyntax, inside: Clause) -> tuple[Expr | None, list[SortKey]]:
     condition = functions.cast(inside.bind(call.filter), types.BOOLEAN) if call.filter else None
-    if call.order and isinstance(call.order[0].this, exp.Var):  # ALL
-        return condition, [sort_key(call.order[0], operand) for operand in operands]
+    if call.order and isinstance(call.order[0].this, exp.Var):
+        raise unsupported(call.order[0], "ORDER BY ALL among a function's arguments")
     return condition, [sort_key(key, inside.bind(key.this)) for key in call.order]
 
 
@@ -207,7 +207,7 @@ def _aggregate(call: CallSyntax, clause: Clause) -> Expr:
     name = "the arguments of an aggregate"
     inside = replace(clause, grouped=None, aggregates=None, windows=None, unnests=None, name=name)
     operands = bind_arguments(call.arguments, inside)
-    condition, order = _modifiers(call, operands, inside)
+    condition, order = _modifiers(call, inside)
     inside.refuse_later_columns([*operands, *filter(None, [condition]), *(key.expr for key in order)], clause)
     return bind_aggregate(call.name, operands, call.distinct, condition, order, clause)
 
@@ -219,7 +219,7 @@ def _window(call: CallSyntax, over: exp.Window, clause: Clause) -> Expr:
     inside = replace(clause, windows=None, unnests=None, name="a window")
     arguments = _by_position(call.arguments) if call.name in ("lag", "lead") else call.arguments
     operands = bind_arguments(arguments, inside)
-    condition, order = _modifiers(call, operands, inside)
+    condition, order = _modifiers(call, inside)
     partition, window_order, frame = bind_over(over, inside)
     keys = (key.expr for key in (*order, *window_order))
     inside.refuse_later_columns([*operands, *filter(None, [condition]), *partition, *keys], clause)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from pathlib import PurePath
 
@@ -21,9 +20,6 @@ from oncedb.sql.scope import unique_names
 from oncedb.sql.statements import Attach, CopyTo, Insert, Use
 from oncedb.sql.syntax import only, span_of, unsupported
 from oncedb.sql.table_functions import python_value
-
-_FORMATS = {"parquet": "parquet", "json": "json", "jsonl": "json", "ndjson": "json", "csv": "csv"}
-_READER_OPTIONS = {"delimiter": "delim", "null": "nullstr"}  # as COPY spells them, and as the readers do
 
 
 def bind_use(node: exp.Use, environment: Environment) -> Use:
@@ -76,7 +72,7 @@ def _copy_from(
     target: exp.Expr,
     listed: Sequence[exp.Expr],
     path: str,
-    given: dict[str, object],
+    options: dict[str, object],
     environment: Environment,
 ) -> Insert:
     """JSON is matched to the table's columns by name; CSV and Parquet are matched by position."""
@@ -84,15 +80,7 @@ def _copy_from(
     table, entry = stored_table(target, environment)
     fields = names.table(table).fields
     targets: Sequence[int] = positions(listed, table.name, fields) or range(len(fields))
-    options = {_READER_OPTIONS.get(name, name): value for name, value in given.items()}
-    suffix = PurePath(re.sub(r"\.(gz|bz2|zst|lz4)$", "", path.lower())).suffix.lstrip(".")
-    format = str(options.pop("format", _FORMATS.get(suffix, "csv"))).lower()
-    if format not in _FORMATS:
-        raise unsupported(target, f"COPY from the format {format}")
-    format = _FORMATS[format]
-    if format != "parquet":  # text is read straight into the table's types: 007 is not a number first
-        options["columns"] = {fields[k].name: str(fields[k].type) for k in targets}
-    query = scan(names.function(f"read_{format}", [path], options), path, environment)
+    query = scan(names.file_into(path, [fields[k] for k in targets], options), path, environment)
     if len(query.outputs) != len(targets):
         message = (
             f'"{path}" has {len(query.outputs)} columns, but COPY into "{table.name}" needs {len(targets)}'

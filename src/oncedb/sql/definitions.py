@@ -11,7 +11,6 @@ from oncedb import functions
 from oncedb.errors import BindError, CatalogError, ParseError
 from oncedb.plan.tables import Field
 from oncedb.plan.types import INTEGER, NULL, SqlType
-from oncedb.sql.column_names import column_name
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.literals import data_type
 from oncedb.sql.lookup import (
@@ -220,9 +219,7 @@ def _constrain(
                 raise ParseError("a column can have only one DEFAULT", span=span_of(node))
             value = bind_expr(node.this, Clause("a DEFAULT", environment))
             functions.cast(value, table.fields[field].type, try_=True)  # raises if there is no such cast
-            context = environment.context
-            sql = node.meta["sql"] if context.dialect == "duckdb" else column_name(node.this, context)
-            return replace(table, defaults=(*table.defaults, (field, sql)))
+            return replace(table, defaults=(*table.defaults, (field, node.meta["sql"])))
         case exp.UniqueColumnConstraint():
             only(node, "this")
             fields = key(node.this.expressions if node.this else own)

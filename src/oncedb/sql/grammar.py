@@ -17,6 +17,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from oncedb.plan.keywords import RESERVED
 from oncedb.sql.literals import interval_unit
+from oncedb.sql.syntax import bare_name
 
 T = TypeVar("T")
 
@@ -50,6 +51,7 @@ class UnexpectedTokenError(SqlglotParseError):
 
 
 class Tokenizer(DuckDB.Tokenizer):
+    HEX_STRINGS: ClassVar = [("x'", "'"), ("X'", "'")]
     COMMANDS: ClassVar = set()  # else all that follows EXPLAIN is one string
     KEYWORDS: ClassVar = {k: v for k, v in DuckDB.Tokenizer.KEYWORDS.items() if k not in ("?::", "/*+")}
 
@@ -67,6 +69,7 @@ def _in_order(clause: TokenType, parse: Callable[[Any], T]) -> Callable[[Parser]
 
 class Parser(DuckDBParser):
     FUNCTIONS: ClassVar = {}
+    ARRAY_CONSTRUCTORS: ClassVar = {}
     TYPE_CONVERTERS: ClassVar = {}
     FUNCTION_PARSERS: ClassVar = {
         "CAST": lambda self: self._closed(self._parse_cast(True)),
@@ -77,7 +80,7 @@ class Parser(DuckDBParser):
         "TRIM": lambda self: self._special_call(self._trim_arguments),
     }
     NO_PAREN_FUNCTION_PARSERS: ClassVar = {
-        name: DuckDBParser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("ANY", "CASE", "MAP", "@")
+        name: DuckDBParser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("ANY", "CASE", "@")
     }
     PLACEHOLDER_PARSERS: ClassVar = dict.fromkeys(
         (TokenType.PLACEHOLDER, TokenType.PARAMETER), lambda self: self._parameter()
@@ -174,11 +177,11 @@ class Parser(DuckDBParser):
         return exp.In(this=this, field=self._need(self._parse_bitwise()))
 
     def _build_predicate(
-        self, kind: type[exp.Binary], left: exp.Expr | None, *args: Any, **kwargs: Any
+        self, klass: type[exp.Binary], this: exp.Expr | None, *args: Any, **kwargs: Any
     ) -> exp.Expr:
         """Comparisons do not chain: `a < b < c` is not what it looks like."""
-        self._need(not any(kind in group and type(left) in group for group in _UNCHAINED))
-        return super()._build_predicate(kind, left, *args, **kwargs)
+        self._need(not any(klass in group and type(this) in group for group in _UNCHAINED))
+        return super()._build_predicate(klass, this, *args, **kwargs)
 
     def _parse_group(self, skip_group_by_token: bool = False) -> exp.Group | None:
         group = super()._parse_group(skip_group_by_token)
@@ -234,6 +237,9 @@ class Parser(DuckDBParser):
         """Brackets straight after `::type` would be part of the type."""
         if isinstance(this, exp.Cast) and self._curr.token_type == TokenType.L_BRACKET:
             self._need(self._prev.token_type in (TokenType.R_PAREN, TokenType.STRING))
+        if this and self._curr.token_type == TokenType.L_BRACE:  # sqlglot would drop what came before it
+            self._need(bare_name(this) and this.name.lower() == "map")
+            return exp.ToMap(this=super()._parse_bracket(None))
         return super()._parse_bracket(this)
 
     def _parse_primary(self) -> exp.Expr | None:
@@ -281,6 +287,8 @@ class Parser(DuckDBParser):
             return None
         type = super()._parse_types(check_func, *args, **kwargs)
         if isinstance(type, exp.DataType):
+            if self._prev.token_type == TokenType.ARRAY and type.this is not exp.DType.ARRAY:  # `INT ARRAY`
+                type = exp.DataType(this=exp.DType.ARRAY, expressions=[type])
             type.update_positions(token)
             if check_func and self._curr.token_type == TokenType.STRING:
                 return exp.Cast(this=self._parse_string(), to=type)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from oncedb.functions import PythonFunction
 from oncedb.plan.expressions import Expr
-from oncedb.plan.tables import Catalog, TableRef
+from oncedb.plan.tables import Catalog, Field, TableRef
 from oncedb.plan.types import Datum
 
 MAIN = "main"  # the schema that every catalog has
@@ -82,6 +82,9 @@ class Names(Catalog, Protocol):
 
     def variable(self, name: str) -> TableRef | None:
         """The data frame in the caller's Python variable of exactly this name."""
+
+    def file_into(self, path: str, fields: Sequence[Field], options: Mapping[str, object]) -> TableRef:
+        """For COPY FROM: a file whose text is read as those fields. A Parquet file keeps its own."""
 
     def python_function(self, name: str) -> PythonFunction | None:
         """One that the user has given to the connection."""

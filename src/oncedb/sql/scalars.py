@@ -128,6 +128,15 @@ def _literal(node: exp.Literal, clause: Clause) -> Expr:
     return number(node)
 
 
+def _blob(node: exp.HexString, clause: Clause) -> Expr:
+    if clause.context.text[node.meta.get("start", 0)] == "0":
+        raise unsupported(node, "a hexadecimal number")
+    try:
+        return Literal(bytes.fromhex(node.name), types.BLOB)
+    except ValueError:
+        raise ParseError("a BLOB is written as pairs of hexadecimal digits") from None
+
+
 def _negation(node: exp.Neg, clause: Clause) -> Expr:
     if signed := signed_number(node):
         return number(*signed)
@@ -335,6 +344,7 @@ _BINDERS: dict[type[exp.Expr], Callable[[Any, Clause], Expr]] = {
     exp.Struct: lambda node, clause: bind_struct(node.expressions, clause),
     exp.Bracket: _subscript,
     exp.Literal: _literal,
+    exp.HexString: _blob,
     exp.Concat: _adjacent_strings,
     exp.Null: lambda node, _: NULL,
     exp.Boolean: lambda node, _: TRUE if node.this else FALSE,

@@ -49,7 +49,9 @@ class Match:
 
 def bind_star(node: exp.Expr, clause: Clause) -> Expr:
     if _unpacks(node):
-        raise BindError("*COLUMNS and UNPACK are allowed only among the arguments of a function, or in a list")
+        raise BindError(
+            "*COLUMNS and UNPACK are allowed only among the arguments of a function, or in a list"
+        )
     if clause.star is None:
         hint = (
             None if is_call(node, "columns") else "To repeat an expression for each column, write COLUMNS(*)."
@@ -93,7 +95,9 @@ def expand(node: exp.Expr, clause: Clause) -> list[Match] | None:
         return _by_pattern(node, test, star, clause)
     if not clause.context.mentions("columns"):
         return None
-    inside = node.walk(prune=lambda part: isinstance(part, exp.Query) or is_call(part, "columns") or _unpacks(part))
+    inside = node.walk(
+        prune=lambda part: isinstance(part, exp.Query) or is_call(part, "columns") or _unpacks(part)
+    )
     calls = [part for part in inside if is_call(part, "columns") and not _unpacks(part)]
     if not calls:
         return None
