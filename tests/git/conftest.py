@@ -11,9 +11,9 @@ def folder(tmp_path_factory):
 def repositories(folder):
     """By id. The fork shares its objects' hashes with the original. No test changes them."""
     return {
-        "alpha": generate(folder / "alpha", 1),
-        "team/beta.git": generate(folder / "team/beta.git", 2, bare=True),
-        "team/deep/fork": generate(folder / "team/deep/fork", 1, commits=15),
+        "alpha": generate(folder / "alpha", 1).frozen(),
+        "team/beta.git": generate(folder / "team/beta.git", 2, bare=True).frozen(),
+        "team/deep/fork": generate(folder / "team/deep/fork", 1, commits=15).frozen(),
     }
 
 

@@ -1,6 +1,7 @@
 """Makes repositories with the `git` command, and asks it for the rows that each table should have."""
 
 import datetime as dt
+import functools
 import os
 import random
 import subprocess
@@ -20,6 +21,11 @@ AUTHORS = ["Ada <ada@example.com>", "Zoë Ñandú <zoe@example.org>", "李 雷 <
 class Git:
     def __init__(self, path):
         self.path = Path(path)
+
+    def frozen(self):
+        """It will not change any more, so git is asked each question once."""
+        self.raw = functools.cache(self.raw)
+        return self
 
     @classmethod
     def init(cls, path, *options):

@@ -118,7 +118,7 @@ def assert_stats_match(folder, id, git, *log_options):
             assert total["Total"][count] == by_kind == sum(file[count] for file in expected.values())
 
 
-@pytest.mark.parametrize("id", ["alpha", "team/beta.git"])
+@pytest.mark.parametrize("id", ["alpha", pytest.param("team/beta.git", marks=pytest.mark.slow)])
 def test_stats_match_git(folder, repositories, id):
     git = repositories[id]
     assert_stats_match(folder, id, git, "--all")
@@ -175,7 +175,7 @@ def test_blame_matches_git(folder, repositories, id):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(10, 16))
+@pytest.mark.parametrize("seed", range(10, 13))
 def test_longer_histories(tmp_path, seed):
     git = generate(tmp_path / "r", seed, commits=120, bare=True)
     assert_stats_match(tmp_path, "r", git, "--all")

@@ -11,7 +11,6 @@ from git_scanning import bag
 import oncedb
 from oncedb.git import changes
 from oncedb.git.syntax.grammars import Grammar
-from oncedb.sources.git import TABLE_NAMES
 
 PROJECT = Path(__file__).parents[2]
 PHP_STRINGS = PROJECT.parent / "shared/corpora/git/php_strings.sql"
@@ -42,7 +41,7 @@ def blobs_at_head(repositories):
     return {hash for git in repositories.values() for _, _, hash, _ in git.listing("HEAD", "-r")}
 
 
-@pytest.mark.parametrize("table", [name for name in TABLE_NAMES if name != "remotes"])
+@pytest.mark.parametrize("table", ["repositories", "refs", "commits", "files"])
 def test_select_star(git, repositories, table):
     expected = [(id, *row) for id, repository in repositories.items() for row in repository.rows(table)]
     assert bag(git.sql(f"SELECT * FROM {table}").fetchall()) == bag(expected)

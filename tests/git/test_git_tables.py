@@ -206,7 +206,7 @@ def test_workers_do_not_import_the_main_script(folder, repositories, tmp_path):
     "table", [t if t in ("refs", "commits") else pytest.param(t, marks=pytest.mark.slow) for t in COMPARED]
 )
 def test_this_project(table):
-    rows = Git(PROJECT).rows(table)
+    rows = Git(PROJECT).frozen().rows(table)
     if table == "files":  # every version of every file is too much to hold
         rows, found = (
             [row[:4] + row[5:] for row in rows],

@@ -61,6 +61,11 @@ def test_expression(mysql, expression, expected):
     assert mysql.sql(f"SELECT {expression} FROM t").fetchall() == [(expected,)]
 
 
+def test_json_text_is_summed_through_a_subquery(mysql):
+    ends = f"SELECT JSON_EXTRACT(p, '$.end.offset') AS e FROM (SELECT EXPLODE({POSITIONS}) AS p)"
+    assert mysql.sql(f"SELECT SUM(e) FROM ({ends}) WHERE e > 9").fetchall() == [(15.0,)]
+
+
 def test_explode_and_limit(mysql):
     rows = mysql.sql('SELECT EXPLODE(SPLIT("a b c d", " ")) AS word ORDER BY word LIMIT 1, 2')
     assert rows.fetchall() == [("b",), ("c",)]

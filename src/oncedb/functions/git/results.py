@@ -19,6 +19,7 @@ from oncedb.plan.types import Datum, Kind, SqlType
 
 Row = tuple[Datum, ...]
 
+_MOST_REMEMBERED = 16
 _latest: weakref.WeakKeyDictionary[Call, dict[int, dict[Row, Any]]] = weakref.WeakKeyDictionary()
 
 
@@ -63,6 +64,8 @@ def each_row(
     same rows again straight away. So a thread keeps its last results, for the rows whose answer `lasts`.
     """
     inputs = list(zip(*(to_datums(arg) * (rows // len(arg)) for arg in args), strict=True))
+    if len(_latest) > _MOST_REMEMBERED:  # cached code keeps its calls alive
+        _latest.clear()
     by_thread, thread = _latest.setdefault(call, {}), threading.get_ident()
     results = dict.fromkeys(inputs)
     known, missed = by_thread.get(thread, {}), False

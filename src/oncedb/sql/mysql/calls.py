@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from oncedb import functions
 from oncedb.errors import BindError, UnsupportedError
 from oncedb.functions.git.mysql import as_text, unquoted
-from oncedb.plan.expressions import Call, Expr, Literal
+from oncedb.plan.expressions import Call, Expr, Literal, Parameter
 from oncedb.plan.types import BIGINT, BLOB, DOUBLE, NULL, VARCHAR, Kind
 
 _STEP = re.compile(r'\.(?P<key>\w+)|\."(?P<quoted>[^"\\]*)"|\[(?P<index>[0-9]{1,18})\]')
@@ -20,7 +20,8 @@ _NUMERIC_AGGREGATES = ("sum", "avg")
 
 def call(name: str, args: Sequence[Expr]) -> Expr:
     """As `functions.call`. A BLOB passes for text."""
-    if name in _ARITHMETIC or (name in _COMPARISONS and any(arg.type.is_numeric for arg in args)):
+    is_numeric = any(arg.type.is_numeric or (name in _ARITHMETIC and _is_json(arg)) for arg in args)
+    if is_numeric and name in _ARITHMETIC + _COMPARISONS:
         args = list(map(_as_number, args))
     elif name in _COMPARISONS and any(arg.type == VARCHAR for arg in args):
         args = [_json_unquote(arg) if _is_json(arg) else as_text(arg) for arg in args]
@@ -47,7 +48,10 @@ def _is_json(expr: Expr) -> bool:
 
 
 def _as_number(expr: Expr) -> Expr:
-    return functions.cast(_json_unquote(expr), DOUBLE) if _is_json(expr) else expr
+    """Text, JSON's too, is a number where one is wanted. A constant takes the type of what it meets."""
+    if expr.type != VARCHAR or isinstance(expr, Literal | Parameter):
+        return expr
+    return functions.cast(_json_unquote(expr), DOUBLE)
 
 
 def _json_extract(value: Expr, path: Expr) -> Expr:
