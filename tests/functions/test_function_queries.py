@@ -32,7 +32,7 @@ def filled(both):
         "SELECT i, CASE WHEN number <> 'x' THEN number::INT END, TRY_CAST(number AS DOUBLE) FROM t",
         "SELECT sum(number::INT), sum(100 // i) FROM t WHERE number <> 'x' AND i > 0",
         "SELECT i, (i / 64)::VARCHAR, (i * 1e13)::VARCHAR, make_timestamp(i * 250_000)::VARCHAR FROM t",
-        "SELECT i, split_part(s, ',', -1), lpad(s, 40, 'éa'), repeat(s, i % 9), string_split(s, ',')[2] FROM t",
+        "SELECT i, split_part(s, ',', -1), lpad(s, 40, 'éa'), repeat(s, i % 9), split(s, ',')[2] FROM t",
         "SELECT l::VARCHAR, p::VARCHAR, count(*), rank() OVER (ORDER BY l, p DESC) FROM t GROUP BY l, p",
         "SELECT count(*) FROM t JOIN (SELECT DISTINCT l FROM t) USING (l)",
         "SELECT min(l), max(p), count(DISTINCT p), sum(p.a), sum(l[-1]) FROM t",

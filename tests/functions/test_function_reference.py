@@ -20,7 +20,7 @@ def test_the_page_is_current():
 
 def test_every_function_of_duckdb_is_declared_or_refused(duck):
     rows = duck.execute(
-        "SELECT lower(function_name) FROM duckdb_functions() WHERE function_type IN ('scalar', 'macro')"
+        "SELECT lower(function_name) FROM duckdb_functions() WHERE function_type IN ('scalar', 'macro', 'aggregate')"
     )
     names = {name for (name,) in rows.fetchall() if " " not in name}
     assert {name for name in names if not functions.is_builtin(name) and not is_missing(name)} == set()
@@ -28,7 +28,7 @@ def test_every_function_of_duckdb_is_declared_or_refused(duck):
 
 
 def test_a_missing_function_is_refused_and_an_unknown_one_gets_a_hint(db):
-    with pytest.raises(UnsupportedError, match="list_zip"):
-        db.sql("SELECT list_zip([1], [2])")
+    with pytest.raises(UnsupportedError, match="map_keys"):
+        db.sql("SELECT map_keys(NULL)")
     with pytest.raises(BindError, match='Did you mean "regexp_extract"'):
         db.sql("SELECT regex_extract('a', 'a')")

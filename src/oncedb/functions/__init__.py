@@ -15,6 +15,7 @@ from oncedb.functions import (  # noqa: F401
     intervals,
     json_functions,
     list_aggregates,
+    list_shapes,
     lists,
     mathematics,
     regular_expressions,

@@ -90,3 +90,17 @@ def _constant_or_null(call: Call) -> Expr:
 @by_row("error", "VARCHAR -> ?", can_raise=True, volatile=True, about="Ends the query with this message.")
 def _error(message: str) -> None:
     raise InvalidInputError(message)
+
+
+@by_row(
+    "assert_true",
+    "BOOLEAN -> ?",
+    "BOOLEAN, VARCHAR -> ?",
+    strict=False,
+    can_raise=True,
+    volatile=True,
+    about="NULL if the condition is true; else ends the query, with a message.",
+)
+def _assert_true(condition: bool | None, message: str | None = None) -> None:
+    if not condition:
+        raise InvalidInputError(f"assertion failed: {message}" if message else "assertion failed")

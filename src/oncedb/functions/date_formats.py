@@ -8,7 +8,7 @@ from collections.abc import Callable, Container
 import numpy as np
 import pyarrow as pa
 
-from oncedb.errors import InvalidInputError
+from oncedb.errors import BindError, InvalidInputError
 from oncedb.functions import resolution
 from oncedb.functions.batches import (
     array_of,
@@ -22,7 +22,7 @@ from oncedb.functions.gregorian import DAY, HOUR, INFINITY, MINUTE, SECOND
 from oncedb.functions.intervals import swapped
 from oncedb.functions.registry import Values, declare, rewritten
 from oncedb.plan.arrow import from_arrow, to_arrow
-from oncedb.plan.expressions import Call, Expr, Literal
+from oncedb.plan.expressions import Call, Expr, Literal, Parameter
 from oncedb.plan.types import BIGINT, BOOLEAN, VARCHAR, Kind
 from oncedb.plan.vectors import Array, Flat
 
@@ -39,6 +39,14 @@ def pieces_of(format: str, known: Container[str]) -> list[str]:
         if specifier not in known:
             raise InvalidInputError(f"the format {format!r} has the unknown specifier {specifier}")
     return pieces
+
+
+def constant_format(call: Call) -> str | None:
+    """The second argument, which must be a constant, if its value is known by now."""
+    format = call.args[1]
+    if format.columns or isinstance(format, Parameter) or resolution.is_volatile(format):
+        raise BindError(f"the format of {call.name} must be a constant")  # a parameter then gives its value
+    return format.value if isinstance(format, Literal) and isinstance(format.value, str) else None
 
 
 def _digits(numbers: Array, width: int) -> pa.Array:
@@ -113,7 +121,15 @@ def format_moments(moments: Values, format: str) -> pa.Array:
     return compute().if_else(_truths(moments.valid != 0), texts, pa.nulls(len(texts), texts.type))
 
 
-@by_first_vector("strftime", "moment, VARCHAR -> VARCHAR", about="A date or timestamp as text in a format.")
+def _bind(call: Call) -> Call:
+    if (format := constant_format(call)) is not None:
+        pieces_of(format, _KNOWN)
+    return call
+
+
+@by_first_vector(
+    "strftime", "moment, VARCHAR -> VARCHAR", bind=_bind, about="A date or timestamp as text in a format."
+)
 def _strftime(call: Call, moments: Values, format: str) -> Values:
     return from_arrow(format_moments(moments, format), VARCHAR)
 

@@ -14,7 +14,7 @@ from oncedb.functions import resolution
 from oncedb.functions.batches import array_of, by_first_vector, compute, numbers, present
 from oncedb.functions.calendar_arrays import DAY_NAMES, MONTH_NAMES, first_of_month, first_of_year, weekday
 from oncedb.functions.casts import coerce
-from oncedb.functions.date_formats import UNPADDED, pieces_of
+from oncedb.functions.date_formats import UNPADDED, constant_format, pieces_of
 from oncedb.functions.gregorian import DAY, HOUR, INFINITY, MINUTE, SECOND
 from oncedb.functions.registry import Values, rewritten
 from oncedb.functions.zones import find_zone, to_utc
@@ -167,8 +167,8 @@ def read_moments(texts: pa.Array, format: str) -> Flat:
 
 
 def _bind(call: Call) -> Call:
-    format = call.args[1]
-    zoned = isinstance(format, Literal) and {"z", "Z"} & {*_pattern(str(format.value))[1]}
+    format = constant_format(call)
+    zoned = format is not None and {"z", "Z"} & {*_pattern(format)[1]}
     return Call(call.name, call.args, TIMESTAMPTZ) if zoned else call
 
 

@@ -56,7 +56,7 @@ def _like_an_element(call: Call) -> Call:
     return Call(call.name, call.args, call.args[0].type.element)
 
 
-def _integers(vector: Values) -> Array:
+def positions_of(vector: Values) -> Array:
     return data_of(vector).astype(np.int64).clip(-_FAR, _FAR)
 
 
@@ -96,7 +96,7 @@ def _length_in_dimension(call: Call) -> Expr:
     return resolution.call("length", call.args[:1])
 
 
-def _located(members: Members, index: Array, owners: Array | int) -> tuple[Array, Array]:
+def located(members: Members, index: Array, owners: Array | int) -> tuple[Array, Array]:
     """Which cell an index into the list in row `owners` means, and whether there is one."""
     lengths = members.lengths[owners]
     within = np.where(index < 0, lengths + index, index - 1)
@@ -110,8 +110,8 @@ def _located(members: Members, index: Array, owners: Array | int) -> tuple[Array
     about="The nth element or character, from the end if negative; also written `x[n]`.",
 )
 def _extract(call: Call, args: Sequence[Values], rows: int) -> Values:
-    members, index = nested.split(args[0]), _integers(spread(args[1], rows))
-    positions, found = _located(members, index, np.arange(rows) if len(args[0]) > 1 else 0)
+    members, index = nested.split(args[0]), positions_of(spread(args[1], rows))
+    positions, found = located(members, index, np.arange(rows) if len(args[0]) > 1 else 0)
     return nested.decode(nested.pick(members.cells, positions, found), call.type)
 
 
@@ -132,8 +132,10 @@ def _slice(call: Call, lists: Values, begin: Values, end: Values, stride: Values
     members = nested.split(lists)
     lengths, step = members.lengths, np.ones(len(lists), np.int64)
     if stride is not None:
-        step = _integers(stride)
-    low, high = np.where(step >= 0, (_integers(begin), _integers(end)), (_integers(end), _integers(begin)))
+        step = positions_of(stride)
+    low, high = np.where(
+        step >= 0, (positions_of(begin), positions_of(end)), (positions_of(end), positions_of(begin))
+    )
     low = np.where(low < 0, lengths + low, low - 1).clip(0, lengths)
     high = np.where(high < 0, lengths + high + 1, high).clip(low, lengths)
     if stride is not None and ((step == 0) & (low < high) & present(begin, end, stride)).any():
@@ -207,11 +209,11 @@ def _select(call: Call, lists: Values, selection: Values) -> Values:
     members, (offsets, choices) = nested.split(lists), nested.elements(only_where(selection, present(lists)))
     if choices.valid is not None:
         raise InvalidInputError(f"the second list of {call.name} cannot hold NULL")
-    index, owners = _integers(choices), Members(offsets, members.cells).owners
+    index, owners = positions_of(choices), Members(offsets, members.cells).owners
     if call.name == "list_where":
         index, owners = steps_within(np.diff(offsets))[index > 0] + 1, owners[index > 0]
         offsets = nested.offsets_of(data_of(choices))[offsets]
-    positions, found = _located(members, index, owners)
+    positions, found = located(members, index, owners)
     return nested.join(call.type, offsets, nested.pick(members.cells, positions, found & (index > 0)))
 
 

@@ -14,8 +14,9 @@ _SECTIONS = {
     "Numbers": "arithmetic mathematics",
     "Text": "strings string_batches string_distances string_encodings string_formats",
     "Patterns": "regular_expressions",
-    "Dates and times": "date_arithmetic date_formats date_parts date_reading intervals time_buckets time_zones",
-    "Lists": "lists list_aggregates series",
+    "Dates and times": "date_arithmetic date_formats date_parts date_reading intervals time_buckets "
+    "time_zones",
+    "Lists": "lists list_aggregates list_shapes series",
     "Structs": "structs",
     "JSON": "json_functions",
 }
@@ -27,7 +28,7 @@ DuckDB has and that is not on this page raises `UnsupportedError`. A NULL argume
 description says otherwise. Positions count from 1, the time zone is UTC, and JSON is held as `VARCHAR`.
 Regular expressions have RE2's syntax. The functions for git repositories are in [git.md](git.md).
 
-`now()`, `current_timestamp`, `current_date`, `today()` and `localtimestamp` are fixed when a statement starts.
+`now()`, `current_timestamp`, `current_date`, `today()` and `localtimestamp` are fixed within a statement.
 
 This page is generated: `python -m oncedb.functions.reference > docs/functions.md`.
 

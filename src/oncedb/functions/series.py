@@ -16,7 +16,7 @@ from oncedb.plan.expressions import Call, Literal
 from oncedb.plan.types import BIGINT, SqlType, unpack_interval
 from oncedb.plan.vectors import INT128, Array, Flat
 
-_MOST = 100_000_000  # elements in a batch, at 12 bytes each
+MOST_ELEMENTS = 100_000_000  # elements in a batch, at 12 bytes each
 _INTEGERS = ("BIGINT -> BIGINT[]", "BIGINT, BIGINT -> BIGINT[]", "BIGINT, BIGINT, BIGINT -> BIGINT[]")
 _MOMENTS = "timestamp, timestamp, INTERVAL -> timestamp[]"
 
@@ -27,7 +27,7 @@ def _bind(call: Call) -> Call:
 
 
 def _too_long(call: Call) -> OutOfRangeError:
-    return OutOfRangeError(f"{call.name} would make more than {_MOST:,} elements at once")
+    return OutOfRangeError(f"{call.name} would make more than {MOST_ELEMENTS:,} elements at once")
 
 
 def _evenly_spaced(call: Call, type: SqlType, start: Array, stop: Array, step: Array) -> Values:
@@ -37,7 +37,7 @@ def _evenly_spaced(call: Call, type: SqlType, start: Array, stop: Array, step: A
     some = (step != 0) & (low <= high if inclusive else low < high)
     distance = (high - low).view(np.uint64) - (not inclusive)
     steps = distance // np.maximum(abs(step).view(np.uint64), 1) * some
-    if steps.sum(dtype=np.float64) >= _MOST:
+    if steps.sum(dtype=np.float64) >= MOST_ELEMENTS:
         raise _too_long(call)
     lengths = steps.astype(np.int64) + some
     values = start.repeat(lengths) + steps_within(lengths) * step.repeat(lengths)
@@ -86,7 +86,7 @@ def _month_by_month(
         rows, at = rows[more], at[more]
         owners.append(rows)
         values.append(at)
-        if (total := total + len(rows)) > _MOST:
+        if (total := total + len(rows)) > MOST_ELEMENTS:
             raise _too_long(call)
         later = add_months(at, months[rows]) + micros[rows]
         onward = (later > at) == (direction[rows] > 0)  # else it has wrapped around

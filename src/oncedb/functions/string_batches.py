@@ -71,6 +71,18 @@ def _right_grapheme(text: str, count: int) -> str:
     return "".join(_graphemes(text)[-count:]) if count else ""
 
 
+@by_row(
+    "substring_grapheme",
+    _END,
+    "VARCHAR, BIGINT, BIGINT -> VARCHAR",
+    about="As substring, in grapheme clusters.",
+)
+def _substring_grapheme(text: str, position: int, length: int = 2**63) -> str:
+    clusters = _graphemes(text)
+    first = position + (len(clusters) if position < 0 else -1)
+    return "".join(clusters[max(first + min(length, 0), 0) : max(first + max(length, 0), 0)])
+
+
 @by_row("nfc_normalize", _UNARY, about="In Unicode's composed normal form.")
 def _normalize(text: str) -> str:
     return unicodedata.normalize("NFC", text)
