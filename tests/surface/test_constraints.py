@@ -39,6 +39,7 @@ INSERT INTO staff VALUES (1, NULL)
         "INSERT INTO staff VALUES (2, 1), (3, 2)",
     ],
 )
+@pytest.mark.slow
 def test_inserts(both, sql):
     both.execute(SCHEMA)
     try:

@@ -81,7 +81,7 @@ def test_a_variable_is_neither_changed_nor_kept(db):
         db.sql("FROM frame")
 
 
-@pytest.mark.parametrize("data", [5, [(1, 2)], pd.DataFrame({"a": [1j]}), pa.table({})], ids=type)
+@pytest.mark.parametrize("data", [5, [(1, 2)], pa.chunked_array([[1]]), pa.table({})], ids=type)
 def test_what_is_no_table_is_refused(db, data):
-    with pytest.raises((oncedb.InvalidInputError, oncedb.UnsupportedError)):
+    with pytest.raises(oncedb.InvalidInputError):
         db.register("t", data)

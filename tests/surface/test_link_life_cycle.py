@@ -68,7 +68,7 @@ def test_the_same_command_twice_learns_a_link(tmp_path):
     assert output(*query, JOIN) == answer
 
 
-@pytest.mark.parametrize("declared", [False, True])
+@pytest.mark.parametrize("declared", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("change", "linked_again"),
     [

@@ -125,6 +125,7 @@ def test_history_is_private_and_outlives_the_shell(tmp_path):
         second.close()
 
 
+@pytest.mark.slow
 def test_piped_input():
     script = b".format csv\nSELECT ';\n.quit' AS a; -- ;\nCREATE TABLE t (a INT);\n"
     script += b".tables\n.timer on\nSELECT 2 AS b"

@@ -36,6 +36,30 @@ def test_ctrl_c_stops_a_statement_and_the_connection_lives_on(sql, threads):
         assert db.sql("FROM t").fetchall() == [(1,), (2,)]
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_ctrl_c_is_not_lost_in_a_finalizer():
+    class PressesCtrlC:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    with oncedb.connect(threads=1) as db:
+        db.create_function("press", lambda: PressesCtrlC() and 1, [], int, side_effects=True)
+        with pytest.raises(KeyboardInterrupt):
+            db.sql(f"SELECT press(); {ENDLESS}")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_program_s_own_handler_stays(db):
+    caught = []
+    db.create_function("press", lambda: os.kill(os.getpid(), signal.SIGINT), [], int, side_effects=True)
+    previous = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    try:
+        assert db.sql("SELECT press()").fetchall() == [(None,)]
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert caught == [signal.SIGINT]
+
+
 def test_interrupt_from_another_thread(db):
     db.interrupt()  # with nothing running, it is forgotten
     assert db.sql("SELECT 1").fetchall() == [(1,)]

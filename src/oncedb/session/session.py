@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from oncedb.errors import Error, InternalError, InvalidInputError, OutOfMemoryError, UnsupportedError
 from oncedb.session.answers import Answer
+from oncedb.session.ctrl_c import stoppable
 from oncedb.session.dispatch import Dispatcher
 from oncedb.session.external import Variables
 from oncedb.session.loading import IfExists, load_files
@@ -123,7 +124,7 @@ class Session:
             try:
                 self._runner.begin(progress)
                 external.see_variables(variables)
-                return work(dispatcher)
+                return stoppable(lambda: work(dispatcher), self._runner.interrupt)
             except Error:
                 raise
             except MemoryError as error:

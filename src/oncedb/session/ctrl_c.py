@@ -1,0 +1,46 @@
+"""Makes sure that Ctrl-C stops a statement.
+
+Python raises KeyboardInterrupt wherever the main thread happens to be, and drops it if that is a finalizer
+or a weak reference's callback. So while a statement runs, Ctrl-C also cancels it, as `interrupt` would.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from importlib import import_module
+from types import FrameType
+from typing import TypeVar
+
+from oncedb.errors import InterruptError
+
+T = TypeVar("T")
+
+# The wrappers in `signal` try each handler as an enum, which would slow every small query.
+_signal = import_module("_signal")
+
+
+def stoppable(work: Callable[[], T], cancel: Callable[[], None]) -> T:
+    """A program's own handler of SIGINT is left in place."""
+    default, pressed = _signal.default_int_handler, False
+    if (
+        threading.current_thread() is not threading.main_thread()
+        or _signal.getsignal(_signal.SIGINT) != default
+    ):
+        return work()
+
+    def on_ctrl_c(number: int, frame: FrameType | None) -> None:
+        nonlocal pressed
+        pressed = True
+        cancel()
+        raise KeyboardInterrupt
+
+    try:
+        _signal.signal(_signal.SIGINT, on_ctrl_c)
+        return work()
+    except InterruptError:
+        if pressed:
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        _signal.signal(_signal.SIGINT, default)
