@@ -49,7 +49,7 @@ def test_a_join_whose_columns_are_unread_converts_fully(star):
     [
         (f"SELECT d.tag, sum(amount) {BY_DAY} GROUP BY 1", "its columns are read"),
         ("SELECT sum(amount) FROM sale s JOIN days d ON s.day = d.kind WHERE d.day % 6 = 1", "not unique"),
-        ("SELECT count(*) FROM sale s JOIN days d ON s.day = d.day AND amount = kind WHERE d.day < 2", "several"),
+        ("SELECT count(*) FROM sale s JOIN days d ON s.day = d.day AND amount = kind WHERE d.tag < 't10'", "several"),
         (f"SELECT count(*) {BY_DAY} AND amount * 2 > d.day + shop", "other conditions"),
     ],
 )
@@ -87,7 +87,7 @@ def test_a_left_join_filters_nothing_and_stops_nothing(star):
         ("SELECT max(day) AS day, count(*) AS n FROM sale GROUP BY shop", 0),
         ("SELECT day, count(*) OVER (PARTITION BY shop) AS n FROM sale", 0),
         ("SELECT day, day AS n FROM sale ORDER BY day LIMIT 9000", 0),
-        ("SELECT s.day, town AS n FROM sale s FULL JOIN towns ON s.day = town", 0),
+        ("SELECT coalesce(s.day, 1) AS day, town AS n FROM sale s FULL JOIN towns ON s.day = town", 0),
     ],
 )
 def test_how_far_down_a_filter_goes(star, source, skipped):

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from oncedb.codegen import Bool, Buffer, Int, SqlValue
-from oncedb.execution.batch_calls import CallSite
+from oncedb.execution.batch_calls import CallSite, varying_arguments
 from oncedb.execution.kernel import BLOCK, SLACK, Kernel
 from oncedb.execution.rows import Row
 from oncedb.execution.scope import Scope, is_batch_call
@@ -75,10 +75,10 @@ class Batch:
         kernel, found = self.kernel, list[tuple[CallSite, Buffer]]()
         with kernel.count(0, self.count) as position, kernel.loop() as this_row:
 
-            def leave(row: Row, call: Call) -> SqlValue:
+            def leave(call: Call, values: Sequence[SqlValue]) -> SqlValue:
                 if not found:
                     found.append((site := CallSite(kernel, call), places := kernel.buffer()))
-                    places[position] = site.enqueue(row)
+                    places[position] = site.enqueue(values)
                 this_row.exit()
                 return SqlValue.null(kernel, call.type)
 
@@ -93,19 +93,18 @@ class Batch:
         self,
         position: Int,
         sites: list[tuple[CallSite, Buffer]],
-        beyond: Callable[[Row, Call], SqlValue] | None,
+        beyond: Callable[[Call, Sequence[SqlValue]], SqlValue] | None,
     ) -> Row:
         """A row whose batch calls, in the order that they are met, are `sites` and then `beyond`."""
         order = itertools.count()
 
         def batch_call(row: Row, call: Call) -> SqlValue:
-            for arg in call.args:
-                row.read(arg)  # inner calls come first in the order
+            values = varying_arguments(row, call)  # inner calls come first in the order
             if (number := next(order)) < len(sites):
                 site, places = sites[number]
                 return site.result(places[position])
             assert beyond
-            return beyond(row, call)
+            return beyond(call, values)
 
         return replace(self.row(position), batch_call=batch_call)
 

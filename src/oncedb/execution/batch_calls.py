@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from oncedb import functions
@@ -30,9 +31,8 @@ class CallSite:
         self._result_cell = kernel.new_cells(4)
         self._layout = from_arrow(to_arrow(from_datums([], call.type)), call.type, nullable=True).layout
 
-    def enqueue(self, row: Row) -> Int:
-        """Adds this row's arguments, and returns where its result will be."""
-        values = [row.value(arg) for arg in self._call.args if not isinstance(arg, Literal | Parameter)]
+    def enqueue(self, values: Sequence[SqlValue]) -> Int:
+        """Adds one row's `varying_arguments`, and returns where its result will be."""
         self._arguments.reserve(self._kernel.int(1))
         position = self._arguments.count
         self._arguments.write(position, values)
@@ -64,9 +64,13 @@ class CallSite:
             worker.frame[self._result_cell + offset] = word
 
 
+def varying_arguments(row: Row, call: Call) -> list[SqlValue]:
+    return [row.value(arg) for arg in call.args if not isinstance(arg, Literal | Parameter)]
+
+
 def call_now(row: Row, call: Call) -> SqlValue:
     """A batch of one row, for where there is no larger one: in the condition of an outer or semi join."""
     site = CallSite(row.kernel, call)
-    position = site.enqueue(row)
+    position = site.enqueue(varying_arguments(row, call))
     site.flush()
     return site.result(position)

@@ -79,7 +79,7 @@ def _without_kernel(stream: Stream, exprs: Sequence[Expr]) -> Late[Relation] | N
     """Where every row passes, and each value is a constant or in a vector as it stands."""
     source, scope = stream.source, stream.scope
     count: Getter[int] | None = getattr(source, "count", None)
-    if stream.conditions or stream.steps or count is None:
+    if stream.conditions or stream.steps or count is None or getattr(source, "is_split", False):
         return None
     getters: list[Getter[Vector | Packed]] = []
     for expr in map(scope.resolve, exprs):

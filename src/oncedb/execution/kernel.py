@@ -34,6 +34,7 @@ SLACK = 64
 FIRST, END, WORKER, PRODUCED = range(4)
 
 _FUEL = 1 << 20  # rows of work between two calls to Python, where Ctrl-C is noticed
+_HINT_TOLERANCE = 3
 _LITERAL_BITS = (7, 15, 23, 31, 47, 63, 127)
 
 
@@ -117,8 +118,11 @@ class Kernel(Code):
         return value
 
     def magnitude(self, count: Getter[float]) -> float:
-        """A non-negative number, known only to within a factor of two."""
-        return 0.0 if (exponent := self.assume(lambda run: _exponent(count(run)))) is None else 2.0**exponent
+        """A hint, which only speed may depend on: the code also serves runs in which it is some way off."""
+        assert self.run
+        hint = 2.0 ** round(math.log2(exact)) if (exact := count(self.run)) > 0 else 0.0
+        self.assume(lambda run: hint / _HINT_TOLERANCE <= count(run) <= hint * _HINT_TOLERANCE)
+        return hint
 
     def words(self, values: Getter[Sequence[int]], count: int) -> int:
         """Passes `count` integers, and returns the cell of the first."""
@@ -261,10 +265,6 @@ def _stored(value: bytes) -> Array:
 
 def _poll(worker: Worker, amount: int) -> None:
     """Every request checks for cancellation, so this one has nothing more to do."""
-
-
-def _exponent(count: float) -> int | None:
-    return round(math.log2(count)) if count > 0 else None
 
 
 def _halves(value: int) -> tuple[int, int]:

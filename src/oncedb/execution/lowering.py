@@ -14,6 +14,9 @@ from oncedb.execution.joins.arms import base_scan
 from oncedb.execution.joins.filters import Pending, destinations
 from oncedb.execution.joins.planning import lower_join
 from oncedb.execution.joins.verdicts import Fact
+from oncedb.execution.kernel import Getter
+from oncedb.execution.partitions.choice import PartitionChoice
+from oncedb.execution.partitions.exchange import PartitionExchange, lower_exchange
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.recursion import lower_previous_round, lower_recursive
 from oncedb.execution.run import Late, Run, fixed
@@ -31,6 +34,7 @@ from oncedb.plan.expressions import Column, Expr, columns_of, predicate
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
+    Exchange,
     Filter,
     Join,
     JoinKind,
@@ -48,7 +52,7 @@ from oncedb.plan.nodes import (
     Window,
 )
 from oncedb.plan.tables import Catalog, LinkKey, ResidentTable, StreamedTable
-from oncedb.plan.traversal import nodes
+from oncedb.plan.traversal import inputs, nodes
 from oncedb.plan.vectors import Relation
 
 Describe = Callable[[Run | None], Iterable[Fact]]
@@ -78,6 +82,7 @@ class Lowering:
         self.wanted_children: set[LinkKey] = set()
         self.rounds: dict[int, Late[Relation]] = {}  # the previous round of each recursion
         self._pending: defaultdict[Plan, list[Pending]] = defaultdict(list)
+        self.exchanges: list[PartitionExchange] = []  # those around the node being lowered
         self._spines: set[Plan] = set()
         self._shared_columns: defaultdict[Plan, dict[Column, None]] = defaultdict(dict)
         self._shared: dict[Plan, Late[Relation]] = {}
@@ -92,6 +97,8 @@ class Lowering:
         landed = []
         for pending in self._pending.pop(plan, ()):
             below = destinations(plan, pending.expr)
+            if pending.keys.varies:  # what is the same for all partitions must stay so
+                below = [each for each in below if self.varies(each[0]) and self.varies(below[0][0])]
             for destination, expr in below:
                 self.push(destination, Pending(pending.keys, expr))
             landed += [] if below else [pending]
@@ -117,6 +124,12 @@ class Lowering:
             node = node.left if isinstance(node, Join) else node.input
         return self.stream(plan, needed)
 
+    def varies(self, plan: Plan) -> bool:
+        """Whether `plan` yields other rows for each batch of the exchange around it."""
+        if not self.exchanges or isinstance(plan, Exchange):
+            return False
+        return plan.split is not None if isinstance(plan, Scan) else any(map(self.varies, inputs(plan)))
+
     def is_in_arm(self, join: Join) -> bool:
         return join in self._spines
 
@@ -137,9 +150,9 @@ class Lowering:
                 Condition(exists if join.kind is JoinKind.SEMI else predicate("not", exists), passing)
             )
 
-    def concatenated(self, parts: Sequence[Late[Relation]], columns: Sequence[Column]) -> Stream:
+    def concatenated(self, parts: Getter[Sequence[Relation]], columns: Sequence[Column]) -> Stream:
         def whole(run: Run) -> Relation:
-            relations = [part(run) for part in parts]
+            relations = parts(run)
             relations = [relation for relation in relations if relation.rows] or relations[:1]
             if len(relations) == 1:
                 return relations[0]
@@ -185,7 +198,11 @@ class Lowering:
                 kept = [at for at, column in enumerate(plan.outputs) if column in needed]
                 branches = zip(plan.inputs, plan.sources, strict=True)
                 parts = [self.relation(branch, [source[at] for at in kept]) for branch, source in branches]
-                return self.concatenated(parts, [plan.outputs[at] for at in kept])
+                return self.concatenated(
+                    lambda run: [part(run) for part in parts], [plan.outputs[at] for at in kept]
+                )
+            case Exchange():
+                return lower_exchange(self, plan, needed)
             case Shared():
                 return self._reading(plan)
             case Window():
@@ -202,13 +219,20 @@ class Lowering:
     def _scan(self, plan: Scan) -> Stream:
         scope, table = Scope(tabulate), self.catalog.table(plan.table)
         assert isinstance(table, StreamedTable | ResidentTable)
+        batch = self.exchanges[-1].batch if plan.split else None
+        choice = PartitionChoice(plan, table, batch) if table.partitioned_by else None
+        if choice and batch:
+            self.exchanges[-1].scans.append(choice)
         source = (
-            PieceScan(scope, plan, table)
+            PieceScan(scope, plan, table, choice)
             if isinstance(table, StreamedTable)
-            else TableScan(scope, plan, table)
+            else TableScan(scope, plan, table, choice)
         )
 
         def facts(run: Run | None) -> Iterable[Fact]:
+            if run and choice:
+                yield "partitions", str(count := len(table.partitions()))
+                yield "partitions skipped", str(count - run.tallies[choice, "read"])
             if run and source in run.notes:
                 yield "access", run.notes[source]
             for unit, counted in (("blocks", "blocks"), ("row groups", "pieces")):
@@ -217,7 +241,10 @@ class Lowering:
                     yield f"{unit} skipped", str(run.tallies[source, f"{counted} skipped"])
 
         self.describe(plan, facts)
-        return Stream(source, scope)
+        stream = Stream(source, scope)
+        if choice:
+            choice.watch(stream)
+        return stream
 
     def _compute(self, plan: Compute, needed: frozenset[Column]) -> Stream:
         definitions = {column: expr for column, expr in plan.definitions if column in needed}

@@ -62,8 +62,8 @@ class Program:
     def _facts(self, node: Plan, run: Run | None) -> Iterator[Fact]:
         for describe in self._descriptions.get(node, ()):
             yield from describe(run)
-        if isinstance(node, Join) and node.note:
-            yield "no link", node.note
+        if isinstance(node, Join):
+            yield from node.notes
 
 
 def _show_fact(fact: Fact) -> str:

@@ -43,7 +43,7 @@ def lower_recursive(lowering: Lowering, node: Recursive) -> Stream:
         candidates = start(run)
         with revising(run) as revise:
             while candidates.rows:
-                first, small = rows.count, run.memory.small
+                first = rows.count
                 rows.append(candidates)
                 if seen:
                     seen.drop_repeats(run, rows, candidates, revise)
@@ -53,7 +53,6 @@ def lower_recursive(lowering: Lowering, node: Recursive) -> Stream:
                 if node.enough is not None and (found := found + wanted(run).rows) >= node.enough:
                     break
                 candidates = step(run)
-                run.memory.release_small(since=small)
         return rows.since(0)
 
     return lowering.over(Late(compute), node.outputs, node.name or "recursion")

@@ -10,7 +10,9 @@ from oncedb.execution.batch import Downstream, Flow
 from oncedb.execution.kernel import Getter, Kernel
 from oncedb.execution.scope import Scope
 from oncedb.execution.selection import Condition, plan_tests, scan_rows
-from oncedb.plan.vectors import Array
+from oncedb.plan.vectors import MAX_ROWS, Array
+
+FEW_ROWS = 256  # any fewer run the same code
 
 
 def whole(count: int) -> Array:
@@ -19,8 +21,7 @@ def whole(count: int) -> Array:
 
 
 def flow_of(kernel: Kernel, count: Getter[int]) -> Flow:
-    expected = kernel.magnitude(count)
-    return Flow(expected, int(2 * expected))
+    return Flow(kernel.magnitude(lambda run: max(count(run), FEW_ROWS)), MAX_ROWS)
 
 
 class RowScan:

@@ -23,7 +23,7 @@ T = TypeVar("T", covariant=True)
 U = TypeVar("U")
 
 _LONG_CALL_ROWS = 500_000
-_TRACKED_BYTES = 1 << 16  # smaller arrays stay charged until the run ends
+_CHARGED_BYTES = 2048  # smaller arrays are not worth the bookkeeping
 
 
 @dataclass(frozen=True)
@@ -32,43 +32,47 @@ class Options:
     memory_limit: int
 
 
+class _Charge:
+    __slots__ = ("_memory", "_size")
+
+    def __init__(self, memory: Memory, size: int) -> None:
+        memory.charge(size)
+        self._memory, self._size = memory, size
+
+    def last_as_long_as(self, holder: object) -> None:
+        self._memory.charges[self] = weakref.ref(holder, self._refund)
+
+    def _refund(self, reference: weakref.ref[object]) -> None:
+        del self._memory.charges[self]
+        self._memory.charge(-self._size)
+
+
 class Memory:
     """The arrays that a run has allocated, held to `memory_limit`."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.used = self.peak = 0
-        self.small = 0  # the part of `used` that stays charged when its arrays are freed
+        self.charges: dict[_Charge, weakref.ref[object]] = {}
         self._lock = threading.RLock()  # a collected array releases its bytes at any moment
 
     def allocate(self, count: int, dtype: DTypeLike, *, zeroed: bool = False) -> Array:
         size = count * np.dtype(dtype).itemsize
-        self.charge(size)
+        charge = _Charge(self, size) if size >= _CHARGED_BYTES else None
         try:
             array = vectors.allocate(count, dtype, zeroed=zeroed)
         except MemoryError:
             raise OutOfMemoryError(f"the system cannot provide {size:,} more bytes") from None
-        self._track(array.base, size)
+        if charge:
+            charge.last_as_long_as(array.base)
         return array
 
     def adopt(self, relation: Relation) -> Relation:
         """Charges vectors that NumPy or Arrow allocated, for as long as the relation lives."""
         arrays = (held for vector in relation.vectors for held in vars(vector).values())
-        size = sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
-        self.charge(size)
-        self._track(relation, size)
+        if (size := sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))) >= _CHARGED_BYTES:
+            _Charge(self, size).last_as_long_as(relation)
         return relation
-
-    def _track(self, holder: object, size: int) -> None:
-        if size >= _TRACKED_BYTES:
-            weakref.finalize(holder, self.charge, -size).atexit = False
-        else:
-            self.small += size
-
-    def release_small(self, since: int) -> None:
-        """For a loop that has dropped the small arrays that it allocated since `small` had that value."""
-        self.charge(since - self.small)
-        self.small = since
 
     def charge(self, size: int) -> None:
         with self._lock:
@@ -120,6 +124,10 @@ class Run:
         while not wait([future], timeout=0.05).done:
             self.check()
         return future.result()
+
+    def absorb(self, other: Run) -> None:
+        """Adds the counts of a run that did part of this one's work."""
+        self.tallies.update(other.tallies)
 
     def release(self) -> None:
         """Frees intermediate results now; they may refer to the run, and would wait for the collector."""

@@ -10,6 +10,7 @@ from oncedb.errors import OutOfRangeError
 from oncedb.execution.batch import Batch, Downstream, Flow
 from oncedb.execution.entries import tabulate
 from oncedb.execution.kernel import BLOCK, Kernel, Pieces
+from oncedb.execution.partitions.choice import PartitionChoice
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.restrictions import restrictions_of
 from oncedb.execution.row_scan import RowScan, whole
@@ -64,8 +65,11 @@ class SeriesScan:
 class PieceScan:
     """A streamed table. Restrictions let it skip pieces; the kernel tests each row all the same."""
 
-    def __init__(self, scope: Scope, scan: Scan, table: StreamedTable) -> None:
-        self.label, self.row, self._ref = scan.table.name, scope.carry(), scan.table
+    def __init__(
+        self, scope: Scope, scan: Scan, table: StreamedTable, choice: PartitionChoice | None
+    ) -> None:
+        self._table = Late(lambda run: _chosen_part(run, table, choice))
+        self.label, self.row = scan.table.name, scope.carry()
         self._fields = {column: slot for column, slot in scan.slots if isinstance(slot, int)}
         self._read, self._lookups = sorted(set(self._fields.values())), table.lookup_fields
         for column, field in self._fields.items():
@@ -76,7 +80,7 @@ class PieceScan:
                 scope.known_bounds[column] = self._bounds(field)
 
     def _bounds(self, field: int) -> Late[tuple[int, int] | None]:
-        return Late(lambda run: run.catalog.table(self._ref).statistics(field).bounds)
+        return Late(lambda run: self._table(run).statistics(field).bounds)
 
     def emit(
         self, kernel: Kernel, scope: Scope, conditions: Sequence[Condition], downstream: Downstream
@@ -84,8 +88,7 @@ class PieceScan:
         limits = restrictions_of(scope, conditions, self._fields, self._lookups)
 
         def pieces(run: Run) -> Pieces:
-            table = run.catalog.table(self._ref)
-            assert isinstance(table, StreamedTable)
+            table = self._table(run)
             found = [(limit.owner, restriction) for limit in limits if (restriction := limit.value(run))]
             if run.profile:
                 _credit_skipped_pieces(run, table, self._read, found)
@@ -96,10 +99,18 @@ class PieceScan:
             return table.morsels(self._read, [restriction for _, restriction in found])
 
         kernel.pieces = pieces
-        flow = Flow(kernel.magnitude(lambda run: run.catalog.table(self._ref).rows), MAX_COUNT)
+        flow = Flow(kernel.magnitude(lambda run: max(self._table(run).rows, BLOCK)), MAX_COUNT)
         tests = plan_tests(kernel, scope, conditions)
         with kernel.morsels(None) as span:
             scan_rows(kernel, scope, span, flow, tests, downstream)
+
+
+def _chosen_part(run: Run, table: StreamedTable, choice: PartitionChoice | None) -> StreamedTable:
+    if choice is None or len(positions := choice.positions(run)) == len(table.partitions()):
+        return table
+    part = table.only(positions)
+    assert isinstance(part, StreamedTable)
+    return part
 
 
 def _credit_skipped_pieces(

@@ -11,10 +11,11 @@ from oncedb.codegen import Int, simd
 from oncedb.execution.batch import MOST_ROWS, Batch, Downstream, Flow
 from oncedb.execution.bitmaps import BitmapAccess
 from oncedb.execution.kernel import BLOCK, Getter, Kernel
+from oncedb.execution.partitions.choice import PartitionChoice
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.readers import AnyVector
 from oncedb.execution.restrictions import Limitation, index_positions, passing_zones, restrictions_of
-from oncedb.execution.row_scan import flow_of, whole
+from oncedb.execution.row_scan import FEW_ROWS, whole
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Derived, Gathered, Scope, unwidened
 from oncedb.execution.selection import Condition, narrow, plan_tests, scan_rows, select_rows
@@ -40,7 +41,10 @@ class _Access:
 
 
 class TableScan:
-    def __init__(self, scope: Scope, scan: Scan, table: ResidentTable) -> None:
+    def __init__(
+        self, scope: Scope, scan: Scan, table: ResidentTable, choice: PartitionChoice | None
+    ) -> None:
+        self._choice, self.is_split = choice, scan.split is not None
         self.label, self.ref = scan.alias or scan.table.name, scan.table
         self.row = scope.carry(self.count)
         self._indexed = any(table.index(slot) for _, slot in scan.slots if isinstance(slot, int))
@@ -91,11 +95,15 @@ class TableScan:
                 slot := self.slot_of(scope, scope.operands(condition.expr)[0]), LinkKey | RowNumber
             )
             and self.clustering in (None, slot)
+            and not self.is_split
         ]
         access = Late(lambda run: self._choose(run, conditions, limits, drivers))
         driver = kernel.assume(lambda run: access(run).driver)
         tests = plan_tests(kernel, scope, [condition for condition in conditions if condition is not driver])
-        flow = Flow(kernel.magnitude(lambda run: access(run).rows), flow_of(kernel, self.count).at_most)
+        flow = Flow(
+            kernel.magnitude(lambda run: max(access(run).rows, FEW_ROWS)),
+            kernel.assume(lambda run: 1 << self.count(run).bit_length()),
+        )
         kernel.work = flow.expected
 
         def tested(batch: Batch) -> None:
@@ -142,8 +150,11 @@ class TableScan:
                 self._credit(run, condition.owner, np.empty(0, np.int32))
                 return _Access(whole(0), 0)
         best, credits = self._by_zones(run, table, limits)
+        if self._choice and len(wanted := self._choice.positions(run)) < len(table.partitions()):
+            ranges = _common_ranges(best.ranges, [table.partition_ranges(position) for position in wanted])
+            best = _Access(ranges, int((ranges[:, 1] - ranges[:, 0]).sum()))
         cost, chosen = best.rows, None
-        for limit in limits if self.clustering is None else ():
+        for limit in limits if self.clustering is None and not self.is_split else ():
             if (index := table.index(limit.field)) and (restriction := limit.value(run)):
                 positions = index_positions(index, restriction)
                 children = Children(index.offsets, index.rows)
@@ -279,6 +290,15 @@ class TableScan:
         select_rows(
             kernel, scope, (first, end), flow, lambda at, mask: mask & bitmap.word(kernel, at), members
         )
+
+
+def _common_ranges(ranges: Array, parts: Sequence[Array]) -> Array:
+    """What lies both in one of `ranges` and in one of the parts, which do not overlap each other."""
+    ours, theirs = ranges.ravel(), np.sort(np.concatenate([ranges[:0], *parts]).ravel())
+    edges = np.union1d(ours, theirs)
+    inside = (ours.searchsorted(edges, "right") & theirs.searchsorted(edges, "right") & 1).astype(bool)
+    common: Array = edges[np.diff(inside, prepend=False)].reshape(-1, 2)
+    return common
 
 
 def children_of(link: LinkKey) -> Getter[Children]:

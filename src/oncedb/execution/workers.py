@@ -75,7 +75,7 @@ class _Host:
                 yield
                 self._answer()
         except BaseException as error:
-            if self.serving is None:
+            if self.serving is None or isinstance(error, GeneratorExit):
                 raise
             self.serving[2].fail(error)
         yield

@@ -128,6 +128,12 @@ def compute_batch(call: Call, args: Sequence[Vector], rows: int) -> Flat | Text:
 def _traits(call: Call) -> Traits:
     if call.name in _CASTS:
         return Traits(can_raise=call.name == "cast" and casts.can_fail(call.args[0].type, call.type))
+    if (
+        call.name in ("//", "%")
+        and isinstance(divisor := call.args[1], Literal)
+        and divisor.value not in (0, -1)
+    ):
+        return Traits()
     return _overload(call).traits
 
 

@@ -13,6 +13,7 @@ from oncedb.plan.expressions import Column, Expr, columns_of
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
+    Exchange,
     Filter,
     Join,
     JoinKind,
@@ -70,7 +71,7 @@ class Estimates:
                 below *= 2 if plan.mark in columns else 1
             case Compute():
                 below = self.combinations(plan.input, _sources(columns, plan.definitions))
-            case Filter() | Sort() | Limit():
+            case Filter() | Sort() | Limit() | Exchange():
                 below = self.combinations(plan.input, columns)
             case _:
                 below = MOST_ROWS
@@ -111,7 +112,7 @@ class Estimates:
                 return float(plan.count)
             case Filter():
                 return self.rows(plan.input) * self.selectivity(plan.input, plan.conjuncts)
-            case Compute() | Sort() | Window() | Shared():
+            case Compute() | Exchange() | Sort() | Window() | Shared():
                 return self.rows(plan.input)
             case Join():
                 return self._joined_rows(plan)
@@ -172,7 +173,7 @@ class Estimates:
                     return self._defined_domain(plan.input, columns, plan.keys)
                 groups = self.rows(plan)  # sums seldom repeat and counts often do
                 return Domain(sqrt(groups), groups, groups)
-            case Sort() | Limit():
+            case Sort() | Limit() | Exchange():
                 return self.domain(plan.input, columns)
             case UnionAll():
                 parts = [

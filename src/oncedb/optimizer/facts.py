@@ -17,6 +17,7 @@ from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter, colu
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
+    Exchange,
     Filter,
     Join,
     JoinKind,
@@ -195,7 +196,7 @@ class Facts:
                 if plan.keys and not call.filter and call.name in ("sum", "min", "max", "any_value"):
                     return self.nullable(plan.input, call.args[0])
                 return call.name != "count"
-            case Sort() | Limit():
+            case Sort() | Limit() | Exchange():
                 return self.nullable(plan.input, column)
             case Window():
                 if (window_call := dict(plan.calls).get(column)) is None:
@@ -244,6 +245,8 @@ class Facts:
                 return self._joined_keys(plan)
             case Aggregate():
                 return [frozenset(dict(plan.keys)), *self._renamed_keys(plan.input, plan.keys)]
+            case Exchange():
+                return []
             case Limit(count=0 | 1):
                 return [_NO_COLUMNS]
             case Sort() | Limit():
@@ -301,7 +304,7 @@ class Facts:
                 return merge_classes((*classes, *equal)) if equal else classes
             case Aggregate():
                 return self._with_renames(plan, plan.input, plan.keys)
-            case Sort() | Limit() | Window() | Unnest():
+            case Sort() | Limit() | Exchange() | Window() | Unnest():
                 return self.equivalences(plan.input)
             case Shared():
                 return self._with_renames(plan, plan.input, plan.outputs)

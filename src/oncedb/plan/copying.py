@@ -9,6 +9,7 @@ from oncedb.plan.expressions import Column, new_column, substitute
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
+    Exchange,
     Filter,
     Join,
     Limit,
@@ -52,7 +53,7 @@ def copy_plan(plan: Plan) -> tuple[Plan, dict[Column, Column]]:
                 return replace(node, outputs=tuple(map(rename, node.outputs)))
             case Series():
                 return replace(node, output=rename(node.output))
-            case Filter() | Sort() | Limit():
+            case Filter() | Sort() | Limit() | Exchange():
                 return node
             case Compute():
                 return replace(node, definitions=renamed(node.definitions))

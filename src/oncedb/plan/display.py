@@ -23,6 +23,7 @@ from oncedb.plan.expressions import (
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
+    Exchange,
     Filter,
     Join,
     Limit,
@@ -151,6 +152,8 @@ class _Printer:
             case Limit():
                 offset = f" offset {plan.offset}" if plan.offset else ""
                 return f"limit {'all' if plan.count is None else plan.count}{offset}"
+            case Exchange():
+                return "partition exchange"
             case UnionAll():
                 return f"union all [{self._list(plan.outputs)}]"
             case Window():

@@ -15,6 +15,14 @@ from oncedb.plan.tables import Slot, TableRef
 from oncedb.plan.types import Datum
 
 
+@dataclass(frozen=True)
+class Split:
+    """Says that a scan reads just the partitions that the Exchange above it is working on."""
+
+    fields: tuple[int, ...]  # the part of its table's partition key that the exchange goes by
+    required: bool  # a partition that it lacks yields nothing
+
+
 @dataclass(frozen=True, eq=False)
 class Scan:
     """The rows of a table. Each column reads a field, the row's number, or a link."""
@@ -22,6 +30,7 @@ class Scan:
     table: TableRef
     slots: tuple[tuple[Column, Slot], ...]
     alias: str = ""
+    split: Split | None = None
 
     @cached_property
     def columns(self) -> frozenset[Column]:
@@ -122,7 +131,7 @@ class Join:
     mark: Column | None = None
     test: Expr | None = None
     linked: bool = False  # a key is a pair of row numbers, from a link
-    note: str = ""  # for EXPLAIN: why it uses no link
+    notes: tuple[tuple[str, str], ...] = ()  # for EXPLAIN: what it does not do, and why
 
     @cached_property
     def columns(self) -> frozenset[Column]:
@@ -243,6 +252,18 @@ class Unnest:
         return self.input.columns.union(column for column, _ in self.lists)
 
 
+@dataclass(frozen=True, eq=False)
+class Exchange:
+    """The rows that `input` yields for each batch of partitions. It may stop once it has `enough`."""
+
+    input: Plan
+    enough: int | None = None
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return self.input.columns
+
+
 new_recursion_id = itertools.count(1).__next__
 
 
@@ -294,6 +315,7 @@ Plan = (
     | UnionAll
     | Recursive
     | Shared
+    | Exchange
 )
 
 

@@ -96,7 +96,7 @@ class Table(ABC):
         return ()
 
     def only(self, positions: Sequence[int]) -> Table:
-        """The same table, in the same state, with just the partitions at these positions."""
+        """The same streamed table, in the same state, with just the partitions at these positions."""
         raise NotImplementedError(f"{type(self).__name__} is not partitioned")
 
 
@@ -112,6 +112,10 @@ class ResidentTable(Table):
 
     def index(self, field: int) -> Index | None:
         return None
+
+    def partition_ranges(self, position: int) -> Array:
+        """Where a partition's rows are: an int64 first and end for each run of them, in order."""
+        raise NotImplementedError(f"{type(self).__name__} is not partitioned")
 
 
 class StreamedTable(Table):

@@ -10,6 +10,7 @@ from oncedb.plan.expressions import Expr
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
+    Exchange,
     Filter,
     Join,
     Leaf,
@@ -74,7 +75,7 @@ def nodes(plan: Plan) -> Iterator[Plan]:
 def expressions(plan: Plan) -> tuple[Expr, ...]:
     """What this node itself evaluates or reads."""
     match plan:
-        case Scan() | Values() | Series() | PreviousRound() | Limit():
+        case Scan() | Values() | Series() | PreviousRound() | Limit() | Exchange():
             return ()
         case Filter():
             return plan.conjuncts
@@ -102,7 +103,7 @@ def expressions(plan: Plan) -> tuple[Expr, ...]:
 
 def map_expressions(plan: Plan, visit: Callable[[Expr], Expr]) -> Plan:
     """`plan` with its own expressions visited. The columns that unions and Shared read are not."""
-    if isinstance(plan, Leaf | Limit | UnionAll | Recursive | Shared):
+    if isinstance(plan, Leaf | Limit | Exchange | UnionAll | Recursive | Shared):
         return plan
     visited = {expr: visit(expr) for expr in expressions(plan)}
     if all(new is old for old, new in visited.items()):

@@ -11,7 +11,9 @@ from typing import TypeVar
 from oncedb.execution import Program, evaluate
 from oncedb.optimizer import with_links
 from oncedb.optimizer.links import explain_missing_links, link_candidates
+from oncedb.optimizer.partitioning import explain_whole_joins, with_exchanges
 from oncedb.plan.expressions import Literal
+from oncedb.plan.nodes import Query
 from oncedb.plan.tables import LinkKey
 from oncedb.session.catalog import StatementCatalog
 from oncedb.session.links import Candidate, LinkPolicy, distinct_joins
@@ -116,15 +118,30 @@ class Planner:
         prepared = Prepared(statement, catalog, assumed)
         if isinstance(statement, Select | Explain | Insert | CreateTable | CopyTo) and statement.query:
             catalog.open_links()
-            query = self._runner.optimize(statement.query, catalog)
-            if self._runner.settings.links:
-                prepared.unsettled = distinct_joins(link_candidates(query.plan, catalog))
-                query = with_links(query, catalog, evaluate, self._runner.settings.disabled_rules)
-            if isinstance(statement, Explain):
-                query = replace(query, plan=explain_missing_links(query.plan, catalog))
+            query, prepared.unsettled = self._optimize(
+                statement.query, catalog, isinstance(statement, Explain)
+            )
             prepared.program = self._runner.program(query, catalog)
         prepared.planning_seconds = time.perf_counter() - started
         return prepared
+
+    def _optimize(
+        self, query: Query, catalog: StatementCatalog, explained: bool
+    ) -> tuple[Query, Sequence[Candidate]]:
+        """The plan to run, and the joins in it that could have links."""
+        settings, query = self._runner.settings, self._runner.optimize(query, catalog)
+        candidates = distinct_joins(link_candidates(query.plan, catalog)) if settings.links else []
+        if explained:
+            query = replace(
+                query, plan=explain_whole_joins(query.plan, catalog, enabled=settings.partition_joins)
+            )
+        if settings.partition_joins:
+            query = replace(query, plan=with_exchanges(query.plan, catalog))
+        if settings.links:
+            query = with_links(query, catalog, evaluate, settings.disabled_rules)
+        if explained:
+            query = replace(query, plan=explain_missing_links(query.plan, catalog))
+        return query, candidates
 
 
 def _remember(cache: OrderedDict[Key, Value], key: Key, value: Value) -> None:

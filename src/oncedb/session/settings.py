@@ -69,6 +69,7 @@ class Settings:
     links: bool = True
     learn_links: bool = True
     join_filter_limit: int = 10_000
+    partition_joins: bool = True
     disabled_rules: frozenset[str] = frozenset()
     dialect: str = "duckdb"
     git_max_blob_size: int = 5 * 2**20
@@ -81,7 +82,14 @@ class Settings:
     @cached_property
     def planning(self) -> tuple[object, ...]:
         """Those that a plan, or the links that it may have, depend on."""
-        return self.links, self.learn_links, self.memory_limit, self.join_filter_limit, self.disabled_rules
+        return (
+            self.links,
+            self.learn_links,
+            self.memory_limit,
+            self.join_filter_limit,
+            self.partition_joins,
+            self.disabled_rules,
+        )
 
     def changed(self, name: str, value: object) -> Settings:
         """With one setting changed. The value may be of the setting's own type, or text."""
@@ -149,6 +157,7 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "memory_limit": _size,
     "links": _boolean,
     "learn_links": _boolean,
+    "partition_joins": _boolean,
     "join_filter_limit": _integer(0, _MAX_INTEGER),
     "disabled_rules": _rules,
     "dialect": _dialect,

@@ -18,14 +18,14 @@ from oncedb.execution.aggregation.states import States
 from oncedb.execution.batch import MOST_ROWS, Batch, Downstream, Flow
 from oncedb.execution.kernel import BLOCK, Arena, Kernel
 from oncedb.execution.pipeline import Outcome
-from oncedb.execution.row_scan import whole
+from oncedb.execution.row_scan import FEW_ROWS, whole
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Scope
 from oncedb.execution.selection import Condition, narrow, plan_tests
 from oncedb.execution.workers import Worker
 from oncedb.plan.nodes import Aggregate
 from oncedb.plan.traversal import expressions
-from oncedb.plan.vectors import Array, address
+from oncedb.plan.vectors import MAX_ROWS, Array, address
 
 _SMALL_ARRAY = 4096
 _SLOTS_PER_ROW = 4  # an array may have this many slots for each row expected
@@ -158,8 +158,14 @@ class GroupScan:
     ) -> None:
         groups = self._groups
         layout, hashed = kernel.assume(lambda run: (groups(run).layout, groups(run).hashed))
-        expected = kernel.magnitude(lambda run: groups(run).at_most)
-        flow, tests = Flow(expected, int(2 * expected)), plan_tests(kernel, scope, conditions)
+        expected = kernel.magnitude(lambda run: max(groups(run).at_most, FEW_ROWS))
+        flow, tests = (
+            Flow(
+                expected,
+                kernel.assume(lambda run: MAX_ROWS if groups(run).at_most <= MAX_ROWS else MAX_COUNT),
+            ),
+            plan_tests(kernel, scope, conditions),
+        )
         kernel.work, kernel.row_cost = expected, 4
         tables = Buffer(kernel.pointer(lambda run: groups(run).tables), 8)
         count, merged = (

@@ -15,7 +15,7 @@ from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Bounds
 from oncedb.plan.expressions import Expr
 from oncedb.plan.types import Form, SqlType
-from oncedb.plan.vectors import Text, round_range
+from oncedb.plan.vectors import Text
 
 _WORD_BITS = 62
 
@@ -34,12 +34,9 @@ class _Packed:
     shift: int = 0
 
     def low(self, kernel: Kernel) -> Int:
-        least, greatest = kernel.assume(lambda run: round_range(low := self.bounds(run)[0], low))
-        return (
-            kernel.integer(lambda run: self.bounds(run)[0], least, greatest)
-            if least or greatest
-            else kernel.int(0)
-        )
+        if kernel.assume(lambda run: self.bounds(run)[0] == 0):
+            return kernel.int(0)
+        return kernel.integer(lambda run: self.bounds(run)[0], *self.range)
 
     def span(self, run: Run) -> int:
         low, high = self.bounds(run)
@@ -172,7 +169,8 @@ def _packing(row: Row, expr: Expr, reading: Reading) -> _Packed | None:
 
     def bounds(run: Run) -> Bounds:
         low, high = (known and known(run)) or widest
-        return 0 if 0 < low <= high // 8 else low, high
+        low, high = max(low, widest[0]), min(high, widest[1])
+        return 0 if 0 < low <= high // 8 else low, max(low, high)
 
     bits = kernel.assume(lambda run: (bounds(run)[1] - bounds(run)[0] + nullable).bit_length())
     return _Packed(reading.type, bounds, widest, bits, nullable, entries) if bits <= _WORD_BITS else None

@@ -55,7 +55,7 @@ def _steadied(stream: Stream, node: Aggregate) -> tuple[Stream, Aggregate]:
 
 
 def _ascending_key(lowering: Lowering, node: Aggregate, stream: Stream, scan: TableScan) -> Slot | None:
-    if len(node.keys) != 1 or scan.clustering is not None:
+    if len(node.keys) != 1 or scan.clustering is not None or scan.is_split:
         return None
     key = node.keys[0][1]
     slot, table = scan.slot_of(stream.scope, key), lowering.catalog.table(scan.ref)

@@ -14,7 +14,19 @@ from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Scope, unwidened
 from oncedb.execution.selection import Condition
 from oncedb.plan.expressions import Column, Expr
-from oncedb.plan.nodes import Aggregate, Compute, Filter, Join, JoinKind, Plan, Sort, UnionAll, Unnest, Window
+from oncedb.plan.nodes import (
+    Aggregate,
+    Compute,
+    Exchange,
+    Filter,
+    Join,
+    JoinKind,
+    Plan,
+    Sort,
+    UnionAll,
+    Unnest,
+    Window,
+)
 from oncedb.plan.tables import Restriction
 
 
@@ -22,10 +34,17 @@ class KeyFilter:
     """Rows whose value is not in a table of one key make no difference to the query's answer."""
 
     def __init__(
-        self, table: KeyTable, passing: Callable[[Run], float | None], owner: object, limit: int
+        self,
+        table: KeyTable,
+        passing: Callable[[Run], float | None],
+        owner: object,
+        limit: int,
+        *,
+        varies: bool,
     ) -> None:
         """`passing` is the share of rows expected to pass, or None if a run is not to test each."""
         self._table, self._passing, self._owner, self._limit = table, Late(passing), owner, limit
+        self.varies = varies  # from one batch of partitions to the next
         self._range, self._list = Late(self._find_range), Late(self._find_list)
 
     def condition(self, scope: Scope, expr: Expr) -> Condition:
@@ -74,7 +93,7 @@ def destinations(plan: Plan, expr: Expr) -> list[tuple[Plan, Expr]]:
 
 def _below(plan: Plan, column: Column) -> Iterator[tuple[Plan, Expr]]:
     match plan:
-        case Filter() | Sort():
+        case Filter() | Sort() | Exchange():
             yield plan.input, column
         case Compute():
             yield from _if_column(plan.input, dict(plan.definitions).get(column, column))

@@ -51,7 +51,12 @@ class LinkJoin:
         tested = bool(self._conditions) and not self._few_children
         pushed = tested and self._drops and lowering.join_filter_limit > 0
         if pushed:
-            lowering.push(join.left, Pending(KeyFilter(self._passing, self._share, self, 0), link))
+            lowering.push(
+                join.left,
+                Pending(
+                    KeyFilter(self._passing, self._share, self, 0, varies=lowering.varies(join.right)), link
+                ),
+            )
         stream = lowering.stream(join.left, self._wanted)
         scope, row = stream.scope, self._arm.source.row
         scope.include(self._arm.scope)

@@ -133,7 +133,9 @@ class _TableJoin:
         pending, shares = [], []
         for key in join.keys if limit else ():
             column = table if len(join.keys) == 1 else side.table([key])
-            keys, share = self._conversion.filter(column, lowering.advice.values(join.left, key.left))
+            keys, share = self._conversion.filter(
+                column, lowering.advice.values(join.left, key.left), varies=lowering.varies(join.right)
+            )
             pending.append(Pending(keys, key.left))
             shares.append(share)
         return pending, shares[0] if len(shares) == 1 else lambda _: 1.0
@@ -141,7 +143,11 @@ class _TableJoin:
     def _left_first(self) -> Stream | None:
         """Finishes a small left side, and filters the right by its keys."""
         lowering, join, advice = self._lowering, self._join, self._lowering.advice
-        if not self._filters or lowering.is_in_arm(join):
+        if (
+            not self._filters
+            or lowering.is_in_arm(join)
+            or lowering.varies(join.left) > lowering.varies(join.right)
+        ):
             return None
         if self._drops and any(self._is_looked_up(join.left, key.left) for key in join.keys):
             return None  # without the right side's keys, the left would be read whole
@@ -161,7 +167,9 @@ class _TableJoin:
             self._reductions.append(
                 reduction := Conversion(table, lowering.join_filter_limit, "", needs_unique=False)
             )
-            keys_filter, _ = reduction.filter(table, advice.values(join.right, key.right))
+            keys_filter, _ = reduction.filter(
+                table, advice.values(join.right, key.right), varies=lowering.varies(join.left)
+            )
             lowering.push(join.right, Pending(keys_filter, key.right))
         return over(relation, columns, "left side")
 
@@ -226,4 +234,5 @@ def _full_join(lowering: Lowering, join: Join, needed: frozenset[Column]) -> Str
     padded = [column if column in join.right.columns else Literal(None, column.type) for column in outputs]
     kept = ("filter", "kept"), ("reason", "a full join needs the rows without a match")
     lowering.describe(join, lambda run: [("method", "hash" if join.keys else "loop"), *(kept if run else ())])
-    return lowering.concatenated([collect(matched, outputs), collect(unmatched, padded)], outputs)
+    parts = collect(matched, outputs), collect(unmatched, padded)
+    return lowering.concatenated(lambda run: [part(run) for part in parts], outputs)

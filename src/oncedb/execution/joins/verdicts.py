@@ -55,7 +55,7 @@ class Conversion:
     def is_full(self, run: Run) -> bool:
         return self.decision(run).verdict is Verdict.FULL
 
-    def filter(self, column: KeyTable, values: float) -> tuple[KeyFilter, Late[float]]:
+    def filter(self, column: KeyTable, values: float, *, varies: bool) -> tuple[KeyFilter, Late[float]]:
         """A filter by one of the keys, of which the other side has about so many `values`.
 
         With it comes the share of the rows that pass the filter which are expected to have a match.
@@ -73,7 +73,7 @@ class Conversion:
                 share(run) if share(run) <= (_BITMAP_PAYS if column.bitmap(run) else _HASHING_PAYS) else None
             )
 
-        keys = KeyFilter(column, passing, self, self._limit or 0)
+        keys = KeyFilter(column, passing, self, self._limit or 0, varies=varies)
         return keys, Late(lambda run: share(run) if passing(run) is None else 1.0)
 
     def facts(self, run: Run) -> Iterator[Fact]:

@@ -78,7 +78,7 @@ def _may_be_unique(link: LinkKey, catalog: Catalog) -> bool:
 def explain_missing_links(plan: Plan, catalog: Catalog) -> Plan:
     def noted(node: Plan) -> Plan:
         return (
-            replace(node, note=_why_not(node, catalog))
+            replace(node, notes=(("no link", _why_not(node, catalog)), *node.notes))
             if isinstance(node, Join) and not node.linked
             else node
         )

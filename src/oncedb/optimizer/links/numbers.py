@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oncedb.optimizer.facts import ColumnSets
 from oncedb.plan.expressions import Column, new_column
@@ -28,7 +28,7 @@ class KeyNumber:
 
 def slot_column(table: str, slot: LinkKey | RowNumber) -> Column:
     return new_column(
-        f"{table}.row" if isinstance(slot, RowNumber) else f"{table}.link_to_{slot.parent.name}", INTEGER
+        f"row_of_{table}" if isinstance(slot, RowNumber) else f"link_to_{slot.parent.name}", INTEGER
     )
 
 
@@ -63,9 +63,7 @@ def numbered(scan: Scan, links: Iterable[LinkKey], catalog: Catalog) -> tuple[Sc
             )
     if not added:
         return scan, []
-    return Scan(scan.table, (*scan.slots, *((column, slot) for slot, column in added.items())), scan.alias), [
-        *numbers
-    ]
+    return replace(scan, slots=(*scan.slots, *((column, slot) for slot, column in added.items()))), [*numbers]
 
 
 def equals_of(column: Column, classes: ColumnSets) -> Iterator[Column]:

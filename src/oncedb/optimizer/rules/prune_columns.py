@@ -10,6 +10,7 @@ from oncedb.plan.expressions import Column, columns_of
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
+    Exchange,
     Filter,
     Join,
     Limit,
@@ -62,7 +63,7 @@ def _narrowed(node: Plan, needed: frozenset[Column]) -> Plan:
     match node:
         case Scan():
             slots = _only(node.slots, needed)
-            return node if slots is node.slots else Scan(node.table, slots, node.alias)
+            return node if slots is node.slots else replace(node, slots=slots)
         case Join():
             return _narrowed(node.left, needed) if node.mark and node.mark not in needed else node
         case PreviousRound():
@@ -72,7 +73,7 @@ def _narrowed(node: Plan, needed: frozenset[Column]) -> Plan:
             if not (window_calls := _only(node.calls, needed)):
                 return _narrowed(node.input, needed)
             return node if window_calls is node.calls else replace(node, calls=window_calls)
-        case Filter() | Sort() | Limit() | Series() | Unnest() | Recursive():
+        case Filter() | Sort() | Limit() | Exchange() | Series() | Unnest() | Recursive():
             return node
         case Compute():
             if not (definitions := _only(node.definitions, needed)):

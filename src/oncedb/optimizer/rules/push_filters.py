@@ -21,6 +21,7 @@ from oncedb.plan.expressions import Call, Column, Expr, substitute, walk
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
+    Exchange,
     Filter,
     Join,
     JoinKind,
@@ -105,7 +106,7 @@ class _Pushdown:
                 elements = plan.columns - plan.input.columns
                 moved, kept = _split(conjuncts, lambda c: c.columns.isdisjoint(elements) and is_safe(c))
                 return self._through(plan, moved, kept)
-            case Limit() | Recursive():
+            case Limit() | Recursive() | Exchange():
                 return self._through(plan, (), conjuncts)
             case UnionAll():
                 branches = tuple(

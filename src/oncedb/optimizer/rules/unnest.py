@@ -25,6 +25,7 @@ from oncedb.plan.expressions import (
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
+    Exchange,
     Filter,
     Join,
     JoinKind,
@@ -181,7 +182,7 @@ class _Domain:
                 return self.push(private_copy(plan))
             case UnionAll():
                 return self._union(plan)
-            case Scan() | Values() | Series():
+            case Scan() | Values() | Series() | Exchange():
                 raise InternalError(f"a {type(plan).__name__} node reads an outer column")
             case _:
                 assert_never(plan)
