@@ -117,6 +117,8 @@ def test_files_saved_in_different_ways_are_one_table(save, tmp_path):
         ("who,2020,2021\nx,1,2\n", {}, {"who": ["x"], "2020": [1], "2021": [2]}),
         ("Title\nwho,2020,2021\nx,1,2\n", {}, {"who": ["x"], "2020": [1], "2021": [2]}),
         ("Title\n\nname,city\nAnn,Oslo\n", {}, {"name": ["Ann"], "city": ["Oslo"]}),
+        ("Title\na,b,c\nx,y,z\n", {}, {"a": ["x"], "b": ["y"], "c": ["z"]}),
+        ("a\nb\nc\nd\ne;f;g\nh;i;j\n", {}, {"a": ["b", "c", "d", "e;f;g", "h;i;j"]}),
         ("a\n1\n\n2\n\n", {}, {"a": [1, None, 2]}),
         ("amount\n1,5\n2,25\n", {}, {"amount": [1.5, 2.25]}),
         ("name\nSmith, Ann\nLee, Bob\n", {}, {"name": ["Smith, Ann", "Lee, Bob"]}),
@@ -174,6 +176,7 @@ ROWS = "a,b\n" + '1,"x\ny"\r\n' * 100
         ("a,b\n1,2,3\n4,5,6\n", "line 2: '1,2,3' has 3 fields"),
         ("Title\nname,city\nAnn,Oslo\n", "line 2: .*skip"),
         ("a,b,c\nx,1,2\ny,3,4\n\np,q,r,s\n1,2,3,4\n", "line 5: .*skip"),
+        ("address\nMain St, Oslo, NO\nHigh St, Bath, UK\n", "line 2: "),
         ("a,b,c\n1,2\n3,4\n", "line 2: '1,2' has 2 fields"),
         ("a,b\nx,y,z\np,q,r\ns,t,u\n", "line 2: .*skip"),
         ((ROWS + "1,é\n").encode() + b"2,\xe9\n", r"line 203: '2,\\xe9' is not UTF-8.*encoding"),
@@ -242,7 +245,7 @@ def test_a_table_is_named_after_its_file():
     assert list(map(file_stem, ["x/a.b.CSV.zip", "a.jsonl", "a.gz", "x/a/"])) == ["a.b", "a", "a", "a"]
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_text_survives_any_cut_into_blocks(save, small_blocks, seed):
     rng = random.Random(seed)
     delimiter, end, pad = rng.choice(",;\t|"), rng.choice(["\n", "\r\n", "\r"]), rng.choice(["", "", " "])

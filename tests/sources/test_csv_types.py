@@ -217,6 +217,7 @@ def test_a_given_type_is_read(column, texts, type, options, expected):
         ("1", "x", "INTEGER"),
         ("1", "1.5", "INTEGER"),
         ("1", "1.234", "INTEGER"),
+        ("1", "1,500", "INTEGER"),
         ("1", "128", "TINYINT"),
         ("1", "-1", "UINTEGER"),
         ("1", "1000", "DECIMAL(4,2)"),
@@ -247,4 +248,6 @@ def test_copy_reads_into_a_table_s_own_types(save, header):
 
 def test_copy_drops_no_first_row_that_could_be_data(save):
     assert read(read_into(save("x,y\nz,w\n"), [Field("a", VARCHAR), Field("b", VARCHAR)]))["a"] == ["x", "z"]
+    three = [Field(name, VARCHAR) for name in "abc"]
+    assert read(read_into(save("x,,\ny,1,2\nz,p,q\n"), three))["a"] == ["x", "y", "z"]
     assert read(read_into(save(""), [Field("a", INTEGER)])) == {"a": []}

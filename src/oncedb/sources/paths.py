@@ -5,10 +5,14 @@ from __future__ import annotations
 import glob
 import os
 import re
+import shutil
 import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
+from typing import IO
 
 import pyarrow as pa
 
@@ -29,7 +33,7 @@ class File:
     def open(self) -> Iterator[pa.NativeFile]:
         """Any failure inside names the file. It closes with its last user, such as a thread of Arrow's."""
         with reading(self.path):
-            stream = pa.OSFile(os.fsencode(self.path))
+            stream = pa.OSFile(os.fsencode(_location(self.path)))
             self.require_unchanged()
             yield stream
 
@@ -88,9 +92,23 @@ def _below(folder: str, format: str | None) -> Iterator[str]:
             yield entry.path
 
 
+def _location(path: str) -> str:
+    return _saved_input().name if path == "/dev/stdin" else path
+
+
+@cache
+def _saved_input() -> IO[bytes]:
+    """A source is read more than once, and a pipe cannot be. The copy goes when the process ends."""
+    saved = tempfile.NamedTemporaryFile(prefix="oncedb-stdin-")  # noqa: SIM115
+    with open(0, "rb", closefd=False) as stream:
+        shutil.copyfileobj(stream, saved)
+    saved.flush()
+    return saved
+
+
 def _found(path: str, root: str) -> File:
     with reading(path):
-        status = os.stat(path)
+        status = os.stat(_location(path))
     if not stat.S_ISREG(status.st_mode):
         raise FileError(f'cannot read "{path}": it is not a regular file')
     return File(

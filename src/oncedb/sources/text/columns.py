@@ -30,28 +30,24 @@ class Cells(NamedTuple):
 class Spellings:
     """Those that the options leave open, in order of preference."""
 
-    def __init__(self, options: Options, *, point: str | None = None, group: str | None = None) -> None:
+    def __init__(
+        self, options: Options, marks: Sequence[Convention | None], group: str | None = None
+    ) -> None:
+        """`marks` are the conventions that numbers may follow, and `group` what separates their thousands."""
         given, usual = moment_spellings(
             options.text("dateformat", "date_format"), options.text("timestampformat", "timestamp_format")
         )
-        point = point or ("," if group == "." else "." if group else None)
-        self._conventions = [Convention(point)] if point else [Convention.POINT, Convention.COMMA]
-        self._group = group
+        self._marks, self._group = marks, group
         self.moments: list[Spelling] = [*given, *usual]
-        numbers = [Number(t, c, group=group) for c in self._conventions for t in (BIGINT, DOUBLE)]
-        self.guesses: list[Spelling] = [
-            *given,
-            Boolean(BOOLEAN),
-            Number(BIGINT),
-            Number(HUGEINT),
-            *numbers,
-            *usual,
-        ]
+        plain = Boolean(BOOLEAN), Number(BIGINT), Number(HUGEINT)
+        numbers = (Number(type, mark, group=group) for mark in marks for type in (BIGINT, DOUBLE))
+        self.guesses: list[Spelling] = [*given, *plain, *numbers, *usual]
 
     def of(self, type: SqlType) -> list[Spelling]:
-        """For a column whose type the user gave."""
+        """For a column whose type the user gave. That it is an integer does not show `1,500` to be 1500."""
         if type.is_numeric:
-            return [Number(type, convention, False, self._group) for convention in self._conventions]
+            marks = [None] if type.is_integer and len(self._marks) > 1 else self._marks
+            return [Number(type, mark, False, self._group) for mark in marks]
         return [] if type == VARCHAR else [*(s for s in self.moments if s.type == type), Cast(type)]
 
 

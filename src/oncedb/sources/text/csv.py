@@ -18,9 +18,10 @@ from oncedb.sources.files import lacks_column
 from oncedb.sources.options import Options
 from oncedb.sources.source import position_of, unique_names
 from oncedb.sources.text.columns import Column, Spellings
-from oncedb.sources.text.csv_layout import Layout, Wishes, find_layout
+from oncedb.sources.text.csv_layout import Layout, Wishes, find_layouts
 from oncedb.sources.text.csv_reader import CsvReader, Rules
 from oncedb.sources.text.source import Reader, TextSource
+from oncedb.sources.text.spellings import Convention
 
 _TOTAL = re.compile(rb"""[\s,;|"]*(grand )?(totals?|sum|summe|gesamt):?"?\s*[,;|\t]""", re.IGNORECASE)
 
@@ -49,7 +50,7 @@ class CsvSource(TextSource):
             "max_line_size", "maximum_line_size", "new_line", "strict_mode", "files_to_sniff"
         )
         options.finish()
-        layouts = [find_layout(text, wishes) for text in self._texts]
+        layouts = find_layouts(self._texts, wishes)
         self._readers = [
             CsvReader(text, layout, naming.columns(layout), rules)
             for text, layout in zip(self._texts, layouts, strict=True)
@@ -119,7 +120,8 @@ class _Naming:
         point, group = options.choice("decimal_separator", among=(".", ",")), options.text("thousands")
         if group and (len(group) > 1 or group.isalnum() or group == point):
             raise options.invalid("thousands", group, "one character, other than the decimal separator")
-        self._spellings = Spellings(options, point=point, group=group)
+        point = point or ("," if group == "." else "." if group else None)
+        self._spellings = Spellings(options, [Convention(mark) for mark in point or ".,"], group)
 
     def columns(self, layout: Layout) -> list[Column]:
         width = len(layout.header)

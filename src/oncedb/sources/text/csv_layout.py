@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -63,20 +63,32 @@ class _Guess(NamedTuple):
     rows: list[_Row]  # from the header on, without the empty ones
     titles: int  # rows above them
     is_broken: bool  # some quote has gone wrong
+    is_prose: bool  # every delimiter is before a space or between digits
 
     @property
     def width(self) -> int:
         return len(self.rows[0].cells) if self.rows else 0
 
 
-def find_layout(text: TextFile, wishes: Wishes) -> Layout:
-    head, start = _head(text, wishes.skip or 0)
+def find_layouts(texts: Sequence[TextFile], wishes: Wishes) -> Iterator[Layout]:
+    """A file that starts with the very header of the one before has its layout, which saves much time."""
+    layout, header = None, b""
+    for text in texts:
+        head, start = _head(text, wishes.skip or 0)
+        if not (layout and header and head.startswith(header)) or b'\\"' in head:
+            layout = _layout(head, start, wishes)
+            is_plain = layout.has_header and not layout.dialect.escape and not wishes.pads
+            header = head[: layout.start] if is_plain and head[layout.start - 1] == ord("\n") else b""
+        yield layout
+
+
+def _layout(head: bytes, start: int, wishes: Wishes) -> Layout:
     if named := re.match(rb'("?)sep=([^\r\n"])\1[,;\t]*(\r\n?|\n)', head[start:], re.IGNORECASE):
         wishes, start = replace(wishes, delimiter=wishes.delimiter or named[2]), start + named.end()
     delimiters = [wishes.delimiter] if wishes.delimiter else [d for d in _DELIMITERS if d in head] or [b","]
     guesses = [_guess(head[start:], delimiter, wishes) for delimiter in delimiters]
     best = max(guesses, key=lambda guess: _merit(guess, wishes))
-    if not wishes.delimiter and len(wishes.fields or ()) < 2 and _is_one_column(best, head[start:]):
+    if not wishes.delimiter and len(wishes.fields or ()) < 2 and _is_one_column(best):
         best = _guess(head[start:], UNUSED, wishes)
     if not best.rows:
         return Layout(best.dialect, len(head), [""] * len(wishes.fields or ()))
@@ -109,9 +121,11 @@ def _guess(data: bytes, delimiter: bytes, wishes: Wishes) -> _Guess:
         dialect = min(dialect, escaping, key=lambda option: option.mask(data).count(STRAY))
     lines = list(itertools.islice(dialect.lines(data), _ROWS))
     rows = [_Row(start, end, dialect.cells(data, start, mask)) for start, mask, end in lines]
-    titles = _count_titles(rows) if wishes.skip is None and wishes.header is not False else 0
+    is_prose = not re.search(rb"\D%b[^ ]|%b[^ \d]" % ((re.escape(delimiter),) * 2), dialect.mask(data))
+    has_titles = wishes.skip is None and wishes.header is not False
+    titles = _count_titles(rows, wishes.fields, is_prose) if has_titles else 0
     is_broken = any(STRAY in mask for _, mask, _ in lines[titles:-1])
-    return _Guess(dialect, [row for row in rows[titles:] if row.filled], titles, is_broken)
+    return _Guess(dialect, [row for row in rows[titles:] if row.filled], titles, is_broken, is_prose)
 
 
 def _merit(guess: _Guess, wishes: Wishes) -> tuple[object, ...]:
@@ -139,13 +153,11 @@ def _splits_numbers(guess: _Guess) -> bool:
     )
 
 
-def _is_one_column(guess: _Guess, data: bytes) -> bool:
+def _is_one_column(guess: _Guess) -> bool:
     """Whether a first row of one field is all there is to it: any delimiters below are those of prose."""
     split = sum(len(row.cells) > 1 for row in guess.rows)
-    if guess.dialect.delimiter != b",":
-        return guess.width == 1 and 2 * split < len(guess.rows)
-    is_prose = not re.search(rb"\D,[^ ]|,[^ \d]", guess.dialect.mask(data))
-    return guess.width == 1 and (2 * split < len(guess.rows) or (is_prose and _table_width(guess.rows) < 3))
+    is_text = guess.is_prose and guess.dialect.delimiter == b"," and _table_width(guess.rows) < 3
+    return guess.width == 1 and (2 * split < len(guess.rows) or is_text)
 
 
 def _table_width(rows: Sequence[_Row]) -> int:
@@ -155,7 +167,7 @@ def _table_width(rows: Sequence[_Row]) -> int:
     return max(usual, min(widths[-2:])) if widths else 1
 
 
-def _count_titles(rows: Sequence[_Row]) -> int:
+def _count_titles(rows: Sequence[_Row], fields: Sequence[Field] | None, is_prose: bool) -> int:
     """The rows above the first one that is as wide and as full as the table, if that is surely its header."""
     width = _table_width(rows)
     table = [row.cells for row in rows if len(row.cells) == width and row.filled]
@@ -164,11 +176,13 @@ def _count_titles(rows: Sequence[_Row]) -> int:
         has_index = not row.cells[0] and row.filled == used - 1  # pandas and R give theirs no name
         if len(row.cells) == width > 1 and row.filled and (row.filled >= used or has_index):
             above, body = ([r for r in part if r.filled] for part in (rows[:number], rows[number:]))
-            return number if above and _are_titles(above, body, not rows[number - 1].filled) else 0
+            if not above or (fields and not _has_header(body, fields)):
+                return 0
+            return number if _are_titles(above, body, not rows[number - 1].filled, is_prose) else 0
     return 0
 
 
-def _are_titles(above: Sequence[_Row], body: Sequence[_Row], is_apart: bool) -> bool:
+def _are_titles(above: Sequence[_Row], body: Sequence[_Row], is_apart: bool, is_prose: bool) -> bool:
     """Rows that could as well be the header or data are not. `is_apart`: an empty row is between."""
     width = len(body[0].cells)
     if sum(len(row.cells) == width for row in body) < 0.6 * len(body):
@@ -181,8 +195,10 @@ def _are_titles(above: Sequence[_Row], body: Sequence[_Row], is_apart: bool) -> 
     values = [cell for cell in body[0].cells if _VALUE.fullmatch(cell)]
     if values and not is_apart and not _are_periods(values):
         return False
-    is_phrase = all(row.filled == 1 and row.cells[0] for row in above)
-    return is_apart or bool(values) or _heads_values(body) or (is_phrase and width > 2)
+    if is_apart or values or _heads_values(body):
+        return True
+    are_phrases = all(row.filled == 1 and row.cells[0] for row in above)
+    return are_phrases and len(above) < min(4, len(body)) and width > 2 and not is_prose
 
 
 def _typed_columns(rows: Sequence[_Row]) -> list[int]:

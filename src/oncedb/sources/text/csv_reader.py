@@ -123,7 +123,7 @@ class CsvReader(Reader):
             names = [column.name for column in self.columns.values()]
             name = names[min(mask[: mask.index(STRAY)].count(self._dialect.delimiter), len(names) - 1)]
             problem = f'the quote that opens {text!r} in column "{name}" is not closed where a value ends'
-            hint = "If quotes are ordinary characters in this file, add quote = ''."
+            hint = "Add quote = '' if quotes are ordinary characters here, or escape = '\\' if that is used."
             return self.text.error(block.offset + start, problem, hint)
         text = block.data[start : start + min(len(mask), 120)].decode(errors="ignore")
         problem = f"{text!r} has {count} field{'s' * (count != 1)}, but the table has {self._width}"

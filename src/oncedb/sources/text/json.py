@@ -34,7 +34,7 @@ class JsonSource(TextSource):
             None if records in (None, "auto") else Options("read_json", {"records": records}).flag("records")
         )
         declared = options.named_types("columns")
-        self._spellings = Spellings(options, point=".")
+        self._spellings = Spellings(options, [None])
         options.without_effect("auto_detect", "maximum_object_size", "maximum_sample_files")
         options.finish()
         self._readers = [JsonReader(text, is_array, are_records, self._ignore_errors) for text in self._texts]

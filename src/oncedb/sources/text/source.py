@@ -170,7 +170,7 @@ class TextSource(FileSource):
         if column.is_guessed:
             hint = "The type was guessed from the first rows. Without sample_size, every row is looked at."
         else:
-            hint = "Give the column another type, or skip such rows with ignore_errors = true."
+            hint = "Give it another type, say how it is spelled, or skip such rows with ignore_errors = true."
         problem = (
             f'{cells.values[row].as_py()!r:.200} does not fit column "{column.name}", which is {column.type}'
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 
 import pyarrow as pa
 
@@ -14,6 +15,7 @@ from oncedb.plan.types import SqlType
 from oncedb.plan.vectors import Relation
 from oncedb.sources.formats import FORMATS, ending
 from oncedb.sources.options import Options
+from oncedb.sources.parallel import in_order
 from oncedb.sources.source import unique_names
 from oncedb.sources.writing.atomic import new_file
 from oncedb.sources.writing.lines import CsvFormat, JsonFormat
@@ -43,14 +45,22 @@ def write_file(
     try:
         if partitioning.keys:
             return write_partitions(target, fields, batches, format, partitioning)
-        rows = 0
-        with new_file(target) as file, closing(format.open(file)) as writer:
-            for piece in pieces(batches):
-                writer.write(piece)
-                rows += piece.rows
-        return rows
+        return _write_one(target, batches, format)
     except (OSError, pa.ArrowException) as error:
         raise FileError(f'cannot write "{target}": {getattr(error, "strerror", None) or error}') from None
+
+
+def _write_one(path: str, batches: Iterable[Relation], format: Format) -> int:
+    def encode(piece: Relation) -> tuple[object, int]:
+        return format.encode(piece), piece.rows
+
+    total = 0
+    tasks = (partial(encode, piece) for piece in pieces(batches))
+    with new_file(path) as file, closing(format.open(file)) as writer, closing(in_order(tasks)) as results:
+        for encoded, rows in results:
+            writer.write(encoded)
+            total += rows
+    return total
 
 
 def _format(path: str, options: Options, fields: Sequence[Field], keys: Sequence[Field]) -> Format:

@@ -63,9 +63,9 @@ class _LineWriter:
         self._stream.write(format.opening)
         self._before = b""
 
-    def write(self, rows: Relation) -> None:
+    def write(self, encoded: memoryview) -> None:
         self._stream.write(self._before)
-        self._stream.write(self._format.encode(rows))
+        self._stream.write(encoded)
         self._before = self._format.between
 
     def flush(self) -> None:

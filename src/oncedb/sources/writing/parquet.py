@@ -9,11 +9,12 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from oncedb.errors import UnsupportedError
+from oncedb.errors import OutOfRangeError, UnsupportedError
 from oncedb.plan.arrow import arrow_type, to_arrow
+from oncedb.plan.integers import extremes
 from oncedb.plan.tables import Field
-from oncedb.plan.types import INTERVAL, NULL, SqlType
-from oncedb.plan.vectors import Relation
+from oncedb.plan.types import HUGEINT, INTERVAL, NULL, SqlType
+from oncedb.plan.vectors import Flat, Relation
 from oncedb.sources.formats import TYPES_KEY
 from oncedb.sources.options import Options
 from oncedb.sources.writing.cells import shown
@@ -45,6 +46,15 @@ class ParquetFormat:
             {TYPES_KEY: json.dumps(names)} if names else None,
         )
 
+    def encode(self, rows: Relation) -> pa.RecordBatch:
+        arrays = [shown(v, {}) if v.type == INTERVAL else to_arrow(v) for v in rows.vectors]
+        for vector, name in zip(rows.vectors, self.schema.names, strict=True):
+            if vector.type == HUGEINT and isinstance(vector, Flat):
+                present = vector.data if vector.valid is None else vector.data[vector.valid != 0]
+                if max(map(abs, extremes(present))) >= 10**38:
+                    raise OutOfRangeError(f'column "{name}": Parquet cannot hold an integer of 39 digits')
+        return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+
     def open(self, file: IO[bytes]) -> Writer:
         return _ParquetWriter(self, file)
 
@@ -66,9 +76,8 @@ class _ParquetWriter:
         self._waiting: list[pa.RecordBatch] = []
         self._rows = self._bytes = 0
 
-    def write(self, rows: Relation) -> None:
-        arrays = [shown(v, {}) if v.type == INTERVAL else to_arrow(v) for v in rows.vectors]
-        batch = pa.RecordBatch.from_arrays(arrays, schema=self._format.schema)
+    def write(self, encoded: pa.RecordBatch) -> None:
+        batch = encoded
         while len(batch):
             room = self._format.group_rows - self._rows
             head, batch = batch[:room], batch[room:]

@@ -79,7 +79,7 @@ def write_partitions(
                     if (file := os.path.join(folder, name)) not in files:
                         sink = stack.enter_context(io.BufferedWriter(_Appender(os.path.join(draft, file))))
                         files[file] = stack.enter_context(closing(format.open(sink)))
-                    files[file].write(part)
+                    files[file].write(format.encode(part))
                 rows += piece.rows
                 if (held := held + size_of(piece)) > HELD_BYTES:
                     held = 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import IO, Protocol
+from typing import IO, Any, Protocol
 
 from oncedb.plan.arrow import take
 from oncedb.plan.vectors import Flat, Relation, Text
@@ -13,7 +13,8 @@ _PIECE_BYTES = 1 << 25
 
 
 class Writer(Protocol):
-    def write(self, rows: Relation) -> None: ...
+    def write(self, encoded: Any) -> None:
+        """Takes what the format's `encode` gave."""
 
     def flush(self) -> None:
         """Lets go of any rows that it holds back."""
@@ -26,6 +27,9 @@ class Format(Protocol):
     """A format with its options and columns settled."""
 
     extension: str
+
+    def encode(self, rows: Relation) -> Any:
+        """On any thread."""
 
     def open(self, file: IO[bytes]) -> Writer: ...
 

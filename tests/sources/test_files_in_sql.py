@@ -1,0 +1,74 @@
+"""Files through a connection: queries, loads and COPY."""
+
+import datetime as dt
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import oncedb
+
+FLIGHTS = Path(__file__).parents[3] / "shared" / "nycflights13"
+VALUES = """
+    FROM (VALUES
+        (1, ' a,"b"' || chr(10), 1.125::DOUBLE, DATE '2024-01-31', TIMESTAMP '2024-01-31 01:02:03.5', true, '007'),
+        (2, 'NA', 1e-7, NULL, NULL, false, '1'),
+        (NULL, NULL, NULL, NULL, NULL, NULL, NULL)
+    ) t(n, s, x, day, moment, ok, code)
+"""
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv.gz", "t.json", "t.jsonl.zst", "t.parquet"])
+def test_what_is_written_is_read_back(db, tmp_path, name):
+    assert db.sql(f"COPY ({VALUES}) TO '{tmp_path / name}'").fetchall() == [(3,)]
+    assert db.sql(f"FROM '{tmp_path / name}'").fetchall() == db.sql(VALUES).fetchall()
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.json", "t.parquet"])
+def test_copy_fills_a_table(db, tmp_path, name):
+    db.sql(f"CREATE TABLE t AS SELECT *, 1.50 AS price, INTERVAL 1 MONTH AS gap, [n, 5] AS l {VALUES}")
+    rows = db.sql("FROM t").fetchall()
+    db.sql(f"COPY t TO '{tmp_path / name}'")
+    db.sql(f"COPY t FROM '{tmp_path / name}'")
+    assert db.sql("FROM t").fetchall() == rows * 2
+
+
+def test_a_late_value_widens_a_table_that_is_made_from_the_file(db, save, small_blocks):
+    path = save("a,b\n" + "1,1\n" * 200 + "2.5,007\n")
+    db.sql(f"CREATE TABLE t AS FROM '{path}'")
+    assert db.sql("SELECT sum(a), min(b) FROM t").fetchall() == [(202.5, "007")]
+
+
+def test_options_are_given_in_sql(db, save):
+    path = save("03/04/2024;1,500;7\n")
+    options = "names = ['day', 'x'], types = {'column2': 'VARCHAR'}, dateformat = '%d/%m/%Y', decimal_separator = ','"
+    assert db.sql(f"FROM read_csv('{path}', {options})").fetchall() == [(dt.date(2024, 4, 3), 1.5, "7")]
+    path = save('{"a": {"b": [1, 2]}}', "t.data")
+    assert db.sql(f"SELECT a.b[2] FROM read_json('{path}')").fetchall() == [(2,)]
+
+
+def test_a_filter_on_a_key_reads_no_other_folder(db, tmp_path):
+    rows = "SELECT range AS x, range % 3 AS k FROM range(30)"
+    db.sql(f"COPY ({rows}) TO '{tmp_path}/t' (FORMAT parquet, PARTITION_BY (k))")
+    other = tmp_path / "t" / "k=0" / "data_0.parquet"
+    other.write_bytes(b"PAR1" + b"\xff" * 20 + other.read_bytes()[24:])
+    assert db.sql(f"SELECT k, sum(x) FROM '{tmp_path}/t' WHERE k > 0 GROUP BY k ORDER BY k").fetchall() == [
+        (1, 145),
+        (2, 155),
+    ]
+    with pytest.raises(oncedb.Error, match="k=0"):
+        db.sql(f"SELECT sum(x) FROM '{tmp_path}/t'")
+
+
+def test_a_type_that_we_lack_can_be_left_out(db, duck, tmp_path):
+    duck.execute(f"COPY (SELECT MAP {{1: 2}} AS m, 3 AS x) TO '{tmp_path}/t.parquet'")
+    assert db.sql(f"SELECT * EXCLUDE (m) FROM '{tmp_path}/t.parquet'").fetchall() == [(3,)]
+    with pytest.raises(oncedb.UnsupportedError, match='column "m"'):
+        db.sql(f"FROM '{tmp_path}/t.parquet'")
+
+
+def test_a_pipe_can_be_read():
+    command = [sys.executable, "-m", "oncedb", "query", "SELECT sum(b) FROM read_csv('/dev/stdin')"]
+    done = subprocess.run(command, input="a;b\nx;1,5\ny;40,25\n", capture_output=True, text=True, check=True)
+    assert "41.75" in done.stdout
