@@ -212,6 +212,16 @@ def test_a_row_of_totals_needs_an_answer(save):
     assert read(read_csv(save("firm,n\nShell,1\nBP,2\nTotal,7\n")))["n"] == [1, 2, 7]
 
 
+def test_a_second_header_row_needs_an_answer(save):
+    path = save("who,height,weight\n,m,kg\nann,1.5,50\nbob,2,90\n")
+    with pytest.raises(InvalidInputError, match=r"(?s)line 2: .*header_rows = 2"):
+        read_csv(path)
+    assert read(read_csv(path, {"header_rows": 2}))["weight"] == [50, 90]
+    assert read(read_csv(path, {"header_rows": 1}))["weight"] == ["kg", "50", "90"]
+    for first in ("cy,tall,70", "cy,?,?"):
+        assert read(read_csv(save(f"who,a,b\n{first}\nann,1,2\nbob,?,3\neve,4,5\n")))["who"][0] == "cy"
+
+
 def test_files_are_matched_by_name(save):
     paths = [save("x,y\n1,a\n", "a.csv"), save("Y,x,z\nb,2.5,true\n", "b.csv")]
     with pytest.raises(FileError, match=r'(?s)a\.csv" has no column "z".*union_by_name'):

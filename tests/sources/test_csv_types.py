@@ -1,6 +1,7 @@
 """A column's type fits its every value, and text that could mean two things is an error."""
 
 import datetime as dt
+import re
 from decimal import Decimal
 
 import pytest
@@ -201,6 +202,7 @@ def test_a_sample_that_was_too_small_is_an_error(column, small_blocks):
         (["yes", "0"], "BOOLEAN", {}, [True, False]),
         (["31/01/2024"], "DATE", {}, [DAY]),
         (["2024-01-31 13:05"], ZONED, {}, [MOMENT.replace(tzinfo=dt.UTC)]),
+        (["{'a': [1, NULL], 'b': x}"], "STRUCT(a INTEGER[], b VARCHAR)", {}, [{"a": [1, None], "b": "x"}]),
         (["2 days"], "INTERVAL", {}, [dt.timedelta(2)]),
         (["a\\x00"], "BLOB", {}, [b"a\0"]),
         (["1.10", "NA"], "VARCHAR", {}, ["1.10", "NA"]),
@@ -218,6 +220,7 @@ def test_a_given_type_is_read(column, texts, type, options, expected):
         ("1", "1.5", "INTEGER"),
         ("1", "1.234", "INTEGER"),
         ("1", "1,500", "INTEGER"),
+        ("[1]", "[x]", "INTEGER[]"),
         ("1", "128", "TINYINT"),
         ("1", "-1", "UINTEGER"),
         ("1", "1000", "DECIMAL(4,2)"),
@@ -226,7 +229,7 @@ def test_a_given_type_is_read(column, texts, type, options, expected):
     ],
 )
 def test_a_value_that_misfits_a_given_type_is_an_error(column, small_blocks, good, bad, type):
-    with pytest.raises(ConversionError, match=f"line 102: '{bad}' does not fit column \"x\""):
+    with pytest.raises(ConversionError, match=re.escape(f"line 102: '{bad}' does not fit column \"x\"")):
         column([good] * 100 + [bad, good], types={"x": type})
 
 

@@ -1,18 +1,19 @@
 """Files through a connection: queries, loads and COPY."""
 
 import datetime as dt
+import importlib.metadata
 import subprocess
 import sys
-from pathlib import Path
+import zipfile
 
 import pytest
 
 import oncedb
 
-FLIGHTS = Path(__file__).parents[3] / "shared" / "nycflights13"
 VALUES = """
     FROM (VALUES
-        (1, ' a,"b"' || chr(10), 1.125::DOUBLE, DATE '2024-01-31', TIMESTAMP '2024-01-31 01:02:03.5', true, '007'),
+        (1, ' a,"b"' || chr(10), 1.125::DOUBLE, DATE '2024-01-31',
+            TIMESTAMP '2024-01-31 01:02:03.5', true, '007'),
         (2, 'NA', 1e-7, NULL, NULL, false, '1'),
         (NULL, NULL, NULL, NULL, NULL, NULL, NULL)
     ) t(n, s, x, day, moment, ok, code)
@@ -42,7 +43,8 @@ def test_a_late_value_widens_a_table_that_is_made_from_the_file(db, save, small_
 
 def test_options_are_given_in_sql(db, save):
     path = save("03/04/2024;1,500;7\n")
-    options = "names = ['day', 'x'], types = {'column2': 'VARCHAR'}, dateformat = '%d/%m/%Y', decimal_separator = ','"
+    options = "names = ['day', 'x'], types = {'column2': 'VARCHAR'}, "
+    options += "dateformat = '%d/%m/%Y', decimal_separator = ','"
     assert db.sql(f"FROM read_csv('{path}', {options})").fetchall() == [(dt.date(2024, 4, 3), 1.5, "7")]
     path = save('{"a": {"b": [1, 2]}}', "t.data")
     assert db.sql(f"SELECT a.b[2] FROM read_json('{path}')").fetchall() == [(2,)]
@@ -72,3 +74,19 @@ def test_a_pipe_can_be_read():
     command = [sys.executable, "-m", "oncedb", "query", "SELECT sum(b) FROM read_csv('/dev/stdin')"]
     done = subprocess.run(command, input="a;b\nx;1,5\ny;40,25\n", capture_output=True, text=True, check=True)
     assert "41.75" in done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", ["airlines.csv", "airports.csv", "planes.csv", "weather.csv", "flights.csv.zip"]
+)
+def test_real_files_need_no_options(db, duck, tmp_path, name):
+    """DuckDB gives the same table once it is told that NA is missing."""
+    try:
+        path = importlib.metadata.distribution("nycflights13").locate_file(f"nycflights13/data/{name}")
+    except importlib.metadata.PackageNotFoundError:
+        pytest.skip("the package nycflights13 is not installed")
+    plain = zipfile.ZipFile(path).extract("flights.csv", tmp_path) if name.endswith("zip") else path
+    duck.execute("SET TimeZone = 'UTC'")
+    expected = duck.sql(f"FROM read_csv('{plain}', nullstr = 'NA', sample_size = -1)").to_arrow_table()
+    assert db.sql(f"FROM '{path}'").to_arrow().equals(expected)

@@ -148,6 +148,7 @@ MANY = '{"a": 1}\n' * 50
         (MANY + '{"a": 1\n' + MANY, {}, FileError, "line 51: .*ignore_errors"),
         (MANY + '{"a": {"b": 1}', {}, FileError, "line 51"),
         (MANY + '{"a": "x}', {}, FileError, "line 51"),
+        (MANY + '{"\\ud800": 1}', {}, FileError, "line 51: .*surrogates"),
         (MANY + "5\n" + MANY, {}, FileError, "line 51: .*expected an object"),
         (MANY + '{"a": 1, "a": 2}', {}, FileError, 'line 51: .*"a" is there twice'),
         ("[" + MANY.replace("\n", ",\n"), {}, FileError, "line 50: the array is never closed"),

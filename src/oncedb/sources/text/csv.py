@@ -60,6 +60,8 @@ class CsvSource(TextSource):
             raise FileError(f'cannot read "{self._files[0].path}": it is empty')
         for name in rules.never_null:
             position_of(name, everything, "force_not_null")
+        for reader in self._readers:
+            _refuse_subheader(reader)
         naming.require_named(list(dict.fromkeys(everything)))
         self._survey_columns(lambda _, column: column.is_guessed or len(column.offered) > 1)
         for reader in self._readers:
@@ -99,8 +101,18 @@ def _wishes(options: Options) -> Wishes:
     fields = columns and [Field(name, type) for name, type in columns.items()]
     pads = bool(options.flag("null_padding"))
     start = (comment or "").encode()
+    if header_rows := options.integer("header_rows", least=1):
+        header = True
     return Wishes(
-        encoded(delimiter), encoded(quote), encoded(escape), start, skip, header, fields or None, pads
+        encoded(delimiter),
+        encoded(quote),
+        encoded(escape),
+        start,
+        skip,
+        header,
+        fields or None,
+        pads,
+        header_rows,
     )
 
 
@@ -177,6 +189,15 @@ def _choose_text_nulls(readers: Sequence[Reader]) -> None:
             nulls = nulls & own - {"", "NA" if codes and 2 * codes >= values else ""}
             for column in parts:
                 column.nulls = sorted(nulls)
+
+
+def _refuse_subheader(reader: CsvReader) -> None:
+    """A row of units, taken for data, would turn the columns below it into text."""
+    if reader.layout.has_subheader and any(column.is_guessed for column in reader.columns.values()):
+        raise InvalidInputError(
+            f"{reader.text.place(reader.layout.start)}: this row has words where the rows below have values",
+            hint="Say what it is: header_rows = 2 for units, skip = 1 for the names, header_rows = 1 for data.",
+        )
 
 
 def _refuse_totals(reader: CsvReader) -> None:

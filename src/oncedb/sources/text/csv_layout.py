@@ -38,6 +38,7 @@ class Wishes:
     header: bool | None
     fields: Sequence[Field] | None
     pads: bool  # rows may be short
+    header_rows: int | None
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Layout:
     start: int  # the offset of the first row after the header
     header: Sequence[str]  # a name for each column, blank where there is none; no columns in an empty file
     has_header: bool = False
+    has_subheader: bool = False  # the first row looks like units, or like names, and no option said
 
 
 class _Row(NamedTuple):
@@ -97,7 +99,9 @@ def _layout(head: bytes, start: int, wishes: Wishes) -> Layout:
         width = max(len(row.cells) for row in best.rows)
     if not (_has_header(best.rows, wishes.fields) if wishes.header is None else wishes.header):
         return Layout(best.dialect, start + (first.start if best.titles else 0), [""] * width)
-    return Layout(best.dialect, start + first.end, [*first.cells, *[""] * width][:width], has_header=True)
+    end = best.rows[: wishes.header_rows or 1][-1].end
+    has_subheader = wishes.header_rows is None and _is_subheader(best.rows[1:])
+    return Layout(best.dialect, start + end, [*first.cells, *[""] * width][:width], True, has_subheader)
 
 
 def _head(text: TextFile, skip: int) -> tuple[bytes, int]:
@@ -240,6 +244,19 @@ def _has_header(rows: Sequence[_Row], fields: Sequence[Field] | None) -> bool:
     if not first[0] and all(row.cells[0] for row in rows[1:]) and (typed == [0] or numbered):
         return True  # as pandas writes it
     return _are_periods(tops) and not _are_periods(seconds)
+
+
+def _is_subheader(rows: Sequence[_Row]) -> bool:
+    """Whether the first row has only words, of its own, above the columns of values; and more than a stray one."""
+    if len(rows) < 3 or any(len(row.cells) != len(rows[0].cells) for row in rows):
+        return False
+    tops = {
+        column: top for column in _typed_columns(rows[1:]) if (top := rows[0].cells[column]) not in MISSING
+    }
+    below = {row.cells[column] for row in rows[1:] for column in tops}
+    if any(_VALUE.fullmatch(top) or top in below for top in tops.values()):
+        return False
+    return len(tops) > 1 or (len(tops) == rows[0].filled and len(rows[0].cells) > 1)
 
 
 def _are_periods(cells: Sequence[str]) -> bool:

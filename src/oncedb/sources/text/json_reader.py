@@ -17,7 +17,6 @@ from oncedb.errors import ConversionError
 from oncedb.plan.types import VARCHAR
 from oncedb.plan.vectors import Array
 from oncedb.sources.arrays import whole
-from oncedb.sources.paths import reading
 from oncedb.sources.text import json_shapes as shapes
 from oncedb.sources.text.columns import Cells
 from oncedb.sources.text.decoding import Block, TextFile
@@ -27,6 +26,7 @@ from oncedb.sources.text.source import Reader
 VALUE_COLUMN = "json"  # of a file whose values are not records
 
 _BETWEEN = re.compile(r"[ \t\r\n,]*")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _IS_MARK = np.isin(np.arange(256), list(b'"[]{},'))
 _DEPTH_CHANGE = np.isin(np.arange(256), list(b"[{")).astype(np.int8) - np.isin(np.arange(256), list(b"]}"))
 
@@ -143,6 +143,8 @@ class JsonReader(Reader):
         while (between := _BETWEEN.match(text, end)) and (start := between.end()) < len(text):
             try:
                 value, end = _DECODER.raw_decode(text, start)
+                if _SURROGATE.search(text, start, end):
+                    json.dumps(value, ensure_ascii=False).encode()  # fails on half of a pair
                 if self._are_records and not isinstance(value, dict | None):
                     raise ValueError("expected an object, as the other records are")
             except (ValueError, RecursionError) as error:
@@ -174,8 +176,7 @@ class JsonReader(Reader):
                 f'{self.place(block, len(values))}: {error!s:.200} does not fit column "{key}"',
                 hint="Its type was guessed from the first rows. Without sample_size, every row is looked at.",
             ) from None
-        with reading(self.text.file.path):
-            return pa.array(values, type)
+        return pa.array(values, type)
 
 
 def _outermost(data: bytes) -> tuple[Array, Array]:

@@ -14,10 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oncedb.functions.nested_casts import cast_members
 from oncedb.functions.parsing import parse
-from oncedb.plan.arrow import arrow_type
-from oncedb.plan.types import BIGINT, DOUBLE, Form, Kind, SqlType
-from oncedb.plan.vectors import Array
+from oncedb.plan.arrow import arrow_type, from_arrow, to_arrow
+from oncedb.plan.types import BIGINT, DOUBLE, VARCHAR, Form, Kind, SqlType
+from oncedb.plan.vectors import Array, Flat, Text, Vector
 from oncedb.sources.arrays import array_of, flags_of, integers_of, only_where, present, text_buffers
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N")
@@ -196,4 +197,24 @@ def _sizes(floats: pa.Array) -> Array:
 
 def _cast_each(text: pa.Array, type: SqlType) -> pa.Array:
     coded = text.dictionary_encode()
+    if type.is_nested:
+        return _cast_nested(coded.dictionary, type).take(coded.indices)
     return array_of([parse(value, type) for value in coded.dictionary.to_pylist()], type).take(coded.indices)
+
+
+def _cast_nested(text: pa.Array, type: SqlType) -> pa.Array:
+    """A value with a member that does not fit is itself NULL. Those are found by halving."""
+
+    def cast(members: Vector, target: SqlType) -> Flat | Text:
+        texts = to_arrow(members)
+        values = texts if target == VARCHAR else _cast_each(texts, target)
+        misfits.append(values.null_count - texts.null_count)
+        return from_arrow(values, target)
+
+    misfits: list[int] = []
+    values = to_arrow(cast_members(from_arrow(text, VARCHAR), type, cast))
+    if not any(misfits):
+        return values
+    if (half := len(text) // 2) == 0:
+        return pa.nulls(1, values.type)
+    return pa.concat_arrays([_cast_nested(text[:half], type), _cast_nested(text[half:], type)])
