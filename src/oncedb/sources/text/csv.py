@@ -196,7 +196,7 @@ def _refuse_subheader(reader: CsvReader) -> None:
     if reader.layout.has_subheader and any(column.is_guessed for column in reader.columns.values()):
         raise InvalidInputError(
             f"{reader.text.place(reader.layout.start)}: this row has words where the rows below have values",
-            hint="Say what it is: header_rows = 2 for units, skip = 1 for the names, header_rows = 1 for data.",
+            hint="Add header_rows = 2 if it is units, skip = 1 if names, or header_rows = 1 if data.",
         )
 
 

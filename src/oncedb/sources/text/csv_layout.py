@@ -247,7 +247,7 @@ def _has_header(rows: Sequence[_Row], fields: Sequence[Field] | None) -> bool:
 
 
 def _is_subheader(rows: Sequence[_Row]) -> bool:
-    """Whether the first row has only words, of its own, above the columns of values; and more than a stray one."""
+    """Whether the first row has words of its own above the columns of values, and not just a stray one."""
     if len(rows) < 3 or any(len(row.cells) != len(rows[0].cells) for row in rows):
         return False
     tops = {
