@@ -13,8 +13,8 @@ import pyarrow as pa
 import pytest
 from reading import read, type_names
 
-from oncedb.errors import BindError, FileError, InvalidInputError, UnsupportedError
-from oncedb.sources import file_stem, read_csv, read_file
+from oncedb.errors import BindError, FileError, InterruptError, InvalidInputError, UnsupportedError
+from oncedb.sources import file_stem, read_csv, read_file, reporting_to
 
 PLAIN = """id,name,amount,day,zip
 1,José €,1234.5,2024-01-15,01234
@@ -249,6 +249,18 @@ def test_files_are_matched_by_name(save):
 def test_bad_options_are_named(save, options, error, message):
     with pytest.raises(error, match=message):
         read_csv(save("a,b\n1,2\n"), options)
+
+
+def test_opening_reports_its_progress_and_can_be_stopped(save, small_blocks):
+    def listen(label, fraction):
+        fractions.append(fraction)
+        if fraction > 0.6:
+            raise InterruptError("stop")
+
+    fractions = []
+    with reporting_to(listen), pytest.raises(InterruptError):
+        read_csv([save(ROWS, "a.csv"), save(ROWS, "b.csv")])
+    assert len(fractions) > 5 and fractions == sorted(fractions) and fractions[-1] < 0.8
 
 
 def test_a_table_is_named_after_its_file():

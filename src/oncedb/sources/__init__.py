@@ -4,6 +4,7 @@ from oncedb.sources.files import FileSource
 from oncedb.sources.formats import file_stem
 from oncedb.sources.frames import FrameSource
 from oncedb.sources.open import read_csv, read_file, read_into, read_json, read_parquet, write_file
+from oncedb.sources.progress import reporting_to
 from oncedb.sources.source import Source
 
 __all__ = [
@@ -16,5 +17,6 @@ __all__ = [
     "read_into",
     "read_json",
     "read_parquet",
+    "reporting_to",
     "write_file",
 ]

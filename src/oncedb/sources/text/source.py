@@ -20,6 +20,7 @@ from oncedb.sources.arrays import mask_of
 from oncedb.sources.files import FileSource, Piece
 from oncedb.sources.options import Options
 from oncedb.sources.parallel import in_order
+from oncedb.sources.progress import report
 from oncedb.sources.text.columns import Cells, Column, Finding
 from oncedb.sources.text.conventions import presumed, shown_by
 from oncedb.sources.text.decoding import Block, Storage, TextFile
@@ -71,6 +72,7 @@ class TextSource(FileSource):
         def task(reader: Reader, block: Block) -> tuple[Reader, int, bool, tuple[T, int]]:
             return reader, block.offset + len(block.data), block.is_last, look(reader, block)
 
+        done, total = 0, sum(file.size for file in self._files) or 1
         for readers in [self._readers] if self._sample_rows < 0 else [[reader] for reader in self._readers]:
             for reader in readers:
                 reader.rows = 0
@@ -79,9 +81,12 @@ class TextSource(FileSource):
             ) as results:
                 for reader, end, is_last, (found, rows) in results:
                     yield reader, found
+                    size = reader.text.file.size
+                    report("reading", (done + min(end, size)) / total)
+                    done += size if is_last else 0
                     reader.rows += rows
                     if not is_last and 0 < self._sample_rows <= reader.rows:
-                        reader.rows = max(reader.rows, reader.rows * reader.text.file.size // end)
+                        reader.rows = max(reader.rows, reader.rows * size // end)
                         break
 
     def _survey_columns(self, is_wanted: Callable[[str, Column], bool]) -> None:
