@@ -16,7 +16,7 @@ FAMILIES = [
     "stddev(DISTINCT i), median(DISTINCT i), bit_xor(DISTINCT i), count(DISTINCT s), sum(i)",
     "list(DISTINCT i ORDER BY i), string_agg(DISTINCT s ORDER BY s DESC), skewness(DISTINCT i)",
     "median(i) FILTER (n = 1), list(i) FILTER (n = 9), last(s) FILTER (n < 2), corr(i, f) FILTER (n > 1)",
-    "avg(d)::text, avg(d::timestamp), avg(to_days(i)), percentile_cont(0.3) WITHIN GROUP (ORDER BY f DESC)",
+    "avg(d)::date, avg(d::timestamp), avg(to_days(i)), percentile_cont(0.3) WITHIN GROUP (ORDER BY f DESC)",
 ]
 
 
@@ -33,6 +33,13 @@ def test_distinct_pairs(load):
     expected = both.duck.sql("SELECT corr(DISTINCT i, n), regr_count(DISTINCT i, n) FROM t").fetchall()[0]
     assert both.db.sql("SELECT corr(DISTINCT i, n), regr_count(DISTINCT i, n) FROM t").fetchall() == [
         pytest.approx(expected)
+    ]
+
+
+def test_doubles_are_summed_in_the_order_asked_for(both):
+    values = "(VALUES (9007199254740992::double), (1), (1)) v(n)"
+    assert both.check(f"SELECT sum(n ORDER BY n)::bigint, fsum(n)::bigint FROM {values}") == [
+        (2**53 + 2,) * 2
     ]
 
 
@@ -61,9 +68,10 @@ def test_first_and_last_follow_the_rows_on_any_number_of_threads(db):
         ("list(DISTINCT i ORDER BY f)", "DISTINCT"),
         ("corr(i)", "no aggregate function matches"),
         ("max(i, 0)", "at least 1"),
+        ("kurtosis(1e300 * (id + 1))", "out of range"),
         ("histogram(i)", "histogram"),
     ],
 )
 def test_errors(load, call, message):
     with pytest.raises(oncedb.Error, match=message):
-        load(5).db.sql(f"SELECT {call} FROM t")
+        load(5).db.sql(f"SELECT {call} FROM t").fetchall()

@@ -5,6 +5,8 @@ import threading
 import pytest
 
 import oncedb
+from oncedb.execution import pipeline
+from oracle import explain
 
 COUNTING = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r{})"
 
@@ -41,6 +43,20 @@ COUNTING = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r{})"
 )
 def test_recursion(load, sql):
     load(120).check(sql)
+
+
+def test_more_rounds_compile_nothing_more_and_a_table_is_read_once(load, monkeypatch):
+    db, kernels = load(5000).db, []
+    compile_kernel = pipeline.compile_kernel
+    monkeypatch.setattr(
+        pipeline, "compile_kernel", lambda *a, **k: kernels.append(a) or compile_kernel(*a, **k)
+    )
+    sql = """WITH RECURSIVE r(n) AS (
+            SELECT 0::bigint UNION SELECT id + 1 FROM t JOIN r ON id = r.n WHERE id < 400)
+        SELECT count(*) FROM r"""
+    plan = explain(db, sql, analyze=True)
+    assert len(kernels) < 12
+    assert int(plan.split("blocks=")[1].split()[0]) < 10
 
 
 def test_a_limit_ends_an_endless_recursion(db):

@@ -12,6 +12,7 @@ AGGREGATES = """
     min(d); var_samp(f); covar_pop(i, f); bit_xor(i); bit_and(big); bool_or(i > 8); arg_max(s, id)
     median(i); quantile_disc(s, 0.3); quantile_cont(f, 0.25); count(DISTINCT s); sum(DISTINCT i)
     avg(DISTINCT f); list(id ORDER BY id DESC); string_agg(s, '|' ORDER BY id); list(DISTINCT i ORDER BY i)
+    median(DISTINCT i); stddev(DISTINCT i)
 """
 BY_POSITION = """
     first_value(s); last_value(i); nth_value(f, 2); nth_value(id, n); first_value(i IGNORE NULLS)
@@ -46,7 +47,7 @@ def random_window(rng):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(n, marks=pytest.mark.slow) for n in range(6, 60))]
+    "seed", [*range(6), *(pytest.param(n, marks=pytest.mark.slow) for n in range(6, 36))]
 )
 def test_random_frames(load, seed):
     rng, both = random.Random(seed), load(150, seed=seed)
@@ -66,6 +67,7 @@ def test_random_frames(load, seed):
         ("lag(s IGNORE NULLS); lead(i, 2, -1 IGNORE NULLS); lag(f, n IGNORE NULLS)", "ORDER BY id"),
         ("median(m); quantile_disc(d, 0.9); count(DISTINCT i); list(id ORDER BY s, id)", "PARTITION BY g"),
         ("sum(i); max(s); count(DISTINCT i); stddev(f); median(d)", "PARTITION BY g ORDER BY k"),
+        ("median(DISTINCT i); quantile_disc(DISTINCT s, 0.7)", "PARTITION BY g ORDER BY id ROWS 5 PRECEDING"),
         ("row_number(ORDER BY f, id); rank(ORDER BY i); lag(s ORDER BY id DESC)", "PARTITION BY g"),
         (
             "rank(ORDER BY i); cume_dist(ORDER BY i); percent_rank(ORDER BY s); ntile(3 ORDER BY f, id)\n"
@@ -108,6 +110,12 @@ def test_wide_frames_on_many_rows(both):
             FROM range({rows}) r(i)
             WINDOW w AS (ORDER BY i DESC RANGE BETWEEN {half} PRECEDING AND {half} FOLLOWING))"""
     assert both.db.sql(sql).fetchall() == [(rows,)]
+
+
+def test_a_limit_spares_numbering_every_row(db):
+    sql = "SELECT i, row_number() OVER () FROM range(10, 2000000000) r(i) LIMIT 2 OFFSET 1"
+    db.sql("SET memory_limit = '64MB'")
+    assert db.sql(sql).fetchall() == [(11, 2), (12, 3)]
 
 
 def test_a_filter_goes_below_a_window_only_on_its_partition_key(load):

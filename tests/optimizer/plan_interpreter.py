@@ -99,7 +99,7 @@ def _aggregate(call, rows):
 
 class _Run:
     def __init__(self, catalog):
-        self.catalog, self.shared = catalog, {}
+        self.catalog, self.shared, self.rounds = catalog, {}, {}
 
     def rows(self, plan):
         match plan:
@@ -144,7 +144,21 @@ class _Run:
                 if plan.input not in self.shared:
                     self.shared[plan.input] = self.rows(plan.input)
                 return [{new.id: row[old.id] for new, old in plan.outputs} for row in self.shared[plan.input]]
+            case n.Recursive():
+                return [dict(zip((c.id for c in plan.outputs), row, strict=True)) for row in self.recur(plan)]
+            case n.PreviousRound():
+                return [{c.id: row[at] for c, at in plan.slots} for row in self.rounds[plan.id]]
         raise AssertionError(plan)
+
+    def recur(self, plan):
+        found, branch = [], 0
+        while True:
+            rows = [tuple(row[c.id] for c in plan.sources[branch]) for row in self.rows(plan.inputs[branch])]
+            if plan.distinct:
+                rows = [row for row in dict.fromkeys(rows) if row not in found]
+            if not rows:
+                return found
+            found, branch, self.rounds[plan.id] = found + rows, 1, rows
 
     def join(self, join):
         kinds, right = n.JoinKind, self.rows(join.right)

@@ -1,4 +1,4 @@
-"""Each rule on a query where it fires and on one where it must not. Both give DuckDB's rows, rule on or off."""
+"""Each rule on a query where it fires and one where it must not. Both give DuckDB's rows, rule on or off."""
 
 import pytest
 from plan_interpreter import run
@@ -11,6 +11,7 @@ from oncedb.plan.display import show_plan
 CO = "customer c JOIN orders o ON o.p = c.id"
 C_LEFT_O = "customer c LEFT JOIN orders o ON o.p = c.id"
 TOTALS = "WITH t AS (SELECT p, sum(y) AS s FROM item GROUP BY p)"
+REACHED = "WITH RECURSIVE r(n) AS (SELECT p FROM item UNION SELECT {}) SELECT n FROM r"
 EACH = "SELECT c.id FROM customer c WHERE"
 
 FIRES = [
@@ -62,6 +63,7 @@ FIRES = [
     ("lower_distinct", "SELECT count(DISTINCT x) FILTER (y > 1), count(DISTINCT x), count(*) FROM item"),
     ("lower_distinct", "SELECT count(DISTINCT x), count(*) FROM item WHERE y > 9"),
     ("push_limits", "SELECT * FROM (SELECT id + 1 FROM (SELECT * FROM item ORDER BY id)) LIMIT 3"),
+    ("probe_with_rounds", REACHED.format("i.p FROM item i JOIN (SELECT max(n) AS n FROM r) ON i.id = n")),
     ("prune_columns", "SELECT p FROM (SELECT p, sum(x) FROM item GROUP BY p)"),
 ]
 
@@ -104,6 +106,7 @@ NEVER_FIRES = [
     ("aggregate_early", "SELECT n.id, sum(o.x) FROM note n JOIN orders o ON o.p = n.id GROUP BY ALL"),
     ("lower_distinct", "SELECT p, count(x) FROM item GROUP BY p"),
     ("push_limits", "SELECT * FROM (SELECT * FROM item ORDER BY id) WHERE y > 0 LIMIT 3"),
+    ("probe_with_rounds", REACHED.format("a.n FROM r a JOIN r b ON a.n = b.n")),
     ("prune_columns", "SELECT * FROM item"),
 ]
 
@@ -143,7 +146,8 @@ def test_every_rule_has_both_cases():
             "((o inner c?) semi i)",
         ),
         (
-            "SELECT i.x FROM orders o LEFT JOIN item i ON i.p = o.id JOIN customer c ON o.p = c.id AND c.x = 1",
+            "SELECT i.x FROM orders o LEFT JOIN item i ON i.p = o.id "
+            "JOIN customer c ON o.p = c.id AND c.x = 1",
             "((o inner c?) left i)",
         ),
         (f"{EACH} EXISTS (SELECT 1 FROM orders o WHERE o.p = c.id AND o.x <> c.x)", "(c semi o)"),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 import numpy as np
 
 from oncedb.codegen import Int
-from oncedb.errors import InternalError, OutOfRangeError
+from oncedb.errors import InternalError
 from oncedb.execution.kernel import Getter, Kernel
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.readers import Reader
@@ -18,6 +18,7 @@ from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import vector_of
 from oncedb.execution.sweeps import sweep
 from oncedb.execution.windows.arrangement import fetched
+from oncedb.execution.writers import checked_rows
 from oncedb.plan import integers
 from oncedb.plan.gathering import take, to_text
 from oncedb.plan.nodes import Filter, PreviousRound, Recursive
@@ -89,9 +90,7 @@ class _Rows:
         self.table = allocate(0, np.int32)  # for `_Seen`
 
     def append(self, rows: Relation) -> None:
-        first, end = self.count, self.count + rows.rows
-        if end > MAX_ROWS:
-            raise OutOfRangeError(f"a recursive query has more than {MAX_ROWS:,} rows")
+        first, end = self.count, checked_rows(self.count + rows.rows)
         for k, vector in enumerate(rows.vectors):
             self._room(self._valid, k, end)[first:end] = 1 if vector.valid is None else vector.valid
             values = self._room(self._values, k, end + 1)

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oncedb.errors import OutOfRangeError
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.run import Late, Run
+from oncedb.execution.writers import checked_rows
 from oncedb.plan import nested
 from oncedb.plan.expressions import Column, new_column
 from oncedb.plan.nodes import Unnest
 from oncedb.plan.types import INTEGER, Kind
-from oncedb.plan.vectors import MAX_ROWS, Array, Flat, Relation, Text, Vector, allocate
+from oncedb.plan.vectors import Array, Flat, Relation, Text, Vector, allocate, padded
 
 if TYPE_CHECKING:
     from oncedb.execution.lowering import Lowering
@@ -36,10 +36,8 @@ def _elements(run: Run, lists: tuple[Vector, ...]) -> Relation:
     lengths = np.maximum.reduce(
         [np.zeros(len(lists[0]), np.int64), *(part.lengths for part in parts if part)]
     )
-    if (count := int(lengths.sum())) > MAX_ROWS:
-        raise OutOfRangeError(f"an intermediate result has more than {MAX_ROWS:,} rows")
-    owners = run.memory.allocate(count, np.int32)
-    owners[:] = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+    count = checked_rows(int(lengths.sum()))
+    owners = padded(np.arange(len(lengths), dtype=np.int32).repeat(lengths))
     vectors: list[Vector] = [Flat(INTEGER, owners, None, (0, max(len(lengths) - 1, 0)), ascending=True)]
     for vector, part in zip(lists, parts, strict=True):
         if part is None:  # a bare NULL
@@ -49,12 +47,12 @@ def _elements(run: Run, lists: tuple[Vector, ...]) -> Relation:
                 )
             )
         else:
-            cells = part.cells if len(part.cells) == count else _padded(part, owners, lengths)
+            cells = part.cells if len(part.cells) == count else _evened(part, owners, lengths)
             vectors.append(nested.decode(cells, vector.type.element))
-    return Relation(tuple(vectors), count)
+    return run.memory.adopt(Relation(tuple(vectors), count))
 
 
-def _padded(members: nested.Members, owners: Array, lengths: Array) -> Text:
+def _evened(members: nested.Members, owners: Array, lengths: Array) -> Text:
     """The cells, with NULLs after each list that is shorter than its row's longest."""
     index = np.arange(len(owners)) - nested.offsets_of(lengths)[owners]
     return nested.pick(members.cells, members.offsets[owners] + index, index < members.lengths[owners])

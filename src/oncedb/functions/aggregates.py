@@ -57,7 +57,8 @@ class Primitives:
         if distinct := self.distinct and name not in BLIND_TO_REPEATS:
             args += tuple(arg for arg in self.args if arg not in args and not isinstance(arg, Literal))
         tests = [test for test in (self.filter, without_nulls and is_present(without_nulls)) if test]
-        order = (self.order if order is None else order) if name in _ORDERED else ()
+        rounds = name == "sum" and type.form is Form.FLOAT  # differently in each order
+        order = (self.order if order is None else order) if name in _ORDERED or rounds else ()
         return self.define(AggregateCall(name, args, type, distinct, all_of(tests) if tests else None, order))
 
 

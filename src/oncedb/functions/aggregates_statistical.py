@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from oncedb.codegen import Code, Int
+from oncedb.codegen import Code, Float, Int
+from oncedb.errors import OutOfRangeError
 from oncedb.functions.aggregates import Primitives, declare_aggregate, is_present, null_unless
 from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import operand
@@ -41,6 +43,9 @@ class _Number:
 
     def sqrt(self) -> _Number:
         return _Number(call("sqrt", [self.expr]))
+
+    def finite(self) -> _Number:
+        return _Number(Call("finite_moment", (self.expr,), DOUBLE))
 
     def only_if(self, number: _Number, above: float) -> _Number:
         return _Number(null_unless(number._with(">", above).expr, self.expr))
@@ -83,6 +88,12 @@ class _Sample:
         return _Number(self.primitive("comoment", (self.x, other.x), DOUBLE))
 
 
+@generated("finite_moment", "DOUBLE -> DOUBLE", can_raise=True, about="Checks a skewness or kurtosis.")
+def _finite_moment(code: Code, call: Call, moment: Float) -> Float:
+    code.fail_if(~(abs(moment) < math.inf), OutOfRangeError, "a skewness or kurtosis is out of range")
+    return moment
+
+
 def _as_double(x: Expr) -> Expr | None:
     takes = x.type.is_numeric or x.type.kind is Kind.NULL or operand(x).is_text_literal
     return coerce(x, DOUBLE) if takes else None
@@ -123,12 +134,12 @@ def _central_moments(x: _Sample) -> tuple[_Number, _Number, _Number]:
 def _skewness(x: _Sample) -> _Number:
     n, (second, third, _) = x.count, _central_moments(x)
     skewness = (n * (n - 1)).sqrt() / (n - 2) * third / (second * second.sqrt())
-    return skewness.only_if(second, above=0).only_if(n, above=2)
+    return skewness.finite().only_if(second, above=0).only_if(n, above=2)
 
 
 def _population_kurtosis(x: _Sample) -> _Number:
     second, _, fourth = _central_moments(x)
-    return (fourth / (second * second) - 3).only_if(second, above=0)
+    return (fourth / (second * second) - 3).finite().only_if(second, above=0)
 
 
 def _kurtosis(x: _Sample) -> _Number:

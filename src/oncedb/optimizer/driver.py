@@ -18,6 +18,7 @@ from oncedb.optimizer.rules.inline_shared import inline_shared
 from oncedb.optimizer.rules.lower_distinct import lower_distinct
 from oncedb.optimizer.rules.lower_holistic import lower_holistic
 from oncedb.optimizer.rules.order_joins import order_joins
+from oncedb.optimizer.rules.probe_with_rounds import probe_with_rounds
 from oncedb.optimizer.rules.prune_columns import prune_columns
 from oncedb.optimizer.rules.pull_correlation import pull_correlation
 from oncedb.optimizer.rules.push_filters import PUSHDOWN_RULES, push_filters
@@ -52,6 +53,7 @@ _STEPS = (
     _Step(remove_empty),
     _Step(order_joins),
     _Step(aggregate_early),
+    _Step(probe_with_rounds),
     _Step(lower_holistic),
     _Step(lower_distinct, (inline_shared,)),
     _Step(push_limits),

@@ -72,6 +72,12 @@ def nodes(plan: Plan) -> Iterator[Plan]:
                 pending.append(child)
 
 
+def rounds_read(plan: Plan) -> set[int]:
+    """The enclosing recursions whose previous round `plan` reads."""
+    found = [node for node in nodes(plan) if isinstance(node, PreviousRound | Recursive)]
+    return {node.id for node in found} - {node.id for node in found if isinstance(node, Recursive)}
+
+
 def expressions(plan: Plan) -> tuple[Expr, ...]:
     """What this node itself evaluates or reads."""
     match plan:

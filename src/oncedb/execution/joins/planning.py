@@ -25,7 +25,7 @@ from oncedb.execution.table_scan import children_of
 from oncedb.plan.expressions import Column, Expr, Literal, columns_of, predicate
 from oncedb.plan.nodes import Join, JoinKey, JoinKind, Plan, Scan
 from oncedb.plan.tables import StreamedTable
-from oncedb.plan.traversal import expressions
+from oncedb.plan.traversal import expressions, rounds_read
 
 if TYPE_CHECKING:
     from oncedb.execution.lowering import Lowering
@@ -151,6 +151,8 @@ class _TableJoin:
             return None
         if self._drops and any(self._is_looked_up(join.left, key.left) for key in join.keys):
             return None  # without the right side's keys, the left would be read whole
+        if lowering.rounds and rounds_read(join.left) > rounds_read(join.right):
+            return None  # unfiltered, the right side serves every round of the recursion
         keys = [
             key
             for key in join.keys

@@ -133,7 +133,10 @@ class Arrangement:
 
     def _sorted(self, expr: Expr) -> Late[Vector]:
         vector, order = self._unsorted(expr), self.order
-        return Late(lambda run: take(vector(run), order(run))) if order else vector
+        if order is None:
+            return vector
+        held = Late(lambda run: run.memory.adopt(Relation((take(vector(run), order(run)),), self.rows(run))))
+        return held.map(lambda relation: relation.vectors[0])
 
     def vector(self, expr: Expr) -> Late[Vector]:
         """The value at each position."""

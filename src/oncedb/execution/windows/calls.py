@@ -13,7 +13,7 @@ from oncedb.execution.windows.counted import Counted, counted, size_of, without_
 from oncedb.execution.windows.frames import frame_spans, only_grows
 from oncedb.execution.windows.listing import listed
 from oncedb.execution.windows.ranking import Ranking
-from oncedb.execution.windows.sliding import distinct_aggregate, mode
+from oncedb.execution.windows.sliding import distinct_aggregate, distinct_quantile, mode
 from oncedb.execution.windows.states import Totals
 from oncedb.functions.aggregates import QUANTILES
 from oncedb.plan.expressions import WHOLE_PARTITION, Literal, WindowCall
@@ -31,11 +31,11 @@ def evaluate(place: Place, call: WindowCall) -> Reading:
     slides = call.distinct and not only_grows(call.frame)
     if call.name in ("list", "string_agg"):
         return Reader.of(place.kernel, rows.once(listed, call, among, slides), call.type).read(place.position)
+    if slides and call.name in QUANTILES:
+        return distinct_quantile(place, call, among, lambda size: _index(place, call, size)[0])
+    if slides and call.name in ("last", "mode"):
+        raise UnsupportedError(f"DISTINCT in {call.name} is not supported over a frame whose start moves")
     if slides:
-        if call.name in (*_CHOOSING, "mode"):
-            raise UnsupportedError(
-                "DISTINCT in a quantile, mode or last is not supported over a moving frame"
-            )
         return distinct_aggregate(place, call, among)
     if call.name in _FROM_LINEUP:
         return _FROM_LINEUP[call.name](place, call, _Lineup(place, call))

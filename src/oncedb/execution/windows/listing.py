@@ -79,7 +79,7 @@ def _frames(rows: Arrangement, frame: Frame) -> Late[tuple[Array, Array]]:
     table = sweep("window frames", rows.rows, body)
 
     def distinct(run: Run) -> tuple[Array, Array]:
-        begins = np.diff(table(run), axis=0, prepend=-1).any(axis=1)
+        begins = np.count_nonzero(np.diff(table(run), axis=0, prepend=-1), axis=1) > 0
         return Runs.beginning_at(run, begins).ids, table(run)[begins]
 
     return Late(distinct)

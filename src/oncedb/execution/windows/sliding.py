@@ -10,12 +10,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from oncedb.codegen import Buffer, Int, SqlValue
+from oncedb.codegen import Buffer, Int, Pointer, SqlValue
 from oncedb.execution.readers import Reading
 from oncedb.execution.run import Late, Run
-from oncedb.execution.windows.arrangement import Arrangement, Place, Span, row_numbers, run_id, run_start
+from oncedb.execution.windows.arrangement import Arrangement, Place, Span, row_numbers
 from oncedb.execution.windows.counted import Counted, first_occurrences
 from oncedb.execution.windows.frames import frame_spans
+from oncedb.execution.windows.ranking import Ranking
 from oncedb.execution.windows.states import State, arguments
 from oncedb.plan.expressions import WHOLE_PARTITION, AggregateCall, Expr, WindowCall, new_column
 from oncedb.plan.types import BIGINT
@@ -24,6 +25,7 @@ from oncedb.plan.vectors import MAX_ROWS, Array
 # A leaf's arguments, from the value's first position in the partition and its count in the frame.
 _Leaf = Callable[[Int, Int], list[SqlValue]]
 
+_COUNT = AggregateCall("count", (), BIGINT)
 _MOST_FREQUENT = AggregateCall("arg_max", (new_column("count", BIGINT), new_column("first", BIGINT)), BIGINT)
 
 
@@ -31,7 +33,24 @@ def distinct_aggregate(place: Place, call: WindowCall, among: Counted) -> SqlVal
     def leaf(first: Int, count: Int) -> list[SqlValue]:
         return arguments(place.kernel, place.rows, call.aggregate, first)
 
-    return _slide(place, call, among, call.aggregate, leaf)
+    state, tree = _slide(place, call, among, call.aggregate, leaf)
+    return state.result(tree + state.size)
+
+
+def distinct_quantile(place: Place, call: WindowCall, among: Counted, index: Callable[[Int], Int]) -> Reading:
+    """`index` says which of so many distinct values to take."""
+    kernel, rows = place.kernel, place.rows
+    ranking = rows.once(Ranking, among, call.order)
+    state, tree = _slide(place, call, among, _COUNT, lambda _, count: [SqlValue.of(BIGINT, count)], ranking)
+    size, leaves = state.count(tree + state.size), kernel.integer(rows.once(_leaves), 1, 2**31)
+    node, rest = kernel.counter(1), kernel.counter(index(size).greatest(0))
+    with kernel.loop() as descent:
+        descent.exit_if(node.value >= leaves)
+        on_left = state.count(state.at(tree, node.value * 2))
+        goes_right = rest.value >= on_left
+        rest.value = kernel.select(goes_right, rest.value - on_left, rest.value)
+        node.value = node.value * 2 + goes_right.to_int()
+    return place.read_at(call.args[0], ranking.nth(place, None, node.value - leaves, size > 0), size > 0)
 
 
 def mode(place: Place, call: WindowCall, among: Counted) -> Reading:
@@ -44,7 +63,8 @@ def mode(place: Place, call: WindowCall, among: Counted) -> Reading:
     def leaf(first: Int, count: Int) -> list[SqlValue]:
         return [SqlValue.of(BIGINT, number) for number in (count, first)]
 
-    best = _slide(place, call, among, _MOST_FREQUENT, leaf)
+    state, tree = _slide(place, call, among, _MOST_FREQUENT, leaf)
+    best = state.result(tree + state.size)
     return place.read_at(call.args[0], best.ordinal(), best.valid)
 
 
@@ -66,7 +86,18 @@ def _leaves(rows: Arrangement) -> Late[int]:
     return rows.partitions.map(lambda runs: 1 << int(np.diff(runs.starts).max(initial=1) - 1).bit_length())
 
 
-def _slide(place: Place, call: WindowCall, among: Counted, total: AggregateCall, leaf: _Leaf) -> SqlValue:
+def _slide(
+    place: Place,
+    call: WindowCall,
+    among: Counted,
+    total: AggregateCall,
+    leaf: _Leaf,
+    ranking: Ranking | None = None,
+) -> tuple[State, Pointer]:
+    """Brings the tree to the current frame. Node 1 is its root, and node n has the children 2n and 2n + 1.
+
+    The leaves are in the order of `ranking`, or else of the values' first positions.
+    """
     kernel, rows = place.kernel, place.rows
     firsts, width = kernel.row_numbers(rows.once(first_occurrences, among, call.args)), rows.once(_leaves)
     state = State(kernel, total, leaf(firsts[place.position], firsts[place.position]))
@@ -78,7 +109,8 @@ def _slide(place: Place, call: WindowCall, among: Counted, total: AggregateCall,
 
     def change(position: Int, step: Int) -> None:
         first = firsts[position]
-        slot = first - run_start(kernel, rows.partitions, run_id(kernel, rows.partitions, position))
+        theirs = Place(kernel, rows, first)
+        slot = ranking.standing(theirs) if ranking else first - theirs.start
         before = counts[slot]
         counts[slot] = count = (before + step).within(0, MAX_ROWS + 1)
         with kernel.when(kernel.bool(total is _MOST_FREQUENT) | before.equals(0) | count.equals(0)):
@@ -98,7 +130,7 @@ def _slide(place: Place, call: WindowCall, among: Counted, total: AggregateCall,
             kernel.spend(1)
             with kernel.when(among.includes(kernel, position)):
                 change(position, step)
-    return state.result(state.at(tree, kernel.int(1)))
+    return state, tree
 
 
 def _moves(place: Place, spans: Sequence[Span]) -> tuple[Buffer, int]:
