@@ -28,6 +28,19 @@ def test_by_group_overall_and_of_no_rows(load, calls):
     both.check(f"SELECT {calls} FROM t WHERE id + n < 0")
 
 
+@pytest.mark.parametrize(
+    "grouping",
+    [
+        "ROLLUP (g, s, n + 1)",
+        "CUBE (g, s, n + 1) HAVING g > 1 OR s = 'a'",
+        "GROUPING SETS ((g, s, n + 1), (g), (g), (), ()) HAVING g IS NULL",
+    ],
+)
+def test_coarser_sets_come_from_finer_ones(load, grouping):
+    calls = "grouping(g, s), count(*), avg(m), sum(big), sum(f), max(s) FILTER (n = 1), bit_xor(i)"
+    load(200).check(f"SELECT g, s, n + 1, {calls} FROM t GROUP BY {grouping}")
+
+
 def test_distinct_pairs(load):
     both = load(200)
     expected = both.duck.sql("SELECT corr(DISTINCT i, n), regr_count(DISTINCT i, n) FROM t").fetchall()[0]

@@ -64,6 +64,8 @@ FIRES = [
     ("lower_distinct", "SELECT count(DISTINCT x), count(*) FROM item WHERE y > 9"),
     ("push_limits", "SELECT * FROM (SELECT id + 1 FROM (SELECT * FROM item ORDER BY id)) LIMIT 3"),
     ("probe_with_rounds", REACHED.format("i.p FROM item i JOIN (SELECT max(n) AS n FROM r) ON i.id = n")),
+    ("roll_up", "SELECT p, x, count(*), count(y), sum(y), min(y) FROM item GROUP BY CUBE (p, x)"),
+    ("roll_up", "SELECT p, count(*), sum(y) FILTER (x > 1) FROM item WHERE x > 99 GROUP BY ROLLUP (p)"),
     ("prune_columns", "SELECT p FROM (SELECT p, sum(x) FROM item GROUP BY p)"),
 ]
 
@@ -107,6 +109,8 @@ NEVER_FIRES = [
     ("lower_distinct", "SELECT p, count(x) FROM item GROUP BY p"),
     ("push_limits", "SELECT * FROM (SELECT * FROM item ORDER BY id) WHERE y > 0 LIMIT 3"),
     ("probe_with_rounds", REACHED.format("a.n FROM r a JOIN r b ON a.n = b.n")),
+    ("roll_up", "SELECT p, x, sum(y) FROM item GROUP BY GROUPING SETS (p, x)"),
+    ("roll_up", "SELECT p, count(DISTINCT y) FROM item GROUP BY ROLLUP (p)"),
     ("prune_columns", "SELECT * FROM item"),
 ]
 

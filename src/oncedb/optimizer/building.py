@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from oncedb.optimizer.facts import Facts
 from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, new_column, predicate
 from oncedb.plan.nodes import Compute, Filter, Plan, Shared
+from oncedb.plan.types import HUGEINT
 
 
 def filtered(plan: Plan, conjuncts: Iterable[Expr]) -> Plan:
@@ -47,6 +48,22 @@ def or_else(value: Expr, otherwise: Expr) -> Expr:
 def value_or_empty(call: AggregateCall, result: Column) -> Expr:
     """An aggregate's value, given its `result` from a join that leaves NULL where a group has no rows."""
     return or_else(result, Literal(0, result.type)) if call.name == "count" else result
+
+
+def combined(
+    parts: Iterable[tuple[Column, AggregateCall, Column]],
+) -> tuple[tuple[tuple[Column, AggregateCall], ...], list[tuple[Column, Expr]]]:
+    """From each (result, call, partial results): aggregates, and then definitions, of the results."""
+    totals: list[tuple[Column, AggregateCall]] = []
+    counts: list[tuple[Column, Expr]] = []
+    for column, call, partial in parts:
+        if call.name == "count":
+            total = new_column(column.label, HUGEINT)
+            totals.append((total, AggregateCall("sum", (partial,), HUGEINT)))
+            counts.append((column, or_else(Call("cast", (total,), call.type), Literal(0, call.type))))
+        else:
+            totals.append((column, AggregateCall(call.name, (partial,), call.type)))
+    return tuple(totals), counts
 
 
 def same_value(left: Plan, ours: Column, right: Plan, theirs: Column, facts: Facts) -> Expr:

@@ -25,6 +25,7 @@ from oncedb.optimizer.rules.push_filters import PUSHDOWN_RULES, push_filters
 from oncedb.optimizer.rules.push_limits import push_limits
 from oncedb.optimizer.rules.remove_empty import remove_empty
 from oncedb.optimizer.rules.remove_sorts import remove_sorts
+from oncedb.optimizer.rules.roll_up import roll_up
 from oncedb.optimizer.rules.simplify import EXPRESSION_RULES, simplify
 from oncedb.optimizer.rules.single_to_left import single_to_left
 from oncedb.optimizer.rules.unnest import unnest
@@ -40,6 +41,7 @@ class _Step(NamedTuple):
 
 
 _STEPS = (
+    _Step(roll_up),
     _Step(inline_shared),
     _Step(fold_constants),
     _Step(simplify),

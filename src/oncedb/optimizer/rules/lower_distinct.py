@@ -2,13 +2,20 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from oncedb.optimizer.building import column_for, computed, fresh, only_if, or_else, reading, same_value
+from oncedb.optimizer.building import (
+    column_for,
+    combined,
+    computed,
+    fresh,
+    only_if,
+    reading,
+    same_value,
+)
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.facts import Facts
-from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, new_column, substitute
+from oncedb.plan.expressions import AggregateCall, Column, Expr, substitute
 from oncedb.plan.nodes import Aggregate, Join, JoinKind, Plan
 from oncedb.plan.traversal import bottom_up
-from oncedb.plan.types import HUGEINT
 
 _Calls = list[tuple[Column, AggregateCall]]
 
@@ -77,20 +84,14 @@ def _one_pass(
     if argument is None:
         return Aggregate(source, keys, tuple(calls))
     inner_keys = {expr: column_for(expr) for expr in (*(expr for _, expr in keys), argument)}
-    partials: _Calls = []
-    finals: _Calls = []
-    counts: list[tuple[Column, Expr]] = []
-    for column, call in calls:
-        if call.distinct:
-            finals.append((column, AggregateCall(call.name, (inner_keys[argument],), call.type)))
-            continue
-        partials.append((partial := fresh(column), call))
-        if call.name == "count":
-            total = new_column(column.label, HUGEINT)
-            finals.append((total, AggregateCall("sum", (partial,), HUGEINT)))
-            counts.append((column, or_else(Call("cast", (total,), call.type), Literal(0, call.type))))
-        else:
-            finals.append((column, AggregateCall(call.name, (partial,), call.type)))
+    finals = [
+        (c, AggregateCall(call.name, (inner_keys[argument],), call.type))
+        for c, call in calls
+        if call.distinct
+    ]
+    parts = [(column, call, fresh(column)) for column, call in calls if not call.distinct]
+    partials = [(partial, call) for _, call, partial in parts]
+    totals, counts = combined(parts)
     inner = Aggregate(source, tuple((column, expr) for expr, column in inner_keys.items()), tuple(partials))
-    outer = Aggregate(inner, tuple((column, inner_keys[expr]) for column, expr in keys), tuple(finals))
+    outer = Aggregate(inner, tuple((column, inner_keys[expr]) for column, expr in keys), (*finals, *totals))
     return computed(outer, counts)
