@@ -53,6 +53,8 @@ SELECT min(COLUMNS('^(a|b)$')), max(COLUMNS(['s', 'd'])) AS "last_\0" FROM t
 SELECT COLUMNS(lambda name: name LIKE '_') FROM t WHERE COLUMNS('^[ab]$') > 1 ORDER BY COLUMNS('^[ab]$') DESC
 SELECT * SIMILAR TO '(y)ea(r)' AS '\2\1', * NOT ILIKE '%A%', coalesce(*COLUMNS('^[ab]$')) AS either FROM t
 SELECT year, struct_pack(*COLUMNS('^[ab]$')) AS p, greatest(unpack(COLUMNS('^[ab]$') + 1)) AS q FROM t GROUP BY *
+SELECT * EXCLUDE (u.a) FROM t FULL JOIN u USING (a)
+SELECT a + 1, (SELECT c FROM u WHERE u.a + 1 = t.a + 1 AND c > 5 ORDER BY c LIMIT 1) AS c FROM t GROUP BY a + 1
 SELECT #2, a + 1 AS a, alias.a * 2 AS twice, rowid, main.t.s, memory.main.t.d FROM t
 SELECT unnamed_subquery.a, unnamed_subquery2.a AS b FROM (SELECT 1 AS a), (SELECT 2 AS a)
 

@@ -122,6 +122,7 @@ REFUSED = {
     "UPDATE t SET a = 1": "UPDATE",
     "WITH x AS (SELECT 1) DELETE FROM t": "DELETE",
     "WITH x AS (INSERT INTO v VALUES (1, NULL)) SELECT 1": "INSERT inside WITH",
+    "SELECT (WITH c AS (SELECT random() + a AS r) SELECT x.r - y.r FROM c x, c y) FROM t": "volatile",
     "BEGIN": "BEGIN",
     "ATTACH 'other.db'": "ATTACH",
     "COPY t TO STDOUT": "STDOUT",

@@ -107,10 +107,10 @@ class Groups:
         copies: dict[Column, Column] = {}
         if column in self.input.columns:  # it runs below the aggregate too, through its alias
             join, copies = copy_plan(join)
+        moved = self.moved[column] = copies.get(column, column)  # first: the subquery may read it itself
         join = bottom_up(join, lambda node: map_expressions(node, self.translate))
         assert isinstance(join, Join)
-        self.moved[column] = self.above.add(copies.get(column, column), join)
-        return self.moved[column]
+        return self.above.add(moved, join)
 
 
 def group(

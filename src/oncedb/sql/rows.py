@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from oncedb import functions
+from oncedb.errors import UnsupportedError
 from oncedb.plan.copying import copy_plan
 from oncedb.plan.expressions import Column, Expr, columns_of, new_column
 from oncedb.plan.nodes import (
@@ -16,7 +18,7 @@ from oncedb.plan.nodes import (
     UnionAll,
     Values,
 )
-from oncedb.plan.traversal import expressions, inputs
+from oncedb.plan.traversal import expressions, inputs, nodes
 
 
 def one_row() -> Values:
@@ -81,6 +83,7 @@ class Reusable:
         self._plan = plan
         self._columns = tuple(columns)
         self._name = name
+        self._readings = 0
 
     @cached_property
     def _correlated(self) -> bool:
@@ -91,7 +94,14 @@ class Reusable:
 
         A plan that reads outer columns has no one result to share, so it is copied.
         """
+        self._readings += 1
         if self._correlated:
+            exprs = (expr for node in nodes(self._plan) for expr in expressions(node))
+            if self._readings == 2 and any(map(functions.is_volatile, exprs)):  # copies would differ
+                message = (
+                    f"reading {self._name} twice is not supported, as it is both correlated and volatile"
+                )
+                raise UnsupportedError(message)
             return copy_plan(self._plan)
         copies = {column: fresh(column) for column in self._columns}
         return Shared(self._plan, tuple((new, old) for old, new in copies.items()), self._name), copies

@@ -18,6 +18,7 @@ from oncedb.plan.expressions import Column, Expr, Literal
 from oncedb.plan.types import BOOLEAN, VARCHAR, Kind
 from oncedb.sql.context import Clause
 from oncedb.sql.references import resolve, table_not_in_from
+from oncedb.sql.scope import Binding
 from oncedb.sql.syntax import did_you_mean, is_call, only, span_of, star_of, unwrap
 from oncedb.sql.unnesting import struct_fields
 
@@ -129,7 +130,7 @@ def _all(node: exp.Expr, clause: Clause) -> list[Match]:
 def _plain(node: exp.Expr, star: exp.Star, clause: Clause) -> Iterator[Match]:
     only(star, "except_", "replace", "rename")
     matches = _all(node, clause)
-    excluded = [m for name in star.args.get("except_") or () for m in _named(name, matches, "EXCLUDE")]
+    excluded = _excluded(star, matches, clause.scope.qualified if star is node else ())
     replaced = {m: r for r in _aliases(star, "replace") for m in _named(r.args["alias"], matches, "REPLACE")}
     renamed = {m: r.alias for r in _aliases(star, "rename") for m in _named(r.this, matches, "RENAME")}
     if len({r.alias.lower() for r in replaced.values()}) < len(_aliases(star, "replace")):
@@ -149,6 +150,17 @@ def _plain(node: exp.Expr, star: exp.Star, clause: Clause) -> Iterator[Match]:
             if clause.aggregates and isinstance(match.expr, Column):
                 clause.aggregates.mentions.setdefault(match.expr, node)
             yield replace(match, name=renamed[match], renamed=True) if match in renamed else match
+
+
+def _excluded(star: exp.Star, matches: Sequence[Match], bindings: Sequence[Binding]) -> list[Match]:
+    """The right-hand column of a USING pair is in no star, but is among `bindings`, and may be named."""
+    if not (names := star.args.get("except_")):
+        return []
+    shown = {(match.table, match.name) for match in matches}
+    others = [
+        Match(b.table, b.name, b.column) for b in bindings if (b.table, b.name) not in shown and not b.hidden
+    ]
+    return [match for name in names for match in _named(name, [*matches, *others], "EXCLUDE")]
 
 
 def _aliases(star: exp.Star, key: str) -> list[exp.Expr]:

@@ -14,7 +14,6 @@ from oncedb.plan.types import BOOLEAN, NULL, Kind, list_of
 from oncedb.sql.context import Aggregates, Clause, Subqueries
 from oncedb.sql.rows import one_row, project
 from oncedb.sql.syntax import is_query
-from oncedb.sql.unnesting import struct_fields
 
 _OPPOSITES = {"=": "<>", "<>": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
@@ -51,8 +50,6 @@ def bind_any(row: Sequence[Expr], operator: str, node: exp.Expr, clause: Clause)
     theirs: Sequence[Expr] = query.outputs
     if len(row) > 1 and len(theirs) == 1 and theirs[0].type.kind is Kind.STRUCT:
         row = [call("row", *row)]
-    elif len(row) == 1 and len(theirs) > 1 and row[0].type.kind is Kind.STRUCT:
-        row = [field for _, field in struct_fields(row[0])]
     _require_columns(query, len(row))
     if len(row) > 1 and operator not in ("=", "<>"):
         row, theirs = [call("row", *row)], [call("row", *theirs)]
