@@ -2,6 +2,7 @@
 
 import logging
 import re
+from datetime import date
 from enum import Enum
 
 import duckdb
@@ -112,8 +113,8 @@ def _type_names(types):
 
 
 def _comparable(rows):
-    """Lists and structs as text, which sorts whatever they hold."""
-    return [tuple(_text(v) if isinstance(v, list | dict | tuple) else v for v in row) for row in rows]
+    """Lists and structs as text, which sorts whatever they hold; and dates, which may stand beside text."""
+    return [tuple(_text(v) if isinstance(v, list | dict | tuple | date) else v for v in row) for row in rows]
 
 
 def _text(value):

@@ -60,6 +60,7 @@ SELECT unnamed_subquery.a, unnamed_subquery2.a AS b FROM (SELECT 1 AS a), (SELEC
 
 -- Aggregates' modifiers, and other syntax
 SELECT string_agg(DISTINCT s, '|' ORDER BY s DESC) FILTER (a > 0) AS p, first(a ORDER BY year DESC) FROM t
+SELECT quantile_cont(year, 1 / 4) AS p, string_agg(s, '-' || '+' ORDER BY year) AS q FROM t
 SELECT percentile_cont(0.25) WITHIN GROUP (ORDER BY year DESC) AS p, mode() WITHIN GROUP (ORDER BY b) AS q FROM t
 SELECT (d::TIMESTAMP AT TIME ZONE 'Asia/Tokyo') AT TIME ZONE 'UTC' AS p, try(s::INT) AS q, s SIMILAR TO 'x.' AS r, .5 AS h FROM t
 

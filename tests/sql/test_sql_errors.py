@@ -123,6 +123,7 @@ REFUSED = {
     "WITH x AS (SELECT 1) DELETE FROM t": "DELETE",
     "WITH x AS (INSERT INTO v VALUES (1, NULL)) SELECT 1": "INSERT inside WITH",
     "SELECT (WITH c AS (SELECT random() + a AS r) SELECT x.r - y.r FROM c x, c y) FROM t": "volatile",
+    "SELECT * EXCLUDE (t.a) FROM t JOIN u USING (a)": "USING pair",
     "BEGIN": "BEGIN",
     "ATTACH 'other.db'": "ATTACH",
     "COPY t TO STDOUT": "STDOUT",

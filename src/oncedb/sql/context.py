@@ -20,6 +20,7 @@ from oncedb.plan.expressions import (
     SortKey,
     WindowCall,
     columns_of,
+    map_args,
     new_column,
 )
 from oncedb.plan.nodes import Join, Plan, Query
@@ -68,13 +69,22 @@ class Context:
         return self.parameters[index]
 
     def typed(self, build: Callable[[Sequence[Expr]], T], args: Sequence[Expr]) -> T:
-        """`build(args)`. Parameters give way to their values where only a literal will do."""
+        """`build(args)`. Parameters and constants give way to their values where only a literal will do."""
         try:
             return build(args)
-        except (BindError, UnsupportedError):
-            if not any(isinstance(arg, Parameter) for arg in args):
+        except (BindError, UnsupportedError) as error:
+            folds = isinstance(error, UnsupportedError)
+            values = [self._literal(arg) if folds or isinstance(arg, Parameter) else arg for arg in args]
+            if all(value is arg for value, arg in zip(values, args, strict=True)):
                 raise
-        return build([self.assume(arg.index) if isinstance(arg, Parameter) else arg for arg in args])
+        return build(values)
+
+    def _literal(self, expr: Expr) -> Expr:
+        if isinstance(expr, Parameter):
+            return self.assume(expr.index)
+        if isinstance(expr, Literal) or expr.columns or functions.is_volatile(expr):
+            return expr
+        return Literal(self.value(map_args(expr, self._literal)), expr.type)
 
     def call(self, name: str, *args: Expr) -> Expr:
         call = mysql.call if self.dialect == "mysql" else functions.call

@@ -19,7 +19,7 @@ from oncedb.plan.types import BOOLEAN, VARCHAR, Kind
 from oncedb.sql.context import Clause
 from oncedb.sql.references import resolve, table_not_in_from
 from oncedb.sql.scope import Binding
-from oncedb.sql.syntax import did_you_mean, is_call, only, span_of, star_of, unwrap
+from oncedb.sql.syntax import did_you_mean, is_call, only, span_of, star_of, unsupported, unwrap
 from oncedb.sql.unnesting import struct_fields
 
 _PATTERN_TESTS = exp.Like, exp.ILike, exp.SimilarTo, exp.Glob, exp.RegexpFullMatch, exp.RegexpLike
@@ -160,7 +160,11 @@ def _excluded(star: exp.Star, matches: Sequence[Match], bindings: Sequence[Bindi
     others = [
         Match(b.table, b.name, b.column) for b in bindings if (b.table, b.name) not in shown and not b.hidden
     ]
-    return [match for name in names for match in _named(name, [*matches, *others], "EXCLUDE")]
+    excluded = [match for name in names for match in _named(name, [*matches, *others], "EXCLUDE")]
+    gone = {match.name.lower() for match in excluded if match in matches}
+    if any(match.name.lower() in gone and match not in excluded for match in others):
+        raise unsupported(names[0], "EXCLUDE of only the left-hand column of a USING pair")
+    return excluded
 
 
 def _aliases(star: exp.Star, key: str) -> list[exp.Expr]:
