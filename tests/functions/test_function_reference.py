@@ -19,9 +19,8 @@ def test_the_page_is_current():
 
 
 def test_every_function_of_duckdb_is_declared_or_refused(duck):
-    rows = duck.execute(
-        "SELECT lower(function_name) FROM duckdb_functions() WHERE function_type IN ('scalar', 'macro', 'aggregate')"
-    )
+    kinds = "function_type IN ('scalar', 'macro', 'aggregate')"
+    rows = duck.execute(f"SELECT lower(function_name) FROM duckdb_functions() WHERE {kinds}")
     names = {name for (name,) in rows.fetchall() if " " not in name}
     assert {name for name in names if not functions.is_builtin(name) and not is_missing(name)} == set()
     assert MISSING & set(FUNCTIONS) == set()

@@ -13,7 +13,7 @@ from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import MAX_DIGITS, whole_digits
 from oncedb.functions.registry import declare, generated, rewritten, shown
 from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.types import DOUBLE, decimal
+from oncedb.plan.types import DOUBLE, HUGEINT, decimal
 
 _INTEGERS = "integer, integer -> integer"
 _FLOATS = "float, float -> float"
@@ -122,7 +122,12 @@ def _bind_decimal_remainder(call: Call) -> Call:
     aligned = _aligned(call, 0)
     if all(whole_digits(arg.type) <= whole_digits(aligned.type) for arg in call.args):
         return aligned
-    return Call("__remainder", tuple(coerce(arg, DOUBLE) for arg in call.args), DOUBLE)
+    # A HUGEINT may have more digits than the decimal that it was cast to.
+    given = (
+        a.args[0] if isinstance(a, Call) and a.name == "cast" and a.args[0].type == HUGEINT else a
+        for a in call.args
+    )
+    return Call("__remainder", tuple(coerce(arg, DOUBLE) for arg in given), DOUBLE)
 
 
 @generated("% mod", _INTEGERS, guarded=True, can_raise=True, about="The remainder, with the dividend's sign.")

@@ -185,6 +185,10 @@ def _make_timestamp(call: Call) -> Expr:
 
 
 @generated("make_date", "INTEGER -> DATE")
+def _days_since_epoch(code: Code, call: Call, days: Int) -> Int:
+    return days.greatest(-INFINITY[Kind.DATE])
+
+
 @generated("make_timestamp", "BIGINT -> TIMESTAMP")
 @generated("make_timestamp_ms", "BIGINT -> TIMESTAMP", about="From milliseconds since 1970.")
 @generated("epoch_ms", "BIGINT -> TIMESTAMP")

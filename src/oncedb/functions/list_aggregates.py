@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from oncedb.errors import BindError, OutOfRangeError, UnsupportedError
 from oncedb.functions import resolution
-from oncedb.functions.aggregates import is_aggregate
+from oncedb.functions.aggregates import AGGREGATES, is_aggregate
 from oncedb.functions.batches import by_vector, compute, data_of, only_where
 from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import MAX_DIGITS
@@ -22,7 +23,7 @@ from oncedb.plan.datum import from_datums
 from oncedb.plan.expressions import Call, Expr, Literal
 from oncedb.plan.integers import to_ints
 from oncedb.plan.types import BIGINT, BOOLEAN, DOUBLE, HUGEINT, VARCHAR, Form, Kind, decimal, list_of
-from oncedb.plan.vectors import Flat
+from oncedb.plan.vectors import Array, Flat
 
 _OF_LIST = "LIST -> ?"
 
@@ -97,6 +98,44 @@ def _average(call: Call) -> Expr:
     return resolution.call("/", (total, count))
 
 
+def _statistic(
+    name: str, about: str, measure: Callable[[Array, Array, Array], Array], fewest: int = 1
+) -> None:
+    """`measure` takes the elements that are not NULL, the row of each, and how many each row has."""
+
+    def bind(call: Call) -> Call:
+        if not (call.args[0].type.element.is_numeric or call.args[0].type.element.kind is Kind.NULL):
+            raise BindError(f"{name} takes a list of numbers, not {call.args[0].type}")
+        return Call(call.name, (coerce(call.args[0], list_of(DOUBLE)),), call.type)
+
+    @by_vector(name, "LIST -> DOUBLE", bind=bind, about=about)
+    def statistic(call: Call, lists: Values) -> Values:
+        members = nested.split(lists)
+        known = ~nested.is_null(members.cells)
+        values, counts = data_of(nested.decode(members.cells, DOUBLE))[known], count_per_row(members, known)
+        with np.errstate(all="ignore"):
+            return only_where(Flat(DOUBLE, measure(values, members.owners[known], counts)), counts >= fewest)
+
+
+def _variance(values: Array, owners: Array, counts: Array, *, sample: bool, root: bool) -> Array:
+    means = np.bincount(owners, values, len(counts)) / counts
+    variance = np.bincount(owners, (values - means[owners]) ** 2, len(counts)) / (counts - sample)
+    return np.asarray(np.sqrt(variance) if root else variance)
+
+
+def _product(values: Array, owners: Array, counts: Array) -> Array:
+    products = np.ones(len(counts))
+    np.multiply.at(products, owners, values)
+    return products
+
+
+_statistic("list_product", "The product of the elements.", _product)
+for _name, _called in {"var": "variance", "stddev": "standard deviation"}.items():
+    for _suffix, _of in {"samp": "sample", "pop": "population"}.items():
+        _spread = functools.partial(_variance, sample=_of == "sample", root=_name == "stddev")
+        _statistic(f"list_{_name}_{_suffix}", f"The {_of} {_called}.", _spread, fewest=1 + (_of == "sample"))
+
+
 def _bind_joining(call: Call) -> Call:
     separator = call.args[1] if call.args[1:] else Literal(",", VARCHAR)
     return Call(call.name, (coerce(call.args[0], list_of(VARCHAR)), separator), call.type)
@@ -127,7 +166,8 @@ def _aggregate(call: Call) -> Expr:
     rest: Sequence[Expr] = call.args[2:]
     if not isinstance(name, Literal) or not is_aggregate(word := str(name.value).lower()):
         raise BindError("the second argument of list_aggregate must be the name of an aggregate function")
-    function = FUNCTIONS.get(f"list_{ {'mean': 'avg', 'group_concat': 'string_agg'}.get(word, word) }")
+    usual = AGGREGATES[word].name if word in AGGREGATES else word
+    function = FUNCTIONS.get(f"list_{word}") or FUNCTIONS.get(f"list_{usual}")
     if function is None:
         raise UnsupportedError(f'list_aggregate with "{word}" is not supported')
     return resolution.call(function.name, (lists, *rest))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from oncedb.codegen import Bool, Code, Float, Int
-from oncedb.errors import BindError, OutOfRangeError
+from oncedb.errors import BindError, OutOfRangeError, UnsupportedError
 from oncedb.functions import resolution
 from oncedb.functions.arithmetic import checked, power_of
 from oncedb.functions.batches import by_batch, by_row, by_vector, data_of, row_by_row
@@ -29,7 +29,8 @@ def _places(call: Call) -> int:
     if len(call.args) == 1:
         return 0
     if not isinstance(places := call.args[1], Literal):
-        raise BindError(f"{call.name} of a {call.args[0].type} needs a constant number of places")
+        error = BindError if places.columns else UnsupportedError
+        raise error(f"{call.name} of a {call.args[0].type} needs a literal number of places")
     return max(int(places.value or 0), -MAX_DIGITS - 2)
 
 

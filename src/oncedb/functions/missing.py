@@ -19,12 +19,11 @@ _NAMES = """
     json_remove json_replace json_serialize_plan json_serialize_sql json_set json_strip_nulls json_structure
     json_transform json_transform_strict list_apply list_approx_count_distinct list_bit_and list_bit_or
     list_bit_xor list_entropy list_filter list_grade_up list_histogram list_kurtosis list_kurtosis_pop
-    list_mad list_median list_mode list_negative_dot_product list_negative_inner_product list_product
-    list_reduce list_sem list_skewness list_stddev_pop list_stddev_samp list_transform list_var_pop
-    list_var_samp lttb make_timestamp_ns make_type map map_concat map_contains map_contains_entry
-    map_contains_value map_entries map_extract map_extract_value map_from_entries map_keys map_to_pg_oid
-    map_type_id_to_pg_oid map_values md5_number nextval now obj_description parse_dirname parse_dirpath
-    parse_duckdb_log_message parse_filename parse_formatted_bytes parse_path path_join reduce
+    list_mad list_median list_mode list_negative_dot_product list_negative_inner_product list_reduce list_sem
+    list_skewness list_transform lttb make_timestamp_ns make_type map map_concat map_contains
+    map_contains_entry map_contains_value map_entries map_extract map_extract_value map_from_entries map_keys
+    map_to_pg_oid map_type_id_to_pg_oid map_values md5_number nextval now obj_description parse_dirname
+    parse_dirpath parse_duckdb_log_message parse_filename parse_formatted_bytes parse_path path_join reduce
     regexp_split_to_table remap_struct replace_type session_user set_bit setseed setval shobj_description
     sleep_ms stats struct_contains struct_has struct_indexof struct_insert struct_position struct_update
     sum_no_overflow switch timetz_byte_comparable to_aggregate_state today transaction_timestamp txid_current

@@ -5,17 +5,31 @@ from __future__ import annotations
 import itertools
 import re
 
+import numpy as np
 import pyarrow as pa
 
 from oncedb.errors import BindError, InvalidInputError, UnsupportedError
 from oncedb.functions import resolution
-from oncedb.functions.batches import array_of, by_array, by_row, compute, text_scalar
-from oncedb.functions.registry import rewritten
+from oncedb.functions.batches import (
+    array_of,
+    by_array,
+    by_row,
+    compute,
+    numbers,
+    only_where,
+    plain,
+    text_scalar,
+)
+from oncedb.functions.casts import coerce
+from oncedb.functions.lists import steps_within
+from oncedb.functions.registry import Bind, rewritten
 from oncedb.functions.string_batches import bind_split, split_into_characters
 from oncedb.functions.structs import pack_struct, unless_null
+from oncedb.plan import nested
+from oncedb.plan.arrow import from_arrow, take, to_arrow, to_text
 from oncedb.plan.expressions import Call, Expr, Literal
 from oncedb.plan.nested_datum import pack, unpack
-from oncedb.plan.types import INTEGER, VARCHAR, list_of
+from oncedb.plan.types import BIGINT, INTEGER, VARCHAR, list_of
 
 _TESTS = ("VARCHAR, VARCHAR -> BOOLEAN", "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN")
 # An opening parenthesis that captures, or anything within which a parenthesis means nothing.
@@ -38,12 +52,31 @@ def _with_options(pattern: str, options: str, allowed: str = "") -> str:
     return "".join(f"(?{flag})" for flag, on in flags.items() if on) + pattern
 
 
-@by_array("regexp_matches", *_TESTS, about="Whether a pattern matches any part of a text.")
+def _checking(options_at: int, allowed: str = "") -> Bind:
+    """Reports a wrong literal pattern or option at once, whether or not any row comes to it."""
+
+    def bind(call: Call) -> Expr:
+        pattern, options = call.args[1], (*call.args[options_at:], Literal("", VARCHAR))[0]
+        if options.columns or (isinstance(options, Literal) and options.value is None):
+            raise BindError(f"the options of {call.name} must be a constant that is not NULL")
+        if isinstance(pattern, Literal) and isinstance(options, Literal):
+            try:
+                _checked(_with_options(str(pattern.value or ""), str(options.value), allowed))
+            except pa.ArrowInvalid as error:
+                raise InvalidInputError(f"{call.name}: {error}") from None
+        return call
+
+    return bind
+
+
+@by_array("regexp_matches", *_TESTS, bind=_checking(2), about="Whether a pattern matches any part of a text.")
 def _matches(texts: pa.Array, pattern: str, options: str = "") -> pa.Array:
     return compute().match_substring_regex(texts, _with_options(pattern, options))
 
 
-@by_array("regexp_full_match", *_TESTS, about="Whether a pattern matches the whole of a text.")
+@by_array(
+    "regexp_full_match", *_TESTS, bind=_checking(2), about="Whether a pattern matches the whole of a text."
+)
 def _full_match(texts: pa.Array, pattern: str, options: str = "") -> pa.Array:
     return compute().match_substring_regex(texts, rf"\A(?:{_checked(_with_options(pattern, options))})\z")
 
@@ -68,6 +101,7 @@ def _capturing_only(pattern: str, wanted: int) -> str | None:
     "VARCHAR, VARCHAR -> VARCHAR",
     "VARCHAR, VARCHAR, INTEGER -> VARCHAR",
     "VARCHAR, VARCHAR, INTEGER, VARCHAR -> VARCHAR",
+    bind=_checking(3, "k"),
     about="The first match, one of its groups, or a struct of them under a list of names; empty if none.",
 )
 def _extract(texts: pa.Array, pattern: str, group: int = 0, options: str = "") -> pa.Array:
@@ -127,6 +161,7 @@ def _group(pattern: str, number: int) -> str:
     "VARCHAR, VARCHAR -> VARCHAR[]",
     "VARCHAR, VARCHAR, INTEGER -> VARCHAR[]",
     "VARCHAR, VARCHAR, INTEGER, VARCHAR -> VARCHAR[]",
+    bind=_checking(3),
     about="Every match, or one group of each.",
 )
 def _extract_all(texts: pa.Array, pattern: str, group: int = 0, options: str = "") -> pa.Array:
@@ -142,19 +177,37 @@ def _extract_all(texts: pa.Array, pattern: str, group: int = 0, options: str = "
     mark = next(mark for mark in unused if not compute().match_substring(texts, mark).true_count)
     marked = compute().replace_substring_regex(texts, single, rf"{mark}\0{mark}\1{mark}")
     pieces = compute().split_pattern(marked, mark)
-    may_be_empty, empty_group = (
-        _matches_nothing(pattern),
-        "" if _matches_nothing(_group(pattern, group)) else None,
-    )
-    if may_be_empty and re.search(_ASSERTION, pattern):
+    may_be_empty, inner = _matches_nothing(pattern), _group(pattern, group)
+    # Arrow gives '' for a group that took no part, too. It must be that, if the group cannot be empty.
+    empty_group = "" if _matches_nothing(inner) or re.search(_ASSERTION, inner) else None
+    if not may_be_empty:
+        lengths = numbers(pieces.value_lengths(), BIGINT)
+        found = take(from_arrow(pieces.flatten(), VARCHAR), np.flatnonzero(steps_within(lengths) % 3 == 2))
+        if empty_group is None:
+            found = only_where(plain(found), np.diff(to_text(found).offsets) > 0)
+        return to_arrow(nested.lists(nested.offsets_of(lengths // 3), found))
+    if re.search(_ASSERTION, pattern):
         raise UnsupportedError("regexp_extract_all with an anchored pattern that matches '' is not supported")
+    return _with_every_empty_match(pieces, empty_group)
+
+
+@rewritten("regexp_extract_all", "VARCHAR, VARCHAR, LIST -> LIST", "VARCHAR, VARCHAR, LIST, VARCHAR -> LIST")
+def _extract_all_by_name(call: Call) -> Expr:
+    text, pattern, _, *options = call.args
+    type = _extract_by_name(Call("regexp_extract", call.args, call.type)).type
+    groups = (Literal(group + 1, INTEGER) for group in range(len(type.members)))
+    lists = [resolution.call(call.name, (text, pattern, group, *options)) for group in groups]
+    return unless_null(text, coerce(resolution.call("list_zip", lists), list_of(type)))
+
+
+def _with_every_empty_match(pieces: pa.Array, empty_group: str | None) -> pa.Array:
+    """A replacement passes over an empty match that touches the match before; extraction does not."""
     lists = []
     for parts in pieces.to_pylist():
         found = []
         for at in range(1, len(parts or ()), 3):
             found.append(parts[at + 1] or empty_group)
-            # A replacement passes over an empty match that touches the one before.
-            if may_be_empty and parts[at] and (parts[at + 2] or at + 3 == len(parts)):
+            if parts[at] and (parts[at + 2] or at + 3 == len(parts)):
                 found.append(empty_group)
         lists.append(pack(found, _TEXTS))
     return array_of(lists, _TEXTS)
@@ -224,6 +277,7 @@ def _glob(texts: pa.Array, pattern: str) -> pa.Array:
     "regexp_replace",
     "VARCHAR, VARCHAR, VARCHAR -> VARCHAR",
     "VARCHAR, VARCHAR, VARCHAR, VARCHAR -> VARCHAR",
+    bind=_checking(3, "g"),
     about="With the first match replaced, or each with the option g; \\1 stands for a group.",
 )
 def _replace(texts: pa.Array, pattern: str, replacement: str, options: str = "") -> pa.Array:

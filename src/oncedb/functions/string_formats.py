@@ -13,9 +13,9 @@ from oncedb.functions.casts import coerce
 from oncedb.plan.expressions import Call
 from oncedb.plan.types import BOOLEAN, DOUBLE, VARCHAR, Datum
 
-_PERCENT = r"%%|%(?:(\d+)\$)?([-+ #0,_']*)(\d{0,6})(?:\.(\d{0,4}))?(?:hh?|ll?|[jztL])?(.?)"
-_BRACES = r"\{\{|\}\}|\{(\d*)(?::([^{}]*))?\}|[{}]"
-_LAYOUT = r"(.?[<>^=])?([-+ ]?#?0?)(\d{0,6})([,_]?)(?:\.(\d{1,4}))?([a-zA-Z]?)"
+_PERCENT = r"%%|%(?:(\d+)\$)?([-+ #0,_']*)(\*|\d{0,6})(?:\.(\*|\d{0,4}))?(?:hh?|ll?|[jztL])?(.?)"
+_BRACES = r"\{\{|\}\}|\{(\d*)(?::((?:[^{}]|\{\d*\})*))?\}|[{}]"
+_LAYOUT = r"(.?[<>^=])?([-+ ]?#?0?)(\d{0,6})([,_']|t.)?(?:\.(\d{1,4}))?([a-zA-Z]?)"
 _LETTERS = {bool: "sdxXob", int: "dxXobc", float: "eEfFgG", str: "s"}
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
@@ -37,15 +37,24 @@ def _argument(values: tuple[Datum, ...], position: int) -> Datum:
 
 
 def _laid_out(value: Datum, layout: str) -> str:
-    """By Python's format language, of which DuckDB's is nearly a part."""
-    if (match := re.fullmatch(_LAYOUT, layout, re.DOTALL)) is None:
+    """By Python's format language. DuckDB's adds other separators of thousands: `'`, and `t` with any."""
+    if (match := re.fullmatch(_LAYOUT, layout, re.DOTALL)) is None or match[6] in ("a", "A", "n"):
         raise UnsupportedError(f'the format specifier "{layout}" is not supported')
-    if match[6] not in _LETTERS[type(value)]:
-        raise InvalidInputError(f'"{match[6]}" cannot format the value {value!r}')
+    if match[6] not in _LETTERS[type(value)] or (isinstance(value, str) and match[2]):
+        raise InvalidInputError(f'"{layout}" cannot format the value {value!r}')
+    if separator := (match[4] or "")[-1:]:
+        layout = f"{layout[: match.start(4)]},{layout[match.end(4) :]}"
     try:
-        return format(str(value).lower() if isinstance(value, bool) and match[6] in "s" else value, layout)
+        text = format(str(value).lower() if isinstance(value, bool) and match[6] in "s" else value, layout)
     except (ValueError, OverflowError) as error:
         raise InvalidInputError(f'"{layout}" cannot format the value {value!r}: {error}') from None
+    if match[6] == "o" and "#" in match[2]:
+        return _laid_out(text.strip().replace("0o0", "0o").replace("0o", "0"), f"{match[1] or '>'}{match[3]}")
+    return (
+        text.translate({ord(","): separator, ord("."): "," if separator == "." else "."})
+        if separator
+        else text
+    )
 
 
 _FORMATTING = ("VARCHAR -> VARCHAR", "VARCHAR, ANY... -> VARCHAR")
@@ -53,14 +62,18 @@ _FORMATTING = ("VARCHAR -> VARCHAR", "VARCHAR, ANY... -> VARCHAR")
 
 @by_row("format", *_FORMATTING, bind=_bind, can_raise=True, about="With each `{}` or `{:.2f}` made a value.")
 def _format(template: str, *values: Datum) -> str:
-    positions = itertools.count()
+    positions, numbered = itertools.count(), set[bool]()
 
     def fill(match: re.Match[str]) -> str:
         if match[0] in ("{{", "}}"):
             return match[0][0]
         if match[1] is None:
             raise InvalidInputError(f"the format {template!r} has a brace that is not part of a {{}}")
-        return _laid_out(_argument(values, int(match[1]) if match[1] else next(positions)), match[2] or "")
+        numbered.add(bool(match[1]))
+        if len(numbered) > 1:
+            raise InvalidInputError(f"the format {template!r} mixes {{}} with numbered places")
+        value = _argument(values, int(match[1]) if match[1] else next(positions))
+        return _laid_out(value, re.sub(_BRACES, fill, match[2] or ""))
 
     return re.sub(_BRACES, fill, template)
 
@@ -68,19 +81,24 @@ def _format(template: str, *values: Datum) -> str:
 def _fill_percent(match: re.Match[str], values: tuple[Datum, ...], positions: Iterator[int]) -> str:
     if match[0] == "%%":
         return "%"
-    position, flags, width, precision, letter = match.groups()
+    position, flags, *sizes, letter = match.groups()
+    width, precision = (str(_argument(values, next(positions))) if size == "*" else size for size in sizes)
     value = _argument(values, int(position) - 1 if position else next(positions))
-    letter = "d" if letter in ("i", "u") else letter
-    if not letter.isalpha() or "'" in flags or (precision is not None and isinstance(value, int)):
-        raise UnsupportedError(f'the format specifier "{match[0]}" is not supported')
-    if isinstance(value, int) and value < 0 and (letter in "xXo" or match[0].endswith("u")):
+    if not letter.isalpha():
+        raise InvalidInputError(f'"{match[0]}" is not a format specifier')
+    if isinstance(value, int) and value < 0 and letter in "xXou":
         value %= 2**64
+    letter = "d" if letter in "iu" else letter
     align = "<" if "-" in flags else "" if "0" in flags and not isinstance(value, str) else ">"
-    sign, grouping = ("".join([flag for flag in choices if flag in flags][:1]) for choices in ("+ ", ",_"))
+    sign, grouping = ("".join([flag for flag in choices if flag in flags][:1]) for choices in ("+ ", ",_'"))
+    sign += "#" * ("#" in flags)
+    if isinstance(value, int) and precision is not None:  # the fewest digits; a bare point groups them
+        padding = (
+            f"0{int(precision) + (value < 0 or sign[:1] in ('+', ' '))}" if precision.isdecimal() else "t."
+        )
+        return _laid_out(_laid_out(value, f"{sign}{padding}{letter}"), f"{align or '>'}{width}")
     places = "" if precision is None else f".{precision or 0}"
-    return _laid_out(
-        value, f"{align}{sign}{'#' * ('#' in flags)}{'0' * (not align)}{width}{grouping}{places}{letter}"
-    )
+    return _laid_out(value, f"{align}{sign}{'0' * (not align)}{width}{grouping}{places}{letter}")
 
 
 @by_row(

@@ -127,6 +127,15 @@ def _slice(code: Code, call: Call, text: Bytes, first: Int, last: Int) -> Bytes:
     return text.slice(start, (end - start).greatest(0))
 
 
+@generated("list_slice", "BLOB, BIGINT, BIGINT -> BLOB")
+def _slice_bytes(code: Code, call: Call, data: Bytes, first: Int, last: Int) -> Bytes:
+    start, end = (
+        (code.select(index < 0, data.length + index, index - 1) + extra).greatest(0).least(data.length)
+        for index, extra in ((first, 0), (last, 1))
+    )
+    return data.slice(start, (end - start).greatest(0))
+
+
 def _joined(code: Code, parts: Sequence[Bytes]) -> Bytes:
     total = sum((part.length for part in parts), code.int(0))
     start = end = code.scratch(total)
@@ -137,7 +146,13 @@ def _joined(code: Code, parts: Sequence[Bytes]) -> Bytes:
 
 
 def _bind_to_text(call: Call) -> Call:
-    if call.name != "concat_ws" and any(arg.type.kind is Kind.LIST for arg in call.args):
+    if call.name == "concat_ws":  # a list stands for its elements
+        joined = (
+            resolution.call("list_string_agg", (arg, call.args[0])) if arg.type.kind is Kind.LIST else arg
+            for arg in call.args
+        )
+        return Call(call.name, tuple(coerce(arg, VARCHAR) for arg in joined), VARCHAR)
+    if any(arg.type.kind is Kind.LIST for arg in call.args):
         if any(arg.type.kind not in (Kind.LIST, Kind.NULL) for arg in call.args):
             raise BindError(f"cannot join {' and '.join(str(arg.type) for arg in call.args)}")
         lists = tuple(resolution.unify(call.args))  # whose encodings are joined just as texts are
@@ -344,9 +359,7 @@ def _like(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
 
 @rewritten("ilike ~~* ilike_escape", _TEST, _ESCAPED, about="As like, whatever the case.")
 def _ilike(call: Call) -> Expr:
-    return resolution.call(
-        "like", [*(resolution.call("lower", (arg,)) for arg in call.args[:2]), *call.args[2:]]
-    )
+    return resolution.call("like", [resolution.call("lower", (arg,)) for arg in call.args])
 
 
 @rewritten("not_like_escape !~~", _TEST, _ESCAPED, about="NOT LIKE.")
