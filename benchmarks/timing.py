@@ -55,19 +55,24 @@ def working_memory(databases, sql):
 def _sample_memory(path, settings, sql):
     with oncedb.connect(path, **settings) as db:
         db.sql("SELECT sum(i) FROM range(10) AS r(i)").to_arrow()
-        samples, done = [_anonymous_bytes()], threading.Event()
+        return peak_memory(lambda: db.sql(sql).to_arrow())
 
-        def sample():
-            while not done.wait(0.0005):
-                samples.append(_anonymous_bytes())
 
-        sampler = threading.Thread(target=sample)
-        sampler.start()
-        try:
-            db.sql(sql).to_arrow()
-        finally:
-            done.set()
-            sampler.join()
+def peak_memory(work):
+    """The most anonymous memory that `work` adds to this process, sampled from a thread."""
+    samples, done = [_anonymous_bytes()], threading.Event()
+
+    def sample():
+        while not done.wait(0.0005):
+            samples.append(_anonymous_bytes())
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        work()
+    finally:
+        done.set()
+        sampler.join()
     return max(samples) - samples[0]
 
 

@@ -15,6 +15,7 @@ EAGER = {
     "execution.joins.planning._SCATTERED_VISIT": 0,
     "execution.joins.tables._CACHED_SLOTS": 0,
     "execution.sorting._FEW_ROWS": 0,
+    "execution.partitions.exchange._BATCH_ROWS": 1500,
 }
 SPARSE = {
     "execution.pipeline._LEAST_MORSEL_WORK": 100,
@@ -25,6 +26,7 @@ SPARSE = {
     "execution.aggregation.grouping._CACHED_BYTES": 0,
     "execution.joins.linked._PARENTS_PER_CHILD": 0,
     "execution.joins.verdicts._HASHING_PAYS": 1,
+    "execution.partitions.exchange._BATCH_ROWS": 1500,
 }
 CHOICES = {"usual": {}, "eager": EAGER, "sparse": SPARSE}
 

@@ -83,7 +83,9 @@ def test_random_queries_agree_with_duckdb(seed, duck, tmp_path, monkeypatch):
     with oncedb.connect(tmp_path / "db" if seed % 2 else None, threads=rng.choice((1, 2, 4))) as db:
         both = Pair(db, duck)
         for table, size in sized:
-            both.execute(table.create_statement())
+            duck.execute(table.create_statement())
+            keys = rng.choice(("id", "p_id", "p_code", "n", "p_id, n")) if seed % 4 == 2 else None
+            db.sql(table.create_statement() + (f" PARTITIONED BY ({keys})" if keys else ""))
             insert(both, table, table.grow(rng, size))
         declare_some_keys(db, rng, tables)
 

@@ -7,6 +7,7 @@ from oncedb.execution.constants import NoTables, evaluate
 from oncedb.execution.linking import build_children, build_index, build_link, check_link
 from oncedb.execution.program import Program
 from oncedb.execution.run import Options, Run
+from oncedb.execution.sorting import sorted_rows
 
 __all__ = [
     "NoTables",
@@ -18,4 +19,5 @@ __all__ = [
     "build_link",
     "check_link",
     "evaluate",
+    "sorted_rows",
 ]

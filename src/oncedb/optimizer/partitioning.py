@@ -93,7 +93,14 @@ class _Property:
                     for f in table.partitioned_by
                     if table.fields[f].type.is_ordinal or table.fields[f].type.form is Form.TEXT
                 )
-                return _Partitioning(tuple(_Dimension((((), field),), read.get(field)) for field in plain))
+                return _Partitioning(
+                    tuple(
+                        _Dimension(
+                            (((), field),), read.get(field) or new_column("unread", table.fields[field].type)
+                        )
+                        for field in plain
+                    )
+                )
             case Filter() | Compute() | Unnest():
                 below = self.of(plan.input)
                 return replace(below, dimensions=tuple(each.under(0) for each in below.dimensions))
@@ -120,6 +127,8 @@ class _Property:
         return next((name for name, expr in names if self._holds(plan, dimension, expr)), None)
 
     def _holds(self, plan: Plan, dimension: _Dimension, expr: Expr) -> bool:
+        while isinstance(plan, Compute) and isinstance(expr, Column) and expr in dict(plan.definitions):
+            plan, expr = plan.input, without_widening(dict(plan.definitions)[expr])
         column = dimension.column
         return column is not None and without_widening(expr) in equals_of(
             column, self._facts.equivalences(plan)
@@ -272,7 +281,7 @@ def explain_whole_joins(plan: Plan, catalog: Catalog, *, enabled: bool) -> Plan:
             return f"its {plain[0]} side is not partitioned"
         for name, side in sides.items():
             if not any(each.column for each in partitioning.of(side).dimensions):
-                return f"its {name} side has lost its partition key, or does not read it"
+                return f"its {name} side has lost its partition key"
         return "its condition does not equate the partition keys"
 
     done: dict[Plan, Plan] = {}

@@ -9,6 +9,7 @@ from oncedb.execution import build_index
 from oncedb.plan.tables import Index
 from oncedb.plan.vectors import Relation
 from oncedb.session.answers import NOTHING, Answer, count_answer
+from oncedb.session.clustering import clustered
 from oncedb.session.constraints import check_appended, check_parent_key, check_references
 from oncedb.session.links import LinkPolicy, link_key
 from oncedb.session.runner import Runner
@@ -45,6 +46,7 @@ class Change:
             statement.unique_keys,
             keys,
             defaults=statement.defaults,
+            partitioned_by=statement.partitioned_by,
         )
         transaction.create_table(name, schema)
         for key in keys:
@@ -132,7 +134,7 @@ class Change:
 
     def _append(self, name: str, rows: Iterable[Relation]) -> Answer:
         before = self._transaction.snapshot()
-        added = self._transaction.append(name, rows, threads=self._runner.settings.threads)
+        added = append_rows(self._transaction, self._runner, name, rows)
         finish_append(self._transaction, self._runner, before, name)
         return count_answer(added)
 
@@ -153,6 +155,12 @@ def drop_tables(transaction: Transaction, names: Iterable[str]) -> None:
         table = min(left, key=lambda table: table.name in parents)
         transaction.drop_table(table.name)
         left.remove(table)
+
+
+def append_rows(transaction: Transaction, runner: Runner, name: str, rows: Iterable[Relation]) -> int:
+    if (table := transaction.snapshot().table(name)).partitioned_by:
+        rows = clustered(runner.new_run(), table, rows)
+    return transaction.append(name, rows, threads=runner.settings.threads)
 
 
 def finish_append(transaction: Transaction, runner: Runner, before: Snapshot, name: str) -> None:

@@ -8,7 +8,7 @@ from enum import Enum, auto
 import pyarrow as pa
 
 from oncedb.errors import CatalogError, InvalidInputError
-from oncedb.session.changes import drop_tables, finish_append
+from oncedb.session.changes import append_rows, drop_tables, finish_append
 from oncedb.session.runner import Runner
 from oncedb.sources import Source, file_stem, read_file
 from oncedb.sql.names import MAIN, Name, Schema
@@ -40,7 +40,7 @@ def load_files(
         for path, name, source in zip(paths, names, sources, strict=True):
             table = before.table(name)
             batches = meter.batches(source, _column_order(table, source, path), f"loading {table.name}")
-            rows = transaction.append(name, batches, threads=runner.settings.threads)
+            rows = append_rows(transaction, runner, name, batches)
             added[table.name] = added.get(table.name, 0) + rows
         for name in added:
             finish_append(transaction, runner, before, name)

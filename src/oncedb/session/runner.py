@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -15,12 +16,14 @@ from oncedb.session.settings import Settings
 
 Progress = Callable[[str, float], None]  # what is being done, and how much of it, from 0 to 1
 
+_LIVE_RUNS = 8  # a statement's latest runs; one may feed another, as a query does the sorting of its rows
+
 
 class Runner:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._progress: Progress | None = None
-        self._run: Run | None = None
+        self._runs: deque[Run] = deque(maxlen=_LIVE_RUNS)
         self._interrupted = False
 
     def begin(self, progress: Progress | None) -> None:
@@ -29,12 +32,13 @@ class Runner:
         self._progress = progress
 
     def end(self) -> None:
-        self._run = self._progress = None
+        self._runs.clear()
+        self._progress = None
 
     def interrupt(self) -> None:
         """From any thread. The flag is set first, so that a run which is just starting sees one or other."""
         self._interrupted = True
-        if (run := self._run) is not None:
+        for run in tuple(self._runs):
             run.cancel()
 
     def check_interrupt(self) -> None:
@@ -52,9 +56,10 @@ class Runner:
         self, catalog: Catalog | None = None, parameters: Sequence[Datum] = (), *, profile: bool = False
     ) -> Run:
         progress = partial(self._progress, "running") if self._progress else None
-        self._run = run = Run(
+        run = Run(
             catalog or NoTables(), self.settings.options, parameters, profile=profile, progress=progress
         )
+        self._runs.append(run)
         self.check_interrupt()
         return run
 

@@ -10,7 +10,7 @@ from sqlglot import exp
 from oncedb import functions
 from oncedb.errors import BindError, CatalogError, ParseError
 from oncedb.plan.tables import Field
-from oncedb.plan.types import INTEGER, NULL, SqlType
+from oncedb.plan.types import INTEGER, NULL, Form, SqlType
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.literals import data_type
 from oncedb.sql.lookup import (
@@ -77,6 +77,10 @@ def bind_create(
     if node.kind not in ("TABLE", "VIEW"):
         raise unsupported(node, f"CREATE {node.kind}")
     properties = node.args["properties"].expressions if node.args.get("properties") else []
+    partitioning = [
+        p for p in properties if isinstance(p, exp.PartitionedByProperty) and node.kind == "TABLE"
+    ][:1]
+    properties = [property for property in properties if not any(property is each for each in partitioning)]
     for property in properties:
         if not isinstance(property, exp.TemporaryProperty):
             raise unsupported(property)
@@ -98,7 +102,7 @@ def bind_create(
         name.stored, (), or_replace=or_replace, if_not_exists=if_not_exists, temporary=temporary
     )
     if node.expression:
-        return _table_from_query(table, elements, node.expression, environment)
+        return _partitioned(_table_from_query(table, elements, node.expression, environment), partitioning)
     table = replace(table, fields=_fields(elements))
     if not table.fields:
         raise ParseError("a table needs at least one column", span=span_of(target))
@@ -107,6 +111,21 @@ def bind_create(
         _constraints(elements), key=lambda c: isinstance(c[0], exp.Reference | exp.ForeignKey)
     ):
         table = _constrain(table, constraint, own, environment)
+    return _partitioned(table, partitioning)
+
+
+def _partitioned(table: CreateTable, clauses: Sequence[exp.Expr]) -> CreateTable:
+    for clause in clauses:
+        listed = clause.this.expressions if isinstance(clause.this, exp.Schema) else [clause.this]
+        names = [node.this if isinstance(node, exp.Column) and not node.table else node for node in listed]
+        if not names or not all(isinstance(name, exp.Identifier) for name in names):
+            raise unsupported(clause, "PARTITIONED BY anything but a list of the table's columns")
+        table = replace(table, partitioned_by=positions(names, table.name, table.fields))
+        for name, position in zip(names, table.partitioned_by, strict=True):
+            if not (type := table.fields[position].type).is_ordinal and type.form is not Form.TEXT:
+                raise BindError(
+                    f"a table cannot be partitioned by a column of type {type}", span=span_of(name)
+                )
     return table
 
 

@@ -56,6 +56,7 @@ class CreateTable(_Bound):
     if_not_exists: bool = False
     temporary: bool = False
     defaults: tuple[tuple[int, str], ...] = ()  # SQL, by field
+    partitioned_by: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,7 @@ def _encode_table(table: TableRecord) -> dict[str, object]:
         "foreign_keys": [vars(key) for key in schema.foreign_keys],
         "indexes": [vars(index) for index in schema.indexes],
         "defaults": schema.defaults,
+        "partitioned_by": schema.partitioned_by,
         "columns": [_encode_column(column) for column in table.columns],
         "built_indexes": [
             [field, *map(_encode_column, (index.keys, index.offsets, index.rows))]
@@ -135,6 +136,7 @@ def _table(raw: Any) -> TableRecord:
         tuple(map(foreign_key, raw["foreign_keys"])),
         tuple(IndexDefinition(_text(index["name"]), position(index["field"])) for index in raw["indexes"]),
         tuple((position(field), _text(sql)) for field, sql in raw["defaults"]),
+        tuple(map(position, raw["partitioned_by"])),
     )
     indexes = {position(field): IndexRecord(*map(_column, parts)) for field, *parts in raw["built_indexes"]}
     for field, index in indexes.items():

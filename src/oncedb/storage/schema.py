@@ -42,6 +42,7 @@ class TableSchema:
     foreign_keys: tuple[ForeignKey, ...] = ()
     indexes: tuple[IndexDefinition, ...] = ()
     defaults: tuple[tuple[int, str], ...] = ()  # SQL, by field
+    partitioned_by: tuple[int, ...] = ()
 
     @property
     def unique_keys(self) -> tuple[tuple[int, ...], ...]:

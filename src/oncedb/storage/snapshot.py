@@ -7,11 +7,12 @@ from functools import cached_property
 
 from oncedb.errors import CatalogError, FileError
 from oncedb.plan.integers import extremes
-from oncedb.plan.tables import Index, ResidentTable, Statistics, TableRef, Zones
-from oncedb.plan.vectors import Flat, Vector
+from oncedb.plan.tables import Index, Partition, ResidentTable, Statistics, TableRef, Zones
+from oncedb.plan.vectors import Array, Flat, Vector
 from oncedb.storage import distinct
 from oncedb.storage.columns import StoredColumn
 from oncedb.storage.medium import Medium
+from oncedb.storage.partitions import find_partitions
 from oncedb.storage.records import ColumnRecord, IndexRecord, Manifest, Part, TableRecord
 from oncedb.storage.schema import IndexDefinition
 
@@ -30,6 +31,7 @@ class StoredTable(ResidentTable):
         self.fields = record.schema.fields
         self.rows = record.columns[0].rows
         self.unique_keys = record.schema.unique_keys
+        self.partitioned_by = record.schema.partitioned_by
         self.version = record.version
         self.column_versions = tuple(column.version for column in record.columns)
         self._record = record
@@ -58,6 +60,16 @@ class StoredTable(ResidentTable):
     def index(self, field: int) -> Index | None:
         """None also for an index that is stale or damaged."""
         return self._indexes[field].index if field in self._indexes else None
+
+    def partitions(self) -> Sequence[Partition]:
+        return self._partitions[0] if self.partitioned_by else ()
+
+    def partition_ranges(self, position: int) -> Array:
+        return self._partitions[1][position]
+
+    @cached_property
+    def _partitions(self) -> tuple[list[Partition], list[Array]]:
+        return find_partitions([self.vector(field) for field in self.partitioned_by])
 
     @property
     def stale_indexes(self) -> Sequence[IndexDefinition]:

@@ -9,15 +9,14 @@ from oncedb.errors import ConversionError, InvalidInputError, OutOfRangeError
 from oncedb.execution.collecting import collect
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.row_scan import RowScan
-from oncedb.execution.run import Late, Run
-from oncedb.execution.scope import Derived, Scope
+from oncedb.execution.run import Late, Run, fixed
+from oncedb.execution.scope import Derived, Gathered, Scope
 from oncedb.execution.selection import Condition
 from oncedb.plan.datum import from_datums, to_datums
 from oncedb.plan.expressions import Column
 from oncedb.plan.nodes import Scan
-from oncedb.plan.tables import Table
-from oncedb.plan.types import Datum
-from oncedb.plan.vectors import Relation
+from oncedb.plan.tables import LinkKey, ResidentTable, Slot, Table
+from oncedb.plan.types import INTEGER, Datum, SqlType
 
 Key = tuple[Datum, ...]
 
@@ -64,26 +63,32 @@ class PartitionChoice:
         run.tallies[self, "read"] += len(chosen)
         return chosen
 
+    def _follows_from_key(self, slot: Slot) -> bool:
+        return set(slot.child_fields if isinstance(slot, LinkKey) else (slot,)) <= set(
+            self._table.partitioned_by
+        )
+
     def _test_keys(self) -> Late[Sequence[int]]:
         assert self._stream
         table, outer, everything = self._table, self._stream.scope, range(len(self._table.partitions()))
-        fields = {
-            c: slot for c, slot in self.scan.slots if isinstance(slot, int) and slot in table.partitioned_by
-        }
-        conditions = [each for each in self._stream.conditions if _reads_only(outer, each, fields)]
+        columns = {column: slot for column, slot in self.scan.slots if self._follows_from_key(slot)}
+        conditions = [each for each in self._stream.conditions if _reads_only(outer, each, columns)]
         if not conditions:
             return Late(lambda _: everything)
-        by_field = {
-            field: [each.key[at] for each in table.partitions()]
-            for at, field in enumerate(table.partitioned_by)
-        }
-        keys = Relation(
-            tuple(from_datums(by_field[field], c.type) for c, field in fields.items()), len(everything)
-        )
         scope = Scope()
         scope.include(outer)
-        source = RowScan(scope, lambda _: keys.rows, f"partitions of {self.scan.table.name}")
-        scope.gather(Late(lambda _: keys), list(fields), source.row)
+        source = RowScan(scope, lambda _: len(everything), f"partitions of {self.scan.table.name}")
+
+        def listed(values: Sequence[Datum], type: SqlType) -> Gathered:
+            return Gathered(fixed(from_datums(values, type)), source.row)
+
+        if isinstance(table, ResidentTable):  # a partition's first row stands for it, links and all
+            firsts = [int(table.partition_ranges(position)[0, 0]) for position in everything]
+            scope.bindings[self._stream.source.row] = listed(firsts, INTEGER)
+        else:
+            for column, slot in columns.items():
+                at = table.partitioned_by.index(slot)
+                scope.bindings[column] = listed([each.key[at] for each in table.partitions()], column.type)
         kept = collect(
             Stream(source, scope, [Condition(each.expr, each.passing) for each in conditions]), [source.row]
         )
@@ -97,7 +102,7 @@ class PartitionChoice:
         return Late(passing)
 
 
-def _reads_only(scope: Scope, condition: Condition, columns: dict[Column, int]) -> bool:
+def _reads_only(scope: Scope, condition: Condition, columns: dict[Column, Slot]) -> bool:
     """Whether it depends on nothing else: on no other column, and on no other partition."""
     if condition.keys and condition.keys.varies:
         return False
