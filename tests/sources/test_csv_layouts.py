@@ -267,7 +267,8 @@ def test_a_table_is_named_after_its_file():
     assert list(map(file_stem, ["x/a.b.CSV.zip", "a.jsonl", "a.gz", "x/a/"])) == ["a.b", "a", "a", "a"]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(25))
 def test_random_text_survives_any_cut_into_blocks(save, small_blocks, seed):
     rng = random.Random(seed)
     delimiter, end, pad = rng.choice(",;\t|"), rng.choice(["\n", "\r\n", "\r"]), rng.choice(["", "", " "])

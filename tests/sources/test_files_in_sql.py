@@ -70,6 +70,11 @@ def test_a_type_that_we_lack_can_be_left_out(db, duck, tmp_path):
         db.sql(f"FROM '{tmp_path}/t.parquet'")
 
 
+def test_a_row_value_gets_keys_in_json(db, capfd):
+    db.sql("COPY (SELECT (1, 'a') AS r) TO '/dev/stdout' (FORMAT json)")
+    assert capfd.readouterr().out == '{"r":{"element1":1,"element2":"a"}}\n'
+
+
 def test_a_pipe_can_be_read():
     command = [sys.executable, "-m", "oncedb", "query", "SELECT sum(b) FROM read_csv('/dev/stdin')"]
     done = subprocess.run(command, input="a;b\nx;1,5\ny;40,25\n", capture_output=True, text=True, check=True)

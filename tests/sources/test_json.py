@@ -185,7 +185,8 @@ def test_files_have_the_keys_of_them_all(save, tmp_path):
     }
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(15))
 def test_random_records_survive_any_cut_into_blocks(save, small_blocks, seed):
     rng = random.Random(seed)
 

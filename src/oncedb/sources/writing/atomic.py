@@ -15,8 +15,9 @@ from typing import IO
 def new_file(path: str) -> Iterator[IO[bytes]]:
     """A file that it replaces keeps its permissions and its symbolic links. A pipe is written directly."""
     exists = os.path.exists(path)
-    if path.endswith(os.sep) or path == "/dev/stdout" or (exists and not os.path.isfile(path)):
-        with open(path, "ab") as file:
+    is_output = path == "/dev/stdout"  # opened anew, a file behind it would have a position of its own
+    if is_output or path.endswith(os.sep) or (exists and not os.path.isfile(path)):
+        with open(1 if is_output else path, "wb", closefd=not is_output) as file:
             yield file
         return
     target = os.path.realpath(path)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from oncedb.functions.date_formats import format_moments
 from oncedb.plan import nested
-from oncedb.plan.arrow import take, to_arrow
+from oncedb.plan.arrow import arrow_type, take, to_arrow
 from oncedb.plan.datum import show, to_datums
 from oncedb.plan.types import Datum, Form, Kind
 from oncedb.plan.vectors import Array, Flat, Vector
@@ -53,7 +53,7 @@ def as_json(vector: Vector, formats: Formats) -> pa.Array:
         lists = pa.LargeListArray.from_arrays(from_numpy(offsets, pa.int64()), as_json(elements, formats))
         text = joined("[", pc.binary_join(lists, scalar(",")), "]")
     elif type.kind is Kind.STRUCT:
-        text = json_objects([name for name, _ in type.members], nested.fields(vector), len(vector), formats)
+        text = json_objects(arrow_type(type).names, nested.fields(vector), len(vector), formats)
     elif type.form is Form.FLOAT:
         assert isinstance(vector, Flat)
         unusual = ~np.isfinite(vector.data)
