@@ -11,6 +11,7 @@ FAMILIES = [
     "arg_min(s, id), arg_max(f, id), arg_min(id, s || id), arg_max_null(i, id), bit_and(big), bit_or(i)",
     "median(i), median(m), median(s), median(d), quantile_cont(f, 0.1), quantile(f, -0.2), mode(i)",
     "quantile_cont(i, [0.25, 0.5]), quantile_disc(s, [0, 0.28, 1]), min(i, 3), max(s, 2), bit_xor(i)",
+    "median(to_hours(id * 7))::text, median(to_months(id::int) + to_minutes(i))::text",
     "first(s), last(i), first(f ORDER BY k, id), last(s ORDER BY id), any_value(i ORDER BY id), count(*)",
     "list(i), list(s ORDER BY id DESC), string_agg(s), string_agg(s, '; ' ORDER BY f, id)",
     "stddev(DISTINCT i), median(DISTINCT i), bit_xor(DISTINCT i), count(DISTINCT s), sum(i)",

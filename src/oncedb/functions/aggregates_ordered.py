@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from oncedb.codegen import Code, Float, Int
+from oncedb.codegen import Code, Float, Int, SqlValue
 from oncedb.errors import BindError, UnsupportedError
 from oncedb.functions.aggregates import Build, Primitives, declare_aggregate, is_present, null_unless
 from oncedb.functions.casts import coerce
+from oncedb.functions.gregorian import DAY, Interval
+from oncedb.functions.intervals import pack_checked
 from oncedb.functions.registry import generated
 from oncedb.functions.resolution import call
 from oncedb.plan.datum import to_python
 from oncedb.plan.expressions import Call, Expr, Literal, SortKey
-from oncedb.plan.types import BIGINT, BOOLEAN, DOUBLE, TIMESTAMP, VARCHAR, Kind, list_of
+from oncedb.plan.types import BIGINT, BOOLEAN, DOUBLE, INTERVAL, TIMESTAMP, VARCHAR, Kind, list_of
 
-_INTERPOLATED = (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.NULL)
+_INTERPOLATED = (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.INTERVAL, Kind.NULL)
 
 
 def _best(primitive: Primitives, name: str, x: Expr, key: Expr, count: Expr) -> Expr:
@@ -151,8 +153,6 @@ def _discrete(primitive: Primitives, x: Expr, fractions: Expr, descending: bool)
 
 
 def _continuous(primitive: Primitives, x: Expr, fractions: Expr, descending: bool) -> Expr | None:
-    if x.type.kind is Kind.INTERVAL:
-        raise UnsupportedError("a continuous quantile of INTERVAL values is not supported")
     if not x.type.is_numeric and x.type.kind not in _INTERPOLATED:
         return None
     type = DOUBLE if x.type.is_integer or x.type.kind is Kind.NULL else x.type
@@ -169,7 +169,10 @@ def _continuous(primitive: Primitives, x: Expr, fractions: Expr, descending: boo
 
 @generated(
     "interpolate",
-    *(f"{type}, {type}, BIGINT, DOUBLE -> {type}" for type in ("float", "DECIMAL", "TIME", "timestamp")),
+    *(
+        f"{type}, {type}, BIGINT, DOUBLE -> {type}"
+        for type in ("float", "DECIMAL", "TIME", "timestamp", "INTERVAL")
+    ),
     about="The value between two neighbours among so many, at a fraction: the last step of quantile_cont.",
 )
 def _interpolate(
@@ -181,6 +184,8 @@ def _interpolate(
         between = below.resize(64) * (code.float(1.0) - part) + above.resize(64) * part
         return code.select(part.equals(0.0), below, between.resize(below.bits))
     assert isinstance(below, Int) and isinstance(above, Int)
+    if call.type.kind is Kind.INTERVAL:
+        return code.select(part.equals(0.0), below, _between_intervals(code, below, above, part))
     gap = above - below
     step = gap.to_float() * part
     if call.type.kind is Kind.DECIMAL:  # toward zero
@@ -189,6 +194,16 @@ def _interpolate(
     else:
         exact = below + step.apply("round").to_int(min(gap.low, 0), max(gap.high, 0))
     return exact.within(min(below.low, above.low), max(below.high, above.high))
+
+
+def _between_intervals(code: Code, below: Int, above: Int, part: Float) -> Int:
+    """In days and microseconds."""
+    first, second = (SqlValue.of(INTERVAL, packed).ordinal() for packed in (below, above))
+    gap = second - first
+    length = first + (gap.to_float() * part).apply("round").to_int(min(gap.low, 0), max(gap.high, 0))
+    return pack_checked(
+        code, Interval(code.int(0), length.quotient(DAY), length.remainder(DAY)), "a quantile"
+    )
 
 
 @declare_aggregate(
