@@ -93,7 +93,7 @@ def bind_table(node: exp.Expr, environment: Environment) -> Scope:
         raise unsupported(source, "a parameter as a table" if isinstance(source, exp.Placeholder) else None)
     only(source, "this", "alias", "joins")
     if is_query(source.this):
-        return _aliased(node, environment.bind_query(source.this), _unnamed(environment))
+        return _aliased(node, environment.bind_query(source.this), _unnamed(source))
     scope = _bind_joined(source.this, (), environment)
     if not node.args.get("alias"):
         return scope
@@ -102,13 +102,19 @@ def bind_table(node: exp.Expr, environment: Environment) -> Scope:
     )
 
 
-def _unnamed(environment: Environment) -> str:
+def _unnamed(subquery: exp.Expr) -> str:
     """Subqueries without an alias are numbered from the left of their FROM clause."""
-    tables = set()
-    while (outer := environment.outer) and outer.name == "FROM":
-        tables |= {binding.table for binding in outer.scope.qualified if binding.table.startswith(_UNNAMED)}
-        environment = outer.environment
-    return f"{_UNNAMED}{len(tables) + 1}" if tables else _UNNAMED
+    select = subquery.find_ancestor(exp.Select)
+    if subquery.alias or select is None:
+        return _UNNAMED
+    parts = filter(None, (select.args.get("from_"), *(select.args.get("joins") or ())))
+    inside = (node for part in parts for node in part.dfs(prune=lambda node: isinstance(node, exp.Select)))
+    tables = (
+        node for node in inside if isinstance(node.parent, exp.From | exp.Join) and node.arg_key == "this"
+    )
+    unnamed = [id(node) for node in tables if isinstance(node, exp.Subquery) and not node.alias]
+    number = unnamed.index(id(subquery)) + 1 if id(subquery) in unnamed else 1
+    return f"{_UNNAMED}{number}" if number > 1 else _UNNAMED
 
 
 def _bind_name(node: exp.Table, environment: Environment) -> Scope:

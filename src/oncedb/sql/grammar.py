@@ -283,7 +283,8 @@ class Parser(DuckDBParser):
     def _parse_types(self, check_func: bool = False, *args: Any, **kwargs: Any) -> exp.Expr | None:
         """Keeps the type's position, and takes a typed literal whole: `DATE '…'::text` is text."""
         token = self._curr
-        if check_func and self._next.token_type == TokenType.L_BRACKET:  # `ARRAY[1]`, or `text[1]`
+        nested = token.token_type in self.NESTED_TYPE_TOKENS or token.token_type == TokenType.ROW
+        if check_func and (nested or self._next.token_type == TokenType.L_BRACKET):  # `row(1) < x`, `text[1]`
             return None
         type = super()._parse_types(check_func, *args, **kwargs)
         if isinstance(type, exp.DataType):
