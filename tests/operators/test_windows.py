@@ -47,7 +47,7 @@ def random_window(rng):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(n, marks=pytest.mark.slow) for n in range(6, 36))]
+    "seed", [*range(3), *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 36))]
 )
 def test_random_frames(load, seed):
     rng, both = random.Random(seed), load(150, seed=seed)
