@@ -27,14 +27,23 @@ from oncedb.plan.types import INTEGER
 from oncedb.plan.vectors import Array, Flat, Packed, Relation, Vector, padded
 
 
+_SAMPLE_ROWS = 1 << 18  # most keys that repeat do so early, which spares a table of them all
+
+
+def _keys_of(vectors: Sequence[Vector]) -> KeyTable:
+    relation = fixed(Relation(tuple(vectors), len(vectors[0])))
+    return KeyTable(relation, [vector.type for vector in vectors], [False] * len(vectors))
+
+
 def build_link(run: Run, child: Sequence[Vector], parent: Sequence[Vector]) -> Link | None:
     """None if the parent's key is not unique. Children that lie in their parents' order get their offsets."""
     for ours, theirs in zip(child, parent, strict=True):
         if ours.type != theirs.type and not (ours.type.is_integer and theirs.type.is_integer):
             raise UnsupportedError(f"a link from {ours.type} to {theirs.type} is not supported")
     parents, rows = len(parent[0]), len(child[0])
-    table = KeyTable(fixed(Relation(tuple(parent), parents)), [v.type for v in parent], [False] * len(parent))
-    if not table.is_unique(run):
+    sample = _keys_of([take(vector, slice(0, _SAMPLE_ROWS)) for vector in parent])
+    table = _keys_of(parent) if parents > _SAMPLE_ROWS else sample
+    if not (sample.is_unique(run) and table.is_unique(run)):
         return None
     keys = [new_column("key", vector.type) for vector in child]
     stream = over(fixed(Relation(tuple(child), rows)), keys)
