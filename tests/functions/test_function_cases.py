@@ -20,7 +20,6 @@ QUICK = [cases[0] for cases in LINES.values()][::3]
 # Operators, and the functions that the binder gives for SQL's own syntax.
 WRITTEN_AS_SYNTAX = {"and", "or", "not", "case", "in", "is_null", "is_not_null", "is_not_distinct", "negate"}
 WRITTEN_AS_SYNTAX |= {"like", "ilike", "glob", "list_value"}
-VOLATILE = {"random", "uuid"}  # see test_function_queries.py
 
 
 def functions_of(case):
@@ -56,4 +55,4 @@ def test_case_agrees_with_duckdb(connections, case):
 def test_every_function_has_a_case():
     covered = {name for cases in LINES.values() for case in cases for name in functions_of(case)}
     named = {function.name for function in documented() if function.name.isidentifier()}
-    assert named - covered - WRITTEN_AS_SYNTAX - VOLATILE == set()
+    assert named - covered - WRITTEN_AS_SYNTAX == set()

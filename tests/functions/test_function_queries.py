@@ -34,6 +34,7 @@ def filled(both):
         "SELECT i, (i / 64)::VARCHAR, (i * 1e13)::VARCHAR, make_timestamp(i * 250_000)::VARCHAR FROM t",
         "SELECT i, split_part(s, ',', -1), lpad(s, 40, 'éa'), repeat(s, i % 9), split(s, ',')[2] FROM t",
         "SELECT l::VARCHAR, p::VARCHAR, count(*), rank() OVER (ORDER BY l, p DESC) FROM t GROUP BY l, p",
+        "SELECT i, replace(s, ',', repeat('é', i % 40)), replace(s, 'x', ''), replace(s, '', 'a') FROM t",
         "SELECT count(*) FROM t JOIN (SELECT DISTINCT l FROM t) USING (l)",
         "SELECT min(l), max(p), count(DISTINCT p), sum(p.a), sum(l[-1]) FROM t",
         "SELECT i, l::DOUBLE[], p::VARCHAR, list_append(l, i), {'k': l, 'p': p} FROM t WHERE 1 IN l",

@@ -19,6 +19,7 @@ _SPACE = " \t\n\r\f\v"
 _CLOSERS = {"[": "]", "{": "}", "(": ")"}
 # An escaped quote, a quoted text, or any one character.
 _TOKEN = r"""\\['"]|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|."""
+_SIMPLE_LIST = r"""\[([^][(){}'"\\]*)\]"""
 
 Tokens = Sequence[str]
 
@@ -70,6 +71,9 @@ def cast_members(vector: Values, target: SqlType, cast: Callable[[Values, SqlTyp
 
 def _parse(text: str, type: SqlType) -> list[str | None] | None:
     """The text of each member."""
+    if type.kind is Kind.LIST and (simple := re.fullmatch(_SIMPLE_LIST, text)):
+        items = [item.strip(_SPACE) for item in simple[1].split(",")]
+        return [] if items == [""] else [None if item.lower() == "null" else item for item in items]
     tokens = re.findall(_TOKEN, text.strip(_SPACE), re.DOTALL)
     brackets = "".join(tokens[:1] + tokens[1:][-1:])
     if brackets not in (("[]",) if type.kind is Kind.LIST else ("{}", "()")) or {"'", '"'} & {*tokens}:

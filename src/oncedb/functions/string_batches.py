@@ -29,11 +29,6 @@ def _upper(texts: pa.Array) -> pa.Array:
     return compute().utf8_upper(texts)
 
 
-@by_array("replace", "VARCHAR, VARCHAR, VARCHAR -> VARCHAR", about="With each of one text made another.")
-def _replace(texts: pa.Array, old: str, new: str) -> pa.Array:
-    return compute().replace_substring(texts, old, new) if old else texts
-
-
 @by_row("translate", "VARCHAR, VARCHAR, VARCHAR -> VARCHAR", about="With characters replaced, one for one.")
 def _translate(text: str, old: str, new: str) -> str:
     return text.translate({ord(character): new[at : at + 1] for at, character in reversed([*enumerate(old)])})

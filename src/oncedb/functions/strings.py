@@ -256,6 +256,30 @@ def _split_part(code: Code, call: Call, text: Bytes, separator: Bytes, position:
     return done.finish(rest.slice(0, length))
 
 
+@generated(
+    "replace",
+    "VARCHAR, VARCHAR, VARCHAR -> VARCHAR",
+    guarded=True,
+    about="With each of one text made another.",
+)
+def _replace(code: Code, call: Call, text: Bytes, old: Bytes, new: Bytes) -> Bytes:
+    most = code.select(old.length > 0, code.int(MAX_LENGTH), code.int(0))
+    tail, count = _skip_pieces(code, text, old, most)
+    size = text.length + count * (new.length - old.length)
+    result, read, written = code.scratch(size), code.counter(0, 0, MAX_LENGTH), code.counter(0, 0, MAX_LENGTH)
+    with code.count(0, count):
+        rest = text.slice(read.value)
+        kept = rest.slice(0, rest.find(old))
+        kept.copy_to(result + written.value)
+        new.copy_to(result + written.value + kept.length)
+        read.value, written.value = (
+            read.value + kept.length + old.length,
+            written.value + kept.length + new.length,
+        )
+    tail.copy_to(result + written.value)
+    return Bytes(result, size.within(0, MAX_LENGTH))
+
+
 @rewritten(
     "overlay",
     "VARCHAR, VARCHAR, BIGINT -> VARCHAR",
