@@ -24,12 +24,13 @@ def main():
     parser.add_argument("--only", choices=[verdict.value for verdict in Verdict][1:], action="append")
     parser.add_argument("--jobs", type=int, default=1, help="files to run at a time")
     parser.add_argument("--timeout", type=float, default=TIMEOUT, help="seconds for one record")
+    parser.add_argument("--every", type=int, default=1, help="run only every nth query of a file")
     options = parser.parse_args()
     paths = [Path(path) if Path(path).exists() else CORPORA / path for path in options.paths]
     if missing := [path for path in paths if not path.exists()]:
         parser.error(f"{missing[0]} does not exist")
     with ThreadPoolExecutor(options.jobs) as pool:
-        files = pool.map(lambda file: run_file(file, options.timeout), files_in(paths))
+        files = pool.map(lambda file: run_file(file, options.timeout, options.every), files_in(paths))
         outcomes = [outcome for file in files for outcome in file]
     for verdict in list(Verdict)[1:]:
         if not options.only or verdict.value in options.only:

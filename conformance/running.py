@@ -1,5 +1,6 @@
 """Runs each file in a process of its own, so that a crash or a hang costs only the record that caused it."""
 
+import itertools
 import multiprocessing
 import os
 import tempfile
@@ -27,9 +28,13 @@ class Outcome:
         return f"{self.record.path.name}:{self.record.line}: {sql[:400]}\n      {self.details[:300]}".rstrip()
 
 
-def run_file(path, timeout=TIMEOUT):
-    """An outcome for each record. After a crash, a new process replays the statements and goes on."""
-    records = read_records(path)
+def run_file(path, timeout=TIMEOUT, every=1):
+    """An outcome for each statement, and for one query in `every`.
+
+    After a crash, a new process replays the statements and goes on.
+    """
+    count = itertools.count(1)
+    records = [record for record in read_records(path) if not record.is_query or not next(count) % every]
     outcomes = []
     while len(outcomes) < len(records):
         replay = [o.record for o in outcomes if not o.record.is_query and o.verdict is not Verdict.CRASHED]

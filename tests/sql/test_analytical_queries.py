@@ -1,4 +1,5 @@
 import datetime
+import sys
 import time
 from decimal import Decimal
 from pathlib import Path
@@ -18,6 +19,15 @@ def test_query_agrees_with_duckdb(tables, sql):
 
 def test_what_sqlglot_alone_cannot_parse(db):
     assert db.sql("SELECT x'41ff', map FROM (SELECT 1 AS map)").fetchall() == [(b"A\xff", 1)]
+
+
+@pytest.mark.slow
+def test_a_chain_of_64_joins_leaves_the_recursion_limit_as_it_was(db):
+    limit = sys.getrecursionlimit()
+    db.sql("CREATE TABLE t AS SELECT range AS a, (range + 1) % 10 AS b FROM range(10)")
+    joins = "".join(f" JOIN t t{k} ON t{k}.a = t{k - 1}.b" for k in range(1, 64))
+    assert db.sql(f"SELECT t63.a FROM t t0{joins} WHERE t0.a = 0").fetchall() == [(3,)]
+    assert sys.getrecursionlimit() == limit
 
 
 def test_summarize_has_exact_quartiles(db):

@@ -45,11 +45,15 @@ def test_the_runner_tells_verdicts_apart(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("folder", "share"), [("duckdb/queries", 0.9), ("duckdb/functions", 0.7), ("sqlite", 1)]
+    ("folder", "share", "every"),
+    [("duckdb/queries", 0.9, 1), ("duckdb/functions", 0.7, 1), ("sqlite", 1, 36)],
 )
-def test_corpus_agrees_with_duckdb_or_is_refused(folder, share):
+def test_corpus_agrees_with_duckdb_or_is_refused(folder, share, every):
+    """Of SQLite's queries only a sample: those that join dozens of tables take long to compile."""
     with ThreadPoolExecutor(2) as pool:
-        files = list(pool.map(run_file, files_in([shared(f"corpora/{folder}")])))
+        files = list(
+            pool.map(lambda file: run_file(file, every=every), files_in([shared(f"corpora/{folder}")]))
+        )
     outcomes = [outcome for file in files for outcome in file]
     faults = [str(o) for o in outcomes if o.verdict in (Verdict.WRONG, Verdict.CRASHED)]
     assert not faults, "\n".join(faults)

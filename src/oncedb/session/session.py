@@ -14,6 +14,7 @@ from oncedb.session.dispatch import Dispatcher
 from oncedb.session.external import Variables
 from oncedb.session.loading import IfExists, load_files
 from oncedb.session.parameters import Parameters
+from oncedb.session.recursion_limit import deep_recursion
 from oncedb.session.runner import Progress, Runner
 from oncedb.session.settings import Settings
 from oncedb.session.user_functions import UserFunction
@@ -118,7 +119,7 @@ class Session:
         variables: Variables | None = None,
     ) -> T:
         self._check_caller()
-        with self._lock:
+        with deep_recursion, self._lock:
             dispatcher = self.check_open()
             external = dispatcher.namespace.external
             try:
