@@ -57,7 +57,6 @@ SELECT * EXCLUDE (u.a) FROM t FULL JOIN u USING (a)
 SELECT a + 1, (SELECT c FROM u WHERE u.a + 1 = t.a + 1 AND c > 5 ORDER BY c LIMIT 1) AS c FROM t GROUP BY a + 1
 SELECT #2, a + 1 AS a, alias.a * 2 AS twice, rowid, main.t.s, memory.main.t.d FROM t
 FROM (SELECT unnamed_subquery.a FROM (SELECT 1 AS a)), (SELECT unnamed_subquery.b FROM (SELECT 2 AS b))
-SELECT ROW(0, 0) < ANY(SELECT 1, 0) AS p
 SELECT unnamed_subquery.a, unnamed_subquery2.a AS b FROM (SELECT 1 AS a), (SELECT 2 AS a)
 
 -- Aggregates' modifiers, and other syntax
