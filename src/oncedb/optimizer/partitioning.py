@@ -6,7 +6,7 @@ as a *dimension*. A subplan can be split as long as one dimension is left.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -86,21 +86,7 @@ class _Property:
     def _derive(self, plan: Plan) -> _Partitioning:
         match plan:
             case Scan():
-                read = {slot: column for column, slot in plan.slots}
-                table = self._catalog.table(plan.table)
-                plain = (
-                    f
-                    for f in table.partitioned_by
-                    if table.fields[f].type.is_ordinal or table.fields[f].type.form is Form.TEXT
-                )
-                return _Partitioning(
-                    tuple(
-                        _Dimension(
-                            (((), field),), read.get(field) or new_column("unread", table.fields[field].type)
-                        )
-                        for field in plain
-                    )
-                )
+                return _Partitioning(tuple(self._of_table(plan)))
             case Filter() | Compute() | Unnest():
                 below = self.of(plan.input)
                 return replace(below, dimensions=tuple(each.under(0) for each in below.dimensions))
@@ -123,16 +109,22 @@ class _Property:
                 return self._united(plan)
         return _NONE
 
+    def _of_table(self, scan: Scan) -> Iterator[_Dimension]:
+        read, table = {slot: column for column, slot in scan.slots}, self._catalog.table(scan.table)
+        for field in table.partitioned_by:
+            if (type := table.fields[field].type).is_ordinal or type.form is Form.TEXT:
+                yield _Dimension((((), field),), read.get(field) or new_column("unread", type))
+
     def _name(self, plan: Plan, dimension: _Dimension, names: Iterable[tuple[Column, Expr]]) -> Column | None:
         return next((name for name, expr in names if self._holds(plan, dimension, expr)), None)
 
     def _holds(self, plan: Plan, dimension: _Dimension, expr: Expr) -> bool:
-        while isinstance(plan, Compute) and isinstance(expr, Column) and expr in dict(plan.definitions):
-            plan, expr = plan.input, without_widening(dict(plan.definitions)[expr])
-        column = dimension.column
-        return column is not None and without_widening(expr) in equals_of(
-            column, self._facts.equivalences(plan)
-        )
+        source = without_widening(expr)
+        if not isinstance(source, Column) or dimension.column is None:
+            return False
+        if isinstance(plan, Compute) and source not in plan.input.columns:
+            return self._holds(plan.input, dimension, dict(plan.definitions)[source])
+        return source in equals_of(dimension.column, self._facts.equivalences(plan))
 
     def _keyed(self, plan: Plan, keys: Sequence[tuple[Column, Expr]]) -> _Partitioning:
         named = (
