@@ -1,0 +1,82 @@
+"""Paths of the executor that depend on sizes and ranges, against DuckDB."""
+
+import pytest
+
+import oncedb
+from oncedb.codegen import jit
+from oracle import uses_link
+
+
+@pytest.fixture
+def shop(both):
+    """Item 0 has the label that cannot be cast, and no sale. Sales of item 40 and up are orphans."""
+    both.execute(
+        """CREATE TABLE item AS SELECT i AS id, CASE WHEN i = 0 THEN 'x' ELSE (i * 3)::TEXT END AS label,
+                  i % 4 AS kind FROM range(40) r(i);
+           CREATE TABLE sale AS SELECT i // 3 AS basket, nullif(i * 7 % 44, 0) AS item, i % 101 - 50 AS n,
+                  'note ' || i * 7919 % 30011 AS note FROM range(40000) r(i)"""
+    )
+    both.db.sql("ALTER TABLE sale ADD FOREIGN KEY (item) REFERENCES item (id) NOT ENFORCED")
+    return both
+
+
+def test_a_batch_function_between_a_join_and_an_aggregate(shop):
+    shop.check(
+        """SELECT regexp_extract(note || label, '(\\d)\\d$', 1) AS digit, sum(n)
+           FROM sale JOIN item ON item = id WHERE regexp_matches(label || note, '^1.*7') GROUP BY digit"""
+    )
+
+
+def test_work_on_a_parent_is_done_once_per_parent_row(shop):
+    seen = []
+    shop.db.create_function("twice", lambda n: seen.append(n) or 2 * n, ["BIGINT"], "BIGINT")
+    sql = "SELECT sum({} * n) FROM sale JOIN item ON item = id"
+    assert shop.db.sql(sql.format("twice(id)")).fetchall() == shop.check(sql.format("2 * id"))
+    assert len(seen) <= 40 and uses_link(shop.db, sql.format("twice(id)"))
+
+
+def test_a_parent_that_no_row_reaches_raises_nothing(shop):
+    sql = "SELECT sum(label::INT) FROM sale JOIN item ON item = id"
+    shop.check(sql)
+    shop.execute("INSERT INTO sale VALUES (0, 0, 0, '')")
+    with pytest.raises(oncedb.ConversionError):
+        shop.db.sql(sql)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT coalesce(upper(label), 'none') AS l, count(*) FROM sale LEFT JOIN item ON item = id GROUP BY l",
+        "SELECT item, count(kind) FROM sale LEFT JOIN item ON item = id AND kind > n GROUP BY item",
+        "SELECT count(one) FROM sale LEFT JOIN (SELECT id, 1 AS one FROM item WHERE kind = 1) ON item = id",
+        "SELECT count(*) FROM sale WHERE item NOT IN (SELECT id FROM item)",
+        "SELECT count(*) FROM item WHERE id NOT IN (SELECT item FROM sale)",
+        "SELECT basket, sum(n), max(note) FROM sale WHERE n <> 7 GROUP BY basket HAVING sum(n) > 100",
+        "SELECT count(*), sum(c), min(m) FROM (SELECT count(*) c, min(n) m FROM sale GROUP BY note, n % 2)",
+        "SELECT sum(n * 92233720368547758), sum(n * 1267650600228229401496703205376), avg(n / 7) FROM sale",
+        "SELECT note, n FROM sale ORDER BY note DESC, n, basket LIMIT 9 OFFSET 3",
+        "SELECT item, basket, n FROM sale ORDER BY item NULLS FIRST, n / 3 DESC, basket LIMIT 1200",
+        "SELECT basket, n FROM sale WHERE n > 45 LIMIT 5 OFFSET 1500",
+        "SELECT count(*), sum(a.n * b.n) FROM sale a JOIN sale b USING (note)",
+        "SELECT count(*) FROM sale WHERE n <> 0 AND 100 // n > 3",
+        "SELECT count((random() + n)::TEXT), count(if(random() < 0.5, upper(note), note)) FROM sale",
+    ],
+)
+def test_agrees_with_duckdb(shop, sql):
+    shop.check(sql)
+
+
+def test_a_repeated_query_generates_no_code(shop, monkeypatch):
+    sql = "SELECT kind, sum(n) FROM sale JOIN item ON item = id WHERE n > ? GROUP BY kind"
+    for _ in range(2):
+        shop.check(sql, [5])
+    monkeypatch.setattr("oncedb.execution.pipeline.Kernel", None)
+    shop.check(sql, [9])
+
+
+def test_the_code_cache_is_bounded(db, monkeypatch):
+    monkeypatch.setattr(jit, "CACHED_KERNELS", 3)
+    monkeypatch.setattr("oncedb.execution.pipeline.compile_kernel", (compiler := jit._Compiler()).compile)
+    for count in range(300, 308):
+        assert db.sql(f"SELECT sum(i) FROM range({count}) r(i)").fetchall() == [(sum(range(count)),)]
+    assert len(compiler._cache) == 3
