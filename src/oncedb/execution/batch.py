@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
-from oncedb.codegen import Bool, Buffer, Int, SqlValue
+from oncedb.codegen import Bool, Buffer, Int, SqlValue, Word
 from oncedb.execution.batch_calls import CallSite, varying_arguments
 from oncedb.execution.kernel import BLOCK, SLACK, Kernel
 from oncedb.execution.rows import Row
@@ -40,6 +40,8 @@ class Batch:
     flow: Flow
     read: Callable[[Column, Int], Int]  # a carried column at a position
     last: Bool  # it ends its morsel; it may then be empty
+    # Where the rows come straight from a scan's 64-bit masks: has those handed over instead, leaving it empty.
+    divert_masks: Callable[[Callable[[Int, Word], None]], None] | None = None
     _sites: dict[Expr, list[tuple[CallSite, Buffer]]] = field(default_factory=dict)
 
     def row(self, position: Int, exprs: Sequence[Expr] = ()) -> Row:
@@ -112,7 +114,7 @@ class Batch:
         def read(column: Column, position: Int) -> Int:
             return buffers[column][position] if column in buffers else self.read(column, position)
 
-        return replace(self, read=read)
+        return replace(self, read=read, divert_masks=None)
 
     def follower(self, source: Int, target: Int) -> Callable[[Column, Int], Int]:
         """Makes this point in a loop copy row `source` to position `target` of a later batch.

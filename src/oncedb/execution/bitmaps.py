@@ -13,9 +13,9 @@ from oncedb.execution.batch import Batch
 from oncedb.execution.kernel import Getter, Kernel
 from oncedb.execution.pipeline import Outcome
 from oncedb.execution.run import Late, Run
-from oncedb.execution.scope import Bounds
+from oncedb.execution.scope import Bounds, Carried
 from oncedb.execution.workers import Worker
-from oncedb.plan.expressions import Expr
+from oncedb.plan.expressions import Column, Expr
 from oncedb.plan.vectors import MAX_ROWS, Array, allocate, round_range
 
 _ALWAYS_WORTHWHILE = 1 << 20
@@ -131,6 +131,11 @@ class Mark:
     def emit(self, batch: Batch) -> Callable[[Outcome], Bitmap]:
         kernel = batch.kernel
         words = kernel.local(self._allocate)
+        column = batch.scope.resolve(self._expr)
+        own_rows = isinstance(column, Column) and isinstance(batch.scope.bindings[column], Carried)
+        if own_rows and batch.divert_masks and kernel.assume(lambda run: self._extent(run)[0] == 0):
+            batch.divert_masks(lambda first, mask: (at := words + (first >> 3)).store(at.load_word() | mask))
+            return self._finish
         with batch.rows([self._expr]) as (_, row):
             number, valid = row.number(self._expr)
             position = bit_position(kernel, self._extent, number)

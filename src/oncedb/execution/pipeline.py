@@ -142,7 +142,8 @@ class Pipeline(Generic[T]):
         result, run = variant.finish(outcome), outcome.run
         if run.profile:
             run.tallies[self, "run µs"] += int((time.perf_counter() - started) * 1e6)
-            for key, cell in variant.kernel.tallies.items():
+            for (owner, what), cell in variant.kernel.tallies.items():
+                key = self if owner is variant.kernel else owner, what
                 run.tallies[key] += sum(worker.frame[cell] for worker in outcome.workers)
         return result
 
@@ -170,7 +171,7 @@ class Pipeline(Generic[T]):
             if position < len(stream.steps):
                 stream.steps[position].emit(batch, lambda output: proceed(position + 1, output))
             else:
-                kernel.tally(self, "rows", lambda: batch.count)
+                kernel.tally(kernel, "rows", lambda: batch.count)
                 finishers.append(self.sink.emit(batch))
 
         stream.source.emit(kernel, stream.scope, stream.conditions, lambda batch: proceed(0, batch))

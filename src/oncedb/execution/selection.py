@@ -153,14 +153,28 @@ def select_rows(
     selected, table = kernel.buffer(0, MAX_ROWS), kernel.pointer(lambda _: simd.bit_positions())
     position = kernel.counter(first & -simd.LANES, 0, MAX_ROWS + simd.LANES)
     head = kernel.variable(~kernel.low_bits(first & simd.LANES - 1))
+    with kernel.once():
+        listing = kernel.variable(kernel.bool(True))
+
+    def divert(take: Callable[[Int, Word], None]) -> None:
+        with kernel.once():
+            listing.value = kernel.bool(False)
+        with here():
+            take(start, mask)
+            kernel.tally(kernel, "rows", mask.count_ones)
+
     with kernel.loop() as batches:
         began, count = position.value, kernel.counter(0, 0, MOST_ROWS)
         batches.exit_if(began >= end)
         with kernel.loop() as filling:
             start = position.value.within(0, MAX_ROWS)
             mask = passing(start, head.value & kernel.low_bits(end - start))
-            count.value = filled = simd.append_rows(kernel, selected, count.value, mask, start, table)
+            here = kernel.bookmark()
+            with kernel.when(listing.value):
+                count.value = simd.append_rows(kernel, selected, count.value, mask, start, table)
             head.value, position.value = kernel.word(-1), start + simd.LANES
-            filling.exit_if((filled >= BLOCK) | (start + simd.LANES >= end))
+            filling.exit_if((count.value >= BLOCK) | (start + simd.LANES >= end))
         kernel.spend(count.value + ((position.value - began) >> 3))
-        downstream(Batch(kernel, scope, count.value, flow, lambda _, at: selected[at], position.value >= end))
+        downstream(
+            Batch(kernel, scope, count.value, flow, lambda _, at: selected[at], position.value >= end, divert)
+        )
