@@ -25,7 +25,7 @@ _TARGET = re.compile(
 class Verdict(Enum):
     AGREES = "agrees"  # the same types and rows, or an error from both
     REFUSED = "refused"  # by name: itself, or a statement that it depends on
-    UNCHECKED = "unchecked"  # we answer it, but DuckDB has yet to implement it
+    UNCHECKED = "unchecked"  # DuckDB has no answer to compare with, through no fault of the SQL
     WRONG = "wrong"  # other types or rows; or an error from only one of the two
     CRASHED = "crashed"  # an internal error, a dead process, or no answer in time
 
@@ -46,6 +46,8 @@ class Judge:
             expected = self._duck.fetchall() if record.is_query else []
         except duckdb.Error as error:
             expected = error
+        except (OverflowError, ValueError) as error:
+            return Verdict.UNCHECKED, "DuckDB cannot give its answer to Python", str(error)
         for name, reason in self._diverged.items():
             if re.search(rf"\b{name}\b", record.sql, re.IGNORECASE) and not self._recreates(record, name):
                 self._diverge(record, reason)

@@ -18,6 +18,7 @@ def test_query_agrees_with_duckdb(tables, sql):
 
 
 def test_what_sqlglot_alone_cannot_parse(db):
+    assert db.sql("SELECT 5!, 'a' !~ 'b', 'a' !~~ 'a', 1 != 2").fetchall() == [(120, True, False, True)]
     assert db.sql("SELECT ROW(0, 0) < ANY(SELECT 1, 0)").fetchall() == [(True,)]
     assert db.sql("SELECT x'41ff', map FROM (SELECT 1 AS map)").fetchall() == [(b"A\xff", 1)]
 

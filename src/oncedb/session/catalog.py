@@ -16,7 +16,7 @@ from oncedb.session.link_listing import LINK_LISTING, list_links
 from oncedb.session.links import LinkPolicy
 from oncedb.session.namespace import Namespace
 from oncedb.session.runner import Runner
-from oncedb.sources import FileSource
+from oncedb.sources import FileSource, reporting_to
 from oncedb.sources.git import GitSnapshot
 from oncedb.sql.names import Entry, Name, Schema
 from oncedb.storage import LinkEntry, Snapshot
@@ -155,7 +155,8 @@ class StatementCatalog:
         if ref == LINK_LISTING:
             self.is_repeatable = False
             return list_links(self.snapshot, self._policy, build=self._runner.settings.links)
-        source = self._external.source(ref)
+        with reporting_to(self._runner.report):
+            source = self._external.source(ref)
         if isinstance(source, FileSource):
             self._files.append(source)
         return source

@@ -10,7 +10,7 @@ import pyarrow as pa
 from oncedb.errors import CatalogError, InvalidInputError
 from oncedb.session.changes import append_rows, drop_tables, finish_append
 from oncedb.session.runner import Runner
-from oncedb.sources import Source, file_stem, read_file
+from oncedb.sources import Source, file_stem, read_file, reporting_to
 from oncedb.sql.names import MAIN, Name, Schema
 from oncedb.storage import Database, StoredTable, TableSchema, Transaction
 
@@ -28,7 +28,8 @@ def load_files(
     names = [_table_name(path) for path in paths]
     if if_exists is not IfExists.APPEND:
         _require_distinct(names, paths)
-    sources = [read_file(path) for path in paths]
+    with reporting_to(runner.report):
+        sources = [read_file(path) for path in paths]
     meter = _Meter(runner, sum(source.rows for source in sources))
     added: dict[str, int] = {}
     with database.begin() as transaction:

@@ -228,6 +228,14 @@ class Parser(DuckDBParser):
             return ordered
         return super()._parse_ordered(parse_method)
 
+    def _parse_bitwise(self) -> exp.Expr | None:
+        """`n!` is a factorial, unless the `!` starts an operator such as `!~`."""
+        node = super()._parse_bitwise()
+        if node and self._word() == "!" and not self._next.text.startswith("~"):
+            self._advance()
+            return exp.Anonymous(this="factorial", expressions=[node])
+        return node
+
     def _parse_escape(self, this: exp.Expr | None) -> exp.Expr | None:
         if not self._match(TokenType.ESCAPE):
             return this
