@@ -56,8 +56,9 @@ class Databases:
             for sql in queries * LEARNING_RUNS:
                 db.sql(sql)
             links = len(db.sql("SELECT * FROM oncedb_links()"))
+            seconds = session.link_seconds
         self._note(
-            link_s=self.costs["link_s"] + session.link_seconds,
+            link_s=self.costs["link_s"] + seconds,
             links=links,
             oncedb_bytes=_size(self.oncedb_path),
         )
