@@ -77,6 +77,6 @@ def test_a_repeated_query_generates_no_code(shop, monkeypatch):
 def test_the_code_cache_is_bounded(db, monkeypatch):
     monkeypatch.setattr(jit, "CACHED_KERNELS", 3)
     monkeypatch.setattr("oncedb.execution.pipeline.compile_kernel", (compiler := jit._Compiler()).compile)
-    for count in range(300, 308):
-        assert db.sql(f"SELECT sum(i) FROM range({count}) r(i)").fetchall() == [(sum(range(count)),)]
+    for terms in range(1, 8):
+        assert db.sql(f"SELECT sum({' + '.join('i' * terms)}) FROM range(5) r(i)").fetchall() == [(10 * terms,)]
     assert len(compiler._cache) == 3
