@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 
 from oncedb.cursor import Cursor
@@ -46,6 +47,30 @@ class Connection:
         A plain `INSERT ... VALUES (...)` is fast, and stores all its rows or none.
         """
         return Result(self._session.execute_many(sql, parameter_sets, callers_variables()))
+
+    def promql(
+        self,
+        query: str,
+        *,
+        time: float | datetime | str | None = None,
+        start: float | datetime | str | None = None,
+        end: float | datetime | str | None = None,
+        step: float | timedelta | str | None = None,
+    ) -> Result:
+        """Evaluates a PromQL query at `time` (by default, now), or at each `step` from `start` to `end`.
+
+        Numbers are seconds, and a datetime without a zone is in UTC. The result has a column for each
+        label, then `timestamp` and `value`.
+        """
+        return Result(self._session.promql(query, time, start, end, step))
+
+    def load_metrics(self, data: object) -> int:
+        """Stores samples for `promql`, all or none, and returns how many were new.
+
+        `data` is a table of the shape that `promql` gives, the path of a file of that shape or of
+        OpenMetrics text, or that text itself.
+        """
+        return self._session.load_metrics([collected(data)])
 
     def register(self, name: str, data: object) -> None:
         """Lets this connection read a pandas frame, or anything with the Arrow stream interface, by name."""

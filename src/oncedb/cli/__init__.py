@@ -86,6 +86,16 @@ def _parser() -> argparse.ArgumentParser:
     mode = load.add_mutually_exclusive_group()
     mode.add_argument("--replace", action="store_true", help="replace tables that exist")
     mode.add_argument("--append", action="store_true", help="add rows to tables that exist")
+    mode.add_argument("--metrics", action="store_true", help="add samples for PromQL: tables, or OpenMetrics")
+
+    promql = command("promql", "evaluate a PromQL query and print its result")
+    promql.add_argument("query", metavar="QUERY")
+    promql.add_argument("--db", metavar="PATH", help="the database's folder")
+    promql.add_argument("--time", help="of an instant query, in Unix seconds or ISO 8601 (default: now)")
+    promql.add_argument("--start", metavar="TIME", help="of a range query")
+    promql.add_argument("--end", metavar="TIME", help="of a range query")
+    promql.add_argument("--step", metavar="DURATION", help="of a range query, such as 30 or 5m")
+    promql.add_argument("--format", choices=FORMATS, default="table", help="of the result (default: table)")
 
     query = command("query", "run SQL statements and print their results")
     query.add_argument("sql", nargs="*", metavar="SQL", help="read from standard input if missing or -")

@@ -16,7 +16,10 @@ def run(arguments: Namespace) -> None:
         IfExists.REPLACE if arguments.replace else IfExists.APPEND if arguments.append else IfExists.FAIL
     )
     with closing(Session(arguments.db, settings=dict(arguments.settings))) as session, progress_bar() as bar:
-        loaded = session.load(arguments.files, if_exists, bar)
+        if arguments.metrics:
+            loaded = {"samples": session.load_metrics(arguments.files, bar)}
+        else:
+            loaded = session.load(arguments.files, if_exists, bar)
     width = max(map(len, loaded))
     for name, rows in loaded.items():
         print(f"{name:<{width}} {rows:>14,} row{'s' * (rows != 1)}")

@@ -19,6 +19,7 @@ from oncedb.execution.partitions.choice import PartitionChoice
 from oncedb.execution.partitions.exchange import PartitionExchange, lower_exchange
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.recursion import lower_previous_round, lower_recursive
+from oncedb.execution.resampling import lower_resample
 from oncedb.execution.run import Late, Run, fixed
 from oncedb.execution.scans import PieceScan, SeriesScan, over
 from oncedb.execution.scope import Derived, Scope
@@ -42,6 +43,7 @@ from oncedb.plan.nodes import (
     Plan,
     PreviousRound,
     Recursive,
+    Resample,
     Scan,
     Series,
     Shared,
@@ -209,6 +211,8 @@ class Lowering:
                 return lower_window(self, plan, needed)
             case Unnest():
                 return lower_unnest(self, plan, needed)
+            case Resample():
+                return lower_resample(self, plan)
             case Recursive():
                 return lower_recursive(self, plan)
             case PreviousRound():

@@ -18,6 +18,7 @@ from oncedb.functions import (  # noqa: F401
     list_shapes,
     lists,
     mathematics,
+    promql,
     regular_expressions,
     series,
     string_batches,

@@ -21,6 +21,7 @@ from oncedb.plan.nodes import (
     Plan,
     PreviousRound,
     Recursive,
+    Resample,
     Scan,
     Series,
     Shared,
@@ -125,6 +126,8 @@ class Estimates:
                 return sum(map(self.rows, plan.inputs))
             case Unnest():
                 return self.rows(plan.input) * _ELEMENTS_PER_LIST
+            case Resample():
+                return self.combinations(plan.input, plan.sample[0].columns) * plan.grid.count
             case Recursive():
                 return self.rows(plan.inputs[0]) + _ROUNDS * self.rows(plan.inputs[1])
             case PreviousRound():
@@ -153,6 +156,10 @@ class Estimates:
                 return self._scanned_domain(plan, [slot for column, slot in plan.slots if column in columns])
             case Window() | Unnest() if columns <= plan.input.columns:
                 return self.domain(plan.input, columns)
+            case Resample():
+                values = self.rows(plan) / plan.grid.count if columns == {plan.series} else self.rows(plan)
+                values = float(plan.grid.count) if columns == {plan.step} else values
+                return Domain(values, values, values)
             case Values() | Window() | Unnest() | Recursive() | PreviousRound():
                 return Domain(1.0, self.rows(plan), self.rows(plan))
             case Series():

@@ -25,6 +25,7 @@ from oncedb.plan.nodes import (
     Plan,
     PreviousRound,
     Recursive,
+    Resample,
     Scan,
     Series,
     Shared,
@@ -182,7 +183,7 @@ class Facts:
             case Values():
                 position = plan.outputs.index(column)
                 return any(row[position] is None for row in plan.rows)
-            case Series():
+            case Series() | Resample():
                 return False
             case Filter():
                 return self.nullable(plan.input, column) and not _rejected(column, plan.conjuncts)
@@ -255,6 +256,8 @@ class Facts:
                 return [*self.unique_keys(plan.input), *_numbered_keys(plan)]
             case Recursive():
                 return [plan.columns] if plan.distinct else []
+            case Resample():
+                return [frozenset((plan.series, plan.step))]
             case UnionAll() | Unnest() | PreviousRound():
                 return []
             case Shared():
@@ -289,7 +292,7 @@ class Facts:
 
     def _derive_classes(self, plan: Plan) -> ColumnSets:
         match plan:
-            case Scan() | Values() | Series() | UnionAll() | Recursive() | PreviousRound():
+            case Scan() | Values() | Series() | UnionAll() | Recursive() | PreviousRound() | Resample():
                 return ()
             case Filter():
                 return merge_classes((*self.equivalences(plan.input), *_identical(plan, plan.conjuncts)))

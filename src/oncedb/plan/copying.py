@@ -16,6 +16,7 @@ from oncedb.plan.nodes import (
     Plan,
     PreviousRound,
     Recursive,
+    Resample,
     Scan,
     Series,
     Shared,
@@ -65,6 +66,9 @@ def copy_plan(plan: Plan) -> tuple[Plan, dict[Column, Column]]:
                 return replace(node, calls=renamed(node.calls))
             case Unnest():
                 return replace(node, lists=renamed(node.lists))
+            case Resample():
+                series, step = rename(node.series), rename(node.step)
+                return replace(node, series=series, step=step, calls=renamed(node.calls))
             case UnionAll() | Recursive():
                 sources = tuple(tuple(names.get(c, c) for c in source) for source in node.sources)
                 return replace(node, sources=sources, outputs=tuple(map(rename, node.outputs)))

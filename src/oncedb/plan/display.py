@@ -30,6 +30,7 @@ from oncedb.plan.nodes import (
     Plan,
     PreviousRound,
     Recursive,
+    Resample,
     Scan,
     Series,
     Shared,
@@ -163,6 +164,13 @@ class _Printer:
                 return f"window [{_listed(calls)}]{partition}{order}"
             case Unnest():
                 return f"unnest [{self._definitions(plan.lists)}]"
+            case Resample():
+                windows = (
+                    f"{plan.grid.count} windows of {plan.width / 1e6:g} s, every {plan.grid.step / 1e6:g} s"
+                )
+                return (
+                    f"resample [{self._definitions(plan.calls)}] of [{self._list(plan.sample)}] in {windows}"
+                )
             case Recursive():
                 union = "union" if plan.distinct else "union all"
                 enough = "" if plan.enough is None else f" until {plan.enough} rows"

@@ -252,6 +252,40 @@ class Unnest:
         return self.input.columns.union(column for column, _ in self.lists)
 
 
+@dataclass(frozen=True)
+class Grid:
+    """The instants `start`, `start + step`, ...: `count` of them, in microseconds. `step` is positive."""
+
+    start: int
+    step: int
+    count: int
+
+    @property
+    def end(self) -> int:
+        return self.start + self.step * (self.count - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Resample:
+    """A row for each series and each instant t of `grid` at which every call has a value.
+
+    A call is a range function (`functions.promql.ranges`) of the series' samples in `(t - width, t]`; its
+    arguments are constants. `step` counts the grid's instants from 0.
+    """
+
+    input: Plan
+    sample: tuple[Expr, ...]  # a VARCHAR that tells series apart, microseconds, and a DOUBLE; never NULL
+    grid: Grid
+    width: int
+    series: Column
+    step: Column
+    calls: tuple[tuple[Column, Call], ...]
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return frozenset((self.series, self.step, *(column for column, _ in self.calls)))
+
+
 @dataclass(frozen=True, eq=False)
 class Exchange:
     """The rows that `input` yields for each batch of partitions. It may stop once it has `enough`."""
@@ -310,6 +344,7 @@ Plan = (
     | Aggregate
     | Window
     | Unnest
+    | Resample
     | Sort
     | Limit
     | UnionAll

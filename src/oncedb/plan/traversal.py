@@ -18,6 +18,7 @@ from oncedb.plan.nodes import (
     Plan,
     PreviousRound,
     Recursive,
+    Resample,
     Scan,
     Series,
     Shared,
@@ -99,6 +100,8 @@ def expressions(plan: Plan) -> tuple[Expr, ...]:
             return (*plan.partition, *(key.expr for key in plan.order), *arguments)
         case Unnest():
             return tuple(expr for _, expr in plan.lists)
+        case Resample():
+            return plan.sample
         case UnionAll() | Recursive():
             return tuple(column for source in plan.sources for column in source)
         case Shared():
@@ -134,5 +137,7 @@ def map_expressions(plan: Plan, visit: Callable[[Expr], Expr]) -> Plan:
             return Window(plan.input, tuple(map(new, plan.partition)), order, window_calls)
         case Unnest():
             return replace(plan, lists=tuple((column, new(expr)) for column, expr in plan.lists))
+        case Resample():
+            return replace(plan, sample=tuple(map(new, plan.sample)))
         case _:
             assert_never(plan)

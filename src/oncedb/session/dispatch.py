@@ -31,7 +31,7 @@ class Dispatcher:
         self.namespace = Namespace(database.path)
         self._external = self.namespace.external
         self.planner = Planner(runner, self.links, self.namespace)
-        self._queries = Queries(runner, self.links)
+        self.queries = Queries(runner, self.links)
         self._runner = runner
         self._first_settings = runner.settings  # what RESET goes back to
 
@@ -73,7 +73,7 @@ class Dispatcher:
             table = transaction.snapshot().table(statement.table.name)
             if any(key.enforced and key.parent == table.name for key in table.schema.foreign_keys):
                 return None
-            source = BulkRows(self.planner, self._queries, self._external)
+            source = BulkRows(self.planner, self.queries, self._external)
             with closing(source.batches(parsed, bulk, sets, self.database.snapshot())) as rows:
                 answer = Change(transaction, self._runner, self.links).insert(statement, rows)
             self._runner.check_interrupt()
@@ -102,16 +102,16 @@ class Dispatcher:
         prepared = self.planner.prepare(parsed, parameters, self.database.snapshot())
         match statement := prepared.statement:
             case sql.Select():
-                return Answer(statement.query.names, self._queries.rows(prepared, parameters))
+                return Answer(statement.query.names, self.queries.rows(prepared, parameters))
             case sql.Explain():
                 page_of = parsed.text if statement.html else None
                 if not statement.analyze:
-                    return self._queries.explain(prepared, page_of)
+                    return self.queries.explain(prepared, page_of)
                 linking = self.links.build_seconds - linking_before
-                return self._queries.analyze(prepared, parameters, linking, page_of)
+                return self.queries.analyze(prepared, parameters, linking, page_of)
             case sql.CopyTo():
                 types = [column.type for column in statement.query.outputs]
-                with closing(self._queries.batches(prepared, parameters)) as rows:
+                with closing(self.queries.batches(prepared, parameters)) as rows:
                     options = dict(statement.options)
                     return count_answer(
                         write_file(statement.path, statement.query.names, types, rows, options)
@@ -165,7 +165,7 @@ class Dispatcher:
         return answer
 
     def _apply(self, change: Change, prepared: Prepared, parameters: Sequence[Literal]) -> Answer:
-        with closing(self._queries.batches(prepared, parameters)) as rows:
+        with closing(self.queries.batches(prepared, parameters)) as rows:
             match statement := prepared.statement:
                 case sql.CreateTable():
                     return change.create_table(statement, rows)

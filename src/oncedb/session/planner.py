@@ -6,7 +6,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from oncedb.execution import Program, evaluate
 from oncedb.optimizer import with_links
@@ -28,6 +28,18 @@ _LONGEST_CACHED_TEXT = 50_000  # characters; anything longer is mostly data, and
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
+
+
+class OtherQuery(Hashable, Protocol):
+    """A query in another language than SQL."""
+
+    @property
+    def text(self) -> str: ...
+
+    def bind(self, catalog: StatementCatalog) -> Select: ...
+
+
+Plannable = ParsedStatement | OtherQuery
 
 
 @dataclass(eq=False)
@@ -63,7 +75,7 @@ class Planner:
             _remember(self._parsed, key, parsed)
         return parsed
 
-    def prepare(self, parsed: ParsedStatement, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
+    def prepare(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
         """Ready to run once. This counts towards learning the statement's links, and builds any now due."""
         prepared = self._current(parsed, parameters, snapshot)
         if prepared.unsettled:
@@ -85,9 +97,7 @@ class Planner:
                 del self._plans[key]
         self._snapshot = snapshot
 
-    def _current(
-        self, parsed: ParsedStatement, parameters: Sequence[Literal], snapshot: Snapshot
-    ) -> Prepared:
+    def _current(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
         """The latest plan for a statement is under its key. One that assumed values is also under those."""
         if snapshot is not self._snapshot:
             self.drop_outdated(snapshot)
@@ -110,10 +120,12 @@ class Planner:
             self._plans.move_to_end(key)
         return prepared
 
-    def _plan(self, parsed: ParsedStatement, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
+    def _plan(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
         started = time.perf_counter()
         catalog = StatementCatalog(snapshot, self._namespace, self._links, self._runner)
-        statement = bind(parsed, catalog, parameters)
+        statement = (
+            bind(parsed, catalog, parameters) if isinstance(parsed, ParsedStatement) else parsed.bind(catalog)
+        )
         assumed = tuple((n, parameters[n]) for n in sorted(statement.assumed_parameters))
         prepared = Prepared(statement, catalog, assumed)
         if isinstance(statement, Select | Explain | Insert | CreateTable | CopyTo) and statement.query:

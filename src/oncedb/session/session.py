@@ -76,6 +76,18 @@ class Session:
         """Loads each file into the table named after it, all or none. Returns the rows that each gained."""
         return self._guarded(lambda it: load_files(it.database, self._runner, paths, if_exists), progress)
 
+    def load_metrics(self, sources: Sequence[object], progress: Progress | None = None) -> int:
+        """Loads tables, files or texts of samples, all or none. Returns how many samples were new."""
+        from oncedb.session.metrics import load_metrics
+
+        return self._guarded(lambda it: load_metrics(it.database, self._runner, sources), progress)
+
+    def promql(self, text: str, *times: object, progress: Progress | None = None) -> Answer:
+        """`times` are the time, the start, the end and the step."""
+        from oncedb.session.promql import run_promql
+
+        return self._guarded(lambda it: run_promql(it, text, *times), progress)
+
     def register(self, name: str, data: object) -> None:
         self._guarded(lambda it: it.register(name, data))
 

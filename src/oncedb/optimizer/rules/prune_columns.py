@@ -17,6 +17,7 @@ from oncedb.plan.nodes import (
     Plan,
     PreviousRound,
     Recursive,
+    Resample,
     Scan,
     Series,
     Shared,
@@ -73,7 +74,7 @@ def _narrowed(node: Plan, needed: frozenset[Column]) -> Plan:
             if not (window_calls := _only(node.calls, needed)):
                 return _narrowed(node.input, needed)
             return node if window_calls is node.calls else replace(node, calls=window_calls)
-        case Filter() | Sort() | Limit() | Exchange() | Series() | Unnest() | Recursive():
+        case Filter() | Sort() | Limit() | Exchange() | Series() | Unnest() | Resample() | Recursive():
             return node
         case Compute():
             if not (definitions := _only(node.definitions, needed)):

@@ -29,6 +29,7 @@ from oncedb.plan.nodes import (
     Plan,
     PreviousRound,
     Recursive,
+    Resample,
     Scan,
     Series,
     Shared,
@@ -106,7 +107,7 @@ class _Pushdown:
                 elements = plan.columns - plan.input.columns
                 moved, kept = _split(conjuncts, lambda c: c.columns.isdisjoint(elements) and is_safe(c))
                 return self._through(plan, moved, kept)
-            case Limit() | Recursive() | Exchange():
+            case Limit() | Recursive() | Exchange() | Resample():
                 return self._through(plan, (), conjuncts)
             case UnionAll():
                 branches = tuple(

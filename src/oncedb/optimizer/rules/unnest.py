@@ -33,6 +33,7 @@ from oncedb.plan.nodes import (
     Plan,
     PreviousRound,
     Recursive,
+    Resample,
     Scan,
     Series,
     Shared,
@@ -182,7 +183,7 @@ class _Domain:
                 return self.push(private_copy(plan))
             case UnionAll():
                 return self._union(plan)
-            case Scan() | Values() | Series() | Exchange():
+            case Scan() | Values() | Series() | Exchange() | Resample():
                 raise InternalError(f"a {type(plan).__name__} node reads an outer column")
             case _:
                 assert_never(plan)

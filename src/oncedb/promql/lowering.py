@@ -1,0 +1,217 @@
+"""From PromQL's syntax tree to a plan."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import assert_never
+
+from oncedb.errors import BindError, UnsupportedError
+from oncedb.functions.promql.labels import NAME, encode
+from oncedb.functions.promql.ranges import RANGE_FUNCTIONS
+from oncedb.plan.expressions import Expr, SortKey, new_column
+from oncedb.plan.nodes import Compute, Grid, Join, JoinKind, Plan, Query, Sort
+from oncedb.promql import aggregations, histograms, instant_functions
+from oncedb.promql.expressions import NAN, cases, double, expr, micros_at, op, seconds_at, sql
+from oncedb.promql.operators import binary
+from oncedb.promql.selectors import Matrix, Span, stored
+from oncedb.promql.syntax import Aggregation, Binary, Function, Node, Range, Selector, Shift, Subquery
+from oncedb.promql.times import SECOND, Period, checked_grid
+from oncedb.promql.values import STEP, Groups, Known, Scalar, Vector, as_vector, every_step, no_series
+
+LOOKBACK = 300 * SECOND
+SUBQUERY_STEP = 60 * SECOND
+
+_KEEP_THE_NAME = ("first_over_time", "last_over_time")
+_OF_NATIVE_HISTOGRAMS = tuple(f"histogram_{name}" for name in ("avg", "count", "sum", "stddev", "stdvar"))
+
+
+def lower(node: Node, period: Period, *, has_tables: bool) -> Query:
+    """The outputs are a label set, a timestamp and a value. Without tables, no selector finds anything."""
+    grid = period.grid
+    lowering = _Lowering(grid, period, has_tables)
+    if isinstance(node, str | Range | Subquery) and not period.is_instant:
+        kind = "string" if isinstance(node, str) else "range vector"
+        raise BindError(f"a range query needs a scalar or an instant vector, not a {kind}")
+    if isinstance(node, Range | Subquery):
+        matrix = lowering.matrix(node)
+        return _query(matrix.plan, matrix.labels, matrix.time, matrix.value, (), matrix.time)
+    vector = as_vector(Scalar(expr(node)), grid) if isinstance(node, str) else lowering.vector(node)
+    time = sql("make_timestamp", micros_at(grid, vector.step))
+    order = vector.order if period.is_instant else ()
+    return _query(vector.plan, vector.labels, time, vector.value, order, vector.step)
+
+
+def _query(plan: Plan, labels: Expr, time: Expr, value: Expr, order: tuple[SortKey, ...], by: Expr) -> Query:
+    names, values = ("labels", "timestamp", "value"), (labels, time, value)
+    outputs = tuple(new_column(name, each.type) for name, each in zip(names, values, strict=True))
+    keys = tuple(key for key in (*order, SortKey(labels), SortKey(by)) if key.expr.columns)
+    return Query(Compute(Sort(plan, keys), tuple(zip(outputs, values, strict=True))), outputs, names)
+
+
+@dataclass(frozen=True)
+class _Lowering:
+    grid: Grid  # a subquery has its own
+    period: Period
+    has_tables: bool
+
+    def value(self, node: Node) -> Scalar | Vector:
+        match node:
+            case float() | int():
+                return Scalar(expr(float(node)))
+            case Selector():
+                return self._latest(node, "latest")
+            case Binary():
+                return binary(node, self.value(node.left), self.value(node.right))
+            case Aggregation():
+                return self._aggregation(node)
+            case Function():
+                return self._function(node.name, node.args)
+            case str() | Range() | Subquery():
+                raise BindError("a string or a range vector is given where numbers are needed")
+            case _:
+                assert_never(node)
+
+    def vector(self, node: Node) -> Vector:
+        value = self.value(node)
+        return as_vector(value, self.grid) if isinstance(value, Scalar) else value
+
+    def scalar(self, node: Node | None) -> Scalar:
+        if node is None or not isinstance(value := self.value(node), Scalar):
+            raise BindError("an instant vector is given where a scalar is needed")
+        return value
+
+    def matrix(self, node: Node) -> Matrix:
+        if isinstance(node, Range):
+            span = self._span(node.selector.shift, node.width)
+            return stored(node.selector, span, has_tables=self.has_tables).live()
+        if not isinstance(node, Subquery):
+            raise BindError("a range vector is needed")
+        span, step = self._span(node.shift, node.width), node.step or SUBQUERY_STEP
+        first, last = span.opens // step + 1, span.ends.end // step
+        grid = checked_grid(first * step, step, max(last - first + 1, 1))
+        body = replace(self, grid=grid).vector(node.body)
+        body = body if first <= last else no_series()
+        time = sql("make_timestamp", micros_at(grid, body.step))
+        return Matrix(body.plan, body.labels, time, body.value, body.known, span)
+
+    def _span(self, shift: Shift, width: int) -> Span:
+        if shift.at is None:
+            return Span(self.grid, replace(self.grid, start=self.grid.start - shift.offset), width)
+        at = (
+            self.period.grid.start
+            if shift.at == "start"
+            else self.period.end
+            if shift.at == "end"
+            else shift.at
+        )
+        return Span(self.grid, Grid(at - shift.offset, SECOND, 1), width)
+
+    def _latest(self, selector: Selector, function: str) -> Vector:
+        matrix = stored(selector, self._span(selector.shift, LOOKBACK), has_tables=self.has_tables)
+        return matrix.resampled((function,))[0]
+
+    def _aggregation(self, node: Aggregation) -> Vector:
+        operator, vector, grouping = node.operator, self.vector(node.operand), node.grouping
+        if operator in aggregations.PLAIN:
+            return aggregations.plain(operator, vector, grouping)
+        if operator in ("topk", "bottomk"):
+            return aggregations.best(
+                self.scalar(node.parameter), vector, grouping, greatest=operator == "topk"
+            )
+        if operator == "quantile":
+            vector, (q,) = vector.reading(self.scalar(node.parameter))
+            return aggregations.quantile(vector.grouped(grouping), q)
+        if operator == "count_values":
+            label = instant_functions.label_name(_string(node.parameter), operator)
+            return aggregations.count_values(label, vector, grouping)
+        raise UnsupportedError(f'the experimental PromQL aggregation "{operator}" is not supported')
+
+    def _function(self, name: str, args: tuple[Node, ...]) -> Scalar | Vector:
+        if name in instant_functions.OF_VALUES:
+            return self._of_values(name, args or (Function("time", ()),))
+        match name, args:
+            case "pi", ():
+                return Scalar(expr(math.pi))
+            case "time", ():
+                return Scalar(seconds_at(self.grid, STEP))
+            case "vector", (operand,):
+                return self.vector(operand)
+            case "scalar", (operand,):
+                return _only_value(self.vector(operand))
+            case "timestamp", (Selector() as selector,):
+                return self._latest(selector, "latest_time").nameless()
+            case "timestamp", (operand,):
+                vector = self.vector(operand)
+                return vector.with_value(seconds_at(self.grid, vector.step)).nameless()
+            case "sort" | "sort_desc", (operand,):
+                return aggregations.ordered(self.vector(operand), descending=name == "sort_desc")
+            case "absent", (operand,):
+                return self._absent(self.vector(operand), operand)
+            case "absent_over_time", (operand,):
+                return self._absent(self.matrix(operand).resampled(("present_over_time",))[0], operand)
+            case "label_replace", (operand, *strings):
+                return instant_functions.label_replace(self.vector(operand), *map(_string, strings))
+            case "label_join", (operand, *strings):
+                return instant_functions.label_join(self.vector(operand), *map(_string, strings))
+            case "histogram_quantile", (rank, operand):
+                return histograms.histogram_quantile(self.scalar(rank), self.vector(operand))
+            case "histogram_fraction", (low, high, operand):
+                return histograms.histogram_fraction(
+                    self.scalar(low), self.scalar(high), self.vector(operand)
+                )
+            case "quantile_over_time", (rank, operand):
+                return _quantile_over_time(self.scalar(rank), self.matrix(operand)).nameless()
+            case "predict_linear", (operand, ahead):
+                return _predict_linear(self.matrix(operand), self.scalar(ahead)).nameless()
+            case _, (operand,) if name in RANGE_FUNCTIONS:
+                vector = self.matrix(operand).resampled((name,))[0]
+                return vector if name in _KEEP_THE_NAME else vector.nameless()
+            case _ if name in _OF_NATIVE_HISTOGRAMS:  # they pass over floats, and nothing else is stored
+                return no_series()
+        raise UnsupportedError(f'the experimental PromQL function "{name}" is not supported')
+
+    def _of_values(self, name: str, args: tuple[Node, ...]) -> Vector:
+        vector, scalars = self.vector(args[0]).reading(*map(self.scalar, args[1:]))
+        if name == "clamp":
+            vector = vector.where(sql("not", op(">", *scalars)))
+        return vector.with_value(instant_functions.OF_VALUES[name](vector.value, *scalars)).nameless()
+
+    def _absent(self, present: Vector, operand: Node) -> Vector:
+        """It has each label that a selector matches once, and by equality."""
+        selector = operand.selector if isinstance(operand, Range) else operand
+        matchers = selector.matchers if isinstance(selector, Selector) else ()
+        uses = Counter(matcher.label for matcher in matchers)
+        labels = {m.label: m.value for m in matchers if m.operator == "=" and uses[m.label] == 1}
+        labels.pop(NAME, None)
+        steps = every_step(self.grid)
+        plan = Join(JoinKind.ANTI, steps.plan, present.plan, (sql("=", steps.step, present.step),))
+        return replace(steps, plan=plan, labels=expr(encode(labels)), known=Known(within=frozenset(labels)))
+
+
+def _string(node: Node | None) -> str:
+    if not isinstance(node, str):
+        raise BindError("a string is needed")
+    return node
+
+
+def _only_value(vector: Vector) -> Scalar:
+    groups = Groups(vector.keeping(frozenset()))
+    only = groups.vector(cases((sql("=", groups.count(), 1), groups.any(vector.value)), otherwise=NAN))
+    return Scalar(sql("coalesce", only.value, NAN), ((only.plan, only.step),))
+
+
+def _quantile_over_time(rank: Scalar, matrix: Matrix) -> Vector:
+    if not rank.value.columns:
+        return matrix.resampled(("quantile_over_time", rank.value))[0]
+    rows, (q,) = matrix.spread().reading(rank)
+    return aggregations.quantile(rows, q)
+
+
+def _predict_linear(matrix: Matrix, ahead: Scalar) -> Vector:
+    """`ahead` counts from the step's own time, wherever `offset` and `@` have put the window."""
+    vector, (slope, at_close) = matrix.resampled(("deriv",), ("intercept",))
+    vector, (seconds,) = vector.reading(ahead)
+    since = sql("-", micros_at(matrix.span.steps, vector.step), matrix.span.closes(vector.step))
+    return vector.with_value(op("+", at_close, op("*", slope, op("+", seconds, op("/", double(since), 1e6)))))

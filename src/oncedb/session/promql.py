@@ -1,0 +1,90 @@
+"""Runs a PromQL query as the planner runs any other, and gives each label of its result a column."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oncedb.errors import CatalogError, InvalidInputError
+from oncedb.functions.promql.labels import NAME, decode
+from oncedb.plan.arrow import from_arrow, to_arrow
+from oncedb.plan.datum import from_datums, to_datums
+from oncedb.plan.gathering import take
+from oncedb.plan.types import VARCHAR
+from oncedb.plan.vectors import Array, Coded, Relation, Text, Vector, integer_dtype, padded
+from oncedb.promql.lowering import lower
+from oncedb.promql.schema import SAMPLES, SERIES, column_name
+from oncedb.promql.syntax import parse
+from oncedb.promql.times import Period, period
+from oncedb.session.answers import Answer
+from oncedb.session.catalog import StatementCatalog
+from oncedb.session.dispatch import Dispatcher
+from oncedb.sql.statements import Select
+from oncedb.storage import Snapshot
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A query at its times. Equal ones share a cached plan."""
+
+    text: str
+    period: Period
+    has_tables: bool
+
+    def bind(self, catalog: StatementCatalog) -> Select:
+        for table in (SERIES, SAMPLES) if self.has_tables else ():
+            catalog.table(table.ref)  # so that it opens their link
+        return Select(query=lower(parse(self.text), self.period, has_tables=self.has_tables))
+
+
+def run_promql(dispatcher: Dispatcher, text: object, *times: object) -> Answer:
+    """`times` are the time, the start, the end and the step."""
+    if not isinstance(text, str):
+        raise InvalidInputError(f"a PromQL query must be a str, not {type(text).__name__}")
+    snapshot = dispatcher.database.snapshot()
+    prepared = dispatcher.planner.prepare(
+        Evaluation(text, period(*times), has_metrics(snapshot)), (), snapshot
+    )
+    rows = dispatcher.queries.rows(prepared, ())
+    labels = _label_columns(rows.vectors[0])
+    names = (*map(column_name, labels), "timestamp", "value")
+    return Answer(names, Relation((*labels.values(), *rows.vectors[1:]), rows.rows))
+
+
+def has_metrics(snapshot: Snapshot) -> bool:
+    """Whether both tables are there. Another table of either name is an error."""
+    for wanted in (SERIES, SAMPLES):
+        if (table := snapshot.find(wanted.name)) and (table.name, table.fields) != (
+            wanted.name,
+            wanted.fields,
+        ):
+            columns = ", ".join(f"{field.name} {field.type}" for field in wanted.fields)
+            raise CatalogError(
+                f'metrics need the table {wanted.name}({columns}), but "{table.name}" is another'
+            )
+    return all(snapshot.find(wanted.name) for wanted in (SERIES, SAMPLES))
+
+
+def _label_columns(label_sets: Vector) -> dict[str, Vector]:
+    """A vector for each label that some row has: the metric's name, then the rest in order."""
+    if isinstance(label_sets, Coded):
+        is_used = np.bincount(label_sets.codes, minlength=len(label_sets.entries)) > 0
+        texts = to_datums(take(label_sets.entries, np.flatnonzero(is_used)))
+        codes = (np.cumsum(is_used) - 1)[label_sets.codes]
+    else:
+        encoded = to_arrow(label_sets).dictionary_encode()
+        texts, codes = to_datums(from_arrow(encoded.dictionary, VARCHAR)), encoded.indices.to_numpy()
+    series = [decode(str(text)) for text in texts]
+    names = sorted({name for labels in series for name in labels}, key=lambda name: (name != NAME, name))
+    return {name: _spread([labels.get(name) for labels in series], codes) for name in names}
+
+
+def _spread(values: list[str | None], positions: Array) -> Coded:
+    """`values[p]` for each position."""
+    numbers = {value: number for number, value in enumerate(dict.fromkeys(filter(None, values)))}
+    entries = from_datums(list(numbers), VARCHAR)
+    assert isinstance(entries, Text)
+    codes = np.array([numbers.get(value or "", 0) for value in values], integer_dtype(0, len(values)))
+    valid = padded(np.array(list(map(bool, values)), np.uint8)[positions]) if None in values else None
+    return Coded(VARCHAR, padded(codes[positions]), entries, valid)
