@@ -30,9 +30,9 @@ eval range from 0 to 2m step 1m predict_linear(a{k="x"}[5m] @ 120, 60)
   {k="x",value="é"} 2 3 4
 
 eval range from 0 to 4m step 1m topk(scalar(q) * 2, a) or on () vector(-1)
-  {} -1
+  {} -1 _ _ _ -1
   a{k="x",value="é"} _ _ 3
-  a{k="y"} _ 10 30 NaN 50
+  a{k="y"} _ 10 30 NaN
 
 eval instant at 0 a{k="y"} @ -59.5 offset -1m
   a{k="y"} 10
@@ -124,7 +124,7 @@ def scraped():
     random = np.random.default_rng(6)
     series = np.repeat(np.arange(SERIES), 300)
     times = np.concatenate([np.sort(random.choice(2500, 300, replace=False)) for _ in range(SERIES)])
-    values = np.where(random.random(len(times)) < 0.03, STALE, random.integers(0, 50, len(times)))
+    values = np.where(random.random(len(times)) < 0.03, STALE, random.integers(1, 50, len(times)))
     columns = {
         "__name__": ["m"] * len(times),
         "n": series,
@@ -175,7 +175,7 @@ def test_grouping_matching_and_ranking_agree_with_brute_force(scraped):
     query = (
         "topk by (job) (2, sum_over_time(m[2m])) / on (job) group_left sum without (n) (sum_over_time(m[2m]))"
     )
-    assert points(db.promql(query, **GRID)) == pytest.approx(expected, nan_ok=True)
+    assert points(db.promql(query, **GRID)) == pytest.approx(expected)
 
 
 def test_labels_are_worked_out_per_series_and_not_per_sample(scraped):

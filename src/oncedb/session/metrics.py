@@ -82,9 +82,11 @@ def _read(source: object, runner: Runner) -> Samples:
 
 
 def _whole(source: Source) -> pa.Table:
+    """A frame keeps its own names, since labels may differ only in case and SQL's names may not."""
     names = [field.name for field in source.fields]
     if batches := list(source.batches()):
-        return pa.concat_tables(pa.Table.from_batches([batch]) for batch in batches).rename_columns(names)
+        table = pa.concat_tables(pa.Table.from_batches([batch]) for batch in batches)
+        return table if isinstance(source, FrameSource) else table.rename_columns(names)
     return pa.table([pa.array([], pa.string())] * len(names), names)
 
 
