@@ -56,7 +56,7 @@ eval instant at 0 b + on () a
 eval instant at 0 {k="x"} + on (__name__) {k="x"}
   expect fail
 
-eval instant at 0 {k="x"} > on (k) group_left (b / 10)
+eval instant at 0 {k="x"} > on (k) group_left () (b / 10)
   a{k="x",value="é"} 1
   b{k="x",value="é"} 7
 

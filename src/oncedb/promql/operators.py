@@ -83,8 +83,9 @@ def _matched(node: Binary, left: Vector, right: Vector) -> Vector:
         a, b, count = groups.any(a), groups.any(b), groups.count()
         check = op("check", sql("=", count, 1), _SAME_RESULT if node.many else _MANY_TO_ONE, groups.labels)
         result = replace(groups.vector(a).where(check), labels=own, known=result.known)
-        if not node.many and not _filters(node) and node.matching.keeps and NAME in node.matching.labels:
-            result = replace(result, known=many.known.keeping(node.matching.labels)).nameless()
+        if not node.many and not _filters(node):  # `on (__name__)` has left the name in
+            signed = replace(result, known=many.grouped(node.matching).known)
+            return signed.with_value(_value(node, a, b)).nameless()
     if _filters(node):
         return result.where(op(node.operator, a, b)).with_value(a)
     return result.with_value(_value(node, a, b))
