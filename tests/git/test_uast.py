@@ -4,6 +4,7 @@ import pytest
 from git_scanning import applied, compute
 
 import oncedb
+from oncedb.git import workers
 from oncedb.git.syntax.grammars import GRAMMARS, TYPES
 
 _SCRIPT = """import a from 'm/a'; import "b"; // note
@@ -174,3 +175,16 @@ def test_deep_and_long_source():
 def test_errors(arguments, error, message):
     with pytest.raises(error, match=message):
         compute(*arguments)
+
+
+def test_files_parsed_in_a_worker_give_the_same_answers_and_errors(db, monkeypatch):
+    sql = "SELECT uast_extract(uast(?, 'Python', ?), 'Value')"
+    source = SAMPLES["Python"][0]
+    here = db.sql(sql, [source, "//uast:String"]).fetchall()
+    monkeypatch.setattr("oncedb.functions.git.syntax._WORTH_A_WORKER", 0)
+    workers.stop_workers()
+    assert db.sql(sql, [f"{source} ", "//uast:String"]).fetchall() == here != [(None,)]
+    assert len(workers._idle) == 1
+    with pytest.raises(oncedb.InvalidInputError, match="XPath"):
+        db.sql(sql, [source, "//["])
+    workers.stop_workers()

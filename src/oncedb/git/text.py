@@ -31,3 +31,7 @@ def decode(text: bytes, encoding: str | None = None) -> str:
 def is_binary(content: bytes) -> bool:
     """Git's own test."""
     return content.find(0, 0, 8000) >= 0
+
+
+def as_bytes(content: str | bytes) -> bytes:
+    return content.encode() if isinstance(content, str) else content

@@ -1,6 +1,6 @@
-"""Scans in other processes, since pygit2 holds the GIL while it reads.
+"""Scans and parsing in other processes, since pygit2 and tree-sitter hold the GIL while they work.
 
-A thread borrows a process for one scan and waits for it, so there are never more processes than threads.
+A thread borrows a process for one call and waits for it, so there are never more processes than threads.
 They are started afresh, not forked, and import this module and nothing of the user's. One that has been
 idle for a while ends.
 """
@@ -14,11 +14,15 @@ import pickle
 import select
 import subprocess
 import sys
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import Any, TypeVar
 
-from oncedb.errors import FileError
+from oncedb.errors import Error
 from oncedb.git.repository import Pinned, Repository, reading
 from oncedb.git.scans import Batch, Request, scan
+
+T = TypeVar("T")
 
 _IDLE_SECONDS = 60
 _START = "import sys; sys.path[:] = sys.argv[1:]; from oncedb.git.workers import serve; serve()"
@@ -34,11 +38,11 @@ class _Worker:
             start_new_session=True,  # Ctrl-C is for the parent
         )
 
-    def run(self, pinned: Pinned, request: Request) -> list[Batch] | str:
+    def run(self, call: object) -> list[Any] | str:
         assert self._process.stdin and self._process.stdout
-        self._process.stdin.write(pickle.dumps((pinned, request)))
+        self._process.stdin.write(pickle.dumps(call))
         self._process.stdin.flush()
-        answer: list[Batch] | str = pickle.load(self._process.stdout)
+        answer: list[Any] | str = pickle.load(self._process.stdout)
         return answer
 
     def close(self) -> None:
@@ -58,14 +62,18 @@ def stop_workers() -> None:
 
 
 def scan_in_worker(pinned: Pinned, request: Request) -> list[Batch]:
-    """As `scan`. Where no process can do it, or the scan fails, this one does it, and raises any error."""
     with reading(pinned.location):
         Repository(pinned).refs()  # the statement's other scans must see the same ones
-    answer = _ask(pinned, request)
-    return answer if isinstance(answer, list) else list(scan(pinned, request))
+    return in_worker(scan, pinned, request)
 
 
-def _ask(pinned: Pinned, request: Request) -> list[Batch] | str | None:
+def in_worker(function: Callable[..., Iterable[T]], *arguments: object) -> list[T]:
+    """Where no process can make the call, or it fails, this one makes it, and raises any error."""
+    answer = _ask((function, *arguments))
+    return answer if isinstance(answer, list) else list(function(*arguments))
+
+
+def _ask(call: object) -> list[Any] | str | None:
     if not sys.executable or getattr(sys, "frozen", False):  # the executable is then the user's program
         return None
     try:
@@ -78,7 +86,7 @@ def _ask(pinned: Pinned, request: Request) -> list[Batch] | str | None:
     answer = None
     try:
         with suppress(OSError, EOFError, pickle.UnpicklingError):
-            answer = worker.run(pinned, request)
+            answer = worker.run(call)
     finally:
         if answer is None:
             worker.close()
@@ -90,11 +98,12 @@ def _ask(pinned: Pinned, request: Request) -> list[Batch] | str | None:
 def serve() -> None:
     """A worker's life. It ends with an EOFError when the parent does."""
     requests, answers = sys.stdin.buffer, sys.stdout.buffer
-    gc.disable()  # a scan makes many small objects, and no cycles worth looking for meanwhile
+    gc.disable()  # a call makes many small objects, and no cycles worth looking for meanwhile
     while select.select([requests], [], [], _IDLE_SECONDS)[0]:
+        function, *arguments = pickle.load(requests)
         try:
-            answer: list[Batch] | str = list(scan(*pickle.load(requests)))
-        except FileError as error:
+            answer: list[Any] | str = list(function(*arguments))
+        except Error as error:
             answer = error.message
         answers.write(pickle.dumps(answer))
         answers.flush()

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from oncedb.functions import resolution
 from oncedb.functions.batches import by_row
-from oncedb.functions.git.results import as_bytes, once_each
+from oncedb.functions.git.results import once_each
 from oncedb.functions.registry import declare, rewritten
 from oncedb.git import text
 from oncedb.plan.expressions import Call, Expr, Literal
@@ -34,7 +34,7 @@ def _is_remote(call: Call) -> Expr:
     about="Whether there is a zero byte in the first 8,000; false for NULL.",
 )
 def _is_binary(content: str | bytes | None) -> bool:
-    return content is not None and text.is_binary(as_bytes(content))
+    return content is not None and text.is_binary(text.as_bytes(content))
 
 
 @by_row("is_vendor", "VARCHAR -> BOOLEAN", about="Whether Linguist takes a path for third-party code.")
@@ -53,7 +53,7 @@ def _is_vendor(path: str) -> bool:
 def _language(path: str, content: str | bytes | None = None) -> str | None:
     from oncedb.git import linguist
 
-    return linguist.language(path, None if content is None else as_bytes(content))
+    return linguist.language(path, None if content is None else text.as_bytes(content))
 
 
 def _loc(path: str, content: str | bytes) -> tuple[int, int, int, str, str] | None:
@@ -61,7 +61,7 @@ def _loc(path: str, content: str | bytes) -> tuple[int, int, int, str, str] | No
 
     if (language := _language(path, content)) is None:
         return None
-    kinds = lines.classify(as_bytes(content), language)
+    kinds = lines.classify(text.as_bytes(content), language)
     return kinds.count(lines.CODE), kinds.count(lines.COMMENT), kinds.count(lines.BLANK), path, language
 
 

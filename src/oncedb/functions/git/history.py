@@ -11,6 +11,8 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 from oncedb.errors import CatalogError, InvalidInputError
@@ -73,7 +75,13 @@ def _in_repository(function: Callable[..., Any]) -> Implementation:
                 warnings.warn(repository.warnings.popitem()[1], stacklevel=1)
             return result
 
-        return each_row(compute, call, args[1:], rows, lambda row: all(map(_is_hash, row[1:][revisions])))
+        return each_row(
+            partial(starmap, compute),
+            call,
+            args[1:],
+            rows,
+            lambda row: all(map(_is_hash, row[1:][revisions])),
+        )
 
     return Implementation(on_batch=batch, costly=True)
 

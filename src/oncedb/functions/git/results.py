@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,10 @@ from oncedb.plan.expressions import Call, Expr
 from oncedb.plan.types import Datum, Kind, SqlType
 
 Row = tuple[Datum, ...]
+Compute = Callable[[Sequence[Row]], Iterable[Any]]  # a result for each row
 
 _MOST_REMEMBERED = 16
 _latest: weakref.WeakKeyDictionary[Call, dict[int, dict[Row, Any]]] = weakref.WeakKeyDictionary()
-
-
-def as_bytes(content: str | bytes) -> bytes:
-    return content.encode() if isinstance(content, str) else content
 
 
 def refuse(call: Call) -> Expr:
@@ -50,11 +47,16 @@ def vector_of(values: Sequence[Any], type: SqlType) -> Values:
 
 def once_each(function: Callable[..., Any]) -> Implementation:
     """`function(*datums)` is called for each distinct row of a batch that has no NULL."""
-    return Implementation(on_batch=lambda call, args, rows: each_row(function, call, args, rows), costly=True)
+    return once_each_together(lambda rows: itertools.starmap(function, rows))
+
+
+def once_each_together(compute: Compute) -> Implementation:
+    """As `once_each`, with all those rows given in one call."""
+    return Implementation(on_batch=lambda call, args, rows: each_row(compute, call, args, rows), costly=True)
 
 
 def each_row(
-    function: Callable[..., Any],
+    compute: Compute,
     call: Call,
     args: Sequence[Values],
     rows: int,
@@ -67,13 +69,9 @@ def each_row(
     if len(_latest) > _MOST_REMEMBERED:  # cached code keeps its calls alive
         _latest.clear()
     by_thread, thread = _latest.setdefault(call, {}), threading.get_ident()
-    results = dict.fromkeys(inputs)
-    known, missed = by_thread.get(thread, {}), False
-    for row in results:
-        if row in known:
-            results[row] = known[row]
-        elif None not in row:
-            results[row], missed = function(*row), True
-    if missed:
+    known = by_thread.get(thread, {})
+    results = {row: known.get(row) for row in inputs}
+    if missing := [row for row in results if row not in known and None not in row]:
+        results.update(zip(missing, compute(missing), strict=True))
         by_thread[thread] = {row: result for row, result in results.items() if lasts(row)}
     return vector_of([results[row] for row in inputs], call.type)

@@ -5,48 +5,46 @@ So a function that is applied straight to `uast(...)` is fused with it, and the 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from oncedb.errors import InvalidInputError, UnsupportedError
-from oncedb.functions.git.results import as_bytes, once_each, refuse
-from oncedb.functions.registry import declare
+from oncedb.functions.git.results import Row, once_each, once_each_together, refuse
+from oncedb.functions.registry import Implementation, declare
 from oncedb.git.extra import require
 from oncedb.plan.expressions import Call, Expr, Literal
 from oncedb.plan.types import VARCHAR, SqlType, list_of
 
-if TYPE_CHECKING:
-    from oncedb.git.syntax.nodes import Nodes
-
 _NOTHING = Literal("", VARCHAR)
 _PARSED = "string, VARCHAR, VARCHAR"
+_WORTH_A_WORKER = 200_000  # bytes of source in a batch: about as long to parse as a process takes to start
 
 
 @cache
-def _module(name: str) -> ModuleType:
-    return require(f"oncedb.git.syntax.{name}")
+def _calls() -> ModuleType:
+    return require("oncedb.git.syntax.calls")
 
 
-def _parse(content: str | bytes, language: str, xpath: str) -> Nodes | None:
-    root = _module("nodes").parse(as_bytes(content), language)
-    return root and _select(root, xpath)
+def _parsing(entry: str, name: str) -> Implementation:
+    """tree-sitter holds the GIL, so a large batch is parsed in another process."""
+
+    def compute(rows: Sequence[Row]) -> list[Any]:
+        from oncedb.git.workers import in_worker
+
+        is_large = sum(len(row[0]) for row in rows if isinstance(row[0], str | bytes)) >= _WORTH_A_WORKER
+        function = partial(in_worker, getattr(_calls(), entry)) if is_large else getattr(_calls(), entry)
+        results: list[Any] = function(name, rows)
+        return results
+
+    return once_each_together(compute)
 
 
-def _select(nodes: Nodes, xpath: str) -> Nodes | None:
-    found: Nodes | None = _module("xpath").select(nodes, xpath)
-    return found
-
-
-def _packed(nodes: Nodes | None) -> bytes | None:
-    return nodes.to_bytes() if nodes else None
-
-
-def _uast_mode(mode: str, content: str | bytes, language: str) -> bytes | None:
+def _uast_mode(mode: str, content: str | bytes, language: str) -> Any:
     _check_mode(mode)
-    return _packed(_module("nodes").parse(as_bytes(content), language, semantic=mode.lower() == "semantic"))
+    return _calls().root(content, language, mode.lower() == "semantic")
 
 
 def _check_mode(mode: str) -> None:
@@ -68,7 +66,7 @@ declare(
     "string -> BLOB",
     "string, VARCHAR -> BLOB",
     f"{_PARSED} -> BLOB",
-    implementation=once_each(lambda *arguments: _packed(_parse(*arguments))),
+    implementation=_parsing("on_files", "uast"),
     bind=lambda call: replace(call, args=(*call.args, _NOTHING, _NOTHING)[:3]),
     can_raise=True,
     about="The root of a file's syntax tree, or the nodes that an XPath selects: (content, language, xpath).",
@@ -83,10 +81,8 @@ declare(
 )
 
 
-def _on_nodes(
-    name: str, rest: str, function: Callable[..., Any], about: str, type: SqlType | None = None
-) -> None:
-    """Declares `function(nodes, *datums)`, and its fusion with `uast`. `rest` ends the signature."""
+def _on_nodes(name: str, rest: str, about: str, type: SqlType | None = None) -> None:
+    """Declares a function of some nodes, and its fusion with `uast`. `rest` ends the signature."""
 
     def bind(call: Call) -> Expr:
         nodes, *others = call.args
@@ -94,34 +90,25 @@ def _on_nodes(
             return Call(f"_{name}", (*nodes.args, *others), type or call.type)
         return replace(call, type=type or call.type)
 
-    def alone(packed: bytes, *others: str) -> Any:
-        return function(_module("nodes").Nodes.from_bytes(packed), *others)
-
-    def fused(content: str | bytes, language: str, xpath: str, *others: str) -> Any:
-        nodes = _parse(content, language, xpath)
-        return nodes and function(nodes, *others)
-
-    declare(name, f"BLOB{rest}", implementation=once_each(alone), bind=bind, can_raise=True, about=about)
-    declare(f"_{name}", f"{_PARSED}{rest}", implementation=once_each(fused), bind=refuse, can_raise=True)
+    alone, fused = _parsing("on_nodes", name), _parsing("on_files", name)
+    declare(name, f"BLOB{rest}", implementation=alone, bind=bind, can_raise=True, about=about)
+    declare(f"_{name}", f"{_PARSED}{rest}", implementation=fused, bind=refuse, can_raise=True)
 
 
 _on_nodes(
     "uast_xpath",
     ", VARCHAR -> BLOB",
-    lambda nodes, xpath: _packed(_select(nodes, xpath)),
     "The nodes that an XPath selects in each of some nodes.",
 )
-_on_nodes("uast_children", " -> BLOB", lambda nodes: _packed(nodes.children()), "The children of some nodes.")
+_on_nodes("uast_children", " -> BLOB", "The children of some nodes.")
 _on_nodes(
     "uast_extract",
     ", VARCHAR -> VARCHAR[]",
-    lambda nodes, key: _module("properties").extract(nodes, key),
     "A property of each node that has it: `@type`, `@token`, `@pos`, `Name` or `Value`.",
 )
 _on_nodes(
     "uast_imports",
     " -> ?",
-    lambda nodes: _module("imports").imports(nodes),
     "For each node, a list of the paths that are imported in it.",
     type=list_of(list_of(VARCHAR)),
 )
