@@ -1,9 +1,11 @@
 # Each target makes the virtual environment that it needs. ARGS is passed on:
-#   make test ARGS="-k links"        make bench ARGS="--scale 10 --keep"
+#   make test ARGS="-k links"        make bench ARGS="--scale 10 --keep"        make bench SUITE=tpcds
 PYTHON ?= python3
 VENV ?= .venv
 DEMO_VENV ?= .venv-demo
-QUERIES ?= ../shared/corpora/tpch
+PARALLEL ?= --numprocesses auto --maxprocesses 8 --dist loadfile
+SUITE ?= tpch
+QUERIES ?= ../shared/corpora/$(SUITE)
 
 .PHONY: demo test test-slow bench lint
 
@@ -11,13 +13,13 @@ demo: $(DEMO_VENV)/.installed
 	$(DEMO_VENV)/bin/oncedb demo $(ARGS)
 
 test: $(VENV)/.installed
-	$(VENV)/bin/python -m pytest $(ARGS)
+	$(VENV)/bin/python -m pytest $(PARALLEL) $(ARGS)
 
 test-slow: $(VENV)/.installed
-	$(VENV)/bin/python -m pytest -m slow $(ARGS)
+	$(VENV)/bin/python -m pytest $(PARALLEL) -m slow $(ARGS)
 
 bench: $(VENV)/.installed
-	$(VENV)/bin/python -m benchmarks --queries "$(QUERIES)" $(ARGS)
+	$(VENV)/bin/python -m benchmarks --suite $(SUITE) --queries "$(QUERIES)" $(ARGS)
 
 lint: $(VENV)/.installed
 	$(VENV)/bin/ruff check

@@ -22,8 +22,9 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--queries", type=Path, default=Path("../shared/corpora/tpch"), help="a folder of .sql files")
-    add("--scale", type=float, default=1, help="the TPC-H scale factor; give it with --data too (default: 1)")
-    add("--data", type=Path, help="a folder with a Parquet file per table (default: generate TPC-H)")
+    add("--suite", choices=("tpch", "tpcds"), default="tpch", help="whose data to generate (default: tpch)")
+    add("--scale", type=float, default=1, help="the scale factor; give it with --data too (default: 1)")
+    add("--data", type=Path, help="a folder with a Parquet file per table (default: generate them)")
     add("--cache", type=Path, default=tpch.cache_folder(), help="for data and databases (%(default)s)")
     add("--keep", action="store_true", help="keep the databases in the cache, and use any kept earlier")
     add("--only", type=lambda text: text.split(","), metavar="NAMES", help="such as q01,q09 or 1,9")
@@ -36,6 +37,8 @@ def parse_arguments():
     arguments = parser.parse_args()
     if arguments.repeats < 1 or arguments.scale <= 0:
         parser.error("--repeats and --scale must be positive")
+    if arguments.unseen and arguments.suite != "tpch":
+        parser.error("--unseen is for TPC-H")
     return arguments
 
 
@@ -71,7 +74,8 @@ def main():
     if "threads" in settings:
         sys.exit("Use --threads, which holds for both engines.")
     links_on = Settings().changed("links", settings.get("links", True)).links
-    data = arguments.data or tpch.generate(scale, arguments.cache / f"tpch-sf{scale:g}")
+    suite = arguments.suite
+    data = arguments.data or tpch.generate(scale, arguments.cache / f"{suite}-sf{scale:g}", suite)
     if not (files := sorted(data.glob("*.parquet"))):
         sys.exit(f"There are no Parquet files in {data}.")
     kinds = ["first", "repeat", *["unseen"] * bool(arguments.unseen)]

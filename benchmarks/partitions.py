@@ -26,7 +26,9 @@ GROUP BY band ORDER BY band
 def connect(engine, folder):
     if engine == "OnceDB":
         return oncedb.connect(folder / "data.oncedb", threads=default_threads())
-    return duckdb.connect(folder / "data.duckdb", config={"threads": default_threads()})
+    duck = duckdb.connect(folder / "data.duckdb", config={"threads": default_threads()})
+    duck.execute("SET enable_progress_bar = false")
+    return duck
 
 
 def make(folder, partitions, size):

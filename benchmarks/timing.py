@@ -23,7 +23,7 @@ def time_query(databases, sql, repeats, unseen=()):
             started = time.perf_counter()
             ours = db.sql(text).to_arrow()
             between = time.perf_counter()
-            theirs = duck.execute(text).to_arrow_table()
+            theirs = duck.sql(text).to_arrow_table()
             ended = time.perf_counter()
             if compare:
                 order = order_columns(text, ours.column_names)

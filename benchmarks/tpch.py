@@ -35,14 +35,14 @@ def cache_folder():
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "oncedb"
 
 
-def generate(scale, folder):
+def generate(scale, folder, suite="tpch"):
     """Makes a Parquet file per table in `folder`, unless an earlier call did."""
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         tool = shutil.which("tpcgen-cli", path=Path(sys.executable).parent) or "tpcgen-cli"
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             made = Path(scratch, "data")
-            subprocess.run([tool, "tpch", "parquet", "-s", f"{scale:g}", "-o", made], check=True)
+            subprocess.run([tool, suite, "parquet", "-s", f"{scale:g}", "-o", made], check=True)
             made.rename(folder)
     return folder
 
