@@ -196,7 +196,8 @@ class _Query:
         rng = self.rng
         alias, other = rng.choices(list(self.scope), k=2)
         if rng.random() < 0.7:
-            return f"{alias}.{rng.choice(('rid', 'id', 'id', 'code', 'p_id', 'a', 'n', 's', 's', 'm', 'd', 'f'))}"
+            column = rng.choice(("rid", "id", "id", "code", "p_id", "a", "n", "s", "s", "m", "d", "f"))
+            return f"{alias}.{column}"
         return rng.choice(
             (
                 f"coalesce({alias}.n, 0)",

@@ -1,4 +1,4 @@
-"""The 22 TPC-H queries give DuckDB's answers: at a small scale, and at scale factor 1 among the slow tests."""
+"""The 22 TPC-H queries give DuckDB's answers: at a small scale, and (slow) at scale factor 1."""
 
 import random
 from dataclasses import dataclass

@@ -49,7 +49,10 @@ def test_a_join_whose_columns_are_unread_converts_fully(star):
     [
         (f"SELECT d.tag, sum(amount) {BY_DAY} GROUP BY 1", "its columns are read"),
         ("SELECT sum(amount) FROM sale s JOIN days d ON s.day = d.kind WHERE d.day % 6 = 1", "not unique"),
-        ("SELECT count(*) FROM sale s JOIN days d ON s.day = d.day AND amount = kind WHERE d.tag < 't10'", "several"),
+        (
+            "SELECT count(*) FROM sale s JOIN days d ON s.day = d.day AND amount = kind WHERE d.tag < 't10'",
+            "several",
+        ),
         (f"SELECT count(*) {BY_DAY} AND amount * 2 > d.day + shop", "other conditions"),
     ],
 )
@@ -114,7 +117,9 @@ def test_keys_skip_parquet_row_groups(star, tmp_path):
 
 
 def test_an_index_reads_only_the_rows_of_its_keys(star):
-    sql = "SELECT sum(amount) FROM sale JOIN shops USING (shop) WHERE town * 10 = shops.shop AND town % 50 = 3"
+    sql = (
+        "SELECT sum(amount) FROM sale JOIN shops USING (shop) WHERE town * 10 = shops.shop AND town % 50 = 3"
+    )
     assert "access" not in analyzed(star, sql, "scan sale")[0]
     star.db.sql("CREATE INDEX by_shop ON sale (shop)")
     assert analyzed(star, sql, "scan sale")[0]["access"] == "index"

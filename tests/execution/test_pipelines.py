@@ -46,7 +46,7 @@ def test_a_parent_that_no_row_reaches_raises_nothing(shop):
 @pytest.mark.parametrize(
     "sql",
     [
-        "SELECT coalesce(upper(label), 'none') AS l, count(*) FROM sale LEFT JOIN item ON item = id GROUP BY l",
+        "SELECT coalesce(upper(label), 'none'), count(*) FROM sale LEFT JOIN item ON item = id GROUP BY 1",
         "SELECT item, count(kind) FROM sale LEFT JOIN item ON item = id AND kind > n GROUP BY item",
         "SELECT count(one) FROM sale LEFT JOIN (SELECT id, 1 AS one FROM item WHERE kind = 1) ON item = id",
         "SELECT count(*) FROM sale WHERE item NOT IN (SELECT id FROM item)",
@@ -78,5 +78,7 @@ def test_the_code_cache_is_bounded(db, monkeypatch):
     monkeypatch.setattr(jit, "CACHED_KERNELS", 3)
     monkeypatch.setattr("oncedb.execution.pipeline.compile_kernel", (compiler := jit._Compiler()).compile)
     for terms in range(1, 8):
-        assert db.sql(f"SELECT sum({' + '.join('i' * terms)}) FROM range(5) r(i)").fetchall() == [(10 * terms,)]
+        assert db.sql(f"SELECT sum({' + '.join('i' * terms)}) FROM range(5) r(i)").fetchall() == [
+            (10 * terms,)
+        ]
     assert len(compiler._cache) == 3

@@ -72,7 +72,8 @@ class Writer:
             kind = self.rng.choice(("", "", "", "LEFT", "LEFT", "RIGHT", "FULL", "SEMI", "ANTI", "LATERAL"))
             on = self.comparison([alias], own)
             if kind == "LATERAL":
-                text += f" {self.rng.choice(('', 'LEFT'))} JOIN LATERAL {self.select(outer + own, 0)} {alias} ON true"
+                side = self.rng.choice(("", "LEFT"))
+                text += f" {side} JOIN LATERAL {self.select(outer + own, 0)} {alias} ON true"
             else:
                 on += self.rng.choice(("", f" AND {self.simple([*own, alias])}"))
                 text += f" {kind} JOIN {self.relation(outer, depth)} {alias} ON {on}"

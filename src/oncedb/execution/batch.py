@@ -40,7 +40,7 @@ class Batch:
     flow: Flow
     read: Callable[[Column, Int], Int]  # a carried column at a position
     last: Bool  # it ends its morsel; it may then be empty
-    # Where the rows come straight from a scan's 64-bit masks: has those handed over instead, leaving it empty.
+    # Where the rows come straight from a scan's 64-bit masks: hands those over instead, leaving it empty.
     divert_masks: Callable[[Callable[[Int, Word], None]], None] | None = None
     _sites: dict[Expr, list[tuple[CallSite, Buffer]]] = field(default_factory=dict)
 

@@ -16,10 +16,11 @@ from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Bounds, Carried
 from oncedb.execution.workers import Worker
 from oncedb.plan.expressions import Column, Expr
-from oncedb.plan.vectors import MAX_ROWS, Array, allocate, round_range
+from oncedb.plan.vectors import MAX_ROWS, Array, Packed, allocate, round_range
 
-_ALWAYS_WORTHWHILE = 1 << 20
+_ALWAYS_WORTHWHILE = 1 << 23
 _BITS_PER_KEY = 512
+_TELLING_HITS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,13 @@ class Bitmap:
         ranks[0] = 0
         np.bitwise_count(self.words[:-1]).cumsum(dtype=np.int32, out=ranks[1:])
         return ranks
+
+    def share_of(self, link: Packed) -> float:
+        """About what share of a link's children have their parent here. Many parents may have none."""
+        places = np.minimum((link.sample - self.low).view(np.uint64), self.span)
+        hits = np.count_nonzero((self.words[places >> 6] >> (places & 63)) & 1)
+        even, size = self.count / max(link.limit, 1), max(len(places), 1)
+        return float(hits / size) if hits >= _TELLING_HITS else min(even, _TELLING_HITS / size)
 
     def bounds(self) -> Bounds | None:
         """Wide by up to a word at each end."""

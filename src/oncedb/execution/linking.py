@@ -26,7 +26,6 @@ from oncedb.plan.tables import Children, Index, Link
 from oncedb.plan.types import INTEGER
 from oncedb.plan.vectors import Array, Flat, Packed, Relation, Vector, padded
 
-
 _SAMPLE_ROWS = 1 << 18  # most keys that repeat do so early, which spares a table of them all
 
 

@@ -65,12 +65,13 @@ class TableScan:
         column = unwidened(scope.resolve(expr))
         return self.slots.get(column) if isinstance(column, Column) else None
 
-    def may_skip_by_others(self, stream: Stream, slot: Slot) -> bool:
+    def may_skip_by_others(self, stream: Stream, slot: Slot, passing: float) -> bool:
         """Whether some run might find an index, or a link other than `slot`, the best way in."""
         keyed = (
             self.slot_of(stream.scope, stream.scope.operands(c.expr)[0]) for c in stream.conditions if c.keys
         )
-        return self._indexed or any(isinstance(other, LinkKey) and other != slot for other in keyed)
+        others = self._indexed or any(isinstance(other, LinkKey) and other != slot for other in keyed)
+        return others and passing * _SCATTERED_COST < 1
 
     def _table(self, run: Run) -> ResidentTable:
         table = run.catalog.table(self.ref)
@@ -171,7 +172,7 @@ class TableScan:
                 continue
             link = run.catalog.link(slot) if isinstance(slot, LinkKey) else None
             parents = link.parents.limit if link else table.rows
-            share = bitmap.count / max(parents, 1)
+            share = bitmap.share_of(link.parents) if link else bitmap.count / max(parents, 1)
             each = 1 if link is None else _ADJACENT_COST if link.parents.ascending else _SCATTERED_COST
             if share * table.rows * each >= cost:
                 continue

@@ -217,7 +217,9 @@ class Estimates:
     def _slot_domain(self, scan: Scan, slot: Slot, rows: float) -> Domain:
         if isinstance(slot, RowNumber | LinkKey):
             count = max(self._catalog.table(slot.parent if isinstance(slot, LinkKey) else scan.table).rows, 1)
-            return Domain(float(count), float(count), rows, (0, count - 1))
+            fields = slot.child_fields if isinstance(slot, LinkKey) else ()
+            used = prod(self._slot_domain(scan, field, rows).most for field in fields) if fields else count
+            return Domain(min(used, count), min(used, count), rows, (0, count - 1))
         statistics = self._catalog.table(scan.table).statistics(slot)
         bounds = statistics.bounds
         if statistics.distinct is not None:

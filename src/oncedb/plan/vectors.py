@@ -25,6 +25,7 @@ Array = NDArray[Any]
 PADDING = 1024
 MAX_ROWS = 2**31 - 2  # row numbers are 32 bits wide
 INT128 = np.dtype([("low", "<u8"), ("high", "<i8")])
+_SAMPLE_ROWS = 1024
 _INTEGERS: tuple[np.dtype[Any], ...] = (*map(np.dtype, ("i1", "i2", "i4", "i8")), INT128)
 
 
@@ -171,6 +172,19 @@ class Packed:
     @cached_property
     def arguments(self) -> tuple[int, ...]:
         return len(self), address(self.data), 0, self.limit
+
+    @cached_property
+    def sample(self) -> Array:
+        """Up to a thousand of the row numbers, from all over."""
+        count = min(self.rows, _SAMPLE_ROWS)
+        rows = (
+            np.arange(count)
+            if count == self.rows
+            else np.random.default_rng(0).integers(self.rows, size=count)
+        )
+        windows = self.data.take((rows * self.bits >> 3)[:, None] + np.arange(8), mode="clip")
+        numbers: Array = (windows.view("<i8").ravel() >> (rows * self.bits & 7)) & (1 << self.bits) - 1
+        return numbers
 
 
 Vector = Flat | Text | Coded

@@ -108,7 +108,11 @@ class Group:
         return finish
 
     def _into_hash_table(self, batch: Batch, layout: Layout, arena: Arena) -> Callable[[Outcome], Groups]:
-        kernel, keys, table = batch.kernel, layout.keys, GrowingTable(batch.kernel, layout.table_size)
+        kernel, keys, table = (
+            batch.kernel,
+            layout.keys,
+            GrowingTable(batch.kernel, layout.table_size, min(self._groups, batch.flow.expected)),
+        )
         table.make_room(batch.count)
         slots, seed, hashes = table.slots(), kernel.word(self._seed), None
         if min(self._groups, batch.flow.expected) * layout.table_size > _CACHED_BYTES:

@@ -19,7 +19,8 @@ from oncedb.execution.workers import Worker
 from oncedb.plan.vectors import Array
 
 _FIRST_BITS = 8
-_QUADRUPLED_BELOW = 20
+_QUADRUPLED_BELOW = 18
+_LONGEST_STRIDE = 4
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,9 @@ class Slots:
 
 
 class GrowingTable:
-    def __init__(self, kernel: Kernel, size: int) -> None:
-        self._kernel, self.size = kernel, size
+    def __init__(self, kernel: Kernel, size: int, groups: float) -> None:
+        """Growth takes longer strides toward the number of `groups` expected."""
+        self._kernel, self.size, self._expected_bits = kernel, size, int(groups).bit_length()
         self._start, self._bits, self._used, self._old = (kernel.new_cells() for _ in range(4))
 
     def slots(self) -> Slots:
@@ -81,7 +83,8 @@ class GrowingTable:
 
     def _grow(self, worker: Worker, wanted: int) -> None:
         bits = worker.frame[self._bits]
-        bits = max(bits + (2 if bits < _QUADRUPLED_BELOW else 1), wanted.bit_length(), _FIRST_BITS)
+        stride = max(2 if bits < _QUADRUPLED_BELOW else 1, min(self._expected_bits - bits, _LONGEST_STRIDE))
+        bits = max(bits + stride, wanted.bit_length(), _FIRST_BITS)
         worker.held[self._old] = worker.held.get(self._start)
         worker.point(self._start, worker.run.memory.allocate(self.size << bits, np.uint8, zeroed=True))
         worker.frame[self._bits] = bits

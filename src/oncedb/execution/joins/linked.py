@@ -12,7 +12,7 @@ from oncedb.execution.joins.sides import Side
 from oncedb.execution.joins.steps import Assign, only_where
 from oncedb.execution.joins.verdicts import Decision, Fact, Verdict, verdict_facts
 from oncedb.execution.pipeline import Pipeline, Stream
-from oncedb.execution.readers import Reading
+from oncedb.execution.readers import AnyVector, Reading
 from oncedb.execution.rows import Row
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Applied, Derived, Gathered, Scope
@@ -22,6 +22,7 @@ from oncedb.plan.expressions import FALSE, Call, Column, Expr, Literal, all_of, 
 from oncedb.plan.nodes import Join, JoinKey, JoinKind
 from oncedb.plan.traversal import expressions
 from oncedb.plan.types import BOOLEAN, INTEGER
+from oncedb.plan.vectors import Packed
 
 if TYPE_CHECKING:
     from oncedb.execution.lowering import Lowering
@@ -40,6 +41,7 @@ class LinkJoin:
         self._parents, self._conditions = arm.source.count, arm.conditions
         bitmap = Pipeline(arm, Mark(key.right, Late(lambda run: (0, self._parents(run))))).result
         self._passing = Side(arm, [key.right], ()).table([key], bitmap)
+        self._link: Late[AnyVector] | None = None
         self._drops = join.kind in (JoinKind.INNER, JoinKind.SEMI)
         self._few_children = self._drops and lowering.advice.rows(
             join.left
@@ -61,6 +63,10 @@ class LinkJoin:
         scope, row = stream.scope, self._arm.source.row
         scope.include(self._arm.scope)
         scope.parent_rows[row] = self._parents
+        if isinstance(column := scope.resolve(link), Column) and isinstance(
+            stored := scope.bindings[column], Gathered
+        ):
+            self._link = stored.vector if stored.packed else None
         if not self._drops:
             passes = self._passing.contains(scope, [link]) if tested else None
             attach(lowering, stream, join, row, link, passes, self._rest, self._needed)
@@ -76,8 +82,11 @@ class LinkJoin:
         return stream
 
     def _share(self, run: Run) -> float | None:
-        passing, parents = self._passing.count(run), self._parents(run)
-        return passing / parents if passing < parents else None
+        bitmap, parents = self._passing.bitmap(run), self._parents(run)
+        if bitmap is None or bitmap.count == parents:
+            return None
+        link = self._link(run) if self._link else None
+        return bitmap.share_of(link) if isinstance(link, Packed) else bitmap.count / parents
 
     def _facts(self, run: Run | None) -> Iterator[Fact]:
         yield "method", "link"

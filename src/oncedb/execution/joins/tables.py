@@ -172,7 +172,9 @@ class KeyTable:
         return all_valid(kernel, (v for v, safe in zip(values, self._null_safe, strict=True) if not safe))
 
     def _slot_bits(self, run: Run) -> int:
-        return max(2 * self.rows(run) - 1, 15).bit_length()
+        """A table that stays in the cache is sparser, so that a miss is found at once and predictably."""
+        rows = self.rows(run)
+        return max(2 * rows - 1, min(32 * rows, _CACHED_SLOTS) - 1, 15).bit_length()
 
     def _home(self, kernel: Kernel, hashed: Word) -> Int:
         return (hashed >> kernel.integer(lambda run: 64 - self._slot_bits(run))).to_int(0, _ROW_MASK)

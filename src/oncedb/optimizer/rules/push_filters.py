@@ -98,6 +98,7 @@ class _Pushdown:
                 moved, kept = _split(
                     conjuncts, lambda c: bool(keys) and c.columns.isdisjoint(others) and not is_volatile(c)
                 )
+                moved += self._from_ors(kept, frozenset(keys))
                 return self._through(plan, self._rewritten(moved, keys), kept)
             case Sort():
                 return self._through(plan, conjuncts, (), later)
@@ -178,7 +179,7 @@ class _Pushdown:
         later = (*later, *here, *above)
 
         def side(plan: Plan, own: list[Expr]) -> Plan:
-            own += (term for term in self._from_ors((*here, *above), plan) if term not in own)
+            own += (term for term in self._from_ors((*here, *above), plan.columns) if term not in own)
             if isinstance(plan, Join) and plan.kind is JoinKind.INNER:  # this join has derived for it already
                 return self._inner_join(plan, own, later, derive=bool(plan.conjuncts))
             return self._push(plan, own, later)
@@ -194,8 +195,8 @@ class _Pushdown:
         right, here = _split(join.conjuncts, lambda c: c.columns.isdisjoint(join.left.columns) and is_safe(c))
         implied = self._implied((*left, *join.conjuncts), join)
         right += (conjunct for conjunct in implied if conjunct.columns <= join.right.columns)
-        right += self._from_ors(here, join.right)
-        left += self._from_ors(above, join.left)
+        right += self._from_ors(here, join.right.columns)
+        left += self._from_ors(above, join.left.columns)
         later = (*later, *above)
         if join.kind is JoinKind.SEMI:
             own, here = _split(here, lambda c: c.columns.isdisjoint(join.right.columns) and is_safe(c))
@@ -215,10 +216,10 @@ class _Pushdown:
     def _implied(self, conjuncts: Conjuncts, join: Join) -> Conjuncts:
         return self._context.attempt(derive_from_equalities, conjuncts, join, self._context.facts) or ()
 
-    def _from_ors(self, conjuncts: Conjuncts, side: Plan) -> Conjuncts:
+    def _from_ors(self, conjuncts: Conjuncts, columns: frozenset[Column]) -> Conjuncts:
         if not any(is_call(conjunct, "or") for conjunct in conjuncts):
             return ()
-        return self._context.attempt(derive_from_or, conjuncts, side.columns, self._context) or ()
+        return self._context.attempt(derive_from_or, conjuncts, columns, self._context) or ()
 
 
 def _keeps_partitions_whole(conjunct: Expr, window: Window) -> bool:
