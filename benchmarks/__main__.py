@@ -46,7 +46,8 @@ def chosen_queries(arguments):
     queries = tpch.read_queries(arguments.queries)
     if not queries:
         sys.exit(f"There are no .sql files in {arguments.queries}. Name a folder: make bench QUERIES=...")
-    names = [f"q{int(name):02}" if name.isdigit() else name for name in arguments.only or queries]
+    numbered = {int(digits): name for name in queries if (digits := name.removeprefix("q")).isdigit()}
+    names = [numbered.get(int(name), name) if name.isdigit() else name for name in arguments.only or queries]
     if unknown := set(names) - set(queries):
         sys.exit(f"No such queries in {arguments.queries}: {', '.join(sorted(unknown))}")
     return {name: queries[name] for name in names}
