@@ -65,6 +65,8 @@ SAVED = {
     "metadata": "Exported;2024-01-01;;;\nUser;ann;;;\n" + GERMAN,
     "long preamble": "".join(f"key {n},value\n" for n in range(12)) + "\n" + PLAIN,
     "remarks": "# made by hand\n# version 2\n" + PLAIN,
+    "remarks as wide as the table": "# by Ann, Bo, Cy, Di, and Ed\n#\n" + PLAIN,
+    "many remarks": '# "one, two\n' * 300 + "\n" + PLAIN,
     "group names": "who,,what,,\n" + PLAIN,
     "empty rows": "\n" + PLAIN.replace("\n2", "\n\n  \n,,,,\n2") + ",,,,\n\n\n",
     "padding": PLAIN.replace(",", " , ").replace("Smith ,  ", "Smith, "),
@@ -286,3 +288,26 @@ def test_random_text_survives_any_cut_into_blocks(save, small_blocks, seed):
     lines = [delimiter.join(map(cell, row)) for row in [list(columns), *zip(*columns.values(), strict=True)]]
     text = "".join(line + end + rng.choice(["", "", "", end, delimiter * 2 + end]) for line in lines)
     assert read(read_csv(save(text.encode(rng.choice(["utf-8", "utf-16"]))))) == columns
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("# Source: ONS, 2024\nname,n\nAl,1\n", {"name": ["Al"], "n": [1]}),
+        ("#name,city\nAl,Oslo\nBo,Rome\n", {"#name": ["Al", "Bo"], "city": ["Oslo", "Rome"]}),
+        ("# remark\n# x,y\n1,2\n3,4\n", {"# x": [1, 3], "y": [2, 4]}),
+        ("#,n\nAl,tbd\nBo,1\n", {"#": ["Al", "Bo"], "n": ["tbd", "1"]}),
+        ("name,n\n\nAl,tbd\n\nBo,1\n\nCy,2\n", {"name": ["Al", "Bo", "Cy"], "n": ["tbd", "1", "2"]}),
+    ],
+)
+def test_remarks_are_told_from_a_header(save, text, expected):
+    assert read(read_csv(save(text))) == expected
+
+
+@pytest.mark.parametrize("titles", ["Sales, Q1 2024\n\n", "Account,12345\r\nPeriod,January\r\n,\r\n"])
+def test_titles_as_wide_as_the_table_are_not_taken_for_it(save, titles):
+    path, skip = save(titles + "name,n\nAl,1\nBo,2\n"), titles.count("\n")
+    with pytest.raises(InvalidInputError, match=f"line {skip + 1}: .* like a header.*\\n.*skip = {skip} "):
+        read_csv(path)
+    assert read(read_csv(path, {"skip": skip})) == {"name": ["Al", "Bo"], "n": [1, 2]}
+    assert list(read(read_csv(path, {"header_rows": 1})).values())[1][-3:] == ["n", "1", "2"]

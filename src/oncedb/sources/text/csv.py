@@ -61,7 +61,7 @@ class CsvSource(TextSource):
         for name in rules.never_null:
             position_of(name, everything, "force_not_null")
         for reader in self._readers:
-            _refuse_subheader(reader)
+            _refuse_second_header(reader)
         naming.require_named(list(dict.fromkeys(everything)))
         self._survey_columns(lambda _, column: column.is_guessed or len(column.offered) > 1)
         for reader in self._readers:
@@ -191,9 +191,17 @@ def _choose_text_nulls(readers: Sequence[Reader]) -> None:
                 column.nulls = sorted(nulls)
 
 
-def _refuse_subheader(reader: CsvReader) -> None:
-    """A row of units, taken for data, would turn the columns below it into text."""
-    if reader.layout.has_subheader and any(column.is_guessed for column in reader.columns.values()):
+def _refuse_second_header(reader: CsvReader) -> None:
+    """A row of units or names, taken for data, would turn the columns below it into text."""
+    if not any(column.is_guessed for column in reader.columns.values()):
+        return
+    if (rival := reader.layout.rival) is not None:
+        lines = len(reader.text.head(rival)[0][:rival].splitlines())
+        raise InvalidInputError(
+            f"{reader.text.place(rival)}: this row looks like a header, but is not the table's first",
+            hint=f"Add skip = {lines} if the table starts here, or header_rows = 1 if this row is data.",
+        )
+    if reader.layout.has_subheader:
         raise InvalidInputError(
             f"{reader.text.place(reader.layout.start)}: this row has words where the rows below have values",
             hint="Add header_rows = 2 if it is units, skip = 1 if names, or header_rows = 1 if data.",

@@ -18,6 +18,7 @@ from oncedb.sources.text.spellings import MISSING
 _DELIMITERS = (b"\t", b",", b";", b"|")
 _ROWS = 200  # that are looked at
 _TITLE_ROWS = 50
+_REMARKS = re.compile(rb"(?:[\r\n]*+#[^\r\n]*+[\r\n]++)++")
 _VALUE = re.compile(
     r"""[-+\N{MINUS SIGN}]? \.? \d [\d\s.,:/'+-]* (e[-+]?\d+ | T[\d:.+-]+Z? | Z | UTC | [AP]M)?
     | true | false | [-+]?(nan|inf|infinity)
@@ -40,6 +41,10 @@ class Wishes:
     pads: bool  # rows may be short
     header_rows: int | None
 
+    @property
+    def seeks_titles(self) -> bool:
+        return self.skip is None and self.header is not False
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -48,6 +53,7 @@ class Layout:
     header: Sequence[str]  # a name for each column, blank where there is none; no columns in an empty file
     has_header: bool = False
     has_subheader: bool = False  # the first row looks like units, or like names, and no option said
+    rival: int | None = None  # the offset of a later row that could as well be the header, if no option said
 
 
 class _Row(NamedTuple):
@@ -87,21 +93,43 @@ def find_layouts(texts: Sequence[TextFile], wishes: Wishes) -> Iterator[Layout]:
 def _layout(head: bytes, start: int, wishes: Wishes) -> Layout:
     if named := re.match(rb'("?)sep=([^\r\n"])\1[,;\t]*(\r\n?|\n)', head[start:], re.IGNORECASE):
         wishes, start = replace(wishes, delimiter=wishes.delimiter or named[2]), start + named.end()
-    delimiters = [wishes.delimiter] if wishes.delimiter else [d for d in _DELIMITERS if d in head] or [b","]
-    guesses = [_guess(head[start:], delimiter, wishes) for delimiter in delimiters]
-    best = max(guesses, key=lambda guess: _merit(guess, wishes))
-    if not wishes.delimiter and len(wishes.fields or ()) < 2 and _is_one_column(best):
-        best = _guess(head[start:], UNUSED, wishes)
+    start += _remarks_length(head[start:], wishes)
+    best = _best_guess(head[start:], wishes)
     if not best.rows:
         return Layout(best.dialect, len(head), [""] * len(wishes.fields or ()))
     first, width = best.rows[0], len(wishes.fields) if wishes.fields else best.width
     if wishes.pads and not wishes.fields:
         width = max(len(row.cells) for row in best.rows)
+    may_have_rival = wishes.seeks_titles and not (wishes.header_rows or wishes.comment)
+    rival = next((start + row.start for row in _later_headers(best.rows) if may_have_rival), None)
     if not (_has_header(best.rows, wishes.fields) if wishes.header is None else wishes.header):
-        return Layout(best.dialect, start + (first.start if best.titles else 0), [""] * width)
+        return Layout(best.dialect, start + (first.start if best.titles else 0), [""] * width, rival=rival)
     end = best.rows[: wishes.header_rows or 1][-1].end
     has_subheader = wishes.header_rows is None and _is_subheader(best.rows[1:])
-    return Layout(best.dialect, start + end, [*first.cells, *[""] * width][:width], True, has_subheader)
+    names = [*first.cells, *[""] * width][:width]
+    return Layout(best.dialect, start + end, names, True, has_subheader, rival)
+
+
+def _remarks_length(data: bytes, wishes: Wishes) -> int:
+    """Of the lines that start with `#`, if the header is surely below them: it may start with one itself."""
+    remarks = _REMARKS.match(data)
+    if not remarks or not wishes.seeks_titles or wishes.comment or wishes.header_rows:
+        return 0
+    below = _best_guess(data[remarks.end() :], wishes)
+    if below.width < 2 or not _has_header(below.rows, wishes.fields):
+        return 0
+    split = (line.split(below.dialect.delimiter) for line in remarks[0].splitlines())
+    as_wide = [cells for cells in split if len(cells) == below.width]
+    is_number_sign = any(cells[0].strip() == b"#" and any(cells[1:]) for cells in as_wide)  # a column's name
+    return remarks.end() if not as_wide or (_is_surely_header(below.rows) and not is_number_sign) else 0
+
+
+def _best_guess(data: bytes, wishes: Wishes) -> _Guess:
+    delimiters = [wishes.delimiter] if wishes.delimiter else [d for d in _DELIMITERS if d in data] or [b","]
+    best = max((_guess(data, d, wishes) for d in delimiters), key=lambda guess: _merit(guess, wishes))
+    if not wishes.delimiter and len(wishes.fields or ()) < 2 and _is_one_column(best):
+        return _guess(data, UNUSED, wishes)
+    return best
 
 
 def _head(text: TextFile, skip: int) -> tuple[bytes, int]:
@@ -126,8 +154,7 @@ def _guess(data: bytes, delimiter: bytes, wishes: Wishes) -> _Guess:
     lines = list(itertools.islice(dialect.lines(data), _ROWS))
     rows = [_Row(start, end, dialect.cells(data, start, mask)) for start, mask, end in lines]
     is_prose = not re.search(rb"\D%b[^ ]|%b[^ \d]" % ((re.escape(delimiter),) * 2), dialect.mask(data))
-    has_titles = wishes.skip is None and wishes.header is not False
-    titles = _count_titles(rows, wishes.fields, is_prose) if has_titles else 0
+    titles = _count_titles(rows, wishes.fields, is_prose) if wishes.seeks_titles else 0
     is_broken = any(STRAY in mask for _, mask, _ in lines[titles:-1])
     return _Guess(dialect, [row for row in rows[titles:] if row.filled], titles, is_broken, is_prose)
 
@@ -244,6 +271,27 @@ def _has_header(rows: Sequence[_Row], fields: Sequence[Field] | None) -> bool:
     if not first[0] and all(row.cells[0] for row in rows[1:]) and (typed == [0] or numbered):
         return True  # as pandas writes it
     return _are_periods(tops) and not _are_periods(seconds)
+
+
+def _is_surely_header(rows: Sequence[_Row]) -> bool:
+    """Whether the first row is full, and has a word of its own above each column of values."""
+    first, typed = rows[0].cells, _typed_columns(rows[1:])
+    if not typed or not all(first[1:]) or any(len(row.cells) != len(first) for row in rows[1:3]):
+        return False
+    below = {cell for row in rows[1:] for column, cell in enumerate(row.cells) if column in typed}
+    tops = (first[column] for column in typed if column < len(first) and first[column])
+    words = [top not in MISSING and top not in below and not _VALUE.fullmatch(top) for top in tops]
+    return bool(words) and all(words)
+
+
+def _later_headers(rows: Sequence[_Row]) -> Iterator[_Row]:
+    """Those below an empty row. What is above may be titles as wide as the table, or another table."""
+    for number, (above, row, below) in enumerate(
+        zip(rows[:_TITLE_ROWS], rows[1:], rows[2:], strict=False), 1
+    ):
+        is_apart = above.end < row.start and row.end == below.start
+        if is_apart and len(row.cells) == len(rows[0].cells) > 1 and _is_surely_header(rows[number:]):
+            yield row
 
 
 def _is_subheader(rows: Sequence[_Row]) -> bool:
