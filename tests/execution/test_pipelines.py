@@ -82,3 +82,7 @@ def test_the_code_cache_is_bounded(db, monkeypatch):
             (10 * terms,)
         ]
     assert len(compiler._cache) == 3
+
+
+def test_a_null_float_can_be_the_result_of_several_branches(both):
+    both.check("SELECT CASE i % 3 WHEN 0 THEN 1.5::FLOAT WHEN 1 THEN NULL::FLOAT END FROM range(9) r(i)")

@@ -5,6 +5,7 @@ Operators emit instructions; `==` is spelled `equals`, and none of these can act
 
 from __future__ import annotations
 
+import ctypes
 import struct
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn, Self
@@ -455,8 +456,9 @@ class Float(Generated):
 
     @staticmethod
     def of(code: Code, value: float, bits: int = 64) -> Float:
-        double = Float(code, "0x" + struct.pack(">d", value).hex())
-        return double.resize(bits)
+        """A constant, which needs no instruction and so can be used in any block."""
+        exact = value if bits == 64 else ctypes.c_float(value).value
+        return Float(code, "0x" + struct.pack(">d", exact).hex(), bits)
 
     @property
     def element(self) -> str:
