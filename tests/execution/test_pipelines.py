@@ -86,3 +86,12 @@ def test_the_code_cache_is_bounded(db, monkeypatch):
 
 def test_a_null_float_can_be_the_result_of_several_branches(both):
     both.check("SELECT CASE i % 3 WHEN 0 THEN 1.5::FLOAT WHEN 1 THEN NULL::FLOAT END FROM range(9) r(i)")
+
+
+def test_an_outer_join_pads_with_the_text_of_an_empty_table(shop):
+    shop.execute("CREATE TABLE gift (id BIGINT, label TEXT)")
+    sql = "SELECT label, count(*) FROM sale LEFT JOIN gift ON item = id GROUP BY label"
+    for _ in range(3):
+        assert shop.check(sql) == [(None, 40000)]
+    shop.execute("CREATE TABLE padded AS SELECT label FROM sale LEFT JOIN gift ON item = id")
+    assert shop.check("SELECT count(*), count(label) FROM padded") == [(40000, 0)]
