@@ -95,3 +95,12 @@ def test_an_outer_join_pads_with_the_text_of_an_empty_table(shop):
         assert shop.check(sql) == [(None, 40000)]
     shop.execute("CREATE TABLE padded AS SELECT label FROM sale LEFT JOIN gift ON item = id")
     assert shop.check("SELECT count(*), count(label) FROM padded") == [(40000, 0)]
+
+
+@pytest.mark.parametrize(
+    "sold", ["item JOIN sale ON item = id", "item WHERE id IN (SELECT item FROM sale WHERE n > 0)"]
+)
+def test_a_key_is_not_parsed_from_rows_that_an_earlier_join_drops(shop, sold):
+    sql = f"SELECT DISTINCT id FROM (SELECT id, label FROM {sold}) JOIN range(7) r(i) ON label::INT = i"
+    for _ in range(3):
+        assert sorted(shop.db.sql(sql).fetchall()) == [(1,), (2,)]

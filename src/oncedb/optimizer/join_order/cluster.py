@@ -9,6 +9,7 @@ from oncedb.optimizer.predicates import is_safe
 from oncedb.plan.expressions import Column, Expr, columns_of, substitute
 from oncedb.plan.nodes import Compute, Join, JoinKind, Plan
 from oncedb.plan.traversal import expressions, map_expressions
+from oncedb.plan.types import Form
 
 
 @dataclass
@@ -27,8 +28,11 @@ class Cluster:
     def add(self, plan: Plan) -> None:
         if isinstance(plan, Join) and plan.kind is JoinKind.INNER and _may_move(plan):
             self.conjuncts += plan.conjuncts
-            self.add(plan.left)
-            self.add(plan.right)
+            for side in (plan.left, plan.right):
+                if _parses_key_of(plan, side) and not _has_cross_product(side):
+                    self.leaves.append(side)  # whole, as its own joins may drop the rows that would raise
+                else:
+                    self.add(side)
         elif isinstance(plan, Join) and self._may_attach(plan):
             self.attached.append(plan)
             self.add(plan.left)
@@ -65,6 +69,19 @@ def take_apart(join: Join) -> Cluster | None:
 
 def _may_move(join: Join) -> bool:
     return all(is_safe(c) or (join.key_of(c) and not is_volatile(c)) for c in join.conjuncts)
+
+
+def _parses_key_of(join: Join, side: Plan) -> bool:
+    exprs = (key.left if side is join.left else key.right for key in join.keys)
+    return any(not is_safe(e) and any(c.type.form is Form.TEXT for c in e.columns) for e in exprs)
+
+
+def _has_cross_product(plan: Plan) -> bool:
+    if isinstance(plan, Join):
+        if plan.kind is not JoinKind.INNER:
+            return _has_cross_product(plan.left)
+        return not plan.keys or _has_cross_product(plan.left) or _has_cross_product(plan.right)
+    return isinstance(plan, Compute) and _has_cross_product(plan.input)
 
 
 def _hides_joins(plan: Plan) -> bool:
