@@ -2,8 +2,11 @@
 
 import datetime as dt
 from decimal import Decimal
+from pathlib import Path
+from uuid import UUID
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import oncedb
@@ -115,3 +118,22 @@ def test_the_caller_s_generator_may_query_and_fail(db):
     for sql, wrong in (("INSERT INTO t VALUES (?)", 5), ("SELECT 1; SELECT ?", [[1]])):
         with pytest.raises(oncedb.InvalidInputError):
             db.executemany(sql, wrong)
+
+
+@pytest.mark.parametrize(
+    ("type", "value", "expected"),
+    [
+        ("INTEGER", pd.NA, None),
+        ("DATE", np.datetime64("2020-02-29"), DAY),
+        ("TIMESTAMP", np.datetime64("2020-02-29T01:02:03.000000900"), MOMENT),
+        ("TIMESTAMP", np.datetime64("NaT", "ns"), None),
+        ("INTERVAL", np.timedelta64(5000, "ns"), dt.timedelta(microseconds=5)),
+        ("DATE[]", np.array([DAY], "datetime64[D]"), [DAY]),
+        ("VARCHAR[]", [Path("a/b.csv"), pd.NA], ["a/b.csv", None]),
+        ("VARCHAR", UUID(int=1), "00000000-0000-0000-0000-000000000001"),
+    ],
+)
+def test_paths_and_the_scalars_of_frames_are_parameters(db, type, value, expected):
+    db.sql(f"CREATE TABLE t (v {type})")
+    db.executemany("INSERT INTO t VALUES (?)", [[value], [value]])
+    assert db.sql("FROM t UNION ALL SELECT ?", [value]).fetchall() == [(expected,)] * 3
