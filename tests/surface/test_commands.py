@@ -127,3 +127,16 @@ def test_ctrl_c_ends_it_quietly():
         finally:
             process.kill()
         assert process.stderr.read() == "Interrupted\n"
+
+
+@pytest.mark.parametrize("format", ["table", "csv", "json"])
+def test_output_is_utf_8_in_any_locale(monkeypatch, format):
+    monkeypatch.setitem(ENVIRONMENT, "PYTHONIOENCODING", "ascii")
+    status, out, _ = spawn("query", "--format", format, "SELECT 'Zoë 漢' AS a, 1 AS b")
+    assert status == 0 and "Zoë 漢" in out
+
+
+def test_load_says_how_to_give_the_option_that_a_file_needs(tmp_path):
+    (path := tmp_path / "t.csv").write_text("day\n03/04/2024\n")
+    error = run("load", path, "--db", tmp_path / "db").err
+    assert "dateformat" in error and "CREATE TABLE t AS FROM read_csv(" in error

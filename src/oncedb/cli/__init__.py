@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import re
 import sys
@@ -20,6 +21,7 @@ FORMATS = ("table", "csv", "json")
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    _choose_output_encoding()
     try:
         import_module(f"oncedb.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
@@ -43,6 +45,15 @@ def print_error(error: Exception) -> None:
     """A message may quote a file's contents, so its control characters are spelled out."""
     text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(error))
     print(f"{type(error).__name__}: {text}", file=sys.stderr)
+
+
+def _choose_output_encoding() -> None:
+    """Files and pipes get UTF-8 in any locale, as from COPY. A terminal gets what it can show."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        if sys.stdout.isatty():
+            sys.stdout.reconfigure(errors="replace")
+        else:
+            sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
 
 
 def _discard_output() -> None:

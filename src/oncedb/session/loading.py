@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 import pyarrow as pa
 
-from oncedb.errors import CatalogError, InvalidInputError
+from oncedb.errors import CatalogError, Error, InvalidInputError
 from oncedb.session.changes import append_rows, drop_tables, finish_append
 from oncedb.session.runner import Runner
 from oncedb.sources import Source, file_stem, read_file, reporting_to
@@ -29,7 +29,7 @@ def load_files(
     if if_exists is not IfExists.APPEND:
         _require_distinct(names, paths)
     with reporting_to(runner.report):
-        sources = [read_file(path) for path in paths]
+        sources = list(map(_open, paths))
     meter = _Meter(runner, sum(source.rows for source in sources))
     added: dict[str, int] = {}
     with database.begin() as transaction:
@@ -46,6 +46,17 @@ def load_files(
         for name in added:
             finish_append(transaction, runner, before, name)
     return added
+
+
+def _open(path: str) -> Source:
+    """A reader's hint names options, which loading does not take."""
+    try:
+        return read_file(path)
+    except Error as error:
+        if error.hint:
+            error.hint += "\nTo choose a reader or its options, use: oncedb query --db PATH "
+            error.hint += "\"CREATE TABLE t AS FROM read_csv('FILE', OPTION = VALUE)\""
+        raise
 
 
 def _table_name(path: str) -> str:
