@@ -39,6 +39,8 @@ SYNTAX = [
 ]
 NAMES_AND_TYPES = [
     ("SELECT «yeer» FROM t", 'Did you mean "year"'),
+    ('FROM t WHERE s = «"Robert"»', "single quotes"),
+    ("SELECT «filename» FROM t", "filename = true"),
     ("SELECT «t.c» FROM t, u", 'table "t" has no column "c"'),
     ("SELECT «t.a» FROM t x", "not in the FROM clause"),
     ("SELECT «a» FROM t, u", 'Write "t.a" or "u.a"'),
@@ -96,6 +98,7 @@ MISSING = [
     ("DROP TABLE «w»", "does not exist"),
     ("DROP VIEW «t»", "is a table, not a view"),
     ("FROM «other.t»", 'schema "other" does not exist'),
+    ("FROM «sales.csv»", "takes quotes"),
     ("USE «other»", 'schema "other" does not exist'),
     ("FROM information_schema.«colums»", 'Did you mean "columns"'),
     ("CREATE TABLE w (a INT, «A» INT)", "defined twice"),
@@ -125,6 +128,10 @@ REFUSED = {
     "SELECT (WITH c AS (SELECT random() + a AS r) SELECT x.r - y.r FROM c x, c y) FROM t": "volatile",
     "SELECT * EXCLUDE (t.a) FROM t JOIN u USING (a)": "USING pair",
     "BEGIN": "BEGIN",
+    "FROM t FOR UPDATE": "FOR UPDATE",
+    "SELECT a FROM t GROUP BY a WITH ROLLUP": "WITH ROLLUP",
+    "CREATE INDEX i ON t (a) WHERE a > 0": "an index with WHERE",
+    "CREATE TABLE w (a INT) WITH (x = 1)": "WITH (...)",
     "ATTACH 'other.db'": "ATTACH",
     "COPY t TO STDOUT": "STDOUT",
     "EXPLAIN (FORMAT json) FROM t": "json",

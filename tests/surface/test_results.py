@@ -129,3 +129,9 @@ print({"pandas", "polars", "prompt_toolkit", "tqdm", "pygit2", "pyarrow.dataset"
 """
     status, out, err = spawn("-c", code, command=[sys.executable])
     assert (status, err, out.splitlines()[-1]) == (0, "", "set()")
+
+
+def test_a_script_may_start_with_a_byte_order_mark(db):
+    result = db.sql("\ufeffSELECT [1] @> [1], [1] <@ [2], [1] && [1]")
+    assert result.fetchall() == [(True, False, True)]
+    assert result.columns[2] == "(list_value(1) && list_value(1))"

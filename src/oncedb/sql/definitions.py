@@ -326,6 +326,9 @@ def _create_index(node: exp.Create, environment: Environment) -> CreateIndex:
     only(index, "this", "table", "params")
     if not index.name or not index.args.get("table") or not params or not params.args.get("columns"):
         raise ParseError("expected CREATE INDEX name ON table (column)", span=span_of(node))
+    for key in ("where", "using"):
+        if params.args.get(key):
+            raise unsupported(params.args[key], f"an index with {key.upper()}")
     only(params, "columns")
     if len(params.args["columns"]) > 1:
         raise unsupported(params, "an index on several columns")

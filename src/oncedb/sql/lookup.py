@@ -53,7 +53,10 @@ def find_entry(node: exp.Expr, environment: Environment) -> Entry | None:
 
 def unknown_table(node: exp.Expr, environment: Environment, kind: str = "table") -> CatalogError:
     if not schemas_named(node.text("catalog"), node.text("db"), environment):
-        return unknown_schema(node.text("catalog"), node.text("db"), node, environment)
+        error = unknown_schema(node.text("catalog"), node.text("db"), node, environment)
+        if node.name.lower() in ("csv", "tsv", "json", "jsonl", "parquet", "gz"):
+            error.hint = "A file's name takes quotes, as in FROM 'sales.csv'."
+        return error
     path = search_path(environment)
     spellings = {
         name.name: name.name if name.schema in path else _qualified(name, environment)

@@ -78,7 +78,7 @@ def _tokenize(text: str, dialect: str) -> Iterator[Token]:
     tokenizer = (mysql.Tokenizer if dialect == "mysql" else Tokenizer)(DIALECT)
     malformed = None
     try:
-        tokens = tokenizer.tokenize(text)
+        tokens = tokenizer.tokenize(f" {text[1:]}" if text.startswith("\N{BYTE ORDER MARK}") else text)
     except TokenError:
         tokens = tokenizer.tokens
         malformed = Span(len(text) - len(text[tokens[-1].end + 1 if tokens else 0 :].lstrip()), len(text))

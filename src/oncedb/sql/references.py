@@ -15,6 +15,8 @@ from oncedb.sql.syntax import did_you_mean, span_of, unsupported
 
 # These are functions when no column has the name.
 _WITHOUT_PARENTHESES = "current_schema", "current_catalog", "localtimestamp", "localtime"
+# DuckDB's files have these without being asked.
+_READER_COLUMNS = "filename", "file_row_number"
 
 
 def enclosing(clause: Clause) -> list[Clause]:
@@ -92,7 +94,12 @@ def _unknown_column(path: Sequence[str], node: exp.Expr, clause: Clause) -> Exce
     *qualifiers, name = path
     if not qualifiers:
         names = [binding.name for binding in bindings] + [key for level in levels for key in level.aliases]
-        return BindError(f'column "{name}" does not exist', hint=did_you_mean(name, names))
+        hint = did_you_mean(name, names)
+        if name.lower() in _READER_COLUMNS and not did_you_mean(name, names, cutoff=0.8):
+            hint = f"A file's reader, such as read_parquet, adds it with the option {name.lower()} = true."
+        elif not hint and isinstance(node, exp.Column) and node.this.args.get("quoted"):
+            hint = "Double quotes make a name. Text takes single quotes."
+        return BindError(f'column "{name}" does not exist', hint=hint)
     table = qualifiers[-1]
     names = [binding.name for binding in bindings if binding.table.lower() == table.lower()]
     if names and name.lower() not in map(str.lower, names):

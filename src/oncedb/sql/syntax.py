@@ -35,6 +35,10 @@ _FEATURES = {
     "ordinality": "WITH ORDINALITY here",
     "CurrentTime": "TIME WITH TIME ZONE",
     "key_expressions": "USING KEY",
+    "locks": "FOR UPDATE or FOR SHARE",
+    "rollup": "WITH ROLLUP, in place of GROUP BY ROLLUP (...),",
+    "cube": "WITH CUBE, in place of GROUP BY CUBE (...),",
+    "Property": "WITH (...) in a definition",
 }
 
 
