@@ -295,6 +295,7 @@ def test_random_text_survives_any_cut_into_blocks(save, small_blocks, seed):
     [
         ("# Source: ONS, 2024\nname,n\nAl,1\n", {"name": ["Al"], "n": [1]}),
         ("#name,city\nAl,Oslo\nBo,Rome\n", {"#name": ["Al", "Bo"], "city": ["Oslo", "Rome"]}),
+        ('#tag,"a, b"\nx,y\nz,w\n', {"#tag": ["x", "z"], "a, b": ["y", "w"]}),
         ("# remark\n# x,y\n1,2\n3,4\n", {"# x": [1, 3], "y": [2, 4]}),
         ("#,n\nAl,tbd\nBo,1\n", {"#": ["Al", "Bo"], "n": ["tbd", "1"]}),
         ("name,n\n\nAl,tbd\n\nBo,1\n\nCy,2\n", {"name": ["Al", "Bo", "Cy"], "n": ["tbd", "1", "2"]}),

@@ -118,9 +118,9 @@ def _remarks_length(data: bytes, wishes: Wishes) -> int:
     below = _best_guess(data[remarks.end() :], wishes)
     if below.width < 2 or not _has_header(below.rows, wishes.fields):
         return 0
-    split = (line.split(below.dialect.delimiter) for line in remarks[0].splitlines())
+    split = (below.dialect.cells(remarks[0], at, mask) for at, mask, _ in below.dialect.lines(remarks[0]))
     as_wide = [cells for cells in split if len(cells) == below.width]
-    is_number_sign = any(cells[0].strip() == b"#" and any(cells[1:]) for cells in as_wide)  # a column's name
+    is_number_sign = any(cells[0] == "#" and any(cells[1:]) for cells in as_wide)  # a column's name
     return remarks.end() if not as_wide or (_is_surely_header(below.rows) and not is_number_sign) else 0
 
 
