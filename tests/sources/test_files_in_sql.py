@@ -95,3 +95,14 @@ def test_real_files_need_no_options(db, duck, tmp_path, name):
     duck.execute("SET TimeZone = 'UTC'")
     expected = duck.sql(f"FROM read_csv('{plain}', nullstr = 'NA', sample_size = -1)").to_arrow_table()
     assert db.sql(f"FROM '{path}'").to_arrow().equals(expected)
+
+
+def test_a_folder_is_named_without_a_slash(db, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    db.sql("COPY (SELECT 2024 AS year, 5 AS n) TO 'events' (FORMAT parquet, PARTITION_BY (year))")
+    db.sql("CREATE VIEW recent AS FROM 'events' WHERE year = 2024")
+    assert db.sql("SELECT events.n FROM 'events' UNION ALL SELECT n FROM recent").fetchall() == [(5,), (5,)]
+    assert db.sql("SELECT 1; DESCRIBE 'events'").fetchall()[0][0] == "n"
+    assert db.sql("FROM 'recent'").fetchall() == [(5, 2024)]
+    with pytest.raises(oncedb.CatalogError):
+        db.sql('FROM "events"')

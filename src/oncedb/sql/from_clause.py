@@ -134,7 +134,7 @@ def _bind_name(node: exp.Table, environment: Environment) -> Scope:
         # A view outlives the call that makes it, and so cannot read that call's variables.
         if not node.db and not environment.views and (frame := environment.context.names.variable(name)):
             return _aliased(node, scan(frame, node.alias or name, environment), name)
-        if not node.db and ("." in name or "/" in name):
+        if not node.db and ("." in name or "/" in name or _is_string(node.this, environment)):
             stem = PurePosixPath(name).name.partition(".")[0]
             table = environment.context.names.function("read_file", [name], {})
             return _aliased(node, scan(table, node.alias or stem, environment), stem)
@@ -142,6 +142,12 @@ def _bind_name(node: exp.Table, environment: Environment) -> Scope:
         error.span = error.span or span_of(node.this)
         raise
     raise unknown_table(node, environment)
+
+
+def _is_string(name: exp.Expr, environment: Environment) -> bool:
+    """sqlglot reads `FROM 'events'` as a quoted name, so only the text tells it from `FROM "events"`."""
+    start = name.meta.get("start")
+    return start is not None and environment.context.text[start : start + 1] == "'"
 
 
 def _bind_entry(node: exp.Table, entry: Entry, environment: Environment) -> Scope:
