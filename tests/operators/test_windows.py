@@ -18,9 +18,12 @@ BY_POSITION = """
     first_value(s); last_value(i); nth_value(f, 2); nth_value(id, n); first_value(i IGNORE NULLS)
     last_value(s IGNORE NULLS); nth_value(i, 3 IGNORE NULLS); list(i); string_agg(s); any_value(i)
 """
-WITH_OWN_ORDER = (
-    "first_value(s ORDER BY id DESC); last_value(i ORDER BY f, id); nth_value(id, 2 ORDER BY s, id)"
-)
+# DuckDB's `nth_value(… ORDER BY …)` gives NULL on some runs for a row that exists, so it is asked by list.
+WITH_OWN_ORDER = {
+    "first_value(s ORDER BY id DESC)": "(list(s ORDER BY id DESC) OVER w)[1]",
+    "last_value(i ORDER BY f, id)": "(list(i ORDER BY f, id) OVER w)[-1]",
+    "nth_value(id, 2 ORDER BY s, id)": "(list(id ORDER BY s, id) OVER w)[2]",
+}
 EDGES = ["UNBOUNDED PRECEDING", "{} PRECEDING", "CURRENT ROW", "{} FOLLOWING", "UNBOUNDED FOLLOWING"]
 
 
@@ -42,7 +45,7 @@ def random_window(rng):
         f"{partition} ORDER BY {order}{', id' * (unit == 'ROWS')} {unit} BETWEEN {start} AND {end} {exclude}"
     )
     filters = ["", "", " FILTER (n < 3)"]
-    choices = [call + rng.choice(filters) for call in calls(AGGREGATES)] + calls(WITH_OWN_ORDER)
+    choices = [call + rng.choice(filters) for call in calls(AGGREGATES)]
     return over, choices + calls(BY_POSITION) * (unit == "ROWS" or key == "id")
 
 
@@ -55,6 +58,11 @@ def test_random_frames(load, seed):
         over, choices = random_window(rng)
         chosen = ", ".join(f"{call} OVER w" for call in rng.sample(choices, 4))
         both.check(f"SELECT id, {chosen} FROM t WINDOW w AS ({over}) ORDER BY id")
+    ours, theirs = (
+        f"SELECT {', '.join(items)} FROM t WINDOW w AS ({over}) ORDER BY id"
+        for items in ([f"{call} OVER w" for call in WITH_OWN_ORDER], WITH_OWN_ORDER.values())
+    )
+    assert both.db.sql(ours).fetchall() == both.duck.sql(theirs).fetchall(), ours
 
 
 @pytest.mark.parametrize(
@@ -84,7 +92,7 @@ def test_functions(load, functions, over):
 @pytest.mark.parametrize("rows", [0, 1])
 def test_every_call_on_next_to_no_rows(load, rows):
     both = load(rows)
-    chosen = [*calls(AGGREGATES)[::2], *calls(WITH_OWN_ORDER), "lag(s)", "mode(s)", "rank()"]
+    chosen = [*calls(AGGREGATES)[::2], *WITH_OWN_ORDER, "lag(s)", "mode(s)", "rank()"]
     for over in ("PARTITION BY g", "ORDER BY id ROWS BETWEEN 1 FOLLOWING AND 2 FOLLOWING"):
         both.check(f"SELECT {', '.join(f'{call} OVER ({over})' for call in chosen)} FROM t")
 
