@@ -77,6 +77,11 @@ def test_json_holds_what_duckdb_writes(tmp_path, duck, copy, array):
     assert records(tmp_path / "t.json") == []
 
 
+def test_parquet_takes_columns_of_only_nulls(tmp_path, copy):
+    copy("SELECT NULL::HUGEINT AS h, NULL::DECIMAL(38, 2) AS m", path := tmp_path / "t.parquet")
+    assert pq.read_table(path).to_pylist() == [{"h": None, "m": None}]
+
+
 def test_parquet_keeps_types_and_fills_its_row_groups(tmp_path, duck, copy):
     path = tmp_path / "t.parquet"
     copy(EVERY_TYPE, path, compression="zstd", compression_level=3)

@@ -163,7 +163,7 @@ def test_other_folders_are_left_alone(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(FileError, match="not a OnceDB database"):
         Database(tmp_path)
-    with pytest.raises(FileError, match=r"notes\.txt"):
+    with pytest.raises(FileError, match=r'notes\.txt" is a file, but a OnceDB database is a folder'):
         Database(tmp_path / "notes.txt")
     with pytest.raises(FileError, match="no database"):
         Database(tmp_path / "absent", read_only=True)

@@ -65,6 +65,10 @@ class Folder(Medium):
                 names = set(os.listdir(self.path))
             except FileNotFoundError:
                 return False
+            except NotADirectoryError:
+                if not os.path.isfile(self.path):
+                    raise
+                raise FileError(f'"{self.path}" is a file, but a OnceDB database is a folder') from None
         if os.path.lexists(self._manifest):
             return True
         if names - {_LOCK, _NEXT_MANIFEST}:

@@ -51,7 +51,7 @@ class ParquetFormat:
         for vector, name in zip(rows.vectors, self.schema.names, strict=True):
             if vector.type == HUGEINT and isinstance(vector, Flat):
                 present = vector.data if vector.valid is None else vector.data[vector.valid != 0]
-                if max(map(abs, extremes(present))) >= 10**38:
+                if len(present) and max(map(abs, extremes(present))) >= 10**38:
                     raise OutOfRangeError(f'column "{name}": Parquet cannot hold an integer of 39 digits')
         return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
