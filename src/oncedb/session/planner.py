@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from oncedb.execution import Program, evaluate
 from oncedb.optimizer import with_links
@@ -15,19 +14,20 @@ from oncedb.optimizer.partitioning import explain_whole_joins, with_exchanges
 from oncedb.plan.expressions import Literal
 from oncedb.plan.nodes import Query
 from oncedb.plan.tables import LinkKey
+from oncedb.plan.traversal import nodes
 from oncedb.session.catalog import StatementCatalog
 from oncedb.session.links import Candidate, LinkPolicy, distinct_joins
 from oncedb.session.namespace import Namespace
+from oncedb.session.recent import Recent
 from oncedb.session.runner import Runner
 from oncedb.sql import ParsedStatement, Statement, bind, parse
 from oncedb.sql.statements import CopyTo, CreateTable, Explain, Insert, Select
 from oncedb.storage import Snapshot
 
 CACHED_PLANS = 512
+CACHED_PLAN_SIZE = 100_000  # the columns of every node, added up; each keeps about 2 kB alive
+_CACHED_TEXT = 1_000_000  # characters
 _LONGEST_CACHED_TEXT = 50_000  # characters; anything longer is mostly data, and seldom comes again
-
-Key = TypeVar("Key")
-Value = TypeVar("Value")
 
 
 class OtherQuery(Hashable, Protocol):
@@ -60,19 +60,18 @@ class Planner:
         self._runner = runner
         self._links = links
         self._namespace = namespace
-        self._parsed: OrderedDict[tuple[str, str], Sequence[ParsedStatement]] = OrderedDict()
-        self._plans: OrderedDict[Hashable, Prepared] = OrderedDict()
+        self._parsed: Recent[tuple[str, str], Sequence[ParsedStatement]] = Recent(CACHED_PLANS, _CACHED_TEXT)
+        self._plans: Recent[Hashable, Prepared] = Recent(CACHED_PLANS, CACHED_PLAN_SIZE)
         self._snapshot: Snapshot | None = None  # in which every cached plan's names and tables hold
 
     def parse(self, text: str) -> Sequence[ParsedStatement]:
         """The same objects each time, which is how `prepare` knows a statement again."""
         key = text, self._runner.settings.dialect
         if (parsed := self._parsed.get(key)) is not None:
-            self._parsed.move_to_end(key)
             return parsed
         parsed = parse(*key)
         if len(text) <= _LONGEST_CACHED_TEXT:
-            _remember(self._parsed, key, parsed)
+            self._parsed.put(key, parsed, len(text))
         return parsed
 
     def prepare(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
@@ -92,9 +91,9 @@ class Planner:
     def drop_outdated(self, snapshot: Snapshot) -> None:
         """Forgets plans whose names or tables have changed, so that they keep no old table alive."""
         self._snapshot = None  # in case Ctrl-C stops the loop
-        for key, prepared in list(self._plans.items()):
+        for key, prepared in self._plans.items():
             if not prepared.catalog.move_to(snapshot):
-                del self._plans[key]
+                self._plans.drop(key)
         self._snapshot = snapshot
 
     def _current(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
@@ -102,22 +101,19 @@ class Planner:
         if snapshot is not self._snapshot:
             self.drop_outdated(snapshot)
         key = parsed, self._runner.settings.planning, *[parameter.type for parameter in parameters]
-        prepared = self._recall(key)
+        prepared = self._plans.get(key)
         if prepared and prepared.assumed:
-            prepared = self._recall((key, tuple([(n, parameters[n]) for n, _ in prepared.assumed])))
+            prepared = self._plans.get((key, tuple([(n, parameters[n]) for n, _ in prepared.assumed])))
         if prepared and prepared.catalog.has_current_files() and prepared.catalog.has_current_links():
             return prepared
         prepared = self._plan(parsed, parameters, snapshot)
         reusable = isinstance(prepared.statement, Select) and prepared.catalog.is_repeatable
         if reusable and len(parsed.text) <= _LONGEST_CACHED_TEXT:
-            _remember(self._plans, key, prepared)
+            assert prepared.program is not None
+            size = sum(1 + len(node.columns) for node in nodes(prepared.program.query.plan))
+            self._plans.put(key, prepared, size)
             if prepared.assumed:
-                _remember(self._plans, (key, prepared.assumed), prepared)
-        return prepared
-
-    def _recall(self, key: Hashable) -> Prepared | None:
-        if (prepared := self._plans.get(key)) is not None:
-            self._plans.move_to_end(key)
+                self._plans.put((key, prepared.assumed), prepared, size)
         return prepared
 
     def _plan(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
@@ -154,9 +150,3 @@ class Planner:
         if explained:
             query = replace(query, plan=explain_missing_links(query.plan, catalog))
         return query, candidates
-
-
-def _remember(cache: OrderedDict[Key, Value], key: Key, value: Value) -> None:
-    cache[key] = value
-    while len(cache) > CACHED_PLANS:
-        cache.popitem(last=False)
