@@ -1,15 +1,13 @@
 """A star query that picks 0.01 % of a dimension: with join filters off, on, and with an index."""
 
 import argparse
-import statistics
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import duckdb
 
 import oncedb
+from benchmarks.timing import take_turns
 from oncedb.session.settings import default_threads
 
 QUERY = "SELECT count(*), sum(amount) FROM {fact} JOIN shop ON shop_id = id WHERE town = 77"
@@ -22,16 +20,7 @@ def statements(rows, shops):
 
 
 def timed(db, duck, sql, repeats):
-    times = []
-    for _ in range(repeats + 1):
-        started = time.perf_counter()
-        ours = db.sql(sql).fetchall()
-        between = time.perf_counter()
-        theirs = duck.execute(sql).fetchall()
-        times.append((between - started, time.perf_counter() - between))
-        if ours != theirs:
-            sys.exit(f"Answers differ: {ours} against DuckDB's {theirs}")
-    return [statistics.median(each) * 1000 for each in zip(*times[1:], strict=True)]
+    return take_turns(lambda _: db.sql(sql).fetchall(), lambda _: duck.execute(sql).fetchall(), repeats)
 
 
 def main():

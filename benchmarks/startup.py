@@ -1,14 +1,13 @@
 """Small work beside DuckDB: a repeated point query, and a new process's import and first query."""
 
 import os
-import statistics
 import subprocess
 import sys
-import time
 
 import duckdb
 
 import oncedb
+from benchmarks.timing import take_turns
 
 TABLE = "CREATE TABLE item (id BIGINT PRIMARY KEY, name VARCHAR, price DOUBLE)"
 ROWS = "INSERT INTO item SELECT i, 'item ' || i, i / 8 FROM range(1000000) r(i)"
@@ -19,17 +18,7 @@ FIRST = (
 
 
 def race(title, ours, theirs, runs):
-    """Each of the two takes a run's number and returns its answer. The first run is not counted."""
-    times = []
-    for number in range(runs + 1):
-        started = time.perf_counter()
-        answer = ours(number)
-        between = time.perf_counter()
-        expected = theirs(number)
-        times.append((between - started, time.perf_counter() - between))
-        if answer != expected or not answer:
-            sys.exit(f"Answers differ: {answer} against DuckDB's {expected}")
-    mine, other = (statistics.median(each) * 1000 for each in zip(*times[1:], strict=True))
+    mine, other = take_turns(ours, theirs, runs)
     print(f"{title:<24}{mine:>11.2f}{other:>11.2f}{other / mine:>7.1f}x")
 
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import statistics
+import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -41,6 +42,23 @@ def time_query(databases, sql, repeats, unseen=()):
             ours, theirs = map(statistics.median, zip(*pairs, strict=True))
             result[kind] = {"oncedb_ms": ours, "duckdb_ms": theirs}
     return result
+
+
+def take_turns(ours, theirs, runs):
+    """Each one's median milliseconds. They take a run's number, and must give the same answer.
+
+    The first run is not counted.
+    """
+    times = []
+    for number in range(runs + 1):
+        started = time.perf_counter()
+        answer = ours(number)
+        between = time.perf_counter()
+        expected = theirs(number)
+        times.append((between - started, time.perf_counter() - between))
+        if answer != expected or not answer:
+            sys.exit(f"Answers differ: {answer} against DuckDB's {expected}")
+    return [statistics.median(each) * 1000 for each in zip(*times[1:], strict=True)]
 
 
 def working_memory(databases, sql):
