@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -278,10 +278,14 @@ def _is_surely_header(rows: Sequence[_Row]) -> bool:
     first, typed = rows[0].cells, _typed_columns(rows[1:])
     if not typed or not all(first[1:]) or any(len(row.cells) != len(first) for row in rows[1:3]):
         return False
-    below = {cell for row in rows[1:] for column, cell in enumerate(row.cells) if column in typed}
-    tops = (first[column] for column in typed if column < len(first) and first[column])
-    words = [top not in MISSING and top not in below and not _VALUE.fullmatch(top) for top in tops]
-    return bool(words) and all(words)
+    tops = [first[column] for column in typed if column < len(first) and first[column]]
+    return bool(tops) and not any(top in MISSING for top in tops) and _are_own_words(tops, typed, rows[1:])
+
+
+def _are_own_words(tops: Iterable[str], columns: Container[int], below: Sequence[_Row]) -> bool:
+    """Whether none is a value, or comes again in those columns."""
+    cells = {cell for row in below for column, cell in enumerate(row.cells) if column in columns}
+    return not any(_VALUE.fullmatch(top) or top in cells for top in tops)
 
 
 def _later_headers(rows: Sequence[_Row]) -> Iterator[_Row]:
@@ -301,8 +305,7 @@ def _is_subheader(rows: Sequence[_Row]) -> bool:
     tops = {
         column: top for column in _typed_columns(rows[1:]) if (top := rows[0].cells[column]) not in MISSING
     }
-    below = {row.cells[column] for row in rows[1:] for column in tops}
-    if any(_VALUE.fullmatch(top) or top in below for top in tops.values()):
+    if not _are_own_words(tops.values(), tops, rows[1:]):
         return False
     return len(tops) > 1 or (len(tops) == rows[0].filled and len(rows[0].cells) > 1)
 
