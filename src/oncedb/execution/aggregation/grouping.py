@@ -108,14 +108,11 @@ class Group:
         return finish
 
     def _into_hash_table(self, batch: Batch, layout: Layout, arena: Arena) -> Callable[[Outcome], Groups]:
-        kernel, keys, table = (
-            batch.kernel,
-            layout.keys,
-            GrowingTable(batch.kernel, layout.table_size, min(self._groups, batch.flow.expected)),
-        )
+        kernel, keys, groups = batch.kernel, layout.keys, min(self._groups, batch.flow.expected)
+        table = GrowingTable(kernel, layout.table_size, groups)
         table.make_room(batch.count)
         slots, seed, hashes = table.slots(), kernel.word(self._seed), None
-        if min(self._groups, batch.flow.expected) * layout.table_size > _CACHED_BYTES:
+        if groups * layout.table_size > _CACHED_BYTES:
             hashes = kernel.buffer(-(2**63), 2**63 - 1)
             with batch.rows(self._keys) as (position, row):
                 hashes[position] = (hashed := keys.of_row(row).hash(seed) | 1).to_int()

@@ -73,9 +73,7 @@ def _ascending_key(lowering: Lowering, node: Aggregate, stream: Stream, scan: Ta
             and key.type.is_ordinal
             and max(map(abs, statistics.bounds or (2**63,))) < 2**62
         )
-    return (
-        slot
-        if ascending
-        and not scan.may_skip_by_others(stream, slot, lowering.advice.rows(node.input) / max(table.rows, 1))
-        else None
-    )
+    if not ascending:
+        return None
+    passing = lowering.advice.rows(node.input) / max(table.rows, 1)
+    return None if scan.may_skip_by_others(stream, slot, passing) else slot

@@ -63,9 +63,9 @@ class LinkJoin:
         scope, row = stream.scope, self._arm.source.row
         scope.include(self._arm.scope)
         scope.parent_rows[row] = self._parents
-        if isinstance(column := scope.resolve(link), Column) and isinstance(
-            stored := scope.bindings[column], Gathered
-        ):
+        column = scope.resolve(link)
+        stored = scope.bindings[column] if isinstance(column, Column) else None
+        if isinstance(stored, Gathered):
             self._link = stored.vector if stored.packed else None
         if not self._drops:
             passes = self._passing.contains(scope, [link]) if tested else None
