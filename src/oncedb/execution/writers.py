@@ -16,7 +16,7 @@ from oncedb.execution.readers import Reading, Reference
 from oncedb.execution.run import Late, Run
 from oncedb.execution.workers import Worker
 from oncedb.plan.types import SqlType
-from oncedb.plan.vectors import MAX_ROWS, Array, Coded, Flat, Text, Vector, allocate, integer_dtype
+from oncedb.plan.vectors import MAX_ROWS, Array, Coded, Flat, Text, Vector, blank_entries, integer_dtype
 
 Segment = tuple[Worker, int, int]  # some rows that a worker wrote: first and end
 
@@ -161,7 +161,7 @@ def _assemble(run: Run, column: _Column, segments: Sequence[Segment]) -> Vector:
         return Text(column.type, offsets, _join(run, pieces, np.dtype(np.uint8)), valid)
     data = _join(run, slices(_DATA), column.dtype)
     if column.entries:
-        if not len(entries := column.entries(run)):  # even a NULL's code must name an entry
-            entries = Text(column.type, allocate(2, np.int64, zeroed=True), allocate(0, np.uint8))
+        if not len(entries := column.entries(run)):
+            entries = blank_entries(column.type)
         return Coded(column.type, data, entries, valid, column.distinct)
     return Flat(column.type, data, valid, column.bounds)

@@ -125,6 +125,11 @@ class Text:
         return {data[start:end]: row for row, (start, end) in enumerate(itertools.pairwise(offsets))}
 
 
+def blank_entries(type: SqlType) -> Text:
+    """For a dictionary that has no values, since even a NULL's code must name an entry."""
+    return Text(type, allocate(2, np.int64, zeroed=True), allocate(0, np.uint8))
+
+
 @dataclass(frozen=True, eq=False)
 class Coded:
     """Row *i* is `entries[codes[i]]`. The entries' own NULLs are ignored; they are in no order."""

@@ -15,7 +15,7 @@ from oncedb.plan.arrow import flat_dtype, take, to_text
 from oncedb.plan.arrow_buffers import borrow
 from oncedb.plan.integers import extremes, is_ascending, narrowed, resized, zero_nulls
 from oncedb.plan.types import BLOB, INTEGER, Form, SqlType
-from oncedb.plan.vectors import Array, Coded, Flat, Text, Vector, integer_dtype
+from oncedb.plan.vectors import Array, Coded, Flat, Text, Vector, blank_entries, integer_dtype
 from oncedb.storage import distinct
 from oncedb.storage.columns import StoredColumn
 from oncedb.storage.extents import extend, new_token
@@ -180,8 +180,8 @@ def _extend_dictionary(known: Text, vector: Vector) -> tuple[Text, Array]:
     encoded = pa.concat_arrays([_as_binary(known), _as_binary(vector)]).dictionary_encode()
     indices = borrow(encoded.indices[len(known) :], INTEGER)
     assert isinstance(indices, Flat)
-    if not len(encoded.dictionary):  # even a NULL's code must name an entry
-        return Text(BLOB, np.zeros(2, np.int32), np.zeros(0, np.uint8)), indices.data
+    if not len(encoded.dictionary):
+        return blank_entries(BLOB), indices.data
     return to_text(borrow(encoded.dictionary, BLOB)), indices.data
 
 
