@@ -196,7 +196,7 @@ def _refuse_second_header(reader: CsvReader) -> None:
     if not any(column.is_guessed for column in reader.columns.values()):
         return
     if (rival := reader.layout.rival) is not None:
-        lines = len(reader.text.head(rival)[0][:rival].splitlines())
+        lines = reader.text.line_at(rival) - 1
         raise InvalidInputError(
             f"{reader.text.place(rival)}: this row looks like a header, but is not the table's first",
             hint=f"Add skip = {lines} if the table starts here, or header_rows = 1 if this row is data.",

@@ -45,6 +45,11 @@ class Wishes:
     def seeks_titles(self) -> bool:
         return self.skip is None and self.header is not False
 
+    @property
+    def seeks_header(self) -> bool:
+        """Whether no option says which rows the header is, or which lines are remarks."""
+        return self.seeks_titles and not (self.header_rows or self.comment)
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -100,8 +105,8 @@ def _layout(head: bytes, start: int, wishes: Wishes) -> Layout:
     first, width = best.rows[0], len(wishes.fields) if wishes.fields else best.width
     if wishes.pads and not wishes.fields:
         width = max(len(row.cells) for row in best.rows)
-    may_have_rival = wishes.seeks_titles and not (wishes.header_rows or wishes.comment)
-    rival = next((start + row.start for row in _later_headers(best.rows) if may_have_rival), None)
+    rivals = _later_headers(best.rows) if wishes.seeks_header else ()
+    rival = next((start + row.start for row in rivals), None)
     if not (_has_header(best.rows, wishes.fields) if wishes.header is None else wishes.header):
         return Layout(best.dialect, start + (first.start if best.titles else 0), [""] * width, rival=rival)
     end = best.rows[: wishes.header_rows or 1][-1].end
@@ -113,7 +118,7 @@ def _layout(head: bytes, start: int, wishes: Wishes) -> Layout:
 def _remarks_length(data: bytes, wishes: Wishes) -> int:
     """Of the lines that start with `#`, if the header is surely below them: it may start with one itself."""
     remarks = _REMARKS.match(data)
-    if not remarks or not wishes.seeks_titles or wishes.comment or wishes.header_rows:
+    if not remarks or not wishes.seeks_header:
         return 0
     below = _best_guess(data[remarks.end() :], wishes)
     if below.width < 2 or not _has_header(below.rows, wishes.fields):

@@ -115,13 +115,16 @@ class TextFile:
         return FileError(f"{self.place(offset)}: {problem}", hint=hint)
 
     def place(self, offset: int) -> str:
+        return f'"{self.file.path}", line {self.line_at(offset)}'
+
+    def line_at(self, offset: int) -> int:
         """Reads the file again, since only an error needs its lines counted."""
         lines, last = 1, b""
         with closing(self._chunks(BLOCK_BYTES)) as chunks:
             while offset > 0 and (chunk := next(chunks, b"")[:offset]):
                 lines += chunk.count(b"\n") + chunk.count(b"\r") - (last + chunk).count(b"\r\n")
                 offset, last = offset - len(chunk), chunk[-1:]
-        return f'"{self.file.path}", line {lines}'
+        return lines
 
     def _chunks(self, size: int) -> Generator[bytes]:
         """None is empty. Before it raises on a byte that is not text, it gives everything up to there."""
