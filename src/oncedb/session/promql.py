@@ -20,6 +20,7 @@ from oncedb.promql.times import Period, period
 from oncedb.session.answers import Answer
 from oncedb.session.catalog import StatementCatalog
 from oncedb.session.dispatch import Dispatcher
+from oncedb.session.requests import Member
 from oncedb.sql.statements import Select
 from oncedb.storage import Snapshot
 
@@ -43,10 +44,16 @@ def run_promql(dispatcher: Dispatcher, text: object, *times: object) -> Answer:
     if not isinstance(text, str):
         raise InvalidInputError(f"a PromQL query must be a str, not {type(text).__name__}")
     snapshot = dispatcher.database.snapshot()
-    prepared = dispatcher.planner.prepare(
-        Evaluation(text, period(*times), has_metrics(snapshot)), (), snapshot
-    )
-    rows = dispatcher.queries.rows(prepared, ())
+    member = promql_member(text, period(*times), snapshot)
+    prepared = dispatcher.planner.prepare(member.query, member.parameters, snapshot)
+    return member.answer((), dispatcher.queries.rows(prepared, member.parameters))
+
+
+def promql_member(text: str, when: Period, snapshot: Snapshot) -> Member:
+    return Member(Evaluation(text, when, has_metrics(snapshot)), (), _answer)
+
+
+def _answer(_: tuple[str, ...], rows: Relation) -> Answer:
     labels = _label_columns(rows.vectors[0])
     names = (*map(column_name, labels), "timestamp", "value")
     return Answer(names, Relation((*labels.values(), *rows.vectors[1:]), rows.rows))

@@ -9,12 +9,14 @@ from typing import TypeVar
 
 from oncedb.errors import Error, InternalError, InvalidInputError, OutOfMemoryError, UnsupportedError
 from oncedb.session.answers import Answer
+from oncedb.session.batches import run_batch
 from oncedb.session.ctrl_c import stoppable
 from oncedb.session.dispatch import Dispatcher
 from oncedb.session.external import Variables
 from oncedb.session.loading import IfExists, load_files
 from oncedb.session.parameters import Parameters
 from oncedb.session.recursion_limit import deep_recursion
+from oncedb.session.requests import Request
 from oncedb.session.runner import Progress, Runner
 from oncedb.session.settings import Settings
 from oncedb.session.user_functions import UserFunction
@@ -63,6 +65,15 @@ class Session:
             )
         drawn = list(sets)
         return self._guarded(lambda it: it.execute_many(text, drawn), variables=variables)
+
+    def batch(
+        self,
+        requests: Sequence[Request],
+        progress: Progress | None = None,
+        variables: Variables | None = None,
+    ) -> list[Answer | Error]:
+        """Plans queries together, on one snapshot. An error of one is its outcome, and is not raised."""
+        return self._guarded(lambda it: run_batch(it, requests), progress, variables)
 
     def parse(self, text: str) -> Sequence[ParsedStatement]:
         return self._guarded(lambda it: it.planner.parse(text))

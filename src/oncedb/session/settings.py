@@ -70,6 +70,7 @@ class Settings:
     learn_links: bool = True
     join_filter_limit: int = 10_000
     partition_joins: bool = True
+    sharing: bool = True
     disabled_rules: frozenset[str] = frozenset()
     dialect: str = "duckdb"
     git_max_blob_size: int = 5 * 2**20
@@ -88,6 +89,7 @@ class Settings:
             self.memory_limit,
             self.join_filter_limit,
             self.partition_joins,
+            self.sharing,
             self.disabled_rules,
         )
 
@@ -158,6 +160,7 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "links": _boolean,
     "learn_links": _boolean,
     "partition_joins": _boolean,
+    "sharing": _boolean,
     "join_filter_limit": _integer(0, _MAX_INTEGER),
     "disabled_rules": _rules,
     "dialect": _dialect,

@@ -1,0 +1,44 @@
+"""What a batch is asked for: queries in either language, each with its own values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from oncedb.plan.expressions import Literal
+from oncedb.plan.vectors import Relation
+from oncedb.session.answers import Answer
+from oncedb.session.parameters import Parameters
+from oncedb.session.planner import Plannable
+
+if TYPE_CHECKING:
+    from oncedb.promql.times import Period
+
+
+@dataclass(frozen=True)
+class SqlRequest:
+    text: str
+    parameters: Parameters = None
+    error: float | None = None  # how far a quantile's rank or a distinct count may be out
+    name: str = ""  # for EXPLAIN
+
+
+@dataclass(frozen=True)
+class PromqlRequest:
+    text: str
+    period: Period
+    error: float | None = None
+    name: str = ""
+
+
+Request = SqlRequest | PromqlRequest
+
+
+@dataclass(frozen=True)
+class Member:
+    """A request as the planner takes it. `answer` dresses the rows of its query, given their names."""
+
+    query: Plannable
+    parameters: Sequence[Literal]
+    answer: Callable[[tuple[str, ...], Relation], Answer] = Answer
