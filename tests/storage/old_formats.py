@@ -1,0 +1,61 @@
+"""The databases in `formats/`: one of each format version, made from the script beside it.
+
+When a version is released, write `formats/N.sql`, and run `python tests/storage/old_formats.py` to make
+`formats/N.tar.xz`. An archive is never made again.
+"""
+
+import re
+import tarfile
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
+
+import oncedb
+from oncedb.storage.manifest import FORMAT
+
+FORMATS = Path(__file__).parent / "formats"
+METRICS = "".join(
+    f'requests_total{{job="{job}"}} {rate * second} {second}\n'
+    for job, rate in (("api", 2), ("web", 5))
+    for second in range(0, 300, 30)
+)
+JOINS = tuple(
+    f"SELECT p.code, count(*), sum(c.id) FROM child c JOIN parent p ON {condition} {where} GROUP BY ALL"
+    for condition in ("c.parent_id = p.id", "c.code = p.code", "c.a = p.a AND c.b = p.b")
+    for where in ("", "WHERE p.id = 7")
+)
+
+
+def script(version):
+    return (FORMATS / f"{version}.sql").read_text(encoding="utf-8")
+
+
+def for_duckdb(sql):
+    return re.sub(r" PARTITIONED BY \(\w+\)|ALTER TABLE .* NOT ENFORCED;", "", sql)
+
+
+def unpack(version, path):
+    with tarfile.open(FORMATS / f"{version}.tar.xz") as archive:
+        archive.extractall(path, filter="data")
+    return path
+
+
+def _anonymous(member):
+    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+
+
+def _make():
+    with tempfile.TemporaryDirectory() as folder:
+        with oncedb.connect(folder) as db:
+            with patch("oncedb.storage.encoding.MAX_NARROW_OFFSET", 50_000):  # for offsets of 8 bytes
+                db.sql(script(FORMAT))
+            db.load_metrics(f"{METRICS}# EOF\n")
+            for query in JOINS * 4:
+                db.sql(query)
+            db.promql("requests_total", time=60)
+        with tarfile.open(FORMATS / f"{FORMAT}.tar.xz", "x:xz") as archive:
+            archive.add(folder, ".", filter=_anonymous)
+
+
+if __name__ == "__main__":
+    _make()

@@ -1,0 +1,64 @@
+"""A database of every format version that was ever released opens whole."""
+
+import pytest
+from old_formats import FORMATS, JOINS, for_duckdb, script, unpack
+
+import oncedb
+from oracle import Pair, explain, uses_link
+
+VERSIONS = sorted(int(file.name.partition(".")[0]) for file in FORMATS.glob("*.tar.xz"))
+TABLES = ("every_type", "with_nulls", "only_nulls", "no_rows", "texts", "blocks", "parent", "child")
+
+
+@pytest.fixture(params=VERSIONS)
+def path(request, tmp_path, duck):
+    duck.execute(f"SET TimeZone = 'UTC'; {for_duckdb(script(request.param))}")
+    return unpack(request.param, tmp_path / "db")
+
+
+def check_everything(both):
+    for table in (*TABLES, "shop.sale", "shop.totals"):
+        if table == "blocks":
+            both.check("SELECT x, ascending, count(*) FROM blocks GROUP BY ALL")
+        elif "zoned" in both.db.sql(f"FROM {table} LIMIT 0").columns:
+            both.check(f"SELECT * REPLACE (epoch_us(zoned) AS zoned) FROM {table}")
+        else:
+            both.check(f"FROM {table}")
+    for query in (*JOINS, "FROM child WHERE code = 'p7'", "FROM child WHERE a = 3"):
+        both.check(query)
+    rates = both.db.promql("irate(requests_total[1m])", time=120).fetchall()
+    assert [(job, rate) for job, _, rate in rates] == [("api", 2), ("web", 5)]
+
+
+def test_it_is_read_whole_with_its_links(path, duck):
+    with oncedb.connect(path, read_only=True, learn_links=False) as db:
+        assert all(uses_link(db, query) for query in JOINS if "WHERE" not in query)
+        assert "partition exchange" in explain(db, "FROM shop.totals")
+        check_everything(Pair(db, duck))
+
+
+def test_it_keeps_its_constraints_and_takes_writes(path, duck):
+    with oncedb.connect(path) as db:
+        for refused in (
+            "parent VALUES (1, 'new', 90, 0, '')",
+            "parent VALUES (900, 'p1', 90, 0, '')",
+            "parent VALUES (900, 'new', 0, 0, '')",
+            "parent VALUES (900, NULL, 90, 0, '')",
+            "child (parent_id) VALUES (900)",
+        ):
+            with pytest.raises(oncedb.ConstraintError):
+                db.sql(f"INSERT INTO {refused}")
+        both = Pair(db, duck)
+        for table in ("with_nulls", "only_nulls", "no_rows", "every_type"):
+            both.execute(f"INSERT INTO {table} FROM with_nulls")
+        both.execute(
+            """
+            INSERT INTO texts FROM texts; INSERT INTO blocks VALUES (1.5, 100000);
+            INSERT INTO parent (id, code) VALUES (900, 'p203');
+            INSERT INTO child VALUES (-1, 900, 'p7', 3, 1);
+            INSERT INTO shop.sale VALUES ('r1', 7); DROP INDEX child_by_a
+            """
+        )
+        assert db.load_metrics('requests_total{job="api"} 600 300\n# EOF\n') == 1
+    with oncedb.connect(path) as db:
+        check_everything(Pair(db, duck))
