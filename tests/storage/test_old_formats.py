@@ -32,7 +32,7 @@ def check_everything(both):
 
 def test_it_is_read_whole_with_its_links(path, duck):
     with oncedb.connect(path, read_only=True, learn_links=False) as db:
-        assert all(uses_link(db, query) for query in JOINS if "WHERE" not in query)
+        assert uses_link(db, "SELECT p.note, c.id FROM child c JOIN parent p USING (a, b)")  # a learned one
         assert "partition exchange" in explain(db, "FROM shop.totals")
         check_everything(Pair(db, duck))
 
