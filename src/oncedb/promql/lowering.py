@@ -97,6 +97,8 @@ class _Lowering:
         return Matrix(body.plan, body.labels, time, body.value, body.known, span)
 
     def _span(self, shift: Shift, width: int) -> Span:
+        if shift.is_open:  # samples lie on whole milliseconds
+            shift, width = replace(shift, offset=shift.offset + 1000), width - 1000
         if shift.at is None:
             return Span(self.grid, replace(self.grid, start=self.grid.start - shift.offset), width)
         at = (

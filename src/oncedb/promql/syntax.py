@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Literal
 
@@ -31,6 +31,7 @@ class Shift:
 
     at: int | Literal["start", "end"] | None = None
     offset: int = 0
+    is_open: bool = False  # whether a window leaves out the instant at which it closes
 
 
 @dataclass(frozen=True)
@@ -98,12 +99,14 @@ _MATCH_OPERATORS = (
 )
 
 
-def parse(text: str) -> Node:
+def parse(text: str, opened: frozenset[Selector] = frozenset()) -> Node:
+    """The `opened` selectors do not see samples at the very instant that they are read for."""
     unquoted = _STRING_OR_COMMENT.sub("", text)
     if len(re.findall(r"(?i)[-+*/%^<>(\[]|[=!]=|\b(?:and|or|unless|atan2)\b", unquoted)) > _MOST_OPERATORS:
         raise UnsupportedError(f"the query has more than {_MOST_OPERATORS:,} operators and brackets")
     try:
-        return _converted(parser.parse(_STRING_OR_COMMENT.sub(_with_bytes_decoded, text)))
+        tree = _converted(parser.parse(_STRING_OR_COMMENT.sub(_with_bytes_decoded, text)))
+        return _with_opened(tree, opened) if opened else tree
     except ValueError as error:
         raise ParseError(f"invalid PromQL: {error}") from None
     except OverflowError:
@@ -112,6 +115,16 @@ def parse(text: str) -> Node:
         if type(error).__name__ != "PanicException":
             raise
         raise ParseError(f"invalid PromQL: {error}") from None
+
+
+def _with_opened(node: Any, opened: frozenset[Selector]) -> Any:
+    if isinstance(node, Selector):
+        return replace(node, shift=replace(node.shift, is_open=node in opened))
+    if isinstance(node, tuple):
+        return tuple(_with_opened(each, opened) for each in node)
+    if isinstance(node, Range | Subquery | Aggregation | Binary | Function):
+        return replace(node, **{name: _with_opened(each, opened) for name, each in vars(node).items()})
+    return node
 
 
 def _with_bytes_decoded(string: re.Match[str]) -> str:

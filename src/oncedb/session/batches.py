@@ -31,7 +31,7 @@ def _member(dispatcher: Dispatcher, request: Request, snapshot: Snapshot) -> Mem
     if not isinstance(request, SqlRequest):
         from oncedb.session.promql import promql_member
 
-        return promql_member(request.text, request.period, snapshot)
+        return promql_member(request.text, request.period, snapshot, request.opened)
     if len(statements := dispatcher.planner.parse(request.text)) != 1:
         raise InvalidInputError(f"each text of a batch must be one query, not {len(statements)} statements")
     return Member(statements[0], parameter_literals(statements[0].parameters, request.parameters))

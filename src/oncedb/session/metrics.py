@@ -59,6 +59,8 @@ def load_metrics(database: Database, runner: Runner, sources: Sequence[object]) 
 
 
 def _read(source: object, runner: Runner) -> Samples:
+    if isinstance(source, Samples):
+        return source
     if isinstance(source, str) and "\n" in source:
         return openmetrics_samples(io.BytesIO(source.encode(errors="surrogatepass")).read, "the text")
     if not isinstance(source, str | os.PathLike):

@@ -15,7 +15,7 @@ from oncedb.plan.types import VARCHAR
 from oncedb.plan.vectors import Array, Coded, Relation, Text, Vector, integer_dtype, padded
 from oncedb.promql.lowering import lower
 from oncedb.promql.schema import SAMPLES, SERIES, column_name
-from oncedb.promql.syntax import parse
+from oncedb.promql.syntax import Selector, parse
 from oncedb.promql.times import Period, period
 from oncedb.session.answers import Answer
 from oncedb.session.catalog import StatementCatalog
@@ -32,11 +32,12 @@ class Evaluation:
     text: str
     period: Period
     has_tables: bool
+    opened: frozenset[Selector] = frozenset()
 
     def bind(self, catalog: StatementCatalog) -> Select:
         for table in (SERIES, SAMPLES) if self.has_tables else ():
             catalog.table(table.ref)  # so that it opens their link
-        return Select(query=lower(parse(self.text), self.period, has_tables=self.has_tables))
+        return Select(query=lower(parse(self.text, self.opened), self.period, has_tables=self.has_tables))
 
 
 def run_promql(dispatcher: Dispatcher, text: object, *times: object) -> Answer:
@@ -49,8 +50,10 @@ def run_promql(dispatcher: Dispatcher, text: object, *times: object) -> Answer:
     return member.answer((), dispatcher.queries.rows(prepared, member.parameters))
 
 
-def promql_member(text: str, when: Period, snapshot: Snapshot) -> Member:
-    return Member(Evaluation(text, when, has_metrics(snapshot)), (), _answer)
+def promql_member(
+    text: str, when: Period, snapshot: Snapshot, opened: frozenset[Selector] = frozenset()
+) -> Member:
+    return Member(Evaluation(text, when, has_metrics(snapshot), opened), (), _answer)
 
 
 def _answer(_: tuple[str, ...], rows: Relation) -> Answer:

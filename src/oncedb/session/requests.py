@@ -13,6 +13,7 @@ from oncedb.session.parameters import Parameters
 from oncedb.session.planner import Plannable
 
 if TYPE_CHECKING:
+    from oncedb.promql.syntax import Selector
     from oncedb.promql.times import Period
 
 
@@ -30,6 +31,7 @@ class PromqlRequest:
     period: Period
     error: float | None = None
     name: str = ""
+    opened: frozenset[Selector] = frozenset()  # those that do not see samples at the instant itself
 
 
 Request = SqlRequest | PromqlRequest
