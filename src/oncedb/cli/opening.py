@@ -11,9 +11,13 @@ from oncedb.session import Session
 
 @contextmanager
 def open_session(arguments: Namespace) -> Iterator[Session]:
-    session = Session(arguments.db, read_only=arguments.read_only, settings=dict(arguments.settings))
+    settings = dict(arguments.settings)
+    access = settings.pop("enable_external_access", None)  # it is for the SQL, and so comes after --git
+    session = Session(arguments.db, read_only=arguments.read_only, settings=settings)
     with closing(session):
         if arguments.git is not None:
             folder = arguments.git.replace("'", "''")
             session.execute(f"ATTACH '{folder}' AS git (TYPE git); USE git")
+        if access is not None:
+            session.execute("SET enable_external_access = ?", [access])
         yield session

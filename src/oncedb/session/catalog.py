@@ -18,6 +18,7 @@ from oncedb.session.namespace import Namespace
 from oncedb.session.runner import Runner
 from oncedb.sources import FileSource, reporting_to
 from oncedb.sources.git import GitSnapshot
+from oncedb.sql.many import PARAMETER_TABLE
 from oncedb.sql.names import Entry, Name, Schema
 from oncedb.storage import LinkEntry, Snapshot
 
@@ -66,6 +67,9 @@ class StatementCatalog:
         return self._now
 
     def variable(self, name: str) -> TableRef | None:
+        # The parameters of `executemany` pose as a variable, and are no way out.
+        if not self._runner.settings.enable_external_access and name != PARAMETER_TABLE:
+            return None
         if (table := self._external.variable(name)) is None:
             return None
         self.is_repeatable = False
@@ -155,6 +159,8 @@ class StatementCatalog:
         if ref == LINK_LISTING:
             self.is_repeatable = False
             return list_links(self.snapshot, self._policy, build=self._runner.settings.links)
+        if ref.source != "registered":
+            self._runner.settings.require_external_access(f'read "{ref.name}"')
         with reporting_to(self._runner.report):
             source = self._external.source(ref)
         if isinstance(source, FileSource):

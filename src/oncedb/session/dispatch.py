@@ -110,6 +110,7 @@ class Dispatcher:
                 linking = self.links.build_seconds - linking_before
                 return self.queries.analyze(prepared, parameters, linking, page_of)
             case sql.CopyTo():
+                self._runner.settings.require_external_access(f'write "{statement.path}"')
                 types = [column.type for column in statement.query.outputs]
                 with closing(self.queries.batches(prepared, parameters)) as rows:
                     options = dict(statement.options)
@@ -118,10 +119,8 @@ class Dispatcher:
                     )
             case sql.Use() | sql.Attach() | sql.Detach():
                 self._change_namespace(statement)
-            case sql.Set():
-                self._runner.settings = self._runner.settings.changed(statement.name, statement.value)
-            case sql.Reset():
-                self._runner.settings = self._runner.settings.reset(statement.name, self._first_settings)
+            case sql.Set() | sql.Reset():
+                self._runner.settings = self._runner.settings.after(statement, self._first_settings)
             case _:
                 return self._write(parsed, parameters, prepared)
         return NOTHING
@@ -131,6 +130,7 @@ class Dispatcher:
             case sql.Use():
                 self.namespace.current = statement.schema
             case sql.Attach():
+                self._runner.settings.require_external_access(f'attach "{statement.path}"')
                 self.namespace.attach(statement.name, statement.path, statement.if_not_exists)
             case sql.Detach():
                 self.namespace.detach(statement.name, statement.if_exists)

@@ -12,9 +12,10 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from oncedb.errors import CatalogError, InvalidInputError, UnsupportedError
+from oncedb.errors import CatalogError, FileError, InvalidInputError, UnsupportedError
 from oncedb.execution import Options
 from oncedb.optimizer import OPTIONAL_RULES
+from oncedb.sql.statements import Reset, Set
 
 MAX_THREADS = 1024
 _MAX_INTEGER = 2**63 - 1
@@ -75,6 +76,7 @@ class Settings:
     dialect: str = "duckdb"
     git_max_blob_size: int = 5 * 2**20
     git_skip_unreadable: bool = False
+    enable_external_access: bool = True
 
     @cached_property
     def options(self) -> Options:
@@ -91,6 +93,7 @@ class Settings:
             self.partition_joins,
             self.sharing,
             self.disabled_rules,
+            self.enable_external_access,
         )
 
     def changed(self, name: str, value: object) -> Settings:
@@ -103,6 +106,23 @@ class Settings:
 
     def reset(self, name: str, original: Settings) -> Settings:
         return replace(self, **{_known(name): getattr(original, name)})
+
+    def after(self, statement: Set | Reset, original: Settings) -> Settings:
+        """As SQL changes them. RESET goes back to `original`. Once shut in, SQL cannot let itself out."""
+        name = statement.name
+        if name.endswith(("_directory", "_path")):
+            self.require_external_access(f"change {name}")
+        wanted = (
+            self.changed(name, statement.value) if isinstance(statement, Set) else self.reset(name, original)
+        )
+        if not self.enable_external_access and wanted.enable_external_access:
+            raise InvalidInputError("enable_external_access cannot be turned on again on this connection")
+        return wanted
+
+    def require_external_access(self, action: str) -> None:
+        """Asked before the file system is, so that the refusal is the same whatever is there."""
+        if not self.enable_external_access:
+            raise FileError(f"cannot {action}: enable_external_access is false")
 
 
 def _known(name: str) -> str:
@@ -166,4 +186,5 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "dialect": _dialect,
     "git_max_blob_size": _size,
     "git_skip_unreadable": _boolean,
+    "enable_external_access": _boolean,
 }
