@@ -1,0 +1,169 @@
+"""Compares random queries with DuckDB for as long as you like, and counts what goes wrong.
+
+    PYTHONPATH=. python tests/random_campaign.py 1000:2000 --minutes 30
+
+Each seed has tables and queries of its own. They run in a second process, so that a crash or a hang costs
+only its seed. `ONCEDB_SEEDS=17:18 pytest tests/end_to_end/test_random_joins.py` repeats one seed.
+"""
+
+import argparse
+import math
+import multiprocessing
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import duckdb
+import pytest
+
+import oncedb
+import thresholds
+from benchmarks.answers import difference, order_columns
+from oracle import Pair
+from random_queries import random_query
+from random_tables import random_tables
+
+HANG_SECONDS = 600
+QUERIES_PER_SEED = 10
+# The first mode meets new joins, the second learns their links, and the later ones their backward indexes.
+MODES = (
+    "links = true; SET join_filter_limit = 10000",
+    "links = true; SET join_filter_limit = 10000",
+    "links = true; SET join_filter_limit = 0",
+    "links = true; SET join_filter_limit = 3",
+    "links = true; SET join_filter_limit = 10000",
+    "links = false; SET join_filter_limit = 10000",
+    "links = false; SET join_filter_limit = 0",
+)
+
+
+def insert(both, table, rows):
+    both.register("staged", rows)
+    both.execute(f"INSERT INTO {table.name} SELECT * FROM staged")
+
+
+def declare_some_keys(db, rng, tables):
+    for reference in (reference for table in tables for reference in table.references):
+        if rng.random() < 0.3 and reference.parent.most_repeats(reference.parent_columns) <= 1:
+            db.sql(
+                f"ALTER TABLE {reference.child.name} ADD FOREIGN KEY ({', '.join(reference.child_columns)}) "
+                f"REFERENCES {reference.parent.name} ({', '.join(reference.parent_columns)}) NOT ENFORCED"
+            )
+    for table in tables:
+        if rng.random() < 0.4:
+            db.sql(f"CREATE INDEX by_{table.name} ON {table.name} ({rng.choice(('p_id', 'p_code', 'n'))})")
+
+
+def trials(seed, folder):
+    """Yields the two engines, a query to compare them on, and whether it should come to use a link."""
+    rng = random.Random(seed)
+    sized = random_tables(rng)
+    tables = [table for table, _ in sized]
+    plain = f"SELECT p.s, count(*), sum(c.m) FROM {tables[-1].name} c JOIN t0 p ON c.p_id = p.id GROUP BY p.s"
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        duckdb.connect(config={"threads": 1}) as duck,
+        oncedb.connect(folder / "db" if seed % 2 else None, threads=rng.choice((1, 2, 4))) as db,
+    ):
+        thresholds.move(patch, list(thresholds.CHOICES)[seed % 3])
+        both = Pair(db, duck)
+        for table, size in sized:
+            duck.execute(table.create_statement())
+            keys = rng.choice(("id", "p_id", "p_code", "n", "p_id, n")) if seed % 4 == 2 else None
+            db.sql(table.create_statement() + (f" PARTITIONED BY ({keys})" if keys else ""))
+            insert(both, table, table.grow(rng, size))
+        declare_some_keys(db, rng, tables)
+
+        queries = [plain, *(random_query(rng, tables) for _ in range(QUERIES_PER_SEED))]
+        yield from ((both, sql, sql is plain) for sql in queries)
+
+        # New parents adopt orphans, new children lie past the end of their links, and some keys now repeat.
+        for table in tables:
+            if rng.random() < 0.7:
+                repeat = table is not tables[0] and rng.random() < 0.3
+                insert(both, table, table.grow(rng, rng.choice((1, 6, 50)), repeat_a_key=repeat))
+        yield from ((both, sql, sql is plain) for sql in queries)
+
+
+def first_difference(both, sql):
+    """How the query's answer is wrong in some mode, or None."""
+    expected = both.duck.execute(sql).fetchall()
+    for mode in MODES:
+        try:
+            result = both.db.sql(f"SET {mode}; {sql}")
+        except oncedb.Error as error:
+            error.add_note(f"SET {mode}")
+            raise
+        if problem := difference(result.fetchall(), expected, order_columns(sql, result.columns)):
+            return f"SET {mode}: {problem}"
+    return None
+
+
+def _work(seeds, pipe):
+    """Sends the seed, an event and its text, before and after each query."""
+    for seed in seeds:
+        pipe.send((seed, "seeds", "making its tables"))
+        with tempfile.TemporaryDirectory() as folder:
+            for both, sql, _ in trials(seed, Path(folder)):
+                pipe.send((seed, "queries", sql))
+                try:
+                    if problem := first_difference(both, sql):
+                        pipe.send((seed, "wrong answers", problem))
+                except oncedb.Error as error:
+                    pipe.send((seed, "errors", f"{type(error).__name__}: {error.message}"))
+                except duckdb.Error as error:
+                    pipe.send((seed, "refused by DuckDB", str(error)))
+
+
+def campaign(seeds, seconds=math.inf, work=_work):
+    """Prints each failure as it happens, and returns the count of each kind of event."""
+    counts = Counter()
+    deadline = time.monotonic() + seconds
+    processes = multiprocessing.get_context("spawn")
+    while seeds:
+        ours, theirs = processes.Pipe(duplex=False)
+        worker = processes.Process(target=work, args=(seeds, theirs), daemon=True)
+        worker.start()
+        theirs.close()
+        seed, doing = seeds[0], "starting"
+        try:
+            while ours.poll(HANG_SECONDS):
+                seed, event, text = ours.recv()
+                if event == "seeds" and time.monotonic() > deadline:
+                    return counts
+                counts[event] += 1
+                if event in ("seeds", "queries"):
+                    doing = text
+                else:
+                    print(f"seed {seed}, {event}: {text}\n  {doing}", flush=True)
+        except EOFError:
+            worker.join()
+        finally:
+            worker.kill()
+            worker.join()
+        if worker.exitcode:
+            counts["crashes"] += 1
+            print(f"seed {seed}, crashes: exit status {worker.exitcode}\n  {doing}", flush=True)
+        seeds = range(seed + 1, seeds.stop)
+    return counts
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("seeds", metavar="FIRST:END", type=lambda text: range(*map(int, text.split(":"))))
+    parser.add_argument("--minutes", type=float, default=math.inf, help="start no seed after so long")
+    arguments = parser.parse_args()
+    counts = campaign(arguments.seeds, arguments.minutes * 60)
+    failures = "wrong answers", "errors", "crashes"
+    print(
+        ", ".join(f"{counts[name]} {name}" for name in ("seeds", "queries", *failures, "refused by DuckDB"))
+    )
+    print(f"Each query ran in {len(MODES)} modes.")
+    return any(counts[name] for name in failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
