@@ -185,7 +185,7 @@ def test_a_parent_outlives_its_enforced_keys(db):
     assert db.snapshot().table("loose").schema.foreign_keys == ()
 
 
-def test_an_index_is_stale_from_an_append_until_it_is_replaced(db):
+def test_an_index_leaves_appended_rows_unlisted_until_it_is_replaced(db):
     def index(offsets, rows):
         keys = from_datums([5, 6], types.BIGINT)
         return Index(keys, padded(np.array(offsets), np.int32), padded(np.array(rows), np.int32))
@@ -199,7 +199,7 @@ def test_an_index_is_stale_from_an_append_until_it_is_replaced(db):
     assert (stored.offsets.tolist(), stored.rows.tolist(), stored.rows.dtype) == ([0, 1, 2], [1, 0], np.int32)
 
     table = add(db, [5])
-    assert table.index(0) is None and table.stale_indexes == [definition]
+    assert table.index(0).unlisted == range(2, 3) and not table.stale_indexes
     with db.begin() as transaction:
         transaction.replace_index("t", 0, index([0, 2, 3], [1, 3, 0]))
         assert transaction.snapshot().table("t").index(0) is None  # row 3 does not exist
@@ -207,3 +207,30 @@ def test_an_index_is_stale_from_an_append_until_it_is_replaced(db):
         assert transaction.snapshot().table("t").index(0).rows.tolist() == [1, 2, 0]
         transaction.drop_index("I")
     assert db.snapshot().table("t").index(0) is None and not db.snapshot().table("t").schema.indexes
+
+
+def test_a_lineage_lasts_through_committed_appends_and_nothing_else(db):
+    first = add(db, [1, 2, 3]).lineage
+    assert add(db, [4]).lineage == first
+    assert (Database(db.path) if db.path else db).snapshot().table("t").lineage == first
+    seen = {first}
+
+    def changes(snapshot):
+        assert snapshot.table("t").lineage not in seen
+        seen.add(snapshot.table("t").lineage)
+
+    for value in (5, 6):
+        transaction = db.begin()
+        transaction.append("t", [pa.record_batch([[value]], ["x"])])
+        changes(transaction.snapshot())
+        transaction.rollback()
+    assert db.snapshot().table("t").lineage == first
+    for change in (
+        lambda it: it.update("t", np.array([1]), {0: from_datums([9], types.BIGINT)}),
+        lambda it: it.delete("t", np.array([0])),
+        lambda it: it.rewrite("t"),
+    ):
+        with db.begin() as transaction:
+            change(transaction)
+        changes(db.snapshot())
+    assert to_datums(db.snapshot().table("t").vector(0)) == [9, 3, 4]

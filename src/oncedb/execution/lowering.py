@@ -246,6 +246,8 @@ class Lowering:
 
         self.describe(plan, facts)
         stream = Stream(source, scope)
+        if isinstance(source, TableScan) and isinstance(table, ResidentTable):
+            stream.conditions += source.without_deleted(scope, table)
         if choice:
             choice.watch(stream)
         return stream

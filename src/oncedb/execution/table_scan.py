@@ -22,6 +22,7 @@ from oncedb.execution.selection import Condition, narrow, plan_tests, scan_rows,
 from oncedb.plan.expressions import Column, Expr
 from oncedb.plan.nodes import Scan
 from oncedb.plan.tables import ZONE_ROWS, Children, LinkKey, ResidentTable, RowNumber, Slot
+from oncedb.plan.types import BOOLEAN
 from oncedb.plan.vectors import MAX_ROWS, Array, Flat
 
 # What it costs to reach a row, against scanning and testing one.
@@ -57,6 +58,19 @@ class TableScan:
                 scope.bindings[column] = Gathered(
                     self._vector(slot), self.row, True, isinstance(slot, LinkKey)
                 )
+
+    def without_deleted(self, scope: Scope, table: ResidentTable) -> list[Condition]:
+        """What a row must pass to be one of the table's. It cannot raise, so it precedes all that can."""
+        if not table.deleted:
+            return []
+
+        def flags(run: Run) -> AnyVector:
+            live = self._table(run).live()
+            assert live is not None
+            return live
+
+        live = scope.define("live", BOOLEAN, Gathered(Late(flags), self.row, True))
+        return [Condition(live, 1 - table.deleted / table.rows)]
 
     def count(self, run: Run) -> int:
         return run.catalog.table(self.ref).rows
@@ -159,13 +173,12 @@ class TableScan:
             if (index := table.index(limit.field)) and (restriction := limit.value(run)):
                 positions = index_positions(index, restriction)
                 children = Children(index.offsets, index.rows)
-                if positions is not None and (rows := _count(children, positions)) * _SCATTERED_COST < cost:
-                    listed = rows_of(run, children, np.asarray(positions, np.int64))
-                    cost, chosen, best = (
-                        rows * _SCATTERED_COST,
-                        limit.owner,
-                        _Access(whole(rows), rows, listed),
-                    )
+                if positions is None:
+                    continue
+                price = _count(children, positions) * _SCATTERED_COST + len(index.unlisted) * _ADJACENT_COST
+                if price < cost:
+                    listed = rows_of(run, children, np.asarray(positions, np.int64), index.unlisted)
+                    cost, chosen, best = price, limit.owner, _Access(whole(len(listed)), len(listed), listed)
         for condition, slot in drivers:
             assert condition.keys
             if (bitmap := condition.keys.driving_bitmap(run)) is None:
@@ -359,12 +372,14 @@ def _count(children: Children, positions: Array | range) -> int:
     return int((offsets[positions + 1] - offsets[positions]).sum())
 
 
-def rows_of(run: Run, children: Children, parents: Array) -> Array:
-    """The children of some parents, in the table's order."""
+def rows_of(run: Run, children: Children, parents: Array, later: range = range(0)) -> Array:
+    """The children of some parents, in the table's order, and then some `later` rows."""
     starts = children.offsets[parents]
     lengths = children.offsets[parents + 1] - starts
-    rows = run.memory.allocate(int(lengths.sum()), np.int32)
+    every = run.memory.allocate(int(lengths.sum()) + len(later), np.int32)
+    rows = every[: len(every) - len(later)]
+    every[len(rows) :] = np.arange(later.start, later.stop)
     places = (starts - (lengths.cumsum() - lengths)).repeat(lengths) + np.arange(len(rows))
     rows[:] = places if children.rows is None else children.rows[places]
     rows.sort()
-    return rows
+    return every

@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Protocol
 
 from oncedb.plan.types import Datum, SqlType
-from oncedb.plan.vectors import Array, Packed, Relation, Vector
+from oncedb.plan.vectors import Array, Flat, Packed, Relation, Vector
 
 ZONE_ROWS = 8192  # rows per block of a resident table; each block has a minimum and a maximum
 
@@ -70,6 +70,7 @@ class Index:
     keys: Vector  # distinct, ascending, without NULL
     offsets: Array  # int32
     rows: Array  # int32
+    unlisted: range = range(0)  # the rows appended since it was built, which may hold any key
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,12 @@ class Table(ABC):
     """One unchanging state of a table."""
 
     fields: tuple[Field, ...]
-    rows: int  # exact for a resident table, an estimate for a streamed one
+    rows: int  # of a resident table exact, with its deleted rows; of a streamed one an estimate
     unique_keys: tuple[tuple[int, ...], ...] = ()  # enforced; rows with a NULL in the key may repeat
     partitioned_by: tuple[int, ...] = ()
+    # Of two states with one lineage, the longer is the shorter with rows appended. Any other change to the
+    # rows gives a new lineage, and so does every change that is not committed yet. None: nothing is known.
+    lineage: str | None = None
 
     def statistics(self, field: int) -> Statistics:
         return Statistics()
@@ -101,7 +105,17 @@ class Table(ABC):
 
 
 class ResidentTable(Table):
-    """A table whose columns are whole in memory or mapped, so that rows have numbers."""
+    """A table whose columns are whole in memory or mapped, so that rows have numbers.
+
+    A deleted row keeps its number and its values: in vectors, zones, indexes, links and partitions.
+    Statistics hold for it too, but `unique_keys` do not. A scan leaves it out.
+    """
+
+    deleted: int = 0  # how many rows are
+
+    def live(self) -> Flat | None:
+        """A BOOLEAN for each row, FALSE if it is deleted. None if no row is."""
+        return None
 
     @abstractmethod
     def vector(self, field: int) -> Vector:

@@ -177,7 +177,7 @@ def _extend_dictionary(known: Text, vector: Vector) -> tuple[Text, Array]:
         new_codes[used] = codes
         return entries, new_codes.take(old_codes)
     assert isinstance(vector, Text)
-    encoded = pa.concat_arrays([_as_binary(known), _as_binary(vector)]).dictionary_encode()
+    encoded = pa.concat_arrays([as_binary(known), as_binary(vector)]).dictionary_encode()
     indices = borrow(encoded.indices[len(known) :], INTEGER)
     assert isinstance(indices, Flat)
     if not len(encoded.dictionary):
@@ -185,7 +185,7 @@ def _extend_dictionary(known: Text, vector: Vector) -> tuple[Text, Array]:
     return to_text(borrow(encoded.dictionary, BLOB)), indices.data
 
 
-def _as_binary(text: Text) -> pa.Array:
+def as_binary(text: Text) -> pa.Array:
     valid = None if text.valid is None else pa.py_buffer(np.packbits(text.valid, bitorder="little"))
     offsets = pa.py_buffer(text.offsets.astype(np.int64, copy=False))
     return pa.Array.from_buffers(pa.large_binary(), len(text), [valid, offsets, pa.py_buffer(text.data)])

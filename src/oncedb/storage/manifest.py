@@ -21,7 +21,7 @@ from oncedb.storage.extents import FILE_NAME, Extent
 from oncedb.storage.records import ColumnRecord, Encoding, IndexRecord, Manifest, Part, TableRecord
 from oncedb.storage.schema import ForeignKey, IndexDefinition, StoredView, TableSchema
 
-FORMAT = 1
+FORMAT = 2
 STAMP_BYTES = 64  # so many leading bytes tell one manifest from every other
 _HEADER = re.compile(rb"oncedb (\d{1,9}) ([^\n]*)\n")
 
@@ -42,13 +42,15 @@ def decode(data: bytes, where: str, known: Mapping[str, TableRecord]) -> Manifes
             f"{where} has format version {int(header[1])}, and this OnceDB reads up to {FORMAT}",
             hint="Upgrade OnceDB to open it.",
         )
-    if not header or int(header[1]) != FORMAT:
+    if not header or int(header[1]) < 1:
         raise FileError(f"{where} is damaged, or is not a OnceDB manifest")
     body = data[header.end() :]
     if xxh3_128_hexdigest(body).encode() != header[2]:
         raise FileError(f"{where} is damaged: its checksum does not match")
     try:
         raw = json.loads(body)
+        if int(header[1]) == 1:
+            raw["tables"] = list(map(_from_version_1, raw["tables"]))
         tables = [known.get(table["version"]) or _table(table) for table in raw["tables"]]
         manifest = Manifest(
             _text(raw["version"]),
@@ -60,6 +62,12 @@ def decode(data: bytes, where: str, known: Mapping[str, TableRecord]) -> Manifes
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise FileError(f"{where} is damaged: {error}") from None
     return manifest
+
+
+def _from_version_1(table: Any) -> Any:
+    """It had no deletions, and an index listed every row."""
+    indexes = [[*index, table["columns"][0]["rows"]] for index in table["built_indexes"]]
+    return table | {"lineage": table["version"], "deleted": None, "built_indexes": indexes}
 
 
 def _encode_table(table: TableRecord) -> dict[str, object]:
@@ -77,9 +85,11 @@ def _encode_table(table: TableRecord) -> dict[str, object]:
         "partitioned_by": schema.partitioned_by,
         "columns": [_encode_column(column) for column in table.columns],
         "built_indexes": [
-            [field, *map(_encode_column, (index.keys, index.offsets, index.rows))]
+            [field, *map(_encode_column, (index.keys, index.offsets, index.rows)), index.covered]
             for field, index in table.indexes.items()
         ],
+        "lineage": table.lineage,
+        "deleted": table.deleted and _encode_column(table.deleted),
     }
 
 
@@ -120,6 +130,7 @@ def _view(raw: Any) -> StoredView:
 def _table(raw: Any) -> TableRecord:
     columns = tuple(map(_column, raw["columns"]))
     _require(len({column.rows for column in columns}) == 1, "a table's columns differ in length")
+    count = columns[0].rows
 
     def position(field: object) -> int:
         return _int(field, 0, len(columns) - 1)
@@ -138,11 +149,24 @@ def _table(raw: Any) -> TableRecord:
         tuple((position(field), _text(sql)) for field, sql in raw["defaults"]),
         tuple(map(position, raw["partitioned_by"])),
     )
-    indexes = {position(field): IndexRecord(*map(_column, parts)) for field, *parts in raw["built_indexes"]}
+    indexes = {
+        position(field): IndexRecord(_column(keys), _column(offsets), _column(rows), _int(covered, 0, count))
+        for field, keys, offsets, rows, covered in raw["built_indexes"]
+    }
     for field, index in indexes.items():
         _require(index.keys.type == columns[field].type, "an index has keys of the wrong type")
         _require(all(c.type == INTEGER and c.width == 4 for c in (index.offsets, index.rows)), "a bad index")
-    return TableRecord(_text(raw["name"]), _text(raw["version"]), schema, columns, indexes)
+    deleted = None if raw["deleted"] is None else _deleted(raw["deleted"], count)
+    name, version, lineage = (_text(raw[key]) for key in ("name", "version", "lineage"))
+    return TableRecord(name, version, schema, columns, indexes, lineage, deleted)
+
+
+def _deleted(raw: Any, rows: int) -> ColumnRecord:
+    column = _column(raw)
+    plain = column.type == INTEGER and column.width == 4 and Part.VALID not in column.parts
+    low, high = column.bounds or (-1, -1)
+    _require(plain and 0 < column.rows <= rows and low >= 0 and high < rows, "a bad list of deleted rows")
+    return column
 
 
 def _type(name: str, precision: object, scale: object, *members: Any) -> SqlType:

@@ -64,6 +64,7 @@ class IndexRecord:
     keys: ColumnRecord
     offsets: ColumnRecord
     rows: ColumnRecord
+    covered: int  # how many rows the table had when it was built
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,13 @@ class TableRecord:
     schema: TableSchema
     columns: tuple[ColumnRecord, ...]  # one or more, of the same length
     indexes: Mapping[int, IndexRecord]  # by field; a stale index has none
+    lineage: str = field(default_factory=new_token)  # stays while rows are only appended
+    deleted: ColumnRecord | None = None  # the numbers of the deleted rows, in order of deletion
 
     def all_columns(self) -> Iterator[ColumnRecord]:
         yield from self.columns
+        if self.deleted:
+            yield self.deleted
         for index in self.indexes.values():
             yield from (index.keys, index.offsets, index.rows)
 

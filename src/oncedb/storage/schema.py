@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from oncedb.plan.tables import Field
 
@@ -50,3 +51,21 @@ class TableSchema:
 
     def allows_null(self, field: int) -> bool:
         return field not in self.not_null and field not in self.primary_key
+
+    def without(self, field: int) -> TableSchema:
+        """For a field that no key, index or partition reads. The parents' side of foreign keys is left."""
+        return TableSchema(
+            self.fields[:field] + self.fields[field + 1 :],
+            frozenset(closed_up(self.not_null - {field}, field)),
+            closed_up(self.primary_key, field),
+            tuple(closed_up(key, field) for key in self.unique),
+            tuple(replace(key, fields=closed_up(key.fields, field)) for key in self.foreign_keys),
+            tuple(replace(index, field=index.field - (index.field > field)) for index in self.indexes),
+            tuple((at - (at > field), sql) for at, sql in self.defaults if at != field),
+            closed_up(self.partitioned_by, field),
+        )
+
+
+def closed_up(fields: Iterable[int], dropped: int) -> tuple[int, ...]:
+    """Their positions once another field is gone."""
+    return tuple(field - (field > dropped) for field in fields)

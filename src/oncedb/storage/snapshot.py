@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+
+import numpy as np
 
 from oncedb.errors import CatalogError, FileError
 from oncedb.plan.integers import extremes
 from oncedb.plan.tables import Index, Partition, ResidentTable, Statistics, TableRef, Zones
-from oncedb.plan.vectors import Array, Flat, Vector
+from oncedb.plan.types import BOOLEAN
+from oncedb.plan.vectors import Array, Flat, Vector, allocate
 from oncedb.storage import distinct
 from oncedb.storage.columns import StoredColumn
 from oncedb.storage.medium import Medium
@@ -24,7 +28,7 @@ class StoredTable(ResidentTable):
     rows. No version is ever issued again, whatever is dropped or rolled back.
     """
 
-    def __init__(self, medium: Medium, record: TableRecord, earlier: StoredTable | None) -> None:
+    def __init__(self, medium: Medium, record: TableRecord, earlier: StoredTable | None, draft: bool) -> None:
         self.name = record.name
         self.ref = TableRef("stored", record.name)
         self.schema = record.schema
@@ -34,7 +38,13 @@ class StoredTable(ResidentTable):
         self.partitioned_by = record.schema.partitioned_by
         self.version = record.version
         self.column_versions = tuple(column.version for column in record.columns)
+        self.lineage = record.version if draft else record.lineage  # a draft's rows may be taken back
+        self.deleted = record.deleted.rows if record.deleted else 0
         self._record = record
+        self._medium = medium
+        self._deleted: StoredColumn | None = record.deleted and _column(
+            medium, record.deleted, earlier._deleted if earlier else None
+        )
 
         old_columns = dict(enumerate(earlier._columns)) if earlier else {}
         self._columns: list[StoredColumn] = [
@@ -43,13 +53,34 @@ class StoredTable(ResidentTable):
         self._indexes: dict[int, _StoredIndex] = {}
         for field, index in record.indexes.items():
             old = earlier._indexes.get(field) if earlier else None
-            self._indexes[field] = (
-                old if old and old.record == index else _StoredIndex(medium, index, self.rows)
-            )
+            self._indexes[field] = old if old and old.record == index else _StoredIndex(medium, index)
 
     def vector(self, field: int) -> Vector:
         """Raises FileError, naming the file, if the column is damaged. The arrays are read-only."""
         return self._columns[field].vector()
+
+    def live(self) -> Flat | None:
+        return self._live
+
+    def deleted_rows(self) -> Array:
+        """Their numbers, in order of deletion."""
+        if self._deleted is None:
+            return np.zeros(0, np.int32)
+        vector = self._deleted.vector()
+        assert isinstance(vector, Flat)
+        return vector.data
+
+    @cached_property
+    def _live(self) -> Flat | None:
+        if self._deleted is None:
+            return None
+        flags = allocate(self.rows, np.int8)
+        flags.fill(1)
+        flags[self.deleted_rows()] = 0
+        if np.count_nonzero(flags) != self.rows - self.deleted:
+            file = self._medium.describe(self._deleted.record.parts[Part.VALUES].file)
+            raise FileError(f"{file} is damaged: it lists a row twice")
+        return Flat(BOOLEAN, flags, None, (0, 1))
 
     def zones(self, field: int) -> Zones | None:
         return self._columns[field].zones()
@@ -59,7 +90,10 @@ class StoredTable(ResidentTable):
 
     def index(self, field: int) -> Index | None:
         """None also for an index that is stale or damaged."""
-        return self._indexes[field].index if field in self._indexes else None
+        if (stored := self._indexes.get(field)) is None or stored.index is None:
+            return None
+        unlisted = range(stored.record.covered, self.rows)
+        return replace(stored.index, unlisted=unlisted) if unlisted else stored.index
 
     def partitions(self) -> Sequence[Partition]:
         return self._partitions[0] if self.partitioned_by else ()
@@ -73,8 +107,10 @@ class StoredTable(ResidentTable):
 
     @property
     def stale_indexes(self) -> Sequence[IndexDefinition]:
-        """Those that have not been replaced since rows were appended."""
-        return [index for index in self.schema.indexes if index.field not in self._indexes]
+        """Those that are not built, or leave so many rows unlisted that building them again pays."""
+        covered = {field: index.covered for field, index in self._record.indexes.items()}
+        good = {field for field, rows in covered.items() if (self.rows - rows) ** 2 <= 16 * rows}
+        return [index for index in self.schema.indexes if index.field not in good]
 
     @property
     def size(self) -> int:
@@ -85,6 +121,7 @@ class StoredTable(ResidentTable):
     def is_pinned(self) -> bool:
         """Whether every file was there, and long enough, when the snapshot was taken."""
         columns = [*self._columns, *(column for index in self._indexes.values() for column in index.columns)]
+        columns += [self._deleted] if self._deleted else []
         return all(column.problem is None for column in columns)
 
     @cached_property
@@ -107,10 +144,9 @@ def _column(medium: Medium, record: ColumnRecord, earlier: StoredColumn | None) 
 
 
 class _StoredIndex:
-    def __init__(self, medium: Medium, record: IndexRecord, table_rows: int) -> None:
+    def __init__(self, medium: Medium, record: IndexRecord) -> None:
         self.record = record
         self.columns = [StoredColumn(medium, column) for column in (record.keys, record.offsets, record.rows)]
-        self._table_rows = table_rows
 
     @cached_property
     def index(self) -> Index | None:
@@ -125,7 +161,7 @@ class _StoredIndex:
             return None
         if len(rows):
             low, high = extremes(rows.data)
-            if low < 0 or high >= self._table_rows:
+            if low < 0 or high >= self.record.covered:
                 return None
         return Index(keys, offsets.data, rows.data)
 
@@ -133,7 +169,9 @@ class _StoredIndex:
 class Snapshot:
     """It stays readable whatever is committed or dropped later, by any process."""
 
-    def __init__(self, medium: Medium, manifest: Manifest, earlier: Snapshot | None = None) -> None:
+    def __init__(
+        self, medium: Medium, manifest: Manifest, earlier: Snapshot | None = None, *, draft: bool = False
+    ) -> None:
         """Tables and columns that have not changed since `earlier` are the same objects."""
         self.manifest = manifest
         self.version = manifest.version
@@ -141,7 +179,12 @@ class Snapshot:
         for key, record in manifest.tables.items():
             old = earlier._tables.get(key) if earlier else None
             unchanged = old and old.version == record.version and old.is_pinned
-            self._tables[key] = old if old and unchanged else StoredTable(medium, record, old)
+            self._tables[key] = old if old and unchanged else StoredTable(medium, record, old, draft)
+
+    def mark_committed(self) -> None:
+        """For a transaction's `draft`, whose rows are now there to stay."""
+        for key, table in self._tables.items():
+            table.lineage = self.manifest.tables[key].lineage
 
     @property
     def tables(self) -> Sequence[StoredTable]:

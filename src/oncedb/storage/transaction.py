@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
-from oncedb.errors import CatalogError, InternalError, InvalidInputError
-from oncedb.plan.tables import Index
+import numpy as np
+
+from oncedb.errors import CatalogError, ConstraintError, InternalError, InvalidInputError
+from oncedb.plan.tables import Field, Index
 from oncedb.plan.types import INTEGER
-from oncedb.plan.vectors import Flat
-from oncedb.storage.encoding import empty_column, write_plain
+from oncedb.plan.vectors import Array, Flat, Vector
+from oncedb.storage.encoding import append, empty_column, write_plain
 from oncedb.storage.extents import new_token
 from oncedb.storage.loading import Batch, append_batches
 from oncedb.storage.manifest import encode
 from oncedb.storage.medium import Medium
-from oncedb.storage.records import IndexRecord, TableRecord
-from oncedb.storage.schema import ForeignKey, IndexDefinition, StoredView, TableSchema
+from oncedb.storage.records import ColumnRecord, IndexRecord, TableRecord
+from oncedb.storage.rewriting import differing, patched, picked, write_column
+from oncedb.storage.schema import ForeignKey, IndexDefinition, StoredView, TableSchema, closed_up
 from oncedb.storage.snapshot import Snapshot
 
 
@@ -53,7 +56,7 @@ class Transaction:
         """
         self._require_open()
         if self._snapshot.manifest is not self._manifest:
-            self._snapshot = Snapshot(self._medium, self._manifest, self._snapshot)
+            self._snapshot = Snapshot(self._medium, self._manifest, self._snapshot, draft=True)
         return self._snapshot
 
     def create_table(self, name: str, schema: TableSchema) -> None:
@@ -61,11 +64,7 @@ class Transaction:
         self._require_unused(name)
         if not schema.fields:
             raise CatalogError(f'table "{name}" must have a column')
-        seen: set[str] = set()
-        for field in schema.fields:
-            if field.name.lower() in seen:
-                raise CatalogError(f'table "{name}" has two columns named "{field.name}"')
-            seen.add(field.name.lower())
+        _require_distinct_names(name, schema)
         table = TableRecord(name, "", schema, tuple(empty_column(field.type) for field in schema.fields), {})
         indexed = [index.field for index in schema.indexes]
         _require_fields(table, [*schema.not_null, *indexed, *(f for key in schema.unique_keys for f in key)])
@@ -111,13 +110,99 @@ class Transaction:
 
         Arrow columns are cast if need be; a Relation must have the table's types. Batches are drawn on
         the calling thread, and each must stay unchanged after the next is drawn. Raises ConstraintError
-        for a NULL that the schema forbids. The table's indexes become stale.
+        for a NULL that the schema forbids. The table's indexes leave the new rows unlisted.
         """
         table = self._table(name)
         columns = append_batches(self._medium, table, batches, threads)
         if added := columns[0].rows - table.columns[0].rows:
-            self._store(replace(table, columns=columns, indexes={}))
+            self._store(replace(table, columns=columns))
         return added
+
+    def delete(self, name: str, rows: Array) -> None:
+        """Of distinct rows that are not deleted yet. The others keep their numbers."""
+        table = self._table(name)
+        if not len(rows):
+            return
+        deleted = table.deleted or replace(empty_column(INTEGER), width=4)
+        if deleted.rows + len(rows) == table.columns[0].rows:
+            self._renew(table, [empty_column(column.type) for column in table.columns])
+        else:
+            deleted = replace(append(self._medium, deleted, Flat(INTEGER, rows)), version=new_token())
+            self._store(replace(table, deleted=deleted, lineage=new_token()))
+
+    def update(self, name: str, rows: Array, values: Mapping[int, Vector]) -> dict[int, Array]:
+        """Gives ascending rows new values in some fields. Returns the rows that changed, by field.
+
+        Only a column in which a value changes is written again, and its index becomes stale.
+        """
+        table, stored = self._table(name), self.snapshot().table(name)
+        columns, changed = list(table.columns), {}
+        for field, vector in values.items():
+            if not table.schema.allows_null(field) and vector.valid is not None and not vector.valid.all():
+                raise ConstraintError(f"NOT NULL constraint failed: {table.name}.{stored.fields[field].name}")
+            if (differs := differing(stored.vector(field), rows, vector)).any():
+                pieces = patched(stored.vector(field), rows, vector)
+                columns[field], changed[field] = (
+                    write_column(self._medium, vector.type, pieces),
+                    rows[differs],
+                )
+        if changed:
+            indexes = {field: index for field, index in table.indexes.items() if field not in changed}
+            self._store(replace(table, columns=tuple(columns), indexes=indexes, lineage=new_token()))
+        return changed
+
+    def rewrite(self, name: str, order: Array | None = None) -> None:
+        """Writes a table again without its deleted rows, or as just the rows in `order`. Indexes go stale."""
+        table, stored = self._table(name), self.snapshot().table(name)
+        if order is None:
+            if (live := stored.live()) is None:
+                return
+            order = np.flatnonzero(live.data)
+        pieces = [picked(stored.vector(field), order) for field in range(len(table.columns))]
+        self._renew(
+            table, [write_column(self._medium, c.type, p) for c, p in zip(table.columns, pieces, strict=True)]
+        )
+
+    def redefine(self, name: str, schema: TableSchema) -> None:
+        """New names, defaults or constraints for the same columns. The caller checks the rows."""
+        table = self._table(name)
+        _require_distinct_names(table.name, schema)
+        self._store(replace(table, schema=schema))
+
+    def set_column(self, name: str, position: int, field: Field, pieces: Iterable[Vector]) -> None:
+        """Replaces a column, or adds one at the end. `pieces` have a value for each row, deleted or not."""
+        table = self._table(name)
+        fields = table.schema.fields
+        schema = replace(table.schema, fields=(*fields[:position], field, *fields[position + 1 :]))
+        _require_distinct_names(table.name, schema)
+        column = write_column(self._medium, field.type, pieces)
+        if column.rows != table.columns[0].rows:
+            raise InternalError(f'column "{field.name}" was given the wrong number of values')
+        columns = (*table.columns[:position], column, *table.columns[position + 1 :])
+        indexes = {at: index for at, index in table.indexes.items() if at != position}
+        self._store(replace(table, schema=schema, columns=columns, indexes=indexes, lineage=new_token()))
+
+    def drop_column(self, name: str, field: int) -> None:
+        """Of one that no key, index or partition reads, and that is not the last."""
+        table = self._table(name)
+        columns = table.columns[:field] + table.columns[field + 1 :]
+        indexes = {at - (at > field): index for at, index in table.indexes.items()}
+        schema = table.schema.without(field)
+        self._store(replace(table, schema=schema, columns=columns, indexes=indexes, lineage=new_token()))
+        self._change_references(
+            table.name, lambda key: replace(key, parent_fields=closed_up(key.parent_fields, field))
+        )
+
+    def rename_table(self, name: str, new_name: str) -> None:
+        table = self._table(name)
+        if new_name.lower() != name.lower():
+            self._require_unused(new_name)
+        renamed = replace(table, name=new_name, version=new_token())
+        tables = (renamed if each is table else each for each in self._manifest.tables.values())
+        self._manifest = replace(
+            self._manifest, version=new_token(), tables={each.name.lower(): each for each in tables}
+        )
+        self._change_references(table.name, lambda key: replace(key, parent=new_name))
 
     def add_foreign_key(self, name: str, key: ForeignKey) -> None:
         """Records the key. Whether the rows obey it is for the caller to check."""
@@ -154,6 +239,7 @@ class Transaction:
         try:
             if (snapshot := self.snapshot()) is not self._base:
                 self._medium.publish(encode(self._manifest), self._manifest.lengths())
+                snapshot.mark_committed()
                 committed = snapshot
         finally:
             self._finish(committed)
@@ -189,6 +275,15 @@ class Transaction:
         tables = {**self._manifest.tables, table.name.lower(): changed}
         self._manifest = replace(self._manifest, version=new_token(), tables=tables)
 
+    def _renew(self, table: TableRecord, columns: Iterable[ColumnRecord]) -> None:
+        self._store(TableRecord(table.name, "", table.schema, tuple(columns), {}))
+
+    def _change_references(self, parent: str, change: Callable[[ForeignKey], ForeignKey]) -> None:
+        for child in self._manifest.tables.values():
+            keys = tuple(change(key) if key.parent == parent else key for key in child.schema.foreign_keys)
+            if keys != child.schema.foreign_keys:
+                self._store(replace(child, schema=replace(child.schema, foreign_keys=keys)))
+
     def _resolve(self, child: TableRecord, key: ForeignKey) -> ForeignKey:
         """The key, with its parent's name spelled as the parent spells it."""
         parent = child if key.parent.lower() == child.name.lower() else self._table(key.parent)
@@ -210,8 +305,17 @@ class Transaction:
         if index.keys.type != table.columns[field].type or any(array.itemsize != 4 for array in numbers):
             raise InternalError("an index has arrays of the wrong type")
         vectors = (index.keys, *(Flat(INTEGER, array) for array in numbers))
-        record = IndexRecord(*(write_plain(self._medium, vector) for vector in vectors))
+        keys, offsets, rows = (write_plain(self._medium, vector) for vector in vectors)
+        record = IndexRecord(keys, offsets, rows, table.columns[0].rows - len(index.unlisted))
         self._store(replace(table, indexes={**table.indexes, field: record}))
+
+
+def _require_distinct_names(table: str, schema: TableSchema) -> None:
+    seen: set[str] = set()
+    for field in schema.fields:
+        if field.name.lower() in seen:
+            raise CatalogError(f'table "{table}" has two columns named "{field.name}"')
+        seen.add(field.name.lower())
 
 
 def _require_fields(table: TableRecord, fields: Iterable[int]) -> None:

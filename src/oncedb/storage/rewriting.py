@@ -1,0 +1,65 @@
+"""New columns from old ones, for UPDATE and VACUUM. A piece at a time, so that memory stays small."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from oncedb.plan.arrow import concat, flat_dtype, take, to_text
+from oncedb.plan.integers import resized
+from oncedb.plan.types import SqlType
+from oncedb.plan.vectors import Array, Flat, Vector
+from oncedb.storage import encoding
+from oncedb.storage.medium import Medium
+from oncedb.storage.records import ColumnRecord
+
+
+def write_column(medium: Medium, type: SqlType, pieces: Iterable[Vector]) -> ColumnRecord:
+    record = empty = encoding.empty_column(type)
+    for piece in pieces:
+        for rows in _spans(len(piece)):
+            record = encoding.append(medium, record, take(piece, rows))
+    return encoding.finish(medium, empty, record) if record.rows else empty
+
+
+def patched(vector: Vector, rows: Array, values: Vector) -> Iterator[Vector]:
+    """`vector` with `values` at `rows`, which ascend."""
+    for span in _spans(len(vector)):
+        piece, (first, end) = take(vector, span), rows.searchsorted([span.start, span.stop])
+        if end - first == len(piece):
+            piece = take(values, slice(first, end))
+        elif first < end:
+            sources = np.arange(len(piece))
+            sources[rows[first:end] - span.start] = np.arange(len(piece), len(piece) + end - first)
+            piece = take(concat([piece, take(values, slice(first, end))]), sources)
+        yield piece
+
+
+def picked(vector: Vector, rows: Array) -> Iterator[Vector]:
+    return (take(vector, rows[span]) for span in _spans(len(rows)))
+
+
+def differing(vector: Vector, rows: Array, values: Vector) -> Array:
+    """Whether each of the `values` differs, in any bit, from that at its row of `vector`."""
+    parts = [_differing(take(vector, rows[span]), take(values, span)) for span in _spans(len(rows))]
+    return np.concatenate([np.zeros(0, bool), *parts])
+
+
+def _differing(old: Vector, new: Vector) -> Array:
+    if isinstance(old, Flat) and isinstance(new, Flat):
+        dtype = flat_dtype(old.type)
+        ours, theirs = (resized(each.data, dtype).view(f"V{dtype.itemsize}") for each in (old, new))
+        unequal = ours != theirs
+    else:
+        import pyarrow.compute as pc  # here, since it is slow to import
+
+        texts = (encoding.as_binary(to_text(each)) for each in (old, new))
+        unequal = pc.not_equal(*texts).fill_null(False).to_numpy(zero_copy_only=False)
+    was, now = (np.ones(len(old), bool) if each.valid is None else each.valid != 0 for each in (old, new))
+    differs: Array = (was != now) | (unequal & was)
+    return differs
+
+
+def _spans(rows: int) -> Iterator[slice]:
+    return (slice(at, min(at + encoding.PIECE_ROWS, rows)) for at in range(0, rows, encoding.PIECE_ROWS))
