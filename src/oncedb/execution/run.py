@@ -104,6 +104,7 @@ class Run:
         self.tallies: Counter[tuple[object, str]] = Counter()  # (operator, what), when profiling
         self.notes: dict[object, str] = {}  # how an operator did its work, when profiling
         self.wanted_children: set[LinkKey] = set()
+        self.partitions: tuple[int, int] | None = None  # of the latest exchange: those finished, and all
         self.cancelled = False
 
     def cancel(self) -> None:
@@ -124,6 +125,10 @@ class Run:
         while not wait([future], timeout=0.05).done:
             self.check()
         return future.result()
+
+    def finished_partitions(self, count: int) -> None:
+        if self.partitions:
+            self.partitions = self.partitions[0] + count, self.partitions[1]
 
     def absorb(self, other: Run) -> None:
         """Adds the counts of a run that did part of this one's work."""

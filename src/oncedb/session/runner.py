@@ -41,6 +41,10 @@ class Runner:
         for run in tuple(self._runs):
             run.cancel()
 
+    @property
+    def partitions(self) -> tuple[int, int] | None:
+        return next((run.partitions for run in reversed(tuple(self._runs)) if run.partitions), None)
+
     def check_interrupt(self) -> None:
         if self._interrupted:
             raise InterruptError("the statement was interrupted")

@@ -31,23 +31,24 @@ class Session:
 
     def __init__(
         self,
-        path: str | os.PathLike[str] | None = None,
+        path: str | os.PathLike[str] | Database | None = None,
         *,
         read_only: bool = False,
         settings: Mapping[str, object] | None = None,
     ) -> None:
-        if not isinstance(path, str | os.PathLike | None):
+        """Sessions that are given one open `Database` share its mapped files and its links."""
+        if not isinstance(path, str | os.PathLike | Database | None):
             raise InvalidInputError(f"a database's path must be a str or a Path, not {type(path).__name__}")
-        if path is not None and "\0" in os.fsdecode(path):
+        if isinstance(path, str | os.PathLike) and "\0" in os.fsdecode(path):
             raise InvalidInputError("a database's path cannot have a NUL character in it")
         chosen = Settings()
         for name, value in (settings or {}).items():
             chosen = chosen if value is None else chosen.changed(name, value)
         self._lock = threading.RLock()
         self._runner = Runner(chosen)
-        self._open: Dispatcher | None = Dispatcher(
-            Database(None if path in ("", ":memory:") else path, read_only=read_only), self._runner
-        )
+        if not isinstance(path, Database):
+            path = Database(None if path in ("", ":memory:") else path, read_only=read_only)
+        self._open: Dispatcher | None = Dispatcher(path, self._runner)
 
     def execute(self, text: str, parameters: Parameters = None, variables: Variables | None = None) -> Answer:
         """Runs each statement of the text, and answers the last, which alone takes the parameters."""
@@ -115,6 +116,19 @@ class Session:
     def link_seconds(self) -> float:
         """The time spent building links since the session opened."""
         return self.check_open().links.build_seconds
+
+    @property
+    def settings(self) -> Settings:
+        return self._runner.settings
+
+    @settings.setter
+    def settings(self, settings: Settings) -> None:
+        self._runner.settings = settings
+
+    @property
+    def partitions(self) -> tuple[int, int] | None:
+        """From any thread: how many the running statement has finished, and how many it has."""
+        return self._runner.partitions
 
     def interrupt(self) -> None:
         self._runner.interrupt()

@@ -53,6 +53,7 @@ class PartitionExchange:
             batches[-1][0].append(key)
             batches[-1] = batches[-1][0], batches[-1][1] + rows
         run.tallies[self, "partitions"] += len(keys)
+        run.partitions = 0, len(keys)
         return batches
 
     def results(self, run: Run, result: Late[Relation]) -> list[Relation]:
@@ -80,6 +81,7 @@ class PartitionExchange:
                     active.remove(part)
                     found[0] += done[number].rows
                     run.absorb(part)
+                    run.finished_partitions(len(batches[number][0]))
                     if run.profile and number == 0:
                         shown.update(part.known)
                 part.release()
