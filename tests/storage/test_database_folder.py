@@ -16,6 +16,7 @@ from oncedb.plan import types
 from oncedb.plan.arrow import to_arrow
 from oncedb.plan.tables import Field
 from oncedb.storage import Database, TableSchema
+from oncedb.storage.manifest import FORMAT
 
 ROWS = pa.record_batch(
     {"n": [3, None, 1] * 100, "code": ["a", "b", None] * 100, "text": [f"row {i}" for i in range(300)]}
@@ -50,7 +51,7 @@ def edit_manifest(path, edit):
     raw = json.loads(file.read_bytes().partition(b"\n")[2])
     edit(raw["tables"][0]["columns"])
     body = json.dumps(raw).encode()
-    file.write_bytes(f"oncedb 1 {xxh3_128_hexdigest(body)}\n".encode() + body)
+    file.write_bytes(f"oncedb {FORMAT} {xxh3_128_hexdigest(body)}\n".encode() + body)
 
 
 def test_a_snapshot_survives_a_drop_by_another_process(path):

@@ -69,7 +69,7 @@ class Dispatcher:
         first = parameter_literals(parsed.parameters, sets[0])
         statement = self.planner.prepare(parsed, first, self.database.snapshot()).statement
         assert isinstance(statement, sql.Insert)
-        with self.database_of(statement).begin() as transaction:
+        with self._runner.transaction(self.database_of(statement)) as transaction:
             table = transaction.snapshot().table(statement.table.name)
             if any(key.enforced and key.parent == table.name for key in table.schema.foreign_keys):
                 return None
@@ -155,7 +155,7 @@ class Dispatcher:
     def _write(self, parsed: ParsedStatement, parameters: Sequence[Literal], prepared: Prepared) -> Answer:
         """Any exception, Ctrl-C too, rolls the statement back."""
         database = self.database_of(prepared.statement)
-        with database.begin() as transaction:
+        with self._runner.transaction(database) as transaction:
             # Another writer may have got in first.
             if database is self.database and transaction.snapshot() is not prepared.catalog.snapshot:
                 prepared = self.planner.prepare(parsed, parameters, transaction.snapshot())

@@ -32,7 +32,7 @@ def load_files(
         sources = list(map(_open, paths))
     meter = _Meter(runner, sum(source.rows for source in sources))
     added: dict[str, int] = {}
-    with database.begin() as transaction:
+    with runner.transaction(database) as transaction:
         _make_room(transaction, names, if_exists)
         for name, source in zip(names, sources, strict=True):
             if not transaction.snapshot().find(name):

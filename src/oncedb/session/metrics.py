@@ -43,7 +43,7 @@ _BATCH_ROWS = 1 << 20
 def load_metrics(database: Database, runner: Runner, sources: Sequence[object]) -> int:
     """All of the sources or none. Returns how many samples were new."""
     added = 0
-    with database.begin() as transaction:
+    with runner.transaction(database) as transaction:
         if not has_metrics(transaction.snapshot()):
             for name, schema in _SCHEMAS.items():
                 if not transaction.snapshot().find(name):

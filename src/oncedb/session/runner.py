@@ -13,6 +13,7 @@ from oncedb.plan.nodes import Query
 from oncedb.plan.tables import Catalog
 from oncedb.plan.types import Datum
 from oncedb.session.settings import Settings
+from oncedb.storage import Database, Transaction
 
 Progress = Callable[[str, float], None]  # what is being done, and how much of it, from 0 to 1
 
@@ -48,6 +49,10 @@ class Runner:
     def check_interrupt(self) -> None:
         if self._interrupted:
             raise InterruptError("the statement was interrupted")
+
+    def transaction(self, database: Database) -> Transaction:
+        """Waits up to `lock_timeout` for another writer, unless it is interrupted."""
+        return database.begin(self.settings.lock_timeout, partial(self.report, "waiting for another writer"))
 
     def optimize(self, query: Query, catalog: Catalog) -> Query:
         return optimize(query, catalog, evaluate, self.settings.disabled_rules)

@@ -16,6 +16,7 @@ from oncedb.errors import CatalogError, FileError, InvalidInputError, Unsupporte
 from oncedb.execution import Options
 from oncedb.optimizer import OPTIONAL_RULES
 from oncedb.sql.statements import Reset, Set
+from oncedb.storage.database import LOCK_TIMEOUT
 
 MAX_THREADS = 1024
 _MAX_INTEGER = 2**63 - 1
@@ -73,6 +74,7 @@ class Settings:
     partition_joins: bool = True
     sharing: bool = True
     disabled_rules: frozenset[str] = frozenset()
+    lock_timeout: float = LOCK_TIMEOUT
     dialect: str = "duckdb"
     git_max_blob_size: int = 5 * 2**20
     git_skip_unreadable: bool = False
@@ -160,6 +162,12 @@ def _size(value: object) -> int:
     raise ValueError("a size such as '500MB' or '2GiB'")
 
 
+def _seconds(value: object) -> float:
+    if match := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]*)?) *(|s|ms|min)", str(value).strip().lower()):
+        return float(match[1]) * {"ms": 0.001, "min": 60}.get(match[2], 1)
+    raise ValueError("a number of seconds, or a time such as '500ms' or '2min'")
+
+
 def _dialect(value: object) -> str:
     if (name := str(value).strip().lower()) in ("duckdb", "mysql"):
         return name
@@ -183,6 +191,7 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "sharing": _boolean,
     "join_filter_limit": _integer(0, _MAX_INTEGER),
     "disabled_rules": _rules,
+    "lock_timeout": _seconds,
     "dialect": _dialect,
     "git_max_blob_size": _size,
     "git_skip_unreadable": _boolean,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from oncedb.errors import FileError, InvalidInputError
@@ -17,6 +19,7 @@ from oncedb.storage.snapshot import Snapshot
 from oncedb.storage.transaction import Transaction
 
 LOCK_TIMEOUT = 10.0  # seconds
+_LOCK_SLICE = 0.05  # seconds of waiting between calls of `on_wait`
 
 
 class Database:
@@ -42,24 +45,46 @@ class Database:
         self._loading = threading.Lock()
         self._latest: tuple[bytes | None, Snapshot] = None, Snapshot(self._medium, Manifest())
         self.snapshot()
+        if not read_only and self.leftovers():
+            with suppress(FileError):  # if a writer is at work, they are its own
+                self.begin(0).rollback()
 
     def snapshot(self) -> Snapshot:
         """The last commit of any process: the same object until the next one, for one small read."""
         stamp, snapshot = self._latest
         return snapshot if self._medium.manifest(STAMP_BYTES) == stamp else self._load(None)
 
-    def begin(self, timeout: float = LOCK_TIMEOUT) -> Transaction:
-        """Raises FileError if another writer has not finished within `timeout` seconds."""
+    def leftovers(self) -> list[str]:
+        """The files with bytes that the last commit does not name: a running writer's, or a killed one's."""
+        return self._medium.leftovers(self.snapshot().manifest.lengths())
+
+    def begin(
+        self, timeout: float = LOCK_TIMEOUT, on_wait: Callable[[float], None] | None = None
+    ) -> Transaction:
+        """Raises FileError if another writer has not finished within `timeout` seconds.
+
+        Meanwhile `on_wait` is told what share of that time has gone, and may raise.
+        """
         if self.read_only:
             raise InvalidInputError("cannot change a database that was opened read-only")
-        if not self._medium.lock(max(timeout, 0)):
-            name = "the database" if self.path is None else f'"{self.path}"'
-            raise FileError(f"{name} is locked: another writer did not finish within {timeout:g} seconds")
+        self._lock(timeout, on_wait)
         try:
             return Transaction(self._medium, self.snapshot(), self._end_transaction)
         except BaseException:
             self._medium.unlock()
             raise
+
+    def _lock(self, timeout: float, on_wait: Callable[[float], None] | None) -> None:
+        started, waited = time.monotonic(), 0.0
+        while not self._medium.lock(max(min(timeout - waited, _LOCK_SLICE), 0)):
+            if (waited := time.monotonic() - started) >= timeout:
+                name = "the database" if self.path is None else f'"{self.path}"'
+                raise FileError(
+                    f"{name} is locked: another writer did not finish within {timeout:g} seconds",
+                    hint="SET lock_timeout to wait longer.",
+                )
+            if on_wait:
+                on_wait(waited / timeout)
 
     def _load(self, committed: Snapshot | None) -> Snapshot:
         with self._loading:
@@ -78,7 +103,8 @@ class Database:
                 # A file that has gone is damage, unless a later commit removed it.
                 pinned = all(table.is_pinned for table in snapshot.tables)
                 if pinned or self._medium.manifest(STAMP_BYTES) == data[:STAMP_BYTES]:
-                    self._latest = data[:STAMP_BYTES], snapshot
+                    # Without its stamp it is loaded again next time, when the files may be in reach.
+                    self._latest = data[:STAMP_BYTES] if pinned else None, snapshot
                     self.links.forget_stale(snapshot)
                     return snapshot
 

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 from oncedb.errors import FileError
 from oncedb.plan.vectors import PADDING, Array
-from oncedb.storage.extents import FILE_NAME
+from oncedb.storage.extents import FILE_NAME, new_token
 from oncedb.storage.medium import Medium
-from oncedb.storage.system import map_file, open_file, opened, run_all, start_writeback, write_at
+from oncedb.storage.system import (
+    map_file,
+    open_file,
+    opened,
+    opened_folder,
+    release,
+    run_all,
+    start_writeback,
+    try_lock,
+    write_at,
+)
 
 MANIFEST = "oncedb.manifest"
 _NEXT_MANIFEST = "oncedb.manifest.new"
 _LOCK = "oncedb.lock"
+_CREATING = "oncedb.creating"  # tells a folder that has no manifest yet from one that has lost it
 _ZEROS = bytes(PADDING)
 _SYNC_THREADS = 8  # they wait for the disk, which serves several at once
 
@@ -36,7 +47,8 @@ class Folder(Medium):
     def __init__(self, path: str) -> None:
         self.path = path
         self._manifest = os.path.join(path, MANIFEST)
-        self._lock: int | None = None
+        self._creating = os.path.join(path, _CREATING)
+        self._lock: ExitStack | None = None
         self._written: set[str] = set()
 
     def create_if_absent(self, manifest: bytes, timeout: float) -> None:
@@ -45,13 +57,18 @@ class Folder(Medium):
             return
         with _failing_as("create", self.path):
             os.makedirs(self.path, exist_ok=True)
+            os.close(open_file(self._creating, os.O_WRONLY | os.O_CREAT))
+            _sync_folder(self.path)
+            for parent in Path(self.path).parents:  # any of them may have just gained an entry
+                if os.access(parent, os.R_OK | os.W_OK) and parent.stat().st_dev == os.stat(self.path).st_dev:
+                    _sync_folder(str(parent))
         if not self.lock(timeout):
             raise FileError(f'another process is still creating "{self.path}"')
         try:
             if not self._holds_database():
                 self.publish(manifest, {})
-                with suppress(OSError):  # the parent need not be readable
-                    _sync_folder(os.path.dirname(self.path))
+            with suppress(OSError):  # it is a leftover now
+                os.unlink(self._creating)
         finally:
             self.unlock()
 
@@ -69,11 +86,15 @@ class Folder(Medium):
                 if not os.path.isfile(self.path):
                     raise
                 raise FileError(f'"{self.path}" is a file, but a OnceDB database is a folder') from None
+        # In this order, since whoever is creating the database removes the one after making the other.
+        unfinished = os.path.lexists(self._creating)
         if os.path.lexists(self._manifest):
             return True
-        if names - {_LOCK, _NEXT_MANIFEST}:
-            raise FileError(f'"{self.path}" is not a OnceDB database: it has files, but no {MANIFEST}')
-        return False
+        if not names or (unfinished and names <= {_CREATING, _LOCK, _NEXT_MANIFEST}):
+            return False
+        if _LOCK in names or any(map(FILE_NAME.fullmatch, names)):
+            raise FileError(f"{self.describe()} is missing", hint="Restore the folder from a backup.")
+        raise FileError(f'"{self.path}" is not a OnceDB database: it has files, but no {MANIFEST}')
 
     def describe(self, file: str | None = None) -> str:
         return f'"{self._manifest if file is None else self._file(file)}"'
@@ -97,33 +118,36 @@ class Folder(Medium):
             return os.pread(descriptor, stop - start, start)
 
     def lock(self, timeout: float) -> bool:
+        """The folder is locked as well, where it can be, so that removing the lock's file lets nobody in."""
         deadline = time.monotonic() + timeout
-        with _failing_as("lock", path := os.path.join(self.path, _LOCK)):
-            descriptor = open_file(path, os.O_RDWR | os.O_CREAT)
-            try:
-                while not _try_lock(descriptor):
-                    if time.monotonic() >= deadline:
-                        return False
-                    time.sleep(0.005)
-                self._lock = os.dup(descriptor)
-                return True
-            finally:
-                os.close(descriptor)
+        with _failing_as("lock", path := os.path.join(self.path, _LOCK)), ExitStack() as held:
+            file = held.enter_context(opened(path, os.O_RDWR | os.O_CREAT))
+            folder = held.enter_context(opened_folder(self.path))
+            for descriptor in (file, folder):
+                held.callback(release, descriptor)  # closing is not enough if the process has forked
+            while not (try_lock(file) and try_lock(folder, required=False)):
+                if time.monotonic() >= deadline:
+                    return False
+                time.sleep(0.005)
+            self._lock = held.pop_all()
+            return True
 
     def unlock(self) -> None:
-        descriptor, self._lock = self._lock, None
-        assert descriptor is not None
-        fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough if the process has forked
-        os.close(descriptor)
+        held, self._lock = self._lock, None
+        assert held is not None
+        held.close()
 
     def write(self, file: str, start: int, data: Array) -> None:
         self._written.add(file)
         flags = os.O_WRONLY if start else os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        with _failing_as("write", path := self._file(file)), opened(path, flags) as descriptor:
-            write_at(descriptor, start, data)
-            write_at(descriptor, start + len(data), _ZEROS)
-            if len(data) >= 1 << 16:
-                start_writeback(descriptor, start, len(data))
+        with _failing_as("write", path := self._file(file)):
+            if start and os.lstat(path).st_nlink > 1:
+                self._unshare(file, start)
+            with opened(path, flags) as descriptor:
+                write_at(descriptor, start, data)
+                write_at(descriptor, start + len(data), _ZEROS)
+                if len(data) >= 1 << 16:
+                    start_writeback(descriptor, start, len(data))
 
     def publish(self, manifest: bytes, lengths: Mapping[str, int]) -> None:
         changed = self._written & lengths.keys()
@@ -137,20 +161,49 @@ class Folder(Medium):
             if changed:
                 _sync_folder(self.path)  # new files' names must be durable before they are referred to
             os.replace(draft, self._manifest)
+        try:
             _sync_folder(self.path)
+        except OSError as error:
+            raise FileError(
+                f'cannot sync "{self.path}": {error.strerror}',
+                hint="The change has been made, but may not survive a loss of power.",
+            ) from error
+
+    def leftovers(self, lengths: Mapping[str, int]) -> list[str]:
+        found = []
+        with suppress(OSError):
+            for name in os.listdir(self.path):
+                if name in lengths:
+                    status = os.lstat(self._file(name))
+                    # The end of a file with two names may be another database's rows.
+                    if status.st_size > lengths[name] + PADDING and status.st_nlink == 1:
+                        found.append(name)
+                elif FILE_NAME.fullmatch(name) or name in (_NEXT_MANIFEST, _CREATING):
+                    found.append(name)
+        return found
 
     def sweep(self, lengths: Mapping[str, int]) -> None:
-        written, self._written = self._written, set()
+        self._written = set()
+        leftovers = self.leftovers(lengths)
         with suppress(OSError):  # what is left is harmless, and the next writer tries again
-            for file in written & lengths.keys():
-                with opened(self._file(file), os.O_WRONLY) as descriptor:
-                    if os.fstat(descriptor).st_size > lengths[file] + PADDING:
-                        os.ftruncate(descriptor, lengths[file] + PADDING)
-            unnamed = set(os.listdir(self.path)) - lengths.keys()
-            if leftovers := [name for name in unnamed if FILE_NAME.fullmatch(name) or name == _NEXT_MANIFEST]:
+            if any(name not in lengths for name in leftovers):
                 _sync_folder(self.path)  # the manifest that last named them must be gone for good
-                for name in leftovers:
-                    os.unlink(os.path.join(self.path, name))
+            for name in leftovers:
+                with suppress(OSError):
+                    if name in lengths:
+                        with opened(self._file(name), os.O_WRONLY) as descriptor:
+                            os.ftruncate(descriptor, lengths[name] + PADDING)
+                    else:
+                        os.unlink(os.path.join(self.path, name))
+
+    def _unshare(self, file: str, length: int) -> None:
+        """Puts a copy in place of a hard link, as `cp -al` makes: the other name is not ours to write."""
+        data, copy = self.pin(file, length), self._file(f"{new_token()}.col")
+        with opened(copy, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
+            write_at(descriptor, 0, data)
+            write_at(descriptor, length, _ZEROS)
+            os.fsync(descriptor)
+        os.replace(copy, self._file(file))
 
     def _file(self, file: str) -> str:
         assert FILE_NAME.fullmatch(file)
@@ -161,17 +214,6 @@ class Folder(Medium):
             os.fsync(descriptor)
 
 
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
 def _sync_folder(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    try:
+    with opened_folder(path) as descriptor:
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -20,14 +20,14 @@ from xxhash import xxh3_128_hexdigest
 
 from oncedb.plan.vectors import PADDING, Array
 from oncedb.storage.extents import checksums, new_token
-from oncedb.storage.system import map_file, opened, write_at
+from oncedb.storage.system import map_file, opened, try_lock, write_at
 
 Versions = tuple[tuple[str, ...], tuple[str, ...]]  # of the child's key columns, and of the parent's
 
 _FORMAT = 1
 _FILE_NAME = re.compile(r"[0-9a-f]{32}\.(notes|parents|children)")
 _DRAFT_NAME = re.compile(r"[0-9a-f]{24}\.new")
-_ABANDONED_AFTER = 3600  # seconds
+_GREATEST_FACT = 2**62
 _CLOCK_TICK = 20_000_000  # nanoseconds within which two changes may get one modification time
 
 
@@ -100,14 +100,16 @@ class LinkFolder:
             with suppress(FileExistsError):
                 os.mkdir(self._path)
             with opened(self._inside(draft), os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
+                try_lock(descriptor, required=False)  # which shows that its writer lives
                 write_at(descriptor, 0, head)
                 end = len(head)
                 for array in item.arrays:
                     write_at(descriptor, _aligned(end), array)
                     end = _aligned(end) + len(array) + PADDING
-                os.ftruncate(descriptor, end)
+                    # Written, since reading a hole in a mapped file can need room, and is a SIGBUS without.
+                    write_at(descriptor, end - PADDING, bytes(PADDING))
                 self._seen[item.name] = _identity(os.fstat(descriptor))
-            os.replace(self._inside(draft), self._inside(item.name))
+                os.replace(self._inside(draft), self._inside(item.name))
         except OSError:
             self.remove(draft)
 
@@ -118,14 +120,15 @@ class LinkFolder:
 
     def remove_stale(self, live: Mapping[str, object]) -> None:
         """Removes the items that name a column version outside `live`, and drafts whose writer died."""
-        abandoned = time.time() - _ABANDONED_AFTER
         with suppress(OSError):
             for name in os.listdir(self._inside("")):
                 if _FILE_NAME.fullmatch(name):
                     if (item := self._read(name)) and not is_current(item.versions, live):
                         self.remove(name)
-                elif _DRAFT_NAME.fullmatch(name) and os.lstat(self._inside(name)).st_mtime < abandoned:
-                    self.remove(name)
+                elif _DRAFT_NAME.fullmatch(name):
+                    with suppress(OSError), opened(self._inside(name)) as descriptor:
+                        if try_lock(descriptor, required=False):
+                            self.remove(name)
 
     def _inside(self, name: str) -> str:
         if os.path.islink(self._path):
@@ -167,6 +170,8 @@ def _parse(descriptor: int, role: Role) -> Item:
     child, parent = (tuple(map(str, side)) for side in header["versions"])
     if any(type(number) is not int or number < 0 for number in numbers) or not 0 < len(child) == len(parent):
         raise ValueError("a malformed header")
+    if any(fact > _GREATEST_FACT for fact in header["facts"].values()):
+        raise ValueError("a count that nothing could reach")
 
     spans, end = [], len(head) + 1
     for length, _, _ in header["arrays"]:

@@ -66,6 +66,7 @@ def decode(data: bytes, where: str, known: Mapping[str, TableRecord]) -> Manifes
 
 def _from_version_1(table: Any) -> Any:
     """It had no deletions, and an index listed every row."""
+    _require("deleted" not in table, "its format version is wrong")  # which the checksum does not cover
     indexes = [[*index, table["columns"][0]["rows"]] for index in table["built_indexes"]]
     return table | {"lineage": table["version"], "deleted": None, "built_indexes": indexes}
 

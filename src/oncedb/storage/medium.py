@@ -50,8 +50,12 @@ class Medium(ABC):
         """Makes the files in `lengths` durable, then the manifest, which appears whole or not at all."""
 
     @abstractmethod
+    def leftovers(self, lengths: Mapping[str, int]) -> list[str]:
+        """The files that `lengths` leaves out, or whose ends it does. Anyone may ask."""
+
+    @abstractmethod
     def sweep(self, lengths: Mapping[str, int]) -> None:
-        """Removes the files, and the ends of files, that `lengths` leaves out, as far as it can."""
+        """Removes those files and ends, as far as it can."""
 
 
 class Memory(Medium):
@@ -95,6 +99,9 @@ class Memory(Medium):
     def publish(self, manifest: bytes, lengths: Mapping[str, int]) -> None:
         self._manifest = manifest
 
+    def leftovers(self, lengths: Mapping[str, int]) -> list[str]:
+        return list(self._files.keys() - lengths.keys())
+
     def sweep(self, lengths: Mapping[str, int]) -> None:
-        for file in self._files.keys() - lengths.keys():
+        for file in self.leftovers(lengths):
             del self._files[file]
