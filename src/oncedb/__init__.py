@@ -43,11 +43,13 @@ from oncedb.errors import (
 
 # The engine is imported on first use, so that `oncedb --help` does not wait for LLVM and Arrow.
 _LAZY = {"connect": "connection", "Connection": "connection", "Cursor": "cursor", "Result": "result"}
+_LAZY |= {"Evaluation": "workloads", "Workload": "workloads"}
 
 if TYPE_CHECKING:
     from oncedb.connection import Connection, connect
     from oncedb.cursor import Cursor
     from oncedb.result import Result
+    from oncedb.workloads import Evaluation, Workload
 else:
 
     def __getattr__(name: str) -> object:
@@ -84,6 +86,7 @@ __all__ = [
     "Date",
     "DateFromTicks",
     "Error",
+    "Evaluation",
     "FileError",
     "IntegrityError",
     "InterfaceError",
@@ -103,5 +106,6 @@ __all__ = [
     "TimestampFromTicks",
     "UnsupportedError",
     "Warning",
+    "Workload",
     "connect",
 ]

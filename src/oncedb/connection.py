@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from oncedb.cursor import Cursor
 from oncedb.errors import InvalidInputError, UnsupportedError
@@ -13,6 +13,9 @@ from oncedb.result import Result
 from oncedb.session import Parameters, Session
 from oncedb.session.user_functions import UserFunction
 from oncedb.variables import callers_variables, collected
+
+if TYPE_CHECKING:
+    from oncedb.workloads import Workload
 
 
 def connect(
@@ -71,6 +74,12 @@ class Connection:
         OpenMetrics text, or that text itself.
         """
         return self._session.load_metrics([collected(data)])
+
+    def workload(self, source: str | os.PathLike[str]) -> Workload:
+        """Reads and checks a workload or a Prometheus rule file, given its path or its text."""
+        from oncedb.workloads import Workload
+
+        return Workload(self._session, source)
 
     def register(self, name: str, data: object) -> None:
         """Lets this connection read a pandas frame, or anything with the Arrow stream interface, by name."""

@@ -158,14 +158,19 @@ def csv_lines(answer: Answer) -> Iterator[str]:
 
 
 def json_lines(answer: Answer) -> Iterator[str]:
-    """An array of objects. Decimals keep every digit; NaN and infinity, which JSON lacks, are strings."""
-    keys = [json.dumps(name, ensure_ascii=False) for name in distinct_names(answer.names)]
+    """An array of objects."""
     total = answer.relation.rows
     if not total:
         yield "[]"
-    for number, row in enumerate(_rows(answer, _json, 0, total), 1):
-        members = ", ".join(f"{key}: {value}" for key, value in zip(keys, row, strict=True))
-        yield f"{'[' if number == 1 else ' '}{{{members}}}{']' if number == total else ','}"
+    for number, row in enumerate(json_objects(answer), 1):
+        yield f"{'[' if number == 1 else ' '}{row}{']' if number == total else ','}"
+
+
+def json_objects(answer: Answer) -> Iterator[str]:
+    """Decimals keep every digit; NaN and infinity, which JSON lacks, are strings."""
+    keys = [json.dumps(name, ensure_ascii=False) for name in distinct_names(answer.names)]
+    for row in _rows(answer, _json, 0, answer.relation.rows):
+        yield "{" + ", ".join(f"{key}: {value}" for key, value in zip(keys, row, strict=True)) + "}"
 
 
 def _json(value: Datum, type: SqlType) -> str:

@@ -59,6 +59,11 @@ def test_promql(tmp_path, monkeypatch):
     check_page("promql.md")
 
 
+def test_workloads(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    check_page("workloads.md")
+
+
 def test_usage_names_every_setting_and_public_member():
     text = (DOCS / "usage.md").read_text()
     errors = [name for name in oncedb.__all__ if name.endswith("Error") and name != "InterfaceError"]

@@ -41,10 +41,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def print_error(error: Exception) -> None:
+def print_error(error: Exception, prefix: str = "") -> None:
     """A message may quote a file's contents, so its control characters are spelled out."""
     text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(error))
-    print(f"{type(error).__name__}: {text}", file=sys.stderr)
+    print(f"{prefix}{type(error).__name__}: {text}", file=sys.stderr)
 
 
 def _choose_output_encoding() -> None:
@@ -107,6 +107,17 @@ def _parser() -> argparse.ArgumentParser:
     promql.add_argument("--end", metavar="TIME", help="of a range query")
     promql.add_argument("--step", metavar="DURATION", help="of a range query, such as 30 or 5m")
     promql.add_argument("--format", choices=FORMATS, default="table", help="of the result (default: table)")
+
+    run = command("run", "evaluate a workload or a Prometheus rule file")
+    run.add_argument("file", metavar="FILE")
+    run.add_argument("--db", metavar="PATH", help="the database's folder (default: in memory)")
+    run.add_argument("--time", help="of a single evaluation, in Unix seconds or ISO 8601 (default: now)")
+    run.add_argument("--from", dest="start", metavar="TIME", help="where to start replaying or following")
+    run.add_argument("--to", dest="end", metavar="TIME", help="where to end a replay")
+    run.add_argument("--follow", action="store_true", help="go on evaluating as data arrives")
+    run.add_argument("--out", metavar="DIR", help="write a file for each query, instead of printing")
+    run.add_argument("--explain", action="store_true", help="show what is shared, and run nothing")
+    run.add_argument("--format", choices=(*FORMATS, "html"), default="table", help="(default: table)")
 
     query = command("query", "run SQL statements and print their results")
     query.add_argument("sql", nargs="*", metavar="SQL", help="read from standard input if missing or -")

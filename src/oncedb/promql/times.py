@@ -43,7 +43,7 @@ def period(time: object, start: object, end: object, step: object) -> Period:
         return Period(Grid(at, SECOND, 1), at, is_instant=True)
     if time is not None or start is None or end is None or step is None:
         raise InvalidInputError("a PromQL query takes either time, or all of start, end and step")
-    first, last, interval = instant("start", start), instant("end", end), _duration("step", step)
+    first, last, interval = instant("start", start), instant("end", end), duration("step", step)
     if last < first:
         raise InvalidInputError("end is before start")
     return Period(checked_grid(first, interval, (last - first) // interval + 1), last, is_instant=False)
@@ -70,7 +70,7 @@ def instant(name: str, given: object) -> int:
     return micros
 
 
-def _duration(name: str, given: object) -> int:
+def duration(name: str, given: object) -> int:
     value = given.total_seconds() if isinstance(given, timedelta) else given
     if isinstance(given, str) and re.fullmatch(f"(?:{_DURATION_PART})+", given):
         value = sum(float(count) * _UNITS[unit] for count, unit in re.findall(_DURATION_PART, given))

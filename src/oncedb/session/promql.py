@@ -53,10 +53,10 @@ def run_promql(dispatcher: Dispatcher, text: object, *times: object) -> Answer:
 def promql_member(
     text: str, when: Period, snapshot: Snapshot, opened: frozenset[Selector] = frozenset()
 ) -> Member:
-    return Member(Evaluation(text, when, has_metrics(snapshot), opened), (), _answer)
+    return Member(Evaluation(text, when, has_metrics(snapshot), opened), (), with_label_columns)
 
 
-def _answer(_: tuple[str, ...], rows: Relation) -> Answer:
+def with_label_columns(_: tuple[str, ...], rows: Relation) -> Answer:
     labels = _label_columns(rows.vectors[0])
     names = (*map(column_name, labels), "timestamp", "value")
     return Answer(names, Relation((*labels.values(), *rows.vectors[1:]), rows.rows))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from oncedb.errors import Error, InternalError, InvalidInputError, OutOfMemoryError, UnsupportedError
 from oncedb.session.answers import Answer
@@ -21,7 +21,10 @@ from oncedb.session.runner import Progress, Runner
 from oncedb.session.settings import Settings
 from oncedb.session.user_functions import UserFunction
 from oncedb.sql import ParsedStatement
-from oncedb.storage import Database
+from oncedb.storage import Database, Snapshot
+
+if TYPE_CHECKING:
+    from oncedb.promql.syntax import Node
 
 T = TypeVar("T")
 
@@ -99,6 +102,20 @@ class Session:
         from oncedb.session.promql import run_promql
 
         return self._guarded(lambda it: run_promql(it, text, *times), progress)
+
+    def check_sql(self, text: str) -> bool:
+        """Raises unless it is a query that a workload can run. Returns whether it takes `$time`."""
+        from oncedb.session.checking import check_sql
+
+        return self._guarded(lambda it: check_sql(it, text))
+
+    def check_promql(self, text: str) -> Node:
+        from oncedb.session.checking import check_promql
+
+        return self._guarded(lambda _: check_promql(text))
+
+    def snapshot(self) -> Snapshot:
+        return self.check_open().database.snapshot()
 
     def register(self, name: str, data: object) -> None:
         self._guarded(lambda it: it.register(name, data))

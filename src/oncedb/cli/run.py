@@ -1,0 +1,91 @@
+"""`oncedb run`"""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from collections.abc import Iterable
+from contextlib import closing
+
+from oncedb.cli import print_error
+from oncedb.cli.output import print_answer
+from oncedb.cli.result_files import ResultFiles
+from oncedb.errors import InvalidInputError
+from oncedb.formats import printable
+from oncedb.plan.datum import from_datums
+from oncedb.plan.types import TIMESTAMP, VARCHAR, Datum, SqlType
+from oncedb.plan.vectors import Relation
+from oncedb.promql.times import instant
+from oncedb.session import Session
+from oncedb.session.answers import Answer
+from oncedb.workloads import Evaluation, Workload
+from oncedb.workloads.evaluation import answer_of
+from oncedb.workloads.workload import replayed, tasks_of
+
+_TERMINAL_ROWS = 40
+
+
+def run(arguments: Namespace) -> None:
+    _check_options(arguments)
+    # Only a follower may make the database. Opening it read-only says that there is none.
+    is_missing = arguments.db is not None and not arguments.follow and not os.path.exists(arguments.db)
+    with closing(Session(arguments.db, read_only=is_missing, settings=dict(arguments.settings))) as session:
+        workload = Workload(session, arguments.file)
+        failed, total = _report(workload, arguments)
+    if failed:
+        raise InvalidInputError(f"{failed:,} of {total:,} evaluation{'s' * (total != 1)} failed")
+
+
+def _check_options(arguments: Namespace) -> None:
+    start, end = arguments.start is not None, arguments.end is not None
+    if arguments.time is not None and (start or end or arguments.follow):
+        raise InvalidInputError("--time is for one evaluation, and cannot go with --from, --to or --follow")
+    if end if arguments.follow else start != end:
+        raise InvalidInputError("--from goes with either --to or --follow, and --to needs --from")
+    for option, given in (("--time", arguments.time), ("--from", arguments.start), ("--to", arguments.end)):
+        if given is not None:
+            instant(option, given)
+    if arguments.format == "html" and not arguments.explain:
+        raise InvalidInputError("--format html is for --explain")
+
+
+def _evaluations(workload: Workload, arguments: Namespace) -> Iterable[Evaluation]:
+    if arguments.follow:
+        return workload.follow(arguments.start)
+    if arguments.start is not None:
+        return replayed(workload, arguments.start, arguments.end)
+    return workload.run(arguments.time)
+
+
+def _report(workload: Workload, arguments: Namespace) -> tuple[int, int]:
+    """Returns how many evaluations failed, of how many."""
+    tasks, repeats = tasks_of(workload), arguments.follow or arguments.start is not None
+    timeless = {task.name for task in tasks if task.tree is None and repeats}
+    files = None
+    if arguments.out is not None:
+        files = ResultFiles(arguments.out, as_json=arguments.format == "json", keeps_rows=arguments.follow)
+    failed = total = 0
+    for evaluation in _evaluations(workload, arguments):
+        total += 1
+        if evaluation.error:
+            failed += 1
+            print_error(evaluation.error, f"At {evaluation.time}: ")
+            continue
+        answer = answer_of(evaluation)
+        if not files and arguments.format == "table":
+            print(f"-- {printable(evaluation.name)} at {evaluation.time}")
+        elif evaluation.name in timeless:
+            answer = _with_column(answer, "evaluated_at", instant("time", evaluation.time), TIMESTAMP)
+        if files:
+            files.add(evaluation.name, answer)
+        else:
+            named = answer if arguments.format == "table" else _with_column(answer, "query", evaluation.name)
+            print_answer(named, arguments.format, _TERMINAL_ROWS)
+    return failed, total
+
+
+def _with_column(answer: Answer, name: str, value: Datum, type: SqlType = VARCHAR) -> Answer:
+    """A first column that has one value."""
+    rows = answer.relation.rows
+    vectors = (from_datums([value] * rows, type), *answer.relation.vectors)
+    return Answer((name, *answer.names), Relation(vectors, rows))

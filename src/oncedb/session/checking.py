@@ -1,0 +1,39 @@
+"""Finds what is wrong with a workload's query without running it."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from oncedb.errors import Error, InvalidInputError
+from oncedb.promql.lowering import lower
+from oncedb.promql.syntax import Node, parse
+from oncedb.promql.times import period
+from oncedb.session.dispatch import Dispatcher
+from oncedb.session.parameters import parameter_literals
+from oncedb.sql.statements import Select
+
+
+def check_sql(dispatcher: Dispatcher, text: str) -> bool:
+    """Returns whether it has the parameter `$time`, which is the only one that it may have."""
+    if len(statements := dispatcher.planner.parse(text)) != 1:
+        raise InvalidInputError(f"it must be one query, not {len(statements)} statements")
+    [parsed] = statements
+    if any(str(name).lower() != "time" for name in parsed.parameters):
+        raise InvalidInputError("the only parameter that it can have is $time")
+    parameters = parameter_literals(
+        parsed.parameters, {"time": datetime.now()} if parsed.parameters else None
+    )
+    try:
+        prepared = dispatcher.planner.prepare(parsed, parameters, dispatcher.database.snapshot())
+    except Error as error:
+        error.sql = error.sql or parsed.text
+        raise
+    if not isinstance(prepared.statement, Select):
+        raise InvalidInputError("it must be a query, such as a SELECT")
+    return bool(parameters)
+
+
+def check_promql(text: str) -> Node:
+    tree = parse(text)
+    lower(tree, period(None, None, None, None), has_tables=False)
+    return tree

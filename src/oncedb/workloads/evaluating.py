@@ -1,0 +1,168 @@
+"""Runs the steps of a workload: a stretch of them at once where it can, and else one at a time."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import islice
+
+from oncedb.errors import Error, InterruptError
+from oncedb.functions.promql.labels import NAME
+from oncedb.plan.nodes import Grid
+from oncedb.promql.lowering import LOOKBACK
+from oncedb.promql.syntax import Selector
+from oncedb.promql.times import SECOND, Period
+from oncedb.session import Session
+from oncedb.session.answers import Answer
+from oncedb.session.requests import PromqlRequest, Request, SqlRequest
+from oncedb.workloads.evaluation import Evaluation, Outcome
+from oncedb.workloads.reads import can_be_ranged
+from oncedb.workloads.rules import Alerter, Recorder
+from oncedb.workloads.schedule import Step
+from oncedb.workloads.stages import Stages
+from oncedb.workloads.storing import Store, StoredSeries, selector_of
+from oncedb.workloads.tasks import Alert, Rule, Task
+from oncedb.workloads.vectors import InstantVector, instant_vectors
+
+LONGEST_STRETCH = 256  # steps; their results are held in memory
+
+_Times = Mapping[Task, Sequence[int]]
+_Results = dict[tuple[Task, int], InstantVector | Answer | Error]
+
+
+@dataclass
+class _Memory:
+    state: Recorder | Alerter
+    time: int  # of its last evaluation
+
+
+class Evaluator:
+    def __init__(self, session: Session, tasks: Sequence[Task]) -> None:
+        self._session = session
+        self._rules = [task for task in tasks if isinstance(task, Rule)]
+        self._stages = Stages(tasks)
+        self._ranged = {task for task in tasks if can_be_ranged(task)}
+        self._stored = StoredSeries(session)
+        self._opened: Mapping[Task, frozenset[Selector]] = {}
+        self._memories: dict[Rule, _Memory] = {}
+
+    def evaluate(self, steps: Iterable[Step]) -> Iterator[Evaluation]:
+        """In order of time, then of the file. A rule's series are stored before its evaluation is given."""
+        self._opened, steps = self._stages.opened(self._stored), iter(steps)
+        shares = self._session.settings.sharing and self._ranged
+        stages = self._stages.over_a_stretch(self._opened) if shares else None
+        while stretch := list(islice(steps, LONGEST_STRETCH if stages else 1)):
+            times = defaultdict[Task, list[int]](list)
+            for time, due in stretch:
+                for task in due:
+                    times[task].append(time)
+            store, outcomes = Store(self._session, self._rules), dict[tuple[Task, int], Outcome]()
+            for stage in stages if stages and len(stretch) > 1 else self._stages.at_one_time(times):
+                outcomes |= self._run_stage({task: times[task] for task in stage if task in times}, store)
+            yield from (Evaluation(task, time, outcomes[task, time]) for time, due in stretch for task in due)
+
+    def batches(self, step: Step) -> list[list[Request]]:
+        """What each stage of a step would ask for."""
+        self._opened = self._stages.opened(self._stored)
+        return [[self._request(task, [step.time]) for task in s] for s in self._stages.at_one_time(step.due)]
+
+    def _run_stage(self, times: _Times, store: Store) -> dict[tuple[Task, int], Outcome]:
+        self._resume({task: each[0] for task, each in times.items() if isinstance(task, Rule)})
+        outcomes: dict[tuple[Task, int], Outcome] = {}
+        results = self._results(times)
+        for task, time in ((task, time) for task, each in times.items() for time in each):
+            outcomes[task, time] = self._outcome(task, time, results[task, time], store)
+        try:
+            store.flush()
+        except InterruptError:
+            raise
+        except Error as error:
+            outcomes |= {(task, time): error for task, time in outcomes if isinstance(task, Rule)}
+        return outcomes
+
+    def _outcome(
+        self, task: Task, time: int, result: InstantVector | Answer | Error, store: Store
+    ) -> Outcome:
+        if not isinstance(task, Rule):
+            if isinstance(result, InstantVector):
+                return partial(result.answer, time)
+            return result if isinstance(result, Error) else lambda: result
+        memory = self._memories[task]
+        memory.time = time
+        if isinstance(result, Error):
+            return result
+        vector = instant_vectors(result, [time - task.offset])[0] if isinstance(result, Answer) else result
+        try:
+            output = memory.state.advance(time, vector)
+        except Error as error:
+            return error
+        store.add(task, output)
+        return output.answer
+
+    def _results(self, times: _Times) -> _Results:
+        """A range query that fails is asked again step by step, since only some of its steps may fail."""
+        results: _Results = {}
+        ranged = {task: each for task, each in times.items() if len(each) > 1 and task in self._ranged}
+        requests = [self._request(task, _widest(task, ranged)) for task in ranged]
+        for (task, each), answer in zip(ranged.items(), self._ask(requests), strict=True):
+            if isinstance(answer, Answer):
+                vectors = instant_vectors(answer, [time - task.offset for time in each])
+                results |= {(task, time): vector for time, vector in zip(each, vectors, strict=True)}
+        for time in sorted(
+            {time for task, each in times.items() for time in each if (task, time) not in results}
+        ):
+            due = [task for task, each in times.items() if time in each and (task, time) not in results]
+            answers = self._ask([self._request(task, [time]) for task in due])
+            results |= {(task, time): answer for task, answer in zip(due, answers, strict=True)}
+        return results
+
+    def _ask(self, requests: Sequence[Request]) -> list[Answer | Error]:
+        return self._session.batch(requests) if requests else []
+
+    def _request(self, task: Task, times: Sequence[int]) -> Request:
+        if task.tree is None:
+            moment = datetime(1970, 1, 1) + timedelta(microseconds=times[0])
+            return SqlRequest(task.text, {"time": moment} if task.takes_time else None, task.error, task.name)
+        period = _period([time - task.offset for time in times])
+        return PromqlRequest(task.text, period, task.error, task.name, self._opened[task])
+
+    def _resume(self, firsts: Mapping[Rule, int]) -> None:
+        """A rule that does not go on from its last evaluation takes up what the database holds."""
+        for rule, time in firsts.items():
+            assert rule.every
+            if rule in self._memories and 0 < time - self._memories[rule].time <= max(rule.every, LOOKBACK):
+                continue
+            state = Alerter(rule) if isinstance(rule, Alert) else Recorder(rule)
+            self._memories[rule] = _Memory(state, time)
+            before = time - (rule.every if rule.every >= LOOKBACK else 1000) - rule.offset
+            stored = [self._stored_at(known, before) for known in rule.writes]
+            if isinstance(state, Alerter):
+                state.resume(*stored)
+            elif stored[0].labels:
+                earlier = time - rule.every
+                state.resume(stored[0], self._vector(self._request(rule, [earlier]), earlier - rule.offset))
+
+    def _stored_at(self, known: Mapping[str, str], time: int) -> InstantVector:
+        if not self._stored(known[NAME]):
+            return InstantVector((), ())
+        return self._vector(PromqlRequest(selector_of(known), _period([time])), time)
+
+    def _vector(self, request: Request, time: int) -> InstantVector:
+        """Empty if it fails."""
+        [answer] = self._session.batch([request])
+        return instant_vectors(answer, [time])[0] if isinstance(answer, Answer) else InstantVector((), ())
+
+
+def _period(times: Sequence[int]) -> Period:
+    """They are evenly spaced."""
+    step = times[1] - times[0] if len(times) > 1 else SECOND
+    return Period(Grid(times[0], step, len(times)), times[-1], is_instant=len(times) == 1)
+
+
+def _widest(task: Task, times: _Times) -> Sequence[int]:
+    """Its own times, or those of the same query that runs more often: then both ask for the same."""
+    same = (each for other, each in times.items() if (other.text, other.offset) == (task.text, task.offset))
+    return max((each for each in same if set(each).issuperset(times[task])), key=len)

@@ -1,0 +1,133 @@
+"""What a rule makes of its expression's result, and what it remembers from one evaluation to the next."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from oncedb.errors import InvalidInputError
+from oncedb.functions.promql.labels import NAME, decode, encode, with_label, without_labels
+from oncedb.plan.datum import from_datums
+from oncedb.plan.types import TIMESTAMP, VARCHAR
+from oncedb.promql.times import SECOND
+from oncedb.session.answers import Answer
+from oncedb.workloads.tasks import ALERTS, ALERTS_FOR_STATE, Alert, Rule
+from oncedb.workloads.vectors import InstantVector
+
+
+@dataclass(frozen=True)
+class Output:
+    """Of one evaluation of a rule."""
+
+    time: int  # of its samples
+    samples: InstantVector
+    ended: Collection[str]  # the series that get a stale marker
+    answer: Callable[[], Answer]
+
+
+class Recorder:
+    def __init__(self, rule: Rule) -> None:
+        self._rule = rule
+        self._live: set[str] = set()
+        self._renamed: dict[str, str] = {}  # for the series of the last evaluation
+
+    def resume(self, stored: InstantVector, result: InstantVector) -> None:
+        """From the evaluation before: its result, and the stored series that it might have recorded."""
+        self._live = set(stored.labels).intersection(self._labels(result))
+
+    def advance(self, time: int, result: InstantVector) -> Output:
+        rule, samples = self._rule, InstantVector(self._labels(result), result.values)
+        live = _distinct(samples.labels)
+        if rule.limit and len(live) > rule.limit:
+            raise InvalidInputError(f"its {len(live)} series exceed the group's limit of {rule.limit}")
+        ended, self._live = self._live - live, live
+        return Output(
+            time - rule.offset, samples, ended, lambda: samples.ordered().answer(time - rule.offset)
+        )
+
+    def _labels(self, result: InstantVector) -> list[str]:
+        known, [fixed] = self._renamed, self._rule.writes
+        self._renamed = {text: known.get(text) or encode({**decode(text), **fixed}) for text in result.labels}
+        return [self._renamed[text] for text in result.labels]
+
+
+@dataclass(frozen=True)
+class _Active:
+    since: int
+    source: str  # the labels of the series that it was last seen in
+    value: float
+    is_firing: bool = False
+    missing_since: int | None = None
+
+    @property
+    def state(self) -> str:
+        return "firing" if self.is_firing else "pending"
+
+
+class Alerter:
+    def __init__(self, rule: Alert) -> None:
+        self._rule = rule
+        self._active: dict[str, _Active] = {}  # by the alert's labels
+        self._live: set[str] = set()
+
+    def resume(self, alerts: InstantVector, starts: InstantVector) -> None:
+        """From the stored series of ALERTS and ALERTS_FOR_STATE."""
+        self._live = {*alerts.labels, *starts.labels}
+        for series, seconds in zip(starts.labels, starts.values, strict=True):
+            labels = without_labels(series, NAME)
+            if abs(seconds) < 1e12:
+                is_firing = _alert_series(labels, "firing") in self._live
+                self._active[labels] = _Active(round(seconds * 1000) * 1000, labels, float("nan"), is_firing)
+
+    def advance(self, time: int, result: InstantVector) -> Output:
+        rule, active = self._rule, self._next_active(time, result)
+        if rule.limit and len(active) > rule.limit:
+            self._active = {}
+            raise InvalidInputError(f"its {len(active)} alerts exceed the group's limit of {rule.limit}")
+        series = [_alert_series(labels, alert.state) for labels, alert in active.items()]
+        series += [with_label(labels, NAME, ALERTS_FOR_STATE) for labels in active]
+        values = [1.0] * len(active) + [alert.since / SECOND for alert in active.values()]
+        ended = self._live.difference(series)
+        self._active, self._live = active, set(series)
+        at = time - rule.offset
+        return Output(at, InstantVector(series, values), ended, partial(self._answer, at, active))
+
+    def _next_active(self, time: int, result: InstantVector) -> dict[str, _Active]:
+        rule, active = self._rule, {}
+        names = list(map(self._labels, result.labels, result.values))
+        _distinct(names)
+        for labels, source, value in zip(names, result.labels, result.values, strict=True):
+            before = self._active.get(labels) or _Active(time, source, value)
+            active[labels] = _Active(before.since, source, value, time - before.since >= rule.hold)
+        for labels, alert in self._active.items():
+            missing_since = time if alert.missing_since is None else alert.missing_since
+            if labels not in active and alert.is_firing and time - missing_since < rule.keep_firing:
+                active[labels] = replace(alert, missing_since=missing_since)
+        return active
+
+    def _labels(self, source: str, value: float) -> str:
+        rule, labels = self._rule, decode(source)
+        expanded = {name: template.expand(labels, value) for name, template in rule.templates.items()}
+        return encode({**labels, **rule.labels, **expanded, NAME: "", "alertname": rule.name})
+
+    def _answer(self, time: int, active: dict[str, _Active]) -> Answer:
+        by_labels = {with_label(labels, "alertstate", alert.state): alert for labels, alert in active.items()}
+        alerts = [by_labels[labels] for labels in sorted(by_labels)]
+        extra = {"active_at": from_datums([alert.since for alert in alerts], TIMESTAMP)}
+        for name, template in self._rule.annotations.items():
+            texts = [template.expand(decode(alert.source), alert.value) for alert in alerts]
+            extra[f"annotation_{name}"] = from_datums(texts, VARCHAR)
+        return InstantVector(sorted(by_labels), [alert.value for alert in alerts]).answer(time, extra)
+
+
+def _alert_series(labels: str, state: str) -> str:
+    return with_label(with_label(labels, NAME, ALERTS), "alertstate", state)
+
+
+def _distinct(label_sets: Sequence[str]) -> set[str]:
+    if len(distinct := set(label_sets)) < len(label_sets):
+        [(repeated, _)] = Counter(label_sets).most_common(1)
+        raise InvalidInputError(f"two of its series have the same labels once the rule's are set: {repeated}")
+    return distinct

@@ -1,0 +1,103 @@
+"""A workload as its users see it."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from oncedb.errors import InvalidInputError
+from oncedb.promql.times import instant
+from oncedb.session import Session
+from oncedb.workloads.evaluating import Evaluator
+from oncedb.workloads.evaluation import Evaluation
+from oncedb.workloads.following import Follower
+from oncedb.workloads.reading import read_tasks
+from oncedb.workloads.schedule import Step, multiples, steps
+from oncedb.workloads.tasks import Rule, Task
+
+_POLL_SECONDS = 0.1
+
+_Time = float | datetime | str
+
+
+class Workload:
+    """From `Connection.workload`. For one thread at a time.
+
+    A query that fails does not raise: its evaluation has the error, and the others go on.
+    """
+
+    def __init__(self, session: Session, source: str | os.PathLike[str]) -> None:
+        self._session = session
+        self._tasks = read_tasks(source, session)
+        self._evaluator = Evaluator(session, self._tasks)
+        self._follower: Follower | None = None
+        self._catching_up: Iterator[Evaluation] = iter(())
+
+    def run(self, time: _Time | None = None) -> list[Evaluation]:
+        """Evaluates everything once, at `time` (by default, now)."""
+        self._check_writable()
+        return list(self._evaluator.evaluate([self._step(time)]))
+
+    def replay(self, start: _Time, end: _Time) -> list[Evaluation]:
+        """Evaluates each query at every multiple of its interval from `start` to `end`.
+
+        One that has no interval is evaluated once, at `end`.
+        """
+        return list(replayed(self, start, end))
+
+    def catch_up(self, start: _Time | None = None) -> list[Evaluation]:
+        """Evaluates whatever has come due since the last call, or since `start`."""
+        self._begin_following(start)
+        return list(self._caught_up())
+
+    def follow(self, start: _Time | None = None, stop: threading.Event | None = None) -> Iterator[Evaluation]:
+        """Catches up again and again as data arrives, from any process, until `stop` is set."""
+        self._begin_following(start)
+        return self._followed(stop or threading.Event())
+
+    def _step(self, time: _Time | None) -> Step:
+        return Step(instant("time", datetime.now(UTC) if time is None else time), self._tasks)
+
+    def _begin_following(self, start: _Time | None) -> None:
+        self._check_writable()
+        if self._follower is None or start is not None:
+            first = None if start is None else instant("start", start)
+            self._follower = Follower(self._session, self._tasks, first)
+            self._catching_up = iter(())
+
+    def _caught_up(self) -> Iterator[Evaluation]:
+        """It begins with whatever was left of the last time."""
+        assert self._follower
+        left, new = self._catching_up, self._evaluator.evaluate(self._follower.due())
+        for self._catching_up in (left, new):
+            while evaluation := next(self._catching_up, None):
+                yield evaluation
+
+    def _followed(self, stop: threading.Event) -> Iterator[Evaluation]:
+        while not stop.is_set():
+            for evaluation in self._caught_up():
+                yield evaluation
+                if stop.is_set():
+                    return
+            stop.wait(_POLL_SECONDS)
+
+    def _check_writable(self) -> None:
+        rule = next((task for task in self._tasks if isinstance(task, Rule)), None)
+        if rule and self._session.check_open().database.read_only:
+            raise InvalidInputError(f"{rule.place}: a rule stores series, but the database is read-only")
+
+
+def replayed(workload: Workload, start: _Time, end: _Time) -> Iterator[Evaluation]:
+    """`Workload.replay`, with no more than a stretch of steps in memory."""
+    first, last = instant("start", start), instant("end", end)
+    if last < first:
+        raise InvalidInputError("end is before start")
+    workload._check_writable()
+    times = {task: multiples(task.every, first, last) if task.every else [last] for task in workload._tasks}
+    return workload._evaluator.evaluate(steps(times))
+
+
+def tasks_of(workload: Workload) -> list[Task]:
+    return workload._tasks
