@@ -17,6 +17,7 @@ from oncedb.errors import ConversionError, InvalidInputError
 from oncedb.formats import distinct_names, html_table, is_page, plan_text, table_lines
 from oncedb.plan.arrow import take, to_arrow
 from oncedb.plan.datum import to_datums, to_python
+from oncedb.plan.guarantees import Guarantee
 from oncedb.plan.types import Form, Kind
 from oncedb.plan.vectors import Flat, Vector
 from oncedb.session.answers import Answer, AnswerKind
@@ -59,6 +60,11 @@ class Result:
     def types(self) -> list[str]:
         """The SQL type of each column, such as `DECIMAL(15,2)`."""
         return [str(vector.type) for vector in self._answer.relation.vectors]
+
+    @property
+    def guarantee(self) -> Guarantee:
+        """Exact, unless the query stated an `error` in a workload and was answered from a sketch."""
+        return self._answer.guarantee
 
     def fetchone(self) -> Row | None:
         """The next row, or None after the last."""

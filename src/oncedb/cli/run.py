@@ -61,6 +61,7 @@ def _report(workload: Workload, arguments: Namespace) -> tuple[int, int]:
     """Returns how many evaluations failed, of how many."""
     tasks, repeats = tasks_of(workload), arguments.follow or arguments.start is not None
     timeless = {task.name for task in tasks if task.tree is None and repeats}
+    inexact = {task.name for task in tasks if task.error}
     files = None
     if arguments.out is not None:
         files = ResultFiles(arguments.out, as_json=arguments.format == "json", keeps_rows=arguments.follow)
@@ -72,15 +73,19 @@ def _report(workload: Workload, arguments: Namespace) -> tuple[int, int]:
             print_error(evaluation.error, f"At {evaluation.time}: ")
             continue
         answer = answer_of(evaluation)
+        name, guarantee = evaluation.name, answer.guarantee
         if not files and arguments.format == "table":
-            print(f"-- {printable(evaluation.name)} at {evaluation.time}")
-        elif evaluation.name in timeless:
+            print(f"-- {printable(name)} at {evaluation.time}" + f" ({guarantee})" * (name in inexact))
+            print_answer(answer, "table", _TERMINAL_ROWS)
+            continue
+        if name in inexact:
+            answer = _with_column(answer, "guarantee", str(guarantee))
+        if name in timeless:
             answer = _with_column(answer, "evaluated_at", instant("time", evaluation.time), TIMESTAMP)
         if files:
-            files.add(evaluation.name, answer)
+            files.add(name, answer)
         else:
-            named = answer if arguments.format == "table" else _with_column(answer, "query", evaluation.name)
-            print_answer(named, arguments.format, _TERMINAL_ROWS)
+            print_answer(_with_column(answer, "query", name), arguments.format, _TERMINAL_ROWS)
     return failed, total
 
 

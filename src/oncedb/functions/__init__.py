@@ -21,6 +21,7 @@ from oncedb.functions import (  # noqa: F401
     promql,
     regular_expressions,
     series,
+    sketches,
     string_batches,
     string_distances,
     string_encodings,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from oncedb.plan.datum import from_datums
+from oncedb.plan.guarantees import EXACT, Guarantee
 from oncedb.plan.types import BIGINT, VARCHAR
 from oncedb.plan.vectors import Relation
 
@@ -23,6 +24,7 @@ class Answer:
     relation: Relation
     kind: AnswerKind = AnswerKind.ROWS
     rows_written: int = 0
+    guarantee: Guarantee = EXACT
 
 
 NOTHING = Answer((), Relation((), 0), AnswerKind.NOTHING)

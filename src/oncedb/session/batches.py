@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from oncedb.errors import Error, InterruptError, InvalidInputError
+from oncedb.optimizer.sketches import guarantee_of
 from oncedb.session.answers import Answer
 from oncedb.session.dispatch import Dispatcher
 from oncedb.session.parameters import parameter_literals
+from oncedb.session.planner import Approximate
 from oncedb.session.requests import Member, Request, SqlRequest
 from oncedb.sql.statements import Select
 from oncedb.storage import Snapshot
@@ -34,11 +37,18 @@ def _member(dispatcher: Dispatcher, request: Request, snapshot: Snapshot) -> Mem
         return promql_member(request.text, request.period, snapshot, request.opened)
     if len(statements := dispatcher.planner.parse(request.text)) != 1:
         raise InvalidInputError(f"each text of a batch must be one query, not {len(statements)} statements")
-    return Member(statements[0], parameter_literals(statements[0].parameters, request.parameters))
+    query = Approximate(statements[0], request.error) if request.error else statements[0]
+    return Member(query, parameter_literals(statements[0].parameters, request.parameters))
 
 
 def _alone(dispatcher: Dispatcher, member: Member, snapshot: Snapshot) -> Answer:
     prepared = dispatcher.planner.prepare(member.query, member.parameters, snapshot)
     if not isinstance(prepared.statement, Select):
         raise InvalidInputError("a batch takes only queries")
-    return member.answer(prepared.statement.query.names, dispatcher.queries.rows(prepared, member.parameters))
+    query = prepared.statement.query
+    answer = member.answer(query.names, dispatcher.queries.rows(prepared, member.parameters))
+    return (
+        replace(answer, guarantee=guarantee_of(query.plan))
+        if isinstance(member.query, Approximate)
+        else answer
+    )

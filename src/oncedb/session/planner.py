@@ -11,6 +11,7 @@ from oncedb.execution import Program, evaluate
 from oncedb.optimizer import with_links
 from oncedb.optimizer.links import explain_missing_links, link_candidates
 from oncedb.optimizer.partitioning import explain_whole_joins, with_exchanges
+from oncedb.optimizer.sketches import with_sketches
 from oncedb.plan.expressions import Literal
 from oncedb.plan.nodes import Query
 from oncedb.plan.tables import LinkKey
@@ -39,7 +40,19 @@ class OtherQuery(Hashable, Protocol):
     def bind(self, catalog: StatementCatalog) -> Select: ...
 
 
-Plannable = ParsedStatement | OtherQuery
+@dataclass(frozen=True)
+class Approximate:
+    """A query whose quantiles and distinct counts may be out by `error`."""
+
+    query: ParsedStatement | OtherQuery
+    error: float
+
+    @property
+    def text(self) -> str:
+        return self.query.text
+
+
+Plannable = ParsedStatement | OtherQuery | Approximate
 
 
 @dataclass(eq=False)
@@ -119,9 +132,7 @@ class Planner:
     def _plan(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
         started = time.perf_counter()
         catalog = StatementCatalog(snapshot, self._namespace, self._links, self._runner)
-        statement = (
-            bind(parsed, catalog, parameters) if isinstance(parsed, ParsedStatement) else parsed.bind(catalog)
-        )
+        statement = self._bind(parsed, parameters, catalog)
         assumed = tuple((n, parameters[n]) for n in sorted(statement.assumed_parameters))
         prepared = Prepared(statement, catalog, assumed)
         if isinstance(statement, Select | Explain | Insert | CreateTable | CopyTo) and statement.query:
@@ -132,6 +143,16 @@ class Planner:
             prepared.program = self._runner.program(query, catalog)
         prepared.planning_seconds = time.perf_counter() - started
         return prepared
+
+    def _bind(self, parsed: Plannable, parameters: Sequence[Literal], catalog: StatementCatalog) -> Statement:
+        if isinstance(parsed, ParsedStatement):
+            return bind(parsed, catalog, parameters)
+        if not isinstance(parsed, Approximate):
+            return parsed.bind(catalog)
+        if not isinstance(statement := self._bind(parsed.query, parameters, catalog), Select):
+            return statement
+        limit = self._runner.settings.memory_limit
+        return replace(statement, query=with_sketches(statement.query, parsed.error, catalog, limit))
 
     def _optimize(
         self, query: Query, catalog: StatementCatalog, explained: bool

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 from oncedb import functions
 from oncedb.execution.aggregation.grouping import Group, GroupScan
 from oncedb.execution.aggregation.ordered import GroupAdjacent
+from oncedb.execution.aggregation.sketching import lower_sketches
 from oncedb.execution.collecting import collect
 from oncedb.execution.entries import tabulate
 from oncedb.execution.pipeline import Pipeline, Stream
 from oncedb.execution.scans import over
 from oncedb.execution.scope import Scope
 from oncedb.execution.table_scan import TableScan
+from oncedb.functions.sketches import SKETCHES
 from oncedb.plan.expressions import columns_of, new_column
 from oncedb.plan.nodes import Aggregate
 from oncedb.plan.tables import LinkKey, RowNumber, Slot
@@ -25,6 +27,8 @@ _MOST_ROWS_PER_GROUP = 1000  # larger groups are few, so that a table is cheap, 
 
 
 def lower_aggregate(lowering: Lowering, node: Aggregate) -> Stream:
+    if any(call.name in SKETCHES for _, call in node.aggregates):
+        return lower_sketches(lowering, node)
     stream = lowering.stream(node.input, columns_of(expressions(node)))
     groups, rows = lowering.advice.rows(node), lowering.advice.rows(node.input)
     stream, node = _steadied(stream, node)

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from oncedb.functions.sketches import SKETCHES
 from oncedb.optimizer.building import (
     column_for,
     combined,
@@ -27,22 +28,31 @@ def lower_distinct(plan: Plan, context: Context) -> Plan:
     """count(DISTINCT x) by k  =>  count(x) by k, over the groups of (k, x).
 
     Other aggregates are computed per inner group and combined. Each further distinct argument takes
-    another pass over the input, and the passes are joined on the keys.
+    another pass over the input, and the passes are joined on the keys. So do sketches, which the
+    executor builds apart from all else.
     """
 
     def rewrite(node: Plan) -> Plan:
-        if isinstance(node, Aggregate) and any(call.distinct for _, call in node.aggregates):
+        if isinstance(node, Aggregate) and _needs_passes(node):
             return _lowered(node, context.facts)
         return node
 
     return bottom_up(plan, rewrite)
 
 
+def _needs_passes(aggregate: Aggregate) -> bool:
+    calls = [call for _, call in aggregate.aggregates]
+    return any(call.distinct for call in calls) or len({call.name in SKETCHES for call in calls}) > 1
+
+
 def _lowered(aggregate: Aggregate, facts: Facts) -> Plan:
     distinct: dict[Expr, _Calls] = {}
     plain: _Calls = []
+    sketches: _Calls = []
     for column, call in aggregate.aggregates:
-        if not call.distinct or call.name in _BLIND_TO_REPEATS:
+        if call.name in SKETCHES:
+            sketches.append((column, call))
+        elif not call.distinct or call.name in _BLIND_TO_REPEATS:
             plain.append((column, replace(call, distinct=False)))
         else:  # `lower_holistic` leaves only count and sum. They skip NULLs, so a FILTER can become one
             argument = only_if(call.filter, call.args[0]) if call.filter else call.args[0]
@@ -52,6 +62,8 @@ def _lowered(aggregate: Aggregate, facts: Facts) -> Plan:
         passes[0][1].extend(plain)
     else:
         passes.append((None, plain))
+    if sketches:
+        passes.append((None, sketches))
     if len(passes) == 1:
         return _one_pass(aggregate.input, aggregate.keys, *passes[0])
     return _joined_passes(aggregate, passes, facts)

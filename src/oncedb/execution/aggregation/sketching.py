@@ -1,0 +1,86 @@
+"""An Aggregate whose calls are all sketches. Its input streams through; only the sketches are kept."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oncedb.execution.collecting import collect_in_waves
+from oncedb.execution.pipeline import Stream
+from oncedb.execution.run import Late, Run
+from oncedb.functions.sketches import SKETCHES, Sketch, size_of
+from oncedb.plan.arrow import to_arrow
+from oncedb.plan.datum import from_datums, to_datums
+from oncedb.plan.expressions import columns_of
+from oncedb.plan.gathering import take
+from oncedb.plan.nodes import Aggregate
+from oncedb.plan.types import BLOB, Datum
+from oncedb.plan.vectors import Array, Coded, Relation, Vector
+
+if TYPE_CHECKING:
+    from oncedb.execution.lowering import Lowering
+
+_PIECE_ROWS = 1 << 18
+
+_Key = tuple[Datum, ...]
+
+
+def lower_sketches(lowering: Lowering, node: Aggregate) -> Stream:
+    exprs = [*(expr for _, expr in node.keys), *(call.args[0] for _, call in node.aggregates)]
+    waves = collect_in_waves(lowering.stream(node.input, columns_of(exprs)), exprs)
+    lowering.describe(node, lambda _: [("method", "sketch")])
+    columns = [column for column, _ in (*node.keys, *node.aggregates)]
+    return lowering.over(Late(lambda run: _sketched(run, node, waves(run))), columns, "sketches")
+
+
+def _sketched(run: Run, node: Aggregate, waves: Iterable[Relation]) -> Relation:
+    calls, width = [call for _, call in node.aggregates], len(node.keys)
+    groups: dict[_Key, list[Sketch]] = {} if width else {(): [SKETCHES[c.name](size_of(c)) for c in calls]}
+    footprint, charged = sum(SKETCHES[call.name].footprint(size_of(call)) for call in calls), 0
+    try:
+        for vectors in _pieces(waves):
+            run.check()
+            for key, rows in _groups(vectors[:width], len(vectors[0])):
+                if key not in groups:
+                    run.memory.charge(footprint)
+                    charged += footprint
+                    groups[key] = [SKETCHES[call.name](size_of(call)) for call in calls]
+                for sketch, vector in zip(groups[key], vectors[width:], strict=True):
+                    values = take(vector, rows)
+                    if values.valid is not None:
+                        values = take(values, np.flatnonzero(values.valid))
+                    if len(values):
+                        sketch.add(values)
+        keys = [from_datums([key[at] for key in groups], c.type) for at, (c, _) in enumerate(node.keys)]
+        blobs = [from_datums([g[at].serialized() for g in groups.values()], BLOB) for at in range(len(calls))]
+    finally:
+        run.memory.charge(-charged)
+    return run.memory.adopt(Relation((*keys, *blobs), len(groups)))
+
+
+def _pieces(waves: Iterable[Relation]) -> Iterator[list[Vector]]:
+    for wave in waves:
+        for first in range(0, wave.rows, _PIECE_ROWS):
+            yield [take(vector, slice(first, first + _PIECE_ROWS)) for vector in wave.vectors]
+
+
+def _groups(keys: Sequence[Vector], rows: int) -> Iterable[tuple[_Key, Array | slice]]:
+    """Each key with its rows. A key may come more than once."""
+    if not keys:
+        return [((), slice(0, rows))]
+    codes = [_codes(key) for key in keys]
+    order = np.lexsort(codes)
+    firsts = np.flatnonzero(np.any([np.diff(each[order], prepend=-1) for each in codes], axis=0))
+    values = zip(*(to_datums(take(key, order[firsts])) for key in keys), strict=True)
+    return zip(values, np.split(order, firsts[1:]), strict=True)
+
+
+def _codes(key: Vector) -> Array:
+    """Numbers from 0 that differ wherever the values do."""
+    if isinstance(key, Coded) and key.valid is None:
+        return key.codes
+    encoded = to_arrow(key).dictionary_encode(null_encoding="encode")
+    codes: Array = encoded.indices.to_numpy()
+    return codes.astype(np.int16) if len(encoded.dictionary) < 2**15 else codes  # which sort by radix
