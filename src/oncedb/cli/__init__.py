@@ -42,9 +42,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def print_error(error: Exception, prefix: str = "") -> None:
+    print(f"{prefix}{type(error).__name__}: {printable(str(error))}", file=sys.stderr)
+
+
+def printable(message: str) -> str:
     """A message may quote a file's contents, so its control characters are spelled out."""
-    text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(error))
-    print(f"{prefix}{type(error).__name__}: {text}", file=sys.stderr)
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: repr(match[0])[1:-1], message)
 
 
 def _choose_output_encoding() -> None:
@@ -98,6 +101,10 @@ def _parser() -> argparse.ArgumentParser:
     mode.add_argument("--replace", action="store_true", help="replace tables that exist")
     mode.add_argument("--append", action="store_true", help="add rows to tables that exist")
     mode.add_argument("--metrics", action="store_true", help="add samples for PromQL: tables, or OpenMetrics")
+
+    check = command("check", "verify a database's files, constraints, indexes and links")
+    check.add_argument("--db", required=True, metavar="PATH", help="the database's folder")
+    check.add_argument("--repair", action="store_true", help="drop bad links and rebuild bad indexes")
 
     promql = command("promql", "evaluate a PromQL query and print its result")
     promql.add_argument("query", metavar="QUERY")

@@ -14,6 +14,7 @@ from oncedb.session.ctrl_c import stoppable
 from oncedb.session.dispatch import Dispatcher
 from oncedb.session.external import Variables
 from oncedb.session.loading import IfExists, load_files
+from oncedb.session.mending import IndexMender
 from oncedb.session.parameters import Parameters
 from oncedb.session.recursion_limit import deep_recursion
 from oncedb.session.requests import Request
@@ -51,6 +52,7 @@ class Session:
         self._runner = Runner(chosen)
         if not isinstance(path, Database):
             path = Database(None if path in ("", ":memory:") else path, read_only=read_only)
+        self._mender = IndexMender(self._runner)
         self._open: Dispatcher | None = Dispatcher(path, self._runner)
 
     def execute(self, text: str, parameters: Parameters = None, variables: Variables | None = None) -> Answer:
@@ -179,7 +181,9 @@ class Session:
             try:
                 self._runner.begin(progress)
                 external.see_variables(variables)
-                return stoppable(lambda: work(dispatcher), self._runner.interrupt)
+                outcome = stoppable(lambda: work(dispatcher), self._runner.interrupt)
+                self._mender.after_statement(dispatcher.database)
+                return outcome
             except Error:
                 raise
             except MemoryError as error:

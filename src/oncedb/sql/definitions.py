@@ -12,6 +12,7 @@ from oncedb.errors import BindError, CatalogError, ParseError
 from oncedb.plan.tables import Field
 from oncedb.plan.types import INTEGER, NULL, Form, SqlType
 from oncedb.sql.context import Clause, Environment
+from oncedb.sql.defaults import require_self_contained
 from oncedb.sql.literals import data_type
 from oncedb.sql.lookup import (
     find_entry,
@@ -232,8 +233,7 @@ def _constrain(
             return replace(table, primary_key=fields, not_null=table.not_null.union(fields))
         case exp.DefaultColumnConstraint():
             [field] = key(own)
-            if node.find(exp.Query, exp.Placeholder):
-                raise BindError("a DEFAULT cannot have a subquery or a parameter", span=span_of(node))
+            require_self_contained(node)
             if field in dict(table.defaults):
                 raise ParseError("a column can have only one DEFAULT", span=span_of(node))
             value = bind_expr(node.this, Clause("a DEFAULT", environment))

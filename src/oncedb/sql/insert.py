@@ -14,10 +14,10 @@ from oncedb.plan.nodes import Query
 from oncedb.plan.tables import Field, TableRef
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.ctes import with_ctes
+from oncedb.sql.defaults import parse_default
 from oncedb.sql.definitions import positions, table_and_list
 from oncedb.sql.lookup import stored_table
 from oncedb.sql.names import Entry
-from oncedb.sql.parsing import parse
 from oncedb.sql.rows import one_row, project
 from oncedb.sql.scalars import bind_as
 from oncedb.sql.statements import Insert
@@ -74,8 +74,8 @@ def _default(entry: Entry, fields: Sequence[Field], position: int, environment: 
     if sql is None:
         return Literal(None, field.type)
     try:
-        [parsed] = parse(f"SELECT {sql}")
+        parsed = parse_default(sql)
         clause = Clause("a DEFAULT", Environment(environment.context.of_text(parsed.text, parsed.dialect)))
-        return bind_as(parsed.tree.expressions[0], field.type, clause)
+        return bind_as(parsed.tree, field.type, clause)
     except Error as error:
         raise type(error)(f'the DEFAULT of "{field.name}" fails: {error.message}', hint=error.hint) from None

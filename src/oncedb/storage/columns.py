@@ -13,6 +13,7 @@ from oncedb.errors import FileError
 from oncedb.plan.integers import extremes, is_ascending
 from oncedb.plan.tables import ZONE_ROWS, Zones
 from oncedb.plan.vectors import INT128, Array, Coded, Flat, Text, Vector, allocate
+from oncedb.storage.contents import is_well_formed
 from oncedb.storage.extents import checksums
 from oncedb.storage.medium import Medium
 from oncedb.storage.records import ColumnRecord, Encoding, Part
@@ -127,10 +128,13 @@ class StoredColumn:
 
     def _verify_offsets(self, text: Text, start: int, stop: int | None = None) -> None:
         ends_fit = text.offsets[0] == 0 and text.offsets[-1] == len(text.data)
-        self._require(ends_fit and is_ascending(text.offsets[start:stop]), Part.OFFSETS, "bad offsets")
+        some = text.offsets[start:stop]  # whose bytes may be read before the other offsets are verified
+        inside = some[0] >= 0 and some[-1] <= len(text.data)
+        self._require(ends_fit and inside and is_ascending(some), Part.OFFSETS, "bad offsets")
 
     def _verify_entries(self, entries: Text) -> None:
         self._verify_offsets(entries, 0)
+        self._require(is_well_formed(entries), Part.BYTES, f"an entry is not a {entries.type}")
         data = entries.data.tobytes()
         distinct = {data[start:end] for start, end in itertools.pairwise(entries.offsets.tolist())}
         self._require(len(distinct) == len(entries), Part.OFFSETS, "its dictionary repeats an entry")
@@ -143,6 +147,7 @@ class StoredColumn:
             valid = vector.valid[start:stop].view(np.bool_)
         if isinstance(vector, Text):
             self._verify_offsets(vector, start, stop + 1)
+            self._require(is_well_formed(vector, start, stop), Part.BYTES, f"a value is not a {vector.type}")
             return None
         if isinstance(vector, Flat) and not vector.type.is_ordinal:
             return None

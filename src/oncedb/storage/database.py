@@ -41,7 +41,8 @@ class Database:
                 folder.require_database()
             else:
                 folder.create_if_absent(encode(Manifest()), LOCK_TIMEOUT)
-        self.links = LinkCache(None if self.path is None else LinkFolder(self.path, writable=not read_only))
+        self.link_folder = None if self.path is None else LinkFolder(self.path, writable=not read_only)
+        self.links = LinkCache(self.link_folder)
         self._loading = threading.Lock()
         self._latest: tuple[bytes | None, Snapshot] = None, Snapshot(self._medium, Manifest())
         self.snapshot()
@@ -53,6 +54,11 @@ class Database:
         """The last commit of any process: the same object until the next one, for one small read."""
         stamp, snapshot = self._latest
         return snapshot if self._medium.manifest(STAMP_BYTES) == stamp else self._load(None)
+
+    @property
+    def last_seen(self) -> Snapshot:
+        """What `snapshot` last gave, without looking for a later commit."""
+        return self._latest[1]
 
     def leftovers(self) -> list[str]:
         """The files with bytes that the last commit does not name: a running writer's, or a killed one's."""

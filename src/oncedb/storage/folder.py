@@ -49,7 +49,8 @@ class Folder(Medium):
         self._manifest = os.path.join(path, MANIFEST)
         self._creating = os.path.join(path, _CREATING)
         self._lock: ExitStack | None = None
-        self._written: set[str] = set()
+        self._written: set[str] = set()  # by the holder of the lock
+        self._created: set[str] = set()
 
     def create_if_absent(self, manifest: bytes, timeout: float) -> None:
         """Makes a database of a missing or empty folder. One that holds anything else is refused."""
@@ -139,6 +140,8 @@ class Folder(Medium):
 
     def write(self, file: str, start: int, data: Array) -> None:
         self._written.add(file)
+        if not start:
+            self._created.add(file)
         flags = os.O_WRONLY if start else os.O_WRONLY | os.O_CREAT | os.O_EXCL
         with _failing_as("write", path := self._file(file)):
             if start and os.lstat(path).st_nlink > 1:
@@ -183,18 +186,20 @@ class Folder(Medium):
         return found
 
     def sweep(self, lengths: Mapping[str, int]) -> None:
-        self._written = set()
+        created, self._created, self._written = self._created, set(), set()
         leftovers = self.leftovers(lengths)
-        with suppress(OSError):  # what is left is harmless, and the next writer tries again
-            if any(name not in lengths for name in leftovers):
-                _sync_folder(self.path)  # the manifest that last named them must be gone for good
-            for name in leftovers:
-                with suppress(OSError):
-                    if name in lengths:
-                        with opened(self._file(name), os.O_WRONLY) as descriptor:
-                            os.ftruncate(descriptor, lengths[name] + PADDING)
-                    else:
-                        os.unlink(os.path.join(self.path, name))
+        if once_named := set(leftovers) - lengths.keys() - created - {_NEXT_MANIFEST}:
+            try:
+                _sync_folder(self.path)  # the manifest that named them must be gone for good
+            except OSError:
+                leftovers = [name for name in leftovers if name not in once_named]
+        for name in leftovers:
+            with suppress(OSError):  # what is left is harmless, and the next writer tries again
+                if name in lengths:
+                    with opened(self._file(name), os.O_WRONLY) as descriptor:
+                        os.ftruncate(descriptor, lengths[name] + PADDING)
+                else:
+                    os.unlink(os.path.join(self.path, name))
 
     def _unshare(self, file: str, length: int) -> None:
         """Puts a copy in place of a hard link, as `cp -al` makes: the other name is not ours to write."""

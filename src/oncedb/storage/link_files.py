@@ -130,6 +130,18 @@ class LinkFolder:
                         if try_lock(descriptor, required=False):
                             self.remove(name)
 
+    def describe(self, name: str) -> str:
+        return f'"{self._path}/{name}"'
+
+    def damaged(self) -> list[str]:
+        """The names of the files that are not as they were written. It reads them all."""
+        try:
+            names = sorted(filter(_FILE_NAME.fullmatch, os.listdir(self._inside(""))))
+        except OSError:
+            return []
+        bad = (name for name in names if not ((item := self._read(name)) and item.is_intact()))
+        return [name for name in bad if os.path.lexists(self._inside(name))]  # a writer may have removed it
+
     def _inside(self, name: str) -> str:
         if os.path.islink(self._path):
             raise NotADirectoryError(self._path)

@@ -32,6 +32,10 @@ class LinkEntry:
     _items: Mapping[Role, Item] = field(repr=False, compare=False)
     _rows: tuple[int, int] = field(repr=False, compare=False)  # of the child and the parent
 
+    @property
+    def files(self) -> list[str]:
+        return [item.name for item in self._items.values()]
+
 
 class LinkCache:
     """`Database.links`. The caller builds links and decides when; nothing here waits for a writer or fails.
@@ -74,7 +78,7 @@ class LinkCache:
             return None
         if item := entry._items.get(Role.CHILDREN):
             children = self._children.get(item) or _read_children(item, *entry._rows)
-            if children is None:
+            if children is None or (link.parents.ascending and children.offsets[-1] != link.parents.rows):
                 self._drop(item)
             elif children is not link.children:
                 self._children[item] = children
@@ -220,9 +224,9 @@ def _read_children(item: Item, child_rows: int, parent_rows: int) -> Children | 
         return None
     offsets = item.arrays[0].view(np.int32)
     rows = item.arrays[1].view(np.int32) if len(item.arrays) == 2 else None
-    if len(offsets) <= parent_rows or offsets[0] < 0 or not is_ascending(offsets):
+    if len(offsets) != parent_rows + 1 or offsets[0] != 0 or not is_ascending(offsets):
         return None
-    if offsets[-1] > (child_rows if rows is None else len(rows)):
+    if offsets[-1] > child_rows or offsets[-1] != (child_rows if rows is None else len(rows)):
         return None
     if rows is not None and offsets[-1] > 0:
         low, high = extremes(rows[: offsets[-1]])

@@ -191,6 +191,7 @@ def _column(raw: Any) -> ColumnRecord:
     _require((type.form is Form.TEXT) == (encoding is not Encoding.FLAT), f"{type} cannot be {encoding}")
     bounds = None
     if raw["bounds"] is not None:
+        _require(type.is_ordinal or encoding is Encoding.CODED, f"{type} cannot have bounds")
         low, high = raw["bounds"]
         least, greatest = (0, 2**15 - 1) if encoding is Encoding.CODED else type.bounds
         bounds = _int(low, least, greatest), _int(high, low, greatest)
@@ -239,6 +240,8 @@ def _check_whole(manifest: Manifest) -> None:
     versions = [column.version for table in manifest.tables.values() for column in table.all_columns()]
     _require(len(set(versions)) == len(versions), "two columns share a version")
     for table in manifest.tables.values():
+        keys = (*table.schema.unique, *(key.fields for key in table.schema.foreign_keys))
+        _require(all(keys), "a key has no columns")
         for key in table.schema.foreign_keys:
             count = len(manifest.tables[key.parent.lower()].columns)
             _require(len([_int(f, 0, count - 1) for f in key.parent_fields]) == len(key.fields), "a bad key")

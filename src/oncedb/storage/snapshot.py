@@ -95,6 +95,11 @@ class StoredTable(ResidentTable):
         unlisted = range(stored.record.covered, self.rows)
         return replace(stored.index, unlisted=unlisted) if unlisted else stored.index
 
+    @property
+    def index_damage(self) -> Mapping[int, str]:
+        """By field, what has been found wrong with the indexes that were asked for."""
+        return {field: index.damage for field, index in self._indexes.items() if index.damage}
+
     def partitions(self) -> Sequence[Partition]:
         return self._partitions[0] if self.partitioned_by else ()
 
@@ -147,23 +152,28 @@ class _StoredIndex:
     def __init__(self, medium: Medium, record: IndexRecord) -> None:
         self.record = record
         self.columns = [StoredColumn(medium, column) for column in (record.keys, record.offsets, record.rows)]
+        self.damage = next((column.problem for column in self.columns if column.problem), None)
 
     @cached_property
     def index(self) -> Index | None:
         try:
             keys, offsets, rows = (column.vector() for column in self.columns)
-        except FileError:
+        except FileError as error:
+            self.damage = error.message
             return None
         assert isinstance(offsets, Flat) and isinstance(rows, Flat)
-        if len(offsets) != len(keys) + 1 or not offsets.ascending:
-            return None
-        if offsets.data[0] < 0 or offsets.data[-1] > len(rows):
-            return None
-        if len(rows):
-            low, high = extremes(rows.data)
-            if low < 0 or high >= self.record.covered:
-                return None
-        return Index(keys, offsets.data, rows.data)
+        covered = self.record.covered
+        low, high = extremes(rows.data) if len(rows) else (0, -1)
+        if (
+            len(offsets) == len(keys) + 1
+            and offsets.ascending
+            and 0 <= offsets.data[0] <= offsets.data[-1] <= len(rows) <= covered
+            and low >= 0
+            and high < covered
+        ):
+            return Index(keys, offsets.data, rows.data)
+        self.damage = "its row numbers are out of range"
+        return None
 
 
 class Snapshot:
@@ -190,6 +200,10 @@ class Snapshot:
     def tables(self) -> Sequence[StoredTable]:
         """In order of creation."""
         return list(self._tables.values())
+
+    @cached_property
+    def indexed_tables(self) -> Sequence[StoredTable]:
+        return [table for table in self.tables if table.schema.indexes]
 
     def find(self, name: str) -> StoredTable | None:
         """Names are case-insensitive, here and everywhere in storage."""

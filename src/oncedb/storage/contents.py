@@ -1,0 +1,79 @@
+"""Whether stored bytes are values of their type. Kernels and Arrow walk them without looking."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from oncedb.plan import nested
+from oncedb.plan.gathering import bitmap, empty_nulls
+from oncedb.plan.integers import extremes
+from oncedb.plan.types import Form, Kind, SqlType
+from oncedb.plan.vectors import Flat, Text
+
+_PIECE_ROWS = 1 << 16  # bounds the memory that lists are unpacked into
+
+
+def is_well_formed(text: Text, start: int = 0, stop: int | None = None) -> bool:
+    """Of some rows of a text whose offsets are known to be good."""
+    stop = len(text) if stop is None else min(stop, len(text))
+    if text.type.kind is Kind.BLOB:
+        return True
+    for first in range(start, stop, _PIECE_ROWS):
+        end = min(first + _PIECE_ROWS, stop)
+        valid = None if text.valid is None else text.valid[first:end]
+        piece = Text(text.type, text.offsets[first : end + 1], text.data, valid)
+        if not (_is_nested(piece) if text.type.is_nested else _is_utf8(piece)):
+            return False
+    return True
+
+
+def _is_utf8(text: Text) -> bool:
+    if text.data[text.offsets[0] : text.offsets[-1]].max(initial=0) < 128:
+        return True
+    type = pa.string() if text.offsets.itemsize == 4 else pa.large_string()
+    buffers = [bitmap(text.valid), pa.py_buffer(text.offsets), pa.py_buffer(text.data)]
+    try:
+        pa.Array.from_buffers(type, len(text), buffers).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _is_nested(text: Text) -> bool:
+    """Each row is whole cells. A struct has one for each field, or none where it stands in for a NULL."""
+    text = empty_nulls(text)
+    members = nested.split(text)
+    bounds = members.cells.offsets
+    if (
+        members.offsets[-1] >= len(bounds)
+        or (bounds[members.offsets] != text.offsets - text.offsets[0]).any()
+    ):
+        return False
+    if text.type.kind is Kind.LIST:
+        return _are_cells(members.cells, text.type.element)
+    if not np.isin(members.lengths, (0, len(text.type.members))).all():
+        return False
+    firsts = members.offsets[:-1][members.lengths > 0]
+    return all(
+        _are_cells(nested.pick(members.cells, firsts + position), type)
+        for position, (_, type) in enumerate(text.type.members)
+    )
+
+
+def _are_cells(cells: Text, type: SqlType) -> bool:
+    present = ~nested.is_null(cells)
+    starts, ends = cells.offsets[:-1][present], cells.offsets[1:][present]
+    if (cells.data[starts] != nested.OPEN).any() or (cells.data[ends - 2] == nested.ESCAPE).any():
+        return False
+    if type.form is not Form.TEXT:
+        width = 2 + sum(len(nested.digit_shifts(bits)) for bits in nested.word_bits(type))
+        if (ends - starts != width).any():
+            return False
+    values = nested.decode(cells, type)
+    if not isinstance(values, Flat):
+        return is_well_formed(values)
+    if not type.is_ordinal or not len(values):
+        return True
+    low, high = extremes(values.data)
+    return type.bounds[0] <= low and high <= type.bounds[1]

@@ -1,0 +1,129 @@
+"""Forges one thing in a database for each seed, then checks it, queries it and writes to it.
+
+Any answer will do, and any error but an InternalError. It is a program so that a crash is seen as one.
+"""
+
+import faulthandler
+import json
+import os
+import random
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import forgery
+import small_database
+
+import oncedb
+
+MORE = """
+CREATE TABLE mixed AS SELECT
+    i // 10 AS parent_id, nullif(i, 3)::DECIMAL(20, 2) AS wide, i / 3 AS x, i % 2 = 0 AS yes,
+    [i, NULL] AS list, {a: 'é' || i % 3} AS struct, INTERVAL (i) DAY AS span,
+    DATE '2024-01-01' + i::INTEGER AS day
+FROM range(2000) r(i);
+CREATE INDEX by_name ON parent (name)
+"""
+STATEMENTS = (
+    *small_database.QUERIES,
+    "FROM mixed",
+    "SELECT yes, struct, max(wide), sum(x), min(span), max(day::VARCHAR) FROM mixed GROUP BY ALL",
+    "SELECT unnest(list), struct.a FROM mixed",
+    "SELECT tag, count(*), max(length(tag)) FROM child GROUP BY ALL",
+    "SELECT n, count(*) FROM child GROUP BY ALL",
+    "SELECT substring(name, 3, 4), upper(name) FROM parent WHERE name = 'pêche 7'",
+    "SELECT name, x FROM mixed LEFT JOIN parent ON parent_id = id",
+    "SELECT count(*) FROM parent a JOIN parent b USING (id) JOIN child ON n = a.id",
+    "SELECT region, count(*) FROM shop.sale GROUP BY ALL",
+    "FROM tags",
+    "FROM information_schema.columns",
+    "FROM oncedb_links()",
+    "INSERT INTO parent (id) VALUES (300)",
+    "INSERT INTO child VALUES (1, 'new', 7)",
+)
+ODD = (
+    None,
+    True,
+    False,
+    -1,
+    0,
+    1,
+    2,
+    4,
+    8,
+    16,
+    300,
+    2**31,
+    2**64,
+    0.5,
+    "",
+    "../x",
+    "text",
+    "coded",
+    [],
+    [[]],
+    [0, 0],
+    {},
+)
+
+
+def places(value):
+    for key in value if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from places(value[key])
+
+
+def scramble(rng, data):
+    for _ in range(rng.choice((1, 1, 2, 30))):
+        data[rng.choice((0, -1, rng.randrange(len(data))))] = rng.choice((0, 1, 2, 3, 127, 128, 255))
+
+
+def forge(rng, path):
+    """Returns what it did."""
+    if (roll := rng.random()) < 0.15:
+        with forgery.link_file(path, role := rng.choice(("parents", "children"))) as (facts, arrays):
+            if facts and rng.random() < 0.5:
+                facts[rng.choice(sorted(facts))] = rng.choice((0, 1, 5000))
+            scramble(rng, rng.choice(arrays))
+        return f"the {role} of a link, with {facts}"
+    with forgery.manifest(path) as raw:
+        every = list(places(raw))
+        if roll < 0.4:
+            extent = rng.choice([owner for owner, key in every if key == "file"])
+            with forgery.array(path, extent) as data:
+                scramble(rng, data)
+            return f"the bytes of {extent}"
+        owner, key = rng.choice([(o, k) for o, k in every if k not in ("blocks", "tail", "file", "length")])
+        alike = [other[key] for other, same in every if same == key and type(other[key]) is type(owner[key])]
+        old, new = owner[key], rng.choice(alike if rng.random() < 0.7 else ODD)
+        owner[key] = json.loads(json.dumps(new))
+        return f"{key!r} from {old!r:.100} to {new!r:.100}"
+
+
+def use(path):
+    with suppress(oncedb.FileError):
+        small_database.problems(path)
+        db = oncedb.connect(path)
+        for statement in STATEMENTS:
+            try:
+                db.sql(statement).to_arrow().validate(full=True)
+            except oncedb.InternalError:
+                raise
+            except oncedb.Error:
+                pass
+
+
+def main(folder, seeds):
+    faulthandler.enable()
+    os.fsync = lambda descriptor: None
+    pristine = small_database.make(folder / "pristine")
+    oncedb.connect(pristine).sql(MORE)
+    for seed in seeds:
+        path = small_database.copy(pristine, folder / "forged")
+        print(f"seed {seed}: {forge(random.Random(seed), path)}", flush=True)
+        use(path)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), range(*map(int, sys.argv[2].split(":"))))

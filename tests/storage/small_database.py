@@ -1,0 +1,107 @@
+"""A small database to do harm to, each kind of commit, and ways to see what has become of it."""
+
+import shutil
+
+import oncedb
+from oncedb.plan.arrow import to_arrow
+from oncedb.plan.vectors import PADDING
+from oncedb.session.runner import Runner
+from oncedb.session.settings import Settings
+from oncedb.session.verification import check_database
+from oncedb.storage import Database
+
+SCRIPT = """
+CREATE TABLE parent (id INTEGER PRIMARY KEY, name VARCHAR NOT NULL DEFAULT 'new');
+INSERT INTO parent SELECT i, 'pêche ' || i FROM range(300) r(i);
+CREATE TABLE child (parent_id INTEGER REFERENCES parent (id), tag VARCHAR, n INTEGER);
+INSERT INTO child SELECT i * 7 % 100, nullif('tag ' || i % 5, 'tag 0'), i % 90 FROM range(3000) r(i);
+CREATE INDEX by_n ON child (n);
+CREATE SCHEMA shop;
+CREATE TABLE shop.sale PARTITIONED BY (region) AS SELECT i % 3 AS region FROM range(9) r(i);
+CREATE VIEW tags AS SELECT DISTINCT tag FROM child
+"""
+JOIN = "SELECT name, count(*), sum(n) FROM child JOIN parent ON parent_id = id GROUP BY name ORDER BY name"
+FEW_PARENTS = (
+    "SELECT name, tag, n FROM child JOIN parent ON parent_id = id WHERE name LIKE '% 7' ORDER BY ALL"
+)
+LOOKUP = "FROM child WHERE n = 5 ORDER BY ALL"
+QUERIES = (JOIN, FEW_PARENTS, LOOKUP, "FROM parent ORDER BY id", "FROM shop.sale ORDER BY ALL")
+
+# SQL, or a function of a connection. Each is one commit.
+COMMITS = {
+    "create table": "CREATE TABLE other (x INTEGER)",
+    "create table as": "CREATE TABLE other AS SELECT n, tag FROM child",
+    "replace table": "CREATE OR REPLACE TABLE shop.sale AS SELECT 'x' AS region",
+    "insert": "INSERT INTO parent VALUES (300, 'late')",
+    "insert that widens": "INSERT INTO child VALUES (NULL, 'a new tag', 100000)",
+    "insert that recodes": "INSERT INTO child SELECT 1, 'tag ' || i, 2 FROM range(40000) r(i)",
+    "insert into partitions": "INSERT INTO shop.sale VALUES (7), (1)",
+    "executemany": lambda db: db.executemany("INSERT INTO parent (id) VALUES (?)", [(300,), (301,)]),
+    "load metrics": lambda db: db.load_metrics('up{job="a"} 1 0\nup{job="b"} 0 0\n# EOF\n'),
+    "drop table": "DROP TABLE child",
+    "create view": "CREATE OR REPLACE VIEW tags AS SELECT 1",
+    "drop view": "DROP VIEW tags",
+    "create schema": "CREATE SCHEMA other",
+    "drop schema": "DROP SCHEMA shop CASCADE",
+    "create index": "CREATE INDEX by_tag ON child (tag)",
+    "drop index": "DROP INDEX by_n",
+    "add foreign key": "ALTER TABLE child ADD FOREIGN KEY (n) REFERENCES parent (id)",
+}
+
+
+def commit(db, kind):
+    change = COMMITS[kind]
+    return db.sql(change) if isinstance(change, str) else change(db)
+
+
+def make(path):
+    """With its link, and the link's lists of children."""
+    with oncedb.connect(path) as db:
+        db.sql(SCRIPT)
+        for query in (JOIN, *[FEW_PARENTS] * 3):
+            db.sql(query)
+    assert {".parents", ".children"} <= {file.suffix for file in path.glob("links/*")}
+    return path
+
+
+def copy(source, path):
+    shutil.rmtree(path, ignore_errors=True)
+    return shutil.copytree(source, path)
+
+
+def files(path):
+    return {str(file.relative_to(path)): file.read_bytes() for file in path.rglob("*") if file.is_file()}
+
+
+def answers(db):
+    return [db.sql(query).fetchall() for query in QUERIES]
+
+
+def contents(database):
+    """All that a database holds, without the names and versions that are chosen at random."""
+    snapshot = database.snapshot()
+    tables = {
+        table.name: (
+            table.schema,
+            [to_arrow(table.vector(field)) for field in range(len(table.fields))],
+            table.deleted_rows().tolist(),
+            [table.index(index.field).rows.tobytes() for index in table.schema.indexes],
+        )
+        for table in snapshot.tables
+    }
+    return tables, snapshot.manifest.views, snapshot.manifest.schemas
+
+
+def excess(path):
+    """The files that the manifest does not name, or that are longer than it says."""
+    expected = Database(path, read_only=True).snapshot().manifest.lengths()
+    return [
+        file.name
+        for file in path.iterdir()
+        if file.name not in ("oncedb.manifest", "oncedb.lock", "links")
+        and file.stat().st_size - PADDING != expected.get(file.name)
+    ]
+
+
+def problems(path):
+    return check_database(Database(path, read_only=True), Runner(Settings())).problems

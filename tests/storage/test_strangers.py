@@ -1,0 +1,164 @@
+"""A database from a stranger is only data."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import forgery
+import numpy as np
+import pytest
+from small_database import answers, commit, files, problems
+
+import oncedb
+from oncedb.storage import Database
+
+pytestmark = pytest.mark.usefixtures("quick_syncs")
+
+
+def test_stored_sql_reads_no_file_until_it_is_asked_for(small, tmp_path, monkeypatch):
+    (secret := tmp_path / "secret.csv").write_text("word\nswordfish\n")
+    oncedb.connect(small).sql(f"CREATE VIEW peek AS FROM '{secret}'")
+    opened = []
+    monkeypatch.setattr("oncedb.session.external._open", opened.append)
+    db = oncedb.connect(small)
+    assert answers(db) and ("peek",) in db.sql("SHOW TABLES").fetchall() and not problems(small)
+    with pytest.raises(oncedb.FileError, match="enable_external_access"):
+        oncedb.connect(small, enable_external_access=False).sql("FROM peek")
+    assert not opened
+
+
+@pytest.mark.parametrize(
+    "default",
+    [
+        "(SELECT max(word) FROM '{secret}')",
+        "(FROM read_csv('{secret}') LIMIT 1)",
+        "word FROM '{secret}'",
+        "'a' IN (FROM '{secret}')",
+        "1; COPY child TO '{secret}'",
+        "1 UNION FROM '{secret}'",
+    ],
+)
+def test_a_default_reaches_no_file(small, tmp_path, monkeypatch, default):
+    (secret := tmp_path / "secret.csv").write_text("word\nswordfish\n")
+    with forgery.manifest(small) as raw:
+        forgery.table(raw, "parent")["defaults"] = [[1, default.format(secret=secret)]]
+    opened = []
+    monkeypatch.setattr("oncedb.session.external._open", opened.append)
+    with pytest.raises(oncedb.Error, match='the DEFAULT of "name"'):
+        oncedb.connect(small).sql("INSERT INTO parent (id) VALUES (300)")
+    assert not opened and secret.read_text() == "word\nswordfish\n"
+
+
+@pytest.mark.parametrize(
+    "sql", ["COPY child TO '{out}'", "SELECT 1; COPY child TO '{out}'", "DROP TABLE child"]
+)
+def test_a_view_is_only_ever_a_query(small, tmp_path, sql):
+    with forgery.manifest(small) as raw:
+        raw["views"][0]["sql"] = sql.format(out=tmp_path / "out.csv")
+    before = files(tmp_path)
+    with pytest.raises(oncedb.Error, match='in view "tags"'):
+        oncedb.connect(small).sql("FROM tags")
+    assert [problem.subject for problem in problems(small)] == ["view tags"] and files(tmp_path) == before
+
+
+@pytest.mark.parametrize("kind", ["symbolic link", "pipe"])
+@pytest.mark.parametrize(
+    "name", ["oncedb.manifest", "oncedb.manifest.new", "oncedb.lock", "links", "column", "link"]
+)
+def test_no_special_file_is_followed_or_waited_for(small, tmp_path, name, kind):
+    with forgery.manifest(small) as raw:
+        column = forgery.table(raw, "parent")["columns"][0]["parts"]["values"]["file"]
+    file = {"column": small / column, "link": next(small.glob("links/*.parents"))}.get(name, small / name)
+    (outside := tmp_path / "outside").mkdir()
+    if file.exists() and name != "oncedb.lock":
+        file.rename(outside / "target")
+    file.unlink(missing_ok=True)
+    os.mkfifo(file) if kind == "pipe" else file.symlink_to(outside / "target")
+    before = files(outside)
+
+    def use():
+        db = oncedb.connect(small)
+        if name.startswith("link"):
+            assert not any(entry.linked for entry in _link_entries(small))
+        answers(db)
+        commit(db, "insert")
+
+    if name in ("oncedb.manifest", "oncedb.lock", "column"):
+        with pytest.raises(oncedb.FileError, match=file.name):
+            use()
+    else:
+        use()
+    assert files(outside) == before
+
+
+def _link_entries(path):
+    database = Database(path, read_only=True)
+    return database.links.entries(database.snapshot()).values()
+
+
+@pytest.mark.parametrize(
+    ("value", "position", "byte"),
+    [
+        ("'añ' || i", -1, 0xF0),
+        ("'añ' || i % 2", 1, 0x80),
+        ("[i, 1]", -1, 0x80),  # a cell that never closes
+        ("[i, 1]", 3, 0),  # one that closes early
+        ("[i % 2 = 0]", 2, 0x87),  # a BOOLEAN that is 7
+        ("['añ' || i]", 2, 0xFF),
+        ("['a' || i]", -2, 3),  # an escape of nothing
+        ("{a: i, b: [i]}", 0, 2),
+        ("[[i]]", 1, 2),
+    ],
+)
+def test_bytes_that_are_not_of_their_type_reach_no_kernel(tmp_path, value, position, byte):
+    oncedb.connect(tmp_path).sql(f"CREATE TABLE t AS SELECT {value} AS x FROM range(600) r(i)")
+    assert not problems(tmp_path)
+    with forgery.manifest(tmp_path) as raw:
+        extent = raw["tables"][0]["columns"][0]["parts"]["bytes"]
+        with forgery.array(tmp_path, extent) as data:
+            data[position] = byte
+    with pytest.raises(oncedb.FileError, match=rf'{extent["file"]}" is damaged: .* is not a'):
+        oncedb.connect(tmp_path).sql("FROM t")
+
+
+def _beyond(facts, arrays):
+    arrays[0][:2] = 255
+
+
+def _more_children_than_rows(facts, arrays):
+    arrays[0].view(np.int32)[-1] *= 2
+    arrays[1] = np.tile(arrays[1], 2)
+
+
+@pytest.mark.parametrize(
+    ("role", "forge"),
+    [
+        ("parents", _beyond),
+        ("parents", lambda facts, arrays: facts.update(ascending=1)),
+        ("parents", lambda facts, arrays: facts.update(limit=500)),
+        ("parents", lambda facts, arrays: facts.update(orphans=2**70)),
+        ("parents", lambda facts, arrays: arrays.append(arrays.pop()[:10])),
+        ("children", _more_children_than_rows),
+        ("children", lambda facts, arrays: arrays[1].fill(127)),
+        ("children", lambda facts, arrays: arrays[0][:4].fill(255)),
+    ],
+)
+def test_a_link_that_leads_out_of_bounds_is_not_followed(small, role, forge):
+    expected = answers(oncedb.connect(small))
+    with forgery.link_file(small, role) as (facts, arrays):
+        forge(facts, arrays)
+    [problem] = problems(small)
+    assert problem.repair and answers(oncedb.connect(small)) == expected
+
+
+@pytest.mark.slow
+def test_no_forgery_kills_the_process_or_escapes_as_a_bug(tmp_path):
+    """ONCEDB_FORGERIES=0:5000 tries more."""
+    seeds = os.environ.get("ONCEDB_FORGERIES", "0:30")
+    script = Path(__file__).with_name("random_forgeries.py")
+    environment = {**os.environ, "PYTHONPATH": str(Path(oncedb.__file__).parents[1])}
+    done = subprocess.run(
+        [sys.executable, script, tmp_path, seeds], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-1000:] + done.stderr[-3000:]
