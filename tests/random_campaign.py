@@ -38,6 +38,8 @@ MODES = (
     "links = false; SET join_filter_limit = 10000",
     "links = false; SET join_filter_limit = 0",
 )
+# Under this limit nearly everything spills.
+SPILLING = tuple(f"memory_limit = '2kB'; SET links = {links}" for links in ("true", "false"))
 
 
 def insert(both, table, rows):
@@ -88,15 +90,17 @@ def trials(seed, folder):
         yield from ((both, sql, sql is plain) for sql in queries)
 
 
-def first_difference(both, sql):
+def first_difference(both, sql, spilling=False):
     """How the query's answer is wrong in some mode, or None."""
     expected = both.duck.execute(sql).fetchall()
-    for mode in MODES:
+    for mode in MODES + SPILLING * spilling:
         try:
             result = both.db.sql(f"SET {mode}; {sql}")
         except oncedb.Error as error:
             error.add_note(f"SET {mode}")
             raise
+        finally:
+            both.db.sql("RESET memory_limit")
         if problem := difference(result.fetchall(), expected, order_columns(sql, result.columns)):
             return f"SET {mode}: {problem}"
     return None
@@ -110,7 +114,7 @@ def _work(seeds, pipe):
             for both, sql, _ in trials(seed, Path(folder)):
                 pipe.send((seed, "queries", sql))
                 try:
-                    if problem := first_difference(both, sql):
+                    if problem := first_difference(both, sql, spilling=True):
                         pipe.send((seed, "wrong answers", problem))
                 except oncedb.Error as error:
                     pipe.send((seed, "errors", f"{type(error).__name__}: {error.message}"))
@@ -161,7 +165,7 @@ def main():
     print(
         ", ".join(f"{counts[name]} {name}" for name in ("seeds", "queries", *failures, "refused by DuckDB"))
     )
-    print(f"Each query ran in {len(MODES)} modes.")
+    print(f"Each query ran in {len(MODES + SPILLING)} modes.")
     return any(counts[name] for name in failures)
 
 

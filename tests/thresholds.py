@@ -15,6 +15,8 @@ EAGER = {
     "execution.joins.planning._SCATTERED_VISIT": 0,
     "execution.joins.tables._CACHED_SLOTS": 0,
     "execution.sorting._FEW_ROWS": 0,
+    "execution.memory._LEAST_PIECE": 32_000,
+    "execution.memory._CHARGED_BYTES": 256,
     "execution.partitions.exchange._BATCH_ROWS": 1500,
 }
 SPARSE = {

@@ -21,8 +21,8 @@ def seeds():
 @pytest.mark.parametrize("seed", seeds())
 def test_random_queries_agree_with_duckdb(seed, tmp_path):
     with closing(trials(seed, tmp_path)) as each:
-        for both, sql, has_link in each:
-            assert first_difference(both, sql) is None, sql
+        for number, (both, sql, has_link) in enumerate(each, seed):
+            assert first_difference(both, sql, spilling=number % 5 == 0) is None, sql
             assert not uses_link(both.db, sql)
             both.db.sql("SET links = true")
             assert uses_link(both.db, sql) or not has_link, "a join to a unique key should use its link"

@@ -129,7 +129,7 @@ def test_a_join_too_large_for_memory_succeeds_by_partition(db):
         db.sql(
             f"CREATE TABLE {name} PARTITIONED BY (p) AS SELECT i % 100 p, i * 9973 k FROM range(600000) r(i)"
         )
-    db.sql("SET memory_limit = '8MB'; SET links = false")
+    db.sql("SET memory_limit = '8MB'; SET temp_directory = ''; SET links = false")
     sql = "SELECT count(*) FROM a JOIN b USING (p, k)"
     assert db.sql(sql).fetchall() == [(600000,)]
     with pytest.raises(oncedb.OutOfMemoryError):

@@ -91,7 +91,8 @@ def test_git(tmp_path):
 
 
 def test_settings_and_usage():
-    assert "memory_limit" in run("query", "--set", "memory_limit=1MB", "FROM range(9000000)").err
+    limited = "--set", "memory_limit=1MB", "--set", "temp_directory="
+    assert "memory_limit" in run("query", *limited, "FROM range(9000000)").err
     assert run("query", "--set", "treads=1", "SELECT 1").status == 1
     for arguments in ((), ("query", "--set", "threads"), ("query", "--format", "xml"), ("load", "x.csv")):
         assert run(*arguments).status == 2

@@ -82,7 +82,7 @@ def test_interrupt_from_another_thread(db):
     ],
 )
 def test_memory_limit(sql):
-    with oncedb.connect(memory_limit="4MB", threads=2) as db:
+    with oncedb.connect(memory_limit="4MB", temp_directory="", threads=2) as db:
         with pytest.raises(oncedb.OutOfMemoryError, match="memory_limit"):
             db.sql(sql)
         assert db.sql("SELECT sum(i) FROM range(10000000) r(i)").fetchall() == [(49999995000000,)]

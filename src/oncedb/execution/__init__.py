@@ -5,8 +5,9 @@ Start at `lowering`, then `pipeline`.
 
 from oncedb.execution.constants import NoTables, evaluate
 from oncedb.execution.linking import build_children, build_index, build_link, check_link
+from oncedb.execution.memory import Options
 from oncedb.execution.program import Program
-from oncedb.execution.run import Options, Run
+from oncedb.execution.run import Run
 from oncedb.execution.sorting import sorted_rows
 
 __all__ = [

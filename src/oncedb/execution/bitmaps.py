@@ -11,6 +11,7 @@ import numpy as np
 from oncedb.codegen import Bool, Int, Word, simd
 from oncedb.execution.batch import Batch
 from oncedb.execution.kernel import Getter, Kernel
+from oncedb.execution.memory import TABLES
 from oncedb.execution.pipeline import Outcome
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Bounds, Carried
@@ -63,13 +64,13 @@ class Bitmap:
         return values
 
 
-def extent_for(bounds: Bounds | None, keys: float) -> tuple[int, int] | None:
-    """The `low` and `span` of a bitmap for about this many keys, unless it would be too sparse."""
+def extent_for(run: Run, bounds: Bounds | None, keys: float) -> tuple[int, int] | None:
+    """The `low` and `span` of a bitmap for about this many keys, unless it would be too sparse or large."""
     if bounds is None or max(-bounds[0], bounds[1]) >= 2**62:
         return None
     low, high = bounds
     low = 0 if 0 <= low <= high // 8 + 64 else low  # which spares a subtraction
-    worthwhile = min(max(_ALWAYS_WORTHWHILE, _BITS_PER_KEY * keys), MAX_ROWS)
+    worthwhile = min(max(_ALWAYS_WORTHWHILE, _BITS_PER_KEY * keys), MAX_ROWS, run.memory.limit // 2)
     return (low, high - low + 1) if high - low < worthwhile else None
 
 
@@ -131,8 +132,8 @@ class Mark:
 
     def _allocate(self, worker: Worker) -> Array:
         run = worker.run
-        words = worker.held[self] = run.memory.allocate(
-            self._extent(run)[1] // 64 + 1, np.uint64, zeroed=True
+        words = worker.held[self] = run.memory.spillable(
+            self._extent(run)[1] // 64 + 1, np.uint64, TABLES, zeroed=True
         )
         return words
 

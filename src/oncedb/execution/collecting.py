@@ -12,8 +12,8 @@ from oncedb.execution.pipeline import Outcome, Pipeline, Stream
 from oncedb.execution.row_scan import RowScan
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Gathered
+from oncedb.execution.spilling.pieces import taken
 from oncedb.execution.writers import Segment, Writer
-from oncedb.plan.arrow import take
 from oncedb.plan.datum import from_datums
 from oncedb.plan.expressions import Column, Expr, Literal, Parameter
 from oncedb.plan.vectors import Packed, Relation, Vector
@@ -103,6 +103,9 @@ def _repeated(expr: Literal | Parameter, count: Getter[int]) -> Getter[Vector]:
 
     def vector(run: Run) -> Vector:
         one = from_datums([datum(run)], expr.type)
-        return one if count(run) == 1 else take(one, np.zeros(count(run), np.int32))
+        if count(run) == 1:
+            return one
+        firsts = run.memory.spillable(count(run), np.int32, zeroed=True)
+        return taken(run, Relation((one,), 1), firsts).vectors[0]
 
     return vector

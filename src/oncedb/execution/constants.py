@@ -7,7 +7,8 @@ from typing import NoReturn
 
 from oncedb.errors import InternalError
 from oncedb.execution.collecting import collect
-from oncedb.execution.run import Options, Run, fixed
+from oncedb.execution.memory import Options
+from oncedb.execution.run import Run, fixed
 from oncedb.execution.scans import over
 from oncedb.plan.datum import to_datums
 from oncedb.plan.expressions import Expr

@@ -17,6 +17,7 @@ import numpy as np
 from oncedb.codegen import Buffer, Bytes, Code, Int, Loop, Pointer, SqlValue
 from oncedb.codegen.code import MAX_COUNT
 from oncedb.codegen.text import MAX_LENGTH
+from oncedb.execution.memory import WORKSPACE
 from oncedb.execution.run import Late, Run
 from oncedb.execution.workers import Worker
 from oncedb.plan.expressions import Literal, Parameter
@@ -64,7 +65,7 @@ class Arena:
     def _grow(self, worker: Worker, size: int) -> None:
         chunks = worker.held.setdefault(self, [])
         usual = min(2 * len(chunks[-1]), 1 << 26) if chunks else 1 << 14
-        chunks.append(chunk := worker.run.memory.allocate(max(size + 1, usual), np.uint8))
+        chunks.append(chunk := worker.run.memory.spillable(max(size + 1, usual), np.uint8))
         worker.frame[self._start] = worker.frame[self._free] = start = address(chunk)
         worker.frame[self._end] = start + len(chunk)
 
@@ -94,7 +95,7 @@ class Kernel(Code):
         )
         self._workspace_size = 0
         self._workspace = self.local(
-            lambda worker: worker.run.memory.allocate(self._workspace_size, np.uint8)
+            lambda worker: worker.run.memory.spillable(self._workspace_size, np.uint8, WORKSPACE)
         )
         self._scratch: Arena | None = None
         self._end_morsel: Loop | None = None

@@ -13,6 +13,7 @@ from oncedb.execution.batch import Batch
 from oncedb.execution.collecting import collect
 from oncedb.execution.joins.tables import KeyTable
 from oncedb.execution.kernel import Kernel
+from oncedb.execution.memory import LASTING, TABLES
 from oncedb.execution.pipeline import Outcome, Pipeline, Stream
 from oncedb.execution.row_scan import RowScan
 from oncedb.execution.run import Run, fixed
@@ -20,11 +21,12 @@ from oncedb.execution.scans import over
 from oncedb.execution.scope import Gathered, Scope
 from oncedb.execution.selection import Condition
 from oncedb.execution.sorting import sort_order
+from oncedb.execution.spilling.pieces import taken
 from oncedb.plan.arrow import take, to_text
 from oncedb.plan.expressions import Column, new_column, predicate
 from oncedb.plan.tables import Children, Index, Link
 from oncedb.plan.types import INTEGER
-from oncedb.plan.vectors import Array, Flat, Packed, Relation, Vector, padded
+from oncedb.plan.vectors import Array, Flat, Packed, Relation, Vector
 
 _SAMPLE_ROWS = 1 << 18  # most keys that repeat do so early, which spares a table of them all
 
@@ -47,7 +49,7 @@ def build_link(run: Run, child: Sequence[Vector], parent: Sequence[Vector]) -> L
     keys = [new_column("key", vector.type) for vector in child]
     stream = over(fixed(Relation(tuple(child), rows)), keys)
     bits = max(parents.bit_length(), 1)
-    data = run.memory.allocate((rows * bits + 7) // 8, np.uint8, zeroed=True)
+    data = run.memory.spillable((rows * bits + 7) // 8, np.uint8, LASTING, zeroed=True)
     sink = _Pack(table, keys, table.first(stream.scope, keys), stream.source.row, data, parents)
     unmatched, null_keys = Pipeline(stream, sink).result(run)
     ascending = not unmatched and _survey(run, Packed(data, rows, parents, False))[1]
@@ -151,7 +153,7 @@ def check_link(run: Run, link: Link) -> bool:
 
 def build_children(run: Run, link: Link) -> Children:
     packed = link.parents
-    ends = run.memory.allocate(packed.limit + 2, np.int32, zeroed=True)
+    ends = run.memory.spillable(packed.limit + 2, np.int32, LASTING, zeroed=True)
 
     def mark_end(kernel: Kernel, row: Int, parent: Int) -> None:
         kernel.row_numbers(lambda _: ends)[parent + 1] = row + 1
@@ -164,7 +166,9 @@ def build_children(run: Run, link: Link) -> Children:
         return Children(np.maximum.accumulate(ends, out=ends)[:-1], None)
     _for_each(run, packed, count, parallel=False)
     offsets = ends.cumsum(dtype=np.int32, out=ends)[:-1]
-    free, rows = padded(offsets), run.memory.allocate(packed.rows, np.int32)
+    free = run.memory.spillable(len(offsets), np.int32, TABLES)
+    free[:] = offsets
+    rows = run.memory.spillable(packed.rows, np.int32, LASTING)
 
     def place(kernel: Kernel, row: Int, parent: Int) -> None:
         places = kernel.row_numbers(lambda _: free)
@@ -190,8 +194,10 @@ def build_index(run: Run, vector: Vector) -> Index:
     stream = Stream(source, scope, [Condition(predicate("<>", value(0), value(1)))])
     (changes,) = collect(stream, [source.row])(run).vectors
     assert isinstance(changes, Flat)
-    offsets = padded(
-        np.concatenate(([0], changes.data + 1, [len(rows)])) if len(rows) else np.zeros(1), np.int32
-    )
-    keys = take(vector, rows[offsets[:-1]])
+    offsets = run.memory.spillable(len(changes) + 1 + bool(len(rows)), np.int32)
+    offsets[0], offsets[-1] = 0, len(rows)
+    np.add(changes.data, 1, out=offsets[1:-1], dtype=np.int32)
+    (firsts,) = taken(run, Relation((Flat(INTEGER, rows),), len(rows)), offsets[:-1]).vectors
+    assert isinstance(firsts, Flat)
+    (keys,) = taken(run, Relation((vector,), len(vector)), firsts.data).vectors
     return Index(replace(keys if isinstance(keys, Flat) else to_text(keys), valid=None), offsets, rows)

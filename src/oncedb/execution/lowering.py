@@ -25,11 +25,12 @@ from oncedb.execution.scans import PieceScan, SeriesScan, over
 from oncedb.execution.scope import Derived, Scope
 from oncedb.execution.selection import Condition
 from oncedb.execution.sorting import MOST_TOP_ROWS, KeepTop, sorted_rows
+from oncedb.execution.spilling.pieces import concatenated
 from oncedb.execution.table_scan import TableScan
 from oncedb.execution.unnest import lower_unnest
 from oncedb.execution.windows import lower_window
 from oncedb.execution.writers import checked_rows
-from oncedb.plan.arrow import concat, take
+from oncedb.plan.arrow import take
 from oncedb.plan.datum import from_datums
 from oncedb.plan.expressions import Column, Expr, columns_of, predicate
 from oncedb.plan.nodes import (
@@ -80,6 +81,8 @@ class Advice(Protocol):
 class Lowering:
     def __init__(self, root: Plan, catalog: Catalog, advice: Advice, join_filter_limit: int) -> None:
         self.catalog, self.advice, self.join_filter_limit = catalog, advice, join_filter_limit
+        self.root = root
+        self.partitioned: frozenset[Join] | None = None  # see `spilling.joins`; None if runs cannot restart
         self.descriptions: defaultdict[Plan, list[Describe]] = defaultdict(list)
         self.wanted_children: set[LinkKey] = set()
         self.rounds: dict[int, Late[Relation]] = {}  # the previous round of each recursion
@@ -158,17 +161,23 @@ class Lowering:
             relations = [relation for relation in relations if relation.rows] or relations[:1]
             if len(relations) == 1:
                 return relations[0]
-            rows = checked_rows(sum(relation.rows for relation in relations))
-            by_column = zip(*(relation.vectors for relation in relations), strict=True)
-            return run.memory.adopt(
-                Relation(run.interruptibly(lambda: tuple(map(concat, by_column)), rows), rows)
-            )
+            checked_rows(sum(relation.rows for relation in relations))
+            return concatenated(run, relations)
 
         return over(Late(whole), columns, "union")
 
     def describe(self, plan: Plan, facts: Describe) -> None:
         """Adds to what EXPLAIN says of a node, given a profiled run or none."""
         self.descriptions[plan].append(facts)
+
+    def describe_spills(self, plan: Plan, what: str, owner: object = None) -> None:
+        """Shows a tally of the node's, or of its `owner`'s, unless it is 0."""
+        self.describe(
+            plan,
+            lambda run: (
+                [("spilled", f"{n} {what}")] if run and (n := run.tallies[owner or plan, what]) else ()
+            ),
+        )
 
     # Each kind of node
 
@@ -275,9 +284,9 @@ class Lowering:
             stream.steps.append(KeepTop(first, limit))
         unsorted = collect(stream, exprs)
         keys = [(exprs.index(key.expr), key.descending, key.nulls_first) for key in plan.keys]
-        return over(
-            Late(lambda run: sorted_rows(run, unsorted(run), keys, len(columns), limit)), columns, "sorted"
-        )
+        ordered = Late(lambda run: sorted_rows(run, run.consume(unsorted), keys, len(columns), limit, plan))
+        self.describe_spills(plan, "sorted ranges")
+        return over(ordered, columns, "sorted")
 
     def _limit(self, plan: Limit, columns: Sequence[Column]) -> Stream:
         end = None if plan.count is None else plan.offset + plan.count

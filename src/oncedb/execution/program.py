@@ -2,43 +2,76 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import chain
+from typing import TypeVar
 
 from oncedb.execution.collecting import collect, collect_in_waves
 from oncedb.execution.joins.verdicts import Fact
 from oncedb.execution.lowering import Advice, Lowering
 from oncedb.execution.pipeline import Pipeline
 from oncedb.execution.run import Run
+from oncedb.execution.spilling.joins import Overflow
+from oncedb.execution.spilling.pieces import pieces
 from oncedb.plan.display import plan_lines, show_plan
 from oncedb.plan.nodes import Join, Plan, Query
 from oncedb.plan.report import PipelineReport, PlanReport, ReportNode
 from oncedb.plan.tables import Catalog
 from oncedb.plan.vectors import Relation
 
+T = TypeVar("T")
+
+_LOWERINGS = 4
+
+
+class _Lowered:
+    def __init__(self, query: Query, lowering: Lowering, partitioned: frozenset[Join]) -> None:
+        lowering.partitioned = partitioned
+        stream = lowering.stream(query.plan, frozenset(query.outputs))
+        self.result, self.waves = collect(stream, query.outputs), collect_in_waves(stream, query.outputs)
+        self.descriptions, self.wanted_children = lowering.descriptions, lowering.wanted_children
+
 
 class Program:
     def __init__(self, query: Query, catalog: Catalog, advice: Advice, join_filter_limit: int) -> None:
         self.query = query
-        lowering = Lowering(query.plan, catalog, advice, join_filter_limit)
-        stream = lowering.stream(query.plan, frozenset(query.outputs))
-        self._result, self._waves = collect(stream, query.outputs), collect_in_waves(stream, query.outputs)
-        self._descriptions, self._wanted_children = lowering.descriptions, lowering.wanted_children
+        self._lowered = lru_cache(_LOWERINGS)(
+            lambda joins: _Lowered(query, Lowering(query.plan, catalog, advice, join_filter_limit), joins)
+        )
+        self._lowered(frozenset())
 
     def run(self, run: Run) -> Relation:
-        run.wanted_children |= self._wanted_children
         try:
-            return self._result(run)
+            return self._attempt(run, lambda lowered: lowered.result(run))
         finally:
             if not run.profile:
                 run.release()
 
     def batches(self, run: Run) -> Iterator[Relation]:
         """The same rows, without holding them all at once where the plan allows."""
-        run.wanted_children |= self._wanted_children
+
+        def begin(lowered: _Lowered) -> Iterator[Relation]:
+            waves = lowered.waves(run)
+            return chain(iter([next(waves)]), waves)  # every join's right side is finished by then
+
         try:
-            yield from self._waves(run)
+            for wave in self._attempt(run, begin):
+                yield from pieces(wave, run.memory.piece)
         finally:
             run.release()
+
+    def _attempt(self, run: Run, work: Callable[[_Lowered], T]) -> T:
+        """Starts again whenever a join proves too large for memory; see `spilling.joins`."""
+        while True:
+            lowered = self._lowered(run.partitioned)
+            run.wanted_children |= lowered.wanted_children
+            try:
+                return work(lowered)
+            except Overflow as overflow:
+                run.partitioned |= {overflow.join}
+            run.release()
+            run.tallies.clear()
 
     def explain(self, run: Run | None = None) -> str:
         """With a profiled run that has finished, it says what happened too."""
@@ -60,8 +93,10 @@ class Program:
         return PlanReport(stack[0][0], tuple(_pipelines(run)))
 
     def _facts(self, node: Plan, run: Run | None) -> Iterator[Fact]:
-        for describe in self._descriptions.get(node, ()):
+        for describe in self._lowered(run.partitioned if run else frozenset()).descriptions.get(node, ()):
             yield from describe(run)
+        if run and node is self.query.plan and run.memory.peak_on_disk:
+            yield "most on disk", f"{run.memory.peak_on_disk / 1e6:,.1f} MB"
         if isinstance(node, Join):
             yield from node.notes
 

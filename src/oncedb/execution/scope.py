@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 Bounds = tuple[int, int]
 
+_BOUNDED_AT_ONCE = 1 << 18  # rows, which keeps NumPy's temporaries small
+
 # Evaluated by `Row`, since they need not look at all their operands.
 LAZY_FORMS = frozenset(("and", "or", "case", "coalesce", "in"))
 _NEVER_FAIL = LAZY_FORMS | {
@@ -177,13 +179,17 @@ def exact_bounds(vector: AnyVector, *, trusted: bool = False) -> Bounds | None:
         return None
     if trusted and vector.bounds and vector.data.dtype != INT128:
         return vector.bounds
-    data = vector.data if vector.valid is None else vector.data[vector.valid.view(bool)]
-    if data.dtype == INT128:
-        low = data["low"].view("i8")
-        if (data["high"] != low >> 63).any():
-            return None
-        data = low
-    return (int(data.min()), int(data.max())) if len(data) else (0, 0)
+    found: list[int] = []
+    for first in range(0, len(vector), _BOUNDED_AT_ONCE):
+        span = slice(first, first + _BOUNDED_AT_ONCE)
+        data = vector.data[span] if vector.valid is None else vector.data[span][vector.valid[span].view(bool)]
+        if data.dtype == INT128:
+            low = data["low"].view("i8")
+            if (data["high"] != low >> 63).any():
+                return None
+            data = low
+        found += (int(data.min()), int(data.max())) if len(data) else ()
+    return (min(found), max(found)) if found else (0, 0)
 
 
 def unwidened(expr: Expr) -> Expr:

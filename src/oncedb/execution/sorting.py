@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -12,45 +13,106 @@ from oncedb.codegen import Bool, Buffer, Bytes, Int, SqlValue
 from oncedb.codegen.numbers import INT64
 from oncedb.execution.batch import Batch, Downstream
 from oncedb.execution.kernel import Kernel
+from oncedb.execution.memory import TABLES
 from oncedb.execution.rows import Row
 from oncedb.execution.run import Run
+from oncedb.execution.spilling.pieces import Spool, even_spans, picked, size_of, taken
+from oncedb.execution.spilling.ranges import key_ranges
 from oncedb.execution.workers import Worker
-from oncedb.plan.arrow import take, to_text
+from oncedb.plan.arrow import to_text
 from oncedb.plan.expressions import SortKey
 from oncedb.plan.integers import narrowed
-from oncedb.plan.types import Form, Kind
+from oncedb.plan.types import INTEGER, Form, Kind
 from oncedb.plan.vectors import INT128, Array, Coded, Flat, Relation, Text, Vector
 
 Key = tuple[int, bool, bool]  # a vector's position, descending, NULLs first
 
 MOST_TOP_ROWS = 100_000
 _FEW_ROWS = 256
+_LEAST_RANGE = 32  # rows; so few are sorted at once or not at all
+_BYTES_PER_RANK = 80  # of the hash table and the sort by which Arrow ranks strings
 _MICROS_PER_DAY = 86_400_000_000
 
 
-def sort_order(run: Run, relation: Relation, keys: Sequence[Key]) -> Array:
-    """A stable permutation of the rows."""
-    rows = relation.rows
-    order = run.memory.allocate(rows, np.int32)
-    if rows <= 1 or not keys:
-        order[:] = np.arange(rows)
+def sort_order(run: Run, relation: Relation, keys: Sequence[Key], owner: object = None) -> Array:
+    """A stable permutation of the rows. If it spills, that is tallied for `owner`."""
+    rows, memory = relation.rows, run.memory
+    order = memory.spillable(rows, np.int32)
+    if rows > 1 and keys and _may_sort_at_once(run, rows, working := _working_size(relation, keys)):
+        with memory.working(working):
+            order[:] = run.interruptibly(lambda: _order(run, relation, keys), rows)
         return order
-    working = 8 * rows * (len(keys) + 3)
-    run.memory.charge(working)
-    try:
-        order[:] = run.interruptibly(lambda: _order(run, relation, keys), rows)
-    finally:
-        run.memory.charge(-working)
-    return order
+    for span in even_spans(run, rows, 4):
+        order[span] = np.arange(span.start, span.stop, dtype=np.int32)
+    if rows <= 1 or not keys:
+        return order
+    numbered = Relation((Flat(INTEGER, order), *(relation.vectors[at] for at, *_ in keys)), rows)
+    (numbers,) = _sorted_by_range(run, numbered, _in_turn(keys, 1), 1, rows, owner).vectors
+    assert isinstance(numbers, Flat)
+    return numbers.data
 
 
 def sorted_rows(
-    run: Run, relation: Relation, keys: Sequence[Key], columns: int, limit: int | None
+    run: Run, relation: Relation, keys: Sequence[Key], columns: int, limit: int | None, owner: object = None
 ) -> Relation:
     """The first `columns` vectors of the first `limit` rows, in order."""
-    order = sort_order(run, relation, keys)[:limit]
-    vectors = run.interruptibly(lambda: [take(v, order) for v in relation.vectors[:columns]], len(order))
-    return run.memory.adopt(Relation(tuple(vectors), len(order)))
+    shown, count = Relation(relation.vectors[:columns], relation.rows), len(range(relation.rows)[:limit])
+    if not count:
+        return picked(shown, slice(0, 0))
+    if keys and not _may_sort_at_once(run, relation.rows, _sorting_size(relation, keys, count)):
+        return _sorted_by_range(run, relation, keys, columns, count, owner)
+    return taken(run, shown, sort_order(run, relation, keys)[:limit])
+
+
+def _may_sort_at_once(run: Run, rows: int, size: int) -> bool:
+    return rows <= _LEAST_RANGE or run.memory.is_piece(size) or run.memory.has_room(size, TABLES)
+
+
+def _working_size(relation: Relation, keys: Sequence[Key]) -> int:
+    """About the most that `_order` holds."""
+    size = 8 * relation.rows * (len(keys) + 4)
+    for vector in (relation.vectors[at] for at, *_ in keys):
+        if not isinstance(vector, Flat):
+            ranked = vector.entries if _is_ranked_by_entry(vector) else vector
+            size += 4 * size_of(ranked, spelled=True) + _BYTES_PER_RANK * len(ranked)
+    return size
+
+
+def _sorting_size(relation: Relation, keys: Sequence[Key], count: int) -> int:
+    """The same, with `count` of the rows as they come out."""
+    moved = sum(map(size_of, relation.vectors)) * count // relation.rows
+    return _working_size(relation, keys) + 2 * moved
+
+
+def _in_turn(keys: Sequence[Key], first: int) -> list[Key]:
+    """For a relation that has the keys' vectors one after another, from position `first`."""
+    return [(at, descending, nulls_first) for at, (_, descending, nulls_first) in enumerate(keys, first)]
+
+
+def _sorted_by_range(
+    run: Run, relation: Relation, keys: Sequence[Key], columns: int, count: int, owner: object
+) -> Relation:
+    key_vectors = Relation(tuple(relation.vectors[at] for at, *_ in keys), relation.rows)
+
+    def order(rows: Array) -> Array:
+        chosen, own_keys = taken(run, key_vectors, rows, fleeting=True), _in_turn(keys, 0)
+        with run.memory.working(_working_size(chosen, own_keys)):
+            ranked: Array = rows[_order(run, chosen, own_keys)]
+        return ranked
+
+    result = Spool(run, [Relation(relation.vectors[:columns], relation.rows)], count)
+    for part in key_ranges(run, relation, order, lambda rows: _sorting_size(rows, keys, rows.rows)):
+        run.tallies[owner, "sorted ranges"] += 1
+        wanted = min(count - result.filled, part.rows)
+        if _may_sort_at_once(run, part.rows, size := _sorting_size(part, keys, wanted)):
+            with run.memory.working(size):
+                shown = Relation(part.vectors[:columns], part.rows)
+                result.append(picked(shown, _order(run, part, keys)[:wanted]))
+        else:
+            result.append(_sorted_by_range(run, part, keys, columns, wanted, owner))
+        if result.filled == count:
+            break
+    return result.finish()
 
 
 def _order(run: Run, relation: Relation, keys: Sequence[Key]) -> Array:
@@ -117,8 +179,12 @@ def _flat_digits(vector: Flat) -> Sequence[Array]:
     return (data["high"], data["low"]) if data.dtype == INT128 else (data,)
 
 
+def _is_ranked_by_entry(vector: Vector) -> TypeGuard[Coded]:
+    return isinstance(vector, Coded) and 0 < len(vector.entries) <= len(vector)
+
+
 def _text_ranks(vector: Text | Coded) -> Array:
-    if isinstance(vector, Coded) and 0 < len(vector.entries) <= len(vector):
+    if _is_ranked_by_entry(vector):
         ranks: Array = _text_ranks(vector.entries)[vector.codes]
         return ranks
     strings = as_binary(to_text(vector))
@@ -143,7 +209,7 @@ class KeepTop:
         self._key, self._count = key, count
 
     def _new_heap(self, worker: Worker) -> Array:
-        heap = worker.run.memory.allocate(self._count, np.int64)
+        heap = worker.run.memory.spillable(self._count, np.int64, TABLES)
         heap[:] = INT64[1]
         return heap
 

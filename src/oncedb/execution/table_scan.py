@@ -11,6 +11,7 @@ from oncedb.codegen import Int, simd
 from oncedb.execution.batch import MOST_ROWS, Batch, Downstream, Flow
 from oncedb.execution.bitmaps import BitmapAccess
 from oncedb.execution.kernel import BLOCK, Getter, Kernel
+from oncedb.execution.memory import TABLES
 from oncedb.execution.partitions.choice import PartitionChoice
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.readers import AnyVector
@@ -19,6 +20,7 @@ from oncedb.execution.row_scan import FEW_ROWS, whole
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Derived, Gathered, Scope, unwidened
 from oncedb.execution.selection import Condition, narrow, plan_tests, scan_rows, select_rows
+from oncedb.execution.spilling.pieces import spans
 from oncedb.plan.expressions import Column, Expr
 from oncedb.plan.nodes import Scan
 from oncedb.plan.tables import ZONE_ROWS, Children, LinkKey, ResidentTable, RowNumber, Slot
@@ -374,12 +376,20 @@ def _count(children: Children, positions: Array | range) -> int:
 
 def rows_of(run: Run, children: Children, parents: Array, later: range = range(0)) -> Array:
     """The children of some parents, in the table's order, and then some `later` rows."""
-    starts = children.offsets[parents]
-    lengths = children.offsets[parents + 1] - starts
-    every = run.memory.allocate(int(lengths.sum()) + len(later), np.int32)
+    offsets, filled = children.offsets, 0
+
+    def count(span: slice) -> int:
+        return _count(children, parents[span])
+
+    every = run.memory.spillable(count(slice(None)) + len(later), np.int32, TABLES)
     rows = every[: len(every) - len(later)]
     every[len(rows) :] = np.arange(later.start, later.stop)
-    places = (starts - (lengths.cumsum() - lengths)).repeat(lengths) + np.arange(len(rows))
-    rows[:] = places if children.rows is None else children.rows[places]
+    for span in spans(len(parents), count, run.memory.piece // 32):
+        starts = offsets[parents[span]]
+        lengths = offsets[parents[span] + 1] - starts
+        places = (starts - (lengths.cumsum() - lengths)).repeat(lengths)
+        places = places + np.arange(len(places))
+        rows[filled : filled + len(places)] = places if children.rows is None else children.rows[places]
+        filled += len(places)
     rows.sort()
     return every

@@ -129,7 +129,7 @@ def checked_rows(rows: int) -> int:
 
 
 def _resize(worker: Worker, cell: int, count: int, dtype: np.dtype[Any]) -> None:
-    larger = worker.run.memory.allocate(count, dtype)
+    larger = worker.run.memory.spillable(count, dtype)
     if (old := worker.held.get(cell)) is not None:
         larger[: len(old)] = old
     worker.point(cell, larger)
@@ -138,7 +138,7 @@ def _resize(worker: Worker, cell: int, count: int, dtype: np.dtype[Any]) -> None
 def _join(run: Run, parts: Sequence[Array], dtype: np.dtype[Any]) -> Array:
     if len(parts) == 1:
         return parts[0]
-    whole = run.memory.allocate(sum(map(len, parts)), dtype)
+    whole = run.memory.spillable(sum(map(len, parts)), dtype)
     return np.concatenate(parts, out=whole) if parts else whole
 
 
@@ -153,7 +153,7 @@ def _assemble(run: Run, column: _Column, segments: Sequence[Segment]) -> Vector:
             worker.held[column.cell + _BYTES][o[0] : o[-1]]
             for (worker, *_), o in zip(segments, bounds, strict=True)
         ]
-        offsets, row = run.memory.allocate(sum(end - first for _, first, end in segments) + 1, np.int64), 0
+        offsets, row = run.memory.spillable(sum(end - first for _, first, end in segments) + 1, np.int64), 0
         offsets[0] = 0
         for part in bounds:
             np.add(part[1:], offsets[row] - part[0], out=offsets[row + 1 : row + len(part)])

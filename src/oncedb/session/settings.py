@@ -28,7 +28,7 @@ _UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
 _BOOLEANS = dict.fromkeys(("true", "on", "1"), True) | dict.fromkeys(("false", "off", "0"), False)
 _ONLY_IN_DUCKDB = re.compile(
     r"(allow|arrow|auto|debug|default|disabled?|enable|explain|force|http|max|preserve|profil|s3|scalar)\w*_\w+"
-    r"|timezone|calendar|search_path|schema|temp_directory|integer_division|ieee_floating_point_ops"
+    r"|timezone|calendar|search_path|schema|integer_division|ieee_floating_point_ops"
     r"|order_by_non_integer_literal|lambda_syntax|old_implicit_casting|\w+_threshold|worker_threads"
 )
 
@@ -68,6 +68,8 @@ def default_threads() -> int:
 class Settings:
     threads: int = field(default_factory=default_threads)
     memory_limit: int = field(default_factory=default_memory_limit)
+    temp_directory: str | None = None
+    max_temp_directory_size: int | None = None
     links: bool = True
     learn_links: bool = True
     join_filter_limit: int = 10_000
@@ -82,7 +84,7 @@ class Settings:
 
     @cached_property
     def options(self) -> Options:
-        return Options(self.threads, self.memory_limit)
+        return Options(self.threads, self.memory_limit, self.temp_directory, self.max_temp_directory_size)
 
     @cached_property
     def planning(self) -> tuple[object, ...]:
@@ -112,7 +114,7 @@ class Settings:
     def after(self, statement: Set | Reset, original: Settings) -> Settings:
         """As SQL changes them. RESET goes back to `original`. Once shut in, SQL cannot let itself out."""
         name = statement.name
-        if name.endswith(("_directory", "_path")):
+        if name.endswith(("_directory", "_directory_size", "_path")):
             self.require_external_access(f"change {name}")
         wanted = (
             self.changed(name, statement.value) if isinstance(statement, Set) else self.reset(name, original)
@@ -168,6 +170,12 @@ def _seconds(value: object) -> float:
     raise ValueError("a number of seconds, or a time such as '500ms' or '2min'")
 
 
+def _folder(value: object) -> str:
+    if isinstance(value, str | os.PathLike) and "\0" not in (path := os.fsdecode(value)):
+        return path and os.path.abspath(os.path.expanduser(path))
+    raise ValueError("a folder's path, or '' for none")
+
+
 def _dialect(value: object) -> str:
     if (name := str(value).strip().lower()) in ("duckdb", "mysql"):
         return name
@@ -185,6 +193,8 @@ def _rules(value: object) -> frozenset[str]:
 _READERS: dict[str, Callable[[object], Any]] = {
     "threads": _integer(1, MAX_THREADS),
     "memory_limit": _size,
+    "temp_directory": _folder,
+    "max_temp_directory_size": _size,
     "links": _boolean,
     "learn_links": _boolean,
     "partition_joins": _boolean,

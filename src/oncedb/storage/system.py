@@ -5,26 +5,19 @@ from __future__ import annotations
 import ctypes
 import errno
 import fcntl
-import mmap
 import os
 import stat
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-import numpy as np
-
+from oncedb.plan.mapping import mapped
 from oncedb.plan.vectors import Array
 
 T = TypeVar("T")
 
 _libc = ctypes.CDLL(None, use_errno=True)
-_libc.mmap.restype = ctypes.c_void_p
-_libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64)
-_libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
-_MAP_FAILED = ctypes.c_void_p(-1).value
 _sync_file_range = getattr(_libc, "sync_file_range", None)  # Linux has it
 _SYNC_FILE_RANGE_WRITE = 2
 
@@ -86,22 +79,11 @@ def start_writeback(descriptor: int, start: int, length: int) -> None:
         _sync_file_range(descriptor, ctypes.c_int64(start), ctypes.c_int64(length), _SYNC_FILE_RANGE_WRITE)
 
 
-class _Mapping:
-    """Unmaps itself when the last array over it goes. Python's own mmap would hold a descriptor."""
-
-    def __init__(self, descriptor: int, size: int) -> None:
-        address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
-        if address == _MAP_FAILED:
-            raise OSError(code := ctypes.get_errno(), os.strerror(code))
-        weakref.finalize(self, _libc.munmap, address, size).atexit = False
-        self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, True)}
-
-
 def map_file(descriptor: int, size: int) -> Array:
     """The first `size` bytes, read-only. Checks the length, since reading past the end is a SIGBUS."""
     if (found := os.fstat(descriptor).st_size) < size:
         raise OSError(errno.EIO, f"it is cut short, at {found} of {size} bytes")
-    return np.asarray(_Mapping(descriptor, size))
+    return mapped(descriptor, size)
 
 
 def cores() -> int:

@@ -17,11 +17,13 @@ from oncedb.execution.aggregation.records import Layout, Records
 from oncedb.execution.aggregation.states import States
 from oncedb.execution.batch import MOST_ROWS, Batch, Downstream, Flow
 from oncedb.execution.kernel import BLOCK, Arena, Kernel
+from oncedb.execution.memory import TABLES
 from oncedb.execution.pipeline import Outcome
 from oncedb.execution.row_scan import FEW_ROWS, whole
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Scope
 from oncedb.execution.selection import Condition, narrow, plan_tests
+from oncedb.execution.spilling.groups import by_hash, gather_listed
 from oncedb.execution.workers import Worker
 from oncedb.plan.nodes import Aggregate
 from oncedb.plan.traversal import expressions
@@ -42,6 +44,7 @@ class Groups:
     slots: int
     at_most: int  # groups
     workers: list[Worker]  # they hold the tables and the strings
+    spilled: bool = False  # `tables` then has the address of each record instead; see `spilling.groups`
 
 
 class Group:
@@ -49,6 +52,7 @@ class Group:
 
     def __init__(self, node: Aggregate, groups: float, depth: int) -> None:
         """`groups` is an estimate. Tables that feed one another differ in `depth`, and so in their order."""
+        self._node = node
         self._keys, self._calls = [expr for _, expr in node.keys], [call for _, call in node.aggregates]
         self._exprs, self._groups, self._seed = expressions(node), groups, 0x9E3779B97F4A7C15 * (depth + 1)
 
@@ -86,8 +90,8 @@ class Group:
         kernel.integer(slots, 0, MAX_COUNT)
 
         def allocate(worker: Worker) -> Array:
-            table = worker.held[self] = worker.run.memory.allocate(
-                slots(worker.run) * size, np.uint8, zeroed=True
+            table = worker.held[self] = worker.run.memory.spillable(
+                slots(worker.run) * size, np.uint8, TABLES, zeroed=True
             )
             return table
 
@@ -129,6 +133,10 @@ class Group:
             layout.states.update(slots.find(keys, hashed, values, start), row, arena)
 
         def finish(outcome: Outcome) -> Groups:
+            if files := table.spilled(outcome.workers):
+                outcome.run.tallies[self._node, "tables"] += len(files)
+                listed = by_hash(outcome.run, files)
+                return Groups(layout, True, listed, len(listed), len(listed), outcome.workers, spilled=True)
             found = [each for worker in outcome.workers if (each := table.of(worker))]
             firsts = [0, *itertools.accumulate(1 << bits for _, bits, _ in found)]
             rows = [
@@ -158,7 +166,7 @@ class GroupScan:
         self, kernel: Kernel, scope: Scope, conditions: Sequence[Condition], downstream: Downstream
     ) -> None:
         groups = self._groups
-        layout, hashed = kernel.assume(lambda run: (groups(run).layout, groups(run).hashed))
+        layout, gather = kernel.assume(lambda run: (groups(run).layout, _gatherer(groups(run))))
         expected = kernel.magnitude(lambda run: max(groups(run).at_most, FEW_ROWS))
         flow, tests = (
             Flow(
@@ -173,7 +181,6 @@ class GroupScan:
             kernel.integer(lambda run: len(groups(run).tables)),
             self._records.open(kernel, layout),
         )
-        gather = _gather_hashed if hashed else _gather_indexed
         with kernel.morsels(lambda run: whole(groups(run).slots)) as (first, end):
             slot = kernel.counter(first)
             with kernel.loop() as batches:
@@ -187,6 +194,10 @@ class GroupScan:
                 kernel.spend(BLOCK)
                 downstream(narrow(Batch(kernel, scope, found.value, flow, lambda _, at: at, done), tests))
                 batches.exit_if(done)
+
+
+def _gatherer(groups: Groups) -> Callable[[Layout, Buffer, Int, Int, Pointer], Bool]:
+    return gather_listed if groups.spilled else _gather_hashed if groups.hashed else _gather_indexed
 
 
 def _gather_indexed(layout: Layout, tables: Buffer, count: Int, slot: Int, target: Pointer) -> Bool:

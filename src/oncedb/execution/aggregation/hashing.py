@@ -6,7 +6,7 @@ so tables of any size hold their groups in the same order, and rehashing and mer
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,8 @@ from oncedb.codegen import Int, Pointer, Word
 from oncedb.codegen.code import MAX_COUNT
 from oncedb.execution.aggregation.keys import Keys, KeyValues
 from oncedb.execution.kernel import Kernel
+from oncedb.execution.memory import TABLES
+from oncedb.execution.spilling.groups import written_out
 from oncedb.execution.workers import Worker
 from oncedb.plan.vectors import Array
 
@@ -82,12 +84,35 @@ class GrowingTable:
             kernel.request(self._release)
 
     def _grow(self, worker: Worker, wanted: int) -> None:
-        bits = worker.frame[self._bits]
+        """Without room for a larger table it empties this one; rehashing then finds nothing to move."""
+        memory, bits = worker.run.memory, worker.frame[self._bits]
         stride = max(2 if bits < _QUADRUPLED_BELOW else 1, min(self._expected_bits - bits, _LONGEST_STRIDE))
-        bits = max(bits + stride, wanted.bit_length(), _FIRST_BITS)
-        worker.held[self._old] = worker.held.get(self._start)
-        worker.point(self._start, worker.run.memory.allocate(self.size << bits, np.uint8, zeroed=True))
-        worker.frame[self._bits] = bits
+        least = max(bits + 1, wanted.bit_length(), _FIRST_BITS)
+        choices = range(max(bits + stride, least), least - 1, -1)
+        fitting = next((each for each in choices if memory.has_room(self.size << each, TABLES)), None)
+        worker.held[self._old] = old = worker.held.get(self._start)
+        holds_batch = wanted - 2 * worker.frame[self._used] <= 1 << bits
+        if fitting is None and old is not None and holds_batch and self.size << least > memory.piece:
+            self._write_out(worker)
+            old[:] = 0
+        else:
+            worker.frame[self._bits] = bits = fitting or least
+            worker.point(self._start, memory.spillable(self.size << bits, np.uint8, TABLES, zeroed=True))
+
+    def _write_out(self, worker: Worker) -> None:
+        if used := worker.frame[self._used]:
+            records = written_out(worker.run, worker.held[self._start], self.size, used)
+            worker.held.setdefault(self, []).append(records)
+            worker.frame[self._used] = 0
+
+    def spilled(self, workers: Sequence[Worker]) -> list[Array]:
+        """If any of the finished workers has written records out, all do, and give up their tables."""
+        if not any(self in worker.held for worker in workers):
+            return []
+        for worker in workers:
+            self._write_out(worker)
+            worker.held.pop(self._start, None)
+        return [records for worker in workers for records in worker.held.get(self, ())]
 
     def _release(self, worker: Worker, _: int) -> None:
         del worker.held[self._old]

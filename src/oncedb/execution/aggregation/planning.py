@@ -42,6 +42,7 @@ def lower_aggregate(lowering: Lowering, node: Aggregate) -> Stream:
         return stream
     depth = sum(isinstance(below, Aggregate) for below in nodes(node.input))
     scope = Scope(tabulate)
+    lowering.describe_spills(node, "tables")
     return Stream(
         GroupScan(scope, node, Pipeline(stream, Group(node, groups, depth)).result, stream.scope), scope
     )

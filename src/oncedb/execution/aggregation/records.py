@@ -12,6 +12,7 @@ from oncedb.execution.aggregation.keys import Keys
 from oncedb.execution.aggregation.states import States
 from oncedb.execution.batch import MOST_ROWS
 from oncedb.execution.kernel import Kernel
+from oncedb.execution.memory import WORKSPACE
 from oncedb.execution.readers import Reading
 from oncedb.execution.rows import Row
 from oncedb.execution.scope import Applied, Scope
@@ -43,7 +44,7 @@ class Records:
     def open(self, kernel: Kernel, layout: Layout) -> Pointer:
         """Room for a batch of records and two more."""
         size = (MOST_ROWS + 2 if layout.grouped else 2) * layout.size
-        records = kernel.local(lambda worker: worker.run.memory.allocate(size, np.uint8))
+        records = kernel.local(lambda worker: worker.run.memory.spillable(size, np.uint8, WORKSPACE))
         kernel.memo[self] = records, layout
         return records
 

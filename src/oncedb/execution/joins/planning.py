@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from oncedb import functions
@@ -14,18 +15,20 @@ from oncedb.execution.joins.filters import Pending, destinations
 from oncedb.execution.joins.linked import LinkJoin, single_row_join
 from oncedb.execution.joins.sides import Side
 from oncedb.execution.joins.steps import Probe
-from oncedb.execution.joins.tables import KeyTable
+from oncedb.execution.joins.tables import KeyTable, SizeCheck
 from oncedb.execution.joins.verdicts import Conversion, Fact
 from oncedb.execution.kernel import Getter
 from oncedb.execution.pipeline import Stream
-from oncedb.execution.run import Run
+from oncedb.execution.run import Late, Run
 from oncedb.execution.scans import over
 from oncedb.execution.selection import Condition
+from oncedb.execution.spilling.joins import by_partition, check_side
 from oncedb.execution.table_scan import children_of
 from oncedb.plan.expressions import Column, Expr, Literal, columns_of, predicate
 from oncedb.plan.nodes import Join, JoinKey, JoinKind, Plan, Scan
 from oncedb.plan.tables import StreamedTable
 from oncedb.plan.traversal import expressions, rounds_read
+from oncedb.plan.vectors import Relation
 
 if TYPE_CHECKING:
     from oncedb.execution.lowering import Lowering
@@ -36,6 +39,7 @@ _LEFT_FIRST_ROWS = 0.125
 # What it costs to look among one parent's children, against scanning a child and marking its parent.
 _ADJACENT_VISIT = 8
 _SCATTERED_VISIT = 30
+_SPILLED = "spilled", "both sides, by partition"
 
 
 def lower_join(lowering: Lowering, join: Join, needed: frozenset[Column]) -> Stream:
@@ -75,6 +79,7 @@ class _TableJoin:
         self._wanted = needed | columns_of(expressions(join))
         self._filters = lowering.join_filter_limit > 0 and not any(map(functions.is_volatile, join.conjuncts))
         self._drops = join.kind in (JoinKind.INNER, JoinKind.SEMI)
+        self._is_partitioned = join in (lowering.partitioned or ())
         self._conversion: Conversion | None = None
         self._reductions: list[Conversion] = []
 
@@ -87,10 +92,14 @@ class _TableJoin:
         keys += (compared.right, predicate("is_null", compared.right)) if compared else ()
         others = [*join.residual, *([join.test] if join.test and not compared else [])]
         read = (self._needed | columns_of(others)) & join.right.columns
-        side = Side(lowering.stream(join.right, self._wanted), keys, read)
+        hashed = (*join.keys, *([compared] if compared else [])) if self._is_partitioned else ()
+        right = self._partitioned(lowering.stream(join.right, self._wanted), join.right, hashed)
+        side = Side(right, keys, read, [key.right for key in hashed], _size_check(lowering, join))
         only_keys = not join.kind.keeps_right_columns and not others
         table = (
-            side.members(join.keys, lowering.advice.rows(join.right)) if only_keys else side.table(join.keys)
+            side.members(join.keys, lowering.advice.rows(join.right))
+            if only_keys and not hashed
+            else side.table(join.keys)
         )
         pending, matching = self._convert(side, table, bool(read))
         if left is None:
@@ -100,6 +109,7 @@ class _TableJoin:
         else:
             for keys_filter in pending:
                 left.require(keys_filter.keys.condition(left.scope, keys_filter.expr))
+        left = self._partitioned(left, join.left, hashed)
         converted = self._conversion.is_full if self._conversion else lambda _: False
         if join.kind.keeps_right_columns:
             _probe(left, join, side, table, matching, converted)
@@ -117,10 +127,14 @@ class _TableJoin:
         lowering.describe(join, lambda run: self._facts(run, table))
         return left
 
+    def _partitioned(self, stream: Stream, plan: Plan, keys: Sequence[JoinKey]) -> Stream:
+        exprs = [key.left if plan is self._join.left else key.right for key in keys]
+        return by_partition(stream, exprs, sorted(self._wanted & plan.columns)) if keys else stream
+
     def _convert(self, side: Side, table: KeyTable, read: bool) -> tuple[list[Pending], Getter[float]]:
         """The filters for the left side, and the share of the rows that pass them which have a match."""
         lowering, join = self._lowering, self._join
-        if not self._drops or not join.keys:
+        if not self._drops or not join.keys or self._is_partitioned:
             return [], lambda _: 1.0
         obstacle = (
             "its key has several columns" if len(join.keys) > 1
@@ -196,6 +210,8 @@ class _TableJoin:
             return
         if self._conversion:
             yield from self._conversion.facts(run)
+        elif self._is_partitioned:
+            yield from (("filter", "kept"), ("reason", "its right side is larger than memory"), _SPILLED)
         else:
             yield "filter", "kept"
             yield (
@@ -206,6 +222,14 @@ class _TableJoin:
             )
         if self._reductions:
             yield "right rows saved", str(sum(run.tallies[each, "rows saved"] for each in self._reductions))
+
+
+def _size_check(lowering: Lowering, join: Join) -> SizeCheck | None:
+    """None if the join is partitioned already, or cannot be."""
+    keyed = join.keys or (join.test and (compared := join.key_of(join.test)) and not compared.null_safe)
+    if lowering.partitioned is None or join in lowering.partitioned or lowering.is_in_arm(join) or not keyed:
+        return None
+    return partial(check_side, lowering.root, join)
 
 
 def _probe(
@@ -220,11 +244,19 @@ def _full_join(lowering: Lowering, join: Join, needed: frozenset[Column]) -> Str
     """The LEFT join, and then the right rows that have no match."""
     wanted = needed | columns_of(expressions(join))
     ours, theirs = (sorted(wanted & side.columns) for side in (join.left, join.right))
-    left, right = lowering.relation(join.left, ours), lowering.relation(join.right, theirs)
+    hashed = join.keys if join in (lowering.partitioned or ()) else ()
+
+    def rows(plan: Plan, keys: Sequence[Expr], columns: Sequence[Column]) -> Late[Relation]:
+        stream = lowering.stream(plan, frozenset(columns))
+        return collect(by_partition(stream, keys, columns) if keys else stream, columns)
+
+    left = rows(join.left, [key.left for key in hashed], ours)
+    right = rows(join.right, [key.right for key in hashed], theirs)
     outputs = sorted(needed & join.columns)
 
     def prepared(of: Join, stream: Stream, columns: Sequence[Column]) -> tuple[Side, KeyTable]:
-        side = Side(stream, [key.right for key in of.keys], columns)
+        keys = [key.right for key in of.keys]
+        side = Side(stream, keys, columns, keys if hashed else (), _size_check(lowering, join))
         return side, side.table(of.keys)
 
     matched, outer = over(left, ours), replace(join, kind=JoinKind.LEFT)
@@ -236,5 +268,6 @@ def _full_join(lowering: Lowering, join: Join, needed: frozenset[Column]) -> Str
     padded = [column if column in join.right.columns else Literal(None, column.type) for column in outputs]
     kept = ("filter", "kept"), ("reason", "a full join needs the rows without a match")
     lowering.describe(join, lambda run: [("method", "hash" if join.keys else "loop"), *(kept if run else ())])
+    lowering.describe(join, lambda _: [_SPILLED] if hashed else ())
     parts = collect(matched, outputs), collect(unmatched, padded)
     return lowering.concatenated(lambda run: [part(run) for part in parts], outputs)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from oncedb.execution.bitmaps import Bitmap, Mark, extent_for
 from oncedb.execution.collecting import collect
-from oncedb.execution.joins.tables import KeyTable
+from oncedb.execution.joins.tables import KeyTable, SizeCheck
 from oncedb.execution.pipeline import Pipeline, Stream
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Gathered, Scope, vector_of
@@ -16,10 +16,26 @@ from oncedb.plan.vectors import Relation
 
 
 class Side:
-    def __init__(self, stream: Stream, keys: Iterable[Expr], columns: Iterable[Column]) -> None:
+    def __init__(
+        self,
+        stream: Stream,
+        keys: Iterable[Expr],
+        columns: Iterable[Column],
+        hashed: Sequence[Expr] = (),
+        check_size: SizeCheck | None = None,
+    ) -> None:
+        """`stream` is partitioned by `hashed`. `check_size` is told the bytes that probes will reach."""
+        self._hashed, self._check_size = list(hashed), check_size
         self._stream, self.columns = stream, frozenset(columns)
         self._positions = {expr: at for at, expr in enumerate(dict.fromkeys([*keys, *sorted(self.columns)]))}
-        self.relation = collect(stream, list(self._positions))
+        self._collected = collect(stream, list(self._positions))
+        self.relation = Late(self._checked) if check_size else self._collected
+
+    def _checked(self, run: Run) -> Relation:
+        relation = self._collected(run)
+        if self._check_size and run.memory.on_disk:
+            self._check_size(run, run.memory.spilled_size(relation))
+        return relation
 
     def rows(self, run: Run) -> int:
         return self.relation(run).rows
@@ -37,12 +53,14 @@ class Side:
         vectors = self.relation.map(
             lambda kept: Relation(tuple(kept.vectors[at] for at in positions), kept.rows)
         )
-        return KeyTable(vectors, [key.right.type for key in keys], [key.null_safe for key in keys], marked)
+        types, null_safe = [key.right.type for key in keys], [key.null_safe for key in keys]
+        hashed = bool(keys) and [key.right for key in keys] == self._hashed
+        return KeyTable(vectors, types, null_safe, marked, hashed=hashed, check_size=self._check_size)
 
     def members(self, keys: Sequence[JoinKey], expected: float) -> KeyTable:
         """A table that is only asked whether it has a key. Where it can, it keeps a bitmap and no rows."""
         if len(keys) != 1 or keys[0].null_safe or not (bounds := self._stream.scope.bounds(keys[0].right)):
             return self.table(keys)
-        extent = bounds.map(lambda bounds: extent_for(bounds, expected))
+        extent = Late(lambda run: extent_for(run, bounds(run), expected))
         marking = Pipeline(self._stream, Mark(keys[0].right, extent)).result
         return self.table(keys, Late(lambda run: marking(run) if extent(run) else None))

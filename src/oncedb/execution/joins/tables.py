@@ -12,6 +12,7 @@ from oncedb.codegen import Bool, Buffer, Int, Pointer, ScalarOnly, SqlValue, Wor
 from oncedb.execution.batch import Batch
 from oncedb.execution.bitmaps import Bitmap, BitmapAccess, Mark, extent_for
 from oncedb.execution.kernel import Kernel
+from oncedb.execution.memory import TABLES
 from oncedb.execution.pipeline import Outcome, Pipeline
 from oncedb.execution.readers import Reader, Reference
 from oncedb.execution.rows import Row
@@ -28,6 +29,8 @@ from oncedb.plan.vectors import MAX_ROWS, Array, Flat, Relation
 _SEED = 0x2545F4914F6CDD1D
 _CACHED_SLOTS = 1 << 16
 _ROW_MASK = 2**32 - 1
+
+SizeCheck = Callable[[Run, int], None]
 
 
 @dataclass(frozen=True)
@@ -48,13 +51,19 @@ class KeyTable:
         types: Sequence[SqlType],
         null_safe: Sequence[bool],
         marked: Late[Bitmap | None] | None = None,
+        *,
+        hashed: bool = False,
+        check_size: SizeCheck | None = None,
     ) -> None:
-        """The relation's vectors are the keys. A run that has `marked` can test membership without it."""
-        self._relation, self._null_safe = relation, null_safe
+        """The relation's vectors are the keys. A run that has `marked` can test membership without it.
+
+        `hashed` rules out a bitmap. `check_size` is told the table's bytes before they are taken.
+        """
+        self._relation, self._null_safe, self._check_size = relation, null_safe, check_size
         self._keys = [new_column("key", type) for type in types]
         self._vectors = [vector_of(relation, position) for position in range(len(types))]
         self.bounds: Late[Bounds | None] = Late(self._find_bounds)
-        self._extent = Late(lambda run: extent_for(self.bounds(run), relation(run).rows))
+        self._extent = Late(lambda run: None if hashed else extent_for(run, self.bounds(run), self.rows(run)))
         self.bitmap: Late[Bitmap | None] = Late(lambda run: (marked and marked(run)) or self._mark(run))
         self._access = BitmapAccess(self.bitmap)
         self._chains = Late(lambda run: self._chain(run) if self.bitmap(run) else self._hash(run))
@@ -140,7 +149,7 @@ class KeyTable:
         ):
             slots = kernel.pointer(lambda run: self._chains(run).heads)
             with batch.rows() as (_, row):
-                (slots + self._home(kernel, _hash(kernel, [row.value(e) for e in exprs])) * 8).prefetch()
+                (slots + self._home(kernel, key_hash(kernel, [row.value(e) for e in exprs])) * 8).prefetch()
 
     @property
     def _cost(self) -> int:
@@ -188,7 +197,7 @@ class KeyTable:
         found: Callable[[Int], None],
     ) -> None:
         """Probes until `vacant(slot, tag)` or `found(row)` jumps away. If `vacant` does not, it retries."""
-        hashed = _hash(kernel, values)
+        hashed = key_hash(kernel, values)
         mask = kernel.integer(lambda run: (1 << self._slot_bits(run)) - 1, 0, _ROW_MASK)
         index, tag = kernel.counter(self._home(kernel, hashed)), hashed << 32
         with kernel.loop() as loop:
@@ -231,12 +240,12 @@ class KeyTable:
 
     def _allocate(self, run: Run) -> tuple[Array, Array]:
         bitmap, memory = self.bitmap(run), run.memory
-        if bitmap is None:
-            heads = memory.allocate(1 << self._slot_bits(run), np.uint64, zeroed=True)
-        else:
-            heads = memory.allocate(bitmap.count + 1, np.int32, zeroed=True)
-        chained = bitmap is None or not self.is_unique(run)
-        return heads, memory.allocate(self.rows(run) if chained else 0, np.int32, zeroed=True)
+        slots, width = (1 << self._slot_bits(run), 8) if bitmap is None else (bitmap.count + 1, 4)
+        chained = self.rows(run) if bitmap is None or not self.is_unique(run) else 0
+        if self._check_size:
+            self._check_size(run, slots * width + chained * 4)
+        heads = memory.spillable(slots, np.int32 if bitmap else np.uint64, TABLES, zeroed=True)
+        return heads, memory.spillable(chained, np.int32, TABLES, zeroed=True)
 
     def _chain(self, run: Run) -> _Chains:
         (keys,), unique = self._relation(run).vectors, self.is_unique(run)
@@ -263,7 +272,9 @@ class KeyTable:
         dense = self._is_dense(kernel)
         if not dense and kernel.assume(lambda run: self.rows(run) > _CACHED_SLOTS):
             with batch.rows() as (_, row):
-                (heads + self._home(kernel, _hash(kernel, [row.value(k) for k in self._keys])) * 8).prefetch()
+                (
+                    heads + self._home(kernel, key_hash(kernel, [row.value(k) for k in self._keys])) * 8
+                ).prefetch()
         with batch.rows() as (_, row), kernel.loop() as this_row:
             values, number = [row.value(key) for key in self._keys], row.number(row_number)[0]
             this_row.exit_if(~(values[0].valid if dense else self._has_key(kernel, values)))
@@ -311,5 +322,5 @@ class _Insert:
         )
 
 
-def _hash(kernel: Kernel, values: Sequence[SqlValue]) -> Word:
+def key_hash(kernel: Kernel, values: Sequence[SqlValue]) -> Word:
     return functools.reduce(lambda seed, value: value.hash(seed), values, kernel.word(_SEED))

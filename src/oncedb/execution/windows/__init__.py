@@ -38,6 +38,7 @@ def lower_window(lowering: Lowering, node: Window, needed: frozenset[Column]) ->
     relation = lowering.relation(node.input, exprs)
     with_peers = any(call.name in BY_PEERS or needs_peers(call.frame) for call in calls)
     rows = Arrangement(relation, exprs, node.partition, node.order, with_peers=with_peers)
+    lowering.describe_spills(node, "sorted ranges", rows)
     if rows.order:
         order = rows.order.map(lambda order: Relation((numbers_vector(order, len(order)),), len(order)))
         stream = lowering.over(order, [source_row := new_column("row", INTEGER)], "window")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from oncedb.codegen import Bool, Buffer, Int, SqlValue
 from oncedb.execution.kernel import Getter, Kernel
@@ -14,9 +15,9 @@ from oncedb.execution.readers import Reader, Reading, Reference
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import vector_of
 from oncedb.execution.sorting import sort_order
+from oncedb.execution.spilling.pieces import even_spans, taken
 from oncedb.execution.sweeps import sweep
 from oncedb.plan.expressions import Expr, Literal, Parameter, SortKey
-from oncedb.plan.gathering import take
 from oncedb.plan.types import INTEGER, TINYINT, SqlType
 from oncedb.plan.vectors import Array, Flat, Relation, Vector
 
@@ -32,18 +33,48 @@ class Runs:
     starts: Array
 
     @staticmethod
-    def beginning_at(run: Run, begins: Array) -> Runs:
-        ids = run.memory.allocate(len(begins), np.int32)
-        np.cumsum(begins, dtype=np.int32, out=ids)
+    def beginning_at(run: Run, changes: Array, level: int = 1) -> Runs:
+        """A run begins wherever `changes` is below `level`."""
+        rows = len(changes)
+        ids = running_count(run, rows, lambda span: changes[span] < level)[1:]
         ids -= 1
-        return Runs(ids, row_numbers(run, np.append(np.flatnonzero(begins), len(begins))))
+        return Runs(ids, positions_of(run, rows + 1, lambda span: _begins(changes, span, level)))
 
 
-def row_numbers(run: Run, values: Array) -> Array:
-    """A copy that kernels can read."""
-    numbers = run.memory.allocate(len(values), np.int32)
-    numbers[:] = values
-    return numbers
+def _begins(changes: Array, span: slice, level: int) -> Array:
+    """The end counts as a beginning."""
+    flags: Array = changes[span] < level
+    return np.append(flags, True) if span.stop > len(changes) else flags
+
+
+def running_count(run: Run, rows: int, flags: Callable[[slice], Array]) -> Array:
+    """How many flags are set before each position, and before the end."""
+    counts = run.memory.spillable(rows + 1, np.int32)
+    counts[0] = 0
+    for span in even_spans(run, rows, 8):
+        within = counts[span.start + 1 : span.stop + 1]
+        np.cumsum(flags(span), dtype=np.int32, out=within)
+        within += counts[span.start]
+    return counts
+
+
+def positions_of(run: Run, rows: int, flags: Callable[[slice], Array]) -> Array:
+    """Where flags are set."""
+    spans, done = list(even_spans(run, rows, 12)), 0
+    positions = run.memory.spillable(sum(int(np.count_nonzero(flags(span))) for span in spans), np.int32)
+    for span in spans:
+        found = np.flatnonzero(flags(span))
+        np.add(found, span.start, out=positions[done : done + len(found)], casting="unsafe")
+        done += len(found)
+    return positions
+
+
+def filled(run: Run, rows: int, dtype: DTypeLike, values: Callable[[slice], Array | int]) -> Array:
+    """An array that is worked out a span at a time, so that NumPy's temporaries stay small."""
+    array = run.memory.spillable(rows, dtype)
+    for span in even_spans(run, rows, 48):
+        array[span] = values(span)
+    return array
 
 
 def numbers_vector(numbers: Array, limit: int) -> Flat:
@@ -75,7 +106,7 @@ def are_same(kernel: Kernel, a: Reading, b: Reading) -> Bool:
 
 def _changes(order: Late[Array], levels: Sequence[Sequence[tuple[Late[Vector], SqlType]]]) -> Late[Array]:
     """For each position, the first level of keys at which its row differs from the one before."""
-    result = Late(lambda run: run.memory.allocate(len(order(run)), np.int8))
+    result = Late(lambda run: run.memory.spillable(len(order(run)), np.int8))
 
     def body(kernel: Kernel, position: Int) -> Getter[Array]:
         rows, found = kernel.row_numbers(order), kernel.junction()
@@ -112,14 +143,14 @@ class Arrangement:
             (self._places[key.expr], key.descending, key.nulls_first)
             for key in (*map(SortKey, partition), *keys)
         ]
-        self.order = Late(lambda run: sort_order(run, relation(run), sort_keys)) if sort_keys else None
+        self.order = Late(lambda run: sort_order(run, relation(run), sort_keys, self)) if sort_keys else None
         levels = [partition, [key.expr for key in keys if with_peers]]
         if self.order and any(levels):
             changes = _changes(self.order, [[(self._unsorted(e), e.type) for e in level] for level in levels])
         else:
-            changes = self.rows.map(_no_changes)
-        self.partitions = Late(lambda run: Runs.beginning_at(run, changes(run) < 1))
-        self.peers = Late(lambda run: Runs.beginning_at(run, changes(run) < 2))
+            changes = Late(lambda run: _no_changes(run, self.rows(run)))
+        self.partitions = Late(lambda run: Runs.beginning_at(run, changes(run)))
+        self.peers = Late(lambda run: Runs.beginning_at(run, changes(run), 2))
 
     def once(self, make: Callable[..., T], *args: Hashable) -> T:
         """`make(self, *args)`, shared by the window's calls."""
@@ -135,7 +166,7 @@ class Arrangement:
         vector, order = self._unsorted(expr), self.order
         if order is None:
             return vector
-        held = Late(lambda run: run.memory.adopt(Relation((take(vector(run), order(run)),), self.rows(run))))
+        held = Late(lambda run: taken(run, Relation((vector(run),), self.rows(run)), order(run)))
         return held.map(lambda relation: relation.vectors[0])
 
     def vector(self, expr: Expr) -> Late[Vector]:
@@ -161,13 +192,13 @@ class Arrangement:
 
     def _runs(self, order: Late[Array], keys: Sequence[tuple[Late[Vector], SqlType]]) -> Late[Runs]:
         changes = _changes(order, [[(self._partition_ids(), INTEGER), *keys]])
-        return Late(lambda run: Runs.beginning_at(run, changes(run) < 1))
+        return Late(lambda run: Runs.beginning_at(run, changes(run)))
 
     def first_occurrences(self, exprs: tuple[Expr, ...], mask: Late[Array | None]) -> Late[Array]:
         """For each position, the first in its partition that agrees with it on `exprs` and on `mask`."""
 
         def flags(run: Run) -> Vector:
-            kept, data = mask(run), run.memory.allocate(self.rows(run), np.int8, zeroed=True)
+            kept, data = mask(run), run.memory.spillable(self.rows(run), np.int8, zeroed=True)
             data[:] = 0 if kept is None else kept
             return Flat(TINYINT, data, None, (0, 1))
 
@@ -176,8 +207,9 @@ class Arrangement:
         equal = self._runs(order, keys)
 
         def compute(run: Run) -> Array:
-            runs, firsts = equal(run), run.memory.allocate(self.rows(run), np.int32)
-            firsts[order(run)] = order(run)[runs.starts[runs.ids]]
+            runs, firsts = equal(run), run.memory.spillable(self.rows(run), np.int32)
+            for span in even_spans(run, len(firsts), 32):
+                firsts[order(run)[span]] = order(run)[runs.starts[runs.ids[span]]]
             return firsts
 
         return Late(compute)
@@ -192,13 +224,13 @@ class Arrangement:
         ]
         return Late(
             lambda run: sort_order(
-                run, Relation(tuple(vector(run) for vector, *_ in keys), self.rows(run)), sort_keys
+                run, Relation(tuple(vector(run) for vector, *_ in keys), self.rows(run)), sort_keys, self
             )
         )
 
 
-def _no_changes(rows: int) -> Array:
-    changes = np.full(rows, 2, np.int8)
+def _no_changes(run: Run, rows: int) -> Array:
+    changes = filled(run, rows, np.int8, lambda _: 2)
     changes[:1] = 0
     return changes
 

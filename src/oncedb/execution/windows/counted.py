@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from oncedb.codegen import Bool, Buffer, Int
 from oncedb.execution.kernel import Kernel
 from oncedb.execution.run import Late, Run
-from oncedb.execution.windows.arrangement import Arrangement, Span, row_numbers
+from oncedb.execution.windows.arrangement import Arrangement, Span, filled, positions_of, running_count
 from oncedb.plan.expressions import Expr
 from oncedb.plan.vectors import MAX_ROWS, Array, Flat
 
@@ -20,17 +20,13 @@ class Counted:
 
     def __init__(self, rows: Arrangement, mask: Late[Array | None]) -> None:
         self._rows, self.mask = rows, mask
-        self.before = Late(self._count)
-        self.positions = Late(lambda run: row_numbers(run, np.flatnonzero(self.flags(run))))
+        self.before = Late(lambda run: running_count(run, rows.rows(run), self.flags(run).__getitem__))
+        self.positions = Late(lambda run: positions_of(run, rows.rows(run), self.flags(run).__getitem__))
+        self.flags = Late(self._flags)
 
-    def flags(self, run: Run) -> Array:
+    def _flags(self, run: Run) -> Array:
         mask = self.mask(run)
-        return np.ones(self._rows.rows(run), np.bool_) if mask is None else mask
-
-    def _count(self, run: Run) -> Array:
-        before = run.memory.allocate(self._rows.rows(run) + 1, np.int32, zeroed=True)
-        np.cumsum(self.flags(run), dtype=np.int32, out=before[1:])
-        return before
+        return filled(run, self._rows.rows(run), np.bool_, lambda _: True) if mask is None else mask
 
     def _is_all(self, kernel: Kernel) -> bool:
         return kernel.assume(lambda run: self.mask(run) is None)
@@ -73,7 +69,11 @@ def counted(rows: Arrangement, present: Expr | None, condition: Expr | None) -> 
         if condition:
             assert isinstance(vectors[-1], Flat)
             tests.append(vectors[-1].data)
-        return _unless_all(run, np.logical_and.reduce(tests)) if tests else None
+        if not tests:
+            return None
+        return _unless_all(
+            run, rows.rows(run), lambda at: np.logical_and.reduce([test[at] for test in tests])
+        )
 
     return Counted(rows, Late(mask))
 
@@ -84,15 +84,16 @@ def first_occurrences(rows: Arrangement, among: Counted, exprs: tuple[Expr, ...]
 
 def without_repeats(rows: Arrangement, among: Counted, exprs: tuple[Expr, ...]) -> Counted:
     firsts = rows.once(first_occurrences, among, exprs)
-    return Counted(
-        rows,
-        Late(lambda run: _unless_all(run, among.flags(run) & (firsts(run) == np.arange(rows.rows(run))))),
-    )
+
+    def mask(run: Run) -> Array | None:
+        flags, first = among.flags(run), firsts(run)
+        return _unless_all(
+            run, len(flags), lambda at: flags[at] & (first[at] == np.arange(at.start, at.stop))
+        )
+
+    return Counted(rows, Late(mask))
 
 
-def _unless_all(run: Run, flags: Array) -> Array | None:
-    if flags.all():
-        return None
-    mask = run.memory.allocate(len(flags), np.bool_)
-    mask[:] = flags
-    return mask
+def _unless_all(run: Run, rows: int, flags: Callable[[slice], Array]) -> Array | None:
+    mask = filled(run, rows, np.bool_, flags)
+    return None if mask.all() else mask

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from oncedb.codegen import Int
 from oncedb.execution.kernel import Getter, Kernel
 from oncedb.execution.run import Late, Run
+from oncedb.execution.spilling.pieces import COPIES, size_of
 from oncedb.execution.sweeps import sweep
 from oncedb.execution.windows.arrangement import Arrangement, Place, Runs
 from oncedb.execution.windows.counted import Counted, first_occurrences
@@ -33,7 +34,8 @@ def listed(rows: Arrangement, call: WindowCall, among: Counted, distinct: bool) 
         ranks = among.before(run)[edges]
         starts, lengths = ranks[:, ::2].ravel(), (ranks[:, 1::2] - ranks[:, ::2]).ravel()
         offsets = nested.offsets_of(lengths.astype(np.int64))
-        run.memory.charge(size := int(offsets[-1]) * _BYTES_PER_MEMBER)
+        width = size_of(values(run), spelled=True) // max(len(ids), 1)
+        run.memory.charge(size := int(offsets[-1]) * (_BYTES_PER_MEMBER + COPIES * width))
         members = among.positions(run)[np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)]
         offsets = offsets[:: edges.shape[1] // 2]
         if firsts or order:
@@ -71,7 +73,7 @@ def _frames(rows: Arrangement, frame: Frame) -> Late[tuple[Array, Array]]:
     def body(kernel: Kernel, position: Int) -> Getter[Array]:
         edges = [edge for span in frame_spans(Place(kernel, rows, position), frame) for edge in span]
         width = len(edges)
-        table = Late(lambda run: run.memory.allocate(rows.rows(run) * width, np.int32).reshape(-1, width))
+        table = Late(lambda run: run.memory.spillable(rows.rows(run) * width, np.int32).reshape(-1, width))
         for index, edge in enumerate(edges):
             kernel.row_numbers(table)[position * width + index] = edge
         return table
@@ -79,7 +81,8 @@ def _frames(rows: Arrangement, frame: Frame) -> Late[tuple[Array, Array]]:
     table = sweep("window frames", rows.rows, body)
 
     def distinct(run: Run) -> tuple[Array, Array]:
-        begins = np.count_nonzero(np.diff(table(run), axis=0, prepend=-1), axis=1) > 0
-        return Runs.beginning_at(run, begins).ids, table(run)[begins]
+        with run.memory.working(5 * table(run).nbytes):
+            begins = np.count_nonzero(np.diff(table(run), axis=0, prepend=-1), axis=1) > 0
+            return Runs.beginning_at(run, ~begins).ids, table(run)[begins]
 
     return Late(distinct)

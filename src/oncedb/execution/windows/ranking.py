@@ -13,7 +13,17 @@ import numpy as np
 
 from oncedb.codegen import Bool, Int
 from oncedb.execution.run import Late, Run
-from oncedb.execution.windows.arrangement import Arrangement, Place, Span, row_numbers, run_id, run_span
+from oncedb.execution.spilling.pieces import even_spans
+from oncedb.execution.windows.arrangement import (
+    Arrangement,
+    Place,
+    Span,
+    filled,
+    positions_of,
+    run_id,
+    run_span,
+    running_count,
+)
 from oncedb.execution.windows.counted import Counted, size_of
 from oncedb.plan.expressions import SortKey
 from oncedb.plan.vectors import MAX_ROWS, Array
@@ -25,31 +35,31 @@ class Ranking:
     def __init__(self, rows: Arrangement, among: Counted, keys: tuple[SortKey, ...]) -> None:
         self._rows, self._among = rows, among
         self._order = order = rows.once(Arrangement.reordered, keys)
-        self._sorted = Late(lambda run: row_numbers(run, order(run)[among.flags(run)[order(run)]]))
+        self._sorted = Late(self._counted_in_order)
         self._ties = rows.runs_within(order, [key.expr for key in keys])
         self._standings = Late(self._find_standings)
         self._levels = Late(self._wavelet)
 
+    def _counted_in_order(self, run: Run) -> Array:
+        order, flags = self._order(run), self._among.flags(run)
+        if self._among.mask(run) is None:
+            return order
+        places = positions_of(run, len(order), lambda span: flags[order[span]])
+        return filled(run, len(places), np.int32, lambda span: order[places[span]])
+
     def _find_standings(self, run: Run) -> Array:
-        order, partitions = self._order(run), self._rows.partitions(run)
-        flags, standings = self._among.flags(run)[order], run.memory.allocate(len(order), np.int32)
-        standings[order] = flags.cumsum() - flags - self._among.before(run)[partitions.starts][partitions.ids]
+        order, partitions, flags = self._order(run), self._rows.partitions(run), self._among.flags(run)
+        ahead = running_count(run, len(order), lambda span: flags[order[span]])
+        standings, before = run.memory.spillable(len(order), np.int32), self._among.before(run)
+        for span in even_spans(run, len(order), 32):
+            standings[order[span]] = ahead[span] - before[partitions.starts[partitions.ids[span]]]
         return standings
 
     def _wavelet(self, run: Run) -> Array:
         """A level per bit, highest first: its zeros' count, then 64 bits and the ones before, and so on."""
-        values = self._standings(run)[self._among.flags(run)]
-        depth, words = int(values.max(initial=0) + 1).bit_length(), len(values) // 64 + 1
-        levels = run.memory.allocate(depth * (2 * words + 1), np.int64, zeroed=True).reshape(depth, -1)
-        ones = np.zeros(64 * words, np.bool_)
-        for level, bit in zip(levels, reversed(range(depth)), strict=True):
-            run.check()
-            is_one = np.not_equal(values & 1 << bit, 0, out=ones[: len(values)])
-            level[0] = len(values) - np.count_nonzero(ones)
-            level[1::2] = np.packbits(ones, bitorder="little").view(np.int64)
-            level[4::2] = ones.reshape(words, 64).sum(axis=1).cumsum()[:-1]
-            values = np.concatenate((values[~is_one], values[is_one]))
-        return levels
+        standings, flags = self._standings(run), self._among.flags(run)
+        with run.memory.working(16 * len(flags)):
+            return _wavelet_of(run, standings[flags])
 
     def standing(self, place: Place) -> Int:
         return place.kernel.row_numbers(self._standings)[place.position]
@@ -103,3 +113,17 @@ class Ranking:
             for variable, zero, one in zip(variables, zeros, ones, strict=True):
                 variable.value = kernel.select(chosen, level.load_int(8, 0, MAX_ROWS) + one, zero)
         return standing.value.within(0, MAX_ROWS), below.value.within(0, MAX_ROWS)
+
+
+def _wavelet_of(run: Run, values: Array) -> Array:
+    depth, words = int(values.max(initial=0) + 1).bit_length(), len(values) // 64 + 1
+    levels = run.memory.spillable(depth * (2 * words + 1), np.int64, zeroed=True).reshape(depth, -1)
+    ones = np.zeros(64 * words, np.bool_)
+    for level, bit in zip(levels, reversed(range(depth)), strict=True):
+        run.check()
+        is_one = np.not_equal(values & 1 << bit, 0, out=ones[: len(values)])
+        level[0] = len(values) - np.count_nonzero(ones)
+        level[1::2] = np.packbits(ones, bitorder="little").view(np.int64)
+        level[4::2] = ones.reshape(words, 64).sum(axis=1).cumsum()[:-1]
+        values = np.concatenate((values[~is_one], values[is_one]))
+    return levels

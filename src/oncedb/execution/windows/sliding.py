@@ -13,7 +13,8 @@ import numpy as np
 from oncedb.codegen import Buffer, Int, Pointer, SqlValue
 from oncedb.execution.readers import Reading
 from oncedb.execution.run import Late, Run
-from oncedb.execution.windows.arrangement import Arrangement, Place, Span, row_numbers
+from oncedb.execution.spilling.pieces import even_spans
+from oncedb.execution.windows.arrangement import Arrangement, Place, Span, filled
 from oncedb.execution.windows.counted import Counted, first_occurrences
 from oncedb.execution.windows.frames import frame_spans
 from oncedb.execution.windows.ranking import Ranking
@@ -73,11 +74,16 @@ def _modes(rows: Arrangement, among: Counted, args: tuple[Expr, ...]) -> Late[Ar
     firsts = rows.once(first_occurrences, among, args)
 
     def compute(run: Run) -> Array:
-        counts = np.bincount(firsts(run)[among.flags(run)], minlength=rows.rows(run))
-        best = np.maximum.reduceat(
-            counts << 32 | MAX_ROWS - np.arange(len(counts)), rows.partitions(run).starts[:-1]
-        )
-        return row_numbers(run, np.where(best >> 32, MAX_ROWS - (best & 0xFFFFFFFF), -1))
+        first, flags, starts = firsts(run), among.flags(run), rows.partitions(run).starts
+        ranks = filled(run, len(first), np.int64, lambda span: MAX_ROWS - np.arange(span.start, span.stop))
+        for span in even_spans(run, len(first), 16):
+            np.add.at(ranks, first[span][flags[span]], 1 << 32)
+
+        def modes(span: slice) -> Array:
+            best = np.maximum.reduceat(ranks[: starts[span.stop]], starts[span])
+            return np.where(best >> 32, MAX_ROWS - (best & 0xFFFFFFFF), -1)
+
+        return filled(run, len(starts) - 1, np.int32, modes)
 
     return Late(compute)
 
@@ -103,9 +109,12 @@ def _slide(
     state = State(kernel, total, leaf(firsts[place.position], firsts[place.position]))
     size, leaves = state.size, kernel.integer(width, 1, 2**31)
     counts = Buffer(
-        kernel.local(lambda w: w.run.memory.allocate(width(w.run), np.int32, zeroed=True)), 4, 0, MAX_ROWS + 1
+        kernel.local(lambda w: w.run.memory.spillable(width(w.run), np.int32, zeroed=True)),
+        4,
+        0,
+        MAX_ROWS + 1,
     )
-    tree = kernel.local(lambda w: w.run.memory.allocate(2 * width(w.run) * size, np.uint8, zeroed=True))
+    tree = kernel.local(lambda w: w.run.memory.spillable(2 * width(w.run) * size, np.uint8, zeroed=True))
 
     def change(position: Int, step: Int) -> None:
         first = firsts[position]

@@ -186,6 +186,6 @@ class Totals:
 
 def _states(count: Getter[int], size: int) -> Late[Array]:
     def allocate(run: Run) -> Array:
-        return run.memory.allocate(count(run) * size, np.uint8)
+        return run.memory.spillable(count(run) * size, np.uint8)
 
     return Late(allocate)
