@@ -42,6 +42,7 @@ class Batch:
     last: Bool  # it ends its morsel; it may then be empty
     # Where the rows come straight from a scan's 64-bit masks: hands those over instead, leaving it empty.
     divert_masks: Callable[[Callable[[Int, Word], None]], None] | None = None
+    first: Int | None = None  # where the rows are consecutive and carry only their number: the first
     _sites: dict[Expr, list[tuple[CallSite, Buffer]]] = field(default_factory=dict)
 
     def row(self, position: Int, exprs: Sequence[Expr] = ()) -> Row:
@@ -114,7 +115,7 @@ class Batch:
         def read(column: Column, position: Int) -> Int:
             return buffers[column][position] if column in buffers else self.read(column, position)
 
-        return replace(self, read=read, divert_masks=None)
+        return replace(self, read=read, divert_masks=None, first=None)
 
     def follower(self, source: Int, target: Int) -> Callable[[Column, Int], Int]:
         """Makes this point in a loop copy row `source` to position `target` of a later batch.

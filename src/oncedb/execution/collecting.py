@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from oncedb.execution.batch import Batch
-from oncedb.execution.kernel import PRODUCED, WORKER, Getter, constant_getter
+from oncedb.execution.fanning import result_of
+from oncedb.execution.kernel import WORKER, Getter, constant_getter
 from oncedb.execution.pipeline import Outcome, Pipeline, Stream
 from oncedb.execution.row_scan import RowScan
 from oncedb.execution.run import Late, Run
@@ -28,7 +29,8 @@ class Collect:
 
     def emit(self, batch: Batch) -> Callable[[Outcome], Relation]:
         kernel = batch.kernel
-        writer = Writer(kernel, kernel.produced_cell)
+        count_cell, counts = kernel.new_output()
+        writer = Writer(kernel, count_cell)
         if self._enough is not None:
             enough = kernel.integer(lambda _: min(self._enough or 0, 2**62), 0, 2**62)
             wanted = batch.count.least((enough - writer.count).greatest(0)).within(0, batch.count.high)
@@ -43,17 +45,18 @@ class Collect:
                 kernel.stop_early()
 
         def finish(outcome: Outcome) -> Relation:
-            segments = _segments(outcome)
+            segments = _segments(outcome, counts)
             return Relation(writer.vectors(outcome.run, segments), sum(end - at for _, at, end in segments))
 
         return finish
 
 
-def _segments(outcome: Outcome) -> list[Segment]:
+def _segments(outcome: Outcome, counts: int) -> list[Segment]:
+    """`counts` is the column of the morsel table that says how many rows the worker had by then."""
     workers = {worker.number: worker for worker in outcome.workers}
     written = dict.fromkeys(workers, 0)
     segments: list[Segment] = []
-    for number, end in outcome.morsels[:, WORKER : PRODUCED + 1].tolist():
+    for number, end in outcome.morsels[:, WORKER : counts + 1 : counts - WORKER].tolist():
         if number >= 0 and end > written[number]:
             first, written[number] = written[number], end
             if segments and segments[-1][0].number == number:
@@ -64,7 +67,7 @@ def _segments(outcome: Outcome) -> list[Segment]:
 
 def collect(stream: Stream, exprs: Sequence[Expr], enough: int | None = None) -> Late[Relation]:
     """The values of `exprs` for each row."""
-    return _without_kernel(stream, exprs) or Pipeline(stream, Collect(exprs, enough)).result
+    return _without_kernel(stream, exprs) or result_of(stream, Collect(exprs, enough))
 
 
 def collect_in_waves(stream: Stream, exprs: Sequence[Expr]) -> Callable[[Run], Iterator[Relation]]:

@@ -31,8 +31,8 @@ Pieces = Iterator[Callable[[], Relation] | None]
 BLOCK = 1024  # rows that move from step to step together; a batch may run over by `SLACK`
 SLACK = 64
 
-# The columns of a morsel table. The kernel fills in the last two as it finishes each morsel.
-FIRST, END, WORKER, PRODUCED = range(4)
+# The columns of a morsel table. The kernel fills in the worker, and its outputs' counts, after each morsel.
+FIRST, END, WORKER = range(3)
 
 _FUEL = 1 << 20  # rows of work between two calls to Python, where Ctrl-C is noticed
 _HINT_TOLERANCE = 3
@@ -90,9 +90,8 @@ class Kernel(Code):
         self.work = 0.0  # about how many rows the busiest loop will see
         self.row_cost = 1.0  # more if rows go through Python
 
-        self.morsel_cell, self.worker_cell, self.produced_cell, self._fuel = (
-            self.new_cells() for _ in range(4)
-        )
+        self.morsel_cell, self.worker_cell, self._fuel = (self.new_cells() for _ in range(3))
+        self.output_cells: list[int] = []
         self._workspace_size = 0
         self._workspace = self.local(
             lambda worker: worker.run.memory.spillable(self._workspace_size, np.uint8, WORKSPACE)
@@ -215,18 +214,25 @@ class Kernel(Code):
 
     @contextmanager
     def morsels(self, ranges: Getter[Array] | None) -> Iterator[tuple[Int, Int]]:
-        """Each range that this thread wins. A morsel table starts with the next index and the count."""
+        """Each range that this thread wins. A morsel table starts with the next index, count and width."""
         self.ranges = ranges
         table = self.loaded_pointer(self.morsel_cell)
         with self.loop() as loop:
             index = table.atomic_add(1)
             loop.exit_if(~(index < (table + 8).load_word()))
-            morsel = Buffer(table + (index.to_int(0, MAX_COUNT) + 1) * 32, 8, 0, MAX_COUNT)
+            width = (table + 16).load_int(8, 0, 2**20)
+            morsel = Buffer(table + (index.to_int(0, 2**31) + 1) * width * 8, 8, 0, MAX_COUNT)
             with self.loop() as self._end_morsel:
                 yield morsel[FIRST], morsel[END]
                 self._end_morsel.exit()
             morsel[WORKER] = self.cell(self.worker_cell).load_int(8)
-            morsel[PRODUCED] = self.cell(self.produced_cell).load_int(8)
+            for column, cell in enumerate(self.output_cells, WORKER + 1):
+                morsel[column] = self.cell(cell).load_int(8)
+
+    def new_output(self) -> tuple[int, int]:
+        """A cell that counts a thread's rows, and the column of the morsel table that follows it."""
+        self.output_cells.append(cell := self.new_cells())
+        return cell, WORKER + len(self.output_cells)
 
     def stop_early(self) -> None:
         """Ends this morsel, and lets no thread start another."""

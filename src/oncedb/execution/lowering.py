@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol, assert_never
 
 from oncedb import functions
+from oncedb.errors import InternalError
 from oncedb.execution.aggregation.planning import lower_aggregate
 from oncedb.execution.collecting import collect
 from oncedb.execution.entries import tabulate
+from oncedb.execution.fanning import Fan
 from oncedb.execution.joins.arms import base_scan
 from oncedb.execution.joins.filters import Pending, destinations
 from oncedb.execution.joins.planning import lower_join
@@ -49,13 +51,14 @@ from oncedb.plan.nodes import (
     Series,
     Shared,
     Sort,
+    Together,
     UnionAll,
     Unnest,
     Values,
     Window,
 )
 from oncedb.plan.tables import Catalog, LinkKey, ResidentTable, StreamedTable
-from oncedb.plan.traversal import inputs, nodes
+from oncedb.plan.traversal import feeds_readers_in_one_pass, inputs, nodes
 from oncedb.plan.vectors import Relation
 
 Describe = Callable[[Run | None], Iterable[Fact]]
@@ -91,6 +94,7 @@ class Lowering:
         self._spines: set[Plan] = set()
         self._shared_columns: defaultdict[Plan, dict[Column, None]] = defaultdict(dict)
         self._shared: dict[Plan, Late[Relation]] = {}
+        self._fans: dict[Plan, Fan] = {}
         for node in nodes(root):
             if isinstance(node, Shared):
                 self._shared_columns[node.input].update(dict.fromkeys(source for _, source in node.outputs))
@@ -99,21 +103,30 @@ class Lowering:
 
     def stream(self, plan: Plan, needed: frozenset[Column]) -> Stream:
         """The rows of `plan`. What reads them reads no columns but `needed`."""
+        return _detached(self.branch(plan, needed), needed & plan.columns)
+
+    def branch(self, plan: Plan, needed: frozenset[Column]) -> Stream:
+        """The same, but it may be a branch of a `Fan`: for a caller that gives it straight to `result_of`."""
         landed = []
         for pending in self._pending.pop(plan, ()):
             below = destinations(plan, pending.expr)
             if pending.keys.varies:  # what is the same for all partitions must stay so
                 below = [each for each in below if self.varies(each[0]) and self.varies(below[0][0])]
+            if any(_is_branch(destination) for destination, _ in below):
+                below = []  # the keys may come from another branch
             for destination, expr in below:
                 self.push(destination, Pending(pending.keys, expr))
             landed += [] if below else [pending]
-        stream = self._lower(plan, (needed | columns_of(pending.expr for pending in landed)) & plan.columns)
+        needed = (needed | columns_of(pending.expr for pending in landed)) & plan.columns
+        stream = self._lower(plan, needed)
+        if landed:
+            stream = _detached(stream, needed)
         for pending in landed:
             stream.require(pending.keys.condition(stream.scope, pending.expr))
         return stream
 
     def relation(self, plan: Plan, exprs: Sequence[Expr]) -> Late[Relation]:
-        return collect(self.stream(plan, columns_of(exprs)), exprs)
+        return collect(self.branch(plan, columns_of(exprs)), exprs)
 
     # For operators
 
@@ -192,7 +205,7 @@ class Lowering:
             case Series():
                 return Stream(SeriesScan(scope := Scope(tabulate), plan), scope)
             case Filter():
-                stream = self.stream(plan.input, needed | columns_of(plan.conjuncts))
+                stream = self.branch(plan.input, needed | columns_of(plan.conjuncts))
                 self.require(stream, plan.input, plan.conjuncts)
                 return stream
             case Compute():
@@ -215,7 +228,9 @@ class Lowering:
             case Exchange():
                 return lower_exchange(self, plan, needed)
             case Shared():
-                return self._reading(plan)
+                return self._tap(plan) if _is_branch(plan) else self._reading(plan)
+            case Together():
+                raise InternalError("queries that are planned together have a stream each")
             case Window():
                 return lower_window(self, plan, needed)
             case Unnest():
@@ -263,7 +278,7 @@ class Lowering:
 
     def _compute(self, plan: Compute, needed: frozenset[Column]) -> Stream:
         definitions = {column: expr for column, expr in plan.definitions if column in needed}
-        stream = self.stream(plan.input, needed | columns_of(definitions.values()))
+        stream = self.branch(plan.input, needed | columns_of(definitions.values()))
         stream.scope.bindings.update({column: Derived(expr) for column, expr in definitions.items()})
         if any(
             map(functions.is_volatile, definitions.values())
@@ -273,7 +288,7 @@ class Lowering:
 
     def _sort(self, plan: Sort, columns: Sequence[Column], limit: int | None) -> Stream:
         exprs = list(dict.fromkeys([*columns, *(key.expr for key in plan.keys)]))
-        stream = self.stream(plan.input, columns_of(exprs))
+        stream = self.branch(plan.input, columns_of(exprs))
         first = plan.keys[0] if plan.keys else None
         if (
             first
@@ -303,6 +318,14 @@ class Lowering:
 
         return over(collect(stream, columns, end).map(cut), columns, "limit")
 
+    def _tap(self, plan: Shared) -> Stream:
+        if plan.input not in self._fans:
+            self._fans[plan.input] = Fan(self.branch(plan.input, frozenset(self._shared_columns[plan.input])))
+        stream = self._fans[plan.input].branch()
+        stream.scope.bindings.update({column: Derived(source) for column, source in plan.outputs})
+        self.describe(plan, lambda _: [("method", "one_pass")])
+        return stream
+
     def _reading(self, plan: Shared) -> Stream:
         sources = list(self._shared_columns[plan.input])
         if plan.input not in self._shared:
@@ -312,3 +335,16 @@ class Lowering:
             lambda kept: Relation(tuple(kept.vectors[at] for at in positions), kept.rows)
         )
         return over(read, [column for column, _ in plan.outputs], plan.name or "shared")
+
+
+def _is_branch(plan: Plan) -> bool:
+    while isinstance(plan, Filter | Compute):
+        plan = plan.input
+    return isinstance(plan, Shared) and plan.producer and feeds_readers_in_one_pass(plan.input)
+
+
+def _detached(stream: Stream, needed: frozenset[Column]) -> Stream:
+    """A stream that any operator can extend. A branch must first keep its own rows."""
+    if not isinstance(stream.source, Fan):
+        return stream
+    return over(collect(stream, columns := sorted(needed)), columns)

@@ -199,12 +199,16 @@ def _morsels(ranges: Array, kernel: Kernel, run: Run) -> Array:
     return kernel.align(run, morsels) if kernel.align else morsels
 
 
-def _morsel_table(ranges: Array) -> Array:
-    table = np.empty((len(ranges) + 1, 4), np.int64)
-    table[0, 0], table[0, 1] = 0, len(ranges)
+def _morsel_table(ranges: Array, kernel: Kernel) -> Array:
+    table = np.empty((len(ranges) + 1, _table_width(kernel)), np.int64)
+    table[0, 0], table[0, 1], table[0, 2] = 0, len(ranges), table.shape[1]
     table[1:, FIRST : END + 1] = ranges
     table[1:, WORKER] = -1
     return table
+
+
+def _table_width(kernel: Kernel) -> int:
+    return WORKER + 1 + len(kernel.output_cells)
 
 
 def _start_worker(team: Team, kernel: Kernel, cells: list[int], number: int) -> Worker:
@@ -217,7 +221,7 @@ def _start_worker(team: Team, kernel: Kernel, cells: list[int], number: int) -> 
 
 
 def _run_ranges(run: Run, variant: _Variant[T], cells: list[int], ranges: Array, threads: int) -> Outcome:
-    team, table = Team(run), _morsel_table(ranges)
+    team, table = Team(run), _morsel_table(ranges, variant.kernel)
     if progress := run.progress:
         team.report = lambda: progress(min(int(table[0, 0]) / max(len(ranges), 1), 1.0))
 
@@ -242,7 +246,7 @@ def _run_pieces(
             with lock:
                 if (read := next(pieces, None)) is None:
                     return
-                tables.append(table := _morsel_table(np.zeros((1, 2), np.int64)))
+                tables.append(table := _morsel_table(np.zeros((1, 2), np.int64), variant.kernel))
             worker = worker or _start_worker(team, variant.kernel, cells, number)
             piece = read()
             table[1, END] = piece.rows
@@ -254,7 +258,8 @@ def _run_pieces(
                 stopped.set()
 
     POOL.run(work, run.options.threads, team)
-    return Outcome(run, team.workers, np.array([table[1] for table in tables], np.int64).reshape(-1, 4))
+    done = np.array([table[1] for table in tables], np.int64)
+    return Outcome(run, team.workers, done.reshape(-1, _table_width(variant.kernel)))
 
 
 def _call(variant: _Variant[T], worker: Worker, team: Team, table: Array) -> None:

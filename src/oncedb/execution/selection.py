@@ -121,7 +121,8 @@ def scan_rows(
         count = (end - start).least(BLOCK).within(0, BLOCK)
         kernel.spend(count)
         last = start + BLOCK >= end
-        onward(Batch(kernel, scope, count, flow, lambda _, at: (start + at).within(0, MAX_ROWS), last))
+        rows = Batch(kernel, scope, count, flow, lambda _, at: (start + at).within(0, MAX_ROWS), last)
+        onward(replace(rows, first=start))
 
 
 def _in_simd(row: Row, expr: Expr, *, gathers: bool) -> Word | None:

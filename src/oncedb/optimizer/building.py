@@ -9,6 +9,8 @@ from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, 
 from oncedb.plan.nodes import Compute, Filter, Plan, Shared
 from oncedb.plan.types import HUGEINT
 
+_COMBINABLE = ("count", "sum", "min", "max", "any_value", "bit_and", "bit_or", "bit_xor")
+
 
 def filtered(plan: Plan, conjuncts: Iterable[Expr]) -> Plan:
     if not (conjuncts := tuple(conjuncts)):
@@ -48,6 +50,11 @@ def or_else(value: Expr, otherwise: Expr) -> Expr:
 def value_or_empty(call: AggregateCall, result: Column) -> Expr:
     """An aggregate's value, given its `result` from a join that leaves NULL where a group has no rows."""
     return or_else(result, Literal(0, result.type)) if call.name == "count" else result
+
+
+def is_combinable(call: AggregateCall) -> bool:
+    """Whether `combined` can make its result from those over parts of its rows."""
+    return call.name in _COMBINABLE and not call.distinct and not call.order
 
 
 def combined(

@@ -26,6 +26,7 @@ from oncedb.plan.nodes import (
     Series,
     Shared,
     Sort,
+    Together,
     UnionAll,
     Unnest,
     Values,
@@ -122,7 +123,7 @@ class Estimates:
             case Limit():
                 rows = self.rows(plan.input) - plan.offset
                 return rows if plan.count is None else min(rows, float(plan.count))
-            case UnionAll():
+            case UnionAll() | Together():
                 return sum(map(self.rows, plan.inputs))
             case Unnest():
                 return self.rows(plan.input) * _ELEMENTS_PER_LIST
@@ -160,7 +161,7 @@ class Estimates:
                 values = self.rows(plan) / plan.grid.count if columns == {plan.series} else self.rows(plan)
                 values = float(plan.grid.count) if columns == {plan.step} else values
                 return Domain(values, values, values)
-            case Values() | Window() | Unnest() | Recursive() | PreviousRound():
+            case Values() | Window() | Unnest() | Recursive() | PreviousRound() | Together():
                 return Domain(1.0, self.rows(plan), self.rows(plan))
             case Series():
                 ends = plan.start, plan.start + plan.step * (plan.count - 1)

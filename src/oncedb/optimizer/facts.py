@@ -30,6 +30,7 @@ from oncedb.plan.nodes import (
     Series,
     Shared,
     Sort,
+    Together,
     UnionAll,
     Unnest,
     Values,
@@ -205,7 +206,7 @@ class Facts:
                 return window_call.name not in _NEVER_NULL_OVER_WINDOW
             case Unnest():
                 return self.nullable(plan.input, column)
-            case PreviousRound():
+            case PreviousRound() | Together():
                 return True
             case UnionAll() | Recursive():
                 position = plan.outputs.index(column)
@@ -246,7 +247,7 @@ class Facts:
                 return self._joined_keys(plan)
             case Aggregate():
                 return [frozenset(dict(plan.keys)), *self._renamed_keys(plan.input, plan.keys)]
-            case Exchange():
+            case Exchange() | Together():
                 return []
             case Limit(count=0 | 1):
                 return [_NO_COLUMNS]
@@ -293,6 +294,8 @@ class Facts:
     def _derive_classes(self, plan: Plan) -> ColumnSets:
         match plan:
             case Scan() | Values() | Series() | UnionAll() | Recursive() | PreviousRound() | Resample():
+                return ()
+            case Together():
                 return ()
             case Filter():
                 return merge_classes((*self.equivalences(plan.input), *_identical(plan, plan.conjuncts)))

@@ -94,7 +94,7 @@ class _Property:
                 return self._keyed(plan.input, plan.keys)
             case Window():
                 return self._keyed(plan.input, [(e, e) for e in plan.partition if isinstance(e, Column)])
-            case Shared() if not any(
+            case Shared(producer=False) if not any(
                 functions.is_volatile(e) for node in nodes(plan.input) for e in expressions(node)
             ):
                 below = self.of(plan.input)

@@ -21,6 +21,7 @@ from oncedb.plan.nodes import (
     Series,
     Shared,
     Sort,
+    Together,
     UnionAll,
     Unnest,
     Values,
@@ -35,6 +36,15 @@ def copy_plan(plan: Plan) -> tuple[Plan, dict[Column, Column]]:
     """The copy, and its name for each column. Outer columns and shared inputs are read as before."""
     names: dict[Column, Column] = {}
 
+    def visit(node: Plan) -> Plan:
+        return redefined(node if isinstance(node, Shared) else map_inputs(node, visit), names)
+
+    return visit(plan), names
+
+
+def redefined(node: Plan, names: dict[Column, Column]) -> Plan:
+    """One node, reading the columns that `names` gives, and defining new ones, which are added there."""
+
     def rename(column: Column) -> Column:
         names[column] = new_column(column.label, column.type)
         return names[column]
@@ -42,39 +52,35 @@ def copy_plan(plan: Plan) -> tuple[Plan, dict[Column, Column]]:
     def renamed(pairs: tuple[tuple[Column, _Definition], ...]) -> tuple[tuple[Column, _Definition], ...]:
         return tuple((rename(column), definition) for column, definition in pairs)
 
-    def visit(node: Plan) -> Plan:
-        if not isinstance(node, Shared):
-            node = map_expressions(map_inputs(node, visit), lambda expr: substitute(expr, names))
-        match node:
-            case Scan():
-                return replace(node, slots=renamed(node.slots))
-            case PreviousRound():
-                return replace(node, slots=renamed(node.slots))
-            case Values():
-                return replace(node, outputs=tuple(map(rename, node.outputs)))
-            case Series():
-                return replace(node, output=rename(node.output))
-            case Filter() | Sort() | Limit() | Exchange():
-                return node
-            case Compute():
-                return replace(node, definitions=renamed(node.definitions))
-            case Join():
-                return replace(node, mark=rename(node.mark)) if node.mark else node
-            case Aggregate():
-                return replace(node, keys=renamed(node.keys), aggregates=renamed(node.aggregates))
-            case Window():
-                return replace(node, calls=renamed(node.calls))
-            case Unnest():
-                return replace(node, lists=renamed(node.lists))
-            case Resample():
-                series, step = rename(node.series), rename(node.step)
-                return replace(node, series=series, step=step, calls=renamed(node.calls))
-            case UnionAll() | Recursive():
-                sources = tuple(tuple(names.get(c, c) for c in source) for source in node.sources)
-                return replace(node, sources=sources, outputs=tuple(map(rename, node.outputs)))
-            case Shared():
-                return replace(node, outputs=renamed(node.outputs))
-            case _:
-                assert_never(node)
-
-    return visit(plan), names
+    node = map_expressions(node, lambda expr: substitute(expr, names))
+    match node:
+        case Scan():
+            return replace(node, slots=renamed(node.slots))
+        case PreviousRound():
+            return replace(node, slots=renamed(node.slots))
+        case Values():
+            return replace(node, outputs=tuple(map(rename, node.outputs)))
+        case Series():
+            return replace(node, output=rename(node.output))
+        case Filter() | Sort() | Limit() | Exchange() | Together():
+            return node
+        case Compute():
+            return replace(node, definitions=renamed(node.definitions))
+        case Join():
+            return replace(node, mark=rename(node.mark)) if node.mark else node
+        case Aggregate():
+            return replace(node, keys=renamed(node.keys), aggregates=renamed(node.aggregates))
+        case Window():
+            return replace(node, calls=renamed(node.calls))
+        case Unnest():
+            return replace(node, lists=renamed(node.lists))
+        case Resample():
+            series, step = rename(node.series), rename(node.step)
+            return replace(node, series=series, step=step, calls=renamed(node.calls))
+        case UnionAll() | Recursive():
+            sources = tuple(tuple(names.get(c, c) for c in source) for source in node.sources)
+            return replace(node, sources=sources, outputs=tuple(map(rename, node.outputs)))
+        case Shared():
+            return replace(node, outputs=renamed(node.outputs))
+        case _:
+            assert_never(node)

@@ -35,6 +35,7 @@ from oncedb.plan.nodes import (
     Series,
     Shared,
     Sort,
+    Together,
     UnionAll,
     Unnest,
     Values,
@@ -155,6 +156,8 @@ class _Printer:
                 return f"limit {'all' if plan.count is None else plan.count}{offset}"
             case Exchange():
                 return "partition exchange"
+            case Together():
+                return f"together [{len(plan.inputs)} queries]"
             case UnionAll():
                 return f"union all [{self._list(plan.outputs)}]"
             case Window():

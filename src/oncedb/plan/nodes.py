@@ -217,6 +217,7 @@ class Shared:
     input: Plan
     outputs: tuple[tuple[Column, Column], ...]
     name: str = ""
+    producer: bool = False  # sharing chose it by cost, so it is never copied for each reader
 
     @cached_property
     def columns(self) -> frozenset[Column]:
@@ -298,6 +299,17 @@ class Exchange:
         return self.input.columns
 
 
+@dataclass(frozen=True, eq=False)
+class Together:
+    """The root of several queries that are planned as one. Each input gives a result of its own."""
+
+    inputs: tuple[Plan, ...]
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return frozenset[Column]().union(*(each.columns for each in self.inputs))
+
+
 new_recursion_id = itertools.count(1).__next__
 
 
@@ -351,6 +363,7 @@ Plan = (
     | Recursive
     | Shared
     | Exchange
+    | Together
 )
 
 

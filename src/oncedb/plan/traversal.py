@@ -23,11 +23,14 @@ from oncedb.plan.nodes import (
     Series,
     Shared,
     Sort,
+    Together,
     UnionAll,
     Unnest,
     Values,
     Window,
 )
+
+_Many = UnionAll | Recursive | Together
 
 
 def inputs(plan: Plan) -> tuple[Plan, ...]:
@@ -35,7 +38,7 @@ def inputs(plan: Plan) -> tuple[Plan, ...]:
         return ()
     if isinstance(plan, Join):
         return plan.left, plan.right
-    return plan.inputs if isinstance(plan, UnionAll | Recursive) else (plan.input,)
+    return plan.inputs if isinstance(plan, _Many) else (plan.input,)
 
 
 def map_inputs(plan: Plan, visit: Callable[[Plan], Plan]) -> Plan:
@@ -45,9 +48,7 @@ def map_inputs(plan: Plan, visit: Callable[[Plan], Plan]) -> Plan:
         return plan
     if isinstance(plan, Join):
         return replace(plan, left=new[0], right=new[1])
-    return (
-        replace(plan, inputs=new) if isinstance(plan, UnionAll | Recursive) else replace(plan, input=new[0])
-    )
+    return replace(plan, inputs=new) if isinstance(plan, _Many) else replace(plan, input=new[0])
 
 
 def bottom_up(plan: Plan, rewrite: Callable[[Plan], Plan]) -> Plan:
@@ -73,6 +74,15 @@ def nodes(plan: Plan) -> Iterator[Plan]:
                 pending.append(child)
 
 
+def feeds_readers_in_one_pass(producer: Plan) -> bool:
+    """Whether a producer's rows flow straight to its readers. Otherwise they are kept, and read again."""
+    while isinstance(producer, Filter | Compute):
+        producer = producer.input
+    return isinstance(producer, Scan | Join) or (
+        isinstance(producer, Shared) and producer.producer and feeds_readers_in_one_pass(producer.input)
+    )
+
+
 def rounds_read(plan: Plan) -> set[int]:
     """The enclosing recursions whose previous round `plan` reads."""
     found = [node for node in nodes(plan) if isinstance(node, PreviousRound | Recursive)]
@@ -82,7 +92,7 @@ def rounds_read(plan: Plan) -> set[int]:
 def expressions(plan: Plan) -> tuple[Expr, ...]:
     """What this node itself evaluates or reads."""
     match plan:
-        case Scan() | Values() | Series() | PreviousRound() | Limit() | Exchange():
+        case Scan() | Values() | Series() | PreviousRound() | Limit() | Exchange() | Together():
             return ()
         case Filter():
             return plan.conjuncts
@@ -112,7 +122,7 @@ def expressions(plan: Plan) -> tuple[Expr, ...]:
 
 def map_expressions(plan: Plan, visit: Callable[[Expr], Expr]) -> Plan:
     """`plan` with its own expressions visited. The columns that unions and Shared read are not."""
-    if isinstance(plan, Leaf | Limit | Exchange | UnionAll | Recursive | Shared):
+    if isinstance(plan, Leaf | Limit | Exchange | _Many | Shared):
         return plan
     visited = {expr: visit(expr) for expr in expressions(plan)}
     if all(new is old for old, new in visited.items()):

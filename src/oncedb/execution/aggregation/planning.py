@@ -10,7 +10,8 @@ from oncedb.execution.aggregation.ordered import GroupAdjacent
 from oncedb.execution.aggregation.sketching import lower_sketches
 from oncedb.execution.collecting import collect
 from oncedb.execution.entries import tabulate
-from oncedb.execution.pipeline import Pipeline, Stream
+from oncedb.execution.fanning import result_of
+from oncedb.execution.pipeline import Stream
 from oncedb.execution.scans import over
 from oncedb.execution.scope import Scope
 from oncedb.execution.table_scan import TableScan
@@ -29,7 +30,7 @@ _MOST_ROWS_PER_GROUP = 1000  # larger groups are few, so that a table is cheap, 
 def lower_aggregate(lowering: Lowering, node: Aggregate) -> Stream:
     if any(call.name in SKETCHES for _, call in node.aggregates):
         return lower_sketches(lowering, node)
-    stream = lowering.stream(node.input, columns_of(expressions(node)))
+    stream = lowering.branch(node.input, columns_of(expressions(node)))
     groups, rows = lowering.advice.rows(node), lowering.advice.rows(node.input)
     stream, node = _steadied(stream, node)
     if (
@@ -43,9 +44,7 @@ def lower_aggregate(lowering: Lowering, node: Aggregate) -> Stream:
     depth = sum(isinstance(below, Aggregate) for below in nodes(node.input))
     scope = Scope(tabulate)
     lowering.describe_spills(node, "tables")
-    return Stream(
-        GroupScan(scope, node, Pipeline(stream, Group(node, groups, depth)).result, stream.scope), scope
-    )
+    return Stream(GroupScan(scope, node, result_of(stream, Group(node, groups, depth)), stream.scope), scope)
 
 
 def _steadied(stream: Stream, node: Aggregate) -> tuple[Stream, Aggregate]:

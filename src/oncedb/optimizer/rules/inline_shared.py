@@ -25,7 +25,7 @@ def inline_shared(plan: Plan, context: Context) -> Plan:
         if isinstance(node, Shared):
             if node.outputs in alone:
                 return computed(node.input, node.outputs)
-            if _is_cheap(node.input):
+            if _is_cheap(node.input) and not node.producer:
                 return private_copy(node)
         return node
 

@@ -22,6 +22,7 @@ from oncedb.plan.nodes import (
     Series,
     Shared,
     Sort,
+    Together,
     UnionAll,
     Unnest,
     Values,
@@ -46,6 +47,8 @@ def prune_columns(plan: Plan, context: Context) -> Plan:
         if isinstance(node, UnionAll | Recursive):
             branches = tuple(map(visit, node.inputs, map(frozenset, node.sources)))
             return node if branches == node.inputs else replace(node, inputs=branches)
+        if isinstance(node, Together):
+            return map_inputs(node, lambda query: visit(query, needed & query.columns))
         below = needed | columns_of(expressions(node))
         return map_inputs(node, lambda child: visit(child, below))
 
@@ -75,6 +78,8 @@ def _narrowed(node: Plan, needed: frozenset[Column]) -> Plan:
                 return _narrowed(node.input, needed)
             return node if window_calls is node.calls else replace(node, calls=window_calls)
         case Filter() | Sort() | Limit() | Exchange() | Series() | Unnest() | Resample() | Recursive():
+            return node
+        case Together():
             return node
         case Compute():
             if not (definitions := _only(node.definitions, needed)):

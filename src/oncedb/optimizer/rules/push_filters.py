@@ -34,12 +34,13 @@ from oncedb.plan.nodes import (
     Series,
     Shared,
     Sort,
+    Together,
     UnionAll,
     Unnest,
     Values,
     Window,
 )
-from oncedb.plan.traversal import map_inputs
+from oncedb.plan.traversal import feeds_readers_in_one_pass, map_inputs
 from oncedb.plan.types import Form
 
 # These are tried on the way down, when all the conjuncts that apply to a node are in hand.
@@ -108,7 +109,7 @@ class _Pushdown:
                 elements = plan.columns - plan.input.columns
                 moved, kept = _split(conjuncts, lambda c: c.columns.isdisjoint(elements) and is_safe(c))
                 return self._through(plan, moved, kept)
-            case Limit() | Recursive() | Exchange() | Resample():
+            case Limit() | Recursive() | Exchange() | Together() | Resample():
                 return self._through(plan, (), conjuncts)
             case UnionAll():
                 branches = tuple(
@@ -119,7 +120,8 @@ class _Pushdown:
                 )
                 return plan if branches == plan.inputs else replace(plan, inputs=branches)
             case Shared():
-                self._readers[plan.input].append((plan, conjuncts))
+                if not (plan.producer and feeds_readers_in_one_pass(plan.input)):  # that has its own filter
+                    self._readers[plan.input].append((plan, conjuncts))
                 return filtered(plan, conjuncts)
             case _:
                 assert_never(plan)

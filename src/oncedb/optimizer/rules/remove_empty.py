@@ -3,7 +3,18 @@ from __future__ import annotations
 from oncedb.optimizer.building import computed
 from oncedb.optimizer.context import Context
 from oncedb.plan.expressions import Literal
-from oncedb.plan.nodes import Aggregate, Filter, Join, JoinKind, Limit, Plan, Recursive, UnionAll, Values
+from oncedb.plan.nodes import (
+    Aggregate,
+    Filter,
+    Join,
+    JoinKind,
+    Limit,
+    Plan,
+    Recursive,
+    Together,
+    UnionAll,
+    Values,
+)
 from oncedb.plan.traversal import bottom_up, inputs
 
 
@@ -36,7 +47,7 @@ def _yields_nothing(node: Plan) -> bool:
         return _is_empty(node.left) and (node.kind is not JoinKind.FULL or _is_empty(node.right))
     if isinstance(node, Recursive):
         return all(map(_is_empty, node.inputs))
-    if isinstance(node, Aggregate) and not node.keys:
+    if isinstance(node, Together) or (isinstance(node, Aggregate) and not node.keys):
         return False
     if (isinstance(node, Filter) and _is_false(node)) or (isinstance(node, Limit) and node.count == 0):
         return True

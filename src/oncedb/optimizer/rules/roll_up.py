@@ -3,13 +3,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from oncedb.functions import is_volatile
-from oncedb.optimizer.building import combined, computed, fresh, reading
+from oncedb.optimizer.building import combined, computed, fresh, is_combinable, reading
 from oncedb.optimizer.context import Context
 from oncedb.plan.expressions import AggregateCall, Column, Expr, substitute
 from oncedb.plan.nodes import Aggregate, Compute, Plan, Shared, UnionAll
 from oncedb.plan.traversal import bottom_up, expressions
-
-_COMBINABLE = ("count", "sum", "min", "max", "any_value", "bit_and", "bit_or", "bit_xor")
 
 
 def roll_up(plan: Plan, context: Context) -> Plan:
@@ -58,7 +56,7 @@ def _grouping_set(node: Plan) -> _GroupingSet | None:
         node = node.input
     if not isinstance(node, Aggregate) or not isinstance(shared := node.input, Shared):
         return None
-    if any(call.name not in _COMBINABLE or call.distinct or call.order for _, call in node.aggregates):
+    if not all(is_combinable(call) for _, call in node.aggregates):
         return None
     if any(map(is_volatile, expressions(node))):
         return None
