@@ -9,10 +9,10 @@ _COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
 
 
 def random_query(rng, tables):
-    return _Query(rng, tables).text()
+    return RandomQuery(rng, tables).text()
 
 
-class _Query:
+class RandomQuery:
     def __init__(self, rng, tables):
         self.rng, self.tables = rng, tables
         self.aliases = 0

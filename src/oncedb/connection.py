@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from oncedb.cursor import Cursor
-from oncedb.errors import InvalidInputError, UnsupportedError
-from oncedb.result import Result
+from oncedb.errors import Error, InvalidInputError, UnsupportedError
+from oncedb.result import Failure, Result
 from oncedb.session import Parameters, Session
+from oncedb.session.requests import SqlRequest
 from oncedb.session.user_functions import UserFunction
 from oncedb.variables import callers_variables, collected
 
@@ -50,6 +51,22 @@ class Connection:
         A plain `INSERT ... VALUES (...)` is fast, and stores all its rows or none.
         """
         return Result(self._session.execute_many(sql, parameter_sets, callers_variables()))
+
+    def batch(self, queries: Iterable[str | tuple[str, Parameters]]) -> list[Result]:
+        """Plans queries together, on one snapshot, and does their common work once. Gives a result for each.
+
+        A query is its SQL, or a pair of that and its parameters. One that fails does not stop the rest:
+        its result has an `error`, and raises it when it is read.
+        """
+        outcomes = self._session.batch(_requests(queries), variables=callers_variables())
+        return [Failure(each) if isinstance(each, Error) else Result(each) for each in outcomes]
+
+    def explain_batch(
+        self, queries: Iterable[str | tuple[str, Parameters]], *, analyze: bool = False, html: bool = False
+    ) -> Result:
+        """As EXPLAIN, for `batch`: each producer, its readers and its costs, and then the plan."""
+        requests, variables = _requests(queries), callers_variables()
+        return Result(self._session.explain_batch(requests, variables, analyze=analyze, html=html))
 
     def promql(
         self,
@@ -139,6 +156,21 @@ class Connection:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _requests(queries: object) -> list[SqlRequest]:
+    if isinstance(queries, str | bytes | Mapping) or not isinstance(queries, Iterable):
+        raise InvalidInputError(f"a batch must be a list of queries, not {type(queries).__name__}")
+    requests = []
+    for number, query in enumerate(queries, 1):
+        match query:
+            case str():
+                requests.append(SqlRequest(query))
+            case (str() as text, parameters):
+                requests.append(SqlRequest(text, parameters))
+            case _:
+                raise InvalidInputError(f"query {number} of the batch must be SQL, or SQL and its parameters")
+    return requests
 
 
 def _chooses(option: str, given: object, default: str, other: str) -> bool:

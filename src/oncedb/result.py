@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib import import_module
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
 
-from oncedb.errors import ConversionError, InvalidInputError
+from oncedb.errors import ConversionError, Error, InvalidInputError
 from oncedb.formats import distinct_names, html_table, is_page, plan_text, table_lines
 from oncedb.plan.arrow import take, to_arrow
 from oncedb.plan.datum import to_datums, to_python
@@ -51,6 +51,11 @@ class Result:
     def __init__(self, answer: Answer) -> None:
         self._answer = answer
         self._unfetched: Iterator[Row] | None = None
+
+    @property
+    def error(self) -> Error | None:
+        """None, unless it stands for a query of a batch that failed."""
+        return None
 
     @property
     def columns(self) -> list[str]:
@@ -134,6 +139,28 @@ class Result:
         if self._answer.kind in (AnswerKind.PLAN, AnswerKind.NOTHING):
             return None
         return html_table(self._answer, _SHOWN_ROWS, _SHOWN_WIDTH)
+
+
+class Failure(Result):
+    """The result of a query that failed within a batch. Any way of reading it raises the error."""
+
+    __slots__ = ("_error",)
+
+    def __init__(self, error: Error) -> None:
+        self._error = error
+
+    @property
+    def error(self) -> Error:
+        return self._error
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise self._error if name in Result.__slots__ else AttributeError(name)
+
+    def __repr__(self) -> str:
+        return f"{type(self._error).__name__}: {self._error}"
+
+    def _repr_html_(self) -> None:
+        return None
 
 
 def _python_rows(vectors: Sequence[Vector]) -> Iterator[Row]:

@@ -7,15 +7,16 @@ from functools import lru_cache
 from itertools import chain
 from typing import TypeVar
 
+from oncedb.errors import Error
 from oncedb.execution.collecting import collect, collect_in_waves
 from oncedb.execution.joins.verdicts import Fact
 from oncedb.execution.lowering import Advice, Lowering
 from oncedb.execution.pipeline import Pipeline
-from oncedb.execution.run import Run
+from oncedb.execution.run import Late, Run
 from oncedb.execution.spilling.joins import Overflow
 from oncedb.execution.spilling.pieces import pieces
 from oncedb.plan.display import plan_lines, show_plan
-from oncedb.plan.nodes import Join, Plan, Query
+from oncedb.plan.nodes import Join, Plan, Query, Together
 from oncedb.plan.report import PipelineReport, PlanReport, ReportNode
 from oncedb.plan.tables import Catalog
 from oncedb.plan.vectors import Relation
@@ -28,8 +29,15 @@ _LOWERINGS = 4
 class _Lowered:
     def __init__(self, query: Query, lowering: Lowering, partitioned: frozenset[Join]) -> None:
         lowering.partitioned = partitioned
-        stream = lowering.stream(query.plan, frozenset(query.outputs))
-        self.result, self.waves = collect(stream, query.outputs), collect_in_waves(stream, query.outputs)
+        if isinstance(query.plan, Together):
+            parts = ((plan, [c for c in query.outputs if c in plan.columns]) for plan in query.plan.inputs)
+            self.results = [lowering.relation(plan, outputs) for plan, outputs in parts]
+        else:
+            stream = lowering.stream(query.plan, frozenset(query.outputs))
+            self.results, self.waves = (
+                [collect(stream, query.outputs)],
+                collect_in_waves(stream, query.outputs),
+            )
         self.descriptions, self.wanted_children = lowering.descriptions, lowering.wanted_children
 
 
@@ -43,7 +51,23 @@ class Program:
 
     def run(self, run: Run) -> Relation:
         try:
-            return self._attempt(run, lambda lowered: lowered.result(run))
+            return self._attempt(run, lambda lowered: lowered.results[0](run))
+        finally:
+            if not run.profile:
+                run.release()
+
+    def each(self, run: Run) -> list[Relation | Error]:
+        """The outcome of each query that was planned together. Only an interrupt is raised."""
+
+        def outcome(result: Late[Relation]) -> Relation | Error:
+            try:
+                return result(run)
+            except Error as error:
+                run.check()
+                return error
+
+        try:
+            return self._attempt(run, lambda lowered: list(map(outcome, lowered.results)))
         finally:
             if not run.profile:
                 run.release()

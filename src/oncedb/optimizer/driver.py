@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -40,7 +40,7 @@ class _Step(NamedTuple):
     follow_up: tuple[Rule, ...] = ()  # run only if `rule` changed the plan
 
 
-_STEPS = (
+_TIDYING = (
     _Step(roll_up),
     _Step(inline_shared),
     _Step(fold_constants),
@@ -49,6 +49,9 @@ _STEPS = (
     _Step(pull_correlation),
     _Step(single_to_left),
     _Step(fold_mark_tests),
+)
+_STEPS = (
+    *_TIDYING,
     _Step(push_filters),  # before `unnest`, whose domains would otherwise be drawn from cross products
     _Step(unnest, (inline_shared, single_to_left, push_filters)),
     _Step(fold_constants, (simplify,)),  # a filter that has passed a constant column is now constant
@@ -81,11 +84,22 @@ def optimize_traced(
     query: Query, catalog: Catalog, evaluate: Evaluate, disabled: frozenset[str] = frozenset()
 ) -> tuple[Query, set[str]]:
     """As `optimize`, with the names of the rules that changed the plan."""
+    return _run(_STEPS, query, catalog, evaluate, disabled)
+
+
+def tidy(query: Query, catalog: Catalog, evaluate: Evaluate, disabled: frozenset[str] = frozenset()) -> Query:
+    """Only the first rules, which make equal things look alike. Later ones make them differ."""
+    return _run(_TIDYING, query, catalog, evaluate, disabled)[0]
+
+
+def _run(
+    steps: Sequence[_Step], query: Query, catalog: Catalog, evaluate: Evaluate, disabled: frozenset[str]
+) -> tuple[Query, set[str]]:
     facts = Facts(catalog)
     facts.survey(query.plan)
     context = Context(frozenset(query.outputs), facts, Estimates(catalog, facts), evaluate, disabled)
     plan = query.plan
-    for rule, follow_up in _STEPS:
+    for rule, follow_up in steps:
         before, plan = plan, _apply(rule, plan, context)
         for consequence in follow_up if plan is not before else ():
             plan = _apply(consequence, plan, context)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import TypeVar, assert_never
+from collections.abc import Sequence
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar, assert_never
 
-from oncedb.plan.expressions import Column, new_column, substitute
+from oncedb.plan.expressions import Column, Literal, Parameter, new_column, substitute
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
@@ -15,6 +16,7 @@ from oncedb.plan.nodes import (
     Limit,
     Plan,
     PreviousRound,
+    Query,
     Recursive,
     Resample,
     Scan,
@@ -28,6 +30,7 @@ from oncedb.plan.nodes import (
     Window,
 )
 from oncedb.plan.traversal import map_expressions, map_inputs
+from oncedb.plan.types import SqlType
 
 _Definition = TypeVar("_Definition")
 
@@ -84,3 +87,22 @@ def redefined(node: Plan, names: dict[Column, Column]) -> Plan:
             return replace(node, outputs=renamed(node.outputs))
         case _:
             assert_never(node)
+
+
+def with_parameters(query: Query, indexes: Sequence[int]) -> Query:
+    """With `indexes[i]` for each parameter's index `i`."""
+    done: dict[int, Any] = {}
+
+    def visit(value: Any) -> Any:
+        if isinstance(value, Parameter):
+            return Parameter(indexes[value.index], value.type)
+        if type(value) is tuple:
+            return tuple(map(visit, value))
+        if not is_dataclass(value) or isinstance(value, type | Column | Literal | SqlType | Scan | Values):
+            return value
+        if id(value) not in done:
+            done[id(value)] = replace(value, **{f.name: visit(getattr(value, f.name)) for f in fields(value)})
+        return done[id(value)]
+
+    renumbered: Query = query if list(indexes) == list(range(len(indexes))) else visit(query)
+    return renumbered

@@ -54,6 +54,10 @@ def show_expr(expr: Expr) -> str:
     return _Printer({}).expr(expr)
 
 
+def show_aggregate(call: AggregateCall) -> str:
+    return _Printer({}).aggregate(call)
+
+
 def show_plan(plan: Plan, describe: Callable[[Plan], str] = lambda _: "") -> str:
     """An indented tree, a node to a line; `describe` adds text to a node's line."""
     lines = ("  " * depth + f"{text}  {describe(node)}".rstrip() for node, depth, text in plan_lines(plan))
@@ -144,9 +148,7 @@ class _Printer:
             case Join():
                 return self._join(plan)
             case Aggregate():
-                calls = (
-                    f"{self.expr(column)} := {self._aggregate(call)}" for column, call in plan.aggregates
-                )
+                calls = (f"{self.expr(column)} := {self.aggregate(call)}" for column, call in plan.aggregates)
                 keys = f" by [{self._definitions(plan.keys)}]" if plan.keys else ""
                 return f"aggregate [{_listed(calls)}]{keys}"
             case Sort():
@@ -234,7 +236,7 @@ class _Printer:
             parts.append(f"[{self.expr(join.mark)} := {value}]")
         return " ".join(parts)
 
-    def _aggregate(self, call: AggregateCall) -> str:
+    def aggregate(self, call: AggregateCall) -> str:
         distinct = "DISTINCT " if call.distinct else ""
         order = f" ORDER BY {_listed(map(self._sort_key, call.order))}" if call.order else ""
         condition = f" FILTER ({self.expr(call.filter)})" if call.filter else ""
@@ -242,7 +244,7 @@ class _Printer:
         return f"{call.name}({distinct}{args}{order}){condition}"
 
     def _window_call(self, call: WindowCall) -> str:
-        text, frame = self._aggregate(call.aggregate) + " IGNORE NULLS" * call.ignore_nulls, call.frame
+        text, frame = self.aggregate(call.aggregate) + " IGNORE NULLS" * call.ignore_nulls, call.frame
         if frame == WHOLE_PARTITION:
             return text
         excluded = "" if frame.exclusion is Exclusion.NO_OTHERS else f" EXCLUDE {frame.exclusion.value}"

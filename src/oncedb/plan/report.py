@@ -27,9 +27,41 @@ class PipelineReport:
 
 
 @dataclass(frozen=True)
+class ReaderReport:
+    name: str  # of its query, or of the producer that it is part of
+    need: str
+    derivation: str
+
+
+@dataclass(frozen=True)
+class ProducerReport:
+    """The costs are estimates for the producer and its readers together."""
+
+    name: str
+    kind: str
+    cover: str
+    cost_with: float
+    cost_without: float
+    readers: tuple[ReaderReport, ...]
+
+
+@dataclass(frozen=True)
+class LoneReport:
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class SharingReport:
+    producers: tuple[ProducerReport, ...] = ()
+    alone: tuple[LoneReport, ...] = ()
+
+
+@dataclass(frozen=True)
 class PlanReport:
     """`times` are the statement's phases, in milliseconds. Only a run has those, and pipelines."""
 
     root: ReportNode
     pipelines: tuple[PipelineReport, ...] = ()
     times: tuple[tuple[str, float], ...] = ()
+    sharing: SharingReport = SharingReport()

@@ -13,6 +13,7 @@ from html import escape
 from importlib.resources import files
 
 from oncedb.plan.report import PipelineReport, PlanReport, ReportNode
+from oncedb.plan.sharing_report import sharing_picture
 
 DOCTYPE = "<!DOCTYPE html>"
 
@@ -32,6 +33,7 @@ def report_page(report: PlanReport, sql: str = "") -> str:
         f"<title>{title}</title><style>\n{style}</style></head><body><h1>{title}</h1>",
         *_times(report.times),
         *_statement(sql.strip()),
+        *sharing_picture(report.sharing, _text),
         '<h2>Plan</h2><p class="note">Rows flow upward, and in from the right. '
         'A <span class="sample">green</span> join follows a stored link.</p>',
         f'<div class="plan" style="--columns:{_columns(report.root)}">',

@@ -6,6 +6,7 @@ planner.py       statement to program, with the plan cache
 namespace.py     schemas, temporary tables and attached folders; external.py has frames and files
 catalog.py       the tables and links that one statement sees
 runner.py        the way into the engine, and cancelling
+batches.py       a list of queries (requests.py); together.py makes them one statement
 queries.py       SELECT and EXPLAIN
 changes.py       statements that write; loading.py does the same for files
 many.py          executemany of an INSERT, on the columns that parameter_columns.py makes

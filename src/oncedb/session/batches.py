@@ -1,33 +1,75 @@
-"""Runs a list of queries on one snapshot. Each has its own answer or its own error."""
+"""Runs a list of queries on one snapshot. Each has its own answer or its own error.
+
+Those that share run as one program. The others, and any that fail there, run as they would alone.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 from oncedb.errors import Error, InterruptError, InvalidInputError
 from oncedb.optimizer.sketches import guarantee_of
+from oncedb.plan.nodes import Query
+from oncedb.plan.vectors import Relation
 from oncedb.session.answers import Answer
 from oncedb.session.dispatch import Dispatcher
 from oncedb.session.parameters import parameter_literals
 from oncedb.session.planner import Approximate
 from oncedb.session.requests import Member, Request, SqlRequest
+from oncedb.session.together import Batch, Several
 from oncedb.sql.statements import Select
 from oncedb.storage import Snapshot
+
+T = TypeVar("T")
 
 
 def run_batch(dispatcher: Dispatcher, requests: Sequence[Request]) -> list[Answer | Error]:
     """Only an interrupt is raised."""
     snapshot = dispatcher.database.snapshot()
-    outcomes: list[Answer | Error] = []
-    for request in requests:
-        try:
-            outcomes.append(_alone(dispatcher, _member(dispatcher, request, snapshot), snapshot))
-        except InterruptError:
-            raise
-        except Error as error:
-            outcomes.append(error)
-    return outcomes
+    members = [_outcome(partial(_member, dispatcher, request, snapshot), request) for request in requests]
+    good = {at: member for at, member in enumerate(members) if isinstance(member, Member)}
+    shared = _together(dispatcher, good, snapshot) if len(good) > 1 and dispatcher.settings.sharing else {}
+    return [
+        member
+        if isinstance(member, Error)
+        else shared.get(at) or _outcome(partial(_alone, dispatcher, member, snapshot), request)
+        for at, (member, request) in enumerate(zip(members, requests, strict=True))
+    ]
+
+
+def explain_batch(
+    dispatcher: Dispatcher, requests: Sequence[Request], *, analyze: bool, html: bool
+) -> Answer:
+    """One plan of them all, after what is shared and why. The first error of any is raised."""
+    if not requests:
+        raise InvalidInputError("there is no query to explain")
+    snapshot, linking_before = dispatcher.database.snapshot(), dispatcher.links.build_seconds
+    members = [_member(dispatcher, request, snapshot) for request in requests]
+    for member, request in zip(members, requests, strict=True):
+        if isinstance(error := _outcome(partial(_check, dispatcher, member, snapshot), request), Error):
+            raise error
+    names = tuple(request.name or f"query {number}" for number, request in enumerate(requests, 1))
+    batch, parameters = Batch.of([(member.query, member.parameters) for member in members])
+    prepared = dispatcher.planner.prepare(replace(batch, explained=names), parameters, snapshot)
+    texts = (f"-- {name}\n{request.text.strip()}" for name, request in zip(names, requests, strict=True))
+    page_of = "\n\n".join(texts) if html else None
+    if not analyze:
+        return dispatcher.queries.explain(prepared, page_of)
+    linking = dispatcher.links.build_seconds - linking_before
+    return dispatcher.queries.analyze(prepared, parameters, linking, page_of)
+
+
+def _outcome(work: Callable[[], T], request: Request | None = None) -> T | Error:
+    try:
+        return work()
+    except InterruptError:
+        raise
+    except Error as error:
+        error.sql = error.sql or (request.text if isinstance(request, SqlRequest) else None)
+        return error
 
 
 def _member(dispatcher: Dispatcher, request: Request, snapshot: Snapshot) -> Member:
@@ -41,14 +83,41 @@ def _member(dispatcher: Dispatcher, request: Request, snapshot: Snapshot) -> Mem
     return Member(query, parameter_literals(statements[0].parameters, request.parameters))
 
 
+def _together(dispatcher: Dispatcher, members: dict[int, Member], snapshot: Snapshot) -> dict[int, Answer]:
+    """The answers of those that share. Whose fault an error is shows when each of the rest runs alone."""
+    batch, parameters = Batch.of([(member.query, member.parameters) for member in members.values()])
+    prepared = _outcome(partial(dispatcher.planner.prepare, batch, parameters, snapshot))
+    if isinstance(prepared, Error) or not prepared.program:
+        return {}
+    assert isinstance(prepared.statement, Several)
+    places, results = list(members), dispatcher.queries.each(prepared, parameters)
+    return {
+        places[at]: _answer(members[places[at]], query, rows)
+        for (at, query), rows in zip(prepared.statement.members.items(), results, strict=True)
+        if isinstance(rows, Relation)
+    }
+
+
+def _check(dispatcher: Dispatcher, member: Member, snapshot: Snapshot) -> None:
+    _require_query(dispatcher.planner.bind(member.query, member.parameters, snapshot))
+
+
 def _alone(dispatcher: Dispatcher, member: Member, snapshot: Snapshot) -> Answer:
     prepared = dispatcher.planner.prepare(member.query, member.parameters, snapshot)
-    if not isinstance(prepared.statement, Select):
-        raise InvalidInputError("a batch takes only queries")
-    query = prepared.statement.query
-    answer = member.answer(query.names, dispatcher.queries.rows(prepared, member.parameters))
+    query = _require_query(prepared.statement).query
+    return _answer(member, query, dispatcher.queries.rows(prepared, member.parameters))
+
+
+def _answer(member: Member, query: Query, rows: Relation) -> Answer:
+    answer = member.answer(query.names, rows)
     return (
         replace(answer, guarantee=guarantee_of(query.plan))
         if isinstance(member.query, Approximate)
         else answer
     )
+
+
+def _require_query(statement: object) -> Select:
+    if not isinstance(statement, Select):
+        raise InvalidInputError("a batch takes only queries", hint="Run other statements with sql().")
+    return statement

@@ -16,6 +16,7 @@ from oncedb.session.parameters import Parameters, parameter_literals
 from oncedb.session.planner import Planner, Prepared
 from oncedb.session.queries import Queries
 from oncedb.session.runner import Runner
+from oncedb.session.settings import Settings
 from oncedb.session.user_functions import UserFunction
 from oncedb.sources import write_file
 from oncedb.sql import ParsedStatement
@@ -34,6 +35,10 @@ class Dispatcher:
         self.queries = Queries(runner, self.links)
         self._runner = runner
         self._first_settings = runner.settings  # what RESET goes back to
+
+    @property
+    def settings(self) -> Settings:
+        return self._runner.settings
 
     def execute_text(self, text: str, parameters: Parameters) -> Answer:
         if not (statements := self.planner.parse(text)):

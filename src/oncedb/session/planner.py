@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from oncedb.execution import Program, evaluate
-from oncedb.optimizer import with_links
+from oncedb.optimizer import tidy, with_links
 from oncedb.optimizer.links import explain_missing_links, link_candidates
 from oncedb.optimizer.partitioning import explain_whole_joins, with_exchanges
 from oncedb.optimizer.sketches import with_sketches
 from oncedb.plan.expressions import Literal
 from oncedb.plan.nodes import Query
+from oncedb.plan.report import SharingReport
 from oncedb.plan.tables import LinkKey
 from oncedb.plan.traversal import nodes
 from oncedb.session.catalog import StatementCatalog
@@ -21,6 +22,8 @@ from oncedb.session.links import Candidate, LinkPolicy, distinct_joins
 from oncedb.session.namespace import Namespace
 from oncedb.session.recent import Recent
 from oncedb.session.runner import Runner
+from oncedb.session.together import Batch, Several
+from oncedb.sharing import may_share, share
 from oncedb.sql import ParsedStatement, Statement, bind, parse
 from oncedb.sql.statements import CopyTo, CreateTable, Explain, Insert, Select
 from oncedb.storage import Snapshot
@@ -52,7 +55,7 @@ class Approximate:
         return self.query.text
 
 
-Plannable = ParsedStatement | OtherQuery | Approximate
+Plannable = ParsedStatement | OtherQuery | Approximate | Batch[Any]
 
 
 @dataclass(eq=False)
@@ -66,6 +69,8 @@ class Prepared:
     planning_seconds: float = 0.0
     unsettled: Sequence[Candidate] = ()  # joins that may yet be given a link
     settled_children: set[LinkKey] = field(default_factory=set)  # links that it need not ask about again
+    sharing: SharingReport = field(default_factory=SharingReport)  # if it is to be explained
+    unshared: Callable[[Sequence[Literal]], Prepared] | None = None  # if one query shares within itself
 
 
 class Planner:
@@ -98,6 +103,9 @@ class Planner:
                 prepared = self._current(parsed, parameters, snapshot)
         return prepared
 
+    def bind(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> Statement:
+        return self._bind(parsed, parameters, self._catalog(snapshot))
+
     def drop_all(self) -> None:
         self._plans.clear()
 
@@ -122,37 +130,60 @@ class Planner:
         prepared = self._plan(parsed, parameters, snapshot)
         reusable = isinstance(prepared.statement, Select) and prepared.catalog.is_repeatable
         if reusable and len(parsed.text) <= _LONGEST_CACHED_TEXT:
-            assert prepared.program is not None
-            size = sum(1 + len(node.columns) for node in nodes(prepared.program.query.plan))
+            planned = nodes(prepared.program.query.plan) if prepared.program else ()
+            size = 1 + sum(1 + len(node.columns) for node in planned)
             self._plans.put(key, prepared, size)
             if prepared.assumed:
                 self._plans.put((key, prepared.assumed), prepared, size)
         return prepared
 
-    def _plan(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
-        started = time.perf_counter()
-        catalog = StatementCatalog(snapshot, self._namespace, self._links, self._runner)
+    def _catalog(self, snapshot: Snapshot) -> StatementCatalog:
+        return StatementCatalog(snapshot, self._namespace, self._links, self._runner)
+
+    def _plan(
+        self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot, *, sharing: bool = True
+    ) -> Prepared:
+        started, catalog = time.perf_counter(), self._catalog(snapshot)
         statement = self._bind(parsed, parameters, catalog)
         assumed = tuple((n, parameters[n]) for n in sorted(statement.assumed_parameters))
         prepared = Prepared(statement, catalog, assumed)
         if isinstance(statement, Select | Explain | Insert | CreateTable | CopyTo) and statement.query:
             catalog.open_links()
-            query, prepared.unsettled = self._optimize(
-                statement.query, catalog, isinstance(statement, Explain)
-            )
-            prepared.program = self._runner.program(query, catalog)
+            explained = parsed.explained if isinstance(parsed, Batch) else ()
+            explained = ("the query",) if isinstance(statement, Explain) else explained
+            query = statement.query
+            if isinstance(statement, Select | Explain) and sharing and self._runner.settings.sharing:
+                query = self._share(prepared, query, explained)
+            if query is not statement.query and not isinstance(statement, Several):
+                prepared.unshared = lambda values: self._plan(parsed, values, catalog.snapshot, sharing=False)
+            if query.outputs:
+                query, prepared.unsettled = self._optimize(query, catalog, bool(explained))
+                prepared.program = self._runner.program(query, catalog)
         prepared.planning_seconds = time.perf_counter() - started
         return prepared
 
     def _bind(self, parsed: Plannable, parameters: Sequence[Literal], catalog: StatementCatalog) -> Statement:
         if isinstance(parsed, ParsedStatement):
             return bind(parsed, catalog, parameters)
+        if isinstance(parsed, Batch):
+            return parsed.bind(lambda member, values: self._bind(member, values, catalog), parameters)
         if not isinstance(parsed, Approximate):
             return parsed.bind(catalog)
         if not isinstance(statement := self._bind(parsed.query, parameters, catalog), Select):
             return statement
         limit = self._runner.settings.memory_limit
         return replace(statement, query=with_sketches(statement.query, parsed.error, catalog, limit))
+
+    def _share(self, prepared: Prepared, query: Query, explained: Sequence[str]) -> Query:
+        """The same query if nothing shares. A batch that is to be run keeps only the queries that do."""
+        before = after = query.plan
+        if len(explained) > 1 or may_share(before):
+            before = tidy(query, prepared.catalog, evaluate, self._runner.settings.disabled_rules).plan
+            after, prepared.sharing = share(before, prepared.catalog, explained)
+        if isinstance(prepared.statement, Several) and not explained:
+            prepared.statement = prepared.statement.sharing(before, after)
+            return prepared.statement.query
+        return query if after is before else replace(query, plan=after)
 
     def _optimize(
         self, query: Query, catalog: StatementCatalog, explained: bool

@@ -6,9 +6,11 @@ import time
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 
+from oncedb.errors import DataError, Error, InvalidInputError, OutOfMemoryError
 from oncedb.execution import Run
 from oncedb.plan.expressions import Literal
 from oncedb.plan.report_page import report_page
+from oncedb.plan.sharing_report import sharing_lines
 from oncedb.plan.vectors import Relation
 from oncedb.session.answers import Answer, plan_answer
 from oncedb.session.links import LinkPolicy
@@ -24,9 +26,23 @@ class Queries:
     def rows(self, prepared: Prepared, parameters: Sequence[Literal]) -> Relation:
         assert prepared.program
         run = self._start(prepared, parameters)
-        relation = prepared.program.run(run)
+        try:
+            relation = prepared.program.run(run)
+        except (DataError, InvalidInputError, OutOfMemoryError):
+            if not prepared.unshared:
+                raise
+            # A producer works on more rows than any one reader, and may overflow on those.
+            return self.rows(prepared.unshared(parameters), parameters)
         self._learn_from(run, prepared)
         return relation
+
+    def each(self, prepared: Prepared, parameters: Sequence[Literal]) -> list[Relation | Error]:
+        """For queries that were planned together."""
+        assert prepared.program
+        run = self._start(prepared, parameters)
+        outcomes = prepared.program.each(run)
+        self._learn_from(run, prepared)
+        return outcomes
 
     def batches(self, prepared: Prepared, parameters: Sequence[Literal]) -> Generator[Relation]:
         """Nothing runs until the first is drawn. Closing the generator stops the run."""
@@ -39,8 +55,11 @@ class Queries:
         """Given the statement's text in `page_of`, the plan is an HTML page."""
         assert prepared.program
         if page_of is not None:
-            return plan_answer("physical_plan", report_page(prepared.program.report(), page_of))
-        return plan_answer("physical_plan", prepared.program.explain())
+            report = replace(prepared.program.report(), sharing=prepared.sharing)
+            return plan_answer("physical_plan", report_page(report, page_of))
+        return plan_answer(
+            "physical_plan", "\n".join((*sharing_lines(prepared.sharing), prepared.program.explain()))
+        )
 
     def analyze(
         self,
@@ -53,7 +72,8 @@ class Queries:
         assert prepared.program
         started = time.perf_counter()
         run = self._start(prepared, parameters, profile=True)
-        prepared.program.run(run)
+        if error := next((each for each in prepared.program.each(run) if isinstance(each, Error)), None):
+            raise error
         seconds = {
             "planning": prepared.planning_seconds,
             "building links": linking_seconds,
@@ -61,10 +81,16 @@ class Queries:
         }
         times = tuple((name, value * 1000) for name, value in seconds.items() if value)
         if page_of is not None:
-            text = report_page(replace(prepared.program.report(run), times=times), page_of)
+            text = report_page(
+                replace(prepared.program.report(run), times=times, sharing=prepared.sharing), page_of
+            )
         else:
             text = "\n".join(
-                (prepared.program.explain(run).rstrip(), *(f"{n}: {ms:.2f} ms" for n, ms in times))
+                (
+                    *sharing_lines(prepared.sharing),
+                    prepared.program.explain(run).rstrip(),
+                    *(f"{n}: {ms:.2f} ms" for n, ms in times),
+                )
             )
         self._learn_from(run, prepared)
         return plan_answer("analyzed_plan", text)

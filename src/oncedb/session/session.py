@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from oncedb.errors import Error, InternalError, InvalidInputError, OutOfMemoryError, UnsupportedError
 from oncedb.session.answers import Answer
-from oncedb.session.batches import run_batch
+from oncedb.session.batches import explain_batch, run_batch
 from oncedb.session.ctrl_c import stoppable
 from oncedb.session.dispatch import Dispatcher
 from oncedb.session.external import Variables
@@ -80,6 +80,19 @@ class Session:
     ) -> list[Answer | Error]:
         """Plans queries together, on one snapshot. An error of one is its outcome, and is not raised."""
         return self._guarded(lambda it: run_batch(it, requests), progress, variables)
+
+    def explain_batch(
+        self,
+        requests: Sequence[Request],
+        variables: Variables | None = None,
+        *,
+        analyze: bool = False,
+        html: bool = False,
+    ) -> Answer:
+        """What they share and why, and their plan."""
+        return self._guarded(
+            lambda it: explain_batch(it, requests, analyze=analyze, html=html), variables=variables
+        )
 
     def parse(self, text: str) -> Sequence[ParsedStatement]:
         return self._guarded(lambda it: it.planner.parse(text))

@@ -83,7 +83,7 @@ class Probe:
             number = batch.read(column, position)
             return number.within(0, MAX_ROWS) if column == self.match else number
 
-        return replace(batch, read=read)
+        return replace(batch, read=read, first=None)
 
     def _expand(self, batch: Batch, firsts: Buffer, flow: Flow, downstream: Downstream) -> None:
         """Fills batches with pairs, picking up after each where it left off."""

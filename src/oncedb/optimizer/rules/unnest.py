@@ -38,6 +38,7 @@ from oncedb.plan.nodes import (
     Series,
     Shared,
     Sort,
+    Together,
     UnionAll,
     Unnest,
     Values,
@@ -183,7 +184,7 @@ class _Domain:
                 return self.push(private_copy(plan))
             case UnionAll():
                 return self._union(plan)
-            case Scan() | Values() | Series() | Exchange() | Resample():
+            case Scan() | Values() | Series() | Exchange() | Together() | Resample():
                 raise InternalError(f"a {type(plan).__name__} node reads an outer column")
             case _:
                 assert_never(plan)

@@ -1,0 +1,70 @@
+"""Several queries as one statement, so that the planner can plan and keep them together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+from oncedb.errors import Error, InterruptError
+from oncedb.plan.copying import with_parameters
+from oncedb.plan.expressions import Literal
+from oncedb.plan.nodes import Plan, Query, Together
+from oncedb.sql import Statement
+from oncedb.sql.statements import Select
+
+Member = TypeVar("Member", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Batch(Generic[Member]):
+    """Each member comes with the batch's index for each of its parameters. Equal values have one index."""
+
+    members: tuple[tuple[Member, tuple[int, ...]], ...]
+    explained: tuple[str, ...] = ()  # a name for each member, if the plan is to be shown
+    text: str = ""
+
+    @staticmethod
+    def of(members: Sequence[tuple[Member, Sequence[Literal]]]) -> tuple[Batch[Member], list[Literal]]:
+        """With the batch's parameters."""
+        index: dict[Literal, int] = {}
+        numbered = ((m, tuple([index.setdefault(value, len(index)) for value in own])) for m, own in members)
+        return Batch(tuple(numbered)), list(index)
+
+    def bind(
+        self, bind_one: Callable[[Member, Sequence[Literal]], Statement], parameters: Sequence[Literal]
+    ) -> Several:
+        """A member that is not a query, or has an error, is left out. It meets that again on its own."""
+        queries: dict[int, Query] = {}
+        assumed: set[int] = set()
+        for position, (member, indexes) in enumerate(self.members):
+            try:
+                statement = bind_one(member, [parameters[index] for index in indexes])
+            except Error as error:
+                if self.explained or isinstance(error, InterruptError):
+                    raise
+                continue
+            assumed.update(indexes[own] for own in statement.assumed_parameters)
+            if isinstance(statement, Select):
+                queries[position] = with_parameters(statement.query, indexes)
+        return Several(_joined(list(queries.values())), queries, assumed_parameters=frozenset(assumed))
+
+
+@dataclass(frozen=True)
+class Several(Select):
+    """`query` is the Together of `members`, which are keyed by their place in the batch."""
+
+    members: dict[int, Query]
+
+    def sharing(self, before: Plan, after: Plan) -> Several:
+        """Only the members that sharing changed, with their new plans."""
+        assert isinstance(before, Together) and isinstance(after, Together)
+        plans = zip(self.members.items(), before.inputs, after.inputs, strict=True)
+        members = {at: replace(query, plan=new) for (at, query), old, new in plans if new is not old}
+        return replace(self, query=_joined(list(members.values())), members=members)
+
+
+def _joined(queries: Sequence[Query]) -> Query:
+    outputs = tuple(column for query in queries for column in query.outputs)
+    names = tuple(name for query in queries for name in query.names)
+    return Query(Together(tuple(query.plan for query in queries)), outputs, names)

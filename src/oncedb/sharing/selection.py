@@ -1,0 +1,219 @@
+"""Who shares: again and again, the producer that saves the most (Roy and others, SIGMOD 2000).
+
+A chosen producer is paid for once, and each reader takes the cheapest of its ways.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from oncedb.optimizer.estimates import Estimates
+from oncedb.plan.nodes import Plan, Shared
+from oncedb.sharing.costs import Costs
+from oncedb.sharing.memo import Derivation, Group, Memo, Offer
+
+_MARGIN = 0.1  # of a producer's cost; estimates are not good enough to go after less
+_ROUNDS = 4  # in each, the producers of the last may become readers
+_CLUSTERS_TRIED = 6
+
+
+class Use(NamedTuple):
+    """A node where it is read, or where it is worked out as a producer."""
+
+    node: Plan
+    as_producer: bool = False
+
+
+class Way(NamedTuple):
+    cost: float
+    derivation: Derivation | None = None
+
+
+@dataclass
+class Balance:
+    """What some readers cost with a producer, and without it."""
+
+    offer: Offer
+    shared: float
+    alone: float = 0.0
+    readers: list[Use] = field(default_factory=list)
+
+    @property
+    def gain(self) -> float:
+        return self.alone - self.shared
+
+
+class Selection:
+    def __init__(self, roots: Sequence[Plan], memo: Memo, costs: Costs, estimates: Estimates) -> None:
+        self._roots, self._memo, self._costs, self._rows = roots, memo, costs, estimates.rows
+        self._offered: defaultdict[Group, dict[Offer, None]] = defaultdict(dict)
+        self._considered: set[tuple[Group, frozenset[Use]]] = set()
+        self._chosen: defaultdict[Group, list[Offer]] = defaultdict(list)
+        self._tried: set[Offer] = set()
+        self._survey()
+
+    def choose(self) -> None:
+        for _ in range(_ROUNDS):
+            if not self._make_offers():
+                break
+            while balance := self._best():
+                self._take(balance)
+            while losing := [b for b in self.balances() if b.gain <= 0]:
+                offer = min(losing, key=lambda balance: balance.gain).offer
+                self._chosen[offer.group].remove(offer)
+                self._survey()
+
+    # The plan as it stands
+
+    def way(self, use: Use) -> Way:
+        if (way := self._ways.get(use)) is None:
+            derivations = (
+                found
+                for group in self._memo.needs(use.node)
+                for offer in self._chosen.get(group, ())
+                if (found := self._derivation(use, offer))
+            )
+            ways = (Way(self.way(Use(each.plan)).cost, each) for each in derivations)
+            way = self._ways[use] = min((Way(self._as_written(use.node)), *ways), key=lambda way: way.cost)
+        return way
+
+    def below(self, use: Use) -> Iterator[tuple[Use, float]]:
+        """What a use reads, each with how much of it."""
+        if derivation := self.way(use).derivation:
+            yield Use(derivation.plan), 1.0
+        elif isinstance(use.node, Shared) and use.node.producer:
+            yield Use(use.node.input, as_producer=True), 0.0
+        else:
+            yield from ((Use(child), share) for child, share in self._costs.work(use.node).inputs)
+
+    def balances(self) -> list[Balance]:
+        """One for each chosen producer that is read."""
+        balances: dict[Plan, Balance] = {}
+        for use, times in self.times.items():
+            if derivation := (way := self.way(use)).derivation:
+                offer = derivation.offer
+                balance = balances.setdefault(offer.producer, Balance(offer, self._producing(offer)))
+                balance.readers.append(use)
+                balance.alone += times * self._as_written(use.node)
+                balance.shared += times * way.cost
+        return list(balances.values())
+
+    def _as_written(self, node: Plan) -> float:
+        work = self._costs.work(node)
+        return work.own + sum(share * self.way(Use(child)).cost for child, share in work.inputs)
+
+    def _producing(self, offer: Offer) -> float:
+        return self.way(Use(offer.producer, as_producer=True)).cost + self._costs.keeping(offer.producer)
+
+    def _derivation(self, use: Use, offer: Offer) -> Derivation | None:
+        """A producer reads only a larger one, so that no two wait for each other."""
+        if use.as_producer and self._rows(offer.producer) <= self._rows(use.node):
+            return None
+        return self._memo.derivation(use.node, offer)
+
+    def _survey(self) -> None:
+        """Finds the uses that the plan now has, how many times each is worked out, and their groups."""
+        self._ways: dict[Use, Way] = {}
+        edges: dict[Use, list[tuple[Use, float]]] = {}
+
+        def visit(use: Use) -> None:
+            if use not in edges:
+                below = list(self.below(use))
+                for child, _ in below:
+                    visit(child)
+                edges[use] = below
+
+        for root in self._roots:
+            visit(Use(root))
+        self.times = {use: float(use.as_producer) for use in edges}
+        self.readers: defaultdict[Group, list[Use]] = defaultdict(list)
+        for root in self._roots:
+            self.times[Use(root)] += 1
+        for use in reversed(edges):
+            for child, share in edges[use]:
+                self.times[child] += self.times[use] * share
+        for use in edges:
+            for group in self._memo.needs(use.node):
+                self.readers[group].append(use)
+
+    # Offers
+
+    def _make_offers(self) -> bool:
+        """For each group, the cover of all its readers, and covers that leave out demanding ones."""
+        before = sum(map(len, self._offered.values()))
+        for group, readers in self.readers.items():
+            unshared = [use for use in readers if not self.way(use).derivation]
+            occasion = group, frozenset(unshared)
+            if sum(self.times[use] for use in unshared) > 1 and occasion not in self._considered:
+                self._considered.add(occasion)
+                clusters = self._clusters(group, unshared) if len(unshared) > 2 else ()
+                offers = (self._cover(group, unshared), *clusters)
+                self._offered[group].update(dict.fromkeys(filter(None, offers)))
+        return sum(map(len, self._offered.values())) > before
+
+    def _cover(self, group: Group, readers: Sequence[Use]) -> Offer | None:
+        return self._memo.offer(group, [self._memo.needs(use.node)[group] for use in readers])
+
+    def _clusters(self, group: Group, readers: Sequence[Use]) -> Iterator[Offer]:
+        """From the most modest up, each reader joins the cluster to which it adds the least cost."""
+
+        def cost(offer: Offer, count: int) -> float:
+            return self._producing(offer) + count * self._costs.deriving(offer.producer)
+
+        clusters: list[tuple[Offer, int]] = []
+        for use in sorted(readers, key=lambda use: self._rows(use.node)):
+            need, least, choice = self._memo.needs(use.node)[group], self.way(use).cost, None
+            for at, (offer, count) in list(enumerate(clusters))[: -_CLUSTERS_TRIED - 1 : -1]:
+                wider = self._memo.offer(group, (offer.cover, need))
+                if wider and (added := cost(wider, count + 1) - cost(offer, count)) < least:
+                    least, choice = added, (at, wider, count + 1)
+                    if wider is offer:
+                        break
+            if choice:
+                del clusters[choice[0]]
+                clusters.append(choice[1:])
+            elif own := self._memo.offer(group, (need,)):
+                clusters.append((own, 1))
+        return (offer for offer, count in clusters if count > 1)
+
+    def _weigh(self, offer: Offer) -> Balance:
+        """What choosing an offer would do for the readers that would take it."""
+        is_made = Use(offer.producer, as_producer=True) in self.times
+        balance = Balance(offer, 0.0 if is_made else self._producing(offer))
+        for use in self.readers.get(offer.group, ()):
+            derivation, present = self._derivation(use, offer), self.way(use).cost
+            if derivation and (derived := self.way(Use(derivation.plan)).cost) < present:
+                balance.readers.append(use)
+                balance.alone += self.times[use] * present
+                balance.shared += self.times[use] * derived
+        return balance
+
+    def if_all_shared(self, group: Group) -> Balance | None:
+        """What one producer for a whole group would do, were every reader made to take it."""
+        readers = self.readers[group]
+        if not (offer := self._cover(group, readers)):
+            return None
+        balance = Balance(offer, self._producing(offer), readers=readers)
+        for use in readers:
+            derivation = self._memo.derivation(use.node, offer)
+            balance.alone += self.times[use] * self.way(use).cost
+            balance.shared += self.times[use] * self.way(Use(derivation.plan) if derivation else use).cost
+        return balance
+
+    def _best(self) -> Balance | None:
+        untried = (offer for offers in self._offered.values() for offer in offers if offer not in self._tried)
+        gaining = (b for b in map(self._weigh, untried) if b.gain > _MARGIN * self._producing(b.offer))
+        return max(gaining, key=lambda balance: balance.gain, default=None)
+
+    def _take(self, balance: Balance) -> None:
+        """Unless fewer readers would take it than it was made for: their own cover is then weighed first."""
+        offer, offered = balance.offer, self._offered[balance.offer.group]
+        if (tighter := self._cover(offer.group, balance.readers)) and tighter not in offered:
+            offered[tighter] = None
+            return
+        self._tried.add(offer)
+        self._chosen[offer.group].append(offer)
+        self._survey()
