@@ -23,8 +23,10 @@ from oncedb.plan.traversal import bottom_up, expressions, nodes
 from oncedb.plan.types import BIGINT, BLOB, BOOLEAN, INTEGER, VARCHAR, Form, Kind
 
 LEAST_SAVING = 8  # how many times smaller than a group's values its sketch must be
-LEAST_ROWS_PER_GROUP = 4096  # each group costs some calls from Python
-HLL_SHARE_OF_MEMORY = 1 / 16  # HLL is slower than an exact count, so that must need this much of the limit
+LEAST_ROWS_PER_GROUP = 4096
+# HLL, and KLL for more groups than this, are slower than the exact way, since Python feeds them.
+MOST_QUICK_GROUPS = 256
+SHARE_OF_MEMORY = 1 / 16  # of `memory_limit`; an exact way that needs more gives way to a slower sketch
 
 _SORTED_BYTES, _HASHED_BYTES = 16, 32  # for a value, in the exact ways
 _ESTIMATES = ("kll.quantile", "hll.count")
@@ -78,8 +80,8 @@ def _pays(
         exact_bytes = rows * _SORTED_BYTES
     else:
         exact_bytes = min(rows, groups * estimates.distinct(node.input, value)) * _HASHED_BYTES
-        if exact_bytes < memory_limit * HLL_SHARE_OF_MEMORY:
-            return False
+    if (family == "hll" or groups > MOST_QUICK_GROUPS) and exact_bytes < memory_limit * SHARE_OF_MEMORY:
+        return False
     sketch_bytes = groups * SKETCHES[family].footprint(size)
     return rows >= groups * LEAST_ROWS_PER_GROUP and exact_bytes >= sketch_bytes * LEAST_SAVING
 
