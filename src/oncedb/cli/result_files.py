@@ -30,17 +30,21 @@ def file_name(query: str) -> str:
     return f"{start}~{hashlib.sha256(query.encode()).hexdigest()[:16]}"
 
 
+def made_folder(path: str) -> Path:
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FileError(f'cannot make the folder "{path}": {error.strerror}') from None
+    return Path(path)
+
+
 class ResultFiles:
     def __init__(self, folder: str, *, as_json: bool, keeps_rows: bool) -> None:
         """Unless it `keeps_rows`, a file from before is replaced when its query first has a result."""
-        self._folder = Path(folder)
+        self._folder = made_folder(folder)
         self._as_json = as_json
         self._keeps_rows = keeps_rows
         self._headers: dict[Path, list[str]] = {}
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise FileError(f'cannot make the folder "{folder}": {error.strerror}') from None
 
     def add(self, query: str, answer: Answer) -> None:
         path = self._folder / f"{file_name(query)}.{'jsonl' if self._as_json else 'csv'}"

@@ -9,7 +9,7 @@ from contextlib import closing
 
 from oncedb.cli import print_error
 from oncedb.cli.output import print_answer
-from oncedb.cli.result_files import ResultFiles
+from oncedb.cli.result_files import ResultFiles, made_folder
 from oncedb.errors import InvalidInputError
 from oncedb.formats import printable
 from oncedb.plan.datum import from_datums
@@ -31,6 +31,9 @@ def run(arguments: Namespace) -> None:
     is_missing = arguments.db is not None and not arguments.follow and not os.path.exists(arguments.db)
     with closing(Session(arguments.db, read_only=is_missing, settings=dict(arguments.settings))) as session:
         workload = Workload(session, arguments.file)
+        if arguments.explain:
+            _explain(workload, arguments)
+            return
         failed, total = _report(workload, arguments)
     if failed:
         raise InvalidInputError(f"{failed:,} of {total:,} evaluation{'s' * (total != 1)} failed")
@@ -47,6 +50,18 @@ def _check_options(arguments: Namespace) -> None:
             instant(option, given)
     if arguments.format == "html" and not arguments.explain:
         raise InvalidInputError("--format html is for --explain")
+    if arguments.explain and arguments.format in ("csv", "json"):
+        raise InvalidInputError("--explain gives text, or a page with --format html")
+
+
+def _explain(workload: Workload, arguments: Namespace) -> None:
+    """Of one evaluation: at the given time, or the last that the options name."""
+    is_html = arguments.format == "html"
+    text = workload.explain(arguments.time or arguments.end or arguments.start, html=is_html)
+    if arguments.out is None:
+        print("\n".join(map(printable, text.split("\n"))))
+    else:
+        (made_folder(arguments.out) / f"plan.{'html' if is_html else 'txt'}").write_text(f"{text}\n", "utf-8")
 
 
 def _evaluations(workload: Workload, arguments: Namespace) -> Iterable[Evaluation]:

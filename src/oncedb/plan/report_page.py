@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 
@@ -44,6 +44,15 @@ def report_page(report: PlanReport, sql: str = "") -> str:
     ]
     # In ASCII, the page reads the same whichever encoding it is saved in.
     return "\n".join(parts).encode("ascii", "xmlcharrefreplace").decode()
+
+
+def joined_pages(title: str, pages: Mapping[str, str]) -> str:
+    """One page from several of `report_page`, each under its heading."""
+    head = next(iter(pages.values())).partition("<body>")[0]
+    parts = [re.sub("<title>.*?</title>", lambda _: f"<title>{_text(title)}</title>", head), "<body>"]
+    for heading, page in pages.items():
+        parts += f"<h1>{_text(heading)}</h1>", page.partition("</h1>")[2].removesuffix("</body></html>")
+    return "".join([*parts, "</body></html>"])
 
 
 def _text(text: str) -> str:

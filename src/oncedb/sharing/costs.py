@@ -25,6 +25,7 @@ _COLUMN, _OPERATION = 0.7, 0.2
 _GROUPED, _DISTINCT = 0.5, 12.0
 _TABLE_MISSES = ((1_000_000, 25.0), (100_000, 8.0), (10_000, 2.0))  # from so many groups
 _TOP, _SORTED, _WINDOWED = 1.5, 25.0, 40.0
+_SKETCHED = {"kll": 30.0, "hll": 120.0}  # no less than sorting or hashing: a sketch saves memory
 _OTHER = 3.0
 _KEPT = 1.0
 
@@ -115,6 +116,7 @@ class Costs:
             + _OPERATION * (len(node.keys) + len(calls))
             + misses
             + _WINDOWED * len(orders)
+            + sum(_SKETCHED.get(call.name, 0.0) for call in calls)
             + _DISTINCT * len({call.args for call in calls if call.distinct})
         )
 

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from oncedb.errors import InvalidInputError
+from oncedb.formats import plan_text
+from oncedb.plan.report_page import joined_pages
 from oncedb.promql.times import instant
 from oncedb.session import Session
 from oncedb.workloads.evaluating import Evaluator
@@ -56,6 +58,18 @@ class Workload:
         """Catches up again and again as data arrives, from any process, until `stop` is set."""
         self._begin_following(start)
         return self._followed(stop or threading.Event())
+
+    def explain(self, time: _Time | None = None, *, html: bool = False) -> str:
+        """What `run` would share and why, and the plan of each stage; as text, or as a page."""
+        if not (batches := self._evaluator.batches(self._step(time))):
+            raise InvalidInputError("the workload has no query to explain")
+        plans = {
+            f"Stage {number} of {len(batches)}": plan_text(self._session.explain_batch(batch, html=html))
+            for number, batch in enumerate(batches, 1)
+        }
+        if html:
+            return joined_pages("Workload plan", plans)
+        return "\n\n".join(f"== {title} ==\n{plan.rstrip()}" for title, plan in plans.items())
 
     def _step(self, time: _Time | None) -> Step:
         return Step(instant("time", datetime.now(UTC) if time is None else time), self._tasks)

@@ -7,6 +7,7 @@ from oncedb.sharing.kinds.group_bys import GroupBys
 from oncedb.sharing.kinds.identical import Identical
 from oncedb.sharing.kinds.percentiles import Percentiles
 from oncedb.sharing.kinds.scans import Scans
+from oncedb.sharing.kinds.summaries import Summaries
 from oncedb.sharing.kinds.top_k import TopK
 
-KINDS: list[Kind[Any, Any]] = [Identical(), TopK(), Percentiles(), Scans(), GroupBys()]
+KINDS: list[Kind[Any, Any]] = [Identical(), TopK(), Summaries(), Percentiles(), Scans(), GroupBys()]
