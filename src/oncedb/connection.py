@@ -20,13 +20,18 @@ if TYPE_CHECKING:
 
 
 def connect(
-    path: str | os.PathLike[str] | None = None, *, read_only: bool = False, **settings: object
+    path: str | os.PathLike[str] | None = None,
+    *,
+    read_only: bool = False,
+    cluster: str | None = None,
+    **settings: object,
 ) -> Connection:
     """Opens the database in a folder, making it if need be. Without a path, it is in memory.
 
-    Any setting of `SET` can be given, such as `threads=4` or `memory_limit="2GB"`.
+    Any setting of `SET` can be given, such as `threads=4` or `memory_limit="2GB"`. `cluster` is the
+    address of a Dask scheduler, whose workers then share the work on partitioned tables.
     """
-    return Connection(Session(path, read_only=read_only, settings=settings))
+    return Connection(Session(path, read_only=read_only, settings=settings, cluster=cluster))
 
 
 class Connection:

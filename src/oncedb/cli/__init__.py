@@ -133,5 +133,6 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--db", metavar="PATH", help="the database's folder (default: in memory)")
         sub.add_argument("--git", metavar="FOLDER", help="query the git repositories in this folder")
         sub.add_argument("--format", choices=FORMATS, default="table", help="of results (default: table)")
+        sub.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler, such as tcp://host:8786")
         sub.add_argument("--read-only", action="store_true", help="write nothing, not even learned links")
     return parser

@@ -13,7 +13,9 @@ from oncedb.session import Session
 def open_session(arguments: Namespace) -> Iterator[Session]:
     settings = dict(arguments.settings)
     access = settings.pop("enable_external_access", None)  # it is for the SQL, and so comes after --git
-    session = Session(arguments.db, read_only=arguments.read_only, settings=settings)
+    session = Session(
+        arguments.db, read_only=arguments.read_only, settings=settings, cluster=arguments.cluster
+    )
     with closing(session):
         if arguments.git is not None:
             folder = arguments.git.replace("'", "''")

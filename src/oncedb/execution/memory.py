@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from oncedb.errors import OutOfMemoryError
+from oncedb.execution.partitions.errands import Cluster
 from oncedb.execution.spilling.files import default_temp_directory, spill_file
 from oncedb.plan import vectors
 from oncedb.plan.vectors import Array, Relation
@@ -33,6 +34,7 @@ class Options:
     memory_limit: int
     temp_directory: str | None = None  # None for the system's; with "" nothing spills
     max_temp_directory_size: int | None = None  # None for most of the free disk
+    cluster: Cluster | None = None
 
 
 class _Charge:

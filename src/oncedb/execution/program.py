@@ -16,7 +16,7 @@ from oncedb.execution.run import Late, Run
 from oncedb.execution.spilling.joins import Overflow
 from oncedb.execution.spilling.pieces import pieces
 from oncedb.plan.display import plan_lines, show_plan
-from oncedb.plan.nodes import Join, Plan, Query, Together
+from oncedb.plan.nodes import Exchange, Join, Plan, Query, Scan, Together
 from oncedb.plan.report import PipelineReport, PlanReport, ReportNode
 from oncedb.plan.tables import Catalog
 from oncedb.plan.vectors import Relation
@@ -121,7 +121,7 @@ class Program:
             yield from describe(run)
         if run and node is self.query.plan and run.memory.peak_on_disk:
             yield "most on disk", f"{run.memory.peak_on_disk / 1e6:,.1f} MB"
-        if isinstance(node, Join):
+        if isinstance(node, Join | Scan | Exchange):
             yield from node.notes
 
 

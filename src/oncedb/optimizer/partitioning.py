@@ -61,10 +61,11 @@ class _Partitioning:
 _NONE = _Partitioning()
 
 
-def with_exchanges(plan: Plan, catalog: Catalog) -> Plan:
+def with_exchanges(plan: Plan, catalog: Catalog, *, spread: bool = False) -> Plan:
+    """`spread` is for a cluster, where an exchange gains by the work that it shares out as well."""
     if not _has_partitioned_table(plan, catalog):
         return plan
-    return _Placement(plan, catalog).visit(plan)
+    return _Placement(plan, catalog, spread).visit(plan)
 
 
 def _has_partitioned_table(plan: Plan, catalog: Catalog) -> bool:
@@ -181,26 +182,40 @@ _Marks = dict[_Path, tuple[int, ...]]
 
 
 class _Placement:
-    def __init__(self, root: Plan, catalog: Catalog) -> None:
-        self._property = _Property(root, catalog)
+    def __init__(self, root: Plan, catalog: Catalog, spread: bool) -> None:
+        self._property, self._spread = _Property(root, catalog), spread
         self._done: dict[Plan, Plan] = {}
+        self._restricted: set[Plan] = set()  # a join's keys may spare it most of its rows, if it runs here
+        for node in nodes(root) if spread else ():
+            if isinstance(node, Join) and node not in self._restricted:
+                self._restricted.update(each for side in inputs(node) for each in nodes(side))
 
     def visit(self, plan: Plan) -> Plan:
         if plan not in self._done:
             self._done[plan] = self._place(plan)
         return self._done[plan]
 
+    def _gains(self, plan: Plan, *, reduced: bool = False) -> bool:
+        """`reduced`: the exchange would yield only an aggregate of the rows, or the top few."""
+        found = self._property.of(plan)
+        if found.gains or not (self._spread and found.dimensions):
+            return found.gains
+        return reduced or (plan not in self._restricted and any(map(_is_work, nodes(plan))))
+
     def _place(self, plan: Plan) -> Plan:
-        gains = self._property.of
         if isinstance(plan, Recursive):
             return plan
-        if gains(plan).gains and not isinstance(plan, Shared):
+        if self._gains(plan) and not isinstance(plan, Shared):
             return Exchange(self._split(plan))
-        if isinstance(plan, Aggregate) and gains(plan.input).gains and (merged := self._in_two_phases(plan)):
+        if (
+            isinstance(plan, Aggregate)
+            and self._gains(plan.input, reduced=True)
+            and (merged := self._in_two_phases(plan))
+        ):
             return merged
         if isinstance(plan, Limit) and plan.count is not None:
             end, sort = plan.count + plan.offset, plan.input if isinstance(plan.input, Sort) else None
-            if gains(below := sort.input if sort else plan.input).gains:
+            if self._gains(below := sort.input if sort else plan.input, reduced=sort is not None):
                 if sort is None:
                     return replace(plan, input=Exchange(Limit(self._split(below), end), enough=end))
                 each = Limit(replace(sort, input=self._split(below)), end)
@@ -249,6 +264,11 @@ class _Placement:
             sides = iter(below)
             copies[key] = map_inputs(plan, lambda _: next(sides))
         return copies[key]
+
+
+def _is_work(node: Plan) -> bool:
+    """Whether it may be quicker to have workers send the node's rows than to work them out here."""
+    return isinstance(node, Filter | Join | Unnest) or (isinstance(node, Scan) and node.table.source == "git")
 
 
 def _is_required(plan: Plan, position: int) -> bool:

@@ -31,6 +31,7 @@ class Scan:
     slots: tuple[tuple[Column, Slot], ...]
     alias: str = ""
     split: Split | None = None
+    notes: tuple[tuple[str, str], ...] = ()  # for EXPLAIN
 
     @cached_property
     def columns(self) -> frozenset[Column]:
@@ -293,6 +294,8 @@ class Exchange:
 
     input: Plan
     enough: int | None = None
+    remote: bool = False  # a cluster's workers can run `input`, which then reads nothing from above it
+    notes: tuple[tuple[str, str], ...] = ()  # for EXPLAIN
 
     @cached_property
     def columns(self) -> frozenset[Column]:

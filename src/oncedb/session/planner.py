@@ -12,8 +12,9 @@ from oncedb.optimizer import tidy, with_links
 from oncedb.optimizer.links import explain_missing_links, link_candidates
 from oncedb.optimizer.partitioning import explain_whole_joins, with_exchanges
 from oncedb.optimizer.sketches import with_sketches
+from oncedb.optimizer.spreading import explain_local_scans, spread
 from oncedb.plan.expressions import Literal
-from oncedb.plan.nodes import Query
+from oncedb.plan.nodes import Plan, Query
 from oncedb.plan.report import SharingReport
 from oncedb.plan.tables import LinkKey
 from oncedb.plan.traversal import nodes
@@ -195,10 +196,17 @@ class Planner:
             query = replace(
                 query, plan=explain_whole_joins(query.plan, catalog, enabled=settings.partition_joins)
             )
-        if settings.partition_joins:
-            query = replace(query, plan=with_exchanges(query.plan, catalog))
+        query = replace(query, plan=self._with_exchanges(query.plan, catalog, explained))
         if settings.links:
             query = with_links(query, catalog, evaluate, settings.disabled_rules)
         if explained:
             query = replace(query, plan=explain_missing_links(query.plan, catalog))
         return query, candidates
+
+    def _with_exchanges(self, plan: Plan, catalog: StatementCatalog, explained: bool) -> Plan:
+        enabled, cluster = self._runner.settings.partition_joins, self._runner.cluster
+        if cluster is None:
+            return with_exchanges(plan, catalog) if enabled else plan
+        if enabled:
+            plan = spread(plan, catalog, cluster.unreachable)
+        return explain_local_scans(plan, catalog, cluster.unreachable, enabled=enabled) if explained else plan

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from oncedb.errors import InterruptError
 from oncedb.execution import NoTables, Program, Run, evaluate
@@ -15,6 +17,9 @@ from oncedb.plan.types import Datum
 from oncedb.session.settings import Settings
 from oncedb.storage import Database, Transaction
 
+if TYPE_CHECKING:
+    from oncedb.cluster import ClusterClient
+
 Progress = Callable[[str, float], None]  # what is being done, and how much of it, from 0 to 1
 
 _LIVE_RUNS = 8  # a statement's latest runs; one may feed another, as a query does the sorting of its rows
@@ -23,6 +28,7 @@ _LIVE_RUNS = 8  # a statement's latest runs; one may feed another, as a query do
 class Runner:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.cluster: ClusterClient | None = None
         self._progress: Progress | None = None
         self._runs: deque[Run] = deque(maxlen=_LIVE_RUNS)
         self._interrupted = False
@@ -65,9 +71,10 @@ class Runner:
         self, catalog: Catalog | None = None, parameters: Sequence[Datum] = (), *, profile: bool = False
     ) -> Run:
         progress = partial(self._progress, "running") if self._progress else None
-        run = Run(
-            catalog or NoTables(), self.settings.options, parameters, profile=profile, progress=progress
+        options = (
+            replace(self.settings.options, cluster=self.cluster) if self.cluster else self.settings.options
         )
+        run = Run(catalog or NoTables(), options, parameters, profile=profile, progress=progress)
         self._runs.append(run)
         self.check_interrupt()
         return run

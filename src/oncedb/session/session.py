@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from oncedb.errors import Error, InternalError, InvalidInputError, OutOfMemoryError, UnsupportedError
+from oncedb.recursion_limit import deep_recursion
 from oncedb.session.answers import Answer
 from oncedb.session.batches import explain_batch, run_batch
 from oncedb.session.ctrl_c import stoppable
@@ -16,7 +17,6 @@ from oncedb.session.external import Variables
 from oncedb.session.loading import IfExists, load_files
 from oncedb.session.mending import IndexMender
 from oncedb.session.parameters import Parameters
-from oncedb.session.recursion_limit import deep_recursion
 from oncedb.session.requests import Request
 from oncedb.session.runner import Progress, Runner
 from oncedb.session.settings import Settings
@@ -39,6 +39,7 @@ class Session:
         *,
         read_only: bool = False,
         settings: Mapping[str, object] | None = None,
+        cluster: str | None = None,
     ) -> None:
         """Sessions that are given one open `Database` share its mapped files and its links."""
         if not isinstance(path, str | os.PathLike | Database | None):
@@ -54,6 +55,10 @@ class Session:
             path = Database(None if path in ("", ":memory:") else path, read_only=read_only)
         self._mender = IndexMender(self._runner)
         self._open: Dispatcher | None = Dispatcher(path, self._runner)
+        if cluster is not None:
+            from oncedb.cluster import ClusterClient
+
+            self._runner.cluster = ClusterClient(cluster, path)
 
     def execute(self, text: str, parameters: Parameters = None, variables: Variables | None = None) -> Answer:
         """Runs each statement of the text, and answers the last, which alone takes the parameters."""
@@ -174,6 +179,8 @@ class Session:
         self._check_caller()
         with self._lock:
             self._open = None
+            if self._runner.cluster:
+                self._runner.cluster.close()
 
     def _check_caller(self) -> None:
         if (dispatcher := self._open) and (functions := dispatcher.namespace.functions):

@@ -21,7 +21,7 @@ from oncedb.sources.footers import ChunkFacts
 from oncedb.sources.hive import folder_columns
 from oncedb.sources.options import Options
 from oncedb.sources.parallel import in_order
-from oncedb.sources.paths import File, find, patterns_of
+from oncedb.sources.paths import STANDARD_INPUT, File, Listing, find, patterns_of
 from oncedb.sources.source import Source
 
 
@@ -32,17 +32,30 @@ class Piece(NamedTuple):
     rows: int
 
 
+class FileRecipe(NamedTuple):
+    """How another process opens the same table."""
+
+    kind: Callable[..., FileSource]
+    listing: Listing
+    options: tuple[str, Mapping[str, object]]
+
+    def open(self, listing: Listing) -> FileSource:
+        """`listing` is the recipe's own, as this process sees it."""
+        return self.kind(listing, Options(*self.options))
+
+
 class FileSource(Source):
     """A subclass reads the files' own fields, which come first. Files are known by their numbers."""
 
     def __init__(self, paths: object, options: Options, format: str) -> None:
-        self._patterns, self._format = patterns_of(paths), format
+        self._patterns = [] if isinstance(paths, Listing) else patterns_of(paths)
+        self._format, self._options = format, (options.owner, options.given)
         self._filename = options.flag_or_text("filename")
         self._hive = options.flag("hive_partitioning")
         self._hive_types = options.named_types("hive_types") or {}
         self._guess_hive_types = options.flag("hive_types_autocast") is not False
         self._union_by_name = bool(options.flag("union_by_name"))
-        self._files = find(self._patterns, format)
+        self._files = list(paths.files) if isinstance(paths, Listing) else find(self._patterns, format)
         self._chosen: Sequence[int] = range(len(self._files))
         self._constants: dict[int, Sequence[Datum]] = {}  # by field, a value for each file
         self._statistics: dict[int, Statistics] = {}
@@ -54,6 +67,16 @@ class FileSource(Source):
             return self._files == find(self._patterns, self._format)
         except FileError:
             return False
+
+    @property
+    def reads_standard_input(self) -> bool:
+        return STANDARD_INPUT in self._patterns
+
+    def recipe(self) -> FileRecipe:
+        relative = not all(os.path.isabs(file.path) for file in self._files)
+        return FileRecipe(
+            type(self), Listing(tuple(self._files), os.getcwd() if relative else ""), self._options
+        )
 
     def statistics(self, field: int) -> Statistics:
         if field not in self._statistics:

@@ -16,8 +16,8 @@ class Options:
     """A getter takes an option's name and then its synonyms, and gives None if it is absent."""
 
     def __init__(self, owner: str, given: Mapping[str, object] | None) -> None:
-        self.owner = owner
-        self._left = {name.lower(): value for name, value in (given or {}).items()}
+        self.owner, self.given = owner, dict(given or {})
+        self._left = {name.lower(): value for name, value in self.given.items()}
         self._known: list[str] = []
 
     def flag(self, *names: str) -> bool | None:

@@ -19,6 +19,8 @@ import pyarrow as pa
 from oncedb.errors import FileError, InvalidInputError, UnsupportedError
 from oncedb.sources.formats import FORMATS, ending
 
+STANDARD_INPUT = "/dev/stdin"
+
 
 @dataclass(frozen=True)
 class File:
@@ -28,18 +30,35 @@ class File:
     size: int
     stamp: tuple[int, ...]  # whatever else changes when it is rewritten or replaced
     root: str = field(default="", compare=False)  # the start of the path, which the user spelled out
+    base: str = field(default="", compare=False)  # where a relative path starts, if not the current folder
 
     @contextmanager
     def open(self) -> Iterator[pa.NativeFile]:
         """Any failure inside names the file. It closes with its last user, such as a thread of Arrow's."""
         with reading(self.path):
-            stream = pa.OSFile(os.fsencode(_location(self.path)))
+            stream = pa.OSFile(os.fsencode(_location(self.path, self.base)))
             self.require_unchanged()
             yield stream
 
     def require_unchanged(self) -> None:
-        if _found(self.path, self.root) != self:
+        if _found(self.path, self.root, self.base) != self:
             raise FileError(f'"{self.path}" changed while it was being read')
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Files that have been found, to be read in place of whatever their patterns match by now."""
+
+    files: tuple[File, ...]
+    base: str  # the finder's current folder
+
+    def seen_from_here(self) -> Listing:
+        """For another process, maybe on another machine, where only sizes and times are sure to agree."""
+        here = tuple(_found(file.path, file.root, self.base) for file in self.files)
+        for theirs, ours in zip(self.files, here, strict=True):
+            if (theirs.size, theirs.stamp[-2:]) != (ours.size, ours.stamp[-2:]):
+                raise FileError(f'"{ours.path}" has changed since the query began, or is another file here')
+        return Listing(here, self.base)
 
 
 @contextmanager
@@ -92,8 +111,8 @@ def _below(folder: str, format: str | None) -> Iterator[str]:
             yield entry.path
 
 
-def _location(path: str) -> str:
-    return _saved_input().name if path == "/dev/stdin" else path
+def _location(path: str, base: str) -> str:
+    return _saved_input().name if path == STANDARD_INPUT else os.path.join(base, path)
 
 
 @cache
@@ -106,11 +125,10 @@ def _saved_input() -> IO[bytes]:
     return saved
 
 
-def _found(path: str, root: str) -> File:
+def _found(path: str, root: str, base: str = "") -> File:
     with reading(path):
-        status = os.stat(_location(path))
+        status = os.stat(_location(path, base))
     if not stat.S_ISREG(status.st_mode):
         raise FileError(f'cannot read "{path}": it is not a regular file')
-    return File(
-        path, status.st_size, (status.st_dev, status.st_ino, status.st_mtime_ns, status.st_ctime_ns), root
-    )
+    stamp = status.st_dev, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+    return File(path, status.st_size, stamp, root, base)

@@ -40,6 +40,7 @@ class StoredTable(ResidentTable):
         self.column_versions = tuple(column.version for column in record.columns)
         self.lineage = record.version if draft else record.lineage  # a draft's rows may be taken back
         self.deleted = record.deleted.rows if record.deleted else 0
+        self.is_committed = not draft
         self._record = record
         self._medium = medium
         self._deleted: StoredColumn | None = record.deleted and _column(
@@ -116,6 +117,10 @@ class StoredTable(ResidentTable):
         covered = {field: index.covered for field, index in self._record.indexes.items()}
         good = {field for field, rows in covered.items() if (self.rows - rows) ** 2 <= 16 * rows}
         return [index for index in self.schema.indexes if index.field not in good]
+
+    @property
+    def record(self) -> TableRecord:
+        return self._record
 
     @property
     def size(self) -> int:
@@ -195,6 +200,7 @@ class Snapshot:
         """For a transaction's `draft`, whose rows are now there to stay."""
         for key, table in self._tables.items():
             table.lineage = self.manifest.tables[key].lineage
+            table.is_committed = True
 
     @property
     def tables(self) -> Sequence[StoredTable]:

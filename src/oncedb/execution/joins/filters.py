@@ -93,7 +93,7 @@ def destinations(plan: Plan, expr: Expr) -> list[tuple[Plan, Expr]]:
 
 def _below(plan: Plan, column: Column) -> Iterator[tuple[Plan, Expr]]:
     match plan:
-        case Filter() | Sort() | Exchange():
+        case Filter() | Sort() | Exchange(remote=False):
             yield plan.input, column
         case Compute():
             yield from _if_column(plan.input, dict(plan.definitions).get(column, column))

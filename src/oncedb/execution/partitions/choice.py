@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from oncedb import functions
 from oncedb.errors import ConversionError, InvalidInputError, OutOfRangeError
 from oncedb.execution.collecting import collect
+from oncedb.execution.partitions.errands import Key
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.row_scan import RowScan
 from oncedb.execution.run import Late, Run, fixed
@@ -17,8 +18,6 @@ from oncedb.plan.expressions import Column
 from oncedb.plan.nodes import Scan
 from oncedb.plan.tables import LinkKey, ResidentTable, Slot, Table
 from oncedb.plan.types import INTEGER, Datum, SqlType
-
-Key = tuple[Datum, ...]
 
 
 class PartitionChoice:

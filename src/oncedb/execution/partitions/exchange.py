@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from oncedb.errors import InternalError
 from oncedb.execution.joins.verdicts import Fact
-from oncedb.execution.partitions.choice import Key, PartitionChoice
+from oncedb.execution.partitions.choice import PartitionChoice
+from oncedb.execution.partitions.errands import Errand, Key
 from oncedb.execution.partitions.runs import BatchRun, Common
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.run import Late, Run
 from oncedb.execution.workers import POOL, Team
 from oncedb.plan.expressions import Column
-from oncedb.plan.nodes import Exchange
+from oncedb.plan.nodes import Exchange, Scan
+from oncedb.plan.traversal import nodes
 from oncedb.plan.vectors import Relation
 
 if TYPE_CHECKING:
-    from oncedb.execution.lowering import Lowering
+    from oncedb.execution.lowering import Describe, Lowering
 
 _BATCH_ROWS = 1 << 18
 _BYTES_PER_ROW = 400  # allowed for, when a low memory_limit makes batches smaller
@@ -36,29 +38,44 @@ class PartitionExchange:
     batch: Late[Sequence[Key]] = field(default_factory=lambda: Late(_not_given))
     scans: list[PartitionChoice] = field(default_factory=list)
 
-    def batches(self, run: Run) -> list[tuple[list[Key], int]]:
-        """Keys that can yield rows, with their sizes. There is always a batch, so that there is a result."""
+    def sizes(self, run: Run) -> dict[Key, int]:
+        """The keys that can yield rows, and how many rows each reads."""
         found = [(scan.by_key(run), scan.scan.split) for scan in self.scans]
         required = [groups for groups, split in found if split and split.required]
         keys = dict.fromkeys(
             key for groups, _ in found for key in groups if all(key in each for each in required)
         )
+        return {key: sum(scan.rows(run, key) for scan in self.scans) for key in keys}
+
+    def batches(self, run: Run, sizes: Mapping[Key, int]) -> list[tuple[list[Key], int]]:
+        """Each one's keys and rows. There is always a batch, so that there is a result."""
         options = run.options
         most = min(_BATCH_ROWS, options.memory_limit // options.threads // _BYTES_PER_ROW)
         batches: list[tuple[list[Key], int]] = [([], 0)]
-        for key in keys:
-            rows = sum(scan.rows(run, key) for scan in self.scans)
+        for key, rows in sizes.items():
             if batches[-1][0] and batches[-1][1] + rows > most:
                 batches.append(([], 0))
             batches[-1][0].append(key)
             batches[-1] = batches[-1][0], batches[-1][1] + rows
-        run.tallies[self, "partitions"] += len(keys)
-        run.partitions = 0, len(keys)
         return batches
 
-    def results(self, run: Run, result: Late[Relation]) -> list[Relation]:
+    def results(self, run: Run, result: Late[Relation], errand: Errand | None) -> list[Relation]:
+        """`errand` is what a cluster may be asked for instead of `result`."""
+        sizes, cluster = self.sizes(run), run.options.cluster
+        run.tallies[self, "partitions"] += len(sizes)
+        run.partitions = 0, len(sizes)
+        if not (errand and cluster and sizes and (delivery := cluster.deliver(run, errand, sizes))):
+            run.partitions = 0, len(sizes)  # workers may have begun
+            return self._here(run, result, self.batches(run, sizes))
+        run.tallies[self, "tasks"] += delivery.tasks
+        run.tallies[self, "workers"] += delivery.workers
+        for scan in self.scans:
+            run.tallies[scan, "read"] += sum(len(scan.by_key(run).get(key, ())) for key in sizes)
+        return delivery.results
+
+    def _here(self, run: Run, result: Late[Relation], batches: list[tuple[list[Key], int]]) -> list[Relation]:
         """The first batch runs alone, with all threads: it compiles the code and prepares what all share."""
-        batches, threads, common = self.batches(run), run.options.threads, Common(run, self.batch)
+        threads, common = run.options.threads, Common(run, self.batch)
         done: dict[int, Relation] = {}
         team, lock, found = Team(run), threading.Lock(), [0]
         active: set[BatchRun] = set()
@@ -98,9 +115,18 @@ class PartitionExchange:
         return [done[number] for number in sorted(done)]
 
     def facts(self, run: Run | None) -> Iterator[Fact]:
-        for what in ("partitions", "batches") if run else ():
-            assert run
-            yield what, str(run.tallies[self, what])
+        if run:
+            units = ("tasks", "workers") if run.tallies[self, "tasks"] else ("batches",)
+            for what in ("partitions", *units):
+                yield what, str(run.tallies[self, what])
+
+    def unless_sent(self, describe: Describe) -> Describe:
+        """What happened on workers is not known here, and asking would make it happen here."""
+
+        def facts(run: Run | None) -> Iterable[Fact]:
+            return describe(None if run and run.tallies[self, "tasks"] else run)
+
+        return facts
 
 
 def lower_exchange(lowering: Lowering, node: Exchange, needed: frozenset[Column]) -> Stream:
@@ -109,4 +135,10 @@ def lower_exchange(lowering: Lowering, node: Exchange, needed: frozenset[Column]
     result = lowering.relation(node.input, columns)
     lowering.exchanges.pop()
     lowering.describe(node, exchange.facts)
-    return lowering.concatenated(lambda run: exchange.results(run, result), columns)
+    errand = None
+    if node.remote:
+        errand = Errand(node.input, tuple(columns), node.enough, lowering.join_filter_limit)
+        for inner in nodes(node.input):
+            if not (isinstance(inner, Scan) and inner.split):
+                lowering.descriptions[inner] = list(map(exchange.unless_sent, lowering.descriptions[inner]))
+    return lowering.concatenated(lambda run: exchange.results(run, result, errand), columns)

@@ -79,7 +79,7 @@ def explain_missing_links(plan: Plan, catalog: Catalog) -> Plan:
     def noted(node: Plan) -> Plan:
         return (
             replace(node, notes=(("no link", _why_not(node, catalog)), *node.notes))
-            if isinstance(node, Join) and not node.linked
+            if isinstance(node, Join) and not node.linked and "no link" not in dict(node.notes)
             else node
         )
 

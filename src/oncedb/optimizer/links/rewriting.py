@@ -13,7 +13,7 @@ from oncedb.optimizer.links.numbers import KeyNumber, equals_of, numbered
 from oncedb.optimizer.predicates import without_widening
 from oncedb.optimizer.rules.prune_columns import prune_columns
 from oncedb.plan.expressions import Column, Expr, predicate
-from oncedb.plan.nodes import Aggregate, Join, JoinKind, Plan, Scan, Shared
+from oncedb.plan.nodes import Aggregate, Exchange, Join, JoinKind, Plan, Scan, Shared
 from oncedb.plan.tables import Catalog
 from oncedb.plan.traversal import bottom_up, inputs, map_inputs, nodes
 
@@ -28,7 +28,9 @@ def use_links(plan: Plan, catalog: Catalog, context: Context) -> Plan:
     known: dict[Plan, list[KeyNumber]] = {}
 
     def visit(old: Plan) -> Plan:
-        if old not in done:
+        if isinstance(old, Exchange) and old.remote:  # links are a cache, which a worker may lack
+            done[old], known[old] = old, []
+        elif old not in done:
             done[old], known[old] = rewrite(old, map_inputs(old, visit))
         return done[old]
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
 from oncedb.errors import FileError
 from oncedb.git.discovery import Location
+from oncedb.git.extra import require
 from oncedb.plan.arrow import to_arrow
 from oncedb.plan.tables import Partition, Restriction, Statistics
 from oncedb.plan.vectors import Relation
@@ -45,7 +48,8 @@ class GitSnapshot:
 
         self.repositories = [Pinned(location) for location in locations]
         self.max_blob_size = max_blob_size
-        self._skip_unreadable = skip_unreadable
+        self.skip_unreadable = skip_unreadable
+        self.tell: Callable[[str], None] = partial(warnings.warn, stacklevel=1)
         self._progress = progress
         self._started: dict[str, set[str]] = {}  # by table, the repositories that a scan has reached
         self._told: set[str] = set()
@@ -64,12 +68,31 @@ class GitSnapshot:
         """Once a statement, however many scans meet the same thing."""
         if message not in self._told:
             self._told.add(message)
-            warnings.warn(message, stacklevel=1)
+            self.tell(message)
 
     def unreadable(self, error: FileError) -> None:
-        if not self._skip_unreadable:
+        if not self.skip_unreadable:
             raise error
         self.warn(f"{error.message}; it is skipped")
+
+
+class GitRecipe(NamedTuple):
+    """How another process opens the same table, with the same refs."""
+
+    name: str
+    repositories: Sequence[Pinned]
+    max_blob_size: int
+    skip_unreadable: bool
+
+    def open(self, warn: Callable[[str], None]) -> GitTable:
+        """A repository that is not there at all is no damage to be skipped: this is the wrong machine."""
+        require("pygit2")
+        for pinned in self.repositories:
+            if not os.path.isdir(pinned.location.path):
+                raise FileError(f'there is no git repository at "{pinned.location.path}"')
+        snapshot = GitSnapshot((), self.max_blob_size, self.skip_unreadable, None)
+        snapshot.repositories, snapshot.tell = list(self.repositories), warn
+        return GitTable(snapshot, self.name, self.repositories)
 
 
 class GitTable(Source):
@@ -106,6 +129,18 @@ class GitTable(Source):
 
     def only(self, positions: Sequence[int]) -> GitTable:
         return GitTable(self._snapshot, self._name, [self._repositories[position] for position in positions])
+
+    def recipe(self, ids: Collection[object], check: Callable[[], None]) -> GitRecipe:
+        """For the repositories with these ids, whose refs it reads now. `check` is called before each."""
+        from oncedb.git.repository import Repository, reading
+
+        chosen = [pinned for pinned in self._repositories if pinned.location.id in ids]
+        for pinned in chosen:
+            check()
+            if not pinned.refs:
+                with suppress(FileError), reading(pinned.location):  # the scan will meet it again
+                    Repository(pinned).refs()
+        return GitRecipe(self._name, chosen, self._snapshot.max_blob_size, self._snapshot.skip_unreadable)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         names = [field.name for field in self.fields]
