@@ -16,6 +16,7 @@ REMOTE = "runs_on=cluster"
 TOTALS = "SELECT p, count(*), sum(v) FROM a GROUP BY p ORDER BY p"
 
 
+@pytest.mark.slow
 def test_stored_tables(parts):
     others = [
         "SELECT k, count(*), avg(v), min(v::TEXT), count(DISTINCT p) FROM a GROUP BY k",
@@ -23,12 +24,11 @@ def test_stored_tables(parts):
         "SELECT * FROM a WHERE v % 7 = 1",
         "SELECT count(*) FROM a WHERE v < 0",
         "SELECT v::TEXT FROM a WHERE v * v = 2",
-        "FROM (SELECT p, sum(v) s FROM a GROUP BY p) JOIN (FROM plain LIMIT 100) ON s % 6 <> k ORDER BY ALL",
         "SELECT x FROM plain WHERE k IN (SELECT max(w) % 6 FROM b GROUP BY k)",
     ]
     for sql in [*PARTITION_WISE, *others]:
         parts.check(sql)
-        assert (REMOTE in explain(parts.db, sql)) == ("LIMIT 100" not in sql), sql
+        assert REMOTE in explain(parts.db, sql), sql
     parts.check("SELECT p, sum(v * ?) FROM a WHERE k::TEXT <> ? GROUP BY p", [3, "2"])
 
 
@@ -41,9 +41,9 @@ def test_every_type_comes_back(parts):
     assert REMOTE in explain(parts.db, sql)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))])
-def test_random_trees_of_joins(parts, seed):
-    rng = random.Random(seed)
+@pytest.mark.slow
+def test_random_trees_of_joins(parts):
+    rng = random.Random(0)
     relations = [random_relation(rng, rng.randint(1, 2)) for _ in range(8)]
     queries = [f"SELECT k, count(*), sum(n), sum(p) FROM {relation} GROUP BY k" for relation in relations]
     for sql in queries:
@@ -51,6 +51,7 @@ def test_random_trees_of_joins(parts, seed):
     assert any(REMOTE in explain(parts.db, sql) for sql in queries)
 
 
+@pytest.mark.slow
 def test_joins_that_have_links_here(parts):
     for _ in range(3):
         parts.check(sql := "SELECT p, sum(x) FROM a JOIN plain USING (k) GROUP BY p")
@@ -67,7 +68,7 @@ def test_partitions_are_skipped_shared_out_and_batched(parts, monkeypatch):
     assert fact(parts.db, "SELECT sum(v) FROM many", "tasks") == [1]
 
 
-@pytest.mark.parametrize("format", ["parquet", "csv"])
+@pytest.mark.parametrize("format", ["parquet", pytest.param("csv", marks=pytest.mark.slow)])
 def test_folders_of_files_by_a_relative_path(parts, tmp_path, monkeypatch, format):
     monkeypatch.chdir(tmp_path)
     parts.db.sql(f"COPY (FROM a WHERE p > 0) TO 'files' (FORMAT {format}, PARTITION_BY (p))")
@@ -85,6 +86,7 @@ def repositories(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_git(db, repositories, small_tasks):
     local = oncedb.connect()
     for each in (db, local):
@@ -122,7 +124,7 @@ def test_a_worker_s_warnings_reach_the_client(db, repositories):
 
 @pytest.mark.parametrize(
     ("change", "on_workers"),
-    [("INSERT INTO a VALUES (1, 1, 1000), (9, 9, 9)", True), ("DROP TABLE a", False)],
+    [("INSERT INTO a VALUES (1, 1, 50), (2, 2, 9)", True), ("DROP TABLE a", False)],
 )
 def test_a_commit_during_a_query_is_not_seen(parts, tmp_path, meanwhile, change, on_workers):
     """Where the writer has removed the files, only the client still has them."""

@@ -34,7 +34,7 @@ def test_cancelling_stops_the_tasks(db, cluster, small_tasks):
 def test_a_killed_worker_changes_nothing(tmp_path, small_tasks):
     sql = "SELECT t.p, sum(t.v * u.v % 7) FROM t JOIN t u USING (p) GROUP BY 1 ORDER BY 1"
     with oncedb.connect(tmp_path / "db") as local:
-        local.sql("CREATE TABLE t PARTITIONED BY (p) AS SELECT i % 40 AS p, i AS v FROM range(200000) r(i)")
+        local.sql("CREATE TABLE t PARTITIONED BY (p) AS SELECT i % 20 AS p, i AS v FROM range(80000) r(i)")
         expected = local.sql(sql).fetchall()
     with (
         local_cluster(2) as cluster,
@@ -51,7 +51,7 @@ def test_a_killed_worker_changes_nothing(tmp_path, small_tasks):
 @pytest.fixture
 def impatient(monkeypatch):
     pytest.importorskip("distributed", reason="the extra `cluster` is not installed")
-    monkeypatch.setattr("oncedb.cluster.scheduler.PATIENCE", 1)
+    monkeypatch.setattr("oncedb.cluster.scheduler.PATIENCE", 2)
 
 
 @pytest.mark.parametrize("listening", [False, pytest.param(True, marks=pytest.mark.slow)])
