@@ -183,3 +183,9 @@ def test_the_command_line(parts, cluster, tmp_path, capsys):
     options = ["--db", str(tmp_path / "db"), "--cluster", cluster.scheduler_address, "--format", "csv"]
     assert main(["query", *options, f"EXPLAIN ANALYZE {TOTALS}"]) == 0
     assert "tasks=6" in capsys.readouterr().out
+
+
+def test_a_batch(parts):
+    queries = [TOTALS, "SELECT k, max(v) FROM a GROUP BY k ORDER BY k", "SELECT sum(v) FROM a WHERE k = 1"]
+    expected = [parts.duck.sql(sql).fetchall() for sql in queries]
+    assert [result.fetchall() for result in parts.db.batch(queries)] == expected
