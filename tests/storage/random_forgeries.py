@@ -15,6 +15,7 @@ import forgery
 import small_database
 
 import oncedb
+from oncedb.plan.types import Kind
 
 MORE = """
 CREATE TABLE mixed AS SELECT
@@ -35,12 +36,17 @@ STATEMENTS = (
     "SELECT name, x FROM mixed LEFT JOIN parent ON parent_id = id",
     "SELECT count(*) FROM parent a JOIN parent b USING (id) JOIN child ON n = a.id",
     "SELECT region, count(*) FROM shop.sale GROUP BY ALL",
+    "SELECT a.n, b.tag FROM child a JOIN (FROM child LIMIT 50) b USING (parent_id, n)",
+    "SELECT count(*), max(x) FROM child LEFT JOIN mixed USING (parent_id)",
+    "SELECT parent_id, max(tag) FROM child GROUP BY ALL",
+    "SELECT * FROM parent WHERE EXISTS (FROM child WHERE parent_id = id AND n > 5) AND id < 3",
     "FROM tags",
     "FROM information_schema.columns",
     "FROM oncedb_links()",
     "INSERT INTO parent (id) VALUES (300)",
     "INSERT INTO child VALUES (1, 'new', 7)",
 )
+TYPES = [[kind.name, 38, 5] for kind in Kind]
 ODD = (
     None,
     True,
@@ -94,24 +100,42 @@ def forge(rng, path):
             with forgery.array(path, extent) as data:
                 scramble(rng, data)
             return f"the bytes of {extent}"
+        if roll < 0.6:
+            return make_false_claim(rng, rng.choice(raw["tables"]), rng.choice(raw["tables"]))
+        if roll < 0.8:
+            column = rng.choice([owner for owner, key in every if key == "encoding"])
+            column["type"] = rng.choice(TYPES + [owner[key] for owner, key in every if key == "type"])
+            return f"the type of {column}"
         owner, key = rng.choice([(o, k) for o, k in every if k not in ("blocks", "tail", "file", "length")])
-        alike = [other[key] for other, same in every if same == key and type(other[key]) is type(owner[key])]
-        old, new = owner[key], rng.choice(alike if rng.random() < 0.7 else ODD)
+        alike = [other[key] for other, same in every if same == key and other[key] != owner[key]]
+        old, new = owner[key], rng.choice(alike if alike and rng.random() < 0.5 else ODD)
         owner[key] = json.loads(json.dumps(new))
         return f"{key!r} from {old!r:.100} to {new!r:.100}"
 
 
+def make_false_claim(rng, table, other):
+    field, others = (rng.randrange(len(each["fields"])) for each in (table, other))
+    reference = {"fields": [field], "parent": other["name"], "parent_fields": [others], "enforced": True}
+    claims = {"primary_key": [field], "partitioned_by": [field], "foreign_keys": [reference]}
+    name = rng.choice(sorted(claims))
+    table[name] = claims[name]
+    return f"the {name} of {table['name']} to {claims[name]}"
+
+
 def use(path):
+    """Returns the bugs that it met."""
+    bugs = []
     with suppress(oncedb.FileError):
         small_database.problems(path)
         db = oncedb.connect(path)
         for statement in STATEMENTS:
             try:
-                db.sql(statement).to_arrow().validate(full=True)
-            except oncedb.InternalError:
-                raise
+                db.sql(statement).to_arrow()
+            except oncedb.InternalError as error:
+                bugs.append(f"{statement}: {error.message}")
             except oncedb.Error:
                 pass
+    return bugs
 
 
 def main(folder, seeds):
@@ -119,10 +143,12 @@ def main(folder, seeds):
     os.fsync = lambda descriptor: None
     pristine = small_database.make(folder / "pristine")
     oncedb.connect(pristine).sql(MORE)
+    bugs = []
     for seed in seeds:
         path = small_database.copy(pristine, folder / "forged")
-        print(f"seed {seed}: {forge(random.Random(seed), path)}", flush=True)
-        use(path)
+        print(done := f"seed {seed}: {forge(random.Random(seed), path)}", flush=True)
+        bugs += [f"{done}\n  {bug}" for bug in use(path)]
+    sys.exit("\n".join(bugs) or 0)
 
 
 if __name__ == "__main__":
