@@ -37,6 +37,7 @@ from oncedb.errors import (
     OutOfRangeError,
     ParseError,
     ProgrammingError,
+    TransactionError,
     UnsupportedError,
     Warning,
 )
@@ -104,6 +105,7 @@ __all__ = [
     "TimeFromTicks",
     "Timestamp",
     "TimestampFromTicks",
+    "TransactionError",
     "UnsupportedError",
     "Warning",
     "Workload",

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from oncedb.cursor import Cursor
-from oncedb.errors import Error, InvalidInputError, UnsupportedError
+from oncedb.errors import Error, InvalidInputError
 from oncedb.result import Failure, Result
 from oncedb.session import Parameters, Session
 from oncedb.session.requests import SqlRequest
@@ -41,7 +41,7 @@ class Connection:
         self._session = session
 
     def sql(self, sql: str, parameters: Parameters = None) -> Result:
-        """Runs one or more statements, each committed as it ends, and gives the result of the last.
+        """Runs one or more statements, and gives the last one's result. Without BEGIN, each commits.
 
         `parameters` is a sequence for `?` and `$1`, or a mapping for `$name`. Only the last statement
         can have any. A table's name can be that of the caller's variable that holds a data frame.
@@ -141,19 +141,24 @@ class Connection:
         self._session.check_open()
         return Cursor(self, self._session)
 
+    def begin(self) -> None:
+        """Starts a transaction, as BEGIN does. Outside of one, each statement commits as it ends."""
+        self._session.execute("BEGIN")
+
     def commit(self) -> None:
-        """For PEP 249. There is nothing to do, since each statement commits."""
-        self._session.check_open()
+        """Commits the open transaction, if there is one."""
+        self._session.end_transaction(commit=True)
 
     def rollback(self) -> None:
-        raise UnsupportedError("rollback is not supported: each statement commits as it ends")
+        """Undoes the open transaction, if there is one."""
+        self._session.end_transaction(commit=False)
 
     def interrupt(self) -> None:
         """From any thread: the running statement, if there is one, raises `InterruptError`."""
         self._session.interrupt()
 
     def close(self) -> None:
-        """Waits for the running statement. Closing twice is harmless."""
+        """Waits for the running statement, and rolls back an open transaction. Closing twice is harmless."""
         self._session.close()
 
     def __enter__(self) -> Self:

@@ -115,6 +115,10 @@ class UnsupportedError(NotSupportedError):
     """Valid SQL that OnceDB does not run; the message names the feature."""
 
 
+class TransactionError(OperationalError):
+    """A statement does not fit the transaction's state, or another writer's commit is in the way."""
+
+
 class InterruptError(OperationalError):
     """The query was cancelled."""
 

@@ -6,7 +6,6 @@ from oncedb.plan import types
 from oncedb.plan.tables import Field, TableRef
 from oncedb.sql import parse
 from oncedb.sql.statements import (
-    AddForeignKey,
     CreateIndex,
     CreateTable,
     DropIndex,
@@ -79,11 +78,6 @@ def test_insert_has_the_tables_order_and_types(names, sql, rows):
     ("sql", "expected"),
     [
         ("DROP TABLE U", DropTable("u")),
-        ("ALTER TABLE u ADD FOREIGN KEY (c) REFERENCES v (c)", AddForeignKey(U, ForeignKey((1,), "v", (0,)))),
-        (
-            "ALTER TABLE u ADD CONSTRAINT k FOREIGN KEY (a) REFERENCES t (b) NOT ENFORCED",
-            AddForeignKey(U, ForeignKey((0,), "t", (1,), enforced=False)),
-        ),
         ("CREATE INDEX IF NOT EXISTS i ON u (C)", CreateIndex("i", U, 1, if_not_exists=True)),
         ("DROP INDEX i", DropIndex("i")),
         ("SET Threads = 2 * 2", Set("threads", 4)),
@@ -104,3 +98,12 @@ def test_explain(names, prefix):
     statement = names.bind(f"{prefix} (SELECT c FROM v WHERE c = ?)", 1)
     assert statement.analyze == (prefix != "EXPLAIN")
     assert statement.query.names == ("c",)
+
+
+def test_alter_table_gives_only_the_foreign_keys_to_add(names):
+    for sql, key in (
+        ("FOREIGN KEY (c) REFERENCES v (c)", ForeignKey((1,), "v", (0,))),
+        ("CONSTRAINT k FOREIGN KEY (a) REFERENCES t (b) NOT ENFORCED", ForeignKey((0,), "t", (1,), False)),
+    ):
+        statement = names.bind(f"ALTER TABLE u ADD {sql}")
+        assert (statement.table, statement.definition.foreign_keys) == (U, (key,))

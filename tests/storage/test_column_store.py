@@ -228,7 +228,7 @@ def test_a_lineage_lasts_through_committed_appends_and_nothing_else(db):
     for change in (
         lambda it: it.update("t", np.array([1]), {0: from_datums([9], types.BIGINT)}),
         lambda it: it.delete("t", np.array([0])),
-        lambda it: it.rewrite("t"),
+        lambda it: it.rewrite("t", np.arange(1, 4)),
     ):
         with db.begin() as transaction:
             change(transaction)

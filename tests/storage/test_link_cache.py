@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from oncedb.plan import types
+from oncedb.plan.datum import from_datums
 from oncedb.plan.tables import Children, Field, Link, LinkKey, TableRef
 from oncedb.plan.vectors import Packed, padded
 from oncedb.storage import Database, TableSchema
@@ -59,7 +60,7 @@ def test_links_and_counts_reach_other_connections(tmp_path):
 
 
 @pytest.mark.parametrize("on_disk", [True, False])
-def test_an_append_retires_what_was_known(tmp_path, on_disk):
+def test_an_append_outdates_a_link_and_keeps_what_was_learned(tmp_path, on_disk):
     db = filled(tmp_path if on_disk else None)
     db.links.put(db.snapshot(), KEY, LINK)
     db.links.mark_not_unique(db.snapshot(), KEY)
@@ -68,9 +69,17 @@ def test_an_append_retires_what_was_known(tmp_path, on_disk):
     assert earlier.not_unique and earlier.children_wanted == 1
     with db.begin() as transaction:
         transaction.append("parent", [pa.record_batch({"k": [30]})])
-        assert not db.links.entries(transaction.snapshot())
-    assert entry(db) is None and not list(tmp_path.glob("links/*"))
+        assert not db.links.entries(transaction.snapshot())[KEY].linked
+    later = entry(db)
+    assert later.outdated and later.not_unique and later.children_wanted == 1 and load(db) is None
+    assert db.links.load_earlier(db.snapshot(), later, lambda link: True).link is LINK
     assert db.links.load(earlier, lambda link: True) is LINK
+    with db.begin() as transaction:
+        transaction.update("parent", np.array([0]), {0: from_datums([11], types.BIGINT)})
+    assert not entry(db).not_unique and not db.links.load_earlier(db.snapshot(), entry(db), lambda link: True)
+    with db.begin() as transaction:
+        transaction.drop_table("parent")
+    assert entry(db) is None and not list(tmp_path.glob("links/*"))
 
 
 @pytest.mark.parametrize("commit", [True, False])
@@ -80,7 +89,12 @@ def test_a_link_made_in_a_transaction_shares_its_fate(tmp_path, commit):
     transaction.append("child", [pa.record_batch({"k": [10]})])
     db.links.put(transaction.snapshot(), KEY, replace(LINK, parents=replace(LINK.parents, rows=4)))
     transaction.commit() if commit else transaction.rollback()
-    assert (entry(Database(tmp_path)) is not None) == commit == bool(list(tmp_path.glob("links/*")))
+    if not commit:  # as many rows again, but another
+        with db.begin() as transaction:
+            transaction.append("child", [pa.record_batch({"k": [20]})])
+    for each in (db, Database(tmp_path)):
+        assert entry(each).linked == commit
+        assert commit or not each.links.load_earlier(each.snapshot(), entry(each), lambda link: True)
 
 
 @pytest.mark.parametrize("read_only", [True, False])

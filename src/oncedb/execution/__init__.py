@@ -4,7 +4,7 @@ Start at `lowering`, then `pipeline`.
 """
 
 from oncedb.execution.constants import NoTables, evaluate
-from oncedb.execution.linking import build_children, build_index, build_link, check_link
+from oncedb.execution.linking import build_children, build_index, build_link, check_link, rows_without_parent
 from oncedb.execution.memory import Options
 from oncedb.execution.program import Program
 from oncedb.execution.run import Run
@@ -20,5 +20,6 @@ __all__ = [
     "build_link",
     "check_link",
     "evaluate",
+    "rows_without_parent",
     "sorted_rows",
 ]

@@ -23,9 +23,9 @@ from oncedb.execution.selection import Condition
 from oncedb.execution.sorting import sort_order
 from oncedb.execution.spilling.pieces import taken
 from oncedb.plan.arrow import take, to_text
-from oncedb.plan.expressions import Column, new_column, predicate
+from oncedb.plan.expressions import Column, any_of, new_column, predicate
 from oncedb.plan.tables import Children, Index, Link
-from oncedb.plan.types import INTEGER
+from oncedb.plan.types import BOOLEAN, INTEGER
 from oncedb.plan.vectors import Array, Flat, Packed, Relation, Vector
 
 _SAMPLE_ROWS = 1 << 18  # most keys that repeat do so early, which spares a table of them all
@@ -149,6 +149,19 @@ def check_link(run: Run, link: Link) -> bool:
     """Whether generated code may follow its row numbers without looking."""
     in_range, ascending = _survey(run, link.parents)
     return in_range and (not link.parents.ascending or (ascending and not link.parents.nullable))
+
+
+def rows_without_parent(run: Run, packed: Packed, live: Flat | None, *, unmatched: bool) -> Array:
+    """The rows whose parent is deleted, and if `unmatched` those that have none."""
+    scope = Scope()
+    source = RowScan(scope, lambda _: packed.rows, "link")
+    parent = scope.define("parent", INTEGER, Gathered(fixed(packed), source.row))
+    tests = [predicate("is_null", parent)] if unmatched else []
+    if live is not None:
+        tests.append(predicate("not", scope.define("live", BOOLEAN, Gathered(fixed(live), parent))))
+    (rows,) = collect(Stream(source, scope, [Condition(any_of(tests), 0.01)]), [source.row])(run).vectors
+    assert isinstance(rows, Flat)
+    return rows.data
 
 
 def build_children(run: Run, link: Link) -> Children:

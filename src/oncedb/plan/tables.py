@@ -174,7 +174,10 @@ class Children:
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """Each child row's parent row, for one state of both tables. The parent key is proven unique."""
+    """Each child row's parent row, for one state of both tables. The parent key is proven unique.
+
+    Deleted rows do not count: no row that is left names one, and a deleted child may name any row.
+    """
 
     parents: Packed
     orphans: int  # child rows whose key has no NULL in it, and no parent

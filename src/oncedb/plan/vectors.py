@@ -187,8 +187,12 @@ class Packed:
             if count == self.rows
             else np.random.default_rng(0).integers(self.rows, size=count)
         )
-        windows = self.data.take((rows * self.bits >> 3)[:, None] + np.arange(8), mode="clip")
-        numbers: Array = (windows.view("<i8").ravel() >> (rows * self.bits & 7)) & (1 << self.bits) - 1
+        return self.numbers_at(rows)
+
+    def numbers_at(self, rows: Array) -> Array:
+        first = rows.astype(np.int64) * self.bits
+        windows = self.data.take((first >> 3)[:, None] + np.arange(8), mode="clip")
+        numbers: Array = (windows.view("<i8").ravel() >> (first & 7)) & (1 << self.bits) - 1
         return numbers
 
 

@@ -106,7 +106,7 @@ class StatementCatalog:
     def open_links(self) -> None:
         """After binding: takes the links among the statement's tables, verifying any that come from disk."""
         if self._runner.settings.links and any(ref.source == "stored" for ref in self._tables):
-            self._entries = self._policy.cache.entries(self.snapshot)
+            self._entries = self._policy.catch_up(self.snapshot, self._tables)
             loaded = {entry.key: self._policy.load(entry) for entry in self._usable(self._entries)}
             self._links = {key: link for key, link in loaded.items() if link}
 
@@ -129,7 +129,7 @@ class StatementCatalog:
         for ref, table in self._tables.items():
             if ref.source == "stored" and snapshot.find(ref.name) is not table:
                 return False
-            if ref.source == "temporary" and namespace.temporary.snapshot().find(ref.name) is not table:
+            if ref.source == "temporary" and namespace.temporary.latest().find(ref.name) is not table:
                 return False
             if ref.source == "registered" and self._external.source(ref) is not table:
                 return False

@@ -1,25 +1,20 @@
-"""The statements that write. Each runs inside a transaction that its caller commits or rolls back."""
+"""CREATE and DROP. Each runs inside a transaction that its caller commits or rolls back."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 from oncedb.errors import CatalogError
-from oncedb.execution import build_index
-from oncedb.plan.tables import Index
 from oncedb.plan.vectors import Relation
 from oncedb.session.answers import NOTHING, Answer, count_answer
-from oncedb.session.clustering import clustered
-from oncedb.session.constraints import check_appended, check_parent_key, check_references
-from oncedb.session.links import LinkPolicy, link_key
+from oncedb.session.appending import append, index_of
+from oncedb.session.constraints import check_parent_key
 from oncedb.session.runner import Runner
 from oncedb.sql import statements as sql
 from oncedb.sql.names import MAIN, Name
 from oncedb.storage import (
     ForeignKey,
     IndexDefinition,
-    Snapshot,
-    StoredTable,
     StoredView,
     TableSchema,
     Transaction,
@@ -27,10 +22,9 @@ from oncedb.storage import (
 
 
 class Change:
-    def __init__(self, transaction: Transaction, runner: Runner, links: LinkPolicy) -> None:
+    def __init__(self, transaction: Transaction, runner: Runner) -> None:
         self._transaction = transaction
         self._runner = runner
-        self._links = links
 
     def create_table(self, statement: sql.CreateTable, rows: Iterable[Relation]) -> Answer:
         transaction, name = self._transaction, statement.name
@@ -38,7 +32,7 @@ class Change:
             return NOTHING
         if statement.or_replace and transaction.snapshot().find(name):
             transaction.drop_table(name)
-        keys = tuple(map(_stored_key, statement.foreign_keys))
+        keys = tuple(map(stored_key, statement.foreign_keys))
         schema = TableSchema(
             statement.fields,
             statement.not_null,
@@ -51,10 +45,7 @@ class Change:
         transaction.create_table(name, schema)
         for key in keys:
             check_parent_key(self._runner, transaction.snapshot().table(key.parent), key.parent_fields)
-        return self._append(name, rows) if statement.query else NOTHING
-
-    def insert(self, statement: sql.Insert, rows: Iterable[Relation]) -> Answer:
-        return self._append(statement.table.name, rows)
+        return count_answer(append(transaction, self._runner, name, rows)) if statement.query else NOTHING
 
     def drop_table(self, statement: sql.DropTable) -> Answer:
         if not statement.if_exists or self._transaction.snapshot().find(statement.name):
@@ -103,25 +94,10 @@ class Change:
         self._transaction.set_schemas(name for name in manifest.schemas if name.lower() != key)
         return NOTHING
 
-    def add_foreign_key(self, statement: sql.AddForeignKey) -> Answer:
-        """Building the link is the check. Plans run only to name the key that failed it."""
-        snapshot = self._transaction.snapshot()
-        child, key = snapshot.table(statement.table.name), _stored_key(statement.key)
-        parent = snapshot.table(key.parent)
-        if key in child.schema.foreign_keys:
-            raise CatalogError(f'table "{child.name}" has that foreign key already')
-        link = self._links.build(snapshot, link_key(snapshot, child, key))
-        if link is None:
-            check_parent_key(self._runner, parent, key.parent_fields)
-        if key.enforced and (link is None or link.orphans):
-            check_references(self._runner, child, key, parent)
-        self._transaction.add_foreign_key(child.name, key)
-        return NOTHING
-
     def create_index(self, statement: sql.CreateIndex) -> Answer:
         table = self._transaction.snapshot().table(statement.table.name)
         if not self._has_index(statement.name):
-            index = table.index(statement.field) or _build_index(self._runner, table, statement.field)
+            index = table.index(statement.field) or index_of(self._runner, table, statement.field)
             self._transaction.add_index(table.name, IndexDefinition(statement.name, statement.field), index)
         elif not statement.if_not_exists:
             raise CatalogError(f'index "{statement.name}" already exists')
@@ -131,12 +107,6 @@ class Change:
         if not statement.if_exists or self._has_index(statement.name):
             self._transaction.drop_index(statement.name)
         return NOTHING
-
-    def _append(self, name: str, rows: Iterable[Relation]) -> Answer:
-        before = self._transaction.snapshot()
-        added = append_rows(self._transaction, self._runner, name, rows)
-        finish_append(self._transaction, self._runner, before, name)
-        return count_answer(added)
 
     def _is_taken(self, name: str) -> bool:
         manifest = self._transaction.snapshot().manifest
@@ -157,26 +127,5 @@ def drop_tables(transaction: Transaction, names: Iterable[str]) -> None:
         left.remove(table)
 
 
-def append_rows(transaction: Transaction, runner: Runner, name: str, rows: Iterable[Relation]) -> int:
-    if (table := transaction.snapshot().table(name)).partitioned_by:
-        rows = clustered(runner.new_run(), table, rows)
-    return transaction.append(name, rows, threads=runner.settings.threads)
-
-
-def finish_append(transaction: Transaction, runner: Runner, before: Snapshot, name: str) -> None:
-    """Checks the keys of the rows that a table has gained since `before`, and rebuilds its indexes."""
-    after = transaction.snapshot()
-    table = after.table(name)
-    if table.rows > before.table(name).rows:
-        check_appended(runner, before, after, name)
-    for field in {index.field for index in table.stale_indexes}:
-        transaction.replace_index(name, field, _build_index(runner, table, field))
-
-
-def _build_index(runner: Runner, table: StoredTable, field: int) -> Index:
-    runner.report(f"indexing {table.name}", 0.0)
-    return build_index(runner.new_run(), table.vector(field))
-
-
-def _stored_key(key: sql.ForeignKey) -> ForeignKey:
+def stored_key(key: sql.ForeignKey) -> ForeignKey:
     return ForeignKey(key.fields, key.parent, key.parent_fields, key.enforced)

@@ -26,6 +26,7 @@ def list_links(snapshot: Snapshot, policy: LinkPolicy, *, build: bool) -> Table:
     """With `build`, declared links are brought up to date first. One that is not has no size or orphans."""
     declared = declared_links(snapshot, snapshot.tables)
     if build:
+        policy.catch_up(snapshot, {table.ref for table in snapshot.tables})
         policy.before_run(snapshot, [(key,) for key in declared], count=False)
     built = {key: entry for key, entry in policy.cache.entries(snapshot).items() if entry.linked}
 

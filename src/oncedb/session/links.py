@@ -1,18 +1,20 @@
 """When links are built. Storage keeps them, the engine makes them, and the optimizer uses them.
 
 A declared link is built as soon as a query joins on it. Any other is learned: built the second time
-its join runs. A write to either key column resets both the link and the count.
+its join runs. After appends and deletions, the next statement over both tables extends the link. After
+any other change to a key it is retired, and built again as soon as its join runs.
 """
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from oncedb.errors import FileError, OutOfMemoryError, OutOfRangeError, UnsupportedError
-from oncedb.execution import build_children, build_link, check_link
-from oncedb.plan.tables import Link, LinkKey
+from oncedb.execution import build_children, check_link
+from oncedb.plan.tables import Link, LinkKey, TableRef
+from oncedb.session.linking import Linker
 from oncedb.session.runner import Runner
 from oncedb.storage import ForeignKey, LinkCache, LinkEntry, Snapshot, StoredTable
 
@@ -40,22 +42,39 @@ class LinkPolicy:
 
     def load(self, entry: LinkEntry) -> Link | None:
         """None if it proves damaged; it is then dropped, and can be built again."""
-        return self.cache.load(entry, lambda link: check_link(self._runner.new_run(), link))
+        return self.cache.load(entry, self._check)
 
     def build(self, snapshot: Snapshot, key: LinkKey) -> Link | None:
         """Builds and keeps a link. None, and remembered, if the parent's key is not unique."""
-        child, parent = snapshot.table(key.child.name), snapshot.table(key.parent.name)
-        with self._building(f"linking {child.name} to {parent.name}"):
-            link = build_link(
-                self._runner.new_run(),
-                [child.vector(field) for field in key.child_fields],
-                [parent.vector(field) for field in key.parent_fields],
-            )
-            if link is None:
+        with self._building(f"linking {key.child.name} to {key.parent.name}"):
+            if (link := Linker(self._runner, snapshot, key).build()) is None:
                 self.cache.mark_not_unique(snapshot, key)
             else:
                 self.cache.put(snapshot, key, link)
         return link
+
+    def catch_up(self, snapshot: Snapshot, tables: Container[TableRef]) -> Mapping[LinkKey, LinkEntry]:
+        """The cache's entries, once the outdated links among some tables are extended or retired."""
+        for key, entry in self.cache.entries(snapshot).items():
+            if entry.outdated and key.child in tables and key.parent in tables:
+                with suppress(*_OBSTACLES), self._building(f"linking {key.child.name} to {key.parent.name}"):
+                    self._extend(snapshot, entry)
+        return self.cache.entries(snapshot)
+
+    def _extend(self, snapshot: Snapshot, entry: LinkEntry) -> None:
+        linker, link = Linker(self._runner, snapshot, entry.key), None
+        if earlier := self.cache.load_earlier(snapshot, entry, self._check):
+            if linker.repeats_a_key(earlier):
+                self.cache.mark_not_unique(snapshot, entry.key)
+            else:
+                link = linker.extend(earlier)
+        if link:
+            self.cache.put(snapshot, entry.key, link, extended=True)
+        elif not snapshot.is_draft:  # whose changes may be taken back
+            self.cache.retire(entry)
+
+    def _check(self, link: Link) -> bool:
+        return check_link(self._runner.new_run(), link)
 
     def before_run(
         self, snapshot: Snapshot, candidates: Sequence[Candidate], *, count: bool

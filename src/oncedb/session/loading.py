@@ -8,11 +8,13 @@ from enum import Enum, auto
 import pyarrow as pa
 
 from oncedb.errors import CatalogError, Error, InvalidInputError
-from oncedb.session.changes import append_rows, drop_tables, finish_append
+from oncedb.session.appending import append_rows, finish_append
+from oncedb.session.changes import drop_tables
 from oncedb.session.runner import Runner
+from oncedb.session.transactions import Store
 from oncedb.sources import Source, file_stem, read_file, reporting_to
 from oncedb.sql.names import MAIN, Name, Schema
-from oncedb.storage import Database, StoredTable, TableSchema, Transaction
+from oncedb.storage import StoredTable, TableSchema, Transaction
 
 
 class IfExists(Enum):
@@ -21,9 +23,7 @@ class IfExists(Enum):
     APPEND = auto()
 
 
-def load_files(
-    database: Database, runner: Runner, paths: Sequence[str], if_exists: IfExists
-) -> dict[str, int]:
+def load_files(database: Store, runner: Runner, paths: Sequence[str], if_exists: IfExists) -> dict[str, int]:
     """Keys are checked once every file is in, so that children may come before their parents."""
     names = [_table_name(path) for path in paths]
     if if_exists is not IfExists.APPEND:

@@ -22,12 +22,14 @@ from oncedb.plan.vectors import Array
 from oncedb.promql.openmetrics import openmetrics_samples
 from oncedb.promql.samples import Samples, table_samples
 from oncedb.promql.schema import SAMPLES, SERIES
-from oncedb.session.changes import finish_append
+from oncedb.session.appending import finish_append
 from oncedb.session.promql import has_metrics
+from oncedb.session.relations import live_flags
 from oncedb.session.runner import Runner
+from oncedb.session.transactions import Store
 from oncedb.sources import FrameSource, Source, read_file
 from oncedb.sources.formats import FORMATS, ending
-from oncedb.storage import Database, StoredTable, TableSchema, Transaction
+from oncedb.storage import StoredTable, TableSchema, Transaction
 from oncedb.storage.schema import ForeignKey
 
 _EVERY_FIELD = frozenset(range(3))
@@ -40,7 +42,7 @@ _SCHEMAS = {
 _BATCH_ROWS = 1 << 20
 
 
-def load_metrics(database: Database, runner: Runner, sources: Sequence[object]) -> int:
+def load_metrics(database: Store, runner: Runner, sources: Sequence[object]) -> int:
     """All of the sources or none. Returns how many samples were new."""
     added = 0
     with runner.transaction(database) as transaction:
@@ -124,12 +126,10 @@ def _store(transaction: Transaction, runner: Runner, samples: Samples) -> int:
     given = _series_ids(transaction, samples.labels)[samples.series], samples.times, samples.values
     table = transaction.snapshot().table(SAMPLES.name)
     rows, replaced = _changes(table, given)
-    if len(replaced):  # stored rows never change, so the table is written anew
-        kept = np.delete(np.arange(table.rows), replaced)
-        stored = [column[kept] for column in _columns(table)]
-        transaction.drop_table(table.name)
-        transaction.create_table(table.name, table.schema)
-        _append(transaction, runner, stored, np.lexsort((stored[1], stored[0])))
+    if len(replaced):
+        kept = np.delete(np.arange(table.rows), np.append(replaced, table.deleted_rows()))
+        owners, instants, _ = _columns(table)
+        transaction.rewrite(table.name, kept[np.lexsort((instants[kept], owners[kept]))])
     return _append(transaction, runner, given, rows)
 
 
@@ -147,7 +147,8 @@ def _append(transaction: Transaction, runner: Runner, columns: Sequence[Array], 
 def _series_ids(transaction: Transaction, labels: Sequence[str]) -> Array:
     """Adds those that are new; a metric's series get ids side by side."""
     table = transaction.snapshot().table(SERIES.name)
-    ids = dict(zip(*(to_arrow(table.vector(field)).to_pylist() for field in (2, 0)), strict=True))
+    known = zip(*(to_arrow(table.vector(field)).to_pylist() for field in (2, 0)), strict=True)
+    ids = dict(known if (live := live_flags(table)) is None else itertools.compress(known, live))
     new = sorted(set(labels) - ids.keys(), key=lambda text: (decode(text).get(NAME, ""), text))
     ids.update(zip(new, itertools.count(max(ids.values(), default=-1) + 1)))
     if new:
@@ -179,6 +180,7 @@ def _rivals(table: StoredTable, series: Array, times: Array) -> Array:
         return np.zeros(0, np.int64)
     owners, instants, _ = _columns(table)
     rows = np.flatnonzero((instants >= times.min()) & (instants <= times.max()))
+    rows = rows if (live := live_flags(table)) is None else rows[live[rows]]
     return rows[np.isin(owners[rows], series)]
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from oncedb.errors import CatalogError
 from oncedb.plan.tables import TableRef
 from oncedb.session.external import ExternalTables
+from oncedb.session.transactions import Store
 from oncedb.session.user_functions import UserFunction
 from oncedb.sources.git import TABLE_NAMES, GitFolder
 from oncedb.sql.names import MAIN, TEMPORARY, Entry, Name, Schema, View
-from oncedb.storage import Database, Snapshot, StoredTable, StoredView
+from oncedb.storage import Snapshot, StoredTable, StoredView
 
 _TAKEN = TEMPORARY.catalog, "system", MAIN, "information_schema"
 
@@ -19,12 +20,12 @@ _TAKEN = TEMPORARY.catalog, "system", MAIN, "information_schema"
 class Namespace:
     """The database's own part is read from the snapshot that each method is given."""
 
-    def __init__(self, path: str | None) -> None:
+    def __init__(self, path: str | None, temporary: Store) -> None:
         name = "memory" if path is None else Path(path).name.lstrip(".").partition(".")[0] or "database"
         self.main = Schema(f"{name}_db" if name.lower() in _TAKEN else name, MAIN)
         self.current = self.main
         self.external = ExternalTables()
-        self.temporary = Database()
+        self.temporary = temporary
         self.attached: dict[str, GitFolder] = {}  # by catalog
         self.functions: dict[str, UserFunction] = {}  # by lower-case name
 
@@ -56,7 +57,7 @@ class Namespace:
         if name.schema == TEMPORARY:
             if registered := self.external.find(name.name):
                 return Entry(Name(TEMPORARY, registered.name), registered)
-            snapshot = self.temporary.snapshot()
+            snapshot = self.temporary.latest()
         found = snapshot.find(name.stored) or snapshot.manifest.views.get(name.stored.lower())
         return _entry(name.schema.catalog, found) if found else None
 

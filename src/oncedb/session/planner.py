@@ -26,7 +26,7 @@ from oncedb.session.runner import Runner
 from oncedb.session.together import Batch, Several
 from oncedb.sharing import may_share, share
 from oncedb.sql import ParsedStatement, Statement, bind, parse
-from oncedb.sql.statements import CopyTo, CreateTable, Explain, Insert, Select
+from oncedb.sql.statements import Explain, Select, WithQuery
 from oncedb.storage import Snapshot
 
 CACHED_PLANS = 512
@@ -148,7 +148,7 @@ class Planner:
         statement = self._bind(parsed, parameters, catalog)
         assumed = tuple((n, parameters[n]) for n in sorted(statement.assumed_parameters))
         prepared = Prepared(statement, catalog, assumed)
-        if isinstance(statement, Select | Explain | Insert | CreateTable | CopyTo) and statement.query:
+        if isinstance(statement, WithQuery) and statement.query:
             catalog.open_links()
             explained = parsed.explained if isinstance(parsed, Batch) else ()
             explained = ("the query",) if isinstance(statement, Explain) else explained

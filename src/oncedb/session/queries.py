@@ -9,13 +9,16 @@ from dataclasses import replace
 from oncedb.errors import DataError, Error, InvalidInputError, OutOfMemoryError
 from oncedb.execution import Run
 from oncedb.plan.expressions import Literal
+from oncedb.plan.nodes import Query
 from oncedb.plan.report_page import report_page
 from oncedb.plan.sharing_report import sharing_lines
-from oncedb.plan.vectors import Relation
+from oncedb.plan.vectors import Relation, Vector
 from oncedb.session.answers import Answer, plan_answer
 from oncedb.session.links import LinkPolicy
 from oncedb.session.planner import Prepared
+from oncedb.session.relations import Beside, VectorTable
 from oncedb.session.runner import Runner
+from oncedb.sql.statements import AT_HAND
 
 
 class Queries:
@@ -50,6 +53,13 @@ class Queries:
             run = self._start(prepared, parameters)
             yield from prepared.program.batches(run)
             self._learn_from(run, prepared)
+
+    def over(
+        self, prepared: Prepared, parameters: Sequence[Literal], query: Query, vectors: Sequence[Vector]
+    ) -> Relation:
+        """Runs one of the statement's further queries, with these vectors as `AT_HAND`."""
+        catalog = Beside(prepared.catalog, {AT_HAND: VectorTable([""] * len(vectors), vectors)})
+        return self._runner.run_once(query, catalog, [literal.value for literal in parameters])
 
     def explain(self, prepared: Prepared, page_of: str | None = None) -> Answer:
         """Given the statement's text in `page_of`, the plan is an HTML page."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,7 +15,9 @@ from oncedb.optimizer import Advice, optimize
 from oncedb.plan.nodes import Query
 from oncedb.plan.tables import Catalog
 from oncedb.plan.types import Datum
+from oncedb.plan.vectors import Relation
 from oncedb.session.settings import Settings
+from oncedb.session.transactions import Store
 from oncedb.storage import Database, Transaction
 
 if TYPE_CHECKING:
@@ -56,7 +59,7 @@ class Runner:
         if self._interrupted:
             raise InterruptError("the statement was interrupted")
 
-    def transaction(self, database: Database) -> Transaction:
+    def transaction(self, database: Database | Store) -> AbstractContextManager[Transaction]:
         """Waits up to `lock_timeout` for another writer, unless it is interrupted."""
         return database.begin(self.settings.lock_timeout, partial(self.report, "waiting for another writer"))
 
@@ -66,6 +69,10 @@ class Runner:
     def program(self, query: Query, catalog: Catalog) -> Program:
         """For an optimized query."""
         return Program(query, catalog, Advice(catalog), self.settings.join_filter_limit)
+
+    def run_once(self, query: Query, catalog: Catalog, parameters: Sequence[Datum] = ()) -> Relation:
+        """Plans and runs a query that is a step of some statement."""
+        return self.program(self.optimize(query, catalog), catalog).run(self.new_run(catalog, parameters))
 
     def new_run(
         self, catalog: Catalog | None = None, parameters: Sequence[Datum] = (), *, profile: bool = False

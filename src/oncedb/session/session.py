@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from oncedb.errors import Error, InternalError, InvalidInputError, OutOfMemoryError, UnsupportedError
 from oncedb.recursion_limit import deep_recursion
-from oncedb.session.answers import Answer
+from oncedb.session.answers import Answer, detached
 from oncedb.session.batches import explain_batch, run_batch
 from oncedb.session.ctrl_c import stoppable
 from oncedb.session.dispatch import Dispatcher
@@ -137,6 +137,10 @@ class Session:
     def snapshot(self) -> Snapshot:
         return self.check_open().database.snapshot()
 
+    def end_transaction(self, *, commit: bool) -> None:
+        """Of the open one, if there is one."""
+        self._guarded(lambda it: it.end_transaction(commit=commit) if it.transactions.is_open else None)
+
     def register(self, name: str, data: object) -> None:
         self._guarded(lambda it: it.register(name, data))
 
@@ -178,7 +182,9 @@ class Session:
     def close(self) -> None:
         self._check_caller()
         with self._lock:
-            self._open = None
+            dispatcher, self._open = self._open, None
+            if dispatcher and dispatcher.transactions.is_open:
+                dispatcher.transactions.end(commit=False)
             if self._runner.cluster:
                 self._runner.cluster.close()
 
@@ -202,8 +208,9 @@ class Session:
                 self._runner.begin(progress)
                 external.see_variables(variables)
                 outcome = stoppable(lambda: work(dispatcher), self._runner.interrupt)
-                self._mender.after_statement(dispatcher.database)
-                return outcome
+                if not dispatcher.transactions.is_open:
+                    self._mender.after_statement(dispatcher.database.whole)
+                return detached(outcome) if dispatcher.transactions.is_writing else outcome
             except Error:
                 raise
             except MemoryError as error:

@@ -17,6 +17,7 @@ from oncedb.plan.tables import Children, Index, Link, LinkKey
 from oncedb.plan.vectors import Array, Flat, Vector
 from oncedb.session.links import LinkPolicy
 from oncedb.session.mending import rebuild_index
+from oncedb.session.relations import live_flags
 from oncedb.session.runner import Runner
 from oncedb.sql import parse
 from oncedb.sql.defaults import parse_default
@@ -168,10 +169,11 @@ class _Check:
         expected = LinkPolicy(LinkCache(None), self._runner).build(self._snapshot, entry.key)
         if expected is None:
             return "the parent's key is not unique"
-        if not _same(_link_arrays(link), _link_arrays(expected)):
+        live = live_flags(self._snapshot.table(entry.key.child.name))
+        if not _same(_link_arrays(link, live), _link_arrays(expected, live)):
             return "it disagrees with the keys"
         if link.children:
-            children = expected.children or build_children(self._runner.new_run(), expected)
+            children = build_children(self._runner.new_run(), link)
             if not _same(_children_arrays(link.children), _children_arrays(children)):
                 return "its lists of children disagree with it"
         return None
@@ -228,11 +230,14 @@ def _index_arrays(index: Index) -> list[Array]:
     return [*keys, index.offsets, index.rows]
 
 
-def _link_arrays(link: Link) -> list[Array]:
-    packed = link.parents
+def _link_arrays(link: Link, live: Array | None) -> list[Array]:
+    packed, counts = link.parents, np.array([link.orphans, link.null_keys])
+    if live is not None:  # a deleted child may name any row
+        pieces = np.array_split(np.flatnonzero(live), len(live) // (1 << 18) + 1)
+        return [*map(packed.numbers_at, pieces), counts]
     whole, spare = divmod(packed.rows * packed.bits, 8)
     last = packed.data[whole : whole + bool(spare)] & (1 << spare) - 1
-    return [packed.data[:whole], last, np.array([link.orphans, link.null_keys])]
+    return [packed.data[:whole], last, counts]
 
 
 def _children_arrays(children: Children) -> list[Array]:

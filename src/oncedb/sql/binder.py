@@ -9,18 +9,22 @@ from sqlglot import exp
 
 from oncedb.errors import Error, InvalidInputError, ParseError
 from oncedb.plan.expressions import Literal
+from oncedb.sql.altering import bind_alter
+from oncedb.sql.change_grammar import VacuumSyntax
 from oncedb.sql.commands import bind_attach, bind_copy, bind_use
 from oncedb.sql.context import Context, Environment
-from oncedb.sql.definitions import bind_alter, bind_create, bind_drop
+from oncedb.sql.definitions import bind_create, bind_drop
 from oncedb.sql.insert import bind_insert
+from oncedb.sql.lookup import stored_table
 from oncedb.sql.names import Names
 from oncedb.sql.parsing import ParsedStatement
 from oncedb.sql.queries import bind_query
 from oncedb.sql.scalars import bind_expr
 from oncedb.sql.statement_grammar import ExplainSyntax
-from oncedb.sql.statements import Detach, Explain, Reset, Select, Set, Statement
+from oncedb.sql.statements import Begin, Detach, End, Explain, Reset, Select, Set, Statement, Vacuum
 from oncedb.sql.syntax import identifier, is_query, only, span_of, too_deep, unsupported
 from oncedb.sql.table_functions import python_value
+from oncedb.sql.updating import bind_delete, bind_update
 
 
 def bind(parsed: ParsedStatement, names: Names, parameters: Sequence[Literal] = ()) -> Statement:
@@ -43,8 +47,23 @@ def bind(parsed: ParsedStatement, names: Names, parameters: Sequence[Literal] = 
     return replace(statement, assumed_parameters=frozenset(context.assumed)) if context.assumed else statement
 
 
+def transaction_control(node: exp.Expr) -> Begin | End | None:
+    """These need no catalog, so they can be told apart even in a transaction that has failed."""
+    if isinstance(node, exp.Transaction):
+        return Begin(read_only=bool(node.args["modes"]))
+    return End(commit=isinstance(node, exp.Commit)) if isinstance(node, exp.Commit | exp.Rollback) else None
+
+
 def _bind_statement(node: exp.Expr, environment: Environment) -> Statement:
+    if control := transaction_control(node):
+        return control
     match node:
+        case exp.Update():
+            return bind_update(node, environment)
+        case exp.Delete():
+            return bind_delete(node, environment)
+        case VacuumSyntax():
+            return Vacuum(stored_table(node.this, environment)[0] if node.this else None)
         case exp.Create():
             return bind_create(node, environment)
         case exp.Insert():

@@ -28,7 +28,6 @@ from oncedb.sql.rows import project
 from oncedb.sql.scalars import bind_expr
 from oncedb.sql.scope import unique_names
 from oncedb.sql.statements import (
-    AddForeignKey,
     CreateIndex,
     CreateSchema,
     CreateTable,
@@ -41,7 +40,7 @@ from oncedb.sql.statements import (
 )
 from oncedb.sql.syntax import did_you_mean, identifier, only, span_of, unsupported
 
-# What an enforced key does anyway, since rows are never deleted or updated from under it.
+# What an enforced key does anyway, since no row is deleted or given another key from under it.
 _DEFAULT_KEY_OPTIONS = [
     f"ON {event} {action}" for event in ("DELETE", "UPDATE") for action in ("NO ACTION", "RESTRICT")
 ]
@@ -104,15 +103,21 @@ def bind_create(
     )
     if node.expression:
         return _partitioned(_table_from_query(table, elements, node.expression, environment), partitioning)
-    table = replace(table, fields=_fields(elements))
+    table = replace(table, fields=defined_fields(elements))
     if not table.fields:
         raise ParseError("a table needs at least one column", span=span_of(target))
-    # Foreign keys come last, as they may refer to this table's own primary key.
+    return _partitioned(with_constraints(table, elements, environment), partitioning)
+
+
+def with_constraints(
+    table: CreateTable, elements: Sequence[exp.Expr], environment: Environment
+) -> CreateTable:
+    """Foreign keys come last, as they may refer to this table's own primary key."""
     for constraint, own in sorted(
         _constraints(elements), key=lambda c: isinstance(c[0], exp.Reference | exp.ForeignKey)
     ):
-        table = _constrain(table, constraint, own, environment)
-    return _partitioned(table, partitioning)
+        table = constrained(table, constraint, own, environment)
+    return table
 
 
 def _partitioned(table: CreateTable, clauses: Sequence[exp.Expr]) -> CreateTable:
@@ -180,7 +185,7 @@ def _table_from_query(
     return replace(table, fields=fields, query=query)
 
 
-def _fields(elements: Sequence[exp.Expr]) -> tuple[Field, ...]:
+def defined_fields(elements: Sequence[exp.Expr]) -> tuple[Field, ...]:
     fields: dict[str, Field] = {}
     for node in elements:
         if isinstance(node, exp.Identifier | exp.ColumnDef):
@@ -208,7 +213,7 @@ def _constraints(elements: Sequence[exp.Expr]) -> Iterator[tuple[exp.Expr, list[
             yield node, []
 
 
-def _constrain(
+def constrained(
     table: CreateTable, node: exp.Expr, own: list[exp.Expr], environment: Environment
 ) -> CreateTable:
     def key(names: Sequence[exp.Expr]) -> tuple[int, ...]:
@@ -254,7 +259,7 @@ def _foreign_key(
     key: tuple[int, ...],
     fields: Sequence[Field],
     environment: Environment,
-    creating: CreateTable | None = None,
+    child: CreateTable,
 ) -> ForeignKey:
     if isinstance(node, exp.ForeignKey):
         only(node, "expressions", "reference")
@@ -268,12 +273,11 @@ def _foreign_key(
             raise unsupported(node, f"{option} on a foreign key")
 
     target, names = table_and_list(node.this)
-    temporary = bool(creating and creating.temporary)
-    if creating and _is_named(creating, target, environment):
-        parent, parent_fields, parent_key = creating.name, creating.fields, creating.primary_key
+    if _is_named(child, target, environment):
+        parent, parent_fields, parent_key = child.name, child.fields, child.primary_key
     else:
         ref, _ = stored_table(target, environment)
-        if temporary != (ref.source == "temporary"):
+        if child.temporary != (ref.source == "temporary"):
             raise BindError(
                 "a foreign key cannot join a temporary table and a stored one", span=span_of(node)
             )
@@ -296,26 +300,6 @@ def _is_named(table: CreateTable, node: exp.Expr, environment: Environment) -> b
     schemas = schemas_named(node.text("catalog"), node.text("db"), environment)
     here = not node.text("db") or any(schema.name.lower() == own.schema.name for schema in schemas)
     return here and table_name(node).lower() == own.name
-
-
-def bind_alter(node: exp.Alter, environment: Environment) -> AddForeignKey:
-    only(node, "this", "kind", "actions")
-    actions = node.args.get("actions") or [node]
-    if node.kind != "TABLE" or len(actions) > 1:
-        raise unsupported(
-            node, "ALTER TABLE with several actions" if len(actions) > 1 else f"ALTER {node.kind}"
-        )
-    if not isinstance(actions[0], exp.AddConstraint):
-        raise unsupported(actions[0])
-    constraints = [constraint for constraint, _ in _constraints(actions[0].expressions)]
-    if len(constraints) != 1 or not isinstance(constraint := constraints[0], exp.ForeignKey):
-        raise unsupported(actions[0], "adding a constraint other than one FOREIGN KEY")
-    table, _ = stored_table(node.this, environment)
-    if table.source == "temporary":
-        raise unsupported(node, "ALTER TABLE on a temporary table")
-    fields = environment.context.names.table(table).fields
-    key = positions(constraint.expressions, table.name, fields)
-    return AddForeignKey(table, _foreign_key(constraint, key, fields, environment))
 
 
 def _create_index(node: exp.Create, environment: Environment) -> CreateIndex:

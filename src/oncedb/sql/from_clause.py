@@ -11,10 +11,10 @@ from sqlglot import exp
 
 from oncedb import functions
 from oncedb.errors import BindError, Error, ParseError
-from oncedb.plan.expressions import Literal, new_column
+from oncedb.plan.expressions import Column, Literal, new_column
 from oncedb.plan.nodes import Compute, Query, Scan
-from oncedb.plan.tables import TableRef
-from oncedb.plan.types import BIGINT
+from oncedb.plan.tables import RowNumber, TableRef
+from oncedb.plan.types import BIGINT, INTEGER
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.exploring import bind_describe, bind_show, bind_summarize
 from oncedb.sql.information_schema import bind_information_schema
@@ -59,6 +59,11 @@ def _bind_joined(first: exp.Expr, joins: Sequence[exp.Expr], environment: Enviro
             inner = _lateral(before_comma, environment)
             scope = _bind_joined(join.this, (), inner)
     return cross_join(before_comma, scope) if before_comma else scope
+
+
+def bind_beside(left: Scope, tables: exp.Expr, environment: Environment) -> Scope:
+    """`left`, and after a comma the tables of UPDATE's FROM or DELETE's USING."""
+    return cross_join(left, _bind_joined(tables, (), _lateral(left, environment)))
 
 
 def _lateral(left: Scope, environment: Environment) -> Environment:
@@ -153,16 +158,36 @@ def _is_string(name: exp.Expr, environment: Environment) -> bool:
 def _bind_entry(node: exp.Table, entry: Entry, environment: Environment) -> Scope:
     if isinstance(entry.content, View):
         return _aliased(node, bind_view(entry.name, entry.content, environment), node.name, entry.name.schema)
+    wanted = environment.context.mentions("rowid")
+    if wanted and entry.content.source in ("stored", "temporary"):
+        return numbered_table(node, entry.content, entry.name.schema, environment)[0]
     query = scan(entry.content, node.alias or node.name, environment)
     scope = _aliased(node, query, node.name, entry.name.schema)
-    if not environment.context.mentions("rowid") or scope.find("rowid"):
+    if not wanted:
         return scope
     plan, number = numbered(scope.plan)
+    return _with_rowid(replace(scope, plan=plan), number, 1)
+
+
+def numbered_table(
+    node: exp.Expr, table: TableRef, schema: Schema, environment: Environment
+) -> tuple[Scope, Column]:
+    """A stored table, and the column of its rows' numbers."""
+    query, row = scan(table, node.alias or node.name, environment), new_column("row", INTEGER)
+    assert isinstance(query.plan, Scan)
+    plan = replace(query.plan, slots=(*query.plan.slots, (row, RowNumber.SLOT)))
+    scope = _aliased(node, replace(query, plan=plan), node.name, schema)
+    return _with_rowid(scope, row, 0) if environment.context.mentions("rowid") else scope, row
+
+
+def _with_rowid(scope: Scope, number: Column, first: int) -> Scope:
+    """Always by a subtraction: a join on a scan's own row numbers follows the other side's unchecked."""
+    if scope.find("rowid"):
+        return scope
     rowid = new_column("rowid", BIGINT)
-    plan = Compute(plan, ((rowid, functions.call("-", [number, Literal(1, BIGINT)])),))
-    return Scope(
-        plan, scope.star, (*scope.qualified, scope.star[0]._replace(name="rowid", column=rowid, hidden=True))
-    )
+    value = functions.call("-", [functions.cast(number, BIGINT), Literal(first, BIGINT)])
+    hidden = scope.star[0]._replace(name="rowid", column=rowid, hidden=True)
+    return Scope(Compute(scope.plan, ((rowid, value),)), scope.star, (*scope.qualified, hidden))
 
 
 def _bind_function(node: exp.Expr, call: exp.Anonymous, environment: Environment) -> Scope:

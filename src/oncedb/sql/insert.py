@@ -3,30 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from sqlglot import exp
 
 from oncedb import functions
-from oncedb.errors import BindError, Error, ParseError
-from oncedb.plan.expressions import Expr, Literal
+from oncedb.errors import BindError, ParseError
+from oncedb.plan.expressions import Expr
 from oncedb.plan.nodes import Query
 from oncedb.plan.tables import Field, TableRef
-from oncedb.sql.context import Clause, Environment
+from oncedb.plan.types import INTEGER
+from oncedb.sql.assignments import at_hand, bind_assignments, bind_returning, default_of, target_scope
+from oncedb.sql.context import Environment
 from oncedb.sql.ctes import with_ctes
-from oncedb.sql.defaults import parse_default
 from oncedb.sql.definitions import positions, table_and_list
 from oncedb.sql.lookup import stored_table
 from oncedb.sql.names import Entry
 from oncedb.sql.rows import one_row, project
-from oncedb.sql.scalars import bind_as
-from oncedb.sql.statements import Insert
-from oncedb.sql.syntax import only, span_of
+from oncedb.sql.scope import table_scope
+from oncedb.sql.statements import Insert, OnConflict
+from oncedb.sql.syntax import only, span_of, unsupported
 from oncedb.sql.values import bind_values
 
 
 def bind_insert(node: exp.Insert, environment: Environment) -> Insert:
-    only(node, "this", "expression", "with_", "by_name", "default")
+    only(node, "this", "expression", "with_", "by_name", "default", "conflict", "alternative", "returning")
     target, listed = table_and_list(node.this)
     table, entry = stored_table(target, environment)
     fields = environment.context.names.table(table).fields
@@ -53,7 +55,11 @@ def bind_insert(node: exp.Insert, environment: Environment) -> Insert:
             f'INSERT into "{table.name}" needs {len(targets)} columns, but is given {len(query.outputs)}'
         )
         raise BindError(message, span=span_of(source))
-    return insert_into(table, entry, targets, query, environment)
+    return replace(
+        insert_into(table, entry, targets, query, environment),
+        conflict=_on_conflict(node, entry, fields, targets, environment),
+        returning=bind_returning(node, target, entry, fields, environment),
+    )
 
 
 def insert_into(
@@ -70,12 +76,49 @@ def insert_into(
 
 
 def _default(entry: Entry, fields: Sequence[Field], position: int, environment: Environment) -> Expr:
-    field, sql = fields[position], dict(entry.defaults).get(position)
-    if sql is None:
-        return Literal(None, field.type)
-    try:
-        parsed = parse_default(sql)
-        clause = Clause("a DEFAULT", Environment(environment.context.of_text(parsed.text, parsed.dialect)))
-        return bind_as(parsed.tree, field.type, clause)
-    except Error as error:
-        raise type(error)(f'the DEFAULT of "{field.name}" fails: {error.message}', hint=error.hint) from None
+    return default_of(fields[position], dict(entry.defaults).get(position), environment)
+
+
+def _on_conflict(
+    node: exp.Insert, entry: Entry, fields: Sequence[Field], given: Sequence[int], environment: Environment
+) -> OnConflict | None:
+    """OR REPLACE sets the fields that are `given` a value."""
+    clause, alternative = node.args.get("conflict"), node.text("alternative").upper()
+    if not clause and not alternative:
+        return None
+    target, _ = table_and_list(node.this)
+    if alternative not in ("", "REPLACE", "IGNORE"):
+        raise unsupported(target, f"INSERT OR {alternative}")
+    if clause and alternative:
+        raise ParseError(f"OR {alternative} and ON CONFLICT exclude each other", span=span_of(target))
+    keys = _conflict_keys(target, clause.args["conflict_keys"] if clause else [], entry, fields)
+    if not (clause.expressions if clause else alternative == "REPLACE"):
+        return OnConflict(keys)
+    if len(keys) > 1:
+        hint = "Name one, as in ON CONFLICT (id) DO UPDATE SET ..."
+        raise BindError(f'table "{target.name}" has several unique keys', span=span_of(target), hint=hint)
+
+    plan, (*columns, row) = at_hand([*fields, *fields, Field("row", INTEGER)])
+    stored, new = columns[: len(fields)], columns[len(fields) :]
+    if not clause:
+        outputs = row, *(new[field] for field in given)
+        return OnConflict(keys, tuple(given), Query(plan, outputs, tuple(each.label for each in outputs)))
+    scope = target_scope(target, entry, plan, fields, stored)
+    excluded = table_scope(plan, "excluded", [field.name for field in fields], new)
+    scope = replace(scope, qualified=scope.qualified + excluded.qualified)
+    return OnConflict(keys, *bind_assignments(clause, entry, fields, scope, row, environment))
+
+
+def _conflict_keys(
+    target: exp.Expr, listed: Sequence[exp.Expr], entry: Entry, fields: Sequence[Field]
+) -> tuple[tuple[int, ...], ...]:
+    declared = {frozenset(key): key for key in (entry.primary_key, *entry.unique_keys) if key}
+    if listed:
+        if key := declared.get(frozenset(positions(listed, target.name, fields))):
+            return (key,)
+        message = f'the columns of ON CONFLICT are not a primary or unique key of "{target.name}"'
+        raise BindError(message, span=span_of(listed[0]))
+    if not declared:
+        message = f'table "{target.name}" has no primary or unique key for a row to conflict with'
+        raise BindError(message, span=span_of(target))
+    return tuple(declared.values())

@@ -21,9 +21,17 @@ class BulkInsert:
     only_stored: frozenset[int]  # the parameters that are cast to a column's type, and not otherwise read
 
 
+def _updates(node: exp.Insert) -> bool:
+    """Each row must then see what those before it did, which the rows of one statement do not."""
+    conflict = node.args.get("conflict")
+    return bool(conflict.expressions) if conflict else node.text("alternative").upper() == "REPLACE"
+
+
 def bulk_insert(parsed: ParsedStatement) -> BulkInsert | None:
     """None unless it is `INSERT ... VALUES (...)` with parameters, and the row reads no table or DEFAULT."""
     if not isinstance(parsed.tree, exp.Insert) or not parsed.parameters or parsed.tree.args.get("by_name"):
+        return None
+    if parsed.tree.args.get("returning") or _updates(parsed.tree):
         return None
     tree = parsed.tree.copy()
     values = tree.expression

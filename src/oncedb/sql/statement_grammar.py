@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
-from oncedb.errors import Span, UnsupportedError
-from oncedb.sql.grammar import Parser
+from oncedb.sql.change_grammar import ChangeParser
 
 _STARTS_A_QUERY = "select", "with", "from", "values", "table", "(", "describe", "desc", "show", "summarize"
 
@@ -17,13 +16,11 @@ class ExplainSyntax(exp.Expression):
     arg_types: ClassVar = {"this": True, "analyze": True, "html": True}
 
 
-class StatementParser(Parser):
+class StatementParser(ChangeParser):
     """DESCRIBE, SHOW and SUMMARIZE are queries: each comes out as a SELECT * from its own node.
 
-    A `Create` has the text after its AS as `meta["query"]`, and a DEFAULT its own as `meta["sql"]`.
+    A `Create` has the text after its AS as `meta["query"]`.
     """
-
-    CONSTRAINT_PARSERS: ClassVar = {**Parser.CONSTRAINT_PARSERS, "DEFAULT": lambda self: self._default()}
 
     def _parse_statement(self) -> exp.Expr | None:
         parse = {
@@ -42,17 +39,6 @@ class StatementParser(Parser):
             return self._parse_select()
         return super()._parse_statement()
 
-    def _text_from(self, index: int) -> str:
-        """From that token up to the last one that was read."""
-        return self.sql[self._tokens[index].start : self._prev.end + 1]
-
-    def _refuse(self, feature: str) -> UnsupportedError:
-        token = self._curr or self._prev
-        return UnsupportedError(f"{feature} is not supported", span=Span(token.start, token.end + 1))
-
-    def _name(self) -> exp.Expr:
-        return self._need(self._parse_id_var())
-
     def _create(self) -> exp.Expr:
         node = self._parse_create()
         if isinstance(node, exp.Create) and node.kind == "VIEW" and node.expression:
@@ -67,12 +53,6 @@ class StatementParser(Parser):
         if words == ["(", "values", "("] or (words[:1] == ["("] and self._next.token_type == TokenType.FROM):
             return this
         return super()._parse_schema(this)
-
-    def _default(self) -> exp.Expr:
-        start = self._index
-        node = exp.DefaultColumnConstraint(this=self._need(self._parse_bitwise()))
-        node.meta["sql"] = self._text_from(start)
-        return node
 
     def _explain(self) -> exp.Expr:
         analyze, format = bool(self._match_texts(("ANALYZE", "ANALYSE"))), "text"

@@ -117,12 +117,50 @@ class CopyTo(_Bound):
     options: tuple[tuple[str, object], ...] = ()  # names in lower case
 
 
+# The input of a query that runs in the middle of a statement, over rows that the statement has gathered.
+AT_HAND = TableRef("at hand", "rows")
+
+
+@dataclass(frozen=True)
+class OnConflict:
+    """What INSERT does with a row that has one of the `keys` in common with a stored row.
+
+    Without an `update`, nothing. That reads `AT_HAND`: the table's fields, those of the new row, and the
+    stored row's number. It gives that number, and a value for each of `fields`.
+    """
+
+    keys: tuple[tuple[int, ...], ...]
+    fields: tuple[int, ...] = ()
+    update: Query | None = None
+
+
 @dataclass(frozen=True)
 class Insert(_Bound):
     """The query has an output for each of the table's fields, in their order and of their types."""
 
     table: TableRef
     query: Query
+    conflict: OnConflict | None = None
+    returning: Query | None = None  # reads `AT_HAND`: the rows that were written, with the table's fields
+
+
+@dataclass(frozen=True)
+class Update(_Bound):
+    """The query gives a row's number, and a value for each of `fields`. It may give a row many times."""
+
+    table: TableRef
+    query: Query
+    fields: tuple[int, ...]
+    returning: Query | None = None  # as for `Insert`
+
+
+@dataclass(frozen=True)
+class Delete(_Bound):
+    """The query gives the numbers of the rows. It may give a row many times."""
+
+    table: TableRef
+    query: Query
+    returning: Query | None = None  # as for `Insert`
 
 
 @dataclass(frozen=True)
@@ -135,9 +173,51 @@ class DropTable(_Bound):
 
 
 @dataclass(frozen=True)
-class AddForeignKey(_Bound):
+class AlterTable(_Bound):
+    """`definition` is the table's new one, except that its foreign keys are only those to be added.
+
+    A `query` gives, for each row in order, the value of the field at `position`, which is new or retyped.
+    """
+
     table: TableRef
-    key: ForeignKey
+    definition: CreateTable
+    position: int = 0
+    query: Query | None = None
+
+
+@dataclass(frozen=True)
+class DropColumn(_Bound):
+    table: TableRef
+    field: int
+
+
+@dataclass(frozen=True)
+class Rename(_Bound):
+    """Of a table or a view."""
+
+    name: str
+    new_name: str
+    temporary: bool = False
+
+
+@dataclass(frozen=True)
+class Vacuum(_Bound):
+    table: TableRef | None  # None for all, temporary ones too
+
+
+@dataclass(frozen=True)
+class Begin(_Bound):
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class End(_Bound):
+    commit: bool
+
+
+@dataclass(frozen=True)
+class NoChange(_Bound):
+    """IF EXISTS or IF NOT EXISTS has left nothing to do."""
 
 
 @dataclass(frozen=True)
@@ -185,10 +265,19 @@ Statement = (
     | CopyTo
     | Insert
     | DropTable
-    | AddForeignKey
+    | Update
+    | Delete
+    | AlterTable
+    | DropColumn
+    | Rename
+    | Vacuum
+    | Begin
+    | End
+    | NoChange
     | CreateIndex
     | DropIndex
     | Set
     | Reset
     | Explain
 )
+WithQuery = Select | Explain | Insert | Update | Delete | CreateTable | AlterTable | CopyTo

@@ -58,7 +58,7 @@ def _is_constant(row: Sequence[Expr]) -> bool:
 def _bind_column(nodes: Sequence[exp.Expr], target: Target | None, clause: Clause) -> list[Expr]:
     if target:
         type, default = target
-        cells = [default() if _is_default(node) else bind_as(node, type, clause) for node in nodes]
+        cells = [default() if is_default(node) else bind_as(node, type, clause) for node in nodes]
     else:
         cells = [bind_expr(node, clause) for node in nodes]
         try:
@@ -72,7 +72,7 @@ def _bind_column(nodes: Sequence[exp.Expr], target: Target | None, clause: Claus
     return [cell if isinstance(cell, Literal) else _folded(cell, clause) for cell in cells]
 
 
-def _is_default(node: exp.Expr) -> bool:
+def is_default(node: exp.Expr) -> bool:
     return isinstance(node, exp.Var) and node.name.upper() == "DEFAULT"
 
 

@@ -4,13 +4,14 @@ Start at `Database`. docs/storage.md has the format and the guarantees.
 """
 
 from oncedb.storage.database import Database
-from oncedb.storage.links import LinkCache, LinkEntry
+from oncedb.storage.links import EarlierLink, LinkCache, LinkEntry
 from oncedb.storage.schema import ForeignKey, IndexDefinition, StoredView, TableSchema
 from oncedb.storage.snapshot import Snapshot, StoredTable
 from oncedb.storage.transaction import Transaction
 
 __all__ = [
     "Database",
+    "EarlierLink",
     "ForeignKey",
     "IndexDefinition",
     "LinkCache",

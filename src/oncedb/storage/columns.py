@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,11 +14,14 @@ from oncedb.plan.integers import extremes, is_ascending
 from oncedb.plan.tables import ZONE_ROWS, Zones
 from oncedb.plan.vectors import INT128, Array, Coded, Flat, Text, Vector, allocate
 from oncedb.storage.contents import is_well_formed
-from oncedb.storage.extents import checksums
+from oncedb.storage.extents import Extent, begins_with, checksums
 from oncedb.storage.medium import Medium
 from oncedb.storage.records import ColumnRecord, Encoding, Part
 from oncedb.storage.system import run_all
 
+Mark = tuple[int, ...]
+
+_NO_BYTES = Extent("", 0, 0, 0)  # which no bytes begin with, so a part that is new starts a new run of marks
 _TASK_ROWS = 128 * ZONE_ROWS
 
 
@@ -93,6 +96,25 @@ class StoredColumn:
         self._verify_checksums(Part.OFFSETS, Part.BYTES)
         self._verify_offsets(vector.entries, 0)
         return vector.entries
+
+    @cached_property
+    def mark(self) -> Mark:
+        """Stands for the column's bytes: its rows and width, then each part's length and checksums."""
+        extents = (self.record.parts.get(part, _NO_BYTES) for part in Part)
+        numbers = (number for extent in extents for number in (extent.length, extent.blocks, extent.tail))
+        return (self.record.rows, self.record.width, *numbers) if self.record.rows else ()
+
+    def continues(self, mark: Mark) -> bool:
+        """Whether its first rows are those of a state with this mark, however that state came and went."""
+        if not mark or mark == self.mark:
+            return True
+        if self.problem or len(mark) != len(self.mark) or mark[0] > self.mark[0] or mark[1] != self.mark[1]:
+            return False
+        for at, part in enumerate(Part):
+            prefix, extent = Extent("", *mark[2 + 3 * at : 5 + 3 * at]), self.record.parts.get(part)
+            if not (begins_with(self._bytes[part], extent, prefix) if extent else prefix == _NO_BYTES):
+                return False
+        return True
 
     def _array(self, part: Part) -> Array:
         if part in self._bytes:

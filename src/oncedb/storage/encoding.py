@@ -66,7 +66,7 @@ def finish(medium: Medium, before: ColumnRecord, record: ColumnRecord) -> Column
         if before.encoding is Encoding.TEXT and count <= min(record.rows / 4, MAX_ENTRIES / 2):
             coded = _drop_sparse_dictionary(medium, _rewrite(medium, record, Encoding.CODED, 1))
             record = coded if coded.encoding is Encoding.CODED else record
-    return replace(record, version=new_token())
+    return replace(record, version=new_token(), id=before.id)
 
 
 def _drop_sparse_dictionary(medium: Medium, record: ColumnRecord) -> ColumnRecord:

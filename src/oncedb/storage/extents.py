@@ -70,6 +70,16 @@ def checksums(data: Array, known: Extent | None = None) -> tuple[int, int]:
     return (blocks + sum(run_all(tasks))) % 2**64, _hash_tail(data)
 
 
+def begins_with(data: Array, whole: Extent, prefix: Extent) -> bool:
+    """Whether the bytes of `whole` start with those of `prefix`. Only what follows those is read."""
+    if (
+        prefix.length > whole.length
+        or xxh3_64_intdigest(data.data[prefix.tail_start : prefix.length]) != prefix.tail
+    ):
+        return False
+    return checksums(data, prefix) == (whole.blocks, whole.tail)
+
+
 def _sum_blocks(data: Array, first: int) -> int:
     view = data.data
     return sum(

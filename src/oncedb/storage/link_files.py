@@ -22,7 +22,7 @@ from oncedb.plan.vectors import PADDING, Array
 from oncedb.storage.extents import checksums, new_token
 from oncedb.storage.system import map_file, opened, try_lock, write_at
 
-Versions = tuple[tuple[str, ...], tuple[str, ...]]  # of the child's key columns, and of the parent's
+Versions = tuple[tuple[str, ...], tuple[str, ...]]  # the ids of the child's key columns, and of the parent's
 
 _FORMAT = 1
 _FILE_NAME = re.compile(r"[0-9a-f]{32}\.(notes|parents|children)")
@@ -46,6 +46,7 @@ class Item:
     facts: Mapping[str, int]  # a missing fact is 0
     arrays: Sequence[Array] = ()  # padded uint8
     checksums: Sequence[tuple[int, ...]] = ()  # one for each array, if they came from a file
+    marks: tuple[tuple[int, ...], ...] = ()  # of the state that it holds for: the child's, then the parent's
 
     @property
     def name(self) -> str:
@@ -91,6 +92,7 @@ class LinkFolder:
             "format": _FORMAT,
             "versions": item.versions,
             "facts": item.facts,
+            "marks": item.marks,
             "arrays": [[len(array), *checksums(array)] for array in item.arrays],
         }
         line = json.dumps(header).encode()
@@ -119,7 +121,7 @@ class LinkFolder:
                 os.unlink(self._inside(name))
 
     def remove_stale(self, live: Mapping[str, object]) -> None:
-        """Removes the items that name a column version outside `live`, and drafts whose writer died."""
+        """Removes the items that name a column outside `live`, and drafts whose writer died."""
         with suppress(OSError):
             for name in os.listdir(self._inside("")):
                 if _FILE_NAME.fullmatch(name):
@@ -179,6 +181,8 @@ def _parse(descriptor: int, role: Role) -> Item:
     if xxh3_128_hexdigest(line).encode() != checksum or (header := json.loads(line))["format"] != _FORMAT:
         raise ValueError("not a link file of this format")
     numbers = [*header["facts"].values(), *(number for array in header["arrays"] for number in array)]
+    marks = tuple(map(tuple, header.get("marks", ())))  # none if it was written for format version 1
+    numbers += (number for mark in marks for number in mark)
     child, parent = (tuple(map(str, side)) for side in header["versions"])
     if any(type(number) is not int or number < 0 for number in numbers) or not 0 < len(child) == len(parent):
         raise ValueError("a malformed header")
@@ -193,4 +197,4 @@ def _parse(descriptor: int, role: Role) -> Item:
         raise ValueError("the wrong length")
     data = map_file(descriptor, end) if spans else np.zeros(0, np.uint8)
     expected = [tuple(array[1:]) for array in header["arrays"]]
-    return Item((child, parent), role, header["facts"], [data[span] for span in spans], expected)
+    return Item((child, parent), role, header["facts"], [data[span] for span in spans], expected, marks)

@@ -1,4 +1,4 @@
-"""Keeps links, and what has been learned about joins, for as long as their columns are unchanged."""
+"""Keeps links, and what has been learned about joins, for as long as their columns exist."""
 
 from __future__ import annotations
 
@@ -8,12 +8,17 @@ from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from oncedb.plan.integers import extremes, is_ascending
 from oncedb.plan.tables import Children, Link, LinkKey
 from oncedb.plan.vectors import Packed
+from oncedb.storage.columns import Mark
 from oncedb.storage.link_files import Item, LinkFolder, Role, Versions, is_current
 from oncedb.storage.snapshot import Snapshot
+
+_COUNTS = "joins", "children_wanted"
+_SAVED_EVERY = 16  # an extended link is written again once it has grown by a sixteenth
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,8 @@ class LinkEntry:
     joins: int  # calls of `count_join`
     children_wanted: int  # calls of `count_children_wanted`
     not_unique: bool
-    linked: bool  # a link is kept, and the fields below describe it
+    outdated: bool  # a link is kept, but for another state of the tables
+    linked: bool  # a link is kept for this one, and the fields below describe it
     has_children: bool
     orphans: int
     null_keys: int
@@ -37,11 +43,21 @@ class LinkEntry:
         return [item.name for item in self._items.values()]
 
 
+@dataclass(frozen=True)
+class EarlierLink:
+    """A link for a state of the tables since which their keys have only had rows appended and deleted."""
+
+    link: Link
+    deleted_children: int  # how many of `StoredTable.deleted_rows` there were
+    deleted_parents: int
+
+
 class LinkCache:
     """`Database.links`. The caller builds links and decides when; nothing here waits for a writer or fails.
 
-    Everything is keyed by the versions of both sides' key columns in the snapshot that is passed, which
-    may be a transaction's. It is shared with other processes wherever the folder can be written.
+    Everything is keyed by the ids of both sides' key columns in the snapshot that is passed, which may be
+    a transaction's. A link has the marks of the state that it holds for.
+    It is shared with other processes wherever the folder can be written.
     """
 
     def __init__(self, folder: LinkFolder | None) -> None:
@@ -70,14 +86,34 @@ class LinkCache:
         A link from disk is verified at its first use, where `check` must vouch for its packed row numbers.
         Whatever is damaged is dropped, and leaves `entries`; damaged children leave the link itself.
         """
-        if (parents := entry._items.get(Role.PARENTS)) is None:
+        return self._load(entry._items, entry._rows, check) if entry.linked else None
+
+    def load_earlier(
+        self, snapshot: Snapshot, entry: LinkEntry, check: Callable[[Link], bool]
+    ) -> EarlierLink | None:
+        """An outdated entry's link, if it can be brought up to date."""
+        key, marks = entry.key, entry._items[Role.PARENTS].marks
+        half = len(key.child_fields) + 1
+        child, parent = marks[:half], marks[half:]
+        if len(parent) != half or not (
+            snapshot.table(key.child.name).continues(key.child_fields, child)
+            and snapshot.table(key.parent.name).continues(key.parent_fields, parent)
+        ):
             return None
-        link = self._links.get(parents) or _read_link(parents, *entry._rows, check)
+        rows = [mark[0] if mark else 0 for mark in (child[0], parent[0], child[-1], parent[-1])]
+        link = self._load(entry._items, (rows[0], rows[1]), check)
+        return link and EarlierLink(link, rows[2], rows[3])
+
+    def _load(
+        self, items: Mapping[Role, Item], rows: tuple[int, int], check: Callable[[Link], bool]
+    ) -> Link | None:
+        parents = items[Role.PARENTS]
+        link = self._links.get(parents) or _read_link(parents, *rows, check)
         if link is None:
             self._drop(parents)
             return None
-        if item := entry._items.get(Role.CHILDREN):
-            children = self._children.get(item) or _read_children(item, *entry._rows)
+        if item := items.get(Role.CHILDREN):
+            children = self._children.get(item) or _read_children(item, *rows)
             if children is None or (link.parents.ascending and children.offsets[-1] != link.parents.rows):
                 self._drop(item)
             elif children is not link.children:
@@ -86,9 +122,19 @@ class LinkCache:
         self._links[parents] = link
         return link
 
-    def put(self, snapshot: Snapshot, key: LinkKey, link: Link) -> None:
-        """Keeps a link, and its children if it has them."""
-        packed = link.parents
+    def put(self, snapshot: Snapshot, key: LinkKey, link: Link, *, extended: bool = False) -> None:
+        """Keeps a link, and its children if it has them.
+
+        One that was `extended` replaces its file only once it has outgrown that, since others can extend
+        the file as cheaply. Writing then takes time in proportion to the new rows.
+        """
+        packed, versions = link.parents, _versions(snapshot, key)
+        size = (
+            packed.rows + packed.limit + sum(snapshot.table(r.name).deleted for r in (key.child, key.parent))
+        )
+        earlier = self._items.get(versions, {}).get(Role.PARENTS) if extended else None
+        saved = earlier.facts.get("saved", 0) if earlier else 0
+        save = not extended or (not snapshot.is_draft and size - saved >= saved // _SAVED_EVERY)
         facts = {
             "rows": packed.rows,
             "limit": packed.limit,
@@ -96,21 +142,29 @@ class LinkCache:
             "ascending": packed.ascending,
             "orphans": link.orphans,
             "null_keys": link.null_keys,
+            "saved": size if save else saved,
         }
-        item = Item(
-            _versions(snapshot, key), Role.PARENTS, {k: int(v) for k, v in facts.items()}, [packed.data]
-        )
+        marks = _marks(snapshot, key)
+        item = Item(versions, Role.PARENTS, {k: int(v) for k, v in facts.items()}, [packed.data], marks=marks)
         self._links[item] = link
         if link.children is not None:
-            self.put_children(snapshot, key, link.children)
-        self._publish(item)
+            self.put_children(snapshot, key, link.children, save=save)
+        self._publish(item, save)
 
-    def put_children(self, snapshot: Snapshot, key: LinkKey, children: Children) -> None:
+    def put_children(
+        self, snapshot: Snapshot, key: LinkKey, children: Children, *, save: bool = True
+    ) -> None:
         """Adds the backward index to a link."""
         arrays = [array.view(np.uint8) for array in (children.offsets, children.rows) if array is not None]
-        item = Item(_versions(snapshot, key), Role.CHILDREN, {}, arrays)
+        item = Item(_versions(snapshot, key), Role.CHILDREN, {}, arrays, marks=_marks(snapshot, key))
         self._children[item] = children
-        self._publish(item)
+        self._publish(item, save)
+
+    def retire(self, entry: LinkEntry) -> None:
+        """Drops an outdated link that is of no more use."""
+        for role, item in entry._items.items():
+            if role is not Role.NOTES:
+                self._drop(item)
 
     def count_join(self, snapshot: Snapshot, key: LinkKey) -> int:
         """Adds one and returns the count. Processes that count at the same moment may count as one."""
@@ -120,11 +174,12 @@ class LinkCache:
         return self._count(snapshot, key, "children_wanted")
 
     def mark_not_unique(self, snapshot: Snapshot, key: LinkKey) -> None:
-        self._count(snapshot, key, "not_unique")
+        """The verdict lasts while the parent only has rows appended, unless it is about a draft."""
+        self._note(snapshot, key, "repeats_in", lambda _: _as_fact(snapshot.table(key.parent.name).lineage))
 
     def forget_stale(self, latest: Snapshot) -> None:
         """Frees the memory of whatever the latest commit has outdated."""
-        live = latest.columns_by_version
+        live = latest.columns_by_id
         with self._lock:
             self._items = {v: items for v, items in self._items.items() if is_current(v, live)}
 
@@ -132,27 +187,25 @@ class LinkCache:
         """Removes the files too. Only for the writer, who alone knows that no commit is under way."""
         self.forget_stale(latest)
         if self._folder:
-            self._folder.remove_stale(latest.columns_by_version)
+            self._folder.remove_stale(latest.columns_by_id)
 
     def _catch_up(self) -> None:
         for item in self._folder.news() if self._folder else ():
             known = self._items.get(item.versions, {}).get(item.role)
             if known and item.role is Role.NOTES:
-                names = {*known.facts, *item.facts}
-                self._keep(
-                    replace(item, facts={n: max(known.facts.get(n, 0), item.facts.get(n, 0)) for n in names})
-                )
-            elif not known:
+                counts = {name: max(known.facts.get(name, 0), item.facts.get(name, 0)) for name in _COUNTS}
+                self._keep(replace(item, facts={**known.facts, **item.facts, **counts}))
+            elif not known or known.marks != item.marks:
                 self._keep(item)
 
     def _keep(self, item: Item) -> None:
         self._items[item.versions] = {**self._items.get(item.versions, {}), item.role: item}
         self._listings.clear()
 
-    def _publish(self, item: Item) -> None:
+    def _publish(self, item: Item, save: bool = True) -> None:
         with self._lock:
             self._keep(item)
-        if self._folder:
+        if self._folder and save:
             self._folder.write(item)
 
     def _drop(self, item: Item) -> None:
@@ -164,23 +217,48 @@ class LinkCache:
                     self._folder.remove(item.name)
 
     def _count(self, snapshot: Snapshot, key: LinkKey, name: str) -> int:
+        return self._note(snapshot, key, name, lambda count: count + 1)
+
+    def _note(self, snapshot: Snapshot, key: LinkKey, name: str, change: Callable[[int], int]) -> int:
         versions = _versions(snapshot, key)
         with self._lock:
             self._catch_up()
             notes = self._items.get(versions, {}).get(Role.NOTES)
             facts = dict(notes.facts) if notes else {}
-            facts[name] = facts.get(name, 0) + 1
+            facts[name] = change(facts.get(name, 0))
             self._publish(Item(versions, Role.NOTES, facts))
             return facts[name]
 
 
 def _versions(snapshot: Snapshot, key: LinkKey) -> Versions:
-    child, parent = (snapshot.table(ref.name).column_versions for ref in (key.child, key.parent))
+    child, parent = (snapshot.table(ref.name).column_ids for ref in (key.child, key.parent))
     return tuple(child[f] for f in key.child_fields), tuple(parent[f] for f in key.parent_fields)
 
 
+def _marks(snapshot: Snapshot, key: LinkKey) -> tuple[Mark, ...]:
+    child, parent = (snapshot.table(ref.name) for ref in (key.child, key.parent))
+    return *child.marks(key.child_fields), *parent.marks(key.parent_fields)
+
+
+def _as_fact(lineage: str | None) -> int:
+    return xxh3_64_intdigest(str(lineage).encode()) >> 3
+
+
+def _holds(item: Item, snapshot: Snapshot, key: LinkKey) -> bool:
+    """One without marks is from format version 1, where a column's id was its version."""
+    if item.marks:
+        return item.marks == _marks(snapshot, key)
+    sides = (
+        (snapshot.table(key.child.name), key.child_fields),
+        (snapshot.table(key.parent.name), key.parent_fields),
+    )
+    return all(
+        not t.deleted and t.column_versions[f] == t.column_ids[f] for t, fields in sides for f in fields
+    )
+
+
 def _entry(snapshot: Snapshot, versions: Versions, items: Mapping[Role, Item]) -> LinkEntry | None:
-    live = snapshot.columns_by_version
+    live = snapshot.columns_by_id
     if not items or not is_current(versions, live):
         return None
     child, parent = (live[side[0]][0] for side in versions)
@@ -189,13 +267,26 @@ def _entry(snapshot: Snapshot, versions: Versions, items: Mapping[Role, Item]) -
     ):
         return None
     child_fields, parent_fields = (tuple(live[version][1] for version in side) for side in versions)
-    linked = Role.PARENTS in items
-    notes, link = (items[role].facts if role in items else {} for role in (Role.NOTES, Role.PARENTS))
+    key, parents = LinkKey(child.ref, child_fields, parent.ref, parent_fields), items.get(Role.PARENTS)
+    linked = parents is not None and _holds(parents, snapshot, key)
+    children = items.get(Role.CHILDREN)
+    if (
+        parents
+        and children
+        and not (_holds(children, snapshot, key) if linked else children.marks == parents.marks)
+    ):
+        items = {role: item for role, item in items.items() if item is not children}
+    notes, link = (
+        items[Role.NOTES].facts if Role.NOTES in items else {},
+        parents.facts if parents and linked else {},
+    )
+    lineages = parent.lineage, snapshot.manifest.tables[parent.name.lower()].lineage
     return LinkEntry(
-        LinkKey(child.ref, child_fields, parent.ref, parent_fields),
+        key,
         joins=notes.get("joins", 0),
         children_wanted=notes.get("children_wanted", 0),
-        not_unique=bool(notes.get("not_unique")),
+        not_unique=notes.get("repeats_in") in map(_as_fact, lineages),
+        outdated=parents is not None and not linked,
         linked=linked,
         has_children=linked and Role.CHILDREN in items,
         orphans=link.get("orphans", 0),

@@ -206,6 +206,7 @@ def _column(raw: Any) -> ColumnRecord:
         raw["ascending"] is True,
         _int(raw["sampled_rows"], 0, MAX_ROWS),
         _int(raw["sampled_distinct"], 0, MAX_ROWS),
+        _text(raw.get("id", raw["version"])),  # version 1 has none
     )
     _require(column.width in _widths(column), f"{type} cannot be {column.width} bytes wide")
     _require(_lengths_fit(column), "a column's files do not fit its rows")
@@ -239,6 +240,8 @@ def _check_whole(manifest: Manifest) -> None:
     _require(len(set(files)) == len(files), "two columns share a file")
     versions = [column.version for table in manifest.tables.values() for column in table.all_columns()]
     _require(len(set(versions)) == len(versions), "two columns share a version")
+    ids = [column.id for table in manifest.tables.values() for column in table.columns]
+    _require(len(set(ids)) == len(ids), "two columns share an id")
     for table in manifest.tables.values():
         keys = (*table.schema.unique, *(key.fields for key in table.schema.foreign_keys))
         _require(all(keys), "a key has no columns")

@@ -40,6 +40,7 @@ class ColumnRecord:
     ascending: bool = False
     sampled_rows: int = 0  # how many rows there were when `sampled_distinct` was estimated
     sampled_distinct: int = 0
+    id: str = field(default_factory=new_token)  # stays through changes to the rows, unlike the version
 
     def length(self, part: Part) -> int:
         return self.parts[part].length if part in self.parts else 0

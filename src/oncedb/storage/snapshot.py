@@ -14,7 +14,7 @@ from oncedb.plan.tables import Index, Partition, ResidentTable, Statistics, Tabl
 from oncedb.plan.types import BOOLEAN
 from oncedb.plan.vectors import Array, Flat, Vector, allocate
 from oncedb.storage import distinct
-from oncedb.storage.columns import StoredColumn
+from oncedb.storage.columns import Mark, StoredColumn
 from oncedb.storage.medium import Medium
 from oncedb.storage.partitions import find_partitions
 from oncedb.storage.records import ColumnRecord, IndexRecord, Manifest, Part, TableRecord
@@ -41,6 +41,7 @@ class StoredTable(ResidentTable):
         self.lineage = record.version if draft else record.lineage  # a draft's rows may be taken back
         self.deleted = record.deleted.rows if record.deleted else 0
         self.is_committed = not draft
+        self.column_ids = tuple(column.id for column in record.columns)
         self._record = record
         self._medium = medium
         self._deleted: StoredColumn | None = record.deleted and _column(
@@ -62,6 +63,15 @@ class StoredTable(ResidentTable):
 
     def live(self) -> Flat | None:
         return self._live
+
+    def marks(self, fields: Sequence[int]) -> tuple[Mark, ...]:
+        """They stand for the values in these fields, and then for the deletions."""
+        return *(self._columns[field].mark for field in fields), self._deleted.mark if self._deleted else ()
+
+    def continues(self, fields: Sequence[int], marks: Sequence[Mark]) -> bool:
+        """Whether, in these fields, it is the state with those marks but for rows appended and deleted."""
+        columns = [*(self._columns[field] for field in fields), self._deleted]
+        return all(c.continues(mark) if c else not mark for c, mark in zip(columns, marks, strict=True))
 
     def deleted_rows(self) -> Array:
         """Their numbers, in order of deletion."""
@@ -190,6 +200,7 @@ class Snapshot:
         """Tables and columns that have not changed since `earlier` are the same objects."""
         self.manifest = manifest
         self.version = manifest.version
+        self.is_draft = draft
         self._tables: dict[str, StoredTable] = {}
         for key, record in manifest.tables.items():
             old = earlier._tables.get(key) if earlier else None
@@ -198,6 +209,7 @@ class Snapshot:
 
     def mark_committed(self) -> None:
         """For a transaction's `draft`, whose rows are now there to stay."""
+        self.is_draft = False
         for key, table in self._tables.items():
             table.lineage = self.manifest.tables[key].lineage
             table.is_committed = True
@@ -221,5 +233,5 @@ class Snapshot:
         return table
 
     @cached_property
-    def columns_by_version(self) -> Mapping[str, tuple[StoredTable, int]]:
-        return {v: (table, field) for table in self.tables for field, v in enumerate(table.column_versions)}
+    def columns_by_id(self) -> Mapping[str, tuple[StoredTable, int]]:
+        return {v: (table, field) for table in self.tables for field, v in enumerate(table.column_ids)}

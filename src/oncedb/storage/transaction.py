@@ -7,8 +7,6 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
-import numpy as np
-
 from oncedb.errors import CatalogError, ConstraintError, InternalError, InvalidInputError
 from oncedb.plan.tables import Field, Index
 from oncedb.plan.types import INTEGER
@@ -141,23 +139,16 @@ class Transaction:
             if not table.schema.allows_null(field) and vector.valid is not None and not vector.valid.all():
                 raise ConstraintError(f"NOT NULL constraint failed: {table.name}.{stored.fields[field].name}")
             if (differs := differing(stored.vector(field), rows, vector)).any():
-                pieces = patched(stored.vector(field), rows, vector)
-                columns[field], changed[field] = (
-                    write_column(self._medium, vector.type, pieces),
-                    rows[differs],
-                )
+                column = write_column(self._medium, vector.type, patched(stored.vector(field), rows, vector))
+                columns[field], changed[field] = replace(column, id=columns[field].id), rows[differs]
         if changed:
             indexes = {field: index for field, index in table.indexes.items() if field not in changed}
             self._store(replace(table, columns=tuple(columns), indexes=indexes, lineage=new_token()))
         return changed
 
-    def rewrite(self, name: str, order: Array | None = None) -> None:
-        """Writes a table again without its deleted rows, or as just the rows in `order`. Indexes go stale."""
+    def rewrite(self, name: str, order: Array) -> None:
+        """Writes a table again as just the rows in `order`, none of them deleted. Indexes become stale."""
         table, stored = self._table(name), self.snapshot().table(name)
-        if order is None:
-            if (live := stored.live()) is None:
-                return
-            order = np.flatnonzero(live.data)
         pieces = [picked(stored.vector(field), order) for field in range(len(table.columns))]
         self._renew(
             table, [write_column(self._medium, c.type, p) for c, p in zip(table.columns, pieces, strict=True)]
@@ -276,7 +267,8 @@ class Transaction:
         self._manifest = replace(self._manifest, version=new_token(), tables=tables)
 
     def _renew(self, table: TableRecord, columns: Iterable[ColumnRecord]) -> None:
-        self._store(TableRecord(table.name, "", table.schema, tuple(columns), {}))
+        renewed = tuple(replace(new, id=old.id) for old, new in zip(table.columns, columns, strict=True))
+        self._store(TableRecord(table.name, "", table.schema, renewed, {}))
 
     def _change_references(self, parent: str, change: Callable[[ForeignKey], ForeignKey]) -> None:
         for child in self._manifest.tables.values():

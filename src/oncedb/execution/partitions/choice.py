@@ -82,7 +82,7 @@ class PartitionChoice:
             return Gathered(fixed(from_datums(values, type)), source.row)
 
         if isinstance(table, ResidentTable):  # a partition's first row stands for it, links and all
-            firsts = [int(table.partition_ranges(position)[0, 0]) for position in everything]
+            firsts = [_first_row(table, position) for position in everything]
             scope.bindings[self._stream.source.row] = listed(firsts, INTEGER)
         else:
             for column, slot in columns.items():
@@ -99,6 +99,16 @@ class PartitionChoice:
                 return everything  # another condition may spare the rows that would raise
 
         return Late(passing)
+
+
+def _first_row(table: ResidentTable, position: int) -> int:
+    """One that is not deleted if there is any, since a deleted row's links mean nothing."""
+    ranges, live = table.partition_ranges(position), table.live()
+    if live is not None:
+        for start, end in ranges.tolist():
+            if live.data[row := start + live.data[start:end].view(bool).argmax()]:
+                return int(row)
+    return int(ranges[0, 0])
 
 
 def _reads_only(scope: Scope, condition: Condition, columns: dict[Column, Slot]) -> bool:

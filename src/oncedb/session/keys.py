@@ -1,0 +1,201 @@
+"""Looking for keys: in a table, and among other keys. A key with a NULL in it equals none.
+
+A plan takes longer to make than a small insert takes, so a few keys are sought without one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oncedb.execution import NoTables
+from oncedb.functions import call
+from oncedb.plan.arrow import take, to_arrow
+from oncedb.plan.datum import to_datums
+from oncedb.plan.expressions import AggregateCall, Column, Literal, new_column, predicate
+from oncedb.plan.nodes import Aggregate, Filter, Join, JoinKind, Limit, Plan, Query, Scan
+from oncedb.plan.tables import ResidentTable, RowNumber, TableRef
+from oncedb.plan.types import BIGINT, INTEGER, Datum, Form, Kind
+from oncedb.plan.vectors import INT128, Array, Coded, Flat, Vector
+from oncedb.session.relations import Beside, VectorTable, row_numbers
+from oncedb.session.runner import Runner
+
+FEW_KEYS = 2048
+
+
+def find_rows(
+    runner: Runner,
+    table: ResidentTable,
+    fields: Sequence[int],
+    keys: Sequence[Vector],
+    among: Array | int | None = None,
+) -> Array:
+    """For each key, a row that has it in these fields and is not deleted, or else -1.
+
+    `among` limits the rows: to so many from the first, or to those whose flag is set. The table's declared
+    keys are not relied on.
+    """
+    found = np.full(len(keys[0]), -1, np.int64)
+    count = among if isinstance(among, int) else table.rows
+    if not count or not len(found):
+        return found
+    columns = [take(table.vector(field), slice(0, count)) for field in fields]
+    flags = (each.data if isinstance(each, Flat) else each for each in (table.live(), among))
+    masks = [each[:count].view(np.bool_) for each in flags if isinstance(each, np.ndarray)]
+    if len(found) <= FEW_KEYS and (rows := _candidates(columns, keys)) is not None:
+        for mask in masks:
+            rows = rows[mask[rows]]
+        held = dict(zip(_tuples([take(column, rows) for column in columns]), rows.tolist(), strict=True))
+        return np.array([-1 if None in key else held.get(key, -1) for key in _tuples(keys)], np.int64)
+    search = _Search(runner)
+    ours, theirs = search.keys(keys), search.keys(columns, np.logical_and.reduce(masks) if masks else None)
+    positions, rows = search.run(_joined(ours, theirs), ours.row, theirs.row)
+    found[positions] = rows
+    return found
+
+
+def first_equal(runner: Runner, keys: Sequence[Vector]) -> Array:
+    """For each key, the position of the first that equals it, or else its own."""
+    first = np.arange(len(keys[0]))
+    if len(first) < 2 or any(map(_strictly_ascends, keys)):
+        return first
+    if len(first) <= FEW_KEYS and all(map(_is_plain, keys)):
+        seen: dict[tuple[Datum, ...], int] = {}
+        return np.array(
+            [at if None in key else seen.setdefault(key, at) for at, key in enumerate(_tuples(keys))]
+        )
+    search = _Search(runner)
+    every, repeated = search.keys(keys), _repeated(search.keys(keys))
+    positions, firsts = search.run(_joined(every, repeated), every.row, repeated.row)
+    first[positions] = firsts
+    return first
+
+
+def find_repeat(runner: Runner, keys: Sequence[Vector], among: Array | None = None) -> int | None:
+    """The position of a key that another equals, of those whose flag is set."""
+    if any(map(_strictly_ascends, keys)):
+        return None
+    if len(keys[0]) <= FEW_KEYS:
+        rows = np.arange(len(keys[0])) if among is None else np.flatnonzero(among)
+        first = first_equal(runner, [take(key, rows) for key in keys])
+        found = rows[first != np.arange(len(rows))]
+    else:
+        search = _Search(runner)
+        repeated = _repeated(search.keys(keys, among))
+        [found] = search.run(Limit(repeated.plan, 1), repeated.row)
+    return int(found[0]) if len(found) else None
+
+
+def is_whole(keys: Sequence[Vector]) -> Array:
+    """Whether each key is without a NULL."""
+    whole = np.ones(len(keys[0]), bool)
+    for key in keys:
+        if key.valid is not None:
+            whole &= key.valid != 0
+    return whole
+
+
+def _tuples(keys: Sequence[Vector]) -> list[tuple[Datum, ...]]:
+    return list(zip(*map(to_datums, keys), strict=True))
+
+
+def _is_plain(vector: Vector) -> bool:
+    """Whether Python's equality of its datums is SQL's."""
+    return vector.type.is_ordinal or vector.type.form is Form.TEXT
+
+
+def _strictly_ascends(vector: Vector) -> bool:
+    if not (isinstance(vector, Flat) and vector.type.is_ordinal and vector.data.dtype != INT128):
+        return False
+    return bool((vector.data[1:] > vector.data[:-1]).all())  # what lies under a NULL equals nothing anyway
+
+
+def _candidates(columns: Sequence[Vector], keys: Sequence[Vector]) -> Array | None:
+    """A few rows, among which are all that have one of the keys. None if that is for a plan to find out."""
+    if not all(map(_is_plain, columns)):
+        return None
+    rows = None
+    for column, key in sorted(zip(columns, keys, strict=True), key=lambda pair: _search_cost(pair[0])):
+        if rows is None and len(column) <= 64:
+            return np.arange(len(column))
+        values = {value for value in to_datums(key) if value is not None}
+        if (hits := _holding(column if rows is None else take(column, rows), values)) is not None:
+            rows = hits if rows is None else rows[hits]
+        if rows is not None and len(rows) <= 4 * FEW_KEYS:
+            return rows
+    return None
+
+
+def _search_cost(column: Vector) -> int:
+    return not column.ascending if isinstance(column, Flat) else 2 if isinstance(column, Coded) else 3
+
+
+def _holding(column: Vector, values: set[Datum]) -> Array | None:
+    """The rows that hold one of the values, and maybe some that are NULL."""
+    if isinstance(column, Flat):
+        if column.data.dtype == INT128:
+            return None
+        limits = np.iinfo(column.data.dtype)
+        low, high = column.bounds or (limits.min, limits.max)
+        inside = sorted(value for value in values if isinstance(value, int) and low <= value <= high)
+        wanted = np.array(inside, column.data.dtype)
+        if not column.ascending:
+            return np.flatnonzero(np.isin(column.data, wanted, kind="sort" if len(wanted) < 8 else None))
+        starts = column.data.searchsorted(wanted)
+        lengths = column.data.searchsorted(wanted, "right") - starts
+        rows: Array = (starts - (lengths.cumsum() - lengths)).repeat(lengths) + np.arange(lengths.sum())
+        return rows
+    if column.type.kind not in (Kind.VARCHAR, Kind.BLOB):
+        return None
+    import pyarrow as pa
+    import pyarrow.compute as pc  # here, since it is slow to import
+
+    held = to_arrow(column.entries if isinstance(column, Coded) else column)
+    wanted = pa.array(list(values), held.type)
+    matches = pc.equal(held, wanted[0]) if len(wanted) == 1 else pc.is_in(held, wanted)
+    flags = matches.fill_null(False).to_numpy(zero_copy_only=False)
+    return np.flatnonzero(flags[column.codes] if isinstance(column, Coded) else flags)
+
+
+@dataclass(frozen=True)
+class _Keys:
+    plan: Plan
+    columns: tuple[Column, ...]
+    row: Column
+
+
+def _repeated(keys: _Keys) -> _Keys:
+    """Each key that several rows have, with the first of them."""
+    groups = tuple(new_column(column.label, column.type) for column in keys.columns)
+    count, first = new_column("count", BIGINT), new_column("first", INTEGER)
+    calls = (count, AggregateCall("count", (), BIGINT)), (first, AggregateCall("min", (keys.row,), INTEGER))
+    counted = Aggregate(keys.plan, tuple(zip(groups, keys.columns, strict=True)), calls)
+    return _Keys(Filter(counted, (predicate(">", count, Literal(1, BIGINT)),)), groups, first)
+
+
+def _joined(left: _Keys, right: _Keys) -> Plan:
+    equalities = tuple(call("=", pair) for pair in zip(left.columns, right.columns, strict=True))
+    return Join(JoinKind.INNER, left.plan, right.plan, equalities)
+
+
+class _Search:
+    """Runs plans over the vectors that it has been shown."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._catalog = Beside(NoTables(), {})
+
+    def keys(self, vectors: Sequence[Vector], among: Array | None = None) -> _Keys:
+        ref = TableRef("keys", str(len(self._catalog.tables)))
+        self._catalog.tables[ref] = VectorTable(["key"] * len(vectors), vectors, among)
+        columns, row = tuple(new_column("key", vector.type) for vector in vectors), new_column("row", INTEGER)
+        scan = Scan(ref, (*((column, slot) for slot, column in enumerate(columns)), (row, RowNumber.SLOT)))
+        return _Keys(
+            Filter(scan, tuple(predicate("is_not_null", column) for column in columns)), columns, row
+        )
+
+    def run(self, plan: Plan, *rows: Column) -> list[Array]:
+        query = Query(plan, rows, tuple(row.label for row in rows))
+        return list(map(row_numbers, self._runner.run_once(query, self._catalog).vectors))

@@ -1,0 +1,40 @@
+"""UPDATE and DELETE. Each is a query for the numbers of its rows."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from oncedb.plan.expressions import Column
+from oncedb.plan.nodes import Query
+from oncedb.plan.tables import TableRef
+from oncedb.sql.assignments import bind_assignments, bind_returning, chosen_rows
+from oncedb.sql.context import Environment
+from oncedb.sql.ctes import with_ctes
+from oncedb.sql.from_clause import bind_beside, numbered_table
+from oncedb.sql.lookup import stored_table
+from oncedb.sql.names import Entry
+from oncedb.sql.scope import Scope
+from oncedb.sql.statements import Delete, Update
+
+
+def bind_update(node: exp.Update, environment: Environment) -> Update:
+    table, entry = stored_table(node.this, environment)
+    fields, environment = environment.context.names.table(table).fields, with_ctes(node, environment)
+    scope, row = _rows(node, "from_", table, entry, environment)
+    assigned, query = bind_assignments(node, entry, fields, scope, row, environment)
+    return Update(table, query, assigned, bind_returning(node, node.this, entry, fields, environment))
+
+
+def bind_delete(node: exp.Delete, environment: Environment) -> Delete:
+    table, entry = stored_table(node.this, environment)
+    fields, environment = environment.context.names.table(table).fields, with_ctes(node, environment)
+    scope, row = _rows(node, "using", table, entry, environment)
+    query = Query(chosen_rows(node, scope, environment), (row,), ("row",))
+    return Delete(table, query, bind_returning(node, node.this, entry, fields, environment))
+
+
+def _rows(
+    node: exp.Expr, others: str, table: TableRef, entry: Entry, environment: Environment
+) -> tuple[Scope, Column]:
+    scope, row = numbered_table(node.this, table, entry.name.schema, environment)
+    return bind_beside(scope, node.args[others], environment) if node.args.get(others) else scope, row
