@@ -7,7 +7,7 @@ from argparse import Namespace
 from oncedb.cli import printable
 from oncedb.cli.progress import progress_bar
 from oncedb.errors import FileError
-from oncedb.session.recursion_limit import deep_recursion
+from oncedb.recursion_limit import deep_recursion
 from oncedb.session.runner import Runner
 from oncedb.session.settings import Settings
 from oncedb.session.verification import Report, check_database

@@ -107,7 +107,7 @@ def _check_new_keys(
 ) -> None:
     keys = _keys(table, fields, rows)
     if (at := find_repeat(runner, keys)) is None:
-        at = next(iter(np.flatnonzero(find_rows(runner, table, fields, keys, others) >= 0)), None)
+        at = next(iter(np.flatnonzero(find_rows(runner, table, fields, keys, others) >= 0).tolist()), None)
     if at is not None:
         raise ConstraintError(f'duplicate key "{_show(table, fields, keys, at)}" violates {description}')
 

@@ -5,7 +5,7 @@ A plan takes longer to make than a small insert takes, so a few keys are sought 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -132,7 +132,7 @@ def _search_cost(column: Vector) -> int:
     return not column.ascending if isinstance(column, Flat) else 2 if isinstance(column, Coded) else 3
 
 
-def _holding(column: Vector, values: set[Datum]) -> Array | None:
+def _holding(column: Vector, values: Set[Datum]) -> Array | None:
     """The rows that hold one of the values, and maybe some that are NULL."""
     if isinstance(column, Flat):
         if column.data.dtype == INT128:

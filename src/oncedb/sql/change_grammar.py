@@ -28,8 +28,7 @@ class ChangeParser(Parser):
             "alter": self._alter,
             "vacuum": self._vacuum,
             **dict.fromkeys(("begin", "start"), self._begin),
-            **dict.fromkeys(("commit", "end"), lambda: self._end(exp.Commit())),
-            **dict.fromkeys(("rollback", "abort"), lambda: self._end(exp.Rollback())),
+            **dict.fromkeys(("commit", "end", "rollback", "abort"), self._end),
         }.get(self._word())
         if parse is None:
             return super()._parse_statement()
@@ -218,7 +217,8 @@ class ChangeParser(Parser):
         read_only = not self._match_text_seq("READ", "WRITE") and self._match_text_seq("READ", "ONLY")
         return exp.Transaction(modes=["READ ONLY"] if read_only else [])
 
-    def _end(self, node: exp.Expr) -> exp.Expr:
+    def _end(self) -> exp.Expr:
+        node = exp.Commit() if self._prev.text.lower() in ("commit", "end") else exp.Rollback()
         self._match_texts(("TRANSACTION", "WORK"))
         if self._word() == "to":
             raise self._refuse("ROLLBACK TO a savepoint")

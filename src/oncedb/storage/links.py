@@ -102,7 +102,7 @@ class LinkCache:
             return None
         rows = [mark[0] if mark else 0 for mark in (child[0], parent[0], child[-1], parent[-1])]
         link = self._load(entry._items, (rows[0], rows[1]), check)
-        return link and EarlierLink(link, rows[2], rows[3])
+        return EarlierLink(link, rows[2], rows[3]) if link else None
 
     def _load(
         self, items: Mapping[Role, Item], rows: tuple[int, int], check: Callable[[Link], bool]
@@ -285,7 +285,7 @@ def _entry(snapshot: Snapshot, versions: Versions, items: Mapping[Role, Item]) -
         key,
         joins=notes.get("joins", 0),
         children_wanted=notes.get("children_wanted", 0),
-        not_unique=notes.get("repeats_in") in map(_as_fact, lineages),
+        not_unique=notes.get("repeats_in") in [_as_fact(lineage) for lineage in lineages],
         outdated=parents is not None and not linked,
         linked=linked,
         has_children=linked and Role.CHILDREN in items,

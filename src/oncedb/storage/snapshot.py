@@ -44,9 +44,9 @@ class StoredTable(ResidentTable):
         self.column_ids = tuple(column.id for column in record.columns)
         self._record = record
         self._medium = medium
-        self._deleted: StoredColumn | None = record.deleted and _column(
-            medium, record.deleted, earlier._deleted if earlier else None
-        )
+        self._deleted: StoredColumn | None = None
+        if record.deleted:
+            self._deleted = _column(medium, record.deleted, earlier._deleted if earlier else None)
 
         old_columns = dict(enumerate(earlier._columns)) if earlier else {}
         self._columns: list[StoredColumn] = [
