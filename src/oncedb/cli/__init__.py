@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from oncedb import __version__
+from oncedb.cli.serve_arguments import add_serve_arguments
 from oncedb.errors import Error
 
 # As a shell reports a process that SIGINT or SIGPIPE ended.
@@ -125,6 +126,8 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--out", metavar="DIR", help="write a file for each query, instead of printing")
     run.add_argument("--explain", action="store_true", help="show what is shared, and run nothing")
     run.add_argument("--format", choices=(*FORMATS, "html"), default="table", help="(default: table)")
+
+    add_serve_arguments(command("serve", "answer MySQL clients and Prometheus's HTTP API"))
 
     query = command("query", "run SQL statements and print their results")
     query.add_argument("sql", nargs="*", metavar="SQL", help="read from standard input if missing or -")

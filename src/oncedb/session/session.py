@@ -102,8 +102,10 @@ class Session:
     def parse(self, text: str) -> Sequence[ParsedStatement]:
         return self._guarded(lambda it: it.planner.parse(text))
 
-    def execute_parsed(self, parsed: ParsedStatement, progress: Progress | None = None) -> Answer:
-        return self._guarded(lambda it: it.execute(parsed, None), progress)
+    def execute_parsed(
+        self, parsed: ParsedStatement, progress: Progress | None = None, parameters: Parameters = None
+    ) -> Answer:
+        return self._guarded(lambda it: it.execute(parsed, parameters), progress)
 
     def load(
         self, paths: Sequence[str], if_exists: IfExists, progress: Progress | None = None

@@ -20,7 +20,7 @@ from oncedb.sources.arrays import array_of, flags_of, from_numpy, mask_of, prese
 Formats = Mapping[Kind, str]  # strftime's, for the kinds of moment that are not to be ISO
 
 _DAY = 86_400_000_000
-_PLAIN_DAYS = -719_162, 2_932_896  # the years 1 to 9999, which Arrow spells as we do
+PLAIN_DAYS = -719_162, 2_932_896  # the years 1 to 9999, which Arrow spells as we do
 _JSON_NON_NUMBERS = {"nan": "NaN", "-nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
@@ -100,7 +100,7 @@ def _floats(vector: Flat) -> tuple[pa.Array, Array]:
 def _moments(vector: Flat) -> tuple[pa.Array, Array]:
     kind, values = vector.type.kind, vector.data.astype(np.int64)
     days = values if kind is Kind.DATE else values // _DAY
-    low, high = (0, 0) if kind is Kind.TIME else _PLAIN_DAYS
+    low, high = (0, 0) if kind is Kind.TIME else PLAIN_DAYS
     unusual = (days < low) | (days > high)
     values = values * ~unusual
     valid = None if vector.valid is None else vector.valid != 0

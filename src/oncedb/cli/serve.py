@@ -1,0 +1,82 @@
+"""`oncedb serve`"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import signal
+from argparse import Namespace
+from pathlib import Path
+
+from oncedb import __version__
+from oncedb.errors import FileError, UnsupportedError
+from oncedb.server.options import Limits, Options
+
+_PORTS = 3306, 9090  # MySQL's and Prometheus's own
+
+
+def run(arguments: Namespace) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    asyncio.run(_serve(options_of(arguments)))
+
+
+def options_of(arguments: Namespace) -> Options:
+    ports = arguments.mysql, arguments.http
+    mysql_port, http_port = _PORTS if ports == (None, None) else ports
+    return Options(
+        database=arguments.db,
+        git=arguments.git,
+        host=arguments.host,
+        mysql_port=mysql_port,
+        http_port=http_port,
+        password=_password(arguments.password_file),
+        users_file=arguments.users,
+        allow_writes=arguments.allow_writes,
+        tls_certificate=arguments.tls_cert,
+        tls_key=arguments.tls_key,
+        rules_file=arguments.rules,
+        batch_window=arguments.batch_window / 1000,
+        settings=dict(arguments.settings),
+        version=__version__,
+        limits=Limits(
+            connections=arguments.max_connections,
+            running=arguments.max_running,
+            request_bytes=arguments.max_request_bytes,
+            query_time=arguments.query_timeout,
+            samples=arguments.max_samples,
+        ),
+    )
+
+
+def _password(path: str | None) -> str | None:
+    if path is None:
+        return os.environ.get("ONCEDB_PASSWORD")
+    try:
+        return Path(path).read_text("utf-8").rstrip("\r\n")
+    except OSError as error:
+        raise FileError(f"cannot read the file of --password-file: {error.strerror}") from None
+
+
+async def _serve(options: Options) -> None:
+    try:
+        from oncedb.server.serving import serving
+    except ImportError as error:
+        raise UnsupportedError(
+            f"serving needs {error.name}, which is not installed",
+            hint="Install it with: pip install 'oncedb[server]'",
+        ) from error
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+    def on_signal() -> None:
+        stop.set()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, on_signal)
+    async with serving(options) as server:
+        for protocol, (host, port) in server.addresses.items():
+            scheme = "https" if protocol == "http" and server.service.tls else protocol
+            print(f"Listening on {scheme}://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+        await stop.wait()

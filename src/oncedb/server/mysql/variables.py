@@ -1,0 +1,207 @@
+"""A client's system variables and settings, and SET. No client can raise a limit."""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import fields, replace
+
+from mysql_mimic.charset import CharacterSet
+
+from oncedb.errors import UnsupportedError
+from oncedb.server.mysql.errors import Code, Refusal
+from oncedb.server.mysql.phrases import Phrase
+from oncedb.server.options import Limits
+from oncedb.session.settings import Settings
+
+Value = str | int | None
+
+VERSION = "8.0.29-OnceDB"  # clients choose their ways by the number
+COLLATION = "utf8mb4_bin"
+CHARSETS = dict.fromkeys(("utf8mb4", "utf8mb3", "utf8", "ascii", "binary"), CharacterSet.utf8mb4) | {
+    "latin1": CharacterSet.latin1
+}
+
+_ISOLATION_LEVELS = "READ UNCOMMITTED", "READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"
+_ALIASES = {"tx_isolation": "transaction_isolation", "tx_read_only": "transaction_read_only"}
+_SWITCHES = {"on": 1, "true": 1, "1": 1, "off": 0, "false": 0, "0": 0}
+_UTC = "utc", "system", "+00:00", "+0:00", "-00:00", "gmt"
+# These would change how the client quotes and escapes, or what its operators mean.
+_FOREIGN_MODES = {"ANSI", "ANSI_QUOTES", "NO_BACKSLASH_ESCAPES", "PIPES_AS_CONCAT", "ORACLE", "POSTGRESQL"}
+_FREE_SETTINGS = (
+    *("links", "learn_links", "partition_joins", "sharing", "disabled_rules", "join_filter_limit"),
+    "git_skip_unreadable",
+)
+_LOWERABLE_SETTINGS = "threads", "memory_limit", "max_temp_directory_size", "git_max_blob_size"
+_SETTINGS = tuple(field.name for field in fields(Settings))
+
+
+def _defaults(limits: Limits, *, writes: bool, tls: bool) -> dict[str, Value]:
+    return {
+        "auto_increment_increment": 1,
+        "autocommit": 1,
+        **{
+            f"character_set_{of}": "utf8mb4"
+            for of in ("client", "connection", "database", "results", "server")
+        },
+        **{f"collation_{of}": COLLATION for of in ("connection", "database", "server")},
+        "default_storage_engine": "OnceDB",
+        "init_connect": "",
+        "interactive_timeout": int(limits.idle_time),
+        "license": "MIT",
+        "lower_case_table_names": 0,
+        "max_allowed_packet": limits.request_bytes,
+        "max_connections": limits.connections,
+        "max_execution_time": int(limits.query_time * 1000),
+        "max_prepared_stmt_count": limits.prepared_statements,
+        "net_buffer_length": 16_384,
+        "net_read_timeout": int(limits.transfer_time),
+        "net_write_timeout": int(limits.transfer_time),
+        "performance_schema": 0,
+        "read_only": int(not writes),
+        "require_secure_transport": int(tls),
+        "sql_auto_is_null": 0,
+        "sql_mode": "ONLY_FULL_GROUP_BY,STRICT_ALL_TABLES",
+        "sql_safe_updates": 0,
+        "sql_select_limit": 2**64 - 1,
+        "system_time_zone": "UTC",
+        "time_zone": "+00:00",
+        "transaction_isolation": "READ-COMMITTED",
+        "transaction_read_only": 0,
+        "version": VERSION,
+        "version_comment": "OnceDB",
+        "wait_timeout": int(limits.idle_time),
+    }
+
+
+class Variables:
+    def __init__(self, settings: Settings, limits: Limits, *, writes: bool, tls: bool) -> None:
+        self.settings = self._first_settings = settings
+        self._first_values = _defaults(limits, writes=writes, tls=tls)
+        self._values = dict(self._first_values)
+
+    def __getitem__(self, name: str) -> Value:
+        name = _ALIASES.get(name.lower(), name.lower())
+        if name in self._values:
+            return self._values[name]
+        if name not in (*_FREE_SETTINGS, *_LOWERABLE_SETTINGS, "dialect", "enable_external_access"):
+            raise Refusal(Code.UNKNOWN_VARIABLE, f'there is no system variable "{name}"')
+        value = getattr(self.settings, name)
+        return (
+            ",".join(sorted(value))
+            if isinstance(value, frozenset)
+            else int(value)
+            if isinstance(value, bool)
+            else value
+        )
+
+    def names(self) -> list[str]:
+        return sorted((*self._values, *_FREE_SETTINGS, *_LOWERABLE_SETTINGS))
+
+    def charset(self, of: str) -> CharacterSet:
+        """Of the `client`, or of `results`."""
+        return CHARSETS[str(self._values[f"character_set_{of}"] or "utf8mb4")]
+
+    def use_charset(self, name: str) -> None:
+        for of in ("client", "connection", "results"):
+            self.assign(f"character_set_{of}", name)
+
+    def after_set(self, phrase: Phrase) -> Variables:
+        """A copy, so that a statement changes all of its variables or none."""
+        changed = copy(self)
+        changed._values = dict(self._values)
+        if phrase.accept("RESET"):
+            phrase.accept("SESSION")
+            changed.reset(phrase.name().lower())
+        else:
+            phrase.expect("SET")
+            changed._read_assignment(phrase)
+            while phrase.accept(","):
+                changed._read_assignment(phrase)
+        phrase.end()
+        return changed
+
+    def _read_assignment(self, phrase: Phrase) -> None:
+        if phrase.accept("GLOBAL", "PERSIST", "PERSIST_ONLY", "@ @ GLOBAL", "@ @ PERSIST"):
+            raise Refusal(Code.DENIED, "a client can change only its own variables, not the server's")
+        scope = phrase.accept("SESSION", "LOCAL", "@ @ SESSION .", "@ @ LOCAL .", "@ @")
+        if phrase.accept("@"):
+            raise UnsupportedError("user variables are not supported")
+        if phrase.accept("NAMES", "CHARACTER SET", "CHARSET"):
+            self.use_charset("utf8mb4" if phrase.accept("DEFAULT") else phrase.name())
+            if phrase.accept("COLLATE"):
+                self.assign("collation_connection", phrase.name())
+        elif phrase.accept("TRANSACTION"):
+            if not scope:
+                raise UnsupportedError(
+                    "SET TRANSACTION is not supported", hint="Use SET SESSION TRANSACTION."
+                )
+            self._read_characteristic(phrase)
+        elif phrase.next_key in ("READ", "ISOLATION"):  # after a comma
+            self._read_characteristic(phrase)
+        else:
+            name = phrase.name().lower()
+            phrase.expect("=", ":=", "TO")
+            if phrase.accept("DEFAULT"):
+                self.reset(name)
+            else:
+                self.assign(
+                    name, None if phrase.accept("NULL") else (phrase.accept("-") or "") + phrase.word().value
+                )
+
+    def _read_characteristic(self, phrase: Phrase) -> None:
+        if phrase.accept("ISOLATION LEVEL"):
+            self.assign("transaction_isolation", phrase.expect(*_ISOLATION_LEVELS))
+        else:
+            self.assign("transaction_read_only", str(phrase.expect("READ ONLY", "READ WRITE") == "READ ONLY"))
+
+    def reset(self, name: str) -> None:
+        name = _ALIASES.get(name, name)
+        if name in self._values:
+            self._values[name] = self._first_values[name]
+        else:
+            self._change_setting(name, self.settings.reset(name, self._first_settings))
+
+    def assign(self, name: str, text: str | None) -> None:
+        name = _ALIASES.get(name, name)
+        if name in self._values:
+            self._values[name] = self._checked(name, text)
+        elif name in _SETTINGS:
+            self._change_setting(name, self.settings.changed(name, text))
+        else:
+            raise Refusal(Code.UNKNOWN_VARIABLE, f'there is no system variable "{name}"')
+
+    def _change_setting(self, name: str, wanted: Settings) -> None:
+        value, first = getattr(wanted, name), getattr(self._first_settings, name)
+        if name in _LOWERABLE_SETTINGS and value > first:
+            raise Refusal(Code.DENIED, f"{name} can be at most {first}, as the server has it")
+        if name not in _FREE_SETTINGS + _LOWERABLE_SETTINGS and value != first:
+            raise Refusal(Code.DENIED, f"a client cannot change {name}")
+        self.settings = replace(self.settings, **{name: value})
+
+    def _checked(self, name: str, text: str | None) -> Value:
+        word, first = str(text).lower(), self._first_values[name]
+        match name:
+            case "autocommit" | "transaction_read_only" if word in _SWITCHES:
+                return _SWITCHES[word]
+            case "character_set_results" if text is None:
+                return None
+            case "character_set_client" | "character_set_connection" | "character_set_results":
+                if word not in CHARSETS:
+                    message = f'the character set "{text}" is not supported'
+                    raise Refusal(Code.UNKNOWN_CHARACTER_SET, message, hint="Use utf8mb4.")
+                return word
+            case "collation_connection" if word.partition("_")[0] in CHARSETS:
+                return word
+            case "transaction_isolation" if word.upper().replace("-", " ") in _ISOLATION_LEVELS:
+                return word.upper().replace(" ", "-")
+            case "sql_mode" if text is not None and _FOREIGN_MODES.isdisjoint(text.upper().split(",")):
+                return text.upper()
+            case "time_zone" if word in _UTC:
+                return first
+            case "max_execution_time" if word.isdecimal() and len(word) < 20 and int(word) <= int(first or 0):
+                return int(word) or first
+        if word == str(first).lower() or _SWITCHES.get(word, "") == first:
+            return first
+        raise Refusal(
+            Code.WRONG_VALUE, f'{name} cannot be set to "{text}" here', hint=f"The server has {first!r}."
+        )

@@ -1,0 +1,79 @@
+"""The parameters of a request, from its address and its form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+from urllib.parse import parse_qsl
+
+from aiohttp import web
+
+from oncedb.errors import Error
+from oncedb.promql.times import EARLIEST, LATEST, SECOND, Period, duration, instant, period
+
+T = TypeVar("T")
+
+_MOST_FIELDS = 1000
+# What Prometheus's own clients send for no bound.
+_UNBOUNDED = {
+    "-292273086-05-16T16:47:06Z": EARLIEST,
+    "292277025-08-18T07:12:54.999999999Z": LATEST,
+}
+
+
+class BadDataError(Error):
+    """The request is at fault."""
+
+
+class Arguments:
+    def __init__(self, request: web.Request, body: bytes) -> None:
+        is_form = request.content_type == "application/x-www-form-urlencoded"
+        try:
+            texts = body.decode() if is_form else "", request.rel_url.raw_query_string
+            pairs = [parse_qsl(text, errors="strict", max_num_fields=_MOST_FIELDS) for text in texts]
+        except ValueError as error:
+            raise BadDataError(f"error parsing form values: {error}") from None
+        self._pairs = pairs[0] + pairs[1]
+
+    def all(self, name: str) -> list[str]:
+        return [value for key, value in self._pairs if key == name]
+
+    def text(self, name: str) -> str:
+        return next(iter(self.all(name)), "")
+
+    def read(self, name: str, convert: Callable[[str, str], T]) -> T:
+        try:
+            return convert(name, self.text(name))
+        except Error as error:
+            raise invalid(name, error.message) from None
+
+    def instant_period(self) -> Period:
+        return self.read("time", lambda _, text: period(text or None, None, None, None))
+
+    def range_period(self, most_points: int) -> Period:
+        start, end, step = self.read("start", instant), self.read("end", instant), self.read("step", duration)
+        if end < start:
+            raise invalid("end", "end timestamp must not be before start time")
+        if (end - start) // step > most_points:
+            raise BadDataError(
+                f"exceeded maximum resolution of {most_points:,} points per timeseries. "
+                "Try decreasing the query resolution (?step=XX)"
+            )
+        return period(None, *map(self.text, ("start", "end", "step")))
+
+    def bound(self, name: str) -> int | None:
+        text = self.text(name)
+        return None if not text else _UNBOUNDED[text] if text in _UNBOUNDED else self.read(name, instant)
+
+    def seconds_allowed(self, most: float) -> float:
+        return min(self.read("timeout", duration) / SECOND, most) if self.text("timeout") else most
+
+    def limit(self) -> int | None:
+        text = self.text("limit") or "0"
+        if not text.isdecimal() or len(text) > 18:
+            raise invalid("limit", "it must be a whole number, from 0 up")
+        return int(text) or None
+
+
+def invalid(name: str, cause: str) -> BadDataError:
+    return BadDataError(f'invalid parameter "{name}": {cause}')

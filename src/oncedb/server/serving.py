@@ -1,0 +1,44 @@
+"""Opens a server's ports, and closes them."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+
+from oncedb.errors import InvalidInputError
+from oncedb.server.mysql.listener import listen as listen_mysql
+from oncedb.server.options import LOOPBACK, Options
+from oncedb.server.prometheus.listener import listen as listen_http
+from oncedb.server.rules import following
+from oncedb.server.service import Service
+
+
+@dataclass
+class Server:
+    service: Service
+    addresses: dict[str, tuple[str, int]] = field(default_factory=dict)  # by protocol
+
+
+@asynccontextmanager
+async def serving(options: Options) -> AsyncIterator[Server]:
+    """At the end of the block statements are stopped, and open transactions are rolled back."""
+    server = Server(Service(options))
+    host = LOOPBACK if options.host.lower() == "localhost" else options.host
+    ports = ("mysql", listen_mysql, options.mysql_port), ("http", listen_http, options.http_port)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(server.service.scheduler.close)
+        if options.rules_file is not None:
+            await stack.enter_async_context(following(server.service, options.rules_file))
+        for protocol, listen, port in ports:
+            if port is None:
+                continue
+            try:
+                listener: asyncio.Server = await stack.enter_async_context(listen(server.service, host, port))
+            except OSError as error:
+                cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+                raise InvalidInputError(f"cannot listen on {host}, port {port}: {cause}") from None
+            server.addresses[protocol] = listener.sockets[0].getsockname()[:2]
+        yield server
