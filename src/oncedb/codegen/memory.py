@@ -70,6 +70,11 @@ class Pointer(Generated):
         arguments = ("ptr", self.ref), ("ptr", source.ref), ("i64", size.word().ref), ("i1", "false")
         self.code.assembly.call("void", "llvm.memcpy.p0.p0.i64", *arguments)
 
+    def move_from(self, source: Pointer, size: Int) -> None:
+        """The two may overlap."""
+        arguments = ("ptr", self.ref), ("ptr", source.ref), ("i64", size.word().ref), ("i1", "false")
+        self.code.assembly.call("void", "llvm.memmove.p0.p0.i64", *arguments)
+
     def fill(self, byte: int, size: Int) -> None:
         arguments = ("ptr", self.ref), ("i8", str(byte)), ("i64", size.word().ref), ("i1", "false")
         self.code.assembly.call("void", "llvm.memset.p0.i64", *arguments)

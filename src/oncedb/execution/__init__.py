@@ -4,6 +4,7 @@ Start at `lowering`, then `pipeline`.
 """
 
 from oncedb.execution.constants import NoTables, evaluate
+from oncedb.execution.kept import Kept
 from oncedb.execution.linking import build_children, build_index, build_link, check_link, rows_without_parent
 from oncedb.execution.memory import Options
 from oncedb.execution.program import Program
@@ -11,6 +12,7 @@ from oncedb.execution.run import Run
 from oncedb.execution.sorting import sorted_rows
 
 __all__ = [
+    "Kept",
     "NoTables",
     "Options",
     "Program",

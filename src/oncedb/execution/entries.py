@@ -22,13 +22,14 @@ from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Applied, Derived, Gathered, Scope
 from oncedb.execution.sorting import as_binary
 from oncedb.plan.arrow import from_arrow
-from oncedb.plan.expressions import Call, Column, Expr
+from oncedb.plan.expressions import Call, Column, Expr, Parameter, map_args, new_column
 from oncedb.plan.types import BLOB, INTEGER, Form
 from oncedb.plan.vectors import Coded, Text, Vector, integer_dtype, padded
 
 _COSTLY = 10
 _ROWS_PER_ENTRY = 2
 _LEAST_ROWS = 2000  # fewer do not repay another kernel
+_ENTRY = new_column("entry", BLOB)
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,15 @@ class _Table:
     count: Getter[int]
     values: Late[AnyVector | None]
     vector: Late[AnyVector]
+    is_kept: Getter[bool] = lambda _: False  # from an earlier evaluation of a workload, or for a later one
 
 
 def tabulate(row: Row, expr: Expr) -> Reading | None:
     """`expr` gathered from its value per entry, where that is less work."""
     scope, kernel = row.scope, row.kernel
-    if row.expected < _LEAST_ROWS or not (isinstance(expr, Call) or scope.applied(expr)):
+    if not (isinstance(expr, Call) or scope.applied(expr)):
+        return None
+    if row.expected < _LEAST_ROWS and not kernel.keeps:
         return None
     if expr not in scope.tables:
         scope.tables[expr] = list(_tables(scope, expr))
@@ -58,8 +62,10 @@ def tabulate(row: Row, expr: Expr) -> Reading | None:
 
 
 def _is_worthwhile(row: Row, table: _Table) -> bool:
-    most = row.expected / _ROWS_PER_ENTRY
-    return row.kernel.assume(lambda run: table.count(run) <= most and table.values(run) is not None)
+    most = row.expected / _ROWS_PER_ENTRY if row.expected >= _LEAST_ROWS else -1
+    return row.kernel.assume(
+        lambda run: (table.is_kept(run) or table.count(run) <= most) and table.values(run) is not None
+    )
 
 
 def _tables(scope: Scope, expr: Expr) -> Iterator[_Table]:
@@ -115,9 +121,35 @@ def _per_dictionary_entry(scope: Scope, expr: Expr, column: Column, vector: Late
         return replace(of.entries, valid=None) if isinstance(of, Coded) else of
 
     texts = vector.map(entries)
-    return _table(
+    table = _table(
         scope, expr, column, lambda run: len(texts(run)), lambda position: Gathered(texts, position)
     )
+    if any(isinstance(part, Parameter) or scope.applied(part) for part in scope.parts(expr)):
+        return table
+    key = _of_any_entry(scope, expr)
+
+    def store(run: Run) -> dict[Expr, AnyVector | None] | None:
+        return (
+            run.kept.per_entry.get(of.entries) if run.kept and isinstance(of := vector(run), Coded) else None
+        )
+
+    def values(run: Run) -> AnyVector | None:
+        if not run.kept or (kept := store(run)) is None:
+            return table.values(run)
+        if key not in kept:
+            result = kept[key] = table.values(run)
+            if isinstance(result, Coded):
+                run.kept.per_entry[result.entries] = {}
+        return kept[key]
+
+    maybe = Late(values)
+    return _Table(column, table.count, maybe, maybe.map(_certain), lambda run: store(run) is not None)
+
+
+def _of_any_entry(scope: Scope, expr: Expr) -> Expr:
+    """The same in every plan."""
+    expr = scope.resolve(expr)
+    return _ENTRY if isinstance(expr, Column) else map_args(expr, lambda arg: _of_any_entry(scope, arg))
 
 
 def _table(
@@ -141,12 +173,13 @@ def _table(
             return None
         return _coded(vector) if isinstance(vector, Text) else vector
 
-    def certain(vector: AnyVector | None) -> AnyVector:
-        assert vector is not None
-        return vector
-
     maybe = Late(values)
-    return _Table(entry, count, maybe, maybe.map(certain))
+    return _Table(entry, count, maybe, maybe.map(_certain))
+
+
+def _certain(vector: AnyVector | None) -> AnyVector:
+    assert vector is not None
+    return vector
 
 
 def _coded(text: Text) -> Coded:

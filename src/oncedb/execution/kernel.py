@@ -98,6 +98,7 @@ class Kernel(Code):
         )
         self._scratch: Arena | None = None
         self._end_morsel: Loop | None = None
+        self.keeps = run.kept is not None  # a hint: results for each entry of a dictionary may be at hand
         self._profiling = self.assume(lambda run: run.profile)
 
     def finish(self) -> str:

@@ -22,6 +22,8 @@ from oncedb.execution.partitions.exchange import PartitionExchange, lower_exchan
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.recursion import lower_previous_round, lower_recursive
 from oncedb.execution.resampling import lower_resample
+from oncedb.execution.resampling.chains import Chain
+from oncedb.execution.resampling.inputs import Samples
 from oncedb.execution.run import Late, Run, fixed
 from oncedb.execution.scans import PieceScan, SeriesScan, over
 from oncedb.execution.scope import Derived, Scope
@@ -43,6 +45,7 @@ from oncedb.plan.nodes import (
     Join,
     JoinKind,
     Limit,
+    Panes,
     Plan,
     PreviousRound,
     Recursive,
@@ -91,6 +94,7 @@ class Lowering:
         self.rounds: dict[int, Late[Relation]] = {}  # the previous round of each recursion
         self._pending: defaultdict[Plan, list[Pending]] = defaultdict(list)
         self.exchanges: list[PartitionExchange] = []  # those around the node being lowered
+        self.chains: dict[Panes, tuple[Samples, Late[Chain]]] = {}  # for each one's readers
         self._spines: set[Plan] = set()
         self._shared_columns: defaultdict[Plan, dict[Column, None]] = defaultdict(dict)
         self._shared: dict[Plan, Late[Relation]] = {}
@@ -237,6 +241,8 @@ class Lowering:
                 return lower_unnest(self, plan, needed)
             case Resample():
                 return lower_resample(self, plan)
+            case Panes():  # they are made for the Resamples that read them
+                return self.stream(plan.input, needed)
             case Recursive():
                 return lower_recursive(self, plan)
             case PreviousRound():

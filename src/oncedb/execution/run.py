@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, Generic, TypeVar
 
 from oncedb.errors import InterruptError
+from oncedb.execution.kept import Kept
 from oncedb.execution.memory import Memory, Options
 from oncedb.plan.nodes import Join
 from oncedb.plan.tables import Catalog, LinkKey
@@ -39,6 +40,7 @@ class Run:
         self.wanted_children: set[LinkKey] = set()
         self.partitions: tuple[int, int] | None = None  # of the latest exchange: those finished, and all
         self.partitioned: frozenset[Join] = frozenset()  # the joins that proved too large for memory
+        self.kept: Kept | None = None  # in a workload
         self.cancelled = False
 
     def cancel(self) -> None:

@@ -10,7 +10,7 @@ from oncedb.execution.batch import Batch, Downstream, Flow
 from oncedb.execution.kernel import Getter, Kernel
 from oncedb.execution.pipeline import Outcome, Pipeline, Stream
 from oncedb.execution.row_scan import whole
-from oncedb.execution.run import Late
+from oncedb.execution.run import Late, Run, fixed
 from oncedb.execution.scope import Scope
 from oncedb.execution.selection import Condition
 from oncedb.plan.vectors import MAX_ROWS
@@ -19,6 +19,7 @@ T = TypeVar("T")
 Body = Callable[[Kernel, Int], Getter[T]]
 
 _MUCH_WORK = 1 << 15  # rows
+_OPTIMIZED_WORK = 20_000  # enough to be compiled with care, and too little for a second thread
 
 
 def sweep(
@@ -31,6 +32,31 @@ def sweep(
     scope = Scope()
     source = _Indexes(scope, label, count, rows or count, body)
     return Pipeline(Stream(source, scope), _Result(source), parallel=parallel).result
+
+
+class Routine(Generic[T]):
+    """A sweep that belongs to no plan: its code is generated once, and each call hands it a job."""
+
+    def __init__(self, label: str, body: Callable[[Kernel, Getter[T], Int], None]) -> None:
+        call = self._call = fixed(None)  # only a key, under which a run holds the job, the count and the work
+
+        def emit(kernel: Kernel, index: Int) -> Getter[None]:
+            body(kernel, lambda run: run.known[call][0], index)
+            kernel.work = max(kernel.work, _OPTIMIZED_WORK)
+            return lambda _: None
+
+        scope = Scope()
+        source = _Indexes(scope, label, lambda run: run.known[call][1], lambda run: run.known[call][2], emit)
+        self._pipeline = Pipeline(Stream(source, scope), _Result(source))
+
+    def __call__(self, run: Run, job: T, count: int, work: int) -> None:
+        """Runs the body for each index below `count`. `work` is about how many rows that comes to."""
+        if count:
+            run.known[self._call] = job, count, work
+            try:
+                next(self._pipeline.waves(run, None))
+            finally:
+                del run.known[self._call]
 
 
 class _Indexes(Generic[T]):

@@ -18,6 +18,7 @@ from oncedb.plan.nodes import (
     Join,
     JoinKind,
     Limit,
+    Panes,
     Plan,
     PreviousRound,
     Recursive,
@@ -73,7 +74,7 @@ class Estimates:
                 below *= 2 if plan.mark in columns else 1
             case Compute():
                 below = self.combinations(plan.input, _sources(columns, plan.definitions))
-            case Filter() | Sort() | Limit() | Exchange():
+            case Filter() | Sort() | Limit() | Exchange() | Panes():
                 below = self.combinations(plan.input, columns)
             case _:
                 below = MOST_ROWS
@@ -114,7 +115,7 @@ class Estimates:
                 return float(plan.count)
             case Filter():
                 return self.rows(plan.input) * self.selectivity(plan.input, plan.conjuncts)
-            case Compute() | Exchange() | Sort() | Window() | Shared():
+            case Compute() | Exchange() | Sort() | Window() | Shared() | Panes():
                 return self.rows(plan.input)
             case Join():
                 return self._joined_rows(plan)
@@ -181,7 +182,7 @@ class Estimates:
                     return self._defined_domain(plan.input, columns, plan.keys)
                 groups = self.rows(plan)  # sums seldom repeat and counts often do
                 return Domain(sqrt(groups), groups, groups)
-            case Sort() | Limit() | Exchange():
+            case Sort() | Limit() | Exchange() | Panes():
                 return self.domain(plan.input, columns)
             case UnionAll():
                 parts = [

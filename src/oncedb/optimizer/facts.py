@@ -22,6 +22,7 @@ from oncedb.plan.nodes import (
     Join,
     JoinKind,
     Limit,
+    Panes,
     Plan,
     PreviousRound,
     Recursive,
@@ -198,7 +199,7 @@ class Facts:
                 if plan.keys and not call.filter and call.name in ("sum", "min", "max", "any_value"):
                     return self.nullable(plan.input, call.args[0])
                 return call.name != "count"
-            case Sort() | Limit() | Exchange():
+            case Sort() | Limit() | Exchange() | Panes():
                 return self.nullable(plan.input, column)
             case Window():
                 if (window_call := dict(plan.calls).get(column)) is None:
@@ -259,7 +260,7 @@ class Facts:
                 return [plan.columns] if plan.distinct else []
             case Resample():
                 return [frozenset((plan.series, plan.step))]
-            case UnionAll() | Unnest() | PreviousRound():
+            case UnionAll() | Unnest() | PreviousRound() | Panes():
                 return []
             case Shared():
                 return self._renamed_keys(plan.input, plan.outputs)
@@ -310,7 +311,7 @@ class Facts:
                 return merge_classes((*classes, *equal)) if equal else classes
             case Aggregate():
                 return self._with_renames(plan, plan.input, plan.keys)
-            case Sort() | Limit() | Exchange() | Window() | Unnest():
+            case Sort() | Limit() | Exchange() | Window() | Unnest() | Panes():
                 return self.equivalences(plan.input)
             case Shared():
                 return self._with_renames(plan, plan.input, plan.outputs)

@@ -14,6 +14,7 @@ from oncedb.plan.nodes import (
     Filter,
     Join,
     Limit,
+    Panes,
     Plan,
     PreviousRound,
     Query,
@@ -65,7 +66,7 @@ def redefined(node: Plan, names: dict[Column, Column]) -> Plan:
             return replace(node, outputs=tuple(map(rename, node.outputs)))
         case Series():
             return replace(node, output=rename(node.output))
-        case Filter() | Sort() | Limit() | Exchange() | Together():
+        case Filter() | Sort() | Limit() | Exchange() | Together() | Panes():
             return node
         case Compute():
             return replace(node, definitions=renamed(node.definitions))

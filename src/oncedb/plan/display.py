@@ -27,6 +27,7 @@ from oncedb.plan.nodes import (
     Filter,
     Join,
     Limit,
+    Panes,
     Plan,
     PreviousRound,
     Recursive,
@@ -169,13 +170,16 @@ class _Printer:
                 return f"window [{_listed(calls)}]{partition}{order}"
             case Unnest():
                 return f"unnest [{self._definitions(plan.lists)}]"
+            case Panes():
+                held = ", ".join(("count", *sorted(plan.parts)))
+                panes = f"{plan.grid.count} of {plan.grid.step / 1e6:g} s"
+                return f"panes [{held}] of {plan.stored.selector}, {panes}"
             case Resample():
                 windows = (
                     f"{plan.grid.count} windows of {plan.width / 1e6:g} s, every {plan.grid.step / 1e6:g} s"
                 )
-                return (
-                    f"resample [{self._definitions(plan.calls)}] of [{self._list(plan.sample)}] in {windows}"
-                )
+                source = plan.stored.selector if plan.stored else f"[{self._list(plan.sample)}]"
+                return f"resample [{self._definitions(plan.calls)}] of {source} in {windows}"
             case Recursive():
                 union = "union" if plan.distinct else "union all"
                 enough = "" if plan.enough is None else f" until {plan.enough} rows"

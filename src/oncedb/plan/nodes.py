@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 
-from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, SortKey, WindowCall
+from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, SortKey, WindowCall
 from oncedb.plan.tables import Slot, TableRef
-from oncedb.plan.types import Datum
+from oncedb.plan.types import BIGINT, Datum
 
 
 @dataclass(frozen=True)
@@ -254,17 +254,52 @@ class Unnest:
         return self.input.columns.union(column for column, _ in self.lists)
 
 
+EPOCH = Literal(0, BIGINT)
+
+
 @dataclass(frozen=True)
 class Grid:
-    """The instants `start`, `start + step`, ...: `count` of them, in microseconds. `step` is positive."""
+    """The instants `start`, `start + step`, ...: `count` of them, in microseconds. `step` is positive.
+
+    They count from `origin`, a constant BIGINT.
+    """
 
     start: int
     step: int
     count: int
+    origin: Expr = EPOCH
+    every: int = 0  # if the plan is to run again and again, how much later its origin is each time
 
     @property
     def end(self) -> int:
         return self.start + self.step * (self.count - 1)
+
+
+@dataclass(frozen=True)
+class StoredSamples:
+    """Those of some series in a table of (series, time, value). Other series have another `selector`."""
+
+    table: TableRef
+    selector: str
+
+
+@dataclass(frozen=True, eq=False)
+class Panes:
+    """The rows of `input`, which are series as for a Resample of `stored` samples.
+
+    It summarises each series' samples in `(t, t + grid.step]` for each instant t of `grid`. A Resample that
+    reads it merges its windows from those panes.
+    """
+
+    input: Plan
+    sample: tuple[Expr, ...]
+    stored: StoredSamples
+    grid: Grid
+    parts: frozenset[str]  # what a summary holds besides its count: see `functions.promql.folds`
+
+    @cached_property
+    def columns(self) -> frozenset[Column]:
+        return self.input.columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -273,15 +308,19 @@ class Resample:
 
     A call is a range function (`functions.promql.ranges`) of the series' samples in `(t - width, t]`; its
     arguments are constants. `step` counts the grid's instants from 0.
+
+    `input` has a row for each sample, and `sample` is a VARCHAR that tells series apart, microseconds and a
+    DOUBLE. With `stored` it has a row for each series, and `sample` is that VARCHAR and the series' id.
     """
 
     input: Plan
-    sample: tuple[Expr, ...]  # a VARCHAR that tells series apart, microseconds, and a DOUBLE; never NULL
+    sample: tuple[Expr, ...]  # never NULL
     grid: Grid
     width: int
     series: Column
     step: Column
     calls: tuple[tuple[Column, Call], ...]
+    stored: StoredSamples | None = None
 
     @cached_property
     def columns(self) -> frozenset[Column]:
@@ -360,6 +399,7 @@ Plan = (
     | Window
     | Unnest
     | Resample
+    | Panes
     | Sort
     | Limit
     | UnionAll

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Protocol
 
 from oncedb.plan.types import Datum, SqlType
@@ -112,6 +113,11 @@ class ResidentTable(Table):
     """
 
     deleted: int = 0  # how many rows are
+
+    @cached_property
+    def derived(self) -> dict[object, object]:
+        """Room for indexes in memory. Other states of the table may share it, so each checks `lineage`."""
+        return {}
 
     def live(self) -> Flat | None:
         """A BOOLEAN for each row, FALSE if it is deleted. None if no row is."""

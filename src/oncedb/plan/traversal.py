@@ -15,6 +15,7 @@ from oncedb.plan.nodes import (
     Join,
     Leaf,
     Limit,
+    Panes,
     Plan,
     PreviousRound,
     Recursive,
@@ -83,6 +84,14 @@ def feeds_readers_in_one_pass(producer: Plan) -> bool:
     )
 
 
+def panes_of(reader: Resample) -> Panes | None:
+    """Those that its windows are merged from."""
+    node = reader.input
+    while isinstance(node, Shared | Compute):
+        node = node.input
+    return node if isinstance(node, Panes) else None
+
+
 def rounds_read(plan: Plan) -> set[int]:
     """The enclosing recursions whose previous round `plan` reads."""
     found = [node for node in nodes(plan) if isinstance(node, PreviousRound | Recursive)]
@@ -110,8 +119,8 @@ def expressions(plan: Plan) -> tuple[Expr, ...]:
             return (*plan.partition, *(key.expr for key in plan.order), *arguments)
         case Unnest():
             return tuple(expr for _, expr in plan.lists)
-        case Resample():
-            return plan.sample
+        case Resample() | Panes():
+            return (*plan.sample, plan.grid.origin)
         case UnionAll() | Recursive():
             return tuple(column for source in plan.sources for column in source)
         case Shared():
@@ -147,7 +156,8 @@ def map_expressions(plan: Plan, visit: Callable[[Expr], Expr]) -> Plan:
             return Window(plan.input, tuple(map(new, plan.partition)), order, window_calls)
         case Unnest():
             return replace(plan, lists=tuple((column, new(expr)) for column, expr in plan.lists))
-        case Resample():
-            return replace(plan, sample=tuple(map(new, plan.sample)))
+        case Resample() | Panes():
+            grid = replace(plan.grid, origin=new(plan.grid.origin))
+            return replace(plan, sample=tuple(map(new, plan.sample)), grid=grid)
         case _:
             assert_never(plan)

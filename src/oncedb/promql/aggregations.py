@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from oncedb import functions
 from oncedb.errors import InvalidInputError
-from oncedb.functions.promql.ranges import SHRINK
+from oncedb.functions.promql.folds import SHRINK
 from oncedb.plan.expressions import (
     WHOLE_PARTITION,
     Column,

@@ -48,7 +48,11 @@ def cases(*branches: tuple[Expr, Operand], otherwise: Operand) -> Expr:
 
 
 def micros_at(grid: Grid, step: Expr) -> Expr:
-    return sql("+", sql("*", step, grid.step), grid.start)
+    return sql("+", sql("*", step, grid.step), from_origin(grid, grid.start))
+
+
+def from_origin(grid: Grid, micros: int) -> Expr:
+    return sql("+", grid.origin, micros) if micros else grid.origin
 
 
 def seconds_at(grid: Grid, step: Expr) -> Expr:

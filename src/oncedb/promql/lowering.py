@@ -15,23 +15,23 @@ from oncedb.plan.nodes import Compute, Grid, Join, JoinKind, Plan, Query, Sort
 from oncedb.promql import aggregations, histograms, instant_functions
 from oncedb.promql.expressions import NAN, cases, double, expr, micros_at, op, seconds_at, sql
 from oncedb.promql.operators import binary
-from oncedb.promql.selectors import Matrix, Span, stored
+from oncedb.promql.selectors import Matrix, closes, stored
 from oncedb.promql.syntax import Aggregation, Binary, Function, Node, Range, Selector, Shift, Subquery
-from oncedb.promql.times import SECOND, Period, checked_grid
+from oncedb.promql.times import SECOND
+from oncedb.promql.timing import Nesting, Span, Timing, nested
 from oncedb.promql.values import STEP, Groups, Known, Scalar, Vector, as_vector, every_step, no_series
 
 LOOKBACK = 300 * SECOND
-SUBQUERY_STEP = 60 * SECOND
 
 _KEEP_THE_NAME = ("first_over_time", "last_over_time")
 _OF_NATIVE_HISTOGRAMS = tuple(f"histogram_{name}" for name in ("avg", "count", "sum", "stddev", "stdvar"))
 
 
-def lower(node: Node, period: Period, *, has_tables: bool) -> Query:
+def lower(node: Node, timing: Timing, *, has_tables: bool) -> Query:
     """The outputs are a label set, a timestamp and a value. Without tables, no selector finds anything."""
-    grid = period.grid
-    lowering = _Lowering(grid, period, has_tables)
-    if isinstance(node, str | Range | Subquery) and not period.is_instant:
+    grid = timing.grid
+    lowering = _Lowering(grid, timing, has_tables)
+    if isinstance(node, str | Range | Subquery) and not timing.is_instant:
         kind = "string" if isinstance(node, str) else "range vector"
         raise BindError(f"a range query needs a scalar or an instant vector, not a {kind}")
     if isinstance(node, Range | Subquery):
@@ -39,7 +39,7 @@ def lower(node: Node, period: Period, *, has_tables: bool) -> Query:
         return _query(matrix.plan, matrix.labels, matrix.time, matrix.value, (), matrix.time)
     vector = as_vector(Scalar(expr(node)), grid) if isinstance(node, str) else lowering.vector(node)
     time = sql("make_timestamp", micros_at(grid, vector.step))
-    order = vector.order if period.is_instant else ()
+    order = vector.order if timing.is_instant else ()
     return _query(vector.plan, vector.labels, time, vector.value, order, vector.step)
 
 
@@ -53,8 +53,9 @@ def _query(plan: Plan, labels: Expr, time: Expr, value: Expr, order: tuple[SortK
 @dataclass(frozen=True)
 class _Lowering:
     grid: Grid  # a subquery has its own
-    period: Period
+    timing: Timing
     has_tables: bool
+    nesting: Nesting = ()
 
     def value(self, node: Node) -> Scalar | Vector:
         match node:
@@ -85,30 +86,18 @@ class _Lowering:
     def matrix(self, node: Node) -> Matrix:
         if isinstance(node, Range):
             span = self._span(node.selector.shift, node.width)
-            return stored(node.selector, span, has_tables=self.has_tables).live()
+            return stored(node.selector, span, has_tables=self.has_tables)
         if not isinstance(node, Subquery):
             raise BindError("a range vector is needed")
-        span, step = self._span(node.shift, node.width), node.step or SUBQUERY_STEP
-        first, last = span.opens // step + 1, span.ends.end // step
-        grid = checked_grid(first * step, step, max(last - first + 1, 1))
-        body = replace(self, grid=grid).vector(node.body)
-        body = body if first <= last else no_series()
+        span, nesting = self._span(node.shift, node.width), nested(self.nesting, node)
+        grid = dict(self.timing.subqueries)[nesting]
+        body = replace(self, grid=replace(grid, count=max(grid.count, 1)), nesting=nesting).vector(node.body)
+        body = body if grid.count else no_series()
         time = sql("make_timestamp", micros_at(grid, body.step))
         return Matrix(body.plan, body.labels, time, body.value, body.known, span)
 
     def _span(self, shift: Shift, width: int) -> Span:
-        if shift.is_open:  # samples lie on whole milliseconds
-            shift, width = replace(shift, offset=shift.offset + 1000), width - 1000
-        if shift.at is None:
-            return Span(self.grid, replace(self.grid, start=self.grid.start - shift.offset), width)
-        at = (
-            self.period.grid.start
-            if shift.at == "start"
-            else self.period.end
-            if shift.at == "end"
-            else shift.at
-        )
-        return Span(self.grid, Grid(at - shift.offset, SECOND, 1), width)
+        return self.timing.span(self.grid, shift, width)
 
     def _latest(self, selector: Selector, function: str) -> Vector:
         matrix = stored(selector, self._span(selector.shift, LOOKBACK), has_tables=self.has_tables)
@@ -215,5 +204,5 @@ def _predict_linear(matrix: Matrix, ahead: Scalar) -> Vector:
     """`ahead` counts from the step's own time, wherever `offset` and `@` have put the window."""
     vector, (slope, at_close) = matrix.resampled(("deriv",), ("intercept",))
     vector, (seconds,) = vector.reading(ahead)
-    since = sql("-", micros_at(matrix.span.steps, vector.step), matrix.span.closes(vector.step))
+    since = sql("-", micros_at(matrix.span.steps, vector.step), closes(matrix.span, vector.step))
     return vector.with_value(op("+", at_close, op("*", slope, op("+", seconds, op("/", double(since), 1e6)))))

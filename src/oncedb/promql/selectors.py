@@ -2,38 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from oncedb.errors import OutOfRangeError
 from oncedb.functions.promql.labels import NAME
-from oncedb.plan.expressions import Call, Column, Expr, Literal, new_column
-from oncedb.plan.nodes import Filter, Grid, Join, JoinKind, Plan, Resample, Scan, Values
-from oncedb.plan.types import DOUBLE, INTEGER, TIMESTAMP, VARCHAR
-from oncedb.promql.expressions import anchored, micros_at, op, sql
+from oncedb.plan.expressions import Call, Column, Expr, new_column
+from oncedb.plan.nodes import Filter, Join, JoinKind, Plan, Resample, Scan, StoredSamples, Values
+from oncedb.plan.types import DOUBLE, INTEGER, VARCHAR
+from oncedb.promql.expressions import anchored, from_origin, micros_at, op, sql
 from oncedb.promql.schema import SAMPLES, SERIES, MetricTable
 from oncedb.promql.syntax import Matcher, Selector
-from oncedb.promql.times import LATEST
+from oncedb.promql.timing import Span
 from oncedb.promql.values import Known, Vector, every_step
 
 
-@dataclass(frozen=True)
-class Span:
-    """A window for each step of `steps`. It closes at that step of `ends`, or at its only one under `@`."""
-
-    steps: Grid
-    ends: Grid
-    width: int
-
-    def __post_init__(self) -> None:
-        if max(abs(self.opens), abs(self.ends.end)) > 2 * LATEST:
-            raise OutOfRangeError("the query's offsets and ranges reach too far from the present")
-
-    @property
-    def opens(self) -> int:
-        return self.ends.start - self.width
-
-    def closes(self, step: Expr) -> Expr:
-        return micros_at(self.ends, step) if self.ends.count > 1 else sql("+", self.ends.start, 0)
+def closes(span: Span, step: Expr) -> Expr:
+    return micros_at(span.ends, step) if span.ends.count > 1 else from_origin(span.ends, span.ends.start)
 
 
 @dataclass(frozen=True)
@@ -46,17 +31,16 @@ class Matrix:
     value: Expr
     known: Known
     span: Span
-
-    def live(self) -> Matrix:
-        """Without stale markers."""
-        return replace(self, plan=Filter(self.plan, (op("is_live", self.value),)))
+    stored: tuple[StoredSamples, Plan, Column] | None = None  # and just the series, with their ids
 
     def resampled(self, *calls: tuple[str, *tuple[Expr, ...]]) -> tuple[Vector, list[Column]]:
         """Applies range functions, each a name and its arguments. The vector's value is the first's."""
         span, labels, step = self.span, new_column("labels", VARCHAR), new_column("step", INTEGER)
         defined = tuple((new_column(call[0], DOUBLE), Call(call[0], call[1:], DOUBLE)) for call in calls)
-        sample = self.labels, self.time, self.value
-        plan: Plan = Resample(self.plan, sample, span.ends, span.width, labels, step, defined)
+        stored, rows, *sample = self.stored or (None, self.plan, self.time, self.value)
+        plan: Plan = Resample(
+            rows, (self.labels, *sample), span.ends, span.width, labels, step, defined, stored
+        )
         if span.ends.count < span.steps.count:
             steps = every_step(span.steps)
             plan, step = Join(JoinKind.INNER, plan, steps.plan), steps.step
@@ -65,31 +49,41 @@ class Matrix:
     def spread(self) -> Vector:
         """Each sample once for each window that it is in. This is no instant vector until it is grouped."""
         steps = every_step(self.span.steps)
-        closes = self.span.closes(steps.step)
-        opens = sql("-", closes, self.span.width)
-        inside = (
-            sql(">", self.time, sql("make_timestamp", opens)),
-            sql("<=", self.time, sql("make_timestamp", closes)),
-        )
+        end = closes(self.span, steps.step)
+        inside = _during(self.time, sql("-", end, self.span.width), end)
         plan = Join(JoinKind.INNER, self.plan, steps.plan, inside)
         return Vector(plan, self.labels, steps.step, self.value, self.known)
 
 
 def stored(selector: Selector, span: Span, *, has_tables: bool) -> Matrix:
-    """The samples of the matching series, stale markers included."""
+    """The samples of the matching series. Only `resampled` can see stale markers."""
     series, (key, name, labels) = _scan(SERIES, has_tables)
     samples, (owner, time, value) = _scan(SAMPLES, has_tables)
     matchers = sorted(selector.matchers, key=lambda m: (m.label != NAME, m.label, m.operator, m.value))
     tests = (_test(m, name if m.label == NAME else op("label", labels, m.label)) for m in matchers)
-    during = (
-        sql(">", time, Literal(span.opens, TIMESTAMP)),
-        sql("<=", time, Literal(span.ends.end, TIMESTAMP)),
-    )
-    plan = Join(
-        JoinKind.INNER, Filter(samples, during), Filter(series, tuple(tests)), (sql("=", owner, key),)
-    )
+    series = Filter(series, tuple(tests))
+    during = _during(time, from_origin(span.ends, span.opens), from_origin(span.ends, span.ends.end))
+    live = Filter(samples, (*during, op("is_live", value)))
+    plan = Join(JoinKind.INNER, live, series, (sql("=", owner, key),))
     one_name = any(matcher.label == NAME and matcher.operator == "=" for matcher in matchers)
-    return Matrix(plan, labels, time, value, Known(one_name=one_name), span)
+    source = (StoredSamples(SAMPLES.ref, _spelled(matchers)), series, key) if has_tables else None
+    return Matrix(plan, labels, time, value, Known(one_name=one_name), span, source)
+
+
+def _during(time: Expr, opens: Expr, end: Expr) -> tuple[Expr, Expr]:
+    return sql(">", time, sql("make_timestamp", opens)), sql("<=", time, sql("make_timestamp", end))
+
+
+def _spelled(matchers: Sequence[Matcher]) -> str:
+    def quoted(text: str) -> str:
+        return json.dumps(text, ensure_ascii=False)
+
+    labels = (m.label if m.label.isidentifier() else quoted(m.label) for m in matchers)
+    return (
+        "{"
+        + ",".join(f"{label}{m.operator}{quoted(m.value)}" for label, m in zip(labels, matchers, strict=True))
+        + "}"
+    )
 
 
 def _scan(table: MetricTable, exists: bool) -> tuple[Plan, tuple[Column, ...]]:

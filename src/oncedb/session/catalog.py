@@ -20,7 +20,9 @@ from oncedb.sources import FileSource, reporting_to
 from oncedb.sources.git import GitSnapshot
 from oncedb.sql.many import PARAMETER_TABLE
 from oncedb.sql.names import Entry, Name, Schema
-from oncedb.storage import LinkEntry, Snapshot
+from oncedb.storage import LinkEntry, Snapshot, StoredTable
+
+_GROWTH, _FEW_ROWS = 8, 10_000
 
 
 class StatementCatalog:
@@ -42,6 +44,7 @@ class StatementCatalog:
         self._runner = runner
         self._found: dict[Name, Entry | None] = {}
         self._tables: dict[TableRef, Table] = {}
+        self._growing: dict[TableRef, int] = {}  # tables that may gain rows, up to so many; 0 if they may not
         self._files: list[FileSource] = []
         self._links: dict[LinkKey, Link] = {}
         self._entries: Mapping[LinkKey, LinkEntry] | None = None  # None: the statement can use no links
@@ -103,6 +106,11 @@ class StatementCatalog:
             table = self._tables[ref] = self._open(ref)
         return table
 
+    def allow_appends(self, ref: TableRef, allowed: bool) -> None:
+        """If all its parts allow, the plan outlasts appends to a stored table until its estimates are off."""
+        most = max(_GROWTH * self.table(ref).rows, _FEW_ROWS)
+        self._growing[ref] = most if allowed and self._growing.get(ref, most) else 0
+
     def open_links(self) -> None:
         """After binding: takes the links among the statement's tables, verifying any that come from disk."""
         if self._runner.settings.links and any(ref.source == "stored" for ref in self._tables):
@@ -126,15 +134,34 @@ class StatementCatalog:
             return False
         if any(namespace.find(name, snapshot) != entry for name, entry in self._found.items()):
             return False
+        grown = {}
         for ref, table in self._tables.items():
-            if ref.source == "stored" and snapshot.find(ref.name) is not table:
-                return False
+            if ref.source == "stored" and (current := snapshot.find(ref.name)) is not table:
+                if current is None or not self._may_become(ref, current):
+                    return False
+                grown[ref] = current
             if ref.source == "temporary" and namespace.temporary.latest().find(ref.name) is not table:
                 return False
             if ref.source == "registered" and self._external.source(ref) is not table:
                 return False
         self.snapshot = snapshot
+        self._tables.update(grown)
         return True
+
+    def _may_become(self, ref: TableRef, table: StoredTable) -> bool:
+        old = self._tables[ref]
+        return (
+            self._may_grow(ref)
+            and isinstance(old, StoredTable)
+            and table.rows <= self._growing[ref]
+            and (table.lineage, table.schema) == (old.lineage, old.schema)
+            and len(table.schema.not_null) == len(table.fields)
+            and not table.partitioned_by
+        )
+
+    def _may_grow(self, ref: TableRef) -> bool:
+        """Never if SQL has named the table."""
+        return bool(self._growing.get(ref)) and all(not e or e.content != ref for e in self._found.values())
 
     def has_current_files(self) -> bool:
         return not self._files or all(file.is_current() for file in self._files)
@@ -180,5 +207,5 @@ class StatementCatalog:
         return self._repositories[path]
 
     def _usable(self, entries: Mapping[LinkKey, LinkEntry]) -> list[LinkEntry]:
-        tables = self._tables
+        tables = {ref for ref in self._tables if not self._may_grow(ref)}
         return [e for key, e in entries.items() if e.linked and key.child in tables and key.parent in tables]

@@ -8,6 +8,7 @@ from oncedb.errors import Error, InvalidInputError
 from oncedb.promql.lowering import lower
 from oncedb.promql.syntax import Node, parse
 from oncedb.promql.times import period
+from oncedb.promql.timing import nestings, timing
 from oncedb.session.dispatch import Dispatcher
 from oncedb.session.parameters import parameter_literals
 from oncedb.sql.statements import Select
@@ -35,5 +36,5 @@ def check_sql(dispatcher: Dispatcher, text: str) -> bool:
 
 def check_promql(text: str) -> Node:
     tree = parse(text)
-    lower(tree, period(None, None, None, None), has_tables=False)
+    lower(tree, timing(period(None, None, None, None), list(nestings(tree)))[0], has_tables=False)
     return tree

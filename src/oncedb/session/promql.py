@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,15 +12,19 @@ from oncedb.functions.promql.labels import NAME, decode
 from oncedb.plan.arrow import from_arrow, to_arrow
 from oncedb.plan.datum import from_datums, to_datums
 from oncedb.plan.gathering import take
+from oncedb.plan.nodes import Scan
+from oncedb.plan.traversal import nodes
 from oncedb.plan.types import VARCHAR
 from oncedb.plan.vectors import Array, Coded, Relation, Text, Vector, integer_dtype, padded
 from oncedb.promql.lowering import lower
 from oncedb.promql.schema import SAMPLES, SERIES, column_name
 from oncedb.promql.syntax import Selector, parse
 from oncedb.promql.times import Period, period
+from oncedb.promql.timing import Nesting, Timing, nestings, timing
 from oncedb.session.answers import Answer
 from oncedb.session.catalog import StatementCatalog
 from oncedb.session.dispatch import Dispatcher
+from oncedb.session.planner import CACHED_PLANS
 from oncedb.session.requests import Member
 from oncedb.sql.statements import Select
 from oncedb.storage import Snapshot
@@ -27,17 +32,19 @@ from oncedb.storage import Snapshot
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A query at its times. Equal ones share a cached plan."""
+    """A query at any times that fit `timing`. Equal ones share a cached plan."""
 
     text: str
-    period: Period
+    timing: Timing
     has_tables: bool
     opened: frozenset[Selector] = frozenset()
 
     def bind(self, catalog: StatementCatalog) -> Select:
+        query = lower(parse(self.text, self.opened), self.timing, has_tables=self.has_tables)
+        scanned = {node.table for node in nodes(query.plan) if isinstance(node, Scan)}
         for table in (SERIES, SAMPLES) if self.has_tables else ():
-            catalog.table(table.ref)  # so that it opens their link
-        return Select(query=lower(parse(self.text, self.opened), self.period, has_tables=self.has_tables))
+            catalog.allow_appends(table.ref, SAMPLES.ref not in scanned)  # or else it relies on their link
+        return Select(query=query)
 
 
 def run_promql(dispatcher: Dispatcher, text: object, *times: object) -> Answer:
@@ -53,7 +60,13 @@ def run_promql(dispatcher: Dispatcher, text: object, *times: object) -> Answer:
 def promql_member(
     text: str, when: Period, snapshot: Snapshot, opened: frozenset[Selector] = frozenset()
 ) -> Member:
-    return Member(Evaluation(text, when, has_metrics(snapshot), opened), (), with_label_columns)
+    assumed, times = timing(when, _subqueries(text))
+    return Member(Evaluation(text, assumed, has_metrics(snapshot), opened), times, with_label_columns)
+
+
+@functools.lru_cache(CACHED_PLANS)
+def _subqueries(text: str) -> tuple[Nesting, ...]:
+    return tuple(nestings(parse(text)))
 
 
 def with_label_columns(_: tuple[str, ...], rows: Relation) -> Answer:

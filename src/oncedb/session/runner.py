@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from oncedb.errors import InterruptError
-from oncedb.execution import NoTables, Program, Run, evaluate
+from oncedb.execution import Kept, NoTables, Program, Run, evaluate
 from oncedb.optimizer import Advice, optimize
 from oncedb.plan.nodes import Query
 from oncedb.plan.tables import Catalog
@@ -32,6 +32,7 @@ class Runner:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.cluster: ClusterClient | None = None
+        self.kept: Kept | None = None  # by the workload that the statement is a part of
         self._progress: Progress | None = None
         self._runs: deque[Run] = deque(maxlen=_LIVE_RUNS)
         self._interrupted = False
@@ -43,6 +44,7 @@ class Runner:
 
     def end(self) -> None:
         self._runs.clear()
+        self.kept = None
         self._progress = None
 
     def interrupt(self) -> None:
@@ -82,6 +84,7 @@ class Runner:
             replace(self.settings.options, cluster=self.cluster) if self.cluster else self.settings.options
         )
         run = Run(catalog or NoTables(), options, parameters, profile=profile, progress=progress)
+        run.kept = self.kept if self.settings.sharing else None
         self._runs.append(run)
         self.check_interrupt()
         return run

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from oncedb.errors import Error, InternalError, InvalidInputError, OutOfMemoryError, UnsupportedError
+from oncedb.execution import Kept
 from oncedb.recursion_limit import deep_recursion
 from oncedb.session.answers import Answer, detached
 from oncedb.session.batches import explain_batch, run_batch
@@ -82,9 +83,18 @@ class Session:
         requests: Sequence[Request],
         progress: Progress | None = None,
         variables: Variables | None = None,
+        kept: Kept | None = None,
     ) -> list[Answer | Error]:
-        """Plans queries together, on one snapshot. An error of one is its outcome, and is not raised."""
-        return self._guarded(lambda it: run_batch(it, requests), progress, variables)
+        """Plans queries together, on one snapshot. An error of one is its outcome, and is not raised.
+
+        A workload hands the same `kept` to each of its batches.
+        """
+
+        def work(dispatcher: Dispatcher) -> list[Answer | Error]:
+            self._runner.kept = kept
+            return run_batch(dispatcher, requests)
+
+        return self._guarded(work, progress, variables)
 
     def explain_batch(
         self,

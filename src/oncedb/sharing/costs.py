@@ -13,9 +13,23 @@ from oncedb.optimizer.estimates import Estimates
 from oncedb.optimizer.facts import Facts
 from oncedb.optimizer.predicates import column_test
 from oncedb.plan.expressions import Call, Expr, columns_of, walk
-from oncedb.plan.nodes import Aggregate, Compute, Filter, Join, Limit, Plan, Scan, Shared, Sort, Window
+from oncedb.plan.nodes import (
+    Aggregate,
+    Compute,
+    Filter,
+    Join,
+    Limit,
+    Panes,
+    Plan,
+    Resample,
+    Scan,
+    Shared,
+    Sort,
+    Window,
+)
 from oncedb.plan.tables import Catalog, ResidentTable, StreamedTable
 from oncedb.plan.traversal import feeds_readers_in_one_pass, inputs
+from oncedb.sharing.sample_costs import for_each_series
 
 # For each row
 _MAPPED, _DECODED, _REREAD, _PASSED_ON = 0.3, 20.0, 0.3, 0.05
@@ -99,6 +113,8 @@ class Costs:
             if flows(node.input):
                 block = self._of_block(node.input)
                 return Work(block.own * share + self._rows(node), block.inputs)
+        if isinstance(node, Resample | Panes) and node.stored:
+            return Work(self._rows(node.input) * for_each_series(node, self._catalog), ((node.input, 1.0),))
         consumed = sum(map(self._rows, inputs(node)))
         own = consumed * self._for_each_row(node) + self._rows(node) * _OTHER
         return Work(own, tuple((child, 1.0) for child in inputs(node)))

@@ -42,6 +42,7 @@ class StoredTable(ResidentTable):
         self.deleted = record.deleted.rows if record.deleted else 0
         self.is_committed = not draft
         self.column_ids = tuple(column.id for column in record.columns)
+        self.derived = earlier.derived if earlier else {}
         self._record = record
         self._medium = medium
         self._deleted: StoredColumn | None = None

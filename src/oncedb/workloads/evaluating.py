@@ -10,6 +10,7 @@ from functools import partial
 from itertools import islice
 
 from oncedb.errors import Error, InterruptError
+from oncedb.execution import Kept
 from oncedb.functions.promql.labels import NAME
 from oncedb.plan.nodes import Grid
 from oncedb.promql.lowering import LOOKBACK
@@ -48,6 +49,10 @@ class Evaluator:
         self._stored = StoredSeries(session)
         self._opened: Mapping[Task, frozenset[Selector]] = {}
         self._memories: dict[Rule, _Memory] = {}
+        self._kept = Kept()
+        self._every: dict[tuple[str, int], int] = {}  # how often each query runs, under any of its names
+        for task in sorted(tasks, key=lambda task: -(task.every or 0)):
+            self._every |= {(task.text, task.offset): task.every} if task.every else {}
 
     def evaluate(self, steps: Iterable[Step]) -> Iterator[Evaluation]:
         """In order of time, then of the file. A rule's series are stored before its evaluation is given."""
@@ -120,13 +125,13 @@ class Evaluator:
         return results
 
     def _ask(self, requests: Sequence[Request]) -> list[Answer | Error]:
-        return self._session.batch(requests) if requests else []
+        return self._session.batch(requests, kept=self._kept) if requests else []
 
     def _request(self, task: Task, times: Sequence[int]) -> Request:
         if task.tree is None:
             moment = datetime(1970, 1, 1) + timedelta(microseconds=times[0])
             return SqlRequest(task.text, {"time": moment} if task.takes_time else None, task.error, task.name)
-        period = _period([time - task.offset for time in times])
+        period = _period([time - task.offset for time in times], self._every.get((task.text, task.offset), 0))
         return PromqlRequest(task.text, period, task.error, task.name, self._opened[task])
 
     def _resume(self, firsts: Mapping[Rule, int]) -> None:
@@ -156,10 +161,11 @@ class Evaluator:
         return instant_vectors(answer, [time])[0] if isinstance(answer, Answer) else InstantVector((), ())
 
 
-def _period(times: Sequence[int]) -> Period:
-    """They are evenly spaced."""
-    step = times[1] - times[0] if len(times) > 1 else SECOND
-    return Period(Grid(times[0], step, len(times)), times[-1], is_instant=len(times) == 1)
+def _period(times: Sequence[int], every: int = 0) -> Period:
+    """They are evenly spaced. A single one is followed by another `every` later."""
+    if len(times) == 1:
+        return Period(Grid(times[0], SECOND, 1, every=every), times[0], is_instant=True)
+    return Period(Grid(times[0], times[1] - times[0], len(times)), times[-1], is_instant=False)
 
 
 def _widest(task: Task, times: _Times) -> Sequence[int]:

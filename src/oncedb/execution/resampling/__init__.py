@@ -1,143 +1,120 @@
-"""The Resample operator.
+"""The Resample and Panes operators.
 
-Its input is materialised, series by series in time order (`timelines`). A kernel then slides a window along
-each series, and fills a slot for each instant of the grid that the series' samples can reach.
+Samples are found through a `directory`, and fetched a series at a time (`reading`). Range functions then
+slide a window along them (`sliding`), or merge panes (`composing`) that several windows share (`chains`).
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oncedb.codegen import Buffer, Float, Int
 from oncedb.execution.constants import evaluate
-from oncedb.execution.kernel import Getter, Kernel
+from oncedb.execution.joins.verdicts import Fact
+from oncedb.execution.kernel import Getter, constant_getter
 from oncedb.execution.pipeline import Stream
-from oncedb.execution.resampling.timelines import Timelines, timelines
+from oncedb.execution.resampling.chains import Chain
+from oncedb.execution.resampling.composing import compose
+from oncedb.execution.resampling.inputs import Samples, given_samples, stored_samples
+from oncedb.execution.resampling.sliding import slide
+from oncedb.execution.resampling.slots import Task
 from oncedb.execution.run import Late, Run
 from oncedb.execution.selection import Condition
-from oncedb.execution.sweeps import sweep
-from oncedb.execution.writers import checked_rows
-from oncedb.functions.promql.ranges import RANGE_FUNCTIONS, Samples
-from oncedb.plan.expressions import Expr, Literal, new_column
-from oncedb.plan.nodes import Resample
+from oncedb.functions.promql.panes import panes_needed
+from oncedb.plan.expressions import Expr, Literal, Parameter, new_column
+from oncedb.plan.nodes import Panes, Resample
+from oncedb.plan.traversal import panes_of
 from oncedb.plan.types import BOOLEAN, DOUBLE, INTEGER, VARCHAR
-from oncedb.plan.vectors import Array, Coded, Flat, Relation, Vector, padded
+from oncedb.plan.vectors import Coded, Flat, Relation, Vector
 
 if TYPE_CHECKING:
     from oncedb.execution.lowering import Lowering
 
-_FAR = 2**60  # microseconds; no sample or window is further from 1970
+MOST_CHAIN_BYTES = 32 << 20
+_CHAINS_SHARE = 0.25  # of memory_limit, for all that are kept
 _USUALLY = 0.95
 
 
-@dataclass(frozen=True)
-class _Slots:
-    """Series *s* has the slots from `starts[s]` up to `starts[s + 1]`, the first for `first_steps[s]`."""
-
-    starts: Array
-    first_steps: Array
-    series: Array
-    steps: Array
-    present: Array
-    results: tuple[Array, ...]
-
-
 def lower_resample(lowering: Lowering, node: Resample) -> Stream:
-    lines = timelines(lowering.relation(node.input, node.sample))
-    slots = Late(lambda run: _slots(run, node, lines(run)))
+    samples, chain = _sources(lowering, node)
+    grid, origin = node.grid, _constant(node.grid.origin)
+    calls = tuple((call.name, len(call.args)) for _, call in node.calls)
+    constants = [_constant(arg) for _, call in node.calls for arg in call.args]
 
     def relation(run: Run) -> Relation:
-        names, filled = lines(run).names, slots(run)
+        directory, series = samples(run)
+        numbers = np.array([constant(run) for constant in constants], np.float64)
+        start = origin(run) + grid.start
+        task = Task(directory, series, start, grid.step, grid.count, node.width, calls, numbers)
+        slots, read = compose(run, task, panes) if (panes := chain(run)) else slide(run, task)
+        _count(run, node, read)
         vectors: tuple[Vector, ...] = (
-            Coded(VARCHAR, filled.series, names),
-            Flat(INTEGER, filled.steps, None, (0, node.grid.count - 1)),
-            Flat(BOOLEAN, filled.present, None, (0, 1)),
-            *(Flat(DOUBLE, result) for result in filled.results),
+            Coded(VARCHAR, slots.series, series.names),
+            Flat(INTEGER, slots.steps, None, (0, grid.count - 1)),
+            Flat(BOOLEAN, slots.present, None, (0, 1)),
+            *(Flat(DOUBLE, result) for result in slots.results),
         )
-        return Relation(vectors, len(filled.steps))
+        return Relation(vectors, slots.count)
 
-    def body(kernel: Kernel, series: Int) -> Getter[Relation]:
-        _slide(kernel, node, lines, slots, series)
-        return relation
-
-    rows = sweep(
-        "range functions",
-        lambda run: len(lines(run).names),
-        body,
-        rows=lambda run: len(lines(run).times) + len(slots(run).steps),
-    )
+    _describe(lowering, node)
     present = new_column("present", BOOLEAN)
-    stream = lowering.over(rows, [node.series, node.step, present, *(c for c, _ in node.calls)], "resampled")
+    columns = [node.series, node.step, present, *(column for column, _ in node.calls)]
+    stream = lowering.over(Late(relation), columns, "resampled")
     stream.require(Condition(present, _USUALLY))
     return stream
 
 
-def _slots(run: Run, node: Resample, lines: Timelines) -> _Slots:
-    grid, allocate = node.grid, run.memory.allocate
-    earliest, latest = lines.times[lines.starts[:-1]], lines.times[lines.starts[1:] - 1]
-    first, end = (
-        np.clip(-((grid.start - time) // grid.step), 0, grid.count)
-        for time in (earliest, latest + node.width)
-    )
-    starts = np.append(0, np.cumsum(end - first))
-    count = checked_rows(int(starts[-1]))
-    return _Slots(
-        padded(starts, np.int32),
-        padded(first, np.int32),
-        allocate(count, np.int32),
-        allocate(count, np.int32),
-        allocate(count, np.int8, zeroed=True),
-        tuple(allocate(count, np.float64) for _ in node.calls),
-    )
+def _sources(lowering: Lowering, node: Resample) -> tuple[Samples, Getter[Chain | None]]:
+    """A window that shares no panes still keeps some of its own, for its next evaluation."""
+    if panes := panes_of(node):
+        if panes not in lowering.chains:
+            _describe(lowering, panes)
+            samples = stored_samples(lowering, panes)
+            lowering.chains[panes] = samples, _chain(panes, samples, panes)
+        return lowering.chains[panes]
+    samples = stored_samples(lowering, node) if node.stored else given_samples(lowering, node)
+    if not node.grid.every or not (needed := panes_needed(node)):
+        return samples, lambda _: None
+    own = _chain(needed[0].panes(needed[1]), samples, node)
+    return samples, lambda run: own(run) if run.kept else None
 
 
-def _slide(kernel: Kernel, node: Resample, lines: Late[Timelines], slots: Late[_Slots], series: Int) -> None:
-    start, step, width = (
-        kernel.integer(lambda _, value=value: value, -_FAR, _FAR)  # type: ignore[misc]
-        for value in (node.grid.start, node.grid.step, node.width)
-    )
-    times = Buffer(kernel.pointer(lambda run: lines(run).times), 8, -_FAR, _FAR)
-    values = kernel.pointer(lambda run: lines(run).values)
-    sample_starts = kernel.row_numbers(lambda run: lines(run).starts)
-    slot_starts = kernel.row_numbers(lambda run: slots(run).starts)
-    last_end, first_slot = sample_starts[series + 1], slot_starts[series]
-    first_step = kernel.row_numbers(lambda run: slots(run).first_steps)[series]
-    first, end = kernel.counter(sample_starts[series]), kernel.counter(sample_starts[series])
-    with kernel.count(first_slot, slot_starts[series + 1]) as slot, kernel.loop() as this_slot:
-        number = (first_step + slot - first_slot).within(0, 2**31 - 1)
-        kernel.row_numbers(lambda run: slots(run).series)[slot] = series
-        kernel.row_numbers(lambda run: slots(run).steps)[slot] = number
-        closes = (start.word() + step.word() * number).to_int(-_FAR, _FAR)
-        for position, edge in ((first, closes - width), (end, closes)):
-            with kernel.loop() as passing:
-                passing.exit_if(position.value >= last_end)
-                passing.exit_if(times[position.value] > edge)
-                position.value = position.value + 1
-        this_slot.exit_if(first.value >= end.value)
-        kernel.spend(end.value - first.value)
-        samples = Samples(
-            kernel,
-            times,
-            values,
-            first.value,
-            end.value,
-            closes - width,
-            closes,
-            this_slot.exit_if,
-            lambda: kernel.local(lambda w: w.run.memory.allocate(lines(w.run).longest, np.float64)),
-        )
-        for at, (_, call) in enumerate(node.calls):
-            result = RANGE_FUNCTIONS[call.name](samples, *(_constant(kernel, arg) for arg in call.args))
-            results = kernel.pointer(lambda run, at=at: slots(run).results[at])  # type: ignore[misc]
-            (results + slot * 8).store(result)
-        Buffer(kernel.pointer(lambda run: slots(run).present), 1)[slot] = kernel.int(1)
-        this_slot.exit()
+def _chain(panes: Panes, samples: Samples, owner: Panes | Resample) -> Late[Chain]:
+    grid, origin = panes.grid, _constant(panes.grid.origin)
+    key = panes.stored, panes.parts, grid
+
+    def chain(run: Run) -> Chain:
+        (directory, series), opens = samples(run), origin(run) + grid.start
+        kept = run.kept.chains if run.kept and grid.every else {}
+        chain = kept.pop(key, None)  # it stays out if it is interrupted half-way
+        if chain is None or not chain.can_move_to(directory, series, opens):
+            free = run.options.memory_limit * _CHAINS_SHARE - (run.kept.size if run.kept else 0)
+            chain = Chain(run, panes, series, opens, min(MOST_CHAIN_BYTES, int(free / 4)))
+        _count(run, owner, chain.move_to(run, directory, series, opens, opens + grid.step * grid.count))
+        kept[key] = chain
+        return chain
+
+    return Late(chain)
 
 
-def _constant(kernel: Kernel, expr: Expr) -> Float:
-    value = kernel.constant(expr if isinstance(expr, Literal) else Literal(evaluate([expr])[0], DOUBLE)).data
-    assert isinstance(value, Float)
-    return value
+def _constant(expr: Expr) -> Getter[Any]:
+    if not isinstance(expr, Literal | Parameter):
+        expr = Literal(evaluate([expr])[0], expr.type)
+    return constant_getter(expr)
+
+
+def _count(run: Run, node: Panes | Resample, samples: int) -> None:
+    if run.kept and node.stored:
+        run.kept.samples_read += samples
+    if run.profile:
+        run.tallies[node, "samples read"] += samples
+
+
+def _describe(lowering: Lowering, node: Panes | Resample) -> None:
+    def facts(run: Run | None) -> Iterator[Fact]:
+        if run and node.stored:
+            yield "samples read", str(run.tallies[node, "samples read"])
+
+    lowering.describe(node, facts)

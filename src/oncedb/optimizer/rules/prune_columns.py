@@ -14,6 +14,7 @@ from oncedb.plan.nodes import (
     Filter,
     Join,
     Limit,
+    Panes,
     Plan,
     PreviousRound,
     Recursive,
@@ -77,7 +78,17 @@ def _narrowed(node: Plan, needed: frozenset[Column]) -> Plan:
             if not (window_calls := _only(node.calls, needed)):
                 return _narrowed(node.input, needed)
             return node if window_calls is node.calls else replace(node, calls=window_calls)
-        case Filter() | Sort() | Limit() | Exchange() | Series() | Unnest() | Resample() | Recursive():
+        case (
+            Filter()
+            | Sort()
+            | Limit()
+            | Exchange()
+            | Series()
+            | Unnest()
+            | Resample()
+            | Panes()
+            | Recursive()
+        ):
             return node
         case Together():
             return node

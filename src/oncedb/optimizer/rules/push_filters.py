@@ -26,6 +26,7 @@ from oncedb.plan.nodes import (
     Join,
     JoinKind,
     Limit,
+    Panes,
     Plan,
     PreviousRound,
     Recursive,
@@ -109,7 +110,7 @@ class _Pushdown:
                 elements = plan.columns - plan.input.columns
                 moved, kept = _split(conjuncts, lambda c: c.columns.isdisjoint(elements) and is_safe(c))
                 return self._through(plan, moved, kept)
-            case Limit() | Recursive() | Exchange() | Together() | Resample():
+            case Limit() | Recursive() | Exchange() | Together() | Resample() | Panes():
                 return self._through(plan, (), conjuncts)
             case UnionAll():
                 branches = tuple(

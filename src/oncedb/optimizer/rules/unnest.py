@@ -30,6 +30,7 @@ from oncedb.plan.nodes import (
     Join,
     JoinKind,
     Limit,
+    Panes,
     Plan,
     PreviousRound,
     Recursive,
@@ -184,7 +185,7 @@ class _Domain:
                 return self.push(private_copy(plan))
             case UnionAll():
                 return self._union(plan)
-            case Scan() | Values() | Series() | Exchange() | Together() | Resample():
+            case Scan() | Values() | Series() | Exchange() | Together() | Resample() | Panes():
                 raise InternalError(f"a {type(plan).__name__} node reads an outer column")
             case _:
                 assert_never(plan)

@@ -9,5 +9,14 @@ from oncedb.sharing.kinds.percentiles import Percentiles
 from oncedb.sharing.kinds.scans import Scans
 from oncedb.sharing.kinds.summaries import Summaries
 from oncedb.sharing.kinds.top_k import TopK
+from oncedb.sharing.kinds.windows import Windows
 
-KINDS: list[Kind[Any, Any]] = [Identical(), TopK(), Summaries(), Percentiles(), Scans(), GroupBys()]
+KINDS: list[Kind[Any, Any]] = [
+    Identical(),
+    TopK(),
+    Summaries(),
+    Percentiles(),
+    Scans(),
+    GroupBys(),
+    Windows(),
+]
