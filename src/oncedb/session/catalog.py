@@ -45,6 +45,7 @@ class StatementCatalog:
         self._found: dict[Name, Entry | None] = {}
         self._tables: dict[TableRef, Table] = {}
         self._growing: dict[TableRef, int] = {}  # tables that may gain rows, up to so many; 0 if they may not
+        self._fields: dict[TableRef, Sequence[Field]] = {}  # of tables whose rows do not matter
         self._files: list[FileSource] = []
         self._links: dict[LinkKey, Link] = {}
         self._entries: Mapping[LinkKey, LinkEntry] | None = None  # None: the statement can use no links
@@ -111,6 +112,10 @@ class StatementCatalog:
         most = max(_GROWTH * self.table(ref).rows, _FEW_ROWS)
         self._growing[ref] = most if allowed and self._growing.get(ref, most) else 0
 
+    def need_only_fields(self, ref: TableRef) -> None:
+        """For a table that the plan writes and does not read. The plan then outlasts changes to its rows."""
+        self._fields[ref] = self._tables.pop(ref).fields
+
     def open_links(self) -> None:
         """After binding: takes the links among the statement's tables, verifying any that come from disk."""
         if self._runner.settings.links and any(ref.source == "stored" for ref in self._tables):
@@ -134,6 +139,10 @@ class StatementCatalog:
             return False
         if any(namespace.find(name, snapshot) != entry for name, entry in self._found.items()):
             return False
+        for ref, fields in self._fields.items():
+            holder = snapshot if ref.source == "stored" else namespace.temporary.latest()
+            if holder.table(ref.name).fields != fields:
+                return False
         grown = {}
         for ref, table in self._tables.items():
             if ref.source == "stored" and (current := snapshot.find(ref.name)) is not table:

@@ -26,7 +26,7 @@ from oncedb.session.runner import Runner
 from oncedb.session.together import Batch, Several
 from oncedb.sharing import may_share, share
 from oncedb.sql import ParsedStatement, Statement, bind, parse
-from oncedb.sql.statements import Explain, Select, WithQuery
+from oncedb.sql.statements import Explain, Insert, Select, WithQuery
 from oncedb.storage import Snapshot
 
 CACHED_PLANS = 512
@@ -129,7 +129,15 @@ class Planner:
         if prepared and prepared.catalog.has_current_files() and prepared.catalog.has_current_links():
             return prepared
         prepared = self._plan(parsed, parameters, snapshot)
-        reusable = isinstance(prepared.statement, Select) and prepared.catalog.is_repeatable
+        reusable = isinstance(prepared.statement, Select)
+        if (
+            parameters
+            and isinstance(insert := prepared.statement, Insert)
+            and not _reads_tables(insert.query)
+        ):
+            prepared.catalog.need_only_fields(insert.table)
+            reusable = True
+        reusable &= prepared.catalog.is_repeatable
         if reusable and len(parsed.text) <= _LONGEST_CACHED_TEXT:
             planned = nodes(prepared.program.query.plan) if prepared.program else ()
             size = 1 + sum(1 + len(node.columns) for node in planned)
@@ -149,7 +157,8 @@ class Planner:
         assumed = tuple((n, parameters[n]) for n in sorted(statement.assumed_parameters))
         prepared = Prepared(statement, catalog, assumed)
         if isinstance(statement, WithQuery) and statement.query:
-            catalog.open_links()
+            if not isinstance(statement, Insert) or _reads_tables(statement.query):
+                catalog.open_links()
             explained = parsed.explained if isinstance(parsed, Batch) else ()
             explained = ("the query",) if isinstance(statement, Explain) else explained
             query = statement.query
@@ -210,3 +219,7 @@ class Planner:
         if enabled:
             plan = spread(plan, catalog, cluster.unreachable)
         return explain_local_scans(plan, catalog, cluster.unreachable, enabled=enabled) if explained else plan
+
+
+def _reads_tables(query: Query) -> bool:
+    return any(isinstance(node, Scan) for node in nodes(query.plan))

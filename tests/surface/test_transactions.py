@@ -1,0 +1,130 @@
+"""BEGIN, COMMIT and ROLLBACK, alone and beside other connections."""
+
+import gc
+
+import pytest
+
+import oncedb
+
+TOTAL = "SELECT count(*), sum(n) FROM t"
+
+
+@pytest.fixture
+def pair(tmp_path):
+    with oncedb.connect(tmp_path) as first, oncedb.connect(tmp_path, lock_timeout=0) as second:
+        first.sql(
+            "CREATE TABLE t (n INTEGER PRIMARY KEY, s VARCHAR); INSERT INTO t VALUES (1, 'a'), (2, 'b')"
+        )
+        yield first, second
+
+
+def total(db):
+    return db.sql(TOTAL).fetchall()[0]
+
+
+@pytest.mark.parametrize("commit", [True, False])
+def test_a_transaction_sees_its_own_changes_and_others_see_all_or_none(pair, commit):
+    db, other = pair
+    db.sql("CREATE TEMP TABLE scratch AS SELECT 1 AS n")
+    assert total(db) == (2, 3) and db.sql("FROM scratch").fetchall() == [(1,)]
+    db.begin()
+    db.executemany("INSERT INTO t VALUES (?, 'c')", [(3,), (4,)])
+    db.sql(
+        "DELETE FROM t WHERE n = 1; UPDATE t SET n = n * 10; UPDATE scratch SET n = 2; CREATE VIEW v AS FROM t"
+    )
+    db.load_metrics("up 1 10\n# EOF\n")
+    assert (total(db), total(other)) == ((3, 90), (2, 3))
+    assert db.batch([TOTAL])[0].fetchall() == [(3, 90)] and db.sql("FROM scratch").fetchall() == [(2,)]
+    db.commit() if commit else db.rollback()
+    assert total(db) == total(other) == ((3, 90) if commit else (2, 3))
+    assert db.sql("FROM scratch").fetchall() == [(1 + commit,)]
+    assert len(other.sql("SHOW TABLES").fetchall()) == (4 if commit else 1)
+
+
+@pytest.mark.parametrize("failing", ["INSERT INTO t VALUES (1, '')", "SELECT nothing", "BEGIN"])
+def test_an_error_aborts_the_transaction_and_frees_the_lock(pair, failing):
+    db, other = pair
+    db.sql("BEGIN; INSERT INTO t VALUES (3, 'c')")
+    with pytest.raises(oncedb.Error):
+        db.sql(failing)
+    for use in (
+        lambda: total(db),
+        lambda: db.promql("up", time=0),
+        lambda: db.load_metrics("up 1 1\n# EOF\n"),
+    ):
+        with pytest.raises(oncedb.TransactionError, match="aborted"):
+            use()
+    other.sql("INSERT INTO t VALUES (10, 'x')")
+    db.sql("COMMIT")
+    assert total(db) == (3, 13)
+
+
+def test_outside_a_transaction_only_the_methods_are_harmless(db):
+    db.commit()
+    db.rollback()
+    for sql in ("COMMIT", "ROLLBACK"):
+        with pytest.raises(oncedb.TransactionError, match="no transaction"):
+            db.sql(sql)
+    with pytest.raises(oncedb.TransactionError, match="READ ONLY"):
+        db.sql("BEGIN READ ONLY; CREATE TEMP TABLE fine (n INT); CREATE TABLE t (n INT)")
+
+
+def test_a_reader_keeps_its_snapshot_through_vacuum_and_drop(pair):
+    db, other = pair
+    db.sql("BEGIN; SELECT 1")
+    for change in ("DELETE FROM t WHERE n = 1", "VACUUM", "ALTER TABLE t DROP s", "DROP TABLE t"):
+        other.sql(change)
+    assert db.sql("FROM t").fetchall() == [(1, "a"), (2, "b")]
+    db.commit()
+    with pytest.raises(oncedb.CatalogError):
+        total(db)
+
+
+def test_no_update_is_lost(pair):
+    db, other = pair
+    db.sql(f"BEGIN; {TOTAL}")
+    other.sql("INSERT INTO t VALUES (3, 'c')")
+    with pytest.raises(oncedb.TransactionError, match="another connection has committed"):
+        db.sql("UPDATE t SET s = 'z'")
+    db.sql("ROLLBACK; BEGIN")
+    other.sql("INSERT INTO t VALUES (4, 'd')")
+    assert db.sql("UPDATE t SET s = 'z'").fetchall() == [(4,)]
+    with pytest.raises(oncedb.FileError, match="locked"):
+        other.sql("DELETE FROM t")
+
+
+@pytest.mark.parametrize("close", [True, False])
+def test_a_connection_that_goes_away_rolls_back(pair, tmp_path, close):
+    db = oncedb.connect(tmp_path)
+    db.sql("BEGIN; INSERT INTO t VALUES (3, 'c')")
+    if close:
+        db.close()
+    else:
+        del db
+        gc.collect()
+    pair[1].sql("INSERT INTO t VALUES (4, 'd')")
+    assert total(pair[1]) == (3, 7)
+
+
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_a_result_outlives_the_rollback_of_its_rows(tmp_path, on_disk):
+    with oncedb.connect(tmp_path if on_disk else None) as db:
+        rows = "SELECT i + {0}, 'few {0}', 'many {0}' || i FROM range({1}) t(i)"
+        db.sql(
+            f"CREATE TABLE t AS {rows.format(100000, 9000)}; BEGIN; INSERT INTO t {rows.format(200000, 8000)}"
+        )
+        expected, results = db.sql("FROM t").fetchall(), [db.sql("FROM t"), *db.batch(["FROM t"])]
+        cursor = db.cursor().execute("FROM t")
+        db.sql(f"ROLLBACK; INSERT INTO t {rows.format(300000, 500)}")
+        assert all(result.fetchall() == expected for result in (*results, cursor))
+
+
+def test_a_link_over_rows_that_were_taken_back_is_not_used(both):
+    join = "SELECT p.id, sum(c.n) FROM c JOIN p USING (id) GROUP BY ALL"
+    both.execute("CREATE TABLE p AS FROM range(9) t(id); CREATE TABLE c AS SELECT id, id AS n FROM p")
+    for change in ("INSERT INTO c VALUES ({}, 50)", "DELETE FROM p WHERE id = {}"):
+        for number in (1, 2):
+            both.execute(f"{join}; {join}; BEGIN; {change.format(number)}")
+            both.check(join)
+            both.execute(f"ROLLBACK; {change.format(number + 2)}")
+            both.check(join)
