@@ -11,7 +11,7 @@ TABLES = """
     INSERT INTO parent SELECT i, 'p' || i, i FROM range(10) t(i);
     INSERT INTO child SELECT i, i // 4, 'n' || i % 3 FROM range(20) t(i)
 """
-JOIN = "SELECT p.id, count(*), sum(c.id) FROM child c JOIN parent p ON c.parent = p.id GROUP BY ALL"
+JOIN = "SELECT p.id, count(*), sum(c.id + p.id) FROM child c JOIN parent p ON c.parent = p.id GROUP BY ALL"
 
 
 def column_files(path):
@@ -34,7 +34,7 @@ def column_files(path):
         "TRUNCATE child",
         "INSERT INTO parent (id) VALUES (1), (30), (30), (31) ON CONFLICT DO NOTHING RETURNING *",
         "INSERT OR IGNORE INTO parent VALUES (30, 'p1', 0), (31, NULL, 0), (32, NULL, 0), (1, 'new', 0)",
-        "INSERT INTO parent AS p VALUES (1, 'a', 5), (1, 'b', 6), (2, 'c', 0), (30, 'd', 8) ON CONFLICT (id)"
+        "INSERT INTO parent AS p VALUES (8, 'a', 5), (8, 'b', 6), (9, 'c', 0), (30, 'd', 8) ON CONFLICT (id)"
         " DO UPDATE SET size = p.size + excluded.size WHERE excluded.size > 0 RETURNING *",
         "ALTER TABLE child ADD COLUMN tags INTEGER[] DEFAULT [1, 2]",
         "ALTER TABLE child ADD COLUMN IF NOT EXISTS note INTEGER",
@@ -111,8 +111,8 @@ def test_a_deleted_row_counts_for_nothing(both):
     for sql in ("count(*), sum(text::INTEGER) FROM t", "DISTINCT id FROM t", "rowid, id FROM t"):
         both.check(f"SELECT {sql}")
     both.check("FROM t JOIN (VALUES (-5), (0), (1), (100000000)) v(n) ON t.rowid = n")
-    both.execute("ALTER TABLE t ALTER text TYPE INTEGER; ALTER TABLE t ADD UNIQUE (text)")
-    both.check("FROM t")
+    both.db.sql("ALTER TABLE t ALTER text TYPE INTEGER; ALTER TABLE t ADD UNIQUE (text)")
+    assert both.db.sql("FROM t").fetchall() == [(1, 1), (5, 5), (2, 2)]
 
 
 @pytest.mark.parametrize("key", ["i", "'k' || i", "i / 4", "[i]", "i::HUGEINT << 80"])

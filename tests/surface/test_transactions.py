@@ -29,9 +29,8 @@ def test_a_transaction_sees_its_own_changes_and_others_see_all_or_none(pair, com
     assert total(db) == (2, 3) and db.sql("FROM scratch").fetchall() == [(1,)]
     db.begin()
     db.executemany("INSERT INTO t VALUES (?, 'c')", [(3,), (4,)])
-    db.sql(
-        "DELETE FROM t WHERE n = 1; UPDATE t SET n = n * 10; UPDATE scratch SET n = 2; CREATE VIEW v AS FROM t"
-    )
+    db.sql("DELETE FROM t WHERE n = 1; UPDATE t SET n = n * 10")
+    db.sql("UPDATE scratch SET n = 2; CREATE VIEW v AS FROM t")
     db.load_metrics("up 1 10\n# EOF\n")
     assert (total(db), total(other)) == ((3, 90), (2, 3))
     assert db.batch([TOTAL])[0].fetchall() == [(3, 90)] and db.sql("FROM scratch").fetchall() == [(2,)]

@@ -14,7 +14,7 @@ from oncedb.optimizer.partitioning import explain_whole_joins, with_exchanges
 from oncedb.optimizer.sketches import with_sketches
 from oncedb.optimizer.spreading import explain_local_scans, spread
 from oncedb.plan.expressions import Literal
-from oncedb.plan.nodes import Plan, Query
+from oncedb.plan.nodes import Plan, Query, Scan
 from oncedb.plan.report import SharingReport
 from oncedb.plan.tables import LinkKey
 from oncedb.plan.traversal import nodes
