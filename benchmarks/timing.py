@@ -78,11 +78,11 @@ def _sample_memory(path, settings, sql):
 
 def peak_memory(work):
     """The most anonymous memory that `work` adds to this process, sampled from a thread."""
-    samples, done = [_anonymous_bytes()], threading.Event()
+    samples, done = [anonymous_bytes()], threading.Event()
 
     def sample():
         while not done.wait(0.0005):
-            samples.append(_anonymous_bytes())
+            samples.append(anonymous_bytes())
 
     sampler = threading.Thread(target=sample)
     sampler.start()
@@ -94,5 +94,5 @@ def peak_memory(work):
     return max(samples) - samples[0]
 
 
-def _anonymous_bytes():
-    return int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0]) * 1024
+def anonymous_bytes(process="self"):
+    return int(Path(f"/proc/{process}/status").read_text().partition("RssAnon:")[2].split()[0]) * 1024

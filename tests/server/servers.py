@@ -16,6 +16,7 @@ from pathlib import Path
 import pymysql
 import pytest
 
+from benchmarks import remote_writes
 from oncedb.server.options import Limits, Options
 from oncedb.server.serving import serving
 
@@ -89,6 +90,9 @@ class Running:
         status, body = self.api(endpoint, **parameters)
         assert (status, body["status"]) == (200, "success"), body
         return body["data"]
+
+    def write(self, *series, **options):
+        return self.request("/api/v1/write", remote_writes.body(*series), remote_writes.HEADERS, **options)
 
     def wait_until_running(self, count=1):
         eventually(lambda: self.scheduler.running == count)

@@ -8,8 +8,9 @@ import urllib.request
 from contextlib import contextmanager
 
 import pytest
-from remote_writes import HEADERS, STALE, field, series, varint, write
 from servers import ENDLESS_PROMQL, HOST, eventually, program, rows, running
+
+from benchmarks.remote_writes import HEADERS, STALE, field, series, varint
 
 API_200 = {"__name__": "requests", "code": "200", "job": "api"}
 API_500 = {"__name__": "requests", "code": "500", "job": "api"}
@@ -123,7 +124,7 @@ def test_remote_write_feeds_an_empty_database(tmp_path):
         assert (server.data("labels"), server.data("query", query="m")["result"]) == ([], [])
         labels, nan = {"__name__": "m", "a.b/c": "é"}, float("nan")
         sent = series(labels | {"empty": ""}, (-1000, 1.5), (1000, nan), (2000, STALE)), field(3, b"\x08\x01")
-        assert write(server, *sent) == write(server, *sent) == (204, "")  # a request may come twice
+        assert server.write(*sent) == server.write(*sent) == (204, "")  # a request may come twice
         assert server.data("query_range", query="m", start=0, end=3, step=1)["result"] == [
             {"metric": labels, "values": [[0, "1.5"], [1, "NaN"]]}
         ]
@@ -142,7 +143,7 @@ def test_remote_write_feeds_an_empty_database(tmp_path):
     ],
 )
 def test_a_bad_series_is_reported_and_costs_only_itself(writable, bad):
-    status, text = write(writable, bad, series({"__name__": "good"}, (0, 1.0)))
+    status, text = writable.write(bad, series({"__name__": "good"}, (0, 1.0)))
     assert (status, text.startswith("1 series were left out")) == (400, True)
     assert writable.data("label/__name__/values") == ["good", "late", "requests"]
 
@@ -164,7 +165,7 @@ def test_rules_are_evaluated_as_samples_arrive(tmp_path, caplog):
     )
     with running(tmp_path / "db", allow_writes=True, rules_file=str(tmp_path / "rules.yml")) as server:
         for time, value in ((10, 1.0), (20, 3.0)):
-            write(server, *(series({"__name__": "m", "n": n}, (time * 1000, value * int(n))) for n in "01"))
+            server.write(*(series({"__name__": "m", "n": n}, (time * 1000, value * int(n))) for n in "01"))
             wanted = [f"1970-01-01T00:00:{time}Z"] * 3
             eventually(lambda wanted=wanted: [each["time"] for each in server.data("workload")] == wanted)
         [doubled] = server.data("query", query='doubled{n="1"}[1m]', time=20)["result"]

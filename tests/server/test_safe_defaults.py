@@ -9,10 +9,10 @@ import subprocess
 import mysql.connector
 import pymysql
 import pytest
-from remote_writes import series, write
 from servers import ENDLESS, HOST, error_of, eventually, program, rows, running
 
 import oncedb
+from benchmarks.remote_writes import series
 from oncedb.server.accounts import read_accounts
 from oncedb.server.options import Options
 from surface.commands import COMMAND, ENVIRONMENT, run
@@ -183,7 +183,7 @@ def test_clients_are_read_only(own_shop):
         rows(connection, "ROLLBACK")
         for _ in range(3):  # which would store a learned link
             rows(connection, "SELECT count(*) FROM sale a JOIN sale b ON a.customer = b.id")
-        assert write(server, series({"a": "b"}, (0, 1.0)))[0] == 403
+        assert server.write(series({"a": "b"}, (0, 1.0)))[0] == 403
     assert files_of(own_shop) == before
 
 
@@ -193,7 +193,7 @@ def test_only_those_who_may_write_can(own_shop, users):
             password = f"{user[0]}-secret"
             with server.connect(user, password=password) as connection:
                 assert rows(connection, WRITES[0]) == 1 if may else error_of(connection, WRITES[0])[0] == 1290
-            assert write(server, series({"a": "b"}, (0, 1.0)), login=f"{user}:{password}")[0] == (
+            assert server.write(series({"a": "b"}, (0, 1.0)), login=f"{user}:{password}")[0] == (
                 204 if may else 403
             )
 

@@ -5,10 +5,10 @@ import socket
 
 import pytest
 import sqlalchemy as sa
-from remote_writes import series, write
 from servers import ENDLESS, HOST, error_of, eventually, rows, running
 
 import oncedb
+from benchmarks.remote_writes import series
 
 NOTES = "SELECT note FROM archive.old ORDER BY note"
 ADD = "INSERT INTO archive.old VALUES (%s)"
@@ -79,7 +79,7 @@ def test_writers_take_turns_and_a_vanished_one_is_rolled_back(writable, threads)
     outcomes = [
         threads.submit(rows, waiting, ADD, ["waited"]),
         threads.submit(error_of, killed, "DELETE FROM archive.old"),
-        threads.submit(write, writable, series({"a": "b"}, (0, 1.0))),
+        threads.submit(writable.write, series({"a": "b"}, (0, 1.0))),
     ]
     eventually(lambda: [row[4] for row in rows(watcher, "SHOW PROCESSLIST")][1:3] == ["Query"] * 2)
     rows(watcher, f"KILL QUERY {killed.thread_id()}")

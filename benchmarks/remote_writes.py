@@ -27,6 +27,5 @@ def series(labels, *samples, extra=b""):
     return field(1, b"".join(parts) + extra)
 
 
-def write(server, *all_series, **options):
-    body = pa.compress(b"".join(all_series), "snappy", asbytes=True)
-    return server.request("/api/v1/write", body, HEADERS, **options)
+def body(*all_series):
+    return pa.compress(b"".join(all_series), "snappy", asbytes=True)
