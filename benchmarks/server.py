@@ -1,8 +1,8 @@
 """32 clients of `oncedb serve` on loopback, beside a writer, with and without batching. Linux only.
 
-Each client sends a dashboard's panels in its own random order, without a pause: three in four send SQL, and the
-rest PromQL. The writer adds rows and samples four times a second. Every answer is compared: SQL's with DuckDB's
-for the commit that it saw, and PromQL's with the known rates of the counters.
+Each client sends a dashboard's panels in its own random order, without a pause: three in four send SQL,
+and the rest PromQL. The writer adds rows and samples four times a second. Every answer is compared: SQL's
+with DuckDB's for the commit that it saw, and PromQL's with the known rates of the counters.
 """
 
 import argparse

@@ -221,6 +221,14 @@ def test_what_only_the_server_knows(client):
     assert rows(client, listed) == rows(client, "SHOW TABLES")
 
 
+def test_what_grafanas_macros_become(client):
+    query = """
+        SELECT UNIX_TIMESTAMP(`timestamp`) DIV 300 * 300 AS "time", count(*) AS 'n' FROM shop.samples
+        WHERE `timestamp` BETWEEN FROM_UNIXTIME(240) AND FROM_UNIXTIME(360) GROUP BY 1 ORDER BY 1
+    """
+    assert rows(client, query) == [(0, 3), (300, 6)]
+
+
 def test_show(client):
     assert rows(client, "SHOW DATABASES") == [("archive",), ("shop",)]
     assert rows(client, "SHOW FULL TABLES LIKE 't%'") == [("takings", "VIEW")]

@@ -110,11 +110,19 @@ def test_clients_with_other_settings_are_not_batched(gated, batches):
     assert list(map(len, batches)) == [1, 1]
 
 
-def test_volatile_queries_in_one_batch_have_their_own_answers(gated):
+@pytest.mark.parametrize(
+    ("query", "answers"),
+    [(TOTAL.format(1), 1), ("SELECT (SELECT sum(random()) FROM sale)", 3), ("SELECT random()", 3)],
+)
+def test_the_same_query_from_several_clients_runs_once_unless_it_is_volatile(
+    gated, monkeypatch, query, answers
+):
     _, gate = gated()
-    outcomes = [gate.send(rows, gate.connect(), "SELECT random()") for _ in range(3)]
+    outcomes, relations = [gate.send(rows, gate.connect(), query) for _ in range(3)], []
+    batch = Session.batch
+    monkeypatch.setattr(Session, "batch", lambda *given: relations.extend(found := batch(*given)) or found)
     gate.open()
-    assert len({each.result()[0] for each in outcomes}) == 3
+    assert len({each.result()[0] for each in outcomes}) == len(set(map(id, relations))) == answers
 
 
 @pytest.mark.parametrize("how", ["KILL QUERY", "KILL", "vanish"])

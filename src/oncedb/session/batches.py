@@ -5,6 +5,7 @@ Those that share run as one program. The others, and any that fail there, run as
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -31,12 +32,16 @@ def run_batch(dispatcher: Dispatcher, requests: Sequence[Request]) -> list[Answe
     snapshot = dispatcher.database.snapshot()
     members = [_outcome(partial(_member, dispatcher, request, snapshot), request) for request in requests]
     good = {at: member for at, member in enumerate(members) if isinstance(member, Member)}
+    repeats = _repeats(dispatcher, good, snapshot) if dispatcher.settings.sharing else {}
+    good = {at: member for at, member in good.items() if at not in repeats}
     shared = _together(dispatcher, good, snapshot) if len(good) > 1 and dispatcher.settings.sharing else {}
+    outcomes = {
+        at: shared.get(at) or _outcome(partial(_alone, dispatcher, member, snapshot), requests[at])
+        for at, member in good.items()
+    }
     return [
-        member
-        if isinstance(member, Error)
-        else shared.get(at) or _outcome(partial(_alone, dispatcher, member, snapshot), request)
-        for at, (member, request) in enumerate(zip(members, requests, strict=True))
+        member if isinstance(member, Error) else outcomes[repeats.get(at, at)]
+        for at, member in enumerate(members)
     ]
 
 
@@ -81,6 +86,20 @@ def _member(dispatcher: Dispatcher, request: Request, snapshot: Snapshot) -> Mem
         raise InvalidInputError(f"each text of a batch must be one query, not {len(statements)} statements")
     query = Approximate(statements[0], request.error) if request.error else statements[0]
     return Member(query, parameter_literals(statements[0].parameters, request.parameters))
+
+
+def _repeats(dispatcher: Dispatcher, members: dict[int, Member], snapshot: Snapshot) -> dict[int, int]:
+    """Members that can take an earlier one's answer unplanned, as those of a server's clients often can."""
+    places = defaultdict[object, list[int]](list)
+    for at, member in members.items():
+        places[member.query, *member.parameters].append(at)
+    is_steady = partial(dispatcher.planner.is_steady, snapshot=snapshot)
+    return {
+        at: first
+        for first, *others in places.values()
+        if others and _outcome(partial(is_steady, members[first].query, members[first].parameters)) is True
+        for at in others
+    }
 
 
 def _together(dispatcher: Dispatcher, members: dict[int, Member], snapshot: Snapshot) -> dict[int, Answer]:

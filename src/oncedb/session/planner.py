@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from oncedb.execution import Program, evaluate
+from oncedb.functions import is_volatile
 from oncedb.optimizer import tidy, with_links
 from oncedb.optimizer.links import explain_missing_links, link_candidates
 from oncedb.optimizer.partitioning import explain_whole_joins, with_exchanges
@@ -17,7 +18,7 @@ from oncedb.plan.expressions import Literal
 from oncedb.plan.nodes import Plan, Query, Scan
 from oncedb.plan.report import SharingReport
 from oncedb.plan.tables import LinkKey
-from oncedb.plan.traversal import nodes
+from oncedb.plan.traversal import expressions, nodes
 from oncedb.session.catalog import StatementCatalog
 from oncedb.session.links import Candidate, LinkPolicy, distinct_joins
 from oncedb.session.namespace import Namespace
@@ -106,6 +107,17 @@ class Planner:
 
     def bind(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> Statement:
         return self._bind(parsed, parameters, self._catalog(snapshot))
+
+    def is_steady(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> bool:
+        """Whether it is a query that would give the same answer twice."""
+        if not isinstance(parsed, ParsedStatement | Approximate):
+            return True  # only SQL has volatile functions
+        statement = self._bind(parsed, parameters, catalog := self._catalog(snapshot))
+        if not isinstance(statement, Select) or not catalog.is_repeatable:
+            return False
+        return not any(
+            is_volatile(expr) for node in nodes(statement.query.plan) for expr in expressions(node)
+        )
 
     def drop_all(self) -> None:
         self._plans.clear()

@@ -10,7 +10,7 @@ from oncedb import functions
 from oncedb.errors import BindError, UnsupportedError
 from oncedb.functions.git.mysql import as_text, unquoted
 from oncedb.plan.expressions import Call, Expr, Literal, Parameter
-from oncedb.plan.types import BIGINT, BLOB, DOUBLE, NULL, VARCHAR, Kind
+from oncedb.plan.types import BIGINT, BLOB, DOUBLE, NULL, TIMESTAMP, VARCHAR, Kind
 
 _STEP = re.compile(r'\.(?P<key>\w+)|\."(?P<quoted>[^"\\]*)"|\[(?P<index>[0-9]{1,18})\]')
 _ARITHMETIC = ("+", "-", "*", "/", "//", "%")
@@ -99,7 +99,19 @@ def _length(value: Expr) -> Expr:
     return functions.call(name, [value])
 
 
+def _from_unixtime(seconds: Expr) -> Expr:
+    return functions.cast(functions.call("to_timestamp", [functions.cast(seconds, DOUBLE)]), TIMESTAMP)
+
+
+def _unix_timestamp(moment: Expr) -> Expr:
+    """In whole seconds."""
+    seconds = functions.call("epoch", [functions.cast(moment, TIMESTAMP)])
+    return functions.cast(functions.call("floor", [seconds]), BIGINT)
+
+
 _SPECIAL: dict[tuple[str, int], Callable[..., Expr]] = {
+    ("from_unixtime", 1): _from_unixtime,
+    ("unix_timestamp", 1): _unix_timestamp,
     ("json_extract", 2): _json_extract,
     ("json_extract_string", 2): lambda value, path: _json_unquote(_json_extract(value, path)),
     ("json_unquote", 1): _json_unquote,
