@@ -12,6 +12,7 @@ from oncedb.execution.batch_calls import CallSite, varying_arguments
 from oncedb.execution.kernel import BLOCK, SLACK, Kernel
 from oncedb.execution.rows import Row
 from oncedb.execution.scope import Scope, is_batch_call
+from oncedb.functions import is_volatile
 from oncedb.plan.expressions import Call, Column, Expr
 
 MOST_ROWS = BLOCK + SLACK
@@ -73,6 +74,11 @@ class Batch:
                     while True:
                         with self.kernel.attempt():
                             sites.append(self._prepare_next(expr, sites))
+
+    def forget_volatile(self) -> None:
+        """So that another reader of these rows draws its own values."""
+        for expr in list(filter(is_volatile, self._sites)):
+            del self._sites[expr]
 
     def _prepare_next(self, expr: Expr, sites: list[tuple[CallSite, Buffer]]) -> tuple[CallSite, Buffer]:
         kernel, found = self.kernel, list[tuple[CallSite, Buffer]]()

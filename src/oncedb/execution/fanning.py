@@ -80,5 +80,6 @@ def _emit_branch(batch: Batch, stream: Stream, sink: Sink[T]) -> Callable[[Outco
         )
     else:
         proceed(stream.steps, narrow(batch, tests))
+    batch.forget_volatile()
     (finish,) = finishers
     return finish
