@@ -1,5 +1,6 @@
-"""Computing an expression once per dictionary entry or parent row, and gathering the result.
+"""Computing an expression once per entry, and gathering the result.
 
+An entry is a value of a dictionary, one of a narrow range of integers or dates, or a parent row.
 NULL, or no parent, is one more entry after the rest. If any entry raises, the expression is computed row
 by row instead, where only the rows that reach it can raise.
 """
@@ -8,23 +9,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from oncedb import functions
-from oncedb.codegen import SqlValue
+from oncedb.codegen import Int, SqlValue
 from oncedb.errors import ConversionError, InvalidInputError, OutOfMemoryError, OutOfRangeError
 from oncedb.execution.collecting import collect
-from oncedb.execution.kernel import Getter
+from oncedb.execution.kernel import Getter, Kernel
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.readers import AnyVector, Reader, Reading, Reference
 from oncedb.execution.row_scan import RowScan
 from oncedb.execution.rows import Row
 from oncedb.execution.run import Late, Run
-from oncedb.execution.scope import Applied, Derived, Gathered, Scope
+from oncedb.execution.scope import Applied, Binding, Bounds, Derived, Gathered, Scope, Streamed, exact_bounds
 from oncedb.execution.sorting import as_binary
+from oncedb.functions.python_functions import PYTHON_FUNCTIONS
 from oncedb.plan.arrow import from_arrow
 from oncedb.plan.expressions import Call, Column, Expr, Parameter, map_args, new_column
 from oncedb.plan.types import BLOB, INTEGER, Form
-from oncedb.plan.vectors import Coded, Text, Vector, integer_dtype, padded
+from oncedb.plan.vectors import MAX_ROWS, Coded, Text, Vector, integer_dtype, padded, round_range
 
 _COSTLY = 10
 _ROWS_PER_ENTRY = 2
@@ -34,11 +37,15 @@ _ENTRY = new_column("entry", BLOB)
 
 @dataclass(frozen=True)
 class _Table:
-    entry: Column  # a dictionary column, or a row number
+    entry: Column  # a dictionary column, or a position: a row number, or a distance from the least value
     count: Getter[int]
     values: Late[AnyVector | None]
     vector: Late[AnyVector]
     is_kept: Getter[bool] = lambda _: False  # from an earlier evaluation of a workload, or for a later one
+
+    @cached_property
+    def bounds(self) -> Late[Bounds | None]:
+        return self.vector.map(exact_bounds)
 
 
 def tabulate(row: Row, expr: Expr) -> Reading | None:
@@ -53,6 +60,7 @@ def tabulate(row: Row, expr: Expr) -> Reading | None:
     for table in scope.tables[expr]:
         if _is_worthwhile(row, table):
             count = kernel.integer(table.count)
+            kernel.tabulated[expr] = table.bounds
             entry = row.read(table.entry)
             position = entry.position if isinstance(entry, Reference) else entry.ordinal()
             return Reader.of(kernel, table.vector, expr.type).read(
@@ -83,6 +91,8 @@ def _tables(scope: Scope, expr: Expr) -> Iterator[_Table]:
     first, *others = leaves
     if not others and first.type.form is Form.TEXT and isinstance(binding := scope.bindings[first], Gathered):
         yield _per_dictionary_entry(scope, expr, first, binding.vector)
+    if not others and (bounds := _known_bounds(scope, first)) and _is_built_in(scope, expr):
+        yield _per_value(scope, expr, first, bounds)
     chains = [list(_row_numbers(scope, leaf)) for leaf in leaves]
     for number in chains[0]:
         if number in scope.parent_rows and all(number in chain for chain in chains):
@@ -152,8 +162,51 @@ def _of_any_entry(scope: Scope, expr: Expr) -> Expr:
     return _ENTRY if isinstance(expr, Column) else map_args(expr, lambda arg: _of_any_entry(scope, arg))
 
 
+def _known_bounds(scope: Scope, column: Column) -> Late[Bounds | None] | None:
+    """Those of a table's own column, which cost nothing to find."""
+    binding = scope.bindings[column]
+    is_stored = isinstance(binding, Streamed) or (isinstance(binding, Gathered) and binding.stored)
+    return scope.bounds(column) if is_stored and column.type.form is Form.INT else None
+
+
+def _is_built_in(scope: Scope, expr: Expr) -> bool:
+    """A user's function is called only on values that the table has."""
+    calls = (part for part in scope.parts(expr) if isinstance(part, Call))
+    return not any(call.name in PYTHON_FUNCTIONS for call in calls)
+
+
+def _per_value(scope: Scope, expr: Expr, column: Column, bounds: Late[Bounds | None]) -> _Table:
+    ends = bounds.map(lambda known: known or (0, MAX_ROWS))
+
+    def least(kernel: Kernel) -> Int:
+        return kernel.integer(lambda run: ends(run)[0], *kernel.assume(lambda run: round_range(*ends(run))))
+
+    def distance(row: Row) -> SqlValue:
+        number, valid = row.number(column)
+        return SqlValue(INTEGER, (number - least(row.kernel)).within(0, MAX_ROWS), valid)
+
+    def value(position: Column, row: Row) -> SqlValue:
+        number, valid = row.number(position)
+        low, high = row.kernel.assume(lambda run: round_range(*ends(run)))
+        within = row.kernel.select(valid, number, row.kernel.int(0)) + least(row.kernel)
+        return SqlValue(
+            column.type,
+            within.within(max(low, column.type.bounds[0]), min(high, column.type.bounds[1])),
+            valid,
+        )
+
+    table = _table(
+        scope,
+        expr,
+        column,
+        lambda run: ends(run)[1] - ends(run)[0] + 1,
+        lambda position: Applied((position,), partial(value, position)),
+    )
+    return replace(table, entry=scope.define("entry", INTEGER, Applied((column,), distance, closed=False)))
+
+
 def _table(
-    outer: Scope, expr: Expr, entry: Column, count: Getter[int], bind: Callable[[Column], Derived | Gathered]
+    outer: Scope, expr: Expr, entry: Column, count: Getter[int], bind: Callable[[Column], Binding]
 ) -> _Table:
     scope = Scope(tabulate if entry in outer.parent_rows else None)
     scope.bindings.update(outer.bindings)

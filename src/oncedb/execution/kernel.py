@@ -20,7 +20,7 @@ from oncedb.codegen.text import MAX_LENGTH
 from oncedb.execution.memory import WORKSPACE
 from oncedb.execution.run import Late, Run
 from oncedb.execution.workers import Worker
-from oncedb.plan.expressions import Literal, Parameter
+from oncedb.plan.expressions import Expr, Literal, Parameter
 from oncedb.plan.types import Datum, Form, Kind
 from oncedb.plan.vectors import MAX_ROWS, Array, Relation, address, padded
 
@@ -80,6 +80,9 @@ class Kernel(Code):
         self.tallies: dict[tuple[object, str], int] = {}
         self.epilogues: list[Callable[[], None]] = []
         self.memo: dict[object, Any] = {}  # things made once per kernel, by what they were made from
+        self.tabulated: dict[
+            Expr, Late[tuple[int, int] | None]
+        ] = {}  # the bounds of values that are looked up
         self.gathers = 0  # how many SIMD gathers have been emitted
 
         # Set by the source: row ranges, or the pieces of a streamed table and the cells for their vectors.

@@ -162,7 +162,10 @@ def _packing(row: Row, expr: Expr, reading: Reading) -> _Packed | None:
         number = reading.position
         known: Getter[Bounds | None] | None = lambda run: (0, max(len(texts(run)) - 1, 0))  # noqa: E731
     elif reading.type.is_ordinal:
-        number, known = reading.ordinal(), row.scope.bounds(expr)
+        number, known = (
+            reading.ordinal(),
+            row.scope.bounds(expr) or kernel.tabulated.get(row.scope.resolve(expr)),
+        )
     else:
         return None
     widest = number.low, number.high
