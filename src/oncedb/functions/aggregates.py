@@ -8,6 +8,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 from oncedb.codegen import Code, Float, Int
 from oncedb.errors import BindError, UnsupportedError
@@ -121,6 +122,11 @@ def declare_aggregate(names: str, about: str) -> Callable[[Build], Build]:
         return build
 
     return decorate
+
+
+def as_written(fraction: float) -> Fraction:
+    """So that 0.28 of 25 rows is exactly 7."""
+    return Fraction(repr(fraction)).limit_denominator(10**9)
 
 
 def is_present(x: Expr) -> Expr:

@@ -1,25 +1,30 @@
-"""Choosing between grouping in tables and grouping adjacent rows."""
+"""Choosing how to group: in tables or by adjacent rows, and with the rows kept for quantiles."""
 
 from __future__ import annotations
 
+from collections import defaultdict
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from oncedb import functions
 from oncedb.execution.aggregation.grouping import Group, GroupScan
 from oncedb.execution.aggregation.ordered import GroupAdjacent
+from oncedb.execution.aggregation.quantiles import GroupedValues, number_groups
 from oncedb.execution.aggregation.sketching import lower_sketches
 from oncedb.execution.collecting import collect
 from oncedb.execution.entries import tabulate
 from oncedb.execution.fanning import result_of
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.scans import over
-from oncedb.execution.scope import Scope
+from oncedb.execution.scope import Gathered, Scope, vector_of
 from oncedb.execution.table_scan import TableScan
+from oncedb.functions.aggregates import QUANTILES, null_unless
 from oncedb.functions.sketches import SKETCHES
-from oncedb.plan.expressions import columns_of, new_column
+from oncedb.plan.expressions import AggregateCall, Column, Expr, columns_of, new_column
 from oncedb.plan.nodes import Aggregate
 from oncedb.plan.tables import LinkKey, RowNumber, Slot
 from oncedb.plan.traversal import expressions, map_expressions, nodes
+from oncedb.plan.types import INTEGER
 
 if TYPE_CHECKING:
     from oncedb.execution.lowering import Lowering
@@ -30,6 +35,8 @@ _MOST_ROWS_PER_GROUP = 1000  # larger groups are few, so that a table is cheap, 
 def lower_aggregate(lowering: Lowering, node: Aggregate) -> Stream:
     if any(call.name in SKETCHES for _, call in node.aggregates):
         return lower_sketches(lowering, node)
+    if any(call.name in QUANTILES for _, call in node.aggregates):
+        return _with_quantiles(lowering, node)
     stream = lowering.branch(node.input, columns_of(expressions(node)))
     groups, rows = lowering.advice.rows(node), lowering.advice.rows(node.input)
     stream, node = _steadied(stream, node)
@@ -41,10 +48,40 @@ def lower_aggregate(lowering: Lowering, node: Aggregate) -> Stream:
         stream.steps.append(GroupAdjacent(stream.scope, node, groups / rows))
         lowering.describe(node, lambda _: [("method", "in_order")])
         return stream
-    depth = sum(isinstance(below, Aggregate) for below in nodes(node.input))
-    scope = Scope(tabulate)
     lowering.describe_spills(node, "tables")
+    return _in_tables(stream, node, groups)
+
+
+def _in_tables(stream: Stream, node: Aggregate, groups: float) -> Stream:
+    depth, scope = sum(isinstance(below, Aggregate) for below in nodes(node.input)), Scope(tabulate)
     return Stream(GroupScan(scope, node, result_of(stream, Group(node, groups, depth)), stream.scope), scope)
+
+
+def _with_quantiles(lowering: Lowering, node: Aggregate) -> Stream:
+    """The rows are kept and numbered by group. Each group then looks up its quantiles by that number."""
+    ranked: defaultdict[Expr, dict[Column, AggregateCall]] = defaultdict(dict)
+    others = tuple(pair for pair in node.aggregates if pair[1].name not in QUANTILES)
+    for column, call in node.aggregates:
+        if call.name in QUANTILES:
+            ranked[null_unless(call.filter, call.args[0]) if call.filter else call.args[0]][column] = call
+    rest = replace(node, aggregates=others)
+    stored = {expr: new_column("value", expr.type) for expr in (*expressions(rest), *ranked)}
+    exprs, relation = list(stored), lowering.relation(node.input, list(stored))
+    groups = number_groups(relation, exprs, [expr for _, expr in node.keys])
+    rows, own_number = over(relation, list(stored.values())), new_column("group", INTEGER)
+    number = rows.scope.define(
+        "group", INTEGER, Gathered(groups.map(lambda found: found.numbers), rows.source.row)
+    )
+    keys = tuple((column, stored[expr]) for column, expr in node.keys)
+    calls = [(column, call.map(stored.__getitem__)) for column, call in others]
+    calls.append((own_number, AggregateCall("any_value", (number,), INTEGER)))
+    rest = Aggregate(node.input, keys, tuple(calls))
+    stream = _in_tables(rows, rest, lowering.advice.rows(node))
+    for value, own in ranked.items():
+        values = GroupedValues(vector_of(relation, exprs.index(value)), value.type, groups)
+        stream.scope.gather(values.quantiles(list(own.values())), list(own), own_number)
+    lowering.describe_spills(node, "tables", rest)
+    return stream
 
 
 def _steadied(stream: Stream, node: Aggregate) -> tuple[Stream, Aggregate]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from fractions import Fraction
 
 from oncedb.codegen import Bool, Int, SqlValue, choose
 from oncedb.errors import InvalidInputError, UnsupportedError
@@ -15,7 +14,7 @@ from oncedb.execution.windows.listing import listed
 from oncedb.execution.windows.ranking import Ranking
 from oncedb.execution.windows.sliding import distinct_aggregate, distinct_quantile, mode
 from oncedb.execution.windows.states import Totals
-from oncedb.functions.aggregates import QUANTILES
+from oncedb.functions.aggregates import QUANTILES, as_written
 from oncedb.plan.expressions import WHOLE_PARTITION, Literal, WindowCall
 from oncedb.plan.types import BIGINT, DOUBLE
 from oncedb.plan.vectors import MAX_ROWS
@@ -157,7 +156,7 @@ def _index(place: Place, call: WindowCall, size: Int) -> tuple[Int, Bool]:
     fraction = call.args[1].value
     assert isinstance(fraction, float)
     if call.name == "quantile_disc":
-        exact = Fraction(repr(fraction)).limit_denominator(10**9)  # as written: 0.28 of 25 rows is 7
+        exact = as_written(fraction)
         return ((size * exact.numerator - 1) // exact.denominator).greatest(0), always
     rounded = ((size - 1).to_float() * fraction).apply("floor" if call.name == "quantile_below" else "ceil")
     return rounded.to_int(-1, MAX_ROWS), always

@@ -3,22 +3,23 @@ from __future__ import annotations
 from dataclasses import replace
 
 from oncedb.functions import is_volatile
-from oncedb.functions.aggregates import HOLISTIC
+from oncedb.functions.aggregates import HOLISTIC, QUANTILES
 from oncedb.optimizer.building import column_for, computed, fresh, only_if, value_or_empty
 from oncedb.optimizer.context import Context
 from oncedb.plan.expressions import AggregateCall, Column, Expr, SortKey, WindowCall, new_column, predicate
 from oncedb.plan.nodes import Aggregate, Plan, Window
 from oncedb.plan.traversal import bottom_up
-from oncedb.plan.types import BIGINT, BOOLEAN
+from oncedb.plan.types import BIGINT, BOOLEAN, Form, SqlType
 
 _Over = tuple[tuple[Expr, ...], tuple[SortKey, ...]]
 
 
 def lower_holistic(plan: Plan, context: Context) -> Plan:
-    """median(x) by k  =>  any_value(m) by k, over a Window that gives each row its partition's median m.
+    """mode(x) by k  =>  any_value(m) by k, over a Window that gives each row its partition's mode m.
 
     So for every aggregate that needs its group's rows side by side or in order. `first` and `last` need
-    only a number on each row, and become `arg_min` and `arg_max` of that.
+    only a number on each row, and become `arg_min` and `arg_max` of that. The executor finds the quantiles
+    of machine numbers by itself.
     """
 
     def rewrite(node: Plan) -> Plan:
@@ -30,8 +31,14 @@ def lower_holistic(plan: Plan, context: Context) -> Plan:
 
 
 def _needs_window(call: AggregateCall) -> bool:
+    if call.name in QUANTILES and not call.distinct and _is_machine_number(call.type):
+        return False
     left_to_lower_distinct = call.name in ("count", "sum") and len(call.args) == 1
     return call.name in HOLISTIC or bool(call.order) or (call.distinct and not left_to_lower_distinct)
+
+
+def _is_machine_number(type: SqlType) -> bool:
+    return type.form is Form.FLOAT or (type.form is Form.INT and type.is_ordinal and type.bounds[1] < 2**63)
 
 
 class _Lowering:
