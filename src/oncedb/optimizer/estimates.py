@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from math import prod, sqrt
 from typing import assert_never
 
+from oncedb.optimizer.coarsening import most_values
 from oncedb.optimizer.facts import Facts
 from oncedb.optimizer.predicates import is_call
 from oncedb.optimizer.selectivity import Domain, selectivity
-from oncedb.plan.expressions import Column, Expr, columns_of
+from oncedb.plan.expressions import Call, Column, Expr, columns_of
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
@@ -120,7 +121,7 @@ class Estimates:
             case Join():
                 return self._joined_rows(plan)
             case Aggregate():
-                return self.combinations(plan.input, columns_of(expr for _, expr in plan.keys))
+                return self._groups(plan.input, [expr for _, expr in plan.keys])
             case Limit():
                 rows = self.rows(plan.input) - plan.offset
                 return rows if plan.count is None else min(rows, float(plan.count))
@@ -136,6 +137,13 @@ class Estimates:
                 return _ROWS_PER_ROUND
             case _:
                 assert_never(plan)
+
+    def _groups(self, plan: Plan, keys: Sequence[Expr]) -> float:
+        calls = [key for key in keys if isinstance(key, Call)]
+        columns = columns_of(key for key in keys if key not in calls)
+        computed = (key for key in calls if not key.columns <= columns)
+        each = prod(most_values(key, lambda column: self.domain(plan, column.columns)) for key in computed)
+        return min(self.combinations(plan, columns_of(keys)), self.combinations(plan, columns) * each)
 
     def _joined_rows(self, join: Join) -> float:
         left, right = self.rows(join.left), self.rows(join.right)

@@ -8,8 +8,8 @@ from oncedb import functions
 from oncedb.optimizer.building import computed, fresh
 from oncedb.optimizer.facts import ColumnSets, Facts
 from oncedb.optimizer.links.numbers import KeyNumber, equals_of, slot_column
-from oncedb.plan.expressions import Column, Expr, new_column, predicate
-from oncedb.plan.nodes import Aggregate, Join, JoinKind, Plan, Scan
+from oncedb.plan.expressions import Column, Expr, columns_of, new_column, predicate, substitute
+from oncedb.plan.nodes import Aggregate, Join, JoinKind, Plan, Scan, Shared
 from oncedb.plan.tables import Catalog, LinkKey, RowNumber, Slot, TableRef
 from oncedb.plan.types import Form
 
@@ -20,10 +20,21 @@ class Grouping:
     def __init__(self, catalog: Catalog, facts: Facts) -> None:
         self._catalog, self._facts = catalog, facts
         self._scans: dict[Column, Scan] = {}  # by their row numbers
+        self._handed_on: dict[
+            Column, dict[Column, _Path]
+        ] = {}  # what follows from a row number, past its scan
         self._fetching: set[Column] = set()  # the row numbers of the scans that this adds
 
     def note_scan(self, scan: Scan) -> None:
         self._scans.update({column: scan for column, slot in scan.slots if slot is RowNumber.SLOT})
+
+    def note_reading(self, node: Shared, numbers: list[KeyNumber], classes: ColumnSets) -> None:
+        """`numbers` and `classes` are those of its input."""
+        renamed = {old: new for new, old in node.outputs}
+        for each in numbers:
+            if each.number in renamed:
+                paths = self._paths(node.input, each, classes, frozenset(renamed))
+                self._handed_on[renamed[each.number]] = {renamed[old]: path for old, path in paths.items()}
 
     def by_rows(
         self, node: Aggregate, numbers: list[KeyNumber], classes: ColumnSets
@@ -38,11 +49,14 @@ class Grouping:
             for each in numbers
             if each.exact and all(map(_is_plain, each.columns)) and grouped.keys() >= set(each.columns)
         ]
-        choices = [(each, self._determined(node, each, classes)) for each in usable]
+        read = columns_of(keys.values())
+        choices = [(each, self._paths(node.input, each, classes, read)) for each in usable]
         chosen: list[tuple[KeyNumber, dict[Column, _Path]]] = []
-        for each, paths in sorted(choices, key=lambda choice: (-len(choice[1]), choice[0].own)):
+        afterwards: list[tuple[Column, Expr]] = []
+        for each, known in sorted(choices, key=lambda choice: (-len(choice[1]), choice[0].own)):
             if all(grouped[column] in keys for column in each.columns):
-                paths = {key: path for key, path in paths.items() if keys.pop(key, None)}
+                paths, computed_keys = _take_determined(keys, known)
+                afterwards += computed_keys
                 keys[number := fresh(each.number)] = each.number
                 chosen.append(
                     (
@@ -55,14 +69,18 @@ class Grouping:
         plan: Plan = replace(node, keys=tuple(keys.items())) if chosen else node
         for each, paths in chosen:
             plan = self._fetch(plan, each.number, each.parent[0], paths)
-        return plan, [each for each, _ in chosen]
+            self._handed_on[each.number] = paths
+        return computed(plan, afterwards), [each for each, _ in chosen]
 
-    def _determined(self, node: Aggregate, start: KeyNumber, classes: ColumnSets) -> dict[Column, _Path]:
-        """The keys of `node` whose values follow from a row number."""
+    def _paths(
+        self, plan: Plan, start: KeyNumber, classes: ColumnSets, wanted: frozenset[Column]
+    ) -> dict[Column, _Path]:
+        """To those of the wanted columns whose values follow from a row number."""
         paths: dict[Column, _Path] = {
             c: ((), field) for c, field in zip(start.columns, start.parent[1], strict=True)
         }
-        linked, seen = self._facts.equivalences(node.input), set()
+        paths |= self._handed_on.get(start.number, {})
+        linked, seen = self._facts.equivalences(plan), set()
         pending: list[tuple[Column, tuple[LinkKey, ...]]] = [(start.number, ())]
         for number, links in pending:
             for equal in equals_of(number, linked):
@@ -74,10 +92,9 @@ class Grouping:
                         elif isinstance(slot, LinkKey):
                             pending.append((column, (*links, slot)))
         return {
-            key: paths[source]
-            for key, expr in node.keys
-            if isinstance(expr, Column)
-            and (source := next((e for e in equals_of(expr, classes) if e in paths), None))
+            column: paths[source]
+            for column in sorted(wanted)
+            if (source := next((e for e in equals_of(column, classes) if e in paths), None))
         }
 
     def _fetch(self, plan: Plan, number: Column, table: TableRef, paths: dict[Column, _Path]) -> Plan:
@@ -107,6 +124,21 @@ class Grouping:
             and plan.right.columns <= self._fetching
         )
         return plan.left if idle and isinstance(plan, Join) else plan
+
+
+def _take_determined(
+    keys: dict[Column, Expr], known: dict[Column, _Path]
+) -> tuple[dict[Column, _Path], list[tuple[Column, Expr]]]:
+    """Removes the keys that read only known columns. Gives what to fetch, and then what to compute."""
+    paths: dict[Column, _Path] = {}
+    definitions: list[tuple[Column, Expr]] = []
+    for key, expr in list(keys.items()):
+        if expr.columns and expr.columns <= known.keys() and not functions.is_volatile(expr):
+            del keys[key]
+            fetched = {expr: key} if isinstance(expr, Column) else {c: fresh(c) for c in sorted(expr.columns)}
+            paths.update({new: known[old] for old, new in fetched.items()})
+            definitions += () if isinstance(expr, Column) else ((key, substitute(expr, fetched)),)
+    return paths, definitions
 
 
 def _is_plain(column: Column) -> bool:

@@ -43,7 +43,9 @@ def use_links(plan: Plan, catalog: Catalog, context: Context) -> Plan:
         if isinstance(new, Aggregate) and "group_by_rows" not in context.disabled:
             return grouping.by_rows(new, *below[0])
         if isinstance(new, Shared):
-            return _through_shared(new, *below[0])
+            reading, numbers = _through_shared(new, *below[0])
+            grouping.note_reading(reading, *below[0])
+            return reading, numbers
         if isinstance(new, Join) and new.kind is not JoinKind.FULL:
             new = _on_numbers(new, *below[0], *below[1])
         return new, [each for numbers, _ in below for each in numbers if each.number in new.columns]
@@ -90,7 +92,7 @@ def _on_numbers(
 
 def _through_shared(
     node: Shared, numbers: list[KeyNumber], classes: ColumnSets
-) -> tuple[Plan, list[KeyNumber]]:
+) -> tuple[Shared, list[KeyNumber]]:
     names = {equal: new for new, old in node.outputs for equal in equals_of(old, classes)}
     passed = [each for each in numbers if all(column in names for column in each.columns)]
     outputs = {each.number: fresh(each.number) for each in passed}
