@@ -101,6 +101,7 @@ def test_random_batches_agree_with_duckdb(seed, both, monkeypatch, shared_runs):
     thresholds.move(monkeypatch, list(thresholds.CHOICES)[seed % 3])
     if seed % 2:  # producers are free, so that everything shares which can
         monkeypatch.setattr(Selection, "_producing", lambda *_: 0.0)
+        monkeypatch.setattr(Selection, "_least_gain", lambda *_: 0.0)
         monkeypatch.setattr(
             kinds, "KINDS", [kinds.KINDS[0], *rng.sample(kinds.KINDS[1:], len(kinds.KINDS) - 2)]
         )

@@ -20,8 +20,7 @@ from oncedb.session.dispatch import Dispatcher
 from oncedb.session.parameters import parameter_literals
 from oncedb.session.planner import Approximate
 from oncedb.session.requests import Member, Request, SqlRequest
-from oncedb.session.together import Batch, Several
-from oncedb.sql.statements import Select
+from oncedb.session.together import Batch, Several, require_query
 from oncedb.storage import Snapshot
 
 T = TypeVar("T")
@@ -53,9 +52,6 @@ def explain_batch(
         raise InvalidInputError("there is no query to explain")
     snapshot, linking_before = dispatcher.database.snapshot(), dispatcher.links.build_seconds
     members = [_member(dispatcher, request, snapshot) for request in requests]
-    for member, request in zip(members, requests, strict=True):
-        if isinstance(error := _outcome(partial(_check, dispatcher, member, snapshot), request), Error):
-            raise error
     names = tuple(request.name or f"query {number}" for number, request in enumerate(requests, 1))
     batch, parameters = Batch.of([(member.query, member.parameters) for member in members])
     prepared = dispatcher.planner.prepare(replace(batch, explained=names), parameters, snapshot)
@@ -117,13 +113,9 @@ def _together(dispatcher: Dispatcher, members: dict[int, Member], snapshot: Snap
     }
 
 
-def _check(dispatcher: Dispatcher, member: Member, snapshot: Snapshot) -> None:
-    _require_query(dispatcher.planner.bind(member.query, member.parameters, snapshot))
-
-
 def _alone(dispatcher: Dispatcher, member: Member, snapshot: Snapshot) -> Answer:
     prepared = dispatcher.planner.prepare(member.query, member.parameters, snapshot)
-    query = _require_query(prepared.statement).query
+    query = require_query(prepared.statement).query
     return _answer(member, query, dispatcher.queries.rows(prepared, member.parameters))
 
 
@@ -134,9 +126,3 @@ def _answer(member: Member, query: Query, rows: Relation) -> Answer:
         if isinstance(member.query, Approximate)
         else answer
     )
-
-
-def _require_query(statement: object) -> Select:
-    if not isinstance(statement, Select):
-        raise InvalidInputError("a batch takes only queries", hint="Run other statements with sql().")
-    return statement

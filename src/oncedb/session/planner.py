@@ -105,9 +105,6 @@ class Planner:
                 prepared = self._current(parsed, parameters, snapshot)
         return prepared
 
-    def bind(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> Statement:
-        return self._bind(parsed, parameters, self._catalog(snapshot))
-
     def is_steady(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> bool:
         """Whether it is a query that would give the same answer twice."""
         if not isinstance(parsed, ParsedStatement | Approximate):

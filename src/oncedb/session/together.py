@@ -4,16 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
-from oncedb.errors import Error, InterruptError
+from oncedb.errors import Error, InterruptError, InvalidInputError
 from oncedb.plan.copying import with_parameters
 from oncedb.plan.expressions import Literal
 from oncedb.plan.nodes import Plan, Query, Together
 from oncedb.sql import Statement
 from oncedb.sql.statements import Select
 
-Member = TypeVar("Member", bound=Hashable)
+
+class _HasText(Hashable, Protocol):
+    @property
+    def text(self) -> str: ...
+
+
+Member = TypeVar("Member", bound=_HasText)
 
 
 @dataclass(frozen=True)
@@ -34,19 +40,22 @@ class Batch(Generic[Member]):
     def bind(
         self, bind_one: Callable[[Member, Sequence[Literal]], Statement], parameters: Sequence[Literal]
     ) -> Several:
-        """A member that is not a query, or has an error, is left out. It meets that again on its own."""
+        """A member that is not a query, or has an error, is left out. It meets that again on its own.
+
+        If the batch is to be explained, the error is raised.
+        """
         queries: dict[int, Query] = {}
         assumed: set[int] = set()
         for position, (member, indexes) in enumerate(self.members):
             try:
-                statement = bind_one(member, [parameters[index] for index in indexes])
+                statement = require_query(bind_one(member, [parameters[index] for index in indexes]))
             except Error as error:
                 if self.explained or isinstance(error, InterruptError):
+                    error.sql = error.sql or member.text
                     raise
                 continue
             assumed.update(indexes[own] for own in statement.assumed_parameters)
-            if isinstance(statement, Select):
-                queries[position] = with_parameters(statement.query, indexes)
+            queries[position] = with_parameters(statement.query, indexes)
         return Several(_joined(list(queries.values())), queries, assumed_parameters=frozenset(assumed))
 
 
@@ -62,6 +71,12 @@ class Several(Select):
         plans = zip(self.members.items(), before.inputs, after.inputs, strict=True)
         members = {at: replace(query, plan=new) for (at, query), old, new in plans if new is not old}
         return replace(self, query=_joined(list(members.values())), members=members)
+
+
+def require_query(statement: Statement) -> Select:
+    if not isinstance(statement, Select):
+        raise InvalidInputError("a batch takes only queries", hint="Run other statements with sql().")
+    return statement
 
 
 def _joined(queries: Sequence[Query]) -> Query:

@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from oncedb.functions.aggregates import HOLISTIC
+from oncedb.functions.aggregates import HOLISTIC, QUANTILES
 from oncedb.optimizer.estimates import Estimates
-from oncedb.optimizer.facts import Facts
+from oncedb.optimizer.facts import Facts, origin
 from oncedb.optimizer.predicates import column_test
-from oncedb.plan.expressions import Call, Expr, columns_of, walk
+from oncedb.plan.expressions import Call, Column, Expr, columns_of, walk
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
@@ -38,7 +38,7 @@ _JOINED = 0.7
 _COLUMN, _OPERATION = 0.7, 0.2
 _GROUPED, _DISTINCT = 0.5, 12.0
 _TABLE_MISSES = ((1_000_000, 25.0), (100_000, 8.0), (10_000, 2.0))  # from so many groups
-_TOP, _SORTED, _WINDOWED = 1.5, 25.0, 40.0
+_TOP, _SELECTED, _SORTED, _WINDOWED = 1.5, 12.0, 25.0, 40.0
 _SKETCHED = {"kll": 30.0, "hll": 120.0}  # no less than sorting or hashing: a sketch saves memory
 _OTHER = 3.0
 _KEPT = 1.0
@@ -78,6 +78,7 @@ class Costs:
         self._catalog, self._facts, self._estimates, self._shares = catalog, facts, estimates, shares
         self._rows = estimates.rows
         self._work: dict[Plan, Work] = {}
+        self._from_scratch: dict[Plan, float] = {}
 
     def work(self, node: Plan) -> Work:
         if (work := self._work.get(node)) is None:
@@ -123,18 +124,38 @@ class Costs:
         if not isinstance(node, Aggregate):
             return _SORTED if isinstance(node, Sort) else _WINDOWED if isinstance(node, Window) else _OTHER
         calls = [call for _, call in node.aggregates]
-        orders = {call.order for call in calls if call.name in HOLISTIC or call.order}
+        orders = {(c.order, c.name in QUANTILES) for c in calls if c.name in HOLISTIC or c.order}
         misses = next((cost for groups, cost in _TABLE_MISSES if self._rows(node) >= groups), 0.0)
-        read = [*(expr for _, expr in node.keys), *(expr for call in calls for expr in call.expressions)]
+        keys = self._without_dependents(node.input, [expr for _, expr in node.keys])
+        read = [*keys, *(expr for call in calls for expr in call.expressions)]
         return (
             _GROUPED
             + _evaluating(read)
-            + _OPERATION * (len(node.keys) + len(calls))
+            + _OPERATION * (len(keys) + len(calls))
             + misses
-            + _WINDOWED * len(orders)
+            + sum(_SELECTED if is_quantile else _WINDOWED for _, is_quantile in orders)
             + sum(_SKETCHED.get(call.name, 0.0) for call in calls)
             + _DISTINCT * len({call.args for call in calls if call.distinct})
         )
+
+    def _without_dependents(self, rows: Plan, keys: list[Expr]) -> list[Expr]:
+        """Beside a parent's key, its other columns are fetched once for each group."""
+        for key in list(keys):
+            if isinstance(key, Column) and key in keys and (found := origin(rows, key)):
+                scan = found[0]
+                if self._facts.is_unique(scan, {key}):
+                    keys = [other for other in keys if other == key or not other.columns <= scan.columns]
+        return keys
+
+    def from_scratch(self, node: Plan) -> float:
+        """The cost of a node and of all below it, producers too."""
+        if (cost := self._from_scratch.get(node)) is None:
+            work = self.work(node)
+            below = ((node.input, 1.0),) if isinstance(node, Shared) else work.inputs
+            cost = self._from_scratch[node] = work.own + sum(
+                share * self.from_scratch(n) for n, share in below
+            )
+        return cost
 
     def _block(self, top: Plan) -> _Block:
         block, pending = _Block(), [top]

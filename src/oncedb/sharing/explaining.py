@@ -66,7 +66,7 @@ class Explaining:
         costs = (
             f"one producer for {count} readers would cost {balance.shared:,.0f}, against {balance.alone:,.0f}"
         )
-        return costs + (", which is too close to be sure of" if balance.gain > 0 else "")
+        return costs + (", which gains too little" if balance.gain > 0 else "")
 
 
 def _nothing_in_common(is_whole: bool, queries: int) -> tuple[str, ...]:

@@ -51,12 +51,16 @@ class Memo:
             needs = self._needs[node] = {Group(kind, read[0]): read[1] for kind, read in found if read}
         return needs
 
+    def draft(self, group: Group, cover: Hashable) -> Plan:
+        """A producer that is only to be costed."""
+        return group.kind.produce(group.key, cover, self._estimates)
+
     def offer(self, group: Group, needs: Sequence[Hashable]) -> Offer | None:
         """A producer at the covering need, if there is one."""
         if (cover := group.kind.cover(needs)) is None:
             return None
         if (group, cover) not in self._offers:
-            made = group.kind.produce(group.key, cover, self._estimates)
+            made = self.draft(group, cover)
             normal = self._forms.of(made)
             self._offers[group, cover] = normal and Offer(group, cover, made, normal[0])
         return self._offers[group, cover]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import lru_cache
 
 from oncedb.optimizer.estimates import Estimates
 from oncedb.optimizer.predicates import column_test
 from oncedb.plan.display import show_expr
-from oncedb.plan.expressions import Column, Expr, Literal, all_of, any_of, predicate
+from oncedb.plan.expressions import Column, Expr, Literal, all_of, any_of, columns_of, predicate
 from oncedb.plan.nodes import Filter, Plan
 
 Conjuncts = frozenset[Expr]
@@ -18,7 +19,12 @@ _WORTH_TESTING = 0.4  # the share of rows that an OR must get below
 
 def in_order(exprs: Iterable[Expr]) -> list[Expr]:
     """So that a plan is the same in each process."""
-    return sorted(exprs, key=lambda expr: (sorted(expr.columns), show_expr(expr)))
+    return sorted(exprs, key=_place)
+
+
+@lru_cache(4096)
+def _place(expr: Expr) -> tuple[list[int], str]:
+    return sorted(column.id for column in expr.columns), show_expr(expr)
 
 
 def split(rows: Plan) -> tuple[Plan, tuple[Expr, ...]]:
@@ -37,18 +43,18 @@ def union(source: Plan, filters: Collection[Conjuncts], estimates: Estimates) ->
     if not all(own):
         return in_order(shared)
     spans = list(_spans(own))
-    either = any_of(in_order(all_of(in_order(conjuncts)) for conjuncts in own[: _MOST_ALTERNATIVES + 1]))
-    passing = min(estimates.selectivity(source, spans), 1.0)
-    if len(own) <= _MOST_ALTERNATIVES and estimates.selectivity(source, (either,)) < _WORTH_TESTING * passing:
-        spans.append(either)
-    elif passing > 2 * _WORTH_TESTING:
-        spans = []
-    return [*in_order(shared), *spans]
+    passing = estimates.selectivity(source, spans)
+    if len(own) <= _MOST_ALTERNATIVES:
+        either = any_of(in_order(all_of(in_order(conjuncts)) for conjuncts in own))
+        if estimates.selectivity(source, (either,)) < _WORTH_TESTING * passing:
+            return [*in_order(shared), *spans, either]
+    return [*in_order(shared), *(spans if passing < 2 * _WORTH_TESTING else ())]
 
 
 def _spans(filters: list[Conjuncts]) -> Iterator[Expr]:
-    tests = [[test for test in map(column_test, in_order(conjuncts)) if test] for conjuncts in filters]
-    for column in dict.fromkeys(column for column, _, _ in tests[0]):
+    columns = frozenset.intersection(*map(columns_of, filters))
+    tests = [list(filter(None, map(column_test, in_order(own)))) for own in filters] if columns else []
+    for column in sorted(columns):
         limits = [[(sign, values) for c, sign, values in own if c == column] for own in tests]
         listed = [next((values for sign, values in own if sign in ("=", "in")), None) for own in limits]
         if all(listed):

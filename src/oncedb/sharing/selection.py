@@ -6,18 +6,21 @@ A chosen producer is paid for once, and each reader takes the cheapest of its wa
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from oncedb.optimizer.estimates import Estimates
 from oncedb.plan.nodes import Plan, Shared
+from oncedb.plan.traversal import nodes
+from oncedb.sharing.clusters import clusters
 from oncedb.sharing.costs import Costs
 from oncedb.sharing.memo import Derivation, Group, Memo, Offer
 
 _MARGIN = 0.1  # of a producer's cost; estimates are not good enough to go after less
+_TRIFLE = 0.01  # of all the work that its rows took; a smaller gain does not repay compiling a producer
 _ROUNDS = 4  # in each, the producers of the last may become readers
-_CLUSTERS_TRIED = 6
 
 
 class Use(NamedTuple):
@@ -59,8 +62,10 @@ class Selection:
         for _ in range(_ROUNDS):
             if not self._make_offers():
                 break
-            while balance := self._best():
-                self._take(balance)
+            while best := self._best():
+                for balance in best:
+                    self._take(balance)
+                self._survey()
             while losing := [b for b in self.balances() if b.gain <= 0]:
                 offer = min(losing, key=lambda balance: balance.gain).offer
                 self._chosen[offer.group].remove(offer)
@@ -149,35 +154,26 @@ class Selection:
             occasion = group, frozenset(unshared)
             if sum(self.times[use] for use in unshared) > 1 and occasion not in self._considered:
                 self._considered.add(occasion)
-                clusters = self._clusters(group, unshared) if len(unshared) > 2 else ()
-                offers = (self._cover(group, unshared), *clusters)
+                narrower = self._clusters(group, unshared) if len(unshared) > 2 else ()
+                offers = (self._cover(group, unshared), *narrower)
                 self._offered[group].update(dict.fromkeys(filter(None, offers)))
         return sum(map(len, self._offered.values())) > before
 
     def _cover(self, group: Group, readers: Sequence[Use]) -> Offer | None:
         return self._memo.offer(group, [self._memo.needs(use.node)[group] for use in readers])
 
-    def _clusters(self, group: Group, readers: Sequence[Use]) -> Iterator[Offer]:
-        """From the most modest up, each reader joins the cluster to which it adds the least cost."""
+    def _clusters(self, group: Group, readers: Sequence[Use]) -> Iterator[Offer | None]:
+        needs = [(self._memo.needs(use.node)[group], self.way(use).cost) for use in readers]
+        by_size = [
+            need for _, need in sorted(zip(readers, needs, strict=True), key=lambda p: self._rows(p[0].node))
+        ]
 
-        def cost(offer: Offer, count: int) -> float:
-            return self._producing(offer) + count * self._costs.deriving(offer.producer)
+        @cache
+        def costs(cover: Hashable) -> tuple[float, float]:
+            draft = self._memo.draft(group, cover)
+            return self._as_written(draft) + self._costs.keeping(draft), self._costs.deriving(draft)
 
-        clusters: list[tuple[Offer, int]] = []
-        for use in sorted(readers, key=lambda use: self._rows(use.node)):
-            need, least, choice = self._memo.needs(use.node)[group], self.way(use).cost, None
-            for at, (offer, count) in list(enumerate(clusters))[: -_CLUSTERS_TRIED - 1 : -1]:
-                wider = self._memo.offer(group, (offer.cover, need))
-                if wider and (added := cost(wider, count + 1) - cost(offer, count)) < least:
-                    least, choice = added, (at, wider, count + 1)
-                    if wider is offer:
-                        break
-            if choice:
-                del clusters[choice[0]]
-                clusters.append(choice[1:])
-            elif own := self._memo.offer(group, (need,)):
-                clusters.append((own, 1))
-        return (offer for offer, count in clusters if count > 1)
+        return (self._memo.offer(group, (cover,)) for cover in clusters(by_size, group.kind.cover, costs))
 
     def _weigh(self, offer: Offer) -> Balance:
         """What choosing an offer would do for the readers that would take it."""
@@ -203,10 +199,25 @@ class Selection:
             balance.shared += self.times[use] * self.way(Use(derivation.plan) if derivation else use).cost
         return balance
 
-    def _best(self) -> Balance | None:
+    def _best(self) -> list[Balance]:
+        """The offer that gains the most, and those next in line as far as they cannot affect each other."""
         untried = (offer for offers in self._offered.values() for offer in offers if offer not in self._tried)
-        gaining = (b for b in map(self._weigh, untried) if b.gain > _MARGIN * self._producing(b.offer))
-        return max(gaining, key=lambda balance: balance.gain, default=None)
+        gaining = [b for b in map(self._weigh, untried) if b.gain > self._least_gain(b.offer)]
+        best: list[Balance] = []
+        reached: set[Plan] = set()
+        taking: set[Plan] = set()
+        for balance in sorted(gaining, key=lambda balance: -balance.gain):
+            own = {balance.offer.producer, *(use.node for use in balance.readers)}
+            below = {node for top in own for node in nodes(top)}
+            if not own.isdisjoint(reached) or not below.isdisjoint(taking):
+                break
+            best.append(balance)
+            reached |= below
+            taking |= own
+        return best
+
+    def _least_gain(self, offer: Offer) -> float:
+        return max(_MARGIN * self._producing(offer), _TRIFLE * self._costs.from_scratch(offer.producer))
 
     def _take(self, balance: Balance) -> None:
         """Unless fewer readers would take it than it was made for: their own cover is then weighed first."""
@@ -216,4 +227,3 @@ class Selection:
             return
         self._tried.add(offer)
         self._chosen[offer.group].append(offer)
-        self._survey()
