@@ -33,12 +33,16 @@ def parse_arguments():
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="for OnceDB, such as links=false")
     add("--unseen", type=int, nargs="?", const=3, default=0, metavar="N", help="also time N TPC-H variants")
     add("--memory", action="store_true", help="also measure each query's peak working memory")
+    add("--memory-limit", metavar="SIZE", help="OnceDB's, such as 500MB; fails if any step's peak passes it")
     add("--json", type=Path, metavar="FILE", help="also write the figures to a file")
     arguments = parser.parse_args()
     if arguments.repeats < 1 or arguments.scale <= 0:
         parser.error("--repeats and --scale must be positive")
     if arguments.unseen and arguments.suite != "tpch":
         parser.error("--unseen is for TPC-H")
+    if arguments.memory_limit:
+        arguments.memory = True
+        arguments.set.append(f"memory_limit={arguments.memory_limit}")
     return arguments
 
 
@@ -84,12 +88,18 @@ def main():
     setup = f"OnceDB {oncedb.__version__}, DuckDB {duckdb.__version__}, {platform.machine()}"
     print(f"{setup}, {arguments.threads} threads, {data}", *arguments.set, sep=", ")
 
-    results = {}
+    results, peaks = {}, {}
     with database_folder(arguments, data) as folder:
         databases = Databases(Path(folder), arguments.threads, settings)
         print("Loading and warming up.\n", flush=True)
+        learned = list(texts.values()) if links_on else []
+        if arguments.memory_limit:
+            peaks["loading"] = timing.memory_of(databases.load_oncedb, files)
+            databases = Databases(Path(folder), arguments.threads, settings)
+            peaks["learning links"] = timing.memory_of(databases.learn_links, learned)
+            databases = Databases(Path(folder), arguments.threads, settings)
         databases.load(files)
-        databases.learn_links(list(texts.values()) if links_on else [])
+        databases.learn_links([] if peaks else learned)
         print(report.heading(kinds, arguments.memory))
         for name, sql in texts.items():
             unseen = unseen_texts(name, queries[name], arguments.unseen, scale)
@@ -100,6 +110,9 @@ def main():
 
     means = report.geometric_means(results.values(), kinds)
     print(report.line("geomean", means), report.costs(databases.costs, links_on), sep="\n\n")
+    if peaks:
+        peaks |= {name: result["memory_bytes"] for name, result in results.items()}
+        print(report.peaks(peaks))
     if arguments.json:
         figures = {
             "setup": setup,
@@ -108,11 +121,15 @@ def main():
             "links_already_built": links_on,
             "costs": databases.costs,
             "queries": results,
+            **({"peak_memory_bytes": peaks} if peaks else {}),
             "geometric_mean": means,
         }
         arguments.json.write_text(json.dumps(figures, indent=2) + "\n")
     if wrong := [name for name, result in results.items() if result["wrong"]]:
         sys.exit(f"Answers differ from DuckDB's: {', '.join(wrong)}")
+    limit = Settings().changed("memory_limit", arguments.memory_limit).memory_limit if peaks else None
+    if over := [name for name, peak in peaks.items() if peak > limit]:
+        sys.exit(f"These took more than the memory limit: {', '.join(over)}")
 
 
 if __name__ == "__main__":

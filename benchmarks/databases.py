@@ -33,6 +33,10 @@ class Databases:
 
     def load(self, files):
         """Loads each database that is missing. No keys are declared in either."""
+        self.load_oncedb(files)
+        self._load_duckdb(files)
+
+    def load_oncedb(self, files):
         if "oncedb_load_s" not in self.costs or not self.oncedb_path.exists():
             shutil.rmtree(self.oncedb_path, ignore_errors=True)
             _read_into_page_cache(files)
@@ -41,6 +45,8 @@ class Databases:
                 session.load([str(file) for file in files], IfExists.FAIL)
             seconds = time.perf_counter() - started
             self._note(oncedb_load_s=seconds, link_s=0.0, oncedb_table_bytes=_size(self.oncedb_path))
+
+    def _load_duckdb(self, files):
         if "duckdb_load_s" not in self.costs or not self.duckdb_path.exists():
             self.duckdb_path.unlink(missing_ok=True)
             _read_into_page_cache(files)

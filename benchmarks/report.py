@@ -31,6 +31,14 @@ def geometric_means(results, kinds):
     }
 
 
+def peaks(by_step):
+    loading, linking, *queries = (size / 1e6 for size in by_step.values())
+    return (
+        f"Most anonymous memory added to a new process: loading {loading:,.0f} MB, "
+        f"learning links {linking:,.0f} MB, any query {max(queries):,.0f} MB."
+    )
+
+
 def costs(figures, links_on):
     ours, theirs = figures["oncedb_load_s"], figures["duckdb_load_s"]
     tables, total = figures["oncedb_table_bytes"], figures["oncedb_bytes"]

@@ -6,9 +6,11 @@ import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
-import oncedb
+import pyarrow as pa
+
 from benchmarks.answers import arrow_rows, difference, order_columns
 
 
@@ -66,14 +68,23 @@ def working_memory(databases, sql):
 
     It runs in a new process, where no memory is left over from other queries to be used again.
     """
+    return in_new_process(_sample_memory, databases, sql)
+
+
+def memory_of(work, *arguments):
+    """The same for any work that can be pickled."""
+    return in_new_process(peak_memory, partial(work, *arguments))
+
+
+def in_new_process(work, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_sample_memory, databases.oncedb_path, databases.settings, sql).result()
+        return pool.submit(work, *arguments).result()
 
 
-def _sample_memory(path, settings, sql):
-    with oncedb.connect(path, **settings) as db:
+def _sample_memory(databases, sql):
+    with databases.open_oncedb() as db:
         db.sql("SELECT sum(i) FROM range(10) AS r(i)").to_arrow()
-        return peak_memory(lambda: db.sql(sql).to_arrow())
+        return peak_memory(lambda: sum(map(len, pa.RecordBatchReader.from_stream(db.sql(sql)))))
 
 
 def peak_memory(work):

@@ -7,18 +7,18 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from oncedb.plan.arrow import take
 from oncedb.plan.datum import show, to_datums
 from oncedb.plan.nested_datum import member_types, unpack
 from oncedb.plan.report_page import DOCTYPE
+from oncedb.plan.sizes import picked, python_pieces
 from oncedb.plan.types import Datum, Kind, SqlType
 from oncedb.session.answers import Answer, AnswerKind
 
-_BATCH_ROWS = 8192
+_HELD_ROWS = 1000  # a table of more is not held as text
 _GAP = "…"
 _NARROWEST_CUT = 26  # which spares a timestamp
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -52,6 +52,8 @@ def table_lines(answer: Answer, max_rows: int | None = None, max_width: int | No
     """Past `max_rows`, rows are left out of the middle. Past `max_width`, a value is cut short."""
     if answer.kind is AnswerKind.PLAN:
         yield from map(printable, plan_text(answer).splitlines())
+    elif max_rows is None and max_width is None and answer.relation.rows > _HELD_ROWS:
+        yield from _long_table(answer)
     elif answer.kind is not AnswerKind.NOTHING:
         columns, note = _table(answer, max_rows, max_width)
         yield from _aligned(columns, note)
@@ -111,22 +113,25 @@ class _Column:
 
 def _table(answer: Answer, max_rows: int | None, max_width: int | None) -> tuple[list[_Column], str]:
     """The columns to show, and a note of how many rows there are."""
-
-    def cell(value: Datum, type: SqlType) -> str:
-        return "NULL" if value is None else printable(show(value, type))
-
-    vectors, total = answer.relation.vectors, answer.relation.rows
-    note = f"{total:,} row{'s' * (total != 1)}"
+    vectors, total, note = answer.relation.vectors, answer.relation.rows, _row_count(answer)
     if max_rows is None or total <= max_rows:
-        body = list(_rows(answer, cell, 0, total))
+        body = list(_rows(answer, _table_cell, 0, total))
     else:
         first, last = (max_rows + 1) // 2, max_rows // 2
         gap = (_GAP,) * len(vectors)
-        body = [*_rows(answer, cell, 0, first), gap, *_rows(answer, cell, total - last, total)]
+        body = [*_rows(answer, _table_cell, 0, first), gap, *_rows(answer, _table_cell, total - last, total)]
         note += f", {max_rows:,} shown"
     texts = zip(map(printable, answer.names), *body, strict=True)
     columns = [_Column(list(cells), v.type.is_numeric) for cells, v in zip(texts, vectors, strict=True)]
     return [column.cut(max_width) for column in columns] if max_width else columns, note
+
+
+def _table_cell(value: Datum, type: SqlType) -> str:
+    return "NULL" if value is None else printable(show(value, type))
+
+
+def _row_count(answer: Answer) -> str:
+    return f"{answer.relation.rows:,} row{'s' * (answer.relation.rows != 1)}"
 
 
 def _table_width(columns: Sequence[_Column], cut: int) -> int:
@@ -135,14 +140,35 @@ def _table_width(columns: Sequence[_Column], cut: int) -> int:
 
 
 def _aligned(columns: Sequence[_Column], note: str) -> Iterator[str]:
-    for number, row in enumerate(zip(*(column.cells for column in columns), strict=True)):
+    rows = zip(*(column.cells for column in columns), strict=True)
+    return _laid_out(rows, [column.width for column in columns], [each.is_numeric for each in columns], note)
+
+
+def _long_table(answer: Answer) -> Iterator[str]:
+    """Reads the rows twice, first for their widths, so as never to hold them all."""
+
+    def rows() -> Iterator[Sequence[str]]:
+        yield [printable(name) for name in answer.names]
+        yield from _rows(answer, _table_cell, 0, answer.relation.rows)
+
+    widths = [0] * len(answer.names)
+    for row in rows():
+        widths = list(map(max, widths, map(_width, row)))
+    numeric = [vector.type.is_numeric for vector in answer.relation.vectors]
+    return _laid_out(rows(), widths, numeric, _row_count(answer))
+
+
+def _laid_out(
+    rows: Iterable[Sequence[str]], widths: Sequence[int], numeric: Sequence[bool], note: str
+) -> Iterator[str]:
+    for number, row in enumerate(rows):
         cells = []
-        for text, column in zip(row, columns, strict=True):
-            space = " " * (column.width - _width(text))
-            cells.append(space + text if column.is_numeric else text + space)
+        for text, width, is_numeric in zip(row, widths, numeric, strict=True):
+            space = " " * (width - _width(text))
+            cells.append(space + text if is_numeric else text + space)
         yield " │ ".join(cells).rstrip()
         if not number:
-            yield "─┼─".join("─" * column.width for column in columns)
+            yield "─┼─".join("─" * width for width in widths)
     yield f"({note})"
 
 
@@ -190,9 +216,8 @@ def _json(value: Datum, type: SqlType) -> str:
 
 
 def _rows(answer: Answer, cell: Cell, start: int, stop: int) -> Iterator[tuple[str, ...]]:
-    for first in range(start, stop, _BATCH_ROWS):
-        pieces = (take(v, slice(first, min(first + _BATCH_ROWS, stop))) for v in answer.relation.vectors)
-        yield from zip(*([cell(value, p.type) for value in to_datums(p)] for p in pieces), strict=True)
+    for piece in python_pieces(picked(answer.relation, slice(start, stop))):
+        yield from zip(*([cell(value, v.type) for value in to_datums(v)] for v in piece.vectors), strict=True)
 
 
 def printable(text: str) -> str:

@@ -15,9 +15,10 @@ import pyarrow as pa
 
 from oncedb.errors import ConversionError, Error, InvalidInputError
 from oncedb.formats import distinct_names, html_table, is_page, plan_text, table_lines
-from oncedb.plan.arrow import take, to_arrow
+from oncedb.plan.arrow import to_arrow
 from oncedb.plan.datum import to_datums, to_python
 from oncedb.plan.guarantees import Guarantee
+from oncedb.plan.sizes import pieces, python_pieces
 from oncedb.plan.types import Form, Kind
 from oncedb.plan.vectors import Flat, Vector
 from oncedb.session.answers import Answer, AnswerKind
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
 
 Row = tuple[Any, ...]
 
-_BATCH_ROWS = 8192  # turned into Python values at a time
+_FEW_ROWS = 128  # not worth measuring
+_ARROW_BYTES = 1 << 22
 _SHOWN_ROWS, _SHOWN_WIDTH = 40, 60
 _NUMPY_UNITS = {Kind.DATE: "datetime64[D]", Kind.TIMESTAMP: "datetime64[us]"}
 _INFINITY = {Kind.DATE: 2**31 - 1, Kind.TIMESTAMP: 2**63 - 1, Kind.TIMESTAMPTZ: 2**63 - 1}
@@ -116,14 +118,22 @@ class Result:
         return columns
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.to_arrow().__arrow_c_stream__(requested_schema)
+        """A large result is converted a batch at a time, as its reader asks."""
+        names, relation = self._answer.names, self._answer.relation
+        batches = (
+            pa.RecordBatch.from_arrays(list(map(to_arrow, piece.vectors)), names=names)
+            for piece in pieces(relation, _ARROW_BYTES)
+        )
+        first = next(batches)
+        if len(first) == relation.rows:
+            return pa.Table.from_batches([first]).__arrow_c_stream__(requested_schema)
+        reader = pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
+        return reader.__arrow_c_stream__(requested_schema)
 
     def __iter__(self) -> Iterator[Row]:
-        vectors, rows = self._answer.relation.vectors, self._answer.relation.rows
-        if rows <= _BATCH_ROWS:
-            return _python_rows(vectors)
-        batches = (slice(start, min(start + _BATCH_ROWS, rows)) for start in range(0, rows, _BATCH_ROWS))
-        return chain.from_iterable(_python_rows([take(v, batch) for v in vectors]) for batch in batches)
+        if (relation := self._answer.relation).rows <= _FEW_ROWS:
+            return _python_rows(relation.vectors)
+        return chain.from_iterable(_python_rows(piece.vectors) for piece in python_pieces(relation))
 
     def __len__(self) -> int:
         return self._answer.relation.rows

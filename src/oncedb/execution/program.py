@@ -14,10 +14,10 @@ from oncedb.execution.lowering import Advice, Lowering
 from oncedb.execution.pipeline import Pipeline
 from oncedb.execution.run import Late, Run
 from oncedb.execution.spilling.joins import Overflow
-from oncedb.execution.spilling.pieces import pieces
 from oncedb.plan.display import plan_lines, show_plan
 from oncedb.plan.nodes import Exchange, Join, Plan, Query, Scan, Together
 from oncedb.plan.report import PipelineReport, PlanReport, ReportNode
+from oncedb.plan.sizes import pieces
 from oncedb.plan.tables import Catalog
 from oncedb.plan.vectors import Relation
 

@@ -16,12 +16,13 @@ from oncedb.execution.kernel import Kernel
 from oncedb.execution.memory import TABLES
 from oncedb.execution.rows import Row
 from oncedb.execution.run import Run
-from oncedb.execution.spilling.pieces import Spool, even_spans, picked, size_of, taken
+from oncedb.execution.spilling.pieces import Spool, even_spans, taken
 from oncedb.execution.spilling.ranges import key_ranges
 from oncedb.execution.workers import Worker
 from oncedb.plan.arrow import to_text
 from oncedb.plan.expressions import SortKey
 from oncedb.plan.integers import narrowed
+from oncedb.plan.sizes import picked, size_of
 from oncedb.plan.types import INTEGER, Form, Kind
 from oncedb.plan.vectors import INT128, Array, Coded, Flat, Relation, Text, Vector
 

@@ -20,9 +20,9 @@ from oncedb.execution.row_scan import FEW_ROWS, whole
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Derived, Gathered, Scope, unwidened
 from oncedb.execution.selection import Condition, narrow, plan_tests, scan_rows, select_rows
-from oncedb.execution.spilling.pieces import spans
 from oncedb.plan.expressions import Column, Expr
 from oncedb.plan.nodes import Scan
+from oncedb.plan.sizes import spans
 from oncedb.plan.tables import ZONE_ROWS, Children, LinkKey, ResidentTable, RowNumber, Slot
 from oncedb.plan.types import BOOLEAN
 from oncedb.plan.vectors import MAX_ROWS, Array, Flat

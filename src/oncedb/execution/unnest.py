@@ -9,11 +9,12 @@ import numpy as np
 from oncedb.execution.memory import TABLES
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.run import Late, Run
-from oncedb.execution.spilling.pieces import concatenated, pieces, spelled_size
+from oncedb.execution.spilling.pieces import concatenated
 from oncedb.execution.writers import checked_rows
 from oncedb.plan import nested
 from oncedb.plan.expressions import Column, new_column
 from oncedb.plan.nodes import Unnest
+from oncedb.plan.sizes import pieces, spelled_size
 from oncedb.plan.types import INTEGER, Kind
 from oncedb.plan.vectors import Array, Flat, Relation, Text, Vector, allocate, padded
 

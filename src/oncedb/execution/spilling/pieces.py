@@ -2,54 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from oncedb.execution.memory import ROWS
 from oncedb.execution.run import Run
-from oncedb.plan.gathering import concat, take, to_text
+from oncedb.plan.gathering import concat, to_text
 from oncedb.plan.integers import assign
+from oncedb.plan.sizes import picked, pieces, size_of, spans
 from oncedb.plan.vectors import Array, Coded, Flat, Relation, Text, Vector
 
-_SAMPLE_ROWS = 1024
 COPIES = 3  # of its rows that `take` or `concat` may hold at once
-
-
-def size_of(vector: Vector, *, spelled: bool = False) -> int:
-    """The bytes of its rows. If `spelled`, codes count as their text, which is estimated."""
-    rows = len(vector)
-    if isinstance(vector, Flat):
-        return rows * (vector.data.itemsize + 1)
-    if isinstance(vector, Text):
-        return rows * 9 + int(vector.offsets[-1] - vector.offsets[0])
-    if not spelled or not rows:
-        return rows * (vector.codes.itemsize + 1)
-    codes, offsets = vector.codes[:: 1 + rows // _SAMPLE_ROWS], vector.entries.offsets
-    return rows * 9 + int((offsets[1:].take(codes) - offsets.take(codes)).sum()) * rows // len(codes)
-
-
-def spelled_size(relation: Relation) -> int:
-    return sum(size_of(vector, spelled=True) for vector in relation.vectors)
-
-
-def picked(relation: Relation, rows: Array | slice) -> Relation:
-    """With no regard for the limit. A slice shares the relation's memory."""
-    count = len(range(relation.rows)[rows] if isinstance(rows, slice) else rows)
-    return Relation(tuple(take(vector, rows) for vector in relation.vectors), count)
-
-
-def spans(count: int, cost: Callable[[slice], int], most: int) -> Iterator[slice]:
-    """Covers `count` rows with runs that each cost at most `most`, or are one row."""
-    start, length = 0, min(count, most)
-    while start < count:
-        length = min(length, count - start)
-        while (found := cost(slice(start, start + length))) > most and length > 1:
-            length = max(length * most // found * 7 // 8, 1)
-        yield slice(start, start + length)
-        start += length
-        length *= 1 + (2 * found < most)
 
 
 def even_spans(run: Run, count: int, bytes_per_row: int) -> Iterator[slice]:
@@ -58,14 +23,6 @@ def even_spans(run: Run, count: int, bytes_per_row: int) -> Iterator[slice]:
     for start in range(0, count, length):
         run.check()
         yield slice(start, min(start + length, count))
-
-
-def pieces(relation: Relation, most: int) -> Iterator[Relation]:
-    """Runs of its rows that take about `most` bytes at most, with their text spelled out; at least one."""
-    if relation.rows <= 1 or spelled_size(relation) <= most:
-        return iter((relation,))
-    runs = spans(relation.rows, lambda span: spelled_size(picked(relation, span)), most)
-    return (picked(relation, span) for span in runs)
 
 
 def concatenated(run: Run, parts: Sequence[Relation]) -> Relation:

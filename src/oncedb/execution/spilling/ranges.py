@@ -9,7 +9,8 @@ import numpy as np
 
 from oncedb.execution.memory import ROWS, WORKSPACE
 from oncedb.execution.run import Run
-from oncedb.execution.spilling.pieces import Spool, picked, spans, taken
+from oncedb.execution.spilling.pieces import Spool, taken
+from oncedb.plan.sizes import picked, spans
 from oncedb.plan.vectors import Array, Relation
 
 _MOST_RANGES = 256  # a range that is still too large is parted again

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from oncedb.codegen import Int
 from oncedb.execution.kernel import Getter, Kernel
 from oncedb.execution.run import Late, Run
-from oncedb.execution.spilling.pieces import COPIES, size_of
+from oncedb.execution.spilling.pieces import COPIES
 from oncedb.execution.sweeps import sweep
 from oncedb.execution.windows.arrangement import Arrangement, Place, Runs
 from oncedb.execution.windows.counted import Counted, first_occurrences
@@ -18,6 +18,7 @@ from oncedb.plan import nested
 from oncedb.plan.arrow import from_arrow, to_arrow
 from oncedb.plan.expressions import WHOLE_PARTITION, Frame, Literal, WindowCall
 from oncedb.plan.gathering import take, to_text
+from oncedb.plan.sizes import size_of
 from oncedb.plan.vectors import Array, Coded, Text, Vector, padded
 
 _BYTES_PER_MEMBER = 64  # of the arrays that hold a frame's rows while its value is made

@@ -16,6 +16,7 @@ import pyarrow as pa
 from oncedb.errors import FileError, InvalidInputError, UnsupportedError
 from oncedb.plan.arrow import take, to_arrow
 from oncedb.plan.datum import show, to_datums
+from oncedb.plan.sizes import spelled_size
 from oncedb.plan.tables import Field
 from oncedb.plan.vectors import Array, Relation, Vector
 from oncedb.sources.arrays import integers_of
@@ -23,7 +24,7 @@ from oncedb.sources.hive import folder_name
 from oncedb.sources.options import Options
 from oncedb.sources.source import position_of
 from oncedb.sources.writing.atomic import draft_folder, replace_folder, sync
-from oncedb.sources.writing.writer import Format, Writer, pieces, size_of
+from oncedb.sources.writing.writer import Format, Writer, pieces
 
 HELD_BYTES = 1 << 27  # of rows that wait for their row groups to fill, over all partitions
 
@@ -81,7 +82,7 @@ def write_partitions(
                         files[file] = stack.enter_context(closing(format.open(sink)))
                     files[file].write(format.encode(part))
                 rows += piece.rows
-                if (held := held + size_of(piece)) > HELD_BYTES:
+                if (held := held + spelled_size(piece)) > HELD_BYTES:
                     held = 0
                     for writer in files.values():
                         writer.flush()
