@@ -83,7 +83,9 @@ def in_new_process(work, *arguments):
 
 def _sample_memory(databases, sql):
     with databases.open_oncedb() as db:
-        db.sql("SELECT sum(i) FROM range(10) AS r(i)").to_arrow()
+        db.sql(
+            "SELECT i || 'a' AS s, sum(i) FROM range(10) AS r(i) GROUP BY s ORDER BY s"
+        ).to_arrow()  # imports
         return peak_memory(lambda: sum(map(len, pa.RecordBatchReader.from_stream(db.sql(sql)))))
 
 

@@ -143,10 +143,9 @@ def test_a_query_that_stops_leaves_no_file(limited, tmp_path, error):
         return limited.interrupt() or text if error is oncedb.InterruptError else 1 / 0
 
     limited.create_function("stop", stop)
-    with pytest.raises(error):
+    with pytest.raises(error) as kept:
         limited.sql(f"SELECT stop(s) FROM ({LARGE} LIMIT 299999)")
-    gc.collect()
-    assert seen and not spill_files(tmp_path)
+    assert kept.value and seen and not spill_files(tmp_path)
 
 
 @on_linux
@@ -174,12 +173,19 @@ def test_a_full_disk_is_an_error(limited, monkeypatch):
     assert len(limited.sql(LARGE)) == 300_000
 
 
-def test_the_place_and_size_of_spill_files_are_settings(limited, tmp_path):
-    with pytest.raises(oncedb.FileError, match="max_temp_directory_size"):
-        limited.sql(f"SET max_temp_directory_size = '3MB'; {LARGE}")
+@on_linux
+@pytest.mark.parametrize("sql", [LARGE, "SELECT DISTINCT 'row ' || i FROM range(300000) r(i)"])
+@pytest.mark.parametrize("size", ["3MB", "14MB"])
+def test_a_query_past_the_size_of_the_folder_gives_its_files_back(limited, tmp_path, sql, size):
+    with pytest.raises(oncedb.FileError, match="max_temp_directory_size") as kept:
+        limited.sql(f"SET max_temp_directory_size = '{size}'; {sql}")
+    assert kept.value and not spill_files(tmp_path)
+
+
+def test_the_place_of_spill_files_is_a_setting(limited, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(oncedb.FileError, match=r"cannot spill .*file"):
-        limited.sql(f"RESET max_temp_directory_size; SET temp_directory = '{tmp_path}/file'; {LARGE}")
+        limited.sql(f"SET temp_directory = '{tmp_path}/file'; {LARGE}")
     with pytest.raises(oncedb.OutOfMemoryError, match="temp_directory"):
         limited.sql(f"SET temp_directory = ''; {LARGE}")
     with pytest.raises(oncedb.InvalidInputError, match="temp_directory"):

@@ -3,6 +3,7 @@
 Start at `lowering`, then `pipeline`.
 """
 
+from oncedb.execution.allocators import give_back_freed_memory
 from oncedb.execution.constants import NoTables, evaluate
 from oncedb.execution.kept import Kept
 from oncedb.execution.linking import build_children, build_index, build_link, check_link, rows_without_parent
@@ -22,6 +23,7 @@ __all__ = [
     "build_link",
     "check_link",
     "evaluate",
+    "give_back_freed_memory",
     "rows_without_parent",
     "sorted_rows",
 ]

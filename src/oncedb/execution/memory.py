@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from oncedb.errors import OutOfMemoryError
+from oncedb.execution.allocators import give_back_freed_memory
 from oncedb.execution.partitions.errands import Cluster
 from oncedb.execution.spilling.files import default_temp_directory, spill_file
 from oncedb.plan import vectors
@@ -24,6 +25,7 @@ TABLES = 3 / 4  # reached at random. The rest is for pieces, and for what cannot
 WORKSPACE = 1  # a thread's own buffers, whose size does not depend on the data
 
 _CHARGED_BYTES = 2048  # smaller arrays are not worth the bookkeeping
+_TIDY_FROM, _TIDY_EVERY = 1 / 8, 1 << 20
 _LEAST_FILE = 1 << 16
 _LEAST_PIECE, _MOST_PIECE = 1 << 16, 1 << 28
 
@@ -60,6 +62,7 @@ class Memory:
         self.spills = options.temp_directory != ""
         self.used = self.peak = 0
         self.on_disk = self.peak_on_disk = 0
+        self._untidy = 0  # bytes charged since the allocators were last looked at
         self._charges: dict[_Charge, weakref.ref[object]] = {}
         self._lock = threading.RLock()  # a collected array releases its bytes at any moment
 
@@ -94,6 +97,7 @@ class Memory:
         """A zeroed array on disk."""
         options, size = self._options, count * np.dtype(dtype).itemsize + vectors.PADDING
         folder = options.temp_directory or default_temp_directory()
+        give_back_freed_memory(self.limit)
         self._count_disk(size)
         charge = _Charge(self._count_disk, size)
         file = spill_file(folder, size, self.on_disk - size, options.max_temp_directory_size)
@@ -138,6 +142,11 @@ class Memory:
                 )
             self.used += size
             self.peak = max(self.peak, self.used)
+        if size > 0 and self.peak > self.limit * _TIDY_FROM:
+            self._untidy += size
+            if self._untidy > _TIDY_EVERY:
+                self._untidy = 0
+                give_back_freed_memory(self.limit)
 
     def _claim(self, size: int, share: float) -> bool:
         with self._lock:

@@ -16,6 +16,7 @@ import numpy as np
 from oncedb.codegen.code import DONE, FIRST_TRAP, TRAP_VALUES
 from oncedb.codegen.jit import MachineCode, compile_kernel
 from oncedb.errors import Error, InternalError, InterruptError
+from oncedb.execution.allocators import give_back_freed_memory
 from oncedb.execution.batch import Batch, Downstream
 from oncedb.execution.kernel import END, FIRST, WORKER, Kernel, Pieces
 from oncedb.execution.run import Late, Run
@@ -248,6 +249,7 @@ def _run_pieces(
                     return
                 tables.append(table := _morsel_table(np.zeros((1, 2), np.int64), variant.kernel))
             worker = worker or _start_worker(team, variant.kernel, cells, number)
+            give_back_freed_memory(run.memory.limit)
             piece = read()
             table[1, END] = piece.rows
             for position, cell in variant.kernel.piece_cells.items():

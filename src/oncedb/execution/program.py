@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import chain
+from traceback import clear_frames
 from typing import TypeVar
 
 from oncedb.errors import Error
+from oncedb.execution.allocators import give_back_freed_memory
 from oncedb.execution.collecting import collect, collect_in_waves
 from oncedb.execution.joins.verdicts import Fact
 from oncedb.execution.lowering import Advice, Lowering
@@ -81,7 +83,9 @@ class Program:
 
         try:
             for wave in self._attempt(run, begin):
-                yield from pieces(wave, run.memory.piece)
+                for piece in pieces(wave, run.memory.piece):
+                    give_back_freed_memory(run.memory.limit)
+                    yield piece
         finally:
             run.release()
 
@@ -94,6 +98,13 @@ class Program:
                 return work(lowered)
             except Overflow as overflow:
                 run.partitioned |= {overflow.join}
+                clear_frames(overflow.__traceback__)
+            except (Error, KeyboardInterrupt) as error:
+                if run.memory.on_disk:  # so that the files go now, however long the error is kept
+                    run.release()
+                    clear_frames(error.__traceback__)
+                    error.__traceback__ = None
+                raise
             run.release()
             run.tallies.clear()
 

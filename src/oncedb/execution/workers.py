@@ -142,6 +142,8 @@ class Pool:
             for job in jobs:
                 job.settle()
         if team.failure:
+            for worker in team.workers:  # the error's traceback keeps them, and would keep their memory
+                worker.held.clear()
             raise team.failure
 
     def _help(self) -> None:

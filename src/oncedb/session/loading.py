@@ -8,6 +8,7 @@ from enum import Enum, auto
 import pyarrow as pa
 
 from oncedb.errors import CatalogError, Error, InvalidInputError
+from oncedb.execution import give_back_freed_memory
 from oncedb.session.appending import append_rows, finish_append
 from oncedb.session.changes import drop_tables
 from oncedb.session.runner import Runner
@@ -106,5 +107,6 @@ class _Meter:
     def batches(self, source: Source, columns: Sequence[int], label: str) -> Iterator[pa.RecordBatch]:
         for batch in source.batches():
             self._runner.report(label, self._rows / self._total)
+            give_back_freed_memory(self._runner.settings.memory_limit)
             self._rows += len(batch)
             yield batch.select(columns)

@@ -41,7 +41,7 @@ def spill_file(folder: str, size: int, held: int, most: int | None) -> Array:
             return mapped(file.fileno(), size, writable=True)
     except OSError as error:
         reason = "the disk is full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else error.strerror
-        raise FileError(f'cannot spill {size:,} bytes to "{folder}": {reason}', hint=_HINT) from None
+    raise FileError(f'cannot spill {size:,} bytes to "{folder}": {reason}', hint=_HINT)
 
 
 def _claim_blocks(descriptor: int, size: int) -> None:

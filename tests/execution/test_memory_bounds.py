@@ -1,0 +1,102 @@
+"""A process's own memory, as the system counts it, stays within `memory_limit` and does not creep."""
+
+import io
+import sys
+from collections import deque
+from contextlib import redirect_stdout
+from itertools import chain
+
+import pyarrow as pa
+import pytest
+
+import oncedb
+from benchmarks.distinct_queries import levels
+from benchmarks.timing import in_new_process, peak_memory
+from oncedb.cli import main
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+
+LIMIT = 40_000_000
+ROWS = "(SELECT i, i * 2654435761 % 4294967291 AS k FROM range(2500000) r(i))"
+WIDE = "SELECT i, repeat('x', 4000) || i AS s FROM range(40000) r(i)"  # four times the limit
+OPERATORS = {
+    "group": f"SELECT count(*) FROM (SELECT k, count(*) n, sum(i) s FROM {ROWS} GROUP BY k) WHERE n + s > 0",
+    "sort": f"SELECT k, i FROM {ROWS} ORDER BY k",
+    "join": f"SELECT sum(a.i + b.i) FROM {ROWS} a JOIN {ROWS} b USING (k)",
+    "window": f"SELECT max(r) FROM (SELECT rank() OVER (PARTITION BY i % 9 ORDER BY k) r FROM {ROWS})",
+    "text": f"{WIDE} ORDER BY s DESC",
+}
+
+
+class Sink(io.TextIOBase):
+    def write(self, text):
+        return len(text)
+
+
+def peaks(folder, names):
+    db = oncedb.connect(memory_limit=LIMIT, threads=2)
+
+    def command(format, sql=WIDE):
+        with redirect_stdout(Sink()):
+            main(["query", "--set", f"memory_limit={LIMIT}", "--format", format, sql])
+
+    def fetch():
+        cursor = db.cursor().execute(WIDE)
+        assert sum(map(len, iter(lambda: cursor.fetchmany(100), []))) == 40_000
+
+    work = {name: lambda sql=sql: db.sql(sql) for name, sql in OPERATORS.items()} | {
+        "fetchmany": fetch,
+        "arrow": lambda: deque(pa.RecordBatchReader.from_stream(db.sql(WIDE)), 0),
+        "csv": lambda: command("csv"),
+        "table": lambda: command("table"),
+        "copy": lambda: db.sql(f"COPY ({WIDE}) TO '{folder}/wide.json'; SELECT 1"),
+    }
+    db.sql(f"COPY ({WIDE} LIMIT 9) TO '{folder}/wide.json'")  # these import what the rest will use
+    command("table", f"FROM ({WIDE} LIMIT 9) ORDER BY s")
+    return {name: peak_memory(work[name]) for name in names}
+
+
+@on_linux
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "names", [list(OPERATORS), ["fetchmany", "arrow", "csv", "table", "copy"]], ids=" ".join
+)
+def test_the_process_grows_by_no_more_than_the_limit(tmp_path, names):
+    found = in_new_process(peaks, tmp_path, names)
+    print(found)
+    assert max(found.values()) <= LIMIT, found
+
+
+def test_a_large_result_is_read_in_batches_as_often_as_wanted(db):
+    db.sql("SET memory_limit = '2MB'")
+    first, second = (db.sql(f"SELECT i, repeat('{c}', 900) || i FROM range(9000) r(i)") for c in "xy")
+    db.close()
+    for result, letter in ((first, "x"), (second, "y"), (first, "x")):
+        expected = [(i, letter * 900 + str(i)) for i in range(9000)]
+        batches = list(pa.RecordBatchReader.from_stream(result))
+        assert len(batches) > 1 and pa.Table.from_batches(batches) == result.to_arrow()
+        assert list(chain(result.fetchmany(5), result.fetchall())) == list(result) == expected
+
+
+def test_a_long_table_is_aligned_by_all_its_rows(capsys):
+    main(["query", "SELECT i, CASE i WHEN 1999 THEN 'the widest' END AS s, 1 AS z FROM range(2000) r(i)"])
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[:3] == ["   i │ s          │ z", "─────┼────────────┼──", "   0 │ NULL       │ 1"]
+    assert lines[-2:] == ["1999 │ the widest │ 1", "(2,000 rows)"]
+
+
+def levels_with_small_caches():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("oncedb.codegen.jit.CACHED_KERNELS", 16)
+        patch.setattr("oncedb.codegen.jit._MODULES_PER_LINKER", 16)
+        patch.setattr("oncedb.session.planner.CACHED_PLANS", 8)
+        return list(levels(360, 3))
+
+
+@on_linux
+@pytest.mark.slow
+def test_distinct_queries_leave_memory_flat():
+    """Keeping a query's plan or its code would take about 100 kB, and a kernel two mappings."""
+    (_, size, mappings), _, (_, last_size, last_mappings) = in_new_process(levels_with_small_caches)
+    print(last_size - size, last_mappings - mappings)
+    assert last_size - size < 2_000_000 and last_mappings - mappings < 100
