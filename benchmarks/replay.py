@@ -2,8 +2,9 @@
 
     python -m benchmarks.replay ../shared/corpora/rules/kube-apiserver-slo.yml
 
-Each way has a process of its own, and each of its runs a new copy of the database. So a first run plans and
-compiles, and a repeat plans again but finds its machine code. Every recorded sample is compared.
+Each way has its own process and its own copy of the database. Its first run plans and compiles, as
+`oncedb run` does. Each repeat replays the next hour with the file read anew: it finds the connection's plans
+and machine code, but no panes or results. Every recorded sample is compared.
 """
 
 import argparse
@@ -30,54 +31,53 @@ RECORDED = """SELECT labels, timestamp, value FROM samples JOIN series ON series
               WHERE name NOT LIKE 'apiserver_request\\_%' ESCAPE '\\'"""
 
 
-def replay(source, rules, start, way, threads, repeats):
-    """The seconds and the CPU seconds of each run, and what the last recorded."""
-    sharing, stride = WAYS[way]
-    stride, runs = stride or END - start + 1, []
-    for _ in range(1 + repeats):
-        with tempfile.TemporaryDirectory(dir=source.parent) as folder:
-            path = shutil.copytree(source, Path(folder, "db"))
-            with oncedb.connect(path, sharing=sharing, threads=threads) as db:
+def replay(source, rules, way, threads, seconds, runs):
+    """The seconds and the CPU seconds of each run, and what they recorded."""
+    (sharing, stride), times = WAYS[way], []
+    with tempfile.TemporaryDirectory(dir=source.parent) as folder:
+        path = shutil.copytree(source, Path(folder, "db"))
+        with oncedb.connect(path, sharing=sharing, threads=threads) as db:
+            for start in range(END - runs * seconds, END, seconds):
                 began = time.perf_counter(), time.process_time()
                 workload = db.workload(rules)
-                for first in range(start, END + 1, stride):
-                    for evaluation in workload.replay(first, min(first + stride - 1, END)):
+                for first in range(start, start + seconds, stride or seconds):
+                    for evaluation in workload.replay(first + 1, first + (stride or seconds)):
                         if evaluation.error:
                             raise evaluation.error
-                runs.append((time.perf_counter() - began[0], time.process_time() - began[1]))
-                recorded = db.sql(RECORDED).fetchall()
-    return runs, recorded
+                times.append((time.perf_counter() - began[0], time.process_time() - began[1]))
+            return times, db.sql(RECORDED).fetchall()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("rules", type=Path, help="kube-prometheus's rules for the API server")
-    parser.add_argument("--hours", type=int, default=72, help="of samples")
+    parser.add_argument("--hours", type=int, default=72, help="of samples before the first run")
     parser.add_argument("--minutes", type=int, default=60, help="to replay")
     parser.add_argument("--resources", type=int, default=4, choices=range(1, 9), help="288 series each")
     parser.add_argument("--interval", type=int, default=30, help="between samples, in seconds")
     parser.add_argument("--threads", type=int)
-    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
-    start = END - given.minutes * 60
+    seconds, runs = given.minutes * 60, 1 + given.repeats
+    begins = END - given.hours * 3600 - runs * seconds
     with tempfile.TemporaryDirectory() as folder:
         with oncedb.connect(source := Path(folder, "source")) as db:
             series, samples = load_apiserver(
-                db, END - given.hours * 3600, END, interval=given.interval, resources=given.resources
+                db, begins, END, interval=given.interval, resources=given.resources
             )
         print(f"{series:,} series, a sample every {given.interval} s, {samples:,} samples")
         print(f"{'':28}{'first':>9}{'repeat':>9}{'its CPU':>9}  speed-up: first, repeat")
         baseline = expected = None
         for way in WAYS:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                work = pool.submit(replay, source, given.rules, start, way, given.threads, given.repeats)
-                runs, recorded = work.result()
-            repeat, cpu = map(statistics.median, zip(*runs[1:] or runs, strict=True))
-            baseline, expected = baseline or (runs[0][0], repeat), expected or recorded
+                work = pool.submit(replay, source, given.rules, way, given.threads, seconds, runs)
+                times, recorded = work.result()
+            repeat, cpu = map(statistics.median, zip(*times[1:] or times, strict=True))
+            baseline, expected = baseline or (times[0][0], repeat), expected or recorded
             if wrong := difference(recorded, expected) or (not recorded and "nothing was recorded"):
                 sys.exit(f"Answers differ, {way}: {wrong}")
-            ratios = f"{baseline[0] / runs[0][0]:.1f}x, {baseline[1] / repeat:.1f}x"
-            print(f"{way:28}{runs[0][0]:8.2f}s{repeat:8.2f}s{cpu:8.2f}s  {ratios}", flush=True)
+            ratios = f"{baseline[0] / times[0][0]:.1f}x, {baseline[1] / repeat:.1f}x"
+            print(f"{way:28}{times[0][0]:8.2f}s{repeat:8.2f}s{cpu:8.2f}s  {ratios}", flush=True)
         print(f"Each recorded the same {len(expected):,} samples")
 
 

@@ -1,7 +1,6 @@
 """Samples for tests, and the oracle for rules: plain `promql` and `load_metrics`, one rule at a time."""
 
 import json
-import math
 import re
 import struct
 
@@ -102,9 +101,3 @@ def _alerts(rule, rows, time, since):
         _key(dict(key), __name__="ALERTS", alertstate="firing" if time - start >= hold else "pending"): 1
         for key, start in starts.items()
     }
-
-
-def rows_of(evaluation):
-    return [
-        tuple("NaN" if isinstance(v, float) and math.isnan(v) else v for v in r) for r in evaluation.result
-    ]
