@@ -38,8 +38,8 @@ def producers(plan):
     return re.findall(r"(?m)^producer \d+: (.*)", plan)
 
 
-def rows_scanned(plan):
-    return sum(map(int, re.findall(r"scan t .*rows=(\d+)", plan)))
+def rows_sketched(plan):
+    return sum(map(int, re.findall(r"rows.read=(\d+)", plan)))
 
 
 def percentiles(db, second):
@@ -52,14 +52,14 @@ def test_two_errors_share_one_sketch_sized_for_the_stricter(db, monkeypatch):
     workload = percentiles(db, {"sql": PERCENTILE.format(0.5, "x"), "error": 0.05})
     evaluations, plan = analyzed(db, monkeypatch, workload.run)
     assert producers(plan) == ["summary capacity"] and re.findall(r"kll\(x, (\d+)\)", plan) == ["269"]
-    assert rows_scanned(plan) == ROWS
+    assert rows_sketched(plan) == ROWS
     for evaluation, rank in zip(evaluations, (0.9, 0.5), strict=True):
         assert 0.0099 < evaluation.result.guarantee.rank_error <= 0.01
         assert evaluation.result.fetchall()[0][0] / ROWS == pytest.approx(rank, abs=0.016)  # all but always
 
     db.sql("SET sharing = false")
     evaluations, plan = analyzed(db, monkeypatch, workload.run)
-    assert (producers(plan), rows_scanned(plan)) == ([], 2 * ROWS)
+    assert (producers(plan), rows_sketched(plan)) == ([], 2 * ROWS)
     assert 0.049 < evaluations[1].result.guarantee.rank_error <= 0.05
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 from oncedb.errors import Error, InterruptError
 from oncedb.execution import Kept
@@ -50,14 +50,21 @@ class Evaluator:
         self._opened: Mapping[Task, frozenset[Selector]] = {}
         self._memories: dict[Rule, _Memory] = {}
         self._kept = Kept()
+        self._counts: dict[int, int] = {}  # the steps of the last range query with each interval
         self._every: dict[tuple[str, int], int] = {}  # how often each query runs, under any of its names
         for task in sorted(tasks, key=lambda task: -(task.every or 0)):
             self._every |= {(task.text, task.offset): task.every} if task.every else {}
 
-    def evaluate(self, steps: Iterable[Step]) -> Iterator[Evaluation]:
-        """In order of time, then of the file. A rule's series are stored before its evaluation is given."""
-        self._opened, steps = self._stages.opened(self._stored), iter(steps)
-        shares = self._session.settings.sharing and self._ranged
+    def evaluate(self, steps: Iterable[Step], fewest: int = 2) -> Iterator[Evaluation]:
+        """In order of time, then of the file. A rule's series are stored before its evaluation is given.
+
+        Fewer steps than `fewest` are not made a stretch.
+        """
+        steps, self._counts = iter(steps), {}
+        if not (firsts := list(islice(steps, fewest))):
+            return
+        self._opened, steps = self._stages.opened(self._stored), chain(firsts, steps)
+        shares = self._session.settings.sharing and self._ranged and len(firsts) == fewest
         stages = self._stages.over_a_stretch(self._opened) if shares else None
         while stretch := list(islice(steps, LONGEST_STRETCH if stages else 1)):
             times = defaultdict[Task, list[int]](list)
@@ -111,7 +118,7 @@ class Evaluator:
         """A range query that fails is asked again step by step, since only some of its steps may fail."""
         results: _Results = {}
         ranged = {task: each for task, each in times.items() if len(each) > 1 and task in self._ranged}
-        requests = [self._request(task, _widest(task, ranged)) for task in ranged]
+        requests = [self._request(task, self._padded(_widest(task, ranged))) for task in ranged]
         for (task, each), answer in zip(ranged.items(), self._ask(requests), strict=True):
             if isinstance(answer, Answer):
                 vectors = instant_vectors(answer, [time - task.offset for time in each])
@@ -123,6 +130,12 @@ class Evaluator:
             answers = self._ask([self._request(task, [time]) for task in due])
             results |= {(task, time): answer for task, answer in zip(due, answers, strict=True)}
         return results
+
+    def _padded(self, times: Sequence[int]) -> Sequence[int]:
+        """A plan is for one number of steps, and a few steps to spare cost far less than another plan."""
+        step = times[1] - times[0]
+        count = self._counts[step] = max(self._counts.get(step, 0), 1 << (len(times) - 1).bit_length())
+        return range(times[0], times[0] + count * step, step)
 
     def _ask(self, requests: Sequence[Request]) -> list[Answer | Error]:
         return self._session.batch(requests, kept=self._kept) if requests else []

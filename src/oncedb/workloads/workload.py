@@ -20,6 +20,7 @@ from oncedb.workloads.schedule import Step, multiples, steps
 from oncedb.workloads.tasks import Rule, Task
 
 _POLL_SECONDS = 0.1
+_FAR_BEHIND = 16  # steps; a follower that is nearer keeps to its plans and panes for one step
 
 _Time = float | datetime | str
 
@@ -84,7 +85,7 @@ class Workload:
     def _caught_up(self) -> Iterator[Evaluation]:
         """It begins with whatever was left of the last time."""
         assert self._follower
-        left, new = self._catching_up, self._evaluator.evaluate(self._follower.due())
+        left, new = self._catching_up, self._evaluator.evaluate(self._follower.due(), _FAR_BEHIND)
         for self._catching_up in (left, new):
             while evaluation := next(self._catching_up, None):
                 yield evaluation
