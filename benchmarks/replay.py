@@ -56,7 +56,7 @@ def main():
     parser.add_argument("--resources", type=int, default=4, choices=range(1, 9), help="288 series each")
     parser.add_argument("--interval", type=int, default=30, help="between samples, in seconds")
     parser.add_argument("--threads", type=int)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=1)
     given = parser.parse_args()
     seconds, runs = given.minutes * 60, 1 + given.repeats
     begins = END - given.hours * 3600 - runs * seconds

@@ -22,7 +22,7 @@ def rule(fields, group=""):
         ("", " is empty"),
         ("a: [", ", line 1: invalid YAML"),
         ("a: \x00", ": invalid YAML"),
-        ("[" * 5000, ": invalid YAML: it is nested too deeply"),
+        ("- " * 1000, ": invalid YAML: it is nested too deeply"),
         ("&a {<<: *a}", ", line 1: a mapping is merged into itself"),
         ("- 1", ", line 1: a workload must be a mapping"),
         ("querys: []", ', line 1: a workload has no field "querys"\nDid you mean "queries"?'),

@@ -37,7 +37,11 @@ ORDERS = {
 }
 
 
-@pytest.mark.parametrize("name", ORDERS)
+def slow_but(quick, names):
+    return [pytest.param(name, marks=() if name == quick else pytest.mark.slow) for name in names]
+
+
+@pytest.mark.parametrize("name", slow_but("backward", ORDERS))
 def test_rules_behave_as_if_run_in_order(name):
     expected, db = with_samples(), with_samples()
     run_in_order(expected, ORDERS[name], 0, 480)
@@ -46,6 +50,7 @@ def test_rules_behave_as_if_run_in_order(name):
     assert len(stored(db)) > 18
 
 
+@pytest.mark.slow
 def test_a_rate_of_a_later_rule_does_not_see_its_own_step():
     rules = group("record: b, expr: 'increase(a[3m])'", "record: a, expr: m")
     expected, db = with_samples(), with_samples()
@@ -54,7 +59,7 @@ def test_a_rate_of_a_later_rule_does_not_see_its_own_step():
     assert stored(db) == approximately(stored(expected))
 
 
-@pytest.mark.parametrize("name", ["forward", "backward", "itself"])
+@pytest.mark.parametrize("name", slow_but("itself", ["forward", "backward", "itself"]))
 def test_replaying_again_or_in_parts_changes_nothing(name):
     db, in_parts = with_samples(), with_samples()
     db.workload(ORDERS[name]).replay(0, 480)
@@ -75,6 +80,15 @@ def test_a_series_that_ends_gets_one_stale_marker():
     expected = {0: 9, 60: "stale", 120: 9, 180: 9, 240: 9, 300: "stale", 420: 9}
     assert history(db, "high", k="b", on="yes", v="1.0", g="x") == expected
     assert db.promql("high", time=360).fetchall() == []
+
+
+def test_a_new_run_ends_its_own_series_and_no_others():
+    db, rules = with_samples(), group("record: 'a.(b)+', expr: m > 8")
+    load_series(db, "a.(b)+", [1], k="other")
+    for time in 0, 60:
+        db.workload(rules).run(time)
+    assert history(db, "a.*", k="b") == {0: 9, 60: "stale"}
+    assert history(db, "a.*", k="other") == {0: 1}
 
 
 def test_a_series_that_passes_between_rules_does_not_go_stale():

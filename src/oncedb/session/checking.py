@@ -25,11 +25,11 @@ def check_sql(dispatcher: Dispatcher, text: str) -> bool:
         parsed.parameters, {"time": datetime.now()} if parsed.parameters else None
     )
     try:
-        prepared = dispatcher.planner.prepare(parsed, parameters, dispatcher.database.snapshot())
+        statement = dispatcher.planner.bind(parsed, parameters, dispatcher.database.snapshot())
     except Error as error:
         error.sql = error.sql or parsed.text
         raise
-    if not isinstance(prepared.statement, Select):
+    if not isinstance(statement, Select):
         raise InvalidInputError("it must be a query, such as a SELECT")
     return bool(parameters)
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
 
 from oncedb.errors import Error, InterruptError
@@ -82,9 +82,9 @@ class Evaluator:
         return [[self._request(task, [step.time]) for task in s] for s in self._stages.at_one_time(step.due)]
 
     def _run_stage(self, times: _Times, store: Store) -> dict[tuple[Task, int], Outcome]:
-        self._resume({task: each[0] for task, each in times.items() if isinstance(task, Rule)})
         outcomes: dict[tuple[Task, int], Outcome] = {}
         results = self._results(times)
+        self._resume({task: each[0] for task, each in times.items() if isinstance(task, Rule)}, results)
         for task, time in ((task, time) for task, each in times.items() for time in each):
             outcomes[task, time] = self._outcome(task, time, results[task, time], store)
         try:
@@ -106,9 +106,8 @@ class Evaluator:
         memory.time = time
         if isinstance(result, Error):
             return result
-        vector = instant_vectors(result, [time - task.offset])[0] if isinstance(result, Answer) else result
         try:
-            output = memory.state.advance(time, vector)
+            output = memory.state.advance(time, _vector(result, time - task.offset))
         except Error as error:
             return error
         store.add(task, output)
@@ -147,31 +146,41 @@ class Evaluator:
         period = _period([time - task.offset for time in times], self._every.get((task.text, task.offset), 0))
         return PromqlRequest(task.text, period, task.error, task.name, self._opened[task])
 
-    def _resume(self, firsts: Mapping[Rule, int]) -> None:
+    def _resume(self, firsts: Mapping[Rule, int], results: _Results) -> None:
         """A rule that does not go on from its last evaluation takes up what the database holds."""
+        live, recorded = cache(self._live_at), set[str]()
+        recorders: list[tuple[Rule, Recorder, int, Sequence[str]]] = []
         for rule, time in firsts.items():
             assert rule.every
             if rule in self._memories and 0 < time - self._memories[rule].time <= max(rule.every, LOOKBACK):
                 continue
-            state = Alerter(rule) if isinstance(rule, Alert) else Recorder(rule)
+            before = live(time - (rule.every if rule.every >= LOOKBACK else 1000) - rule.offset)
+            stored = [before.having(known) for known in rule.writes]
+            state = Alerter(rule, *stored) if isinstance(rule, Alert) else Recorder(rule)
             self._memories[rule] = _Memory(state, time)
-            before = time - (rule.every if rule.every >= LOOKBACK else 1000) - rule.offset
-            stored = [self._stored_at(known, before) for known in rule.writes]
-            if isinstance(state, Alerter):
-                state.resume(*stored)
-            elif stored[0].labels:
-                earlier = time - rule.every
-                state.resume(stored[0], self._vector(self._request(rule, [earlier]), earlier - rule.offset))
+            if isinstance(state, Recorder) and stored[0].labels:
+                recorders.append((rule, state, time - rule.every, stored[0].labels))
+                recorded.update(state.labels(_vector(results[rule, time], time - rule.offset)))
+        # A series that is no longer recorded has ended, if it was this rule's. Only evaluating it can tell.
+        for rule, recorder, earlier, series in recorders:
+            is_missing = not recorded.issuperset(series)
+            time = earlier if is_missing else firsts[rule]
+            result = self._ask([self._request(rule, [time])])[0] if is_missing else results[rule, time]
+            recorder.resume(series, _vector(result, time - rule.offset))
 
-    def _stored_at(self, known: Mapping[str, str], time: int) -> InstantVector:
-        if not self._stored(known[NAME]):
+    def _live_at(self, time: int) -> InstantVector:
+        """The stored series of the metrics that the rules write."""
+        names = sorted({known[NAME] for rule in self._rules for known in rule.writes})
+        if not any(map(self._stored, names)):
             return InstantVector((), ())
-        return self._vector(PromqlRequest(selector_of(known), _period([time])), time)
+        return _vector(self._session.batch([PromqlRequest(selector_of(names), _period([time]))])[0], time)
 
-    def _vector(self, request: Request, time: int) -> InstantVector:
-        """Empty if it fails."""
-        [answer] = self._session.batch([request])
-        return instant_vectors(answer, [time])[0] if isinstance(answer, Answer) else InstantVector((), ())
+
+def _vector(result: InstantVector | Answer | Error, time: int) -> InstantVector:
+    """Empty for an error."""
+    if isinstance(result, Answer):
+        return instant_vectors(result, [time])[0]
+    return InstantVector((), ()) if isinstance(result, Error) else result
 
 
 def _period(times: Sequence[int], every: int = 0) -> Period:

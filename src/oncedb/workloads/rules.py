@@ -33,12 +33,12 @@ class Recorder:
         self._live: set[str] = set()
         self._renamed: dict[str, str] = {}  # for the series of the last evaluation
 
-    def resume(self, stored: InstantVector, result: InstantVector) -> None:
-        """From the evaluation before: its result, and the stored series that it might have recorded."""
-        self._live = set(stored.labels).intersection(self._labels(result))
+    def resume(self, stored: Collection[str], result: InstantVector) -> None:
+        """Takes for its own those of the stored series that the result shows to be."""
+        self._live = set(stored).intersection(self.labels(result))
 
     def advance(self, time: int, result: InstantVector) -> Output:
-        rule, samples = self._rule, InstantVector(self._labels(result), result.values)
+        rule, samples = self._rule, InstantVector(self.labels(result), result.values)
         live = _distinct(samples.labels)
         if rule.limit and len(live) > rule.limit:
             raise InvalidInputError(f"its {len(live)} series exceed the group's limit of {rule.limit}")
@@ -47,7 +47,7 @@ class Recorder:
             time - rule.offset, samples, ended, lambda: samples.ordered().answer(time - rule.offset)
         )
 
-    def _labels(self, result: InstantVector) -> list[str]:
+    def labels(self, result: InstantVector) -> list[str]:
         known, [fixed] = self._renamed, self._rule.writes
         self._renamed = {text: known.get(text) or encode({**decode(text), **fixed}) for text in result.labels}
         return [self._renamed[text] for text in result.labels]
@@ -67,13 +67,10 @@ class _Active:
 
 
 class Alerter:
-    def __init__(self, rule: Alert) -> None:
+    def __init__(self, rule: Alert, alerts: InstantVector, starts: InstantVector) -> None:
+        """It goes on from its stored series of ALERTS and ALERTS_FOR_STATE."""
         self._rule = rule
         self._active: dict[str, _Active] = {}  # by the alert's labels
-        self._live: set[str] = set()
-
-    def resume(self, alerts: InstantVector, starts: InstantVector) -> None:
-        """From the stored series of ALERTS and ALERTS_FOR_STATE."""
         self._live = {*alerts.labels, *starts.labels}
         for series, seconds in zip(starts.labels, starts.values, strict=True):
             labels = without_labels(series, NAME)

@@ -14,6 +14,7 @@ from oncedb.functions.promql.labels import NAME
 from oncedb.promql.syntax import Selector
 from oncedb.workloads.reads import Read, may_match, reads
 from oncedb.workloads.tasks import Rule, Task
+from oncedb.workloads.vectors import has_labels
 
 StoredSeries = Callable[[str], Sequence[Mapping[str, str]]]  # the label sets of a metric
 
@@ -99,7 +100,7 @@ def _only_they_write(selector: Selector, writers: Sequence[Rule], stored: Stored
     names = [each.value for each in selector.matchers if each.label == NAME and each.operator == "="]
     theirs = [known for writer in writers for known in writer.writes]
     return bool(names) and all(
-        any(all(labels.get(label, "") == value for label, value in known.items()) for known in theirs)
+        any(has_labels(labels, known) for known in theirs)
         for labels in stored(names[0])
         if may_match(selector, {each.label: labels.get(each.label, "") for each in selector.matchers})
     )

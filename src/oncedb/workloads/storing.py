@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -76,7 +77,6 @@ class StoredSeries:
         return self._by_name[name]
 
 
-def selector_of(labels: Mapping[str, str]) -> str:
-    """PromQL for the series that have all of these labels."""
-    quoted = ([json.dumps(text, ensure_ascii=False) for text in pair] for pair in labels.items())
-    return "{" + ", ".join(map("=".join, quoted)) + "}"
+def selector_of(metrics: Sequence[str]) -> str:
+    pattern = "|".join(re.sub(r"[][\\.+*?(){}|^$]", r"\\\g<0>", name) for name in metrics)
+    return f"{{{NAME}=~{json.dumps(pattern, ensure_ascii=False)}}}"

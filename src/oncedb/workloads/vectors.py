@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oncedb.functions.batches import data_of
-from oncedb.functions.promql.labels import encode
+from oncedb.functions.promql.labels import decode, encode
 from oncedb.plan.datum import from_datums, to_datums
 from oncedb.plan.gathering import take
 from oncedb.plan.types import DOUBLE, TIMESTAMP, VARCHAR
@@ -34,9 +34,19 @@ class InstantVector:
         answer = with_label_columns((), Relation(vectors, len(self.labels)))
         return Answer((*answer.names, *(extra or ())), answer.relation)
 
+    def having(self, known: Mapping[str, str]) -> InstantVector:
+        kept = [at for at, labels in enumerate(self.labels) if has_labels(decode(labels), known)]
+        return self._rows(kept)
+
     def ordered(self) -> InstantVector:
-        order = sorted(range(len(self.labels)), key=self.labels.__getitem__)
-        return InstantVector([self.labels[at] for at in order], [self.values[at] for at in order])
+        return self._rows(sorted(range(len(self.labels)), key=self.labels.__getitem__))
+
+    def _rows(self, rows: Sequence[int]) -> InstantVector:
+        return InstantVector([self.labels[at] for at in rows], [self.values[at] for at in rows])
+
+
+def has_labels(labels: Mapping[str, str], known: Mapping[str, str]) -> bool:
+    return all(labels.get(name, "") == value for name, value in known.items())
 
 
 def instant_vectors(answer: Answer, times: Sequence[int]) -> list[InstantVector]:
