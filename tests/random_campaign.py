@@ -71,6 +71,7 @@ def trials(seed, folder):
         oncedb.connect(folder / "db" if seed % 2 else None, threads=rng.choice((1, 2, 4))) as db,
     ):
         thresholds.move(patch, list(thresholds.CHOICES)[seed % 3])
+        duck.execute("SET enable_progress_bar = false")
         both = Pair(db, duck)
         for table, size in sized:
             duck.execute(table.create_statement())

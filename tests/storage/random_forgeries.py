@@ -45,6 +45,10 @@ STATEMENTS = (
     "FROM oncedb_links()",
     "INSERT INTO parent (id) VALUES (300)",
     "INSERT INTO child VALUES (1, 'new', 7)",
+    "DELETE FROM parent WHERE id = 200",
+    small_database.FEW_PARENTS,  # which extends the link
+    "UPDATE child SET tag = 'x' WHERE n = 3",
+    "VACUUM",
 )
 TYPES = [[kind.name, 38, 5] for kind in Kind]
 ODD = (

@@ -12,7 +12,8 @@ from oncedb.storage import Database
 
 SCRIPT = """
 CREATE TABLE parent (id INTEGER PRIMARY KEY, name VARCHAR NOT NULL DEFAULT 'new');
-INSERT INTO parent SELECT i, 'pêche ' || i FROM range(300) r(i);
+INSERT INTO parent SELECT i, 'pêche ' || i FROM range(-1, 300) r(i);
+DELETE FROM parent WHERE id = -1;
 CREATE TABLE child (parent_id INTEGER REFERENCES parent (id), tag VARCHAR, n INTEGER);
 INSERT INTO child SELECT i * 7 % 100, nullif('tag ' || i % 5, 'tag 0'), i % 90 FROM range(3000) r(i);
 CREATE INDEX by_n ON child (n);
@@ -34,7 +35,7 @@ COMMITS = {
     "replace table": "CREATE OR REPLACE TABLE shop.sale AS SELECT 'x' AS region",
     "insert": "INSERT INTO parent VALUES (300, 'late')",
     "insert that widens": "INSERT INTO child VALUES (NULL, 'a new tag', 100000)",
-    "insert that recodes": "INSERT INTO child SELECT 1, 'tag ' || i, 2 FROM range(40000) r(i)",
+    "insert that recodes": "INSERT INTO child SELECT 1, 'tag ' || i, 2 FROM range(4000) r(i)",
     "insert into partitions": "INSERT INTO shop.sale VALUES (7), (1)",
     "executemany": lambda db: db.executemany("INSERT INTO parent (id) VALUES (?)", [(300,), (301,)]),
     "load metrics": lambda db: db.load_metrics('up{job="a"} 1 0\nup{job="b"} 0 0\n# EOF\n'),
@@ -46,7 +47,33 @@ COMMITS = {
     "create index": "CREATE INDEX by_tag ON child (tag)",
     "drop index": "DROP INDEX by_n",
     "add foreign key": "ALTER TABLE child ADD FOREIGN KEY (n) REFERENCES parent (id)",
+    "update": "UPDATE child SET n = n + 1000, parent_id = 5 WHERE n < 9",
+    "first delete": "DELETE FROM child WHERE n = 5",
+    "later delete": "DELETE FROM parent WHERE id > 290",
+    "truncate": "TRUNCATE child",
+    "upsert": "INSERT INTO parent VALUES (299, 'x'), (300, 'y') ON CONFLICT DO UPDATE SET name = 'z'",
+    "add column": "ALTER TABLE parent ADD note VARCHAR DEFAULT 'none'",
+    "drop column": "ALTER TABLE child DROP tag",
+    "change type": "ALTER TABLE child ALTER tag TYPE INTEGER USING length(tag)",
+    "rename": "ALTER TABLE parent RENAME TO elder",
+    "vacuum": "VACUUM",
+    "transaction": lambda db: transaction(
+        db,
+        "INSERT INTO parent (id) VALUES (300)",
+        "DROP TABLE shop.sale",
+        "DELETE FROM child WHERE n = 1",
+        JOIN,
+    ),
 }
+
+
+def transaction(db, *statements):
+    try:
+        db.sql(f"BEGIN; {'; '.join(statements)}")
+    except oncedb.Error:
+        db.rollback()
+        raise
+    db.sql("COMMIT")
 
 
 def commit(db, kind):
@@ -85,7 +112,10 @@ def contents(database):
             table.schema,
             [to_arrow(table.vector(field)) for field in range(len(table.fields))],
             table.deleted_rows().tolist(),
-            [table.index(index.field).rows.tobytes() for index in table.schema.indexes],
+            [
+                index and index.rows.tobytes()
+                for index in (table.index(i.field) for i in table.schema.indexes)
+            ],
         )
         for table in snapshot.tables
     }

@@ -97,7 +97,12 @@ def wrong_index(path):
 
 def wrong_link(path):
     with forgery.link_file(path, "parents") as (_, arrays):
-        arrays[0][0] = 1
+        arrays[0][0] ^= 2
+
+
+def wrong_outdated_link(path):
+    wrong_link(path)
+    oncedb.connect(path).sql("INSERT INTO child VALUES (1, 'new', 1); DELETE FROM child WHERE tag = 'new'")
 
 
 def wrong_children(path):
@@ -114,6 +119,7 @@ def cut_link(path):
     [
         (wrong_index, "index by_n: it disagrees with its column"),
         (wrong_link, "link from child (parent_id) to parent (id): it disagrees with the keys"),
+        (wrong_outdated_link, "link from child (parent_id) to parent (id): it disagrees with the keys"),
         (wrong_children, "link from child (parent_id) to parent (id): its lists of children disagree"),
         (cut_link, "link cache: "),
     ],

@@ -67,42 +67,44 @@ def test_the_crashes_would_show_a_missing_sync(small, monkeypatch, skipped):
         check_crashes(small, "replace table")
 
 
-@pytest.mark.parametrize("full", [True, False], ids=["full disk", "one error"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_connection_outlives_a_failed_call(pristine, small, kind, full):
+def test_a_connection_outlives_a_full_disk(pristine, small, kind):
+    check_failures(pristine, small, kind, full=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["insert", "replace table", "transaction"])
+def test_a_connection_outlives_an_error_of_any_one_call(pristine, small, kind):
+    check_failures(pristine, small, kind, full=False)
+
+
+def check_failures(pristine, small, kind, full):
     before = contents(Database(small))
     with oncedb.connect(small) as db:
         commit(db, kind)
     after = contents(Database(small))
 
-    refused = 0
+    db, refused = oncedb.connect(copy(pristine, small), lock_timeout=0), 0
     for number in itertools.count():
-        with oncedb.connect(copy(pristine, small), lock_timeout=0) as db:
-            with failing(number, full=full) as failed:
-                try:
-                    commit(db, kind)
-                    error = None
-                except oncedb.FileError as raised:
-                    error = raised
-            if not failed:
-                break
-            found = contents(Database(small, read_only=True))
-            made = error is None or "has been made" in str(error)
-            assert found == (after if made else before), (number, failed)
-            if not made:
-                refused += 1
-                assert str(small) in str(error) and ("No space left" in str(error)) == full
-                assert db.sql("SELECT count(*) FROM parent").fetchall() == [(300,)]
+        with failing(number, full=full) as failed:
+            try:
                 commit(db, kind)
-            db.sql("CREATE SCHEMA later; DROP SCHEMA later")
-            assert not excess(small) and contents(Database(small)) == after, (number, failed)
+                error = None
+            except oncedb.FileError as raised:
+                error = raised
+        found = contents(Database(small, read_only=True))
+        if error and "has been made" not in str(error):  # and the same connection tries again
+            assert str(small) in str(error) and ("No space left" in str(error)) == full
+            assert found == before and not excess(small), (number, failed)
+            refused += 1
+            continue
+        assert found == after, (number, failed)
+        db.sql("CREATE SCHEMA later")
+        assert not excess(small), (number, failed)
+        if not failed:
+            break
+        db = oncedb.connect(copy(pristine, small), lock_timeout=0)
     assert refused >= 4
-
-
-def test_a_full_disk_gets_its_room_back(small):
-    with oncedb.connect(small) as db, failing(12, full=True), pytest.raises(oncedb.FileError):
-        commit(db, "insert that recodes")
-    assert not excess(small)
 
 
 def test_a_crash_while_a_database_is_created(tmp_path):

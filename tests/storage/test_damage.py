@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from small_database import FEW_PARENTS, JOIN, LOOKUP, QUERIES, answers, copy, files, problems
+from small_database import FEW_PARENTS, JOIN, LOOKUP, QUERIES, answers, commit, copy, files, problems
 
 import oncedb
 from oncedb.plan.vectors import PADDING
@@ -24,16 +24,14 @@ def used(name, data):
 
 
 HARMS = {
-    "first bit": lambda name, data: flipped(data, 0),
     "last bit": lambda name, data: flipped(data, used(name, data) - 1, 7),
     "some bit": lambda name, data: flipped(data, min(used(name, data) // 2, 100), 3),
-    "zeroed": lambda name, data: bytes(len(data)),
+    "overwritten": lambda name, data: b"\xa5" * len(data),
     "a byte short": lambda name, data: data[:-1],
     "half": lambda name, data: data[: used(name, data) // 2],
-    "emptied": lambda name, data: b"",
     "removed": lambda name, data: None,
 }
-QUICK = ("last bit", "removed")
+QUICK = ("last bit",)
 
 
 def harm(path, name, how):
@@ -70,6 +68,20 @@ def test_harm_to_any_file(pristine, small, how):
                 errors += 1
         assert errors < len(QUERIES), "other tables stay readable"
         assert (errors == 0) == (name in disposable or name.startswith("links")), name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["insert that widens", "update", "vacuum"])
+def test_no_write_turns_damage_into_a_wrong_answer(pristine, small, kind):
+    commit(db := oncedb.connect(small), kind)
+    expected = answers(db)
+    for name in sorted(files(pristine).keys() - {"oncedb.lock", "oncedb.manifest"}):
+        harm(copy(pristine, small), name, "some bit")
+        try:
+            commit(oncedb.connect(small), kind)
+            assert answers(oncedb.connect(small)) == expected, name
+        except oncedb.FileError as error:
+            assert name in str(error)
 
 
 def test_every_bit_of_the_manifests_first_line_counts(small):

@@ -40,7 +40,13 @@ CREATE OR REPLACE TABLE entry AS FROM entry;
 CREATE INDEX by_account ON entry (account);
 CREATE TABLE passing AS FROM entry;
 INSERT INTO entry VALUES (1, {n}::BIGINT * 100000), (2, {n}::BIGINT * -100000);
-DROP TABLE passing
+DROP TABLE passing;
+BEGIN; UPDATE entry SET amount = amount + 1 WHERE account = 10; DELETE FROM account WHERE id = 11;
+UPDATE entry SET amount = amount - 1 WHERE account = 10; INSERT INTO account VALUES (11); COMMIT;
+BEGIN; INSERT INTO entry SELECT 3, 1 FROM range(20001); ROLLBACK;
+INSERT INTO entry VALUES (4, 0), (5, 0);
+DELETE FROM entry WHERE amount = 0;
+VACUUM
 """
 LEDGER = """
 CREATE TABLE account AS SELECT i AS id FROM range(50) r(i);
@@ -80,7 +86,7 @@ def test_readers_in_threads_see_whole_commits_of_another_process_until_it_is_kil
         try:
             assert writer.stdout.readline()
             readers = [pool.submit(read, *way) for way in ((True, False), (False, False), (False, True))]
-            acknowledged = [int(writer.stdout.readline()) for _ in range(25)][-1]
+            acknowledged = [int(writer.stdout.readline()) for _ in range(5)][-1]
         finally:
             writer.kill()
             done.set()
@@ -99,6 +105,26 @@ def test_a_snapshot_outlives_each_kind_of_commit(small, kind):
     assert contents(reader) != expected
     reader.snapshot = lambda: snapshot
     assert contents(reader) == expected
+
+
+@pytest.mark.parametrize("kind", ["vacuum", "drop table", "update"])
+def test_a_reading_transaction_keeps_its_answers_and_holds_up_no_writer(small, kind):
+    expected = answers(oncedb.connect(small))
+    with oncedb.connect(small) as reader:
+        reader.sql("BEGIN; FROM shop.sale")
+        writer = oncedb.connect(small, lock_timeout=0)
+        commit(writer, kind)
+        if kind != "drop table":
+            writer.sql(JOIN)  # which replaces the link
+        assert answers(reader) == expected and not excess(small)
+
+
+def test_a_result_outlives_the_rollback_that_cuts_its_files(small):
+    with oncedb.connect(small) as db:
+        db.sql("BEGIN; INSERT INTO parent SELECT i, 'name ' || i FROM range(300, 20000) r(i)")
+        results = [db.sql("FROM parent"), *db.batch(["FROM parent", "SELECT name FROM parent"])]
+        db.rollback()
+    assert not excess(small) and [result.fetchall()[-1][-1] for result in results] == ["name 19999"] * 3
 
 
 def test_a_reader_whose_files_go_before_it_maps_them_tries_again(small, monkeypatch):

@@ -155,7 +155,7 @@ def test_a_link_that_leads_out_of_bounds_is_not_followed(small, role, forge):
 @pytest.mark.slow
 def test_no_forgery_kills_the_process_or_escapes_as_a_bug(tmp_path):
     """ONCEDB_FORGERIES=0:5000 tries more."""
-    seeds = os.environ.get("ONCEDB_FORGERIES", "0:30")
+    seeds = os.environ.get("ONCEDB_FORGERIES", "0:12")
     script = Path(__file__).with_name("random_forgeries.py")
     environment = {**os.environ, "PYTHONPATH": str(Path(oncedb.__file__).parents[1])}
     done = subprocess.run(

@@ -139,7 +139,7 @@ class _Check:
 
     def _wrong_index(self, table: StoredTable, position: int) -> str | None:
         if (index := table.index(position)) is None:
-            return table.index_damage.get(position, "it is not built")
+            return table.index_damage.get(position)  # an index need not be built
         listed = take(table.vector(position), slice(0, table.rows - len(index.unlisted)))
         expected = build_index(self._runner.new_run(), listed)
         return (
@@ -153,7 +153,10 @@ class _Check:
             assert folder
             message = f"{folder.describe(name)} is damaged"
             self._report.problems.append(Problem("link cache", message, partial(_remove_links, [name])))
-        for key, entry in self._database.links.entries(self._snapshot).items():
+        # An outdated link is checked as a query would extend it.
+        every = [table.ref for table in self._snapshot.tables]
+        entries = LinkPolicy(self._database.links, self._runner).catch_up(self._snapshot, every)
+        for key, entry in entries.items():
             if entry.linked and not set(entry.files) & set(damaged):
                 find = partial(self._wrong_link, entry)
                 self._examine("link", self._link_name(key), find, partial(_remove_links, entry.files))
