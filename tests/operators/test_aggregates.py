@@ -89,3 +89,17 @@ def test_first_and_last_follow_the_rows_on_any_number_of_threads(db):
 def test_errors(load, call, message):
     with pytest.raises(oncedb.Error, match=message):
         load(5).db.sql(f"SELECT {call} FROM t").fetchall()
+
+
+@pytest.mark.parametrize(
+    "keys", ["n", "i % 400, n", "i // 3", "'k' || i % 7000", "i % 2 / 3, i < 0", "1 = 1"]
+)
+def test_quantiles_of_groups_of_every_size(both, keys):
+    both.execute("""
+        CREATE TABLE t AS SELECT i, nullif(i % 9, 4) // 4 AS n, nullif(i * 7919 % 100003 - 500, 3) AS x,
+            CASE WHEN i % 50 = 0 THEN 'nan'::DOUBLE WHEN i % 3 > 0 THEN sin(i) END AS f
+        FROM range(120000) r(i)
+    """)
+    calls = "quantile_disc(x, [0, 0.01, 0.5, -0.28]), quantile_cont(x, 0.99), quantile_disc(f, 0.9), sum(x)"
+    calls += ", median(x) FILTER (i % 5 = 0)"
+    both.check(f"SELECT min(i), {calls} FROM t GROUP BY {keys} ORDER BY 1 LIMIT 900")

@@ -95,6 +95,8 @@ def _without_kernel(stream: Stream, exprs: Sequence[Expr]) -> Late[Relation] | N
             return None
 
     def relation(run: Run) -> Relation:
+        if run.profile:
+            run.tallies[source, "rows read"] += count(run)
         vectors = (getter(run) for getter in getters)
         return Relation(tuple(vector for vector in vectors if not isinstance(vector, Packed)), count(run))
 

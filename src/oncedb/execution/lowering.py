@@ -269,6 +269,8 @@ class Lowering:
                 yield "partitions skipped", str(count - run.tallies[choice, "read"])
             if run and source in run.notes:
                 yield "access", run.notes[source]
+            if run and run.notes.get(source) != "backward" and run.tallies[source, "rows read"]:
+                yield "rows read", str(run.tallies[source, "rows read"])
             for unit, counted in (("blocks", "blocks"), ("row groups", "pieces")):
                 if run and run.tallies[source, counted]:
                     yield unit, str(run.tallies[source, counted])

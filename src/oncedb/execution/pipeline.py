@@ -143,6 +143,8 @@ class Pipeline(Generic[T]):
         result, run = variant.finish(outcome), outcome.run
         if run.profile:
             run.tallies[self, "run µs"] += int((time.perf_counter() - started) * 1e6)
+            done = outcome.morsels[outcome.morsels[:, WORKER] >= 0]
+            run.tallies[self.stream.source, "rows read"] += int((done[:, END] - done[:, FIRST]).sum())
             for (owner, what), cell in variant.kernel.tallies.items():
                 key = self if owner is variant.kernel else owner, what
                 run.tallies[key] += sum(worker.frame[cell] for worker in outcome.workers)

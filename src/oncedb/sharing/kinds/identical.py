@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from oncedb.optimizer.estimates import Estimates
-from oncedb.plan.nodes import Plan, Series, Shared, Values
+from oncedb.plan.nodes import Plan, Scan, Series, Shared, Values
 
 
 class Identical:
     name = "identical expression"
 
     def read(self, node: Plan) -> tuple[Plan, tuple[()]] | None:
-        return None if isinstance(node, Values | Series | Shared) else (node, ())
+        return None if isinstance(node, Scan | Values | Series | Shared) else (node, ())
 
     def cover(self, needs: Sequence[tuple[()]]) -> tuple[()]:
         return ()
