@@ -100,6 +100,6 @@ def test_quantiles_of_groups_of_every_size(both, keys):
             CASE WHEN i % 50 = 0 THEN 'nan'::DOUBLE WHEN i % 3 > 0 THEN sin(i) END AS f
         FROM range(120000) r(i)
     """)
-    calls = "quantile_disc(x, [0, 0.01, 0.5, -0.28]), quantile_cont(x, 0.99), quantile_disc(f, 0.9), sum(x)"
+    calls = "quantile_disc(x, [0, 0.01, 0.28, 1]), quantile_cont(x, 0.99), quantile(f, -0.9), sum(x)"
     calls += ", median(x) FILTER (i % 5 = 0)"
     both.check(f"SELECT min(i), {calls} FROM t GROUP BY {keys} ORDER BY 1 LIMIT 900")

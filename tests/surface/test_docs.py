@@ -59,6 +59,10 @@ def test_promql(tmp_path, monkeypatch):
     check_page("promql.md")
 
 
+def test_sharing():
+    check_page("sharing.md")
+
+
 def test_workloads(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     check_page("workloads.md")
