@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 
-FRAMES = 4000
+FRAMES = 10_000  # calls through C, as in `map`, overflow a stack of 8 MB at about 13,000
 
 
 class _RaisedLimit:

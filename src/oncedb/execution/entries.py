@@ -77,16 +77,7 @@ def _is_worthwhile(row: Row, table: _Table) -> bool:
 
 
 def _tables(scope: Scope, expr: Expr) -> Iterator[_Table]:
-    leaves = set()
-    for part in scope.parts(expr):
-        if applied := scope.applied(part):
-            if not applied.closed or not applied.args:
-                return
-        elif isinstance(part, Column) and not isinstance(scope.bindings[part], Derived):
-            leaves.add(part)
-        elif isinstance(part, Call) and functions.is_volatile(part):
-            return
-    if not leaves or scope.cost(expr) < _COSTLY or _compares_codes(expr):
+    if not (leaves := _leaves(scope, expr)) or scope.cost(expr, _COSTLY) < _COSTLY or _compares_codes(expr):
         return
     first, *others = leaves
     if not others and first.type.form is Form.TEXT and isinstance(binding := scope.bindings[first], Gathered):
@@ -98,6 +89,24 @@ def _tables(scope: Scope, expr: Expr) -> Iterator[_Table]:
         if number in scope.parent_rows and all(number in chain for chain in chains):
             yield _table(scope, expr, number, scope.parent_rows[number], lambda position: Derived(position))
             return
+
+
+def _leaves(scope: Scope, expr: Expr) -> frozenset[Column] | None:
+    """The columns whose values settle that of `expr`; None if they do not."""
+    if expr not in scope.leaves:
+        found: frozenset[Column] | None = frozenset()
+        if applied := scope.applied(expr):
+            found = found if applied.closed and applied.args else None
+        elif isinstance(expr, Column) and not isinstance(scope.bindings[expr], Derived):
+            found = expr.columns
+        elif functions.is_volatile(expr):
+            found = None
+        for operand in scope.operands(expr):
+            if found is not None and isinstance(operand, Column | Call):
+                below = _leaves(scope, operand)
+                found = None if below is None else found | below
+        scope.leaves[expr] = found
+    return scope.leaves[expr]
 
 
 def _compares_codes(expr: Expr) -> bool:

@@ -287,7 +287,8 @@ class Lowering:
     def _compute(self, plan: Compute, needed: frozenset[Column]) -> Stream:
         definitions = {column: expr for column, expr in plan.definitions if column in needed}
         stream = self.branch(plan.input, needed | columns_of(definitions.values()))
-        stream.scope.bindings.update({column: Derived(expr) for column, expr in definitions.items()})
+        for column, expr in definitions.items():
+            stream.scope.derive(column, expr)
         if any(
             map(functions.is_volatile, definitions.values())
         ):  # each must have one value, however often read

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -90,10 +91,19 @@ class Scope:
         self.known_bounds: dict[Column, Late[Bounds | None]] = {}
         self.tabulate = tabulate
         self.tables: dict[Expr, list[Any]] = {}  # kept for `tabulate`
+        self.leaves: dict[Expr, frozenset[Column] | None] = {}  # likewise
 
     def define(self, label: str, type: SqlType, binding: Binding) -> Column:
         self.bindings[column := new_column(label, type)] = binding
         return column
+
+    def derive(self, column: Column, expr: Expr) -> None:
+        """A rename of a rename reads the original, so that a chain of CTEs is not walked at every use."""
+        earlier = (
+            self.bindings.get(expr) if isinstance(expr, Column) and expr not in self.parent_rows else None
+        )
+        is_rename = isinstance(earlier, Derived) and isinstance(earlier.expr, Column)
+        self.bindings[column] = earlier if earlier and is_rename else Derived(expr)
 
     def include(self, other: Scope) -> None:
         self.bindings.update(other.bindings)
@@ -141,9 +151,12 @@ class Scope:
                 return False
         return True
 
-    def cost(self, expr: Expr) -> float:
+    def cost(self, expr: Expr, enough: float = math.inf) -> float:
+        """It stops counting at `enough`."""
         total = 0.0
         for part in self.parts(expr):
+            if total >= enough:
+                break
             if applied := self.applied(part):
                 total += applied.cost
             elif isinstance(part, Call):

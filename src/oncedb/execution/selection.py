@@ -30,7 +30,7 @@ class Condition:
     keys: KeyFilter | None = None  # if it tests a join's keys, which a source may use to skip rows
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Test:
     """A condition that this kernel applies."""
 

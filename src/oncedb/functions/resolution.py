@@ -15,7 +15,7 @@ from oncedb.functions.coercion import Operand, as_decimal, common_type, implicit
 from oncedb.functions.missing import is_missing
 from oncedb.functions.python_functions import PYTHON_FUNCTIONS
 from oncedb.functions.registry import FUNCTIONS, Function, Implementation, Overload, Traits
-from oncedb.plan.expressions import Call, Expr, Literal, walk
+from oncedb.plan.expressions import Call, Expr, Literal
 from oncedb.plan.types import NULL, Form, Kind, SqlType, list_of
 from oncedb.plan.vectors import Flat, Text, Vector
 
@@ -139,12 +139,23 @@ def _traits(call: Call) -> Traits:
 
 def can_raise(expr: Expr) -> bool:
     """Whether bad data can make any part of it raise. Plain arithmetic overflow does not count."""
-    return any(isinstance(part, Call) and _traits(part).can_raise for part in walk(expr))
+    return _any_part_has("can_raise", expr)
 
 
 def is_volatile(expr: Expr) -> bool:
     """Whether any part of it may differ from one evaluation to the next."""
-    return any(isinstance(part, Call) and _traits(part).volatile for part in walk(expr))
+    return _any_part_has("volatile", expr)
+
+
+def _any_part_has(trait: str, expr: Expr) -> bool:
+    """Each call keeps the answer, since it is asked again for every level above it."""
+    if not isinstance(expr, Call):
+        return False
+    if (known := expr.memo.get(trait)) is None:
+        known = expr.memo[trait] = getattr(_traits(expr), trait) or any(
+            _any_part_has(trait, arg) for arg in expr.args if isinstance(arg, Call)
+        )
+    return known
 
 
 def is_strict(call: Call) -> bool:

@@ -69,6 +69,11 @@ class _Compound:
         return columns_of(self.args)
 
     @cached_property
+    def memo(self) -> dict[str, bool]:
+        """For what `functions` has worked out about it."""
+        return {}
+
+    @cached_property
     def _hash(self) -> int:
         return hash((getattr(self, "name", None), self.args))
 

@@ -35,6 +35,8 @@ class Kind(Enum):
     LIST = "LIST"  # bytes that compare as the values do: see `plan.nested`
     STRUCT = "STRUCT"  # likewise
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every expression's hash comes here
+
 
 class Form(Enum):
     """How generated code holds a value."""

@@ -14,7 +14,8 @@ from oncedb.functions.promql.labels import NAME
 from oncedb.promql.times import LATEST, whole_milliseconds
 
 _MOST_OPERATORS = 2000  # the parser recurses, and would overflow the machine's stack on some thousands more
-_STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`|#.*""")
+_MOST_CHARACTERS = 1_000_000
+_STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`|#[^\r\n]*""")
 _ESCAPES = re.compile(r"((?:\\x[89a-fA-F][0-9a-fA-F]|\\[23][0-7]{2})+)|\\.")
 
 
@@ -101,6 +102,8 @@ _MATCH_OPERATORS = (
 
 def parse(text: str, opened: frozenset[Selector] = frozenset()) -> Node:
     """The `opened` selectors do not see samples at the very instant that they are read for."""
+    if len(text) > _MOST_CHARACTERS:
+        raise UnsupportedError(f"the query has more than {_MOST_CHARACTERS:,} characters")
     unquoted = _STRING_OR_COMMENT.sub("", text)
     if len(re.findall(r"(?i)[-+*/%^<>(\[]|[=!]=|\b(?:and|or|unless|atan2)\b", unquoted)) > _MOST_OPERATORS:
         raise UnsupportedError(f"the query has more than {_MOST_OPERATORS:,} operators and brackets")

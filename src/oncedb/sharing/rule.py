@@ -26,13 +26,16 @@ from oncedb.sharing.normal_form import NormalForms
 from oncedb.sharing.rewriting import Rewriting, comparable_parts
 from oncedb.sharing.selection import Selection
 
+_MOST_READINGS = 100  # of one source by one query; choosing among more takes longer than running them
+
 
 def may_share(plan: Plan) -> bool:
     """A quick test: nothing is shared unless some source is read twice."""
     sources = (
         n.table if isinstance(n, Scan) else Series for n in nodes(plan) if isinstance(n, Scan | Series)
     )
-    return any(count > 1 for count in Counter(sources).values())
+    most = max(Counter(sources).values(), default=0)
+    return most > 1 and (most <= _MOST_READINGS or isinstance(plan, Together))
 
 
 def share(plan: Plan, catalog: Catalog, explained: Sequence[str] = ()) -> tuple[Plan, SharingReport]:

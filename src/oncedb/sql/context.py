@@ -204,6 +204,7 @@ class Clause:
     aliases: Mapping[str, Expr] = field(default_factory=dict)
     grouped: frozenset[Expr] | None = None  # if given, an alias hides a column that is not among these
     constant: bool = False  # the value is needed while binding
+    assumes: bool = False  # parameters are so many that they are better taken as literals
 
     @property
     def context(self) -> Context:

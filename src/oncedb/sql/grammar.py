@@ -213,11 +213,19 @@ class Parser(DuckDBParser):
         return case
 
     def _parse_expression(self) -> exp.Expr | None:
-        """A lone literal skips the ladder of precedence, which is most of the time of a long VALUES."""
-        token = self._curr
-        if token.token_type in _LITERALS and self._next.token_type in (TokenType.COMMA, TokenType.R_PAREN):
-            return self._parse_primary()
-        return super()._parse_expression()
+        return self._lone_value() or super()._parse_expression()
+
+    def _parse_select_or_expression(self, alias: bool = False) -> exp.Expr | None:
+        return self._lone_value() or super()._parse_select_or_expression(alias)
+
+    def _lone_value(self) -> exp.Expr | None:
+        """It skips the ladder of precedence, which is most of the time of a long VALUES or IN."""
+        kind = self._curr.token_type
+        if self._next.token_type not in (TokenType.COMMA, TokenType.R_PAREN):
+            return None
+        if kind == TokenType.PLACEHOLDER:
+            return self._parse_placeholder()
+        return self._parse_primary() if kind in _LITERALS else None
 
     # What sqlglot lacks.
 
@@ -294,6 +302,8 @@ class Parser(DuckDBParser):
         nested = token.token_type in self.NESTED_TYPE_TOKENS or token.token_type == TokenType.ROW
         if check_func and (nested or self._next.token_type == TokenType.L_BRACKET):  # `row(1) < x`, `text[1]`
             return None
+        if check_func and self._next.token_type == TokenType.L_PAREN and not self._has_size():
+            return None  # `date(date(...))` would be parsed twice at every level
         type = super()._parse_types(check_func, *args, **kwargs)
         if isinstance(type, exp.DataType):
             if self._prev.token_type == TokenType.ARRAY and type.this is not exp.DType.ARRAY:  # `INT ARRAY`
@@ -302,6 +312,12 @@ class Parser(DuckDBParser):
             if check_func and self._curr.token_type == TokenType.STRING:
                 return exp.Cast(this=self._parse_string(), to=type)
         return type
+
+    def _has_size(self) -> bool:
+        """Whether the name that comes next is followed by `(n)` or `(n, m)`."""
+        kinds = [token.token_type for token in self._tokens[self._index + 2 : self._index + 6]]
+        size = [TokenType.NUMBER, TokenType.R_PAREN]
+        return size in (kinds[:2], kinds[2:]) and kinds[0] == TokenType.NUMBER
 
     def _parse_interval(self, *args: Any, **kwargs: Any) -> Any:
         """`INTERVAL amount unit` is an `Interval`; `INTERVAL 'text'` is a cast."""

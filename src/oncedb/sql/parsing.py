@@ -11,6 +11,7 @@ from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from oncedb.errors import Error, ParseError, Span, UnsupportedError
+from oncedb.sql import limits
 from oncedb.sql.grammar import DIALECT, Tokenizer, UnexpectedTokenError
 from oncedb.sql.mysql import tokens as mysql
 from oncedb.sql.statement_grammar import StatementParser
@@ -57,6 +58,7 @@ class ParsedStatement:
 
 def parse(text: str, dialect: str = "duckdb") -> list[ParsedStatement]:
     """The statements between the semicolons, empty ones left out. `SET dialect` holds for those after it."""
+    limits.check_text(text)
     statements = []
     offset = 0
     try:
@@ -132,6 +134,7 @@ def _parse_tree(text: str, tokens: list[Token], parameter_at: dict[int, int]) ->
         raise _syntax_error(text, tokens, 0)
     if words[0] == "INSERT" and words[1] not in ("INTO", "OR"):
         raise _syntax_error(text, tokens, 1)
+    limits.check_tokens(tokens)
     parser = StatementParser(parameter_at)
     try:
         [tree] = parser.parse(tokens, text)
@@ -145,6 +148,7 @@ def _parse_tree(text: str, tokens: list[Token], parameter_at: dict[int, int]) ->
         raise _syntax_error(text, tokens, parser.position) from error
     if tree is None:
         raise _syntax_error(text, tokens, 0)
+    limits.check_tree(tree, len(tokens))
     return tree
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sqlglot import exp
 
 from oncedb import functions
-from oncedb.errors import BindError, Error, ParseError
+from oncedb.errors import BindError, Error, ParseError, UnsupportedError
 from oncedb.functions.git.mysql import as_text
 from oncedb.plan import types
 from oncedb.plan.expressions import FALSE, TRUE, Expr, Literal, Parameter, all_of, any_of
@@ -16,6 +17,7 @@ from oncedb.plan.types import SqlType
 from oncedb.sql import subqueries
 from oncedb.sql.calls import bind_call, bind_struct
 from oncedb.sql.context import Clause, Environment
+from oncedb.sql.limits import MOST_DEPTH
 from oncedb.sql.literals import INTERVAL_UNITS, data_type, number, signed_number
 from oncedb.sql.references import bind_path, bind_position, path_of
 from oncedb.sql.stars import bind_arguments, bind_star
@@ -26,13 +28,11 @@ from oncedb.sql.syntax import (
     span_of,
     star_of,
     terms,
-    too_deep,
     unsupported,
     unwrap,
 )
 
-# Later stages recurse over expressions, at a few Python frames a level.
-MAX_DEPTH = 150
+_MANY_CANDIDATES = 100  # past this, the parameters of an IN list are taken as literals, and searched
 NULL = Literal(None, types.NULL)
 
 _COMPARISONS: dict[type[exp.Expr], str] = {
@@ -86,8 +86,10 @@ def bind_expr(node: exp.Expr, clause: Clause) -> Expr:
     context = clause.context
     context.depth += 1
     try:
-        if context.depth > MAX_DEPTH:
-            raise too_deep(None)
+        if context.depth > MOST_DEPTH:
+            raise UnsupportedError(
+                f"the statement is nested too deeply: the limit is {MOST_DEPTH:,} operators"
+            )
         if (binder := _BINDERS.get(type(node))) is None:
             raise unsupported(node)
         return binder(node, clause)
@@ -146,7 +148,7 @@ def _negation(node: exp.Neg, clause: Clause) -> Expr:
 def _parameter(node: exp.Placeholder, clause: Clause) -> Expr:
     index = int(node.this)
     value = clause.context.parameters[index]
-    if clause.constant or (value.value is None and value.type != types.NULL):
+    if clause.constant or clause.assumes or (value.value is None and value.type != types.NULL):
         return clause.context.assume(index)
     return value if value.value is None else Parameter(index, value.type)
 
@@ -240,6 +242,8 @@ def _in(node: exp.In, clause: Clause) -> Expr:
         return subqueries.bind_any(row, "=", query, clause)
     if len(row) > 1 or not candidates:
         return any_of([_same(row, _row(candidate, clause), clause) for candidate in candidates])
+    if len(candidates) > _MANY_CANDIDATES:
+        clause = replace(clause, assumes=True)
     return clause.context.call("in", *row, *bind_arguments(candidates, clause))
 
 

@@ -17,6 +17,8 @@ from oncedb.sql.rows import one_row, project, union_all
 from oncedb.sql.scalars import bind_as, bind_expr
 from oncedb.sql.syntax import span_of
 
+_MANY_ROWS = 16  # a row that has a parameter is a pipeline of its own
+
 Target = tuple[SqlType, Callable[[], Expr]]  # a table's column: its type, and what DEFAULT stands for
 
 
@@ -25,7 +27,7 @@ def bind_values(node: exp.Values, environment: Environment, targets: Sequence[Ta
 
     Each run of constant rows is one `Values` node; any other row is computed by itself.
     """
-    clause = Clause("VALUES", environment)
+    clause = Clause("VALUES", environment, assumes=len(node.expressions) > _MANY_ROWS)
     width = len(targets or node.expressions[0].expressions)
     for row in node.expressions:
         if len(row.expressions) != width or not width:

@@ -50,6 +50,7 @@ PUSHDOWN_RULES = (mark_to_semi, outer_to_inner, derive_from_equalities, derive_f
 Conjuncts = Sequence[Expr]
 
 _LARGE = 500  # subexpressions; each Compute that a conjunct passes may double it
+_DEEP, _FEW = 100, 8  # below so many Computes only so many conjuncts go on: each is rewritten at every one
 
 
 def push_filters(plan: Plan, context: Context) -> Plan:
@@ -75,6 +76,7 @@ class _Pushdown:
         self._context = context
         self._readers: defaultdict[Plan, list[tuple[Shared, Conjuncts]]] = defaultdict(list)
         self._safe: dict[Expr, bool] = {}
+        self._computes = 0  # above the node in hand
 
     def fragment(self, plan: Plan) -> Plan:
         return self._push(
@@ -140,9 +142,15 @@ class _Pushdown:
                 any(map(is_volatile, calls)) or any(islice(walk(condition), _LARGE, None))
             )
 
-        moved, kept = _split(conjuncts, may_inline)
-        later = [substitute(condition, definitions) for condition in later if may_inline(condition)]
-        return self._through(compute, self._rewritten(moved, definitions), kept, later)
+        is_open = self._computes < _DEEP or len(conjuncts) + len(later) <= _FEW
+        moved, kept = _split(conjuncts, lambda condition: is_open and may_inline(condition))
+        later = [
+            substitute(condition, definitions) for condition in later if is_open and may_inline(condition)
+        ]
+        self._computes += 1
+        pushed = self._push(compute.input, self._rewritten(moved, definitions), later)
+        self._computes -= 1
+        return filtered(map_inputs(compute, lambda _: pushed), kept)
 
     def _rewritten(self, conjuncts: Conjuncts, definitions: dict[Column, Expr]) -> Conjuncts:
         return conjuncts_of(
