@@ -33,6 +33,7 @@ from oncedb.execution.spilling.pieces import concatenated
 from oncedb.execution.table_scan import TableScan
 from oncedb.execution.unnest import lower_unnest
 from oncedb.execution.windows import lower_window
+from oncedb.execution.windows.leaders import ranks_wanted
 from oncedb.execution.writers import checked_rows
 from oncedb.plan.arrow import take
 from oncedb.plan.datum import from_datums
@@ -95,6 +96,7 @@ class Lowering:
         self._pending: defaultdict[Plan, list[Pending]] = defaultdict(list)
         self.exchanges: list[PartitionExchange] = []  # those around the node being lowered
         self.chains: dict[Panes, tuple[Samples, Late[Chain]]] = {}  # for each one's readers
+        self.last_ranks: dict[Plan, int | None] = {}  # the last that is wanted of a window's ranks
         self._spines: set[Plan] = set()
         self._shared_columns: defaultdict[Plan, dict[Column, None]] = defaultdict(dict)
         self._shared: dict[Plan, Late[Relation]] = {}
@@ -209,6 +211,7 @@ class Lowering:
             case Series():
                 return Stream(SeriesScan(scope := Scope(tabulate), plan), scope)
             case Filter():
+                self.last_ranks[plan.input] = ranks_wanted(plan)
                 stream = self.branch(plan.input, needed | columns_of(plan.conjuncts))
                 self.require(stream, plan.input, plan.conjuncts)
                 return stream

@@ -209,23 +209,27 @@ class KeepTop:
     def __init__(self, key: SortKey, count: int) -> None:
         self._key, self._count = key, count
 
-    def _new_heap(self, worker: Worker) -> Array:
-        heap = worker.run.memory.spillable(self._count, np.int64, TABLES)
+    def _new_heaps(self, worker: Worker, heaps: int = 1) -> Array:
+        heap = worker.run.memory.spillable(heaps * self._count, np.int64, TABLES)
         heap[:] = INT64[1]
         return heap
 
     def emit(self, batch: Batch, downstream: Downstream) -> None:
         kernel = batch.kernel
-        heap, size = Buffer(kernel.local(self._new_heap), 8), kernel.integer(lambda _: self._count)
-
-        def keep(row: Row) -> Bool:
-            rank, worst = self._rank(row.value(self._key.expr)), heap[0]
-            with kernel.when(rank < worst, rare=True):
-                _replace_greatest(kernel, heap, size, rank)
-            return rank <= worst
+        heap, size = Buffer(kernel.local(self._new_heaps), 8), kernel.integer(lambda _: self._count)
 
         share = min(20 * self._count / max(batch.flow.expected, 1), 1.0)
-        downstream(batch.narrowed([self._key.expr], keep, batch.flow.scaled(share)))
+        downstream(
+            batch.narrowed(
+                [self._key.expr], lambda row: self._admits(row, heap, size), batch.flow.scaled(share)
+            )
+        )
+
+    def _admits(self, row: Row, heap: Buffer, size: Int) -> Bool:
+        rank, worst = self._rank(row.value(self._key.expr)), heap[0]
+        with row.kernel.when(rank < worst, rare=True):
+            _replace_greatest(row.kernel, heap, size, rank)
+        return rank <= worst
 
     def _rank(self, value: SqlValue) -> Int:
         """64 bits that never sort two values the wrong way round, though they may tie them."""

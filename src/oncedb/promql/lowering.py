@@ -46,7 +46,10 @@ def lower(node: Node, timing: Timing, *, has_tables: bool) -> Query:
 def _query(plan: Plan, labels: Expr, time: Expr, value: Expr, order: tuple[SortKey, ...], by: Expr) -> Query:
     names, values = ("labels", "timestamp", "value"), (labels, time, value)
     outputs = tuple(new_column(name, each.type) for name, each in zip(names, values, strict=True))
-    keys = tuple(key for key in (*order, SortKey(labels), SortKey(by)) if key.expr.columns)
+    if labels.columns:  # so that they are worked out once, for both the order and the result
+        plan = Compute(plan, ((label_sets := new_column("labels", labels.type), labels),))
+        values = label_sets, time, value
+    keys = tuple(key for key in (*order, SortKey(values[0]), SortKey(by)) if key.expr.columns)
     return Query(Compute(Sort(plan, keys), tuple(zip(outputs, values, strict=True))), outputs, names)
 
 

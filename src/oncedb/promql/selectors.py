@@ -6,8 +6,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oncedb.functions.promql.labels import NAME
-from oncedb.plan.expressions import Call, Column, Expr, new_column
+from oncedb.functions.promql.labels import NAME, encode
+from oncedb.plan.expressions import Call, Column, Expr, any_of, new_column
 from oncedb.plan.nodes import Filter, Join, JoinKind, Plan, Resample, Scan, StoredSamples, Values
 from oncedb.plan.types import DOUBLE, INTEGER, VARCHAR
 from oncedb.promql.expressions import anchored, from_origin, micros_at, op, sql
@@ -60,7 +60,7 @@ def stored(selector: Selector, span: Span, *, has_tables: bool) -> Matrix:
     series, (key, name, labels) = _scan(SERIES, has_tables)
     samples, (owner, time, value) = _scan(SAMPLES, has_tables)
     matchers = sorted(selector.matchers, key=lambda m: (m.label != NAME, m.label, m.operator, m.value))
-    tests = (_test(m, name if m.label == NAME else op("label", labels, m.label)) for m in matchers)
+    tests = (_test(m, name) if m.label == NAME else _label_test(m, labels) for m in matchers)
     series = Filter(series, tuple(tests))
     during = _during(time, from_origin(span.ends, span.opens), from_origin(span.ends, span.ends.end))
     live = Filter(samples, (*during, op("is_live", value)))
@@ -91,6 +91,14 @@ def _scan(table: MetricTable, exists: bool) -> tuple[Plan, tuple[Column, ...]]:
     if not exists:
         return Values(columns, ()), columns
     return Scan(table.ref, tuple((column, at) for at, column in enumerate(columns)), table.name), columns
+
+
+def _label_test(matcher: Matcher, labels: Expr) -> Expr:
+    """Label sets are written in one way only, so a given value is found without decoding them."""
+    if matcher.operator != "=" or not matcher.value or not matcher.label.isidentifier():
+        return _test(matcher, op("label", labels, matcher.label))
+    pair = encode({matcher.label: matcher.value})[1:-1]
+    return any_of((sql("contains", labels, f",{pair}"), sql("starts_with", labels, f"{{{pair}")))
 
 
 def _test(matcher: Matcher, value: Expr) -> Expr:

@@ -18,6 +18,7 @@ from oncedb.errors import FileError
 from oncedb.functions.batches import data_of
 from oncedb.functions.promql.labels import NAME, decode
 from oncedb.plan.arrow import to_arrow
+from oncedb.plan.tables import ZONE_ROWS
 from oncedb.plan.vectors import Array
 from oncedb.promql.openmetrics import openmetrics_samples
 from oncedb.promql.samples import Samples, table_samples
@@ -175,11 +176,20 @@ def _changes(table: StoredTable, given: Sequence[Array]) -> tuple[Array, Array]:
 
 def _rivals(table: StoredTable, series: Array, times: Array) -> Array:
     """The stored rows that could be for the same series and instant as a new sample."""
-    bounds = table.statistics(1).bounds
-    if not table.rows or (bounds and (bounds[1] < times.min() or times.max() < bounds[0])):
+    earliest, latest, bounds = times.min(), times.max(), table.statistics(1).bounds
+    if not table.rows or (bounds and (bounds[1] < earliest or latest < bounds[0])):
         return np.zeros(0, np.int64)
+    by_series, by_time = table.zones(0), table.zones(1)
+    assert by_series and by_time
+    may_have = (by_time.maximum >= earliest) & (by_time.minimum <= latest)
+    may_have &= (by_series.maximum >= series.min()) & (by_series.minimum <= series.max())
+    spans = np.flatnonzero(np.diff(may_have, prepend=False, append=False)).reshape(-1, 2) * ZONE_ROWS
     owners, instants, _ = _columns(table)
-    rows = np.flatnonzero((instants >= times.min()) & (instants <= times.max()))
+    found = [
+        first + np.flatnonzero((instants[first:end] >= earliest) & (instants[first:end] <= latest))
+        for first, end in spans.tolist()
+    ]
+    rows = np.concatenate([np.zeros(0, np.int64), *found])
     rows = rows if (live := live_flags(table)) is None else rows[live[rows]]
     return rows[np.isin(owners[rows], series)]
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from oncedb.codegen import ScalarOnly
+from oncedb.execution.collecting import collect
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.readers import Reading
 from oncedb.execution.rows import Row
@@ -18,8 +19,9 @@ from oncedb.execution.scope import Applied
 from oncedb.execution.windows.arrangement import Arrangement, Place, numbers_vector
 from oncedb.execution.windows.calls import BY_PEERS, evaluate
 from oncedb.execution.windows.frames import needs_peers
+from oncedb.execution.windows.leaders import KeepLeaders
 from oncedb.functions.aggregates import QUANTILES
-from oncedb.plan.expressions import Column, Expr, Literal, Parameter, WindowCall, new_column
+from oncedb.plan.expressions import Column, Expr, Literal, Parameter, WindowCall, columns_of, new_column
 from oncedb.plan.nodes import Window
 from oncedb.plan.types import INTEGER
 from oncedb.plan.vectors import Relation
@@ -35,7 +37,12 @@ def lower_window(lowering: Lowering, node: Window, needed: frozenset[Column]) ->
     calls = [call for _, call in node.calls]
     keys = (*node.partition, *(key.expr for key in node.order))
     exprs = list(dict.fromkeys((*passed, *keys, *(expr for call in calls for expr in _stored(call)))))
-    relation = lowering.relation(node.input, exprs)
+    if last := lowering.last_ranks.get(node):
+        leaders = lowering.stream(node.input, columns_of(exprs))
+        leaders.steps.append(KeepLeaders(node, last))
+        relation = collect(leaders, exprs)
+    else:
+        relation = lowering.relation(node.input, exprs)
     with_peers = any(call.name in BY_PEERS or needs_peers(call.frame) for call in calls)
     rows = Arrangement(relation, exprs, node.partition, node.order, with_peers=with_peers)
     lowering.describe_spills(node, "sorted ranges", rows)

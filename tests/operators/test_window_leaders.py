@@ -1,0 +1,30 @@
+"""A filter on a window's rank keeps most rows from the sort, and changes no answer."""
+
+import re
+
+import duckdb
+import pytest
+
+import oncedb
+
+TABLE = """CREATE TABLE t AS SELECT i, nullif(i % 7, 3) AS part, i * 1000003 AS wide,
+           CASE WHEN i % 11 > 0 THEN (i * 7919) % 1009 END AS v FROM range(20000) AS r(i)"""
+
+
+@pytest.mark.parametrize(
+    ("rank", "is_pruned"),
+    [
+        ("row_number() OVER (PARTITION BY part ORDER BY v DESC, i)", True),
+        ("rank() OVER (ORDER BY v)", True),
+        ("dense_rank() OVER (PARTITION BY part ORDER BY v)", False),
+        ("row_number() OVER (PARTITION BY wide ORDER BY v NULLS FIRST)", False),
+    ],
+)
+def test_the_first_ranks(rank, is_pruned):
+    query = f"SELECT i, r FROM (SELECT i, {rank} AS r FROM t) WHERE r <= 3 ORDER BY i"
+    with oncedb.connect() as db, duckdb.connect() as duck:
+        db.sql(TABLE), duck.sql(TABLE)
+        assert db.sql(query).fetchall() == duck.sql(query).fetchall()
+        plan = db.sql(f"EXPLAIN ANALYZE {query}").fetchall()[0][-1]
+        collected = re.search(r" t -> collect +rows=(\d+)", plan)  # a whole table is sorted where it lies
+        assert bool(collected and int(collected[1]) < 2000) == is_pruned
