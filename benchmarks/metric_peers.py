@@ -1,4 +1,4 @@
-"""Prometheus and VictoriaMetrics as baselines: on 127.0.0.1 only, with nothing to scrape and no result cache."""
+"""Prometheus and VictoriaMetrics as baselines: on 127.0.0.1 only, with nothing to scrape and no cache."""
 
 import json
 import socket

@@ -120,6 +120,8 @@ def _order(run: Run, relation: Relation, keys: Sequence[Key]) -> Array:
     digits = [digit for at, *how in keys for digit in _digits(relation.vectors[at], *how)]
     if relation.rows <= _FEW_ROWS:
         return np.lexsort(digits[::-1])
+    if _are_in_order([digit[:_FEW_ROWS] for digit in digits]) and _are_in_order(digits):
+        return np.arange(relation.rows, dtype=np.int32)
     row_bits = (relation.rows - 1).bit_length()
     order = None
     for word in _words(digits, 64 - row_bits):
@@ -131,6 +133,13 @@ def _order(run: Run, relation: Relation, keys: Sequence[Key]) -> Array:
         word &= np.uint64((1 << row_bits) - 1)
         order = word.view(np.int64) if order is None else order[word.view(np.int64)]
     return np.arange(relation.rows) if order is None else order
+
+
+def _are_in_order(digits: Sequence[Array]) -> bool:
+    falls: Array | bool = False
+    for digit in reversed(digits):
+        falls = (digit[1:] < digit[:-1]) | ((digit[1:] == digit[:-1]) & falls)
+    return not np.any(falls)
 
 
 def _words(digits: Sequence[Array], room: int) -> Iterator[Array]:

@@ -91,23 +91,25 @@ def has_metrics(snapshot: Snapshot) -> bool:
 
 def _label_columns(label_sets: Vector) -> dict[str, Vector]:
     """A vector for each label that some row has: the metric's name, then the rest in order."""
+    entries: Vector
     if isinstance(label_sets, Coded):
-        is_used = np.bincount(label_sets.codes, minlength=len(label_sets.entries)) > 0
-        texts = to_datums(take(label_sets.entries, np.flatnonzero(is_used)))
-        codes = (np.cumsum(is_used) - 1)[label_sets.codes]
+        entries, codes = label_sets.entries, label_sets.codes
     else:
         encoded = to_arrow(label_sets).dictionary_encode()
-        texts, codes = to_datums(from_arrow(encoded.dictionary, VARCHAR)), encoded.indices.to_numpy()
+        entries, codes = from_arrow(encoded.dictionary, VARCHAR), encoded.indices.to_numpy()
+    starts = np.flatnonzero(np.append(len(codes) > 0, codes[1:] != codes[:-1]))  # of runs of one series
+    used, positions = np.unique(codes[starts], return_inverse=True)
+    runs, texts = (positions, np.diff(starts, append=len(codes))), to_datums(take(entries, used))
     series = [decode(str(text)) for text in texts]
     names = sorted({name for labels in series for name in labels}, key=lambda name: (name != NAME, name))
-    return {name: _spread([labels.get(name) for labels in series], codes) for name in names}
+    return {name: _spread([labels.get(name) for labels in series], *runs) for name in names}
 
 
-def _spread(values: list[str | None], positions: Array) -> Coded:
-    """`values[p]` for each position."""
+def _spread(values: list[str | None], positions: Array, counts: Array) -> Coded:
+    """`values[p]` for each position, so many times."""
     numbers = {value: number for number, value in enumerate(dict.fromkeys(filter(None, values)))}
     entries = from_datums(list(numbers), VARCHAR)
     assert isinstance(entries, Text)
     codes = np.array([numbers.get(value or "", 0) for value in values], integer_dtype(0, len(values)))
-    valid = padded(np.array(list(map(bool, values)), np.uint8)[positions]) if None in values else None
-    return Coded(VARCHAR, padded(codes[positions]), entries, valid)
+    valid = padded(np.array(list(map(bool, values)), np.uint8)[positions].repeat(counts)) if None in values else None
+    return Coded(VARCHAR, padded(codes[positions].repeat(counts)), entries, valid)
