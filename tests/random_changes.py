@@ -169,4 +169,4 @@ class Life:
             both.check(f"FROM {table}")
         self.db.sql("FROM oncedb_links()")
         report = check_database(Database(self.path, read_only=True), Runner(Settings()))
-        assert not report.problems and not report.leftovers
+        assert not report.problems and not report.leftovers, report

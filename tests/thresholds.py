@@ -20,6 +20,8 @@ EAGER = {
     "execution.partitions.exchange._BATCH_ROWS": 1500,
 }
 SPARSE = {
+    "session.keys.FEW_KEYS": 2,
+    "session.keys._BISECTED_KEYS": 0,
     "execution.pipeline._LEAST_MORSEL_WORK": 100,
     "execution.bitmaps._ALWAYS_WORTHWHILE": 0,
     "execution.bitmaps._BITS_PER_KEY": 0,

@@ -10,7 +10,7 @@ from oncedb.errors import ConstraintError
 from oncedb.plan.arrow import take
 from oncedb.plan.datum import show, to_datums
 from oncedb.plan.vectors import Array, Vector
-from oncedb.session.keys import find_repeat, find_rows, is_whole
+from oncedb.session.keys import Lookup, find_repeat
 from oncedb.session.relations import live_flags
 from oncedb.session.runner import Runner
 from oncedb.storage import ForeignKey, Snapshot, StoredTable
@@ -82,15 +82,10 @@ def check_references(
     runner: Runner, child: StoredTable, key: ForeignKey, parent: StoredTable, rows: Rows | None = None
 ) -> None:
     """Each of the rows, by default all, has a parent, unless some part of its key is NULL."""
-    if rows is None:
-        rows = slice(0, child.rows) if (live := live_flags(child)) is None else np.flatnonzero(live)
-    keys = _keys(child, key.fields, rows)
-    orphans = np.flatnonzero((find_rows(runner, parent, key.parent_fields, keys) < 0) & is_whole(keys))
-    if len(orphans):
-        orphan, own = (
-            _show(child, key.fields, keys, orphans[0]),
-            key.parent == child.name and parent is not child,
-        )
+    keys = _keys(child, key.fields, slice(0, child.rows) if rows is None else rows)
+    among = live_flags(child) if rows is None else None
+    if (at := Lookup(runner, parent, key.parent_fields).find(keys, present=False, among=among)) is not None:
+        orphan, own = _show(child, key.fields, keys, at), key.parent == child.name and parent is not child
         raise ConstraintError(
             f'key "{orphan}" of "{child.name}" violates a foreign key: it does not exist in "{parent.name}"',
             hint="Insert a row in an earlier statement than the rows that refer to it." if own else None,
@@ -107,7 +102,7 @@ def _check_new_keys(
 ) -> None:
     keys = _keys(table, fields, rows)
     if (at := find_repeat(runner, keys)) is None:
-        at = next(iter(np.flatnonzero(find_rows(runner, table, fields, keys, others) >= 0).tolist()), None)
+        at = Lookup(runner, table, fields, others).find(keys, present=True)
     if at is not None:
         raise ConstraintError(f'duplicate key "{_show(table, fields, keys, at)}" violates {description}')
 
@@ -116,8 +111,8 @@ def _check_unreferenced(
     runner: Runner, parent: StoredTable, rows: Array, child: StoredTable, key: ForeignKey
 ) -> None:
     keys = _keys(parent, key.parent_fields, rows)
-    if len(needed := np.flatnonzero(find_rows(runner, child, key.fields, keys) >= 0)):
-        shown = _show(parent, key.parent_fields, keys, needed[0])
+    if len(rows) and (at := Lookup(runner, child, key.fields).find(keys, present=True)) is not None:
+        shown = _show(parent, key.parent_fields, keys, at)
         raise ConstraintError(
             f'key "{shown}" of "{parent.name}" is still referenced by a foreign key of "{child.name}"'
         )

@@ -6,7 +6,8 @@ A plan takes longer to make than a small insert takes, so a few keys are sought 
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -19,41 +20,77 @@ from oncedb.plan.nodes import Aggregate, Filter, Join, JoinKind, Limit, Plan, Qu
 from oncedb.plan.tables import ResidentTable, RowNumber, TableRef
 from oncedb.plan.types import BIGINT, INTEGER, Datum, Form, Kind
 from oncedb.plan.vectors import INT128, Array, Coded, Flat, Vector
-from oncedb.session.relations import Beside, VectorTable, row_numbers
+from oncedb.session.relations import Beside, VectorTable, live_flags, row_numbers
 from oncedb.session.runner import Runner
 
 FEW_KEYS = 2048
+_BISECTED_KEYS = 1 << 16
 
 
-def find_rows(
-    runner: Runner,
-    table: ResidentTable,
-    fields: Sequence[int],
-    keys: Sequence[Vector],
-    among: Array | int | None = None,
-) -> Array:
-    """For each key, a row that has it in these fields and is not deleted, or else -1.
+class Lookup:
+    """Some fields of a table's rows that are not deleted. Its declared keys are not relied on."""
 
-    `among` limits the rows: to so many from the first, or to those whose flag is set. The table's declared
-    keys are not relied on.
-    """
-    found = np.full(len(keys[0]), -1, np.int64)
-    count = among if isinstance(among, int) else table.rows
-    if not count or not len(found):
+    def __init__(
+        self, runner: Runner, table: ResidentTable, fields: Sequence[int], among: Array | int | None = None
+    ) -> None:
+        """`among` limits the rows: to so many from the first, or to those whose flag is set."""
+        self._runner = runner
+        count = among if isinstance(among, int) else table.rows
+        self._columns = [take(table.vector(field), slice(0, count)) for field in fields]
+        flags = [each[:count] for each in (live_flags(table), among) if isinstance(each, np.ndarray)]
+        self._among = reduce(np.logical_and, flags) if flags else None
+
+    def rows(self, keys: Sequence[Vector]) -> Array:
+        """For each key, a row that has it, or else -1."""
+        if (found := self._without_plan(keys)) is None:
+            search = _Search(self._runner)
+            ours, theirs = search.keys(keys), search.keys(self._columns, self._among)
+            positions, rows = search.run(_joined(ours, theirs), ours.row, theirs.row)
+            found = np.full(len(keys[0]), -1, np.int64)
+            found[positions] = rows
         return found
-    columns = [take(table.vector(field), slice(0, count)) for field in fields]
-    flags = (each.data if isinstance(each, Flat) else each for each in (table.live(), among))
-    masks = [each[:count].view(np.bool_) for each in flags if isinstance(each, np.ndarray)]
-    if len(found) <= FEW_KEYS and (rows := _candidates(columns, keys)) is not None:
-        for mask in masks:
-            rows = rows[mask[rows]]
+
+    def find(self, keys: Sequence[Vector], *, present: bool, among: Array | None = None) -> int | None:
+        """The position of a key without NULL that is there, or that is missing; of those whose flag is set."""
+        if present and not len(self._columns[0]):
+            return None
+        if (rows := self._without_plan(keys)) is not None:
+            wanted = ((rows >= 0) == present) & is_whole(keys)
+            return _first(np.flatnonzero(wanted if among is None else wanted & among))
+        search = _Search(self._runner)
+        ours, theirs = search.keys(keys, among), search.keys(self._columns, self._among)
+        if len(keys[0]) < len(self._columns[0]):  # so that no table is built of the larger side
+            theirs = replace(theirs, plan=_joined(theirs, search.keys(keys, among), JoinKind.SEMI))
+        plan = _joined(ours, theirs, JoinKind.SEMI if present else JoinKind.ANTI)
+        return _first(*search.run(Limit(plan, 1), ours.row))
+
+    def _without_plan(self, keys: Sequence[Vector]) -> Array | None:
+        columns, count = self._columns, len(keys[0])
+        if not count or not len(columns[0]):
+            return np.full(count, -1, np.int32)
+        if len(keys) == 1 and count <= _BISECTED_KEYS and (rows := _bisect(columns[0], keys[0])) is not None:
+            is_left = self._among is None or self._among[rows[rows >= 0]].all()
+            if is_left:  # if not, another row may have the key
+                return rows
+        if count > FEW_KEYS or (rows := _candidates(columns, keys)) is None:
+            return None
+        rows = rows if self._among is None else rows[self._among[rows]]
         held = dict(zip(_tuples([take(column, rows) for column in columns]), rows.tolist(), strict=True))
         return np.array([-1 if None in key else held.get(key, -1) for key in _tuples(keys)], np.int64)
-    search = _Search(runner)
-    ours, theirs = search.keys(keys), search.keys(columns, np.logical_and.reduce(masks) if masks else None)
-    positions, rows = search.run(_joined(ours, theirs), ours.row, theirs.row)
-    found[positions] = rows
-    return found
+
+
+def _first(positions: Array) -> int | None:
+    return int(positions[0]) if len(positions) else None
+
+
+def _bisect(column: Vector, key: Vector) -> Array | None:
+    """For each key, the last row that has it, or else -1. None unless they are integers that ascend."""
+    if not (isinstance(column, Flat) and isinstance(key, Flat) and column.ascending):
+        return None
+    if INT128 in (column.data.dtype, key.data.dtype):
+        return None
+    rows = column.data.searchsorted(key.data.astype(column.data.dtype), "right") - 1  # wrapping finds nothing
+    return np.where((column.data[rows] == key.data) & is_whole([key]), rows, -1)
 
 
 def first_equal(runner: Runner, keys: Sequence[Vector]) -> Array:
@@ -85,7 +122,7 @@ def find_repeat(runner: Runner, keys: Sequence[Vector], among: Array | None = No
         search = _Search(runner)
         repeated = _repeated(search.keys(keys, among))
         [found] = search.run(Limit(repeated.plan, 1), repeated.row)
-    return int(found[0]) if len(found) else None
+    return _first(found)
 
 
 def is_whole(keys: Sequence[Vector]) -> Array:
@@ -175,9 +212,9 @@ def _repeated(keys: _Keys) -> _Keys:
     return _Keys(Filter(counted, (predicate(">", count, Literal(1, BIGINT)),)), groups, first)
 
 
-def _joined(left: _Keys, right: _Keys) -> Plan:
+def _joined(left: _Keys, right: _Keys, kind: JoinKind = JoinKind.INNER) -> Plan:
     equalities = tuple(call("=", pair) for pair in zip(left.columns, right.columns, strict=True))
-    return Join(JoinKind.INNER, left.plan, right.plan, equalities)
+    return Join(kind, left.plan, right.plan, equalities)
 
 
 class _Search:

@@ -11,7 +11,7 @@ from oncedb.plan.arrow import take
 from oncedb.plan.packing import with_numbers
 from oncedb.plan.tables import Children, Link, LinkKey
 from oncedb.plan.vectors import Array, Flat, Packed, Vector, allocate, padded
-from oncedb.session.keys import find_repeat, find_rows, is_whole
+from oncedb.session.keys import Lookup, find_repeat, is_whole
 from oncedb.session.relations import live_flags
 from oncedb.session.runner import Runner
 from oncedb.storage import EarlierLink, Snapshot
@@ -48,7 +48,7 @@ class Linker:
         keys = [take(parent.vector(field), rows) for field in fields]
         if find_repeat(self._runner, keys) is not None:
             return True
-        return bool((find_rows(self._runner, parent, fields, keys, first) >= 0).any())
+        return Lookup(self._runner, parent, fields, first).find(keys, present=True) is not None
 
     def extend(self, earlier: EarlierLink) -> Link | None:
         """Looks up the new children, and those that may have lost or gained a parent. None if too many."""
@@ -59,7 +59,7 @@ class Linker:
         if len(unsettled := self._unsettled(earlier)) > most:
             return None
         rows = np.append(unsettled, np.arange(old.rows, child.rows))
-        found = find_rows(self._runner, self._parent, self._key.parent_fields, self._keys(rows))
+        found = Lookup(self._runner, self._parent, self._key.parent_fields).rows(self._keys(rows))
         numbers = np.where(found < 0, limit, found)
         # Once the parents are more, the old number for NULL is a row's, and only deleted children have it.
         nullable = bool((found < 0).any()) or (old.nullable and limit == old.limit)

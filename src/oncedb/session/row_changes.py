@@ -14,7 +14,7 @@ from oncedb.plan.vectors import Array, Flat, Relation, Vector, padded
 from oncedb.session.answers import Answer, count_answer
 from oncedb.session.appending import append, refresh_indexes
 from oncedb.session.constraints import check_deleted, check_updated
-from oncedb.session.keys import find_rows, first_equal
+from oncedb.session.keys import Lookup, first_equal
 from oncedb.session.relations import row_numbers
 from oncedb.session.runner import Runner
 from oncedb.sql import statements as sql
@@ -58,6 +58,7 @@ class RowChange:
         rows = rows[_each_once(rows)]
         self._transaction.delete(self._name, rows)
         check_deleted(self._runner, old, self._transaction.snapshot(), rows)
+        refresh_indexes(self._transaction, self._runner, self._name)  # if no row is left, neither is an index
         return self._answer(statement.returning, old, rows)
 
     def _assign(self, fields: Sequence[int], vectors: Sequence[Vector]) -> Array:
@@ -76,7 +77,9 @@ class RowChange:
         Of new rows with one key, only the first counts.
         """
         table, keys = self._table, [[new[field] for field in key] for key in conflict.keys]
-        stored = [find_rows(self._runner, table, *pair) for pair in zip(conflict.keys, keys, strict=True)]
+        stored = [
+            Lookup(self._runner, table, f).rows(key) for f, key in zip(conflict.keys, keys, strict=True)
+        ]
         firsts = [first_equal(self._runner, key) for key in keys]
         fresh = _without_repeats(np.flatnonzero(np.all([rows < 0 for rows in stored], axis=0)), firsts)
         if conflict.update is None:
