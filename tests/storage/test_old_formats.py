@@ -4,6 +4,7 @@ import pytest
 from old_formats import FORMATS, JOINS, for_duckdb, script, unpack
 
 import oncedb
+from oncedb.storage.manifest import FORMAT
 from oracle import Pair, explain, uses_link
 
 VERSIONS = sorted(int(file.name.partition(".")[0]) for file in FORMATS.glob("*.tar.xz"))
@@ -30,6 +31,10 @@ def check_everything(both):
     assert [(job, rate) for job, _, rate in rates] == [("api", 2), ("web", 5)]
 
 
+def test_the_current_version_is_among_them():
+    assert list(range(1, FORMAT + 1)) == VERSIONS
+
+
 def test_it_is_read_whole_with_its_links(path, duck):
     with oncedb.connect(path, read_only=True, learn_links=False) as db:
         assert uses_link(db, "SELECT p.note, c.id FROM child c JOIN parent p USING (a, b)")  # a learned one
@@ -37,6 +42,7 @@ def test_it_is_read_whole_with_its_links(path, duck):
         check_everything(Pair(db, duck))
 
 
+@pytest.mark.slow
 def test_it_keeps_its_constraints_and_takes_writes(path, duck):
     with oncedb.connect(path) as db:
         for refused in (
@@ -56,7 +62,8 @@ def test_it_keeps_its_constraints_and_takes_writes(path, duck):
             INSERT INTO texts FROM texts; INSERT INTO blocks VALUES (1.5, 100000);
             INSERT INTO parent (id, code) VALUES (900, 'p203');
             INSERT INTO child VALUES (-1, 900, 'p7', 3, 1);
-            INSERT INTO shop.sale VALUES ('r1', 7); DROP INDEX child_by_a
+            INSERT INTO shop.sale VALUES ('r1', 7); DROP INDEX child_by_a;
+            DELETE FROM child WHERE id = 20; UPDATE texts SET more = 'less' WHERE sparse IS NULL; VACUUM
             """
         )
         assert db.load_metrics('requests_total{job="api"} 600 300\n# EOF\n') == 1
