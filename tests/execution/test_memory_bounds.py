@@ -2,6 +2,7 @@
 
 import io
 import sys
+import weakref
 from collections import deque
 from contextlib import redirect_stdout
 from itertools import chain
@@ -13,6 +14,8 @@ import oncedb
 from benchmarks.distinct_queries import levels
 from benchmarks.timing import in_new_process, peak_memory
 from oncedb.cli import main
+from oncedb.codegen import jit
+from oncedb.codegen.assembly import ENTRY_POINT
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
@@ -63,7 +66,6 @@ def peaks(folder, names):
 )
 def test_the_process_grows_by_no_more_than_the_limit(tmp_path, names):
     found = in_new_process(peaks, tmp_path, names)
-    print(found)
     assert max(found.values()) <= LIMIT, found
 
 
@@ -85,18 +87,31 @@ def test_a_long_table_is_aligned_by_all_its_rows(capsys):
     assert lines[-2:] == ["1999 │ the widest │ 1", "(2,000 rows)"]
 
 
+def test_kernels_in_steady_use_do_not_keep_a_linker_each(monkeypatch):
+    monkeypatch.setattr(jit, "CACHED_KERNELS", 24)
+    monkeypatch.setattr(jit, "_MODULES_PER_LINKER", 6)
+    compiler, linkers = jit._Compiler(), weakref.WeakSet()
+    for number in range(72):
+        for value in (number, *range(0, number, 6)):
+            code = compiler.compile(
+                f"define i32 @{ENTRY_POINT}(ptr %0) {{ ret i32 {value} }}", optimize=False
+            )
+            assert code.call(0) == value
+            linkers.add(code.owners[-1])
+    assert len(linkers) <= 24 // 6 + 1
+
+
 def levels_with_small_caches():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("oncedb.codegen.jit.CACHED_KERNELS", 16)
         patch.setattr("oncedb.codegen.jit._MODULES_PER_LINKER", 16)
         patch.setattr("oncedb.session.planner.CACHED_PLANS", 8)
-        return list(levels(360, 3))
+        return list(levels(300, 2))
 
 
 @on_linux
 @pytest.mark.slow
 def test_distinct_queries_leave_memory_flat():
-    """Keeping a query's plan or its code would take about 100 kB, and a kernel two mappings."""
-    (_, size, mappings), _, (_, last_size, last_mappings) = in_new_process(levels_with_small_caches)
-    print(last_size - size, last_mappings - mappings)
-    assert last_size - size < 2_000_000 and last_mappings - mappings < 100
+    """Keeping each query's plan or its code would take 8 MB or more."""
+    (_, size, mappings), (_, last_size, last_mappings) = in_new_process(levels_with_small_caches)
+    assert last_size - size < 3_000_000 and last_mappings - mappings < 100

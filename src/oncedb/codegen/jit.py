@@ -65,6 +65,8 @@ def _object_code(text: str, optimize: bool) -> bytes:
 
 
 class _Compiler:
+    """The oldest kernel goes first, used or not: one that stayed would keep its whole linker, about 2 MB."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._cache: OrderedDict[tuple[bytes, bool], MachineCode] = OrderedDict()
@@ -81,7 +83,6 @@ class _Compiler:
                     raise InternalError(f"generated code does not compile: {error}") from error
                 if len(self._cache) > CACHED_KERNELS:
                     self._cache.popitem(last=False)
-            self._cache.move_to_end(key)
             return self._cache[key]
 
     def _link(self, object_code: bytes) -> MachineCode:
