@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime
+from functools import lru_cache
 
 from oncedb.errors import Error, InvalidInputError
 from oncedb.promql.lowering import lower
@@ -11,6 +12,7 @@ from oncedb.promql.times import period
 from oncedb.promql.timing import nestings, timing
 from oncedb.session.dispatch import Dispatcher
 from oncedb.session.parameters import parameter_literals
+from oncedb.session.planner import CACHED_PLANS
 from oncedb.sql.statements import Select
 
 
@@ -25,7 +27,7 @@ def check_sql(dispatcher: Dispatcher, text: str) -> bool:
         parsed.parameters, {"time": datetime.now()} if parsed.parameters else None
     )
     try:
-        statement = dispatcher.planner.bind(parsed, parameters, dispatcher.database.snapshot())
+        statement = dispatcher.planner.prepare(parsed, parameters, dispatcher.database.snapshot()).statement
     except Error as error:
         error.sql = error.sql or parsed.text
         raise
@@ -34,6 +36,7 @@ def check_sql(dispatcher: Dispatcher, text: str) -> bool:
     return bool(parameters)
 
 
+@lru_cache(CACHED_PLANS)
 def check_promql(text: str) -> Node:
     tree = parse(text)
     lower(tree, timing(period(None, None, None, None), list(nestings(tree)))[0], has_tables=False)
