@@ -178,8 +178,8 @@ def test_grouping_matching_and_ranking_agree_with_brute_force(scraped):
     assert points(db.promql(query, **GRID)) == pytest.approx(expected)
 
 
-def test_labels_are_worked_out_per_series_and_not_per_sample(scraped):
-    cached = labels.only_labels.cache_info
-    before = cached().hits + cached().misses
-    scraped[0].promql("sum by (job) (rate(m[5m]))", **GRID)
-    assert 0 < cached().hits + cached().misses - before <= SERIES
+def test_labels_are_worked_out_per_series_and_not_per_sample(scraped, monkeypatch):
+    sizes, present = [], labels.present
+    monkeypatch.setattr(labels, "present", lambda vector: sizes.append(len(vector)) or present(vector))
+    scraped[0].promql("sum by (job, in_no_other_test) (rate(m[5m]))", **GRID)
+    assert sizes and max(sizes) <= SERIES + 1  # and one for NULL

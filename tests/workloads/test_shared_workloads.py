@@ -39,7 +39,7 @@ def producers(plan):
 
 
 def rows_sketched(plan):
-    return sum(map(int, re.findall(r"rows.read=(\d+)", plan)))
+    return sum(map(int, re.findall(r"(?m)^ *scan .*rows.read=(\d+)", plan)))
 
 
 def percentiles(db, second):

@@ -176,7 +176,8 @@ class Tasks:
         if time.monotonic() - self._counted > _CENSUS_SECONDS:
             self._count_workers()
         with _failing(self._address):
-            return [(self._running.pop(each).number, *each.result()) for each in done]
+            results = [(self._running.pop(each).number, each.result()) for each in done]
+        return [(number, worker, report) for number, (worker, report) in results]
 
     def close(self) -> None:
         """Dask cancels a task that nobody wants, and drops the job from the workers."""

@@ -51,7 +51,7 @@ class Lookup:
         return found
 
     def find(self, keys: Sequence[Vector], *, present: bool, among: Array | None = None) -> int | None:
-        """The position of a key without NULL that is there, or that is missing; of those whose flag is set."""
+        """The position of a key without NULL that is there, or is missing; of those whose flag is set."""
         if present and not len(self._columns[0]):
             return None
         if (rows := self._without_plan(keys)) is not None:

@@ -111,5 +111,9 @@ def _spread(values: list[str | None], positions: Array, counts: Array) -> Coded:
     entries = from_datums(list(numbers), VARCHAR)
     assert isinstance(entries, Text)
     codes = np.array([numbers.get(value or "", 0) for value in values], integer_dtype(0, len(values)))
-    valid = padded(np.array(list(map(bool, values)), np.uint8)[positions].repeat(counts)) if None in values else None
+    valid = (
+        padded(np.array(list(map(bool, values)), np.uint8)[positions].repeat(counts))
+        if None in values
+        else None
+    )
     return Coded(VARCHAR, padded(codes[positions].repeat(counts)), entries, valid)

@@ -16,7 +16,7 @@ from oncedb.execution.entries import tabulate
 from oncedb.execution.fanning import result_of
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.scans import over
-from oncedb.execution.scope import Gathered, Scope, vector_of
+from oncedb.execution.scope import Gathered, Scope
 from oncedb.execution.table_scan import TableScan
 from oncedb.functions.aggregates import QUANTILES, null_unless
 from oncedb.functions.sketches import SKETCHES
@@ -78,7 +78,7 @@ def _with_quantiles(lowering: Lowering, node: Aggregate) -> Stream:
     rest = Aggregate(node.input, keys, tuple(calls))
     stream = _in_tables(rows, rest, lowering.advice.rows(node))
     for value, own in ranked.items():
-        values = GroupedValues(vector_of(relation, exprs.index(value)), value.type, groups)
+        values = GroupedValues(relation, exprs.index(value), value.type, groups)
         stream.scope.gather(values.quantiles(list(own.values())), list(own), own_number)
     lowering.describe_spills(node, "tables", rest)
     return stream

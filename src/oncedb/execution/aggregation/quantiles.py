@@ -14,12 +14,13 @@ from oncedb.execution.memory import TABLES
 from oncedb.execution.readers import Reader
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import exact_bounds
-from oncedb.execution.spilling.pieces import even_spans, spans
+from oncedb.execution.spilling.pieces import even_spans
 from oncedb.execution.sweeps import sweep
 from oncedb.execution.windows.arrangement import Arrangement, filled, numbers_vector
 from oncedb.execution.workers import POOL, Team
 from oncedb.functions.aggregates import as_written
 from oncedb.plan.expressions import AggregateCall, Expr, Literal
+from oncedb.plan.sizes import spans
 from oncedb.plan.types import INTEGER, SqlType
 from oncedb.plan.vectors import MAX_ROWS, Array, Coded, Flat, Relation, Vector
 
@@ -82,7 +83,8 @@ def _as_digits(run: Run, keys: Sequence[Vector], rows: int) -> Numbering | None:
 class GroupedValues:
     """The values of a vector that are not NULL. Group *g* has `data[starts[g]:starts[g + 1]]`."""
 
-    def __init__(self, values: Late[Vector], type: SqlType, groups: Late[Numbering]) -> None:
+    def __init__(self, rows: Late[Relation], position: int, type: SqlType, groups: Late[Numbering]) -> None:
+        values = rows.map(lambda relation: relation.vectors[position])
         self._values, self._type, self._groups = values, type, groups
         self._rows: Getter[int] = lambda run: len(values(run))
         # Each chunk of rows has a count for each group, and then the place for its next value.
@@ -188,7 +190,7 @@ def _put_in_place(run: Run, data: Array, starts: Array, wanted: Callable[[Array]
     """Afterwards the values at the wanted ranks of each group are those that sorting would put there."""
 
     def bytes_needed(span: slice) -> int:
-        groups = span.stop - span.start
+        groups: int = span.stop - span.start
         return 64 * groups + 24 * min(int(starts[span.stop] - starts[span.start]), groups * _SMALL_GROUP)
 
     for span in spans(len(starts) - 1, bytes_needed, run.memory.piece):
