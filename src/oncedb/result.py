@@ -18,6 +18,7 @@ from oncedb.formats import distinct_names, html_table, is_page, plan_text, table
 from oncedb.plan.arrow import to_arrow
 from oncedb.plan.datum import to_datums, to_python
 from oncedb.plan.guarantees import Guarantee
+from oncedb.plan.moments import INFINITY
 from oncedb.plan.sizes import pieces, python_pieces
 from oncedb.plan.types import Form, Kind
 from oncedb.plan.vectors import Flat, Vector
@@ -33,12 +34,11 @@ _FEW_ROWS = 128  # not worth measuring
 _ARROW_BYTES = 1 << 22
 _SHOWN_ROWS, _SHOWN_WIDTH = 40, 60
 _NUMPY_UNITS = {Kind.DATE: "datetime64[D]", Kind.TIMESTAMP: "datetime64[us]"}
-_INFINITY = {Kind.DATE: 2**31 - 1, Kind.TIMESTAMP: 2**63 - 1, Kind.TIMESTAMPTZ: 2**63 - 1}
 _PYTHON_MOMENTS = {  # the least and the greatest
     kind: np.array([dt.datetime.min, dt.datetime.max], _NUMPY_UNITS.get(kind, "datetime64[us]")).view(
         np.int64
     )
-    for kind in _INFINITY
+    for kind in INFINITY
 }
 
 
@@ -204,8 +204,8 @@ def _frame_array(vector: Vector) -> pa.Array:
     kind = vector.type.kind
     if kind is Kind.INTERVAL:
         return pa.array(_python_values(vector), pa.duration("us"))
-    if kind in _INFINITY and isinstance(vector, Flat):
-        infinite = np.abs(vector.data.astype(np.int64)) == _INFINITY[kind]
+    if kind in INFINITY and isinstance(vector, Flat):
+        infinite = np.abs(vector.data.astype(np.int64)) == INFINITY[kind]
         if infinite.any():
             data = np.where(infinite, np.clip(vector.data, *_PYTHON_MOMENTS[kind]), vector.data)
             vector = Flat(vector.type, data, vector.valid)

@@ -12,7 +12,8 @@ import pytest
 from oncedb.errors import ConversionError, InvalidInputError, UnsupportedError
 from oncedb.plan import nested, types
 from oncedb.plan.arrow import arrow_type, from_arrow, sql_type, to_arrow
-from oncedb.plan.datum import from_datums, literal, show, to_datums, to_python
+from oncedb.plan.datum import from_datums, show, to_datums, to_python
+from oncedb.plan.literals import literal
 from oncedb.plan.nested_datum import member_types, pack, unpack
 from oncedb.plan.types import Kind, list_of, pack_interval, struct_of
 

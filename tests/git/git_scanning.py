@@ -5,8 +5,9 @@ from collections import Counter
 from oncedb import functions
 from oncedb.functions.git import with_folders
 from oncedb.plan.arrow import from_arrow, to_arrow
-from oncedb.plan.datum import from_datums, literal, to_datums, to_python
+from oncedb.plan.datum import from_datums, to_datums, to_python
 from oncedb.plan.expressions import Call, Literal
+from oncedb.plan.literals import literal
 from oncedb.plan.tables import Restriction
 from oncedb.sources.git import GitFolder
 

@@ -11,7 +11,8 @@ import pytest
 from oncedb.errors import ConversionError, InvalidInputError, UnsupportedError
 from oncedb.plan import types
 from oncedb.plan.arrow import concat, flat_dtype, from_arrow, sql_type, take, to_arrow
-from oncedb.plan.datum import from_datums, literal, show, to_datums, to_python
+from oncedb.plan.datum import from_datums, show, to_datums, to_python
+from oncedb.plan.literals import literal
 from oncedb.plan.vectors import Coded, Flat, padded
 
 WORDS = ["a", None, "", "naïve text of some length", "a"]

@@ -9,12 +9,13 @@ from oncedb.codegen import Code, Float, Int, SqlValue
 from oncedb.errors import BindError, UnsupportedError
 from oncedb.functions.aggregates import Build, Primitives, declare_aggregate, is_present, null_unless
 from oncedb.functions.casts import coerce
-from oncedb.functions.gregorian import DAY, Interval
+from oncedb.functions.gregorian import Interval
 from oncedb.functions.intervals import pack_checked
 from oncedb.functions.registry import generated
 from oncedb.functions.resolution import call
 from oncedb.plan.datum import to_python
 from oncedb.plan.expressions import Call, Expr, Literal, SortKey
+from oncedb.plan.moments import DAY
 from oncedb.plan.types import BIGINT, BOOLEAN, DOUBLE, INTERVAL, TIMESTAMP, VARCHAR, Kind, list_of
 
 _INTERPOLATED = (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.INTERVAL, Kind.NULL)

@@ -11,11 +11,12 @@ from oncedb.errors import OutOfRangeError
 from oncedb.functions.aggregates import Primitives, declare_aggregate, is_present, null_unless
 from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import operand
-from oncedb.functions.gregorian import DAY, Interval
+from oncedb.functions.gregorian import Interval
 from oncedb.functions.intervals import pack_checked
 from oncedb.functions.registry import generated
 from oncedb.functions.resolution import call
 from oncedb.plan.expressions import Call, Expr, Literal
+from oncedb.plan.moments import DAY
 from oncedb.plan.types import BIGINT, DOUBLE, UINTEGER, Kind
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from oncedb.functions.gregorian import DAY
+from oncedb.plan.moments import DAY
 from oncedb.plan.vectors import Array
 
 DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")

@@ -15,11 +15,12 @@ from oncedb.functions import nested_casts, text_casts
 from oncedb.functions.batches import spread
 from oncedb.functions.coercion import MAX_DIGITS, CastLiteral, holds, whole_digits
 from oncedb.functions.elementwise import map_flat
-from oncedb.functions.gregorian import DAY, INFINITY, finite, keeping_infinity
+from oncedb.functions.gregorian import finite, keeping_infinity
 from oncedb.functions.registry import Body, Implementation, Values, null_in_null_out, shown
 from oncedb.plan.datum import from_datums, show, to_datums
 from oncedb.plan.expressions import Call, Expr, Literal
 from oncedb.plan.gathering import take
+from oncedb.plan.moments import DAY, INFINITY
 from oncedb.plan.types import Datum, Form, Kind, SqlType
 from oncedb.plan.vectors import Flat
 

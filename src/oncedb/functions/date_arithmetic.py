@@ -11,11 +11,6 @@ from oncedb.functions.batches import by_vector, data_of, only_where
 from oncedb.functions.calendar_arrays import Dates
 from oncedb.functions.casts import check_timestamp_range, coerce
 from oncedb.functions.gregorian import (
-    DAY,
-    HOUR,
-    INFINITY,
-    MINUTE,
-    SECOND,
     Interval,
     add_months,
     civil,
@@ -28,6 +23,7 @@ from oncedb.functions.intervals import pack_checked, swapped, whole_micros
 from oncedb.functions.registry import Values, declare, generated, rewritten, shown
 from oncedb.functions.structs import struct_field
 from oncedb.plan.expressions import Call, Expr
+from oncedb.plan.moments import DAY, HOUR, INFINITY, MINUTE, SECOND
 from oncedb.plan.types import BIGINT, Kind
 from oncedb.plan.vectors import INT128, Flat
 

@@ -18,11 +18,11 @@ from oncedb.functions.batches import (
     text_scalar,
 )
 from oncedb.functions.calendar_arrays import DAY_NAMES, MONTH_NAMES, Dates, weekday
-from oncedb.functions.gregorian import DAY, HOUR, INFINITY, MINUTE, SECOND
 from oncedb.functions.intervals import swapped
 from oncedb.functions.registry import Values, declare, rewritten
 from oncedb.plan.arrow import from_arrow, to_arrow
 from oncedb.plan.expressions import Call, Expr, Literal, Parameter
+from oncedb.plan.moments import DAY, HOUR, INFINITY, MINUTE, SECOND
 from oncedb.plan.types import BIGINT, BOOLEAN, VARCHAR, Kind
 from oncedb.plan.vectors import Array, Flat
 

@@ -11,11 +11,6 @@ from oncedb.functions.arithmetic import checked
 from oncedb.functions.casts import divide_rounding
 from oncedb.functions.date_arithmetic import checked_moment
 from oncedb.functions.gregorian import (
-    DAY,
-    HOUR,
-    INFINITY,
-    MINUTE,
-    SECOND,
     Interval,
     add_months,
     civil,
@@ -31,6 +26,7 @@ from oncedb.functions.structs import pack_struct, unless_null
 from oncedb.functions.unit_arguments import unit_of, with_unit
 from oncedb.functions.units import MICROS, MONTHS, UNITS
 from oncedb.plan.expressions import Call, Expr, Literal
+from oncedb.plan.moments import DAY, HOUR, INFINITY, MINUTE, SECOND
 from oncedb.plan.nested_datum import unpack
 from oncedb.plan.types import BIGINT, DATE, DOUBLE, VARCHAR, Kind
 

@@ -15,12 +15,12 @@ from oncedb.functions.batches import array_of, by_first_vector, compute, numbers
 from oncedb.functions.calendar_arrays import DAY_NAMES, MONTH_NAMES, first_of_month, first_of_year, weekday
 from oncedb.functions.casts import coerce
 from oncedb.functions.date_formats import UNPADDED, constant_format, pieces_of
-from oncedb.functions.gregorian import DAY, HOUR, INFINITY, MINUTE, SECOND
 from oncedb.functions.registry import Values, rewritten
 from oncedb.functions.zones import find_zone, to_utc
 from oncedb.plan.arrow import to_arrow
 from oncedb.plan.datum import to_datums
 from oncedb.plan.expressions import Call, Expr, Literal
+from oncedb.plan.moments import DAY, HOUR, INFINITY, MINUTE, SECOND
 from oncedb.plan.nested_datum import unpack
 from oncedb.plan.types import BIGINT, TIMESTAMP, TIMESTAMPTZ, VARCHAR, Kind
 from oncedb.plan.vectors import Array, Flat

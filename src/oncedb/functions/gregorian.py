@@ -5,15 +5,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from oncedb.codegen import Bool, Int
+from oncedb.plan.moments import (
+    DAY,
+    DAYS_IN_400_YEARS,
+    INFINITY,
+)
 from oncedb.plan.types import Kind, SqlType
 
-SECOND = 1_000_000  # in microseconds
-MINUTE = 60 * SECOND
-HOUR = 60 * MINUTE
-DAY = 24 * HOUR
-INFINITY = {Kind.DATE: 2**31 - 1, Kind.TIMESTAMP: 2**63 - 1, Kind.TIMESTAMPTZ: 2**63 - 1}
-
-DAYS_IN_400_YEARS = 146_097
 _MARCH_OF_YEAR_0 = -719_468  # a year that starts in March has its leap day last
 
 

@@ -8,12 +8,13 @@ from oncedb.codegen import Code, Float, Int, SqlValue
 from oncedb.errors import OutOfRangeError
 from oncedb.functions import resolution
 from oncedb.functions.batches import by_row
-from oncedb.functions.gregorian import DAY, SECOND, Interval
+from oncedb.functions.gregorian import Interval
 from oncedb.functions.parsing import checked_interval
 from oncedb.functions.registry import generated, rewritten, shown
 from oncedb.functions.units import MICROS, MONTHS
 from oncedb.plan.datum import show
 from oncedb.plan.expressions import Call, Expr
+from oncedb.plan.moments import DAY, SECOND
 from oncedb.plan.types import BIGINT, INTEGER, INTERVAL, unpack_interval
 
 _SECONDS_IN_DAY = DAY // SECOND

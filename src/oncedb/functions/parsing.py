@@ -10,9 +10,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from oncedb.functions.gregorian import DAY, DAYS_IN_400_YEARS, HOUR, INFINITY, MINUTE, SECOND
 from oncedb.functions.units import MICROS, MONTHS, UNITS
 from oncedb.functions.zones import find_zone, offset_at_clock
+from oncedb.plan.moments import DAY, DAYS_IN_400_YEARS, HOUR, INFINITY, MINUTE, SECOND
 from oncedb.plan.types import TIMESTAMP, Datum, Kind, SqlType, pack_interval
 
 # Patterns are compiled when first used, by `_match`.

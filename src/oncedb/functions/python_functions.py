@@ -21,8 +21,9 @@ from oncedb.functions.coercion import implicit_cost, operand
 from oncedb.functions.registry import Implementation, Overload, Traits, Values
 from oncedb.plan import types
 from oncedb.plan.arrow import concat, from_arrow, sql_type, take, to_arrow
-from oncedb.plan.datum import from_datums, literal, to_datums, to_python
+from oncedb.plan.datum import from_datums, to_datums, to_python
 from oncedb.plan.expressions import Call, Expr
+from oncedb.plan.literals import literal
 from oncedb.plan.types import Datum, SqlType
 from oncedb.plan.vectors import Vector
 

@@ -7,12 +7,12 @@ import numpy as np
 from oncedb.errors import InvalidInputError, OutOfRangeError
 from oncedb.functions.batches import by_vector, data_of, present
 from oncedb.functions.calendar_arrays import add_months
-from oncedb.functions.gregorian import DAY, INFINITY
 from oncedb.functions.lists import steps_within
 from oncedb.functions.registry import Values
 from oncedb.plan import nested
 from oncedb.plan.datum import to_datums
 from oncedb.plan.expressions import Call, Literal
+from oncedb.plan.moments import DAY, INFINITY
 from oncedb.plan.types import BIGINT, SqlType, unpack_interval
 from oncedb.plan.vectors import INT128, Array, Flat
 

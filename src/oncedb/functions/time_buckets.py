@@ -7,9 +7,10 @@ from oncedb.errors import OutOfRangeError, UnsupportedError
 from oncedb.functions import resolution
 from oncedb.functions.casts import check_timestamp_range, coerce
 from oncedb.functions.date_arithmetic import checked_moment
-from oncedb.functions.gregorian import DAY, Interval, civil, finite, first_of_month, keeping_infinity, split
+from oncedb.functions.gregorian import Interval, civil, finite, first_of_month, keeping_infinity, split
 from oncedb.functions.registry import generated, rewritten, shown
 from oncedb.plan.expressions import Call, Expr, Literal
+from oncedb.plan.moments import DAY
 from oncedb.plan.types import BIGINT, DATE, TIME, TIMESTAMP, Kind, unpack_interval
 
 _FIRST_DAY = 10_959  # Monday 2000-01-03

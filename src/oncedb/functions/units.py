@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from oncedb.functions.gregorian import DAY, HOUR, MINUTE, SECOND
+from oncedb.plan.moments import DAY, HOUR, MINUTE, SECOND
 
 MONTHS = {"millennium": 12_000, "century": 1200, "decade": 120, "year": 12, "quarter": 3, "month": 1}
 MICROS = {

@@ -12,12 +12,10 @@ from difflib import get_close_matches
 import numpy as np
 
 from oncedb.errors import InvalidInputError
-from oncedb.functions.gregorian import DAY, DAYS_IN_400_YEARS, INFINITY
+from oncedb.plan.moments import DAY, DAYS_IN_400_YEARS, EPOCH, INFINITY, MICROSECOND
 from oncedb.plan.types import Kind
 from oncedb.plan.vectors import Array
 
-_EPOCH = dt.datetime(1970, 1, 1)
-_MICROSECOND = dt.timedelta(microseconds=1)
 _CYCLE = DAYS_IN_400_YEARS * DAY
 # Abbreviations that ICU, and so DuckDB, takes for the name of a zone.
 _ABBREVIATIONS = {
@@ -63,19 +61,17 @@ def _datetime(micros: int) -> dt.datetime:
     """One with the same offsets. Beyond Python's years the calendar and the rules of a zone repeat."""
     if not -2 * _CYCLE <= micros < 3 * _CYCLE:
         micros = micros % _CYCLE + (2 * _CYCLE if micros > 0 else -2 * _CYCLE)
-    return _EPOCH + micros * _MICROSECOND
+    return EPOCH + micros * MICROSECOND
 
 
 def _offset_at_instant(micros: int, zone: dt.tzinfo) -> int:
-    return (
-        zone.fromutc(_datetime(micros).replace(tzinfo=zone)).utcoffset() or dt.timedelta()
-    ) // _MICROSECOND
+    return (zone.fromutc(_datetime(micros).replace(tzinfo=zone)).utcoffset() or dt.timedelta()) // MICROSECOND
 
 
 def offset_at_clock(micros: int, zone: dt.tzinfo) -> int:
     """A time that occurs twice is the later one; one that is skipped has the offset from before."""
     clock = _datetime(micros)
-    return min(zone.utcoffset(clock.replace(fold=fold)) or dt.timedelta() for fold in (0, 1)) // _MICROSECOND
+    return min(zone.utcoffset(clock.replace(fold=fold)) or dt.timedelta() for fold in (0, 1)) // MICROSECOND
 
 
 def _offsets(micros: Array, zone: dt.tzinfo, offset_at: Callable[[int, dt.tzinfo], int]) -> Array:

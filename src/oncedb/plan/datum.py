@@ -1,9 +1,8 @@
-"""Single values: from Python, to Python, to text, and into and out of vectors."""
+"""Single values as the engine holds them: to Python, to text, and into and out of vectors."""
 
 from __future__ import annotations
 
 import datetime as dt
-import functools
 import itertools
 import math
 import re
@@ -13,132 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from oncedb.errors import InvalidInputError, UnsupportedError
-from oncedb.plan import types
 from oncedb.plan.arrow import flat_dtype, to_text
-from oncedb.plan.expressions import Literal
 from oncedb.plan.integers import from_ints, to_ints
-from oncedb.plan.nested_datum import member_types, pack, unpack
-from oncedb.plan.types import Datum, Form, Kind, SqlType, pack_interval, unpack_interval
+from oncedb.plan.moments import DAY, DAYS_IN_400_YEARS, EPOCH, EPOCH_UTC, INFINITY, MICROSECOND
+from oncedb.plan.nested_datum import member_types, unpack
+from oncedb.plan.types import Datum, Form, Kind, SqlType, unpack_interval
 from oncedb.plan.vectors import Flat, Text, Vector, allocate, padded
 
-_EPOCH = dt.datetime(1970, 1, 1)
-_EPOCH_UTC = _EPOCH.replace(tzinfo=dt.UTC)
-_MICROSECOND = dt.timedelta(microseconds=1)
-_DAY = 86_400_000_000
-_DAYS_IN_400_YEARS = 146_097
-_INFINITY = {Kind.DATE: 2**31 - 1, Kind.TIMESTAMP: 2**63 - 1, Kind.TIMESTAMPTZ: 2**63 - 1}
 _NEEDS_QUOTES = re.compile(r"""[][(){}'",:=\\]|\A\s|\s\Z|\A(null)?\Z""", re.ASCII | re.IGNORECASE)
-
-
-def literal(value: object) -> Literal:
-    """A Python value, typed as DuckDB types a parameter."""
-    match value:
-        case None:
-            return Literal(None, types.NULL)
-        case bool():
-            return Literal(value, types.BOOLEAN)
-        case int():
-            for type in (types.INTEGER, types.BIGINT, types.UBIGINT, types.HUGEINT):
-                if type.bounds[0] <= value <= type.bounds[1]:
-                    return Literal(int(value), type)
-            raise InvalidInputError(f"an integer of {value.bit_length()} bits is too large for HUGEINT")
-        case float():
-            return Literal(float(value), types.DOUBLE)
-        case str():
-            return _text_literal(value)
-        case bytes() | bytearray() | memoryview():
-            return Literal(bytes(value), types.BLOB)
-        case Decimal():
-            return _decimal_literal(value)
-        case dt.datetime() if value != value:  # pandas' NaT
-            return Literal(None, types.NULL)
-        case dt.datetime() if value.utcoffset() is None:
-            return Literal((value - _EPOCH) // _MICROSECOND, types.TIMESTAMP)
-        case dt.datetime():
-            return Literal((value - _EPOCH_UTC) // _MICROSECOND, types.TIMESTAMPTZ)
-        case dt.date():
-            return Literal(value.toordinal() - _EPOCH.toordinal(), types.DATE)
-        case dt.time() if value.tzinfo is None:
-            return Literal((dt.datetime.combine(_EPOCH, value) - _EPOCH) // _MICROSECOND, types.TIME)
-        case dt.time():
-            raise UnsupportedError("TIME WITH TIME ZONE is not supported")
-        case dt.timedelta():
-            micros = value.seconds * 1_000_000 + value.microseconds
-            return Literal(pack_interval(0, value.days, micros), types.INTERVAL)
-        case list() | tuple():
-            return _list_literal([literal(item) for item in value])
-        case np.ndarray() if value.dtype.kind in "biufUO":
-            return literal(value.tolist())
-        case dict() if all(isinstance(key, str) and key for key in value):
-            fields = {key: literal(item) for key, item in value.items()}
-            type = types.struct_of((name, field.type) for name, field in fields.items())
-            return Literal(pack([field.value for field in fields.values()], type), type)
-        case np.bool_() | np.integer() | np.floating() if not isinstance(value, np.timedelta64):
-            return literal(float(value) if isinstance(value, np.floating) else value.item())
-    raise UnsupportedError(f"a parameter of the Python type {value.__class__.__name__} is not supported")
-
-
-def _list_literal(items: Sequence[Literal]) -> Literal:
-    type = types.list_of(
-        functools.reduce(_shared_type, dict.fromkeys(item.type for item in items), types.NULL)
-    )
-    return Literal(pack([_widened(item.value, item.type, type.element) for item in items], type), type)
-
-
-def _shared_type(a: SqlType, b: SqlType) -> SqlType:
-    """For two Python values in one list."""
-    kinds = {a.kind, b.kind}
-    if a == b or Kind.NULL in kinds:
-        return b if a.kind is Kind.NULL else a
-    if len(kinds) == 1 and a.is_nested and [name for name, _ in a.members] == [name for name, _ in b.members]:
-        pairs = zip(a.members, b.members, strict=True)
-        return SqlType(a.kind, members=tuple((name, _shared_type(x, y)) for (name, x), (_, y) in pairs))
-    if a.is_integer and b.is_integer:
-        return types.BIGINT if kinds == {Kind.INTEGER, Kind.BIGINT} else types.HUGEINT
-    if a.is_numeric and b.is_numeric:
-        if Form.FLOAT in (a.form, b.form):
-            return types.DOUBLE
-        scale = max(a.scale, b.scale)
-        digits = scale + max(len(str(type.bounds[1])) - type.scale for type in (a, b))
-        return types.decimal(digits, scale) if digits <= 38 else types.DOUBLE
-    if kinds == {Kind.DATE, Kind.TIMESTAMP}:
-        return types.TIMESTAMP
-    raise InvalidInputError(f"a list cannot mix values of types {a} and {b}")
-
-
-def _widened(datum: Datum, source: SqlType, target: SqlType) -> Datum:
-    """To a type that `_shared_type` gave."""
-    if source == target:
-        return datum
-    if isinstance(datum, bytes):
-        members = map(_widened, unpack(datum, source), member_types(source), member_types(target))
-        return pack(list(members), target)
-    if not isinstance(datum, int):
-        return datum
-    if target.form is Form.FLOAT:
-        return datum / int(10**source.scale)
-    return datum * (_DAY if source.kind is Kind.DATE else int(10 ** (target.scale - source.scale)))
-
-
-def _text_literal(value: str) -> Literal:
-    try:
-        return Literal(value.encode().decode(), types.VARCHAR)
-    except UnicodeEncodeError as error:
-        raise InvalidInputError(f"a text parameter is not valid Unicode: {error}") from None
-
-
-def _decimal_literal(value: Decimal) -> Literal:
-    sign, digits, exponent = value.as_tuple()
-    if not isinstance(exponent, int):
-        return Literal(math.nan if value.is_nan() else float(value), types.FLOAT)
-    scale = max(-exponent, 0)
-    precision = len(digits) + exponent if exponent >= 0 else max(len(digits), scale + 1)
-    if len(digits) <= scale == 38:
-        precision = 38
-    if precision > 38:
-        return Literal(float(value), types.DOUBLE)
-    return Literal(int(Decimal((sign, digits, max(exponent, 0)))), types.decimal(precision, scale))
 
 
 def to_python(datum: Datum, type: SqlType) -> object:
@@ -152,18 +33,18 @@ def to_python(datum: Datum, type: SqlType) -> object:
         return bool(datum)
     if kind is Kind.DECIMAL:
         return Decimal(f"{datum}e-{type.scale}")
-    if abs(datum) == _INFINITY.get(kind):
+    if abs(datum) == INFINITY.get(kind):
         limits = dt.date if kind is Kind.DATE else dt.datetime
         return limits.max if datum > 0 else limits.min
     try:
         if kind is Kind.DATE:
-            return _EPOCH.date() + dt.timedelta(datum)
+            return EPOCH.date() + dt.timedelta(datum)
         if kind is Kind.TIMESTAMP:
-            return _EPOCH + datum * _MICROSECOND
+            return EPOCH + datum * MICROSECOND
         if kind is Kind.TIMESTAMPTZ:
-            return _EPOCH_UTC + datum * _MICROSECOND
+            return EPOCH_UTC + datum * MICROSECOND
         if kind is Kind.TIME:
-            return (_EPOCH + datum * _MICROSECOND).time() if 0 <= datum < _DAY else show(datum, type)
+            return (EPOCH + datum * MICROSECOND).time() if 0 <= datum < DAY else show(datum, type)
         if kind is Kind.INTERVAL:
             months, days, micros = unpack_interval(datum)
             return dt.timedelta(days=30 * months + days, microseconds=micros)
@@ -195,7 +76,7 @@ def show(datum: Datum, type: SqlType) -> str:
         if math.isnan(datum):
             return "-nan" if math.copysign(1, datum) < 0 else "nan"
         return repr(float(str(np.float32(datum)) if kind is Kind.FLOAT else datum))
-    if abs(datum) == _INFINITY.get(kind):
+    if abs(datum) == INFINITY.get(kind):
         return "infinity" if datum > 0 else "-infinity"
     match kind:
         case Kind.BOOLEAN:
@@ -211,7 +92,7 @@ def show(datum: Datum, type: SqlType) -> str:
             return _show_time(datum)
         case Kind.TIMESTAMP | Kind.TIMESTAMPTZ:
             zone = "+00" if kind is Kind.TIMESTAMPTZ else ""
-            return f"{_show_date(datum // _DAY)} {_show_time(datum % _DAY)}{zone}"
+            return f"{_show_date(datum // DAY)} {_show_time(datum % DAY)}{zone}"
         case Kind.INTERVAL:
             return _show_interval(*unpack_interval(datum))
     return str(datum)
@@ -237,8 +118,8 @@ def _quoted(text: str) -> str:
 
 
 def _show_date(days: int) -> str:
-    cycles, rest = divmod(days, _DAYS_IN_400_YEARS)  # the calendar repeats, and Python's ends at 9999
-    date = _EPOCH + dt.timedelta(rest)
+    cycles, rest = divmod(days, DAYS_IN_400_YEARS)  # the calendar repeats, and Python's ends at 9999
+    date = EPOCH + dt.timedelta(rest)
     year = date.year + 400 * cycles
     return f"{year:04}-{date:%m-%d}" if year > 0 else f"{1 - year:04}-{date:%m-%d} (BC)"
 

@@ -12,9 +12,10 @@ import numpy as np
 from oncedb.plan import types
 from oncedb.plan.arrow import take
 from oncedb.plan.datum import from_datums
+from oncedb.plan.literals import literal
 from oncedb.plan.types import Datum, Kind, SqlType
 from oncedb.plan.vectors import Array, Vector
-from oncedb.session.parameters import Parameters, parameter_literal, parameter_values
+from oncedb.session.parameters import Parameters, parameter_values
 
 # The classes whose values are the engine's own.
 _PLAIN = {bool: types.BOOLEAN, float: types.DOUBLE, str: types.VARCHAR, bytes: types.BLOB}
@@ -57,7 +58,7 @@ def _by_type(values: Sequence[Any], may_widen: bool) -> tuple[Array, list[Vector
         return choices, [vector]
     found: dict[SqlType, tuple[int, list[Datum]]] = {}
     last = None
-    for row, given in enumerate(map(parameter_literal, values)):
+    for row, given in enumerate(map(literal, values)):
         if given.value is None and may_widen:
             continue
         if given.type is not last:

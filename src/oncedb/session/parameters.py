@@ -2,47 +2,17 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections.abc import Mapping, Sequence
-from uuid import UUID
 
-import numpy as np
-
-from oncedb.errors import InvalidInputError, UnsupportedError
-from oncedb.plan.datum import literal
+from oncedb.errors import InvalidInputError
 from oncedb.plan.expressions import Literal
+from oncedb.plan.literals import literal
 
 Parameters = Sequence[object] | Mapping[str, object] | None
 
 
 def parameter_literals(placeholders: Sequence[int | str], given: Parameters) -> list[Literal]:
-    return list(map(parameter_literal, parameter_values(placeholders, given)))
-
-
-def parameter_literal(value: object) -> Literal:
-    try:
-        return literal(value)
-    except UnsupportedError:  # which is rare, so that the usual values are not gone through twice
-        return literal(_as_builtin(value))
-
-
-def _as_builtin(value: object) -> object:
-    """Paths, UUIDs and the scalars of data frames, as the values that they stand for."""
-    match value:
-        case os.PathLike():
-            return os.fspath(value)
-        case UUID():
-            return str(value)
-        case np.datetime64() | np.timedelta64():
-            is_fine = np.datetime_data(value.dtype)[0] in ("ns", "ps", "fs", "as")
-            builtin = (value.astype(f"{value.dtype.char}8[us]") if is_fine else value).item()
-            return value if isinstance(builtin, int) else builtin  # an int: Python has no such value
-        case list() | tuple() | np.ndarray(ndim=1):
-            return list(map(_as_builtin, value))
-        case dict():
-            return {key: _as_builtin(item) for key, item in value.items()}
-    return None if value is getattr(sys.modules.get("pandas"), "NA", None) else value
+    return list(map(literal, parameter_values(placeholders, given)))
 
 
 def parameter_values(placeholders: Sequence[int | str], given: Parameters) -> list[object]:

@@ -12,6 +12,7 @@ from oncedb.errors import BindError, ParseError, UnsupportedError
 from oncedb.functions.git import with_folders
 from oncedb.plan import types
 from oncedb.plan.expressions import Call, Expr, Literal, SortKey, map_args, walk
+from oncedb.plan.moments import DAY
 from oncedb.sql import subqueries
 from oncedb.sql.aggregates import bind_aggregate, bind_grouping
 from oncedb.sql.context import Clause
@@ -24,7 +25,6 @@ from oncedb.sql.windows import bind_over
 _FUNCTION_SCHEMAS = ("main",), ("pg_catalog",), ("system",), ("system", "main")
 _ORDERED_SETS = "percentile_cont", "percentile_disc", "mode"
 _OFFSET_PARAMETERS = "col", "offset", "default"  # of lag and lead
-_DAY = 86_400_000_000  # microseconds
 _CLOCKS = {
     **dict.fromkeys(("now", "get_current_timestamp", "transaction_timestamp"), types.TIMESTAMPTZ),
     "current_timestamp": types.TIMESTAMPTZ,
@@ -150,7 +150,7 @@ def _by_clock(name: str, operands: Sequence[Expr], clause: Clause) -> Expr | Non
 
     def now(type: types.SqlType) -> Expr:
         micros = clause.context.names.now()
-        days, time = divmod(micros, _DAY)
+        days, time = divmod(micros, DAY)
         return Literal({types.DATE: days, types.TIME: time}.get(type, micros), type)
 
     match name, operands:

@@ -8,8 +8,8 @@ from sqlglot import exp
 
 from oncedb import functions
 from oncedb.plan import types
-from oncedb.plan.datum import literal
 from oncedb.plan.expressions import Column, Expr, Literal
+from oncedb.plan.literals import literal
 from oncedb.plan.nodes import Aggregate, Query
 from oncedb.plan.types import BIGINT, BOOLEAN, DOUBLE, VARCHAR, Datum, Kind
 from oncedb.sql.context import Aggregates, Environment

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from oncedb.errors import InvalidInputError
 from oncedb.plan.arrow import arrow_type
+from oncedb.plan.moments import DAY
 from oncedb.plan.types import DATE, TIME, TIMESTAMP, TIMESTAMPTZ
 from oncedb.plan.vectors import Array
 from oncedb.sources.arrays import array_of, flags_of, from_numpy, integers_of, present, text_buffers
@@ -57,7 +58,6 @@ _AFTER_DATE = {
     TIMESTAMP: f"(?:(?:T|,? +){_CLOCK})?",
     TIMESTAMPTZ: f"(?:T|,? +){_CLOCK} ?{_PARTS['z']}",
 }
-_DAY = 86_400_000_000
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,8 @@ class Moment(Spelling):
             return pa.nulls(len(text), arrow_type(self.type))
         found = pc.extract_regex(coded.dictionary, f"(?i)^{self._pattern}$")
         micros, valid = _micros(dict(zip(found.type.names, found.flatten(), strict=True)), len(found))
-        values = (micros // _DAY).astype(np.int32) if self.type == DATE else micros
-        values = values % _DAY if self.type == TIME else values
+        values = (micros // DAY).astype(np.int32) if self.type == DATE else micros
+        values = values % DAY if self.type == TIME else values
         return from_numpy(values, arrow_type(self.type), valid & present(found)).take(coded.indices)
 
     def _is_plain(self, text: pa.Array) -> bool:

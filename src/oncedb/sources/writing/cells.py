@@ -13,13 +13,13 @@ from oncedb.functions.date_formats import format_moments
 from oncedb.plan import nested
 from oncedb.plan.arrow import arrow_type, take, to_arrow
 from oncedb.plan.datum import show, to_datums
+from oncedb.plan.moments import DAY
 from oncedb.plan.types import Datum, Form, Kind
 from oncedb.plan.vectors import Array, Flat, Vector
 from oncedb.sources.arrays import array_of, flags_of, from_numpy, mask_of, present, scalar, text_buffers
 
 Formats = Mapping[Kind, str]  # strftime's, for the kinds of moment that are not to be ISO
 
-_DAY = 86_400_000_000
 PLAIN_DAYS = -719_162, 2_932_896  # the years 1 to 9999, which Arrow spells as we do
 _JSON_NON_NUMBERS = {"nan": "NaN", "-nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
@@ -99,7 +99,7 @@ def _floats(vector: Flat) -> tuple[pa.Array, Array]:
 
 def _moments(vector: Flat) -> tuple[pa.Array, Array]:
     kind, values = vector.type.kind, vector.data.astype(np.int64)
-    days = values if kind is Kind.DATE else values // _DAY
+    days = values if kind is Kind.DATE else values // DAY
     low, high = (0, 0) if kind is Kind.TIME else PLAIN_DAYS
     unusual = (days < low) | (days > high)
     values = values * ~unusual
