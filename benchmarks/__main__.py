@@ -3,11 +3,12 @@
 import argparse
 import hashlib
 import json
+import os
 import platform
 import random
 import sys
 import tempfile
-from contextlib import nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 
 import duckdb
@@ -15,6 +16,7 @@ import duckdb
 import oncedb
 from benchmarks import report, timing, tpch
 from benchmarks.databases import Databases
+from benchmarks.peers import ENGINES, Peer
 from oncedb.session.settings import Settings, default_threads
 
 
@@ -30,6 +32,8 @@ def parse_arguments():
     add("--only", type=lambda text: text.split(","), metavar="NAMES", help="such as q01,q09 or 1,9")
     add("--threads", type=int, default=default_threads(), help="for both engines")
     add("--repeats", type=int, default=7, help="runs after the first; the median is shown (default: 7)")
+    add("--first-runs", type=int, default=1, metavar="N", help="in new processes; 0 for none (default: 1)")
+    add("--peers", type=lambda text: text.split(","), default=[], metavar="NAMES", help=",".join(ENGINES))
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="for OnceDB, such as links=false")
     add("--unseen", type=int, nargs="?", const=3, default=0, metavar="N", help="also time N TPC-H variants")
     add("--memory", action="store_true", help="also measure each query's peak working memory")
@@ -38,6 +42,10 @@ def parse_arguments():
     arguments = parser.parse_args()
     if arguments.repeats < 1 or arguments.scale <= 0:
         parser.error("--repeats and --scale must be positive")
+    if arguments.first_runs < 0:
+        parser.error("--first-runs must not be negative")
+    if unknown := set(arguments.peers) - set(ENGINES):
+        parser.error(f"no such peers: {', '.join(sorted(unknown))}; there are {', '.join(ENGINES)}")
     if arguments.unseen and arguments.suite != "tpch":
         parser.error("--unseen is for TPC-H")
     if arguments.memory_limit:
@@ -74,6 +82,7 @@ def database_folder(arguments, data):
 
 def main():
     arguments = parse_arguments()
+    os.environ["ONCEDB_CODE_CACHE"] = "off"  # or unseen values would find the code of an earlier benchmark
     queries, scale = chosen_queries(arguments), arguments.scale
     settings = dict(text.partition("=")[::2] for text in arguments.set)
     if "threads" in settings:
@@ -83,13 +92,21 @@ def main():
     data = arguments.data or tpch.generate(scale, arguments.cache / f"{suite}-sf{scale:g}", suite)
     if not (files := sorted(data.glob("*.parquet"))):
         sys.exit(f"There are no Parquet files in {data}.")
-    kinds = ["first", "repeat", *["unseen"] * bool(arguments.unseen)]
+    kinds = [
+        *["first", "cached"] * bool(arguments.first_runs),
+        "repeat",
+        *["unseen"] * bool(arguments.unseen),
+    ]
     texts = {name: tpch.at_scale(name, sql, scale) for name, sql in queries.items()}
     setup = f"OnceDB {oncedb.__version__}, DuckDB {duckdb.__version__}, {platform.machine()}"
     print(f"{setup}, {arguments.threads} threads, {data}", *arguments.set, sep=", ")
 
     results, peaks = {}, {}
-    with database_folder(arguments, data) as folder:
+    with database_folder(arguments, data) as folder, ExitStack() as stack:
+        peers = [
+            stack.enter_context(closing(Peer(name, Path(folder), arguments.threads)))
+            for name in arguments.peers
+        ]
         databases = Databases(Path(folder), arguments.threads, settings)
         print("Loading and warming up.\n", flush=True)
         learned = list(texts.values()) if links_on else []
@@ -99,23 +116,30 @@ def main():
             peaks["learning links"] = timing.memory_of(databases.learn_links, learned)
             databases = Databases(Path(folder), arguments.threads, settings)
         databases.load(files)
+        for peer in peers:
+            peer.load(files)
         databases.learn_links([] if peaks else learned)
-        print(report.heading(kinds, arguments.memory))
+        print(report.heading(kinds, arguments.peers, arguments.memory))
         for name, sql in texts.items():
             unseen = unseen_texts(name, queries[name], arguments.unseen, scale)
-            results[name] = timing.time_query(databases, sql, arguments.repeats, unseen)
+            results[name] = timing.time_query(
+                databases, sql, arguments.repeats, arguments.first_runs, unseen, peers
+            )
             if arguments.memory:
                 results[name]["memory_bytes"] = timing.working_memory(databases, sql)
             print(report.line(name, results[name]), flush=True)
 
-    means = report.geometric_means(results.values(), kinds)
+    means = report.geometric_means(results.values(), kinds, arguments.peers)
     print(report.line("geomean", means), report.costs(databases.costs, links_on), sep="\n\n")
+    for peer in peers:
+        print(report.left_out(results, peer))
     if peaks:
         peaks |= {name: result["memory_bytes"] for name, result in results.items()}
         print(report.peaks(peaks))
     if arguments.json:
         figures = {
             "setup": setup,
+            "peers": {peer.name: peer.version for peer in peers},
             "scale": scale,
             "settings": databases.settings,
             "links_already_built": links_on,

@@ -9,7 +9,8 @@ from pathlib import Path
 SERIES = {
     "repeat": ("repeat run", "#1f6fb2"),
     "unseen": ("values not seen before", "#e08a1e"),
-    "first": ("first run", "#8a8f98"),
+    "cached": ("new process, code cached", "#4f9d69"),
+    "first": ("new process, empty cache", "#8a8f98"),
 }
 WIDTH, HEIGHT, LEFT, TOP, BOTTOM = 900, 330, 44, 58, 296
 

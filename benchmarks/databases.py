@@ -20,7 +20,7 @@ class Databases:
     def __init__(self, folder, threads, settings):
         self.oncedb_path, self.duckdb_path = folder / "data.oncedb", folder / "data.duckdb"
         self.settings = {"threads": threads} | settings
-        self._threads = threads
+        self.duckdb_settings = {"threads": threads}
         self._record = folder / "costs.json"
         self.costs = json.loads(self._record.read_text()) if self._record.exists() else {}
         folder.mkdir(parents=True, exist_ok=True)
@@ -29,7 +29,7 @@ class Databases:
         return oncedb.connect(self.oncedb_path, **self.settings)
 
     def open_duckdb(self, read_only=True):
-        return duckdb.connect(self.duckdb_path, read_only=read_only, config={"threads": self._threads})
+        return duckdb.connect(self.duckdb_path, read_only=read_only, config=self.duckdb_settings)
 
     def load(self, files):
         """Loads each database that is missing. No keys are declared in either."""

@@ -3,8 +3,10 @@
 import multiprocessing
 import statistics
 import sys
+import tempfile
 import threading
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -12,38 +14,50 @@ from pathlib import Path
 import pyarrow as pa
 
 from benchmarks.answers import arrow_rows, difference, order_columns
+from benchmarks.first_run import first_run
 
 
-def time_query(databases, sql, repeats, unseen=()):
-    """Milliseconds for each engine, taking turns on new connections, with results fetched as Arrow.
+def time_query(databases, sql, repeats, first_runs=1, unseen=(), peers=()):
+    """Median milliseconds for each engine, taking turns, with results fetched as Arrow.
 
-    The first run plans and compiles. Each text in `unseen` is run once, after the repeats.
+    The repeats follow a run that is not counted. Each text in `unseen` is run once, after the repeats.
     """
-    problems = []
+    problems, runs = [], defaultdict(list)
+
+    def compare(text, ours, theirs):
+        problems.append(
+            difference(arrow_rows(ours), arrow_rows(theirs), order_columns(text, ours.column_names))
+        )
+
     with databases.open_oncedb() as db, databases.open_duckdb() as duck:
 
-        def turn(text, compare=True):
+        def turn(kind, text):
             started = time.perf_counter()
             ours = db.sql(text).to_arrow()
             between = time.perf_counter()
             theirs = duck.sql(text).to_arrow_table()
-            ended = time.perf_counter()
-            if compare:
-                order = order_columns(text, ours.column_names)
-                problems.append(difference(arrow_rows(ours), arrow_rows(theirs), order))
-            return (between - started) * 1000, (ended - between) * 1000
+            runs[kind].append(((between - started) * 1000, (time.perf_counter() - between) * 1000))
+            return ours, theirs
 
-        runs = {
-            "first": [turn(sql)],
-            "repeat": [turn(sql, compare=left == 1) for left in range(repeats, 0, -1)],
-            "unseen": [turn(text) for text in unseen],
-        }
+        compare(sql, *turn("warm-up", sql))
+        for _ in range(repeats):
+            answer, expected = turn("repeat", sql)
+        compare(sql, answer, expected)
+        for text in unseen:
+            compare(text, *turn("unseen", text))
+    for _ in range(first_runs):
+        theirs, _ = first_run("duckdb", databases.duckdb_path, databases.duckdb_settings, sql)
+        with tempfile.TemporaryDirectory() as code_cache:
+            for kind in ("first", "cached"):
+                ours, answer = first_run("oncedb", databases.oncedb_path, databases.settings, sql, code_cache)
+                runs[kind].append((ours, theirs))
+                compare(sql, answer, expected)
+    del runs["warm-up"]
     result = {"wrong": next(filter(None, problems), None)}
     for kind, pairs in runs.items():
-        if pairs:
-            ours, theirs = map(statistics.median, zip(*pairs, strict=True))
-            result[kind] = {"oncedb_ms": ours, "duckdb_ms": theirs}
-    return result
+        ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+        result[kind] = {"oncedb_ms": ours, "duckdb_ms": theirs}
+    return result | {"peers": {peer.name: peer.time_query(sql, repeats, expected) for peer in peers}}
 
 
 def take_turns(ours, theirs, runs):
