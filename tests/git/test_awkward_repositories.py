@@ -1,6 +1,7 @@
 """Repositories that break tools: each works, or is named in an error."""
 
 import datetime as dt
+import re
 import shutil
 import sys
 
@@ -9,10 +10,14 @@ from git_command import Git
 from git_scanning import bag, scan
 
 import oncedb
-from oncedb.git.text import escape_name, unescape_name
+from oncedb.git.text import escape_name
 from oncedb.sources.git import TABLE_NAMES, GitFolder
 
 SKIPPING = {"skip_unreadable": True}
+
+
+def unescaped(name):
+    return re.sub(rb"\\x(5c|[89a-f][0-9a-f])", lambda escape: bytes([int(escape[1], 16)]), name.encode())
 
 
 @pytest.fixture
@@ -104,7 +109,7 @@ def test_names_that_are_not_utf8_stay_distinct(git):
     git.commit(dict.fromkeys(names, "1"))
     git("branch", b"caf\xe9")
     paths = [path for (path,) in scan(git.path, "files", "file_path")]
-    assert sorted(map(unescape_name, paths)) == sorted(names)
+    assert sorted(map(unescaped, paths)) == sorted(names)
     assert [escape_name(name) for name in (b"a\xff", rb"a\b")] == [r"a\xff", r"a\b"]
     assert all(len(scan(git.path, "commit_files", file_path=[path])) == 1 for path in paths)
     assert scan(git.path, "refs", ref_name=[r"refs/heads/caf\xe9"])

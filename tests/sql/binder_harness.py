@@ -9,6 +9,7 @@ from oncedb.errors import CatalogError
 from oncedb.plan import datum, nodes, types
 from oncedb.plan.arrow import sql_type
 from oncedb.plan.expressions import Column, Literal, Parameter, columns_of
+from oncedb.plan.literals import literal
 from oncedb.plan.nodes import JoinKind
 from oncedb.plan.tables import Field, Table, TableRef
 from oncedb.plan.traversal import expressions, inputs
@@ -49,11 +50,11 @@ class DuckNames(PlainNames):
         return TableRef(name, next(iter(self.tables)))
 
     def evaluate(self, expr):
-        return datum.literal(self.duck.execute(f"SELECT {write_expr(expr)}").fetchone()[0]).value
+        return literal(self.duck.execute(f"SELECT {write_expr(expr)}").fetchone()[0]).value
 
     def bind(self, sql, *parameters):
         [parsed] = parse(sql)
-        return bind(parsed, self, [datum.literal(value) for value in parameters])
+        return bind(parsed, self, [literal(value) for value in parameters])
 
     def run(self, query):
         verify(query.plan, frozenset(), set(), set())

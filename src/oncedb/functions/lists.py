@@ -8,6 +8,7 @@ import numpy as np
 
 from oncedb.errors import BindError, InvalidInputError
 from oncedb.functions import resolution
+from oncedb.functions.arithmetic import like_first_argument
 from oncedb.functions.batches import (
     by_batch,
     by_vector,
@@ -46,10 +47,6 @@ by_batch(
     strict=False,
     about="A list of the arguments, also written `[a, b]`.",
 )(pack_members)
-
-
-def like_the_list(call: Call) -> Call:
-    return Call(call.name, call.args, call.args[0].type)
 
 
 def _like_an_element(call: Call) -> Call:
@@ -124,7 +121,7 @@ def _extract_character(call: Call) -> Expr:
     "list_slice array_slice",
     "LIST, BIGINT, BIGINT -> LIST",
     "LIST, BIGINT, BIGINT, BIGINT -> LIST",
-    bind=like_the_list,
+    bind=like_first_argument,
     can_raise=True,
     about="From one position through another, in steps; also written `x[a:b]` or `x[a:b:step]`.",
 )
@@ -308,7 +305,9 @@ def _first_occurrences(members: Members, keys: Array) -> Array:
     return first & ~nested.is_null(members.cells)
 
 
-@by_vector("list_distinct array_distinct", "LIST -> ?", bind=like_the_list, about="Without repeats or NULLs.")
+@by_vector(
+    "list_distinct array_distinct", "LIST -> ?", bind=like_first_argument, about="Without repeats or NULLs."
+)
 @by_vector("list_unique array_unique", "LIST -> UBIGINT", about="The number of distinct elements.")
 def _distinct(call: Call, lists: Values) -> Values:
     members = nested.split(lists)

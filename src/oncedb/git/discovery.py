@@ -79,10 +79,6 @@ def find_repositories(folder: str) -> list[Location]:
     return sorted(found, key=lambda location: location.id)
 
 
-def locate(folder: str, repository_id: str) -> Location | None:
-    return next((location for location in find_repositories(folder) if location.id == repository_id), None)
-
-
 def _id(folder: str, path: str) -> str:
     name = os.path.basename(folder) if path == folder else os.path.relpath(path, folder)
     return escape_name(os.fsencode(name))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 
-from oncedb.plan.keywords import KEYWORDS
+from oncedb.plan.names import quoted_if_needed
 
 
 class Kind(Enum):
@@ -96,7 +96,10 @@ class SqlType:
             case Kind.LIST if self.members:
                 return f"{_spelled(self.element)}[]"
             case Kind.STRUCT if self.members:
-                fields = (f"{_quoted(name)} {_spelled(type)}".lstrip() for name, type in self.members)
+                fields = (
+                    f"{name and quoted_if_needed(name)} {_spelled(type)}".lstrip()
+                    for name, type in self.members
+                )
                 return f"{'TUPLE' if self.is_unnamed else 'STRUCT'}({', '.join(fields)})"
         return str(self.kind.value)
 
@@ -141,11 +144,6 @@ class SqlType:
 
 def _spelled(member: SqlType) -> str:
     return '"NULL"' if member.kind is Kind.NULL else str(member)
-
-
-def _quoted(name: str) -> str:
-    plain = not name or (name.isascii() and name.isidentifier() and name.lower() not in KEYWORDS)
-    return name if plain else '"' + name.replace('"', '""') + '"'
 
 
 NULL = SqlType(Kind.NULL)

@@ -60,7 +60,6 @@ class FileSource(Source):
         self._constants: dict[int, Sequence[Datum]] = {}  # by field, a value for each file
         self._statistics: dict[int, Statistics] = {}
         self._partitions: list[tuple[Partition, list[int]]] = []  # each with its files
-        self.fingerprint = tuple(self._files)
 
     def is_current(self) -> bool:
         try:

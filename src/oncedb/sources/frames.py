@@ -27,7 +27,6 @@ class FrameSource(Source):
         fields, unreadable = fields_of(self._table.schema, name)
         self.fields, self._unreadable = tuple(fields), unreadable | refused
         self.rows = self._table.num_rows
-        self.fingerprint = object()
         self._statistics = [Statistics(nullable=_has_nulls(column)) for column in self._table.columns]
 
     def statistics(self, field: int) -> Statistics:

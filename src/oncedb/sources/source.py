@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from oncedb.errors import BindError, ConversionError, InvalidInputError, UnsupportedError
 from oncedb.plan.arrow import from_arrow, sql_type
+from oncedb.plan.names import unique_names
 from oncedb.plan.tables import Field, StreamedTable
 from oncedb.plan.types import VARCHAR
 from oncedb.plan.vectors import Relation
@@ -22,11 +23,10 @@ MORSEL_ROWS = 1 << 17
 class Source(StreamedTable):
     """A table outside the database. It can be read any number of times, side by side."""
 
-    fingerprint: Hashable  # of the data as it was when opened; equal only for the same data
     _unreadable: Mapping[int, str] = MappingProxyType({})  # why, for each field of a type that we lack
 
     def is_current(self) -> bool:
-        """Whether the data is still that of `fingerprint`. If not, open it again. Costs a stat per file."""
+        """Whether the data is still as it was when opened. If not, open it again. Costs a stat per file."""
         return True
 
     @abstractmethod
@@ -55,7 +55,7 @@ def fields_of(schema: pa.Schema, owner: str) -> tuple[list[Field], dict[int, str
     if not len(schema):
         raise InvalidInputError(f"{owner} has no columns")
     fields, unreadable = [], {}
-    for position, (name, arrow) in enumerate(zip(unique_names(schema.names), schema.types, strict=True)):
+    for position, (name, arrow) in enumerate(zip(field_names(schema.names), schema.types, strict=True)):
         try:
             fields.append(Field(name, sql_type(arrow)))
         except UnsupportedError as error:
@@ -72,17 +72,9 @@ def uuid_text(array: pa.Array) -> pa.Array:
     return from_numpy(text, pa.binary(36), present(array)).cast(pa.binary()).view(pa.string())
 
 
-def unique_names(names: Iterable[str]) -> list[str]:
-    """Blank names become `column0` and so on, and repeats, in any case, get `_1`, `_2` and so on."""
-    taken: dict[str, str] = {}
-    for position, given in enumerate(names):
-        name = stem = given or f"column{position}"
-        repeats = 0
-        while name.lower() in taken:
-            repeats += 1
-            name = f"{stem}_{repeats}"
-        taken[name.lower()] = name
-    return list(taken.values())
+def field_names(given: Iterable[str]) -> list[str]:
+    """All different, and with `column0` and so on for those that are blank."""
+    return unique_names(name or f"column{position}" for position, name in enumerate(given))
 
 
 def position_of(name: str, fields: Sequence[Field], option: str) -> int:

@@ -1,4 +1,7 @@
-"""Types as options spell them: 'INTEGER', 'DECIMAL(9,2)', 'VARCHAR[]', 'STRUCT(x INT, y DATE)'."""
+"""Types as options spell them: 'INTEGER', 'DECIMAL(9,2)', 'VARCHAR[]', 'STRUCT(x INT, y DATE)'.
+
+`sql.type_names` reads the same names within SQL, through sqlglot, which this package may not use.
+"""
 
 from __future__ import annotations
 
@@ -21,11 +24,12 @@ _SYNONYMS = {
     Kind.UBIGINT: "UINT64",
     Kind.FLOAT: "FLOAT4, REAL",
     Kind.DOUBLE: "FLOAT8, DOUBLE PRECISION",
-    Kind.VARCHAR: "TEXT, STRING, CHAR, BPCHAR, CHARACTER VARYING, JSON",
+    Kind.VARCHAR: "TEXT, STRING, JSON, BPCHAR, NCHAR, NVARCHAR, "
+    "CHAR, CHAR VARYING, CHARACTER, CHARACTER VARYING",
     Kind.BLOB: "BYTEA, BINARY, VARBINARY",
     Kind.DATE: "DATE",
     Kind.TIME: "TIME WITHOUT TIME ZONE",
-    Kind.TIMESTAMP: "DATETIME, TIMESTAMP WITHOUT TIME ZONE",
+    Kind.TIMESTAMP: "DATETIME, TIMESTAMP_US, TIMESTAMP WITHOUT TIME ZONE",
     Kind.TIMESTAMPTZ: "TIMESTAMPTZ",
     Kind.INTERVAL: "INTERVAL",
 }
@@ -38,10 +42,13 @@ def named_type(text: str) -> SqlType:
     if text.endswith("[]"):
         return types.list_of(named_type(text[:-2]))
     if match := re.fullmatch(r"STRUCT\s*\((.+)\)", text, re.IGNORECASE | re.DOTALL):
-        return types.struct_of(map(_member, _split(match[1])))
+        members = list(map(_member, _split(match[1])))
+        if len({name.lower() for name, _ in members}) < len(members):
+            raise InvalidInputError(f"each field of {text!r} needs a name of its own")
+        return types.struct_of(members)
     if match := re.fullmatch(_SIZED, " ".join(text.upper().split())):
         name, precision, scale = match.groups()
-        if name in ("DECIMAL", "NUMERIC"):
+        if name in ("DECIMAL", "DEC", "NUMERIC"):
             type = types.decimal(int(precision), int(scale or 0)) if precision else types.decimal(18, 3)
             if 0 < type.precision <= 38 and type.scale <= type.precision:
                 return type

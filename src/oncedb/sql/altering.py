@@ -13,7 +13,6 @@ from oncedb.sql.assignments import default_of
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.definitions import constrained, defined_fields, positions, with_constraints
 from oncedb.sql.from_clause import scan
-from oncedb.sql.literals import data_type
 from oncedb.sql.lookup import find_entry, stored_table, unknown_table
 from oncedb.sql.names import TEMPORARY, Entry, View
 from oncedb.sql.rows import project
@@ -21,6 +20,7 @@ from oncedb.sql.scalars import bind_as
 from oncedb.sql.scope import table_scope
 from oncedb.sql.statements import AlterTable, CreateTable, DropColumn, NoChange, Rename
 from oncedb.sql.syntax import span_of, unsupported
+from oncedb.sql.type_names import data_type
 
 
 def bind_alter(node: exp.Alter, environment: Environment) -> AlterTable | DropColumn | Rename | NoChange:

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from oncedb.plan.keywords import KEYWORDS
+from oncedb.plan.names import quoted_if_needed
 from oncedb.plan.types import DOUBLE
 from oncedb.sql.context import Context
-from oncedb.sql.literals import INTERVAL_UNITS, data_type, signed_number
+from oncedb.sql.literals import INTERVAL_UNITS, signed_number
 from oncedb.sql.syntax import is_query, terms, unwrap, window_definition
+from oncedb.sql.type_names import data_type
 
 _INFIX: dict[type[exp.Expr], str] = {
     exp.Add: "+",
@@ -103,11 +104,6 @@ def column_name(node: exp.Expr, context: Context) -> str:
     return node.name if isinstance(node, exp.Column) else _Writer(context).write(node)
 
 
-def _quoted(name: str) -> str:
-    plain = re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in KEYWORDS
-    return name if plain else '"' + name.replace('"', '""') + '"'
-
-
 @dataclass(frozen=True)
 class _Writer:
     context: Context
@@ -117,7 +113,7 @@ class _Writer:
             return "-" * signed[1] + (self._as_written(signed[0]) or signed[0].name)
         match node:
             case exp.Identifier():
-                return _quoted(node.name)
+                return quoted_if_needed(node.name)
             case exp.Column():
                 return ".".join(map(self.write, node.parts))
             case exp.Literal() | exp.RawString() | exp.ByteString():
@@ -163,14 +159,16 @@ class _Writer:
                 call = self.write(node.this).replace("percentile_", "quantile_", 1)
                 return f"{call[:-1]} {self.write(node.expression)})".replace("( ", "(")
             case exp.Dot(expression=exp.Anonymous() as method):
-                return f"{_quoted(method.name.lower())}({self._list((node.this, *method.expressions))})"
+                return (
+                    f"{quoted_if_needed(method.name.lower())}({self._list((node.this, *method.expressions))})"
+                )
             case exp.Dot():
                 named = isinstance(node.this, exp.Column | exp.Identifier | exp.Dot)
                 return ("{}.{}" if named else "({}).{}").format(
                     self.write(node.this), self.write(node.expression)
                 )
             case exp.PropertyEQ() | exp.Kwarg():
-                return f"{_quoted(node.this.name)} := {self.write(node.expression)}"
+                return f"{quoted_if_needed(node.this.name)} := {self.write(node.expression)}"
             case exp.Slice():
                 keys = "this", "expression", *(["step"] if node.args.get("step") else [])
                 return ":".join(self._argument(node, key) for key in keys)
@@ -252,7 +250,7 @@ class _Writer:
             return f"(+({arguments}))"
         if name == "date":
             return f"CAST({arguments} AS DATE)"
-        return f"{_RENAMED.get(name) or _quoted(name)}({arguments})"
+        return f"{_RENAMED.get(name) or quoted_if_needed(name)}({arguments})"
 
     def _window(self, node: exp.Expr) -> str:
         partition, order, frame = window_definition(node)

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from sqlglot import exp
 
 from oncedb.errors import BindError, ParseError
+from oncedb.plan.names import unique_names
 from oncedb.plan.nodes import Query
 from oncedb.plan.tables import Field
 from oncedb.sql.context import Environment
@@ -16,7 +17,6 @@ from oncedb.sql.from_clause import bind_table, scan
 from oncedb.sql.insert import insert_into
 from oncedb.sql.lookup import schemas_named, stored_table, table_name, unknown_schema
 from oncedb.sql.names import MAIN
-from oncedb.sql.scope import unique_names
 from oncedb.sql.statements import Attach, CopyTo, Insert, Use
 from oncedb.sql.syntax import only, span_of, unsupported
 from oncedb.sql.table_functions import python_value

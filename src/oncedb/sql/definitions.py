@@ -9,11 +9,11 @@ from sqlglot import exp
 
 from oncedb import functions
 from oncedb.errors import BindError, CatalogError, ParseError
+from oncedb.plan.names import unique_names
 from oncedb.plan.tables import Field
 from oncedb.plan.types import INTEGER, NULL, Form, SqlType
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.defaults import require_self_contained
-from oncedb.sql.literals import data_type
 from oncedb.sql.lookup import (
     find_entry,
     new_name,
@@ -26,7 +26,6 @@ from oncedb.sql.lookup import (
 from oncedb.sql.names import TEMPORARY, Name, View
 from oncedb.sql.rows import project
 from oncedb.sql.scalars import bind_expr
-from oncedb.sql.scope import unique_names
 from oncedb.sql.statements import (
     CreateIndex,
     CreateSchema,
@@ -39,6 +38,7 @@ from oncedb.sql.statements import (
     ForeignKey,
 )
 from oncedb.sql.syntax import did_you_mean, identifier, only, span_of, unsupported
+from oncedb.sql.type_names import data_type
 
 # What an enforced key does anyway, since no row is deleted or given another key from under it.
 _DEFAULT_KEY_OPTIONS = [

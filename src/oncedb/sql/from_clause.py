@@ -23,7 +23,7 @@ from oncedb.sql.lookup import find_entry, table_name, unknown_table
 from oncedb.sql.names import Entry, Schema, View
 from oncedb.sql.rows import one_row
 from oncedb.sql.scope import Binding, Scope, table_scope
-from oncedb.sql.syntax import identifier, is_query, only, span_of, unsupported
+from oncedb.sql.syntax import identifier, is_query, only, pointing_at, span_of, unsupported
 from oncedb.sql.table_functions import GENERATORS, bind_generator, bind_source, with_ordinality
 from oncedb.sql.values import bind_values
 from oncedb.sql.views import bind_view
@@ -129,7 +129,7 @@ def _bind_name(node: exp.Table, environment: Environment) -> Scope:
             raise cte
         plan, copies = cte.read()
         return _aliased(node, Query(plan, tuple(copies[column] for column in cte.outputs), cte.names), name)
-    try:
+    with pointing_at(node.this):
         if entry := find_entry(node, environment):
             return _bind_entry(node, entry, environment)
         if node.db.lower() == "information_schema":
@@ -143,9 +143,6 @@ def _bind_name(node: exp.Table, environment: Environment) -> Scope:
             stem = PurePosixPath(name).name.partition(".")[0]
             table = environment.context.names.function("read_file", [name], {})
             return _aliased(node, scan(table, node.alias or stem, environment), stem)
-    except Error as error:
-        error.span = error.span or span_of(node.this)
-        raise
     raise unknown_table(node, environment)
 
 
@@ -192,14 +189,11 @@ def _with_rowid(scope: Scope, number: Column, first: int) -> Scope:
 
 def _bind_function(node: exp.Expr, call: exp.Anonymous, environment: Environment) -> Scope:
     name = call.name.lower()
-    try:
+    with pointing_at(call):
         if name in GENERATORS:
             query = bind_generator(call, environment)
         else:
             query = scan(bind_source(call, environment), node.alias or name, environment)
-    except Error as error:
-        error.span = error.span or span_of(call)
-        raise
     # A lone column takes the table's alias as its name, and still answers to the function's.
     renamed = name in GENERATORS and query.names == (name,) and node.alias.lower() not in ("", name)
     if renamed := renamed and not node.alias_column_names:

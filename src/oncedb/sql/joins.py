@@ -8,7 +8,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from oncedb import functions
-from oncedb.errors import BindError, Error
+from oncedb.errors import BindError
 from oncedb.plan.expressions import Expr, new_column, operands
 from oncedb.plan.nodes import Compute, Join, JoinKind, Plan, Unnest
 from oncedb.sql.context import Clause, Environment, Subqueries
@@ -16,7 +16,7 @@ from oncedb.sql.rows import is_one_row, outer_columns
 from oncedb.sql.scalars import bind_condition
 from oncedb.sql.scope import Binding, Scope
 from oncedb.sql.subqueries import filtered, split_conjuncts
-from oncedb.sql.syntax import did_you_mean, identifier, only, span_of, unsupported
+from oncedb.sql.syntax import did_you_mean, identifier, only, pointing_at, span_of, unsupported
 
 _KINDS = {
     **{("", kind): JoinKind.INNER for kind in ("", "INNER", "CROSS")},
@@ -43,12 +43,9 @@ def bind_join(node: exp.Expr, left: Scope, right: Scope, environment: Environmen
         raise BindError(f"the right side of a {side} JOIN cannot read its left side", span=span_of(node))
 
     clause = Clause("a join condition", environment, cross_join(left, right))
-    try:
+    with pointing_at(node):
         pairs = _common_columns(node, left, right)
         conjuncts: Sequence[Expr] = [functions.call("=", [a.column, b.column]) for a, b in pairs]
-    except Error as error:
-        error.span = error.span or span_of(node)
-        raise
     if on := node.args.get("on"):
         conjuncts = operands("and", bind_condition(on, clause))
     first, second = (right, left) if side == "RIGHT" else (left, right)

@@ -18,12 +18,13 @@ from oncedb.sql import subqueries
 from oncedb.sql.calls import bind_call, bind_struct
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.limits import MOST_DEPTH
-from oncedb.sql.literals import INTERVAL_UNITS, data_type, number, signed_number
+from oncedb.sql.literals import INTERVAL_UNITS, number, signed_number
 from oncedb.sql.references import bind_path, bind_position, path_of
 from oncedb.sql.stars import bind_arguments, bind_star
 from oncedb.sql.syntax import (
     is_query,
     only,
+    pointing_at,
     row_items,
     span_of,
     star_of,
@@ -31,6 +32,7 @@ from oncedb.sql.syntax import (
     unsupported,
     unwrap,
 )
+from oncedb.sql.type_names import data_type
 
 _MANY_CANDIDATES = 100  # past this, the parameters of an IN list are taken as literals, and searched
 NULL = Literal(None, types.NULL)
@@ -102,11 +104,8 @@ def bind_expr(node: exp.Expr, clause: Clause) -> Expr:
 
 def bind_as(node: exp.Expr, type: SqlType, clause: Clause) -> Expr:
     expr = bind_expr(node, clause)
-    try:
+    with pointing_at(node):
         return expr if expr.type == type else functions.cast(expr, type)
-    except Error as error:
-        error.span = span_of(node)
-        raise
 
 
 def bind_condition(node: exp.Expr, clause: Clause) -> Expr:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from oncedb.errors import BindError
 from oncedb.plan.expressions import Column
+from oncedb.plan.names import unique_names
 from oncedb.plan.nodes import Plan
 from oncedb.sql.names import Schema
 
@@ -76,17 +77,3 @@ def table_scope(
         Binding(table, *pair, schema=schema) for pair in zip(unique_names(names), columns, strict=True)
     )
     return Scope(plan, bindings, bindings)
-
-
-def unique_names(names: Sequence[str]) -> Sequence[str]:
-    """The names of a table's columns: `a, a` becomes `a, a_1`."""
-    if len({name.lower() for name in names}) == len(names):
-        return names
-    taken: dict[str, str] = {}
-    for name in names:
-        unique, suffix = name, 0
-        while unique.lower() in taken:
-            suffix += 1
-            unique = f"{name}_{suffix}"
-        taken[unique.lower()] = unique
-    return list(taken.values())

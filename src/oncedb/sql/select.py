@@ -13,7 +13,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from oncedb import functions
-from oncedb.errors import BindError, Error
+from oncedb.errors import BindError
 from oncedb.plan.expressions import Call, Column, Expr, Literal, SortKey, all_of, operands
 from oncedb.plan.nodes import Aggregate, Filter, Plan, Query, Sort
 from oncedb.plan.types import BIGINT, BOOLEAN
@@ -25,7 +25,7 @@ from oncedb.sql.rows import fresh, project
 from oncedb.sql.select_list import bind_select_list
 from oncedb.sql.stars import each
 from oncedb.sql.subqueries import filtered
-from oncedb.sql.syntax import only, span_of
+from oncedb.sql.syntax import only, pointing_at, span_of
 from oncedb.sql.unnesting import with_unnests
 from oncedb.sql.windows import numbered, windowed
 
@@ -115,11 +115,8 @@ def _unchanged(expr: Expr) -> Expr:
 def _condition(node: exp.Expr, clause: Clause) -> Expr:
     """With COLUMNS, it must hold for each of them."""
     exprs = each(node, clause)
-    try:
+    with pointing_at(node):
         return all_of(expr if expr.type == BOOLEAN else functions.cast(expr, BOOLEAN) for expr in exprs)
-    except Error as error:
-        error.span = span_of(node)
-        raise
 
 
 def _ungrouped(expr: Expr, keys: Set[Expr], plan: Plan) -> list[Expr]:

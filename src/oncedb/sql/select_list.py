@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from oncedb.errors import BindError, Error
+from oncedb.errors import BindError
 from oncedb.plan.expressions import Expr
 from oncedb.sql.column_names import column_name
 from oncedb.sql.context import Clause
 from oncedb.sql.literals import number, signed_number
 from oncedb.sql.scalars import bind_expr
 from oncedb.sql.stars import each, expand
-from oncedb.sql.syntax import bare_name, identifier, is_call, span_of, unwrap
+from oncedb.sql.syntax import bare_name, identifier, is_call, pointing_at, span_of, unwrap
 from oncedb.sql.unnesting import unnested
 
 
@@ -35,11 +35,8 @@ def bind_select_list(nodes: Sequence[exp.Expr], clause: Clause) -> tuple[list[It
         value, alias = (
             (node.this, identifier(node.args["alias"])) if isinstance(node, exp.Alias) else (node, None)
         )
-        try:
+        with pointing_at(node):
             bound = list(_bind_item(value, alias, clause))
-        except Error as error:
-            error.span = error.span or span_of(node)
-            raise
         items += bound
         aliases.update((item.name.lower(), item.expr) for item in bound if item.aliased and alias)
     if not items:

@@ -8,13 +8,13 @@ from dataclasses import replace
 from sqlglot import exp
 
 from oncedb import functions
-from oncedb.errors import BindError, Error
+from oncedb.errors import BindError
 from oncedb.plan.expressions import Expr, Literal
 from oncedb.plan.nodes import Join, JoinKind, Query
 from oncedb.plan.types import BOOLEAN, NULL, VARCHAR
 from oncedb.sql.context import Environment
 from oncedb.sql.rows import distinct, project, union_all
-from oncedb.sql.syntax import only, span_of, unsupported
+from oncedb.sql.syntax import only, pointing_at, unsupported
 from oncedb.sql.windows import numbered
 
 _MODIFIERS = "with_", "order", "limit", "offset"
@@ -38,15 +38,12 @@ def bind_set_operation(node: exp.SetOperation, environment: Environment) -> tupl
     run = branches[:1]
     for step, following, branch in zip(chain, (*chain[1:], None), branches[1:], strict=True):
         run.append(branch)
-        try:
+        with pointing_at(step.expression):
             if not step.args.get("by_name") and len(branch.outputs) != len(run[0].outputs):
                 counts = f"{len(run[0].outputs)} and {len(branch.outputs)}"
                 raise BindError(f"the two sides of {step.key.upper()} have {counts} columns")
             if not _continues(step, following):
                 run = [_combine(step, run)]
-        except Error as error:
-            error.span = error.span or span_of(step.expression)
-            raise
     return run[0], [] if any(step.args.get("by_name") for step in chain) else branches
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 from sqlglot import exp
 
-from oncedb.errors import BindError, ParseError, Span, UnsupportedError
+from oncedb.errors import BindError, Error, ParseError, Span, UnsupportedError
 from oncedb.plan.expressions import Expr, SortKey
 
 # By the class of a node, or the key of an argument.
@@ -46,6 +47,16 @@ def span_of(node: exp.Expr) -> Span | None:
             return Span(min(meta["start"] for meta in known), max(meta["end"] for meta in known) + 1)
         placed = placed.parent
     return None
+
+
+@contextmanager
+def pointing_at(node: exp.Expr) -> Iterator[None]:
+    """An error from within that has no position yet gets that of `node`."""
+    try:
+        yield
+    except Error as error:
+        error.span = error.span or span_of(node)
+        raise
 
 
 def unsupported(node: exp.Expr, feature: str | None = None) -> UnsupportedError:

@@ -6,11 +6,11 @@ import functools
 from dataclasses import replace
 
 from oncedb.errors import BindError, Error
+from oncedb.plan.names import unique_names
 from oncedb.plan.nodes import Query
 from oncedb.sql.context import Environment
 from oncedb.sql.names import Name, View
 from oncedb.sql.parsing import ParsedStatement, parse
-from oncedb.sql.scope import unique_names
 
 
 def bind_view(name: Name, view: View, environment: Environment) -> Query:

@@ -106,7 +106,6 @@ class GitTable(Source):
         self.unique_keys = () if schema.key is None else ((0, *schema.positions(schema.key)),)
         self.partitioned_by = (0,)
         self.lookup_fields = schema.positions(schema.lookups)
-        self.fingerprint = object()
 
     def is_current(self) -> bool:
         return False  # refs move, and to look at them all is to read them

@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 
 from oncedb.errors import BindError, FileError, InvalidInputError
 from oncedb.plan.keywords import KEYWORDS
+from oncedb.plan.names import unique_names
 from oncedb.plan.tables import Field
 from oncedb.plan.types import VARCHAR, SqlType
 from oncedb.sources.files import lacks_column
 from oncedb.sources.options import Options
-from oncedb.sources.source import position_of, unique_names
+from oncedb.sources.source import position_of
 from oncedb.sources.text.columns import Column, Spellings
 from oncedb.sources.text.csv_layout import Layout, Wishes, find_layouts
 from oncedb.sources.text.csv_reader import CsvReader, Rules

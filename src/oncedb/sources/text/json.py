@@ -10,7 +10,7 @@ from oncedb.errors import FileError
 from oncedb.plan.arrow import sql_type
 from oncedb.plan.types import HUGEINT, Form, SqlType
 from oncedb.sources.options import Options
-from oncedb.sources.source import unique_names
+from oncedb.sources.source import field_names
 from oncedb.sources.text import json_shapes as shapes
 from oncedb.sources.text.columns import Cells, Column, Finding, Spellings
 from oncedb.sources.text.decoding import Block
@@ -52,7 +52,7 @@ class JsonSource(TextSource):
         else:
             self._keys = list(found)
         unseen = set()
-        for key, name in zip(self._keys, unique_names(declared or found), strict=True):
+        for key, name in zip(self._keys, field_names(declared or found), strict=True):
             type = declared[name] if declared else None
             if self._set_column(key, name, found.get(key, shapes.NULL), type):
                 unseen.add(key)

@@ -16,7 +16,7 @@ from oncedb.plan.vectors import Relation
 from oncedb.sources.formats import FORMATS, ending
 from oncedb.sources.options import Options
 from oncedb.sources.parallel import in_order
-from oncedb.sources.source import unique_names
+from oncedb.sources.source import field_names
 from oncedb.sources.writing.atomic import new_file
 from oncedb.sources.writing.lines import CsvFormat, JsonFormat
 from oncedb.sources.writing.parquet import ParquetFormat
@@ -37,7 +37,7 @@ def write_file(
     if "://" in target:
         raise UnsupportedError(f'cannot write "{target}": URLs are not supported')
     given = Options("COPY TO", options)
-    fields = list(map(Field, unique_names(names), types))
+    fields = list(map(Field, field_names(names), types))
     partitioning = Partitioning.of(given, fields)
     format = _format(target, given, partitioning.stored, [fields[key] for key in partitioning.keys])
     given.without_effect("use_tmp_file", "preserve_order")
