@@ -34,7 +34,7 @@ _SYNONYMS = {
     Kind.INTERVAL: "INTERVAL",
 }
 _KINDS = {name: kind for kind, names in _SYNONYMS.items() for name in (kind.value, *names.split(", "))}
-_SIZED = r"([A-Z][A-Z0-9 ]*?) ?(?:\( ?(\d{1,9}) ?(?:, ?(\d{1,9}) ?)?\))?"
+_SIZED = r"([A-Z][A-Z0-9_ ]*?) ?(?:\( ?(\d{1,9}) ?(?:, ?(\d{1,9}) ?)?\))?"
 
 
 def named_type(text: str) -> SqlType:
