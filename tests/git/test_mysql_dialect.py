@@ -24,6 +24,8 @@ def mysql(db):
         (r"'\n\t\0\\\d\%'", "\n\t\0\\d\\%"),
         ("`t`.`content` IS NULL # a comment's end\n", False),
         ("1 /* /* */ + 1", 2),
+        ("10--1", 11),
+        ("10 -- 1\r + 1\n", 10),
         ("1 = 2 || 1 = 1 && 2 = 2", True),
         ("NULL <=> NULL", True),
         ("7 DIV 2", 3),

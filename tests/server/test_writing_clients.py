@@ -2,6 +2,7 @@
 
 import datetime as dt
 import socket
+import threading
 
 import pytest
 import sqlalchemy as sa
@@ -9,6 +10,7 @@ from servers import ENDLESS, HOST, error_of, eventually, rows, running
 
 import oncedb
 from benchmarks.remote_writes import series
+from oncedb.session import Session
 
 NOTES = "SELECT note FROM archive.old ORDER BY note"
 ADD = "INSERT INTO archive.old VALUES (%s)"
@@ -95,6 +97,34 @@ def test_a_killed_write_changes_nothing(writable, threads):
         rows(killer, f"KILL QUERY {writer.thread_id()}")
         assert outcome.result()[0] == 1317
         assert (rows(writer, ADD, ["new"]), notes(killer)) == (1, ["kept", "new"])
+
+
+@pytest.mark.parametrize("how", ["kill", "time limit"])
+def test_a_write_that_is_stopped_while_it_is_parsed_never_runs(writable, threads, monkeypatch, how):
+    parsing, stopped, parse = threading.Event(), threading.Event(), Session.parse
+
+    def slowly(session, text):
+        if text.startswith("DELETE"):
+            parsing.set()
+            assert stopped.wait(60)
+        return parse(session, text)
+
+    monkeypatch.setattr(Session, "parse", slowly)
+    monkeypatch.setattr(Session, "interrupt", lambda _: stopped.set())
+    with writable.connect() as writer, writable.connect() as other:
+        if how == "time limit":
+            rows(writer, "SET max_execution_time = 200")
+        outcome = threads.submit(error_of, writer, "DELETE FROM archive.old")
+        if how == "kill":
+            assert parsing.wait(60)
+            rows(other, f"KILL QUERY {writer.thread_id()}")
+        assert (outcome.result()[0], notes(other)) == (1317 if how == "kill" else 3024, ["kept"])
+
+
+def test_a_negative_value_after_a_minus_starts_no_comment(writable):
+    with writable.connect() as writer:
+        assert rows(writer, "UPDATE sale SET price = price-%s WHERE id = %s", [-5, 4]) == 1
+        assert rows(writer, "SELECT price FROM sale WHERE id = 4") == [(6,)]
 
 
 def test_an_idle_transaction_does_not_hold_writers_up_for_ever(own_shop):

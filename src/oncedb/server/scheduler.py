@@ -127,8 +127,15 @@ class Scheduler:
             self._withdraw(ticket)
             raise
 
-    async def alone(self, session: Session, work: Callable[[Progress], T], watch: Watch | None = None) -> T:
-        """If cancelled, it waits for the work to stop. A write that got as far as its commit is reported."""
+    async def alone(
+        self,
+        session: Session,
+        work: Callable[[Progress], T],
+        watch: Watch | None = None,
+        *,
+        may_write: bool = False,
+    ) -> T:
+        """If cancelled, it waits for the work to stop. Only a write that reached its end is reported."""
         run = _Solo(session=session, work=work, outcome=self._loop.create_future())
         if watch:
             watch.run = run
@@ -142,7 +149,7 @@ class Scheduler:
                     self._waiting.remove(run)
                     raise
                 run.stop()
-        if run.is_stopping and run.outcome.exception():
+        if run.is_stopping and (run.outcome.exception() or not may_write):
             raise asyncio.CancelledError
         result: T = run.outcome.result()
         return result

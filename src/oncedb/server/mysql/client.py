@@ -70,9 +70,11 @@ class Client:
         await self._execute(f"USE {'.'.join(map(quoted_name, path))}")
         self._process.database = database_name(self._namespace.current)
 
-    async def work(self, work: Callable[[Progress], T]) -> T:
+    async def work(self, work: Callable[[Progress], T], *, may_write: bool = False) -> T:
         """On a thread, which has the client's session to itself."""
-        return await self._service.scheduler.alone(self.session, work, self._process.watch)
+        return await self._service.scheduler.alone(
+            self.session, work, self._process.watch, may_write=may_write
+        )
 
     async def close(self) -> None:
         try:
@@ -148,7 +150,8 @@ class Client:
 
     async def _execute(self, text: str, parameters: Sequence[object] = ()) -> Answer:
         return await self.work(
-            lambda progress: self.session.execute_parsed(self._parsed(text), progress, parameters)
+            lambda progress: self.session.execute_parsed(self._parsed(text), progress, parameters),
+            may_write=True,
         )
 
     def _parsed(self, text: str) -> ParsedStatement:

@@ -177,7 +177,7 @@ class Api:
                 if len(samples.times):
                     async with self._sessions.turn_to_write:
                         await self._service.scheduler.alone(
-                            self._writer, partial(self._writer.load_metrics, [samples])
+                            self._writer, partial(self._writer.load_metrics, [samples]), may_write=True
                         )
         except TimeoutError:
             raise web.HTTPServiceUnavailable(text="another writer did not finish in time\n") from None

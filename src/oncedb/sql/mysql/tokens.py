@@ -23,6 +23,8 @@ class Tokenizer(grammar.Tokenizer):
     STRING_ESCAPES: ClassVar = ["'", '"', "\\"]
     COMMENTS: ClassVar = ["--", "#", ("/*", "*/")]
     NESTED_COMMENTS = False
+    DASH_COMMENT_REQUIRES_BOUNDARY = True  # drivers turn `a-%s` and -1 into `a--1`
+    COMMENTS_TERMINATE_AT_NEWLINE_ONLY = True
     KEYWORDS: ClassVar = {
         **grammar.Tokenizer.KEYWORDS,
         "||": TokenType.OR,
