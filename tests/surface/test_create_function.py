@@ -3,7 +3,10 @@
 import datetime as dt
 import itertools
 from decimal import Decimal
+from pathlib import Path
+from uuid import UUID
 
+import numpy as np
 import pyarrow.compute as pc
 import pytest
 
@@ -20,6 +23,13 @@ def test_types_come_from_annotations_text_or_classes(db):
     result = db.sql("SELECT later(DATE '2020-02-28', 2), HALF(1.5), words('a b'), half(NULL)")
     assert result.types[:3] == ["DATE", "DECIMAL(5,2)", "VARCHAR[]"]
     assert result.fetchall() == [(dt.date(2020, 3, 1), Decimal("0.75"), ["a", "b"], None)]
+
+
+def test_it_may_return_whatever_a_parameter_can_be(db):
+    values = [Path("/a"), UUID(int=1), np.datetime64("2020-01-02"), np.timedelta64(2000, "ns"), [Path("b")]]
+    db.create_function("nth", values.__getitem__, [int], "VARCHAR")
+    expected = ["/a", str(UUID(int=1)), "2020-01-02", "00:00:00.000002", "[b]"]
+    assert [text for (text,) in db.sql("SELECT nth(i) FROM range(5) r(i) ORDER BY i")] == expected
 
 
 def test_options(db):
