@@ -38,7 +38,17 @@ def test_each_kind_of_result(server, query, time, kind, result):
     "text", ["+Inf", "-Inf", "NaN", "0.000001", "1e-07", "123456789012", "12345678901.5", "1e+21", "-0.1"]
 )
 def test_numbers_are_spelled_as_prometheus_spells_them(server, text):
-    assert server.data("query", query=text, time=0)["result"] == [0, text]
+    assert server.data("query", query=f"vector({text})", time=0)["result"][0]["value"] == [0, text]
+    plain = {"1e-07": "0.0000001", "1e+21": "1" + "0" * 21}.get(text, text)
+    assert server.data("query", query=text, time=0)["result"] == [0, plain]
+
+
+def test_a_matrix_is_sorted_by_its_label_sets_before_its_limit(server):
+    asked = {"query": "sum by (code) (requests)", "start": 60, "end": 60, "step": 1}
+    for limit, expected in (0, [{}, {"code": "200"}, {"code": "500"}]), (1, [{}]):
+        result = server.data("query_range", **asked, limit=limit)["result"]
+        assert [each["metric"] for each in result] == expected
+        assert result[0]["values"] == [[60, "30"]]
 
 
 def test_a_range_query_has_a_series_for_each_label_set(server):
@@ -72,6 +82,7 @@ def test_series_labels_and_values(server):
     assert server.data("series", match='{job="\' OR true -- "}') == []
     assert server.data("labels") == ["__name__", "code", "job", "value", "zone"]
     assert server.data("labels", start=601) == ["__name__", "zone"]
+    assert server.data("series", match="late", start=-9223309901257974, end=9223309901257974) == [LATE]
     assert server.data("label/__name__/values", start=600, end=600) == ["requests"]
     assert server.data("label/code/values", match='{job="api"}', limit=1) == ["200"]
     assert server.data("label/U___6a_ob/values") == ["api", "web"]
@@ -94,6 +105,7 @@ def test_what_grafana_asks_first(server):
         ("query", {"query": "1", "time": "noon"}, 400, "bad_data", 'invalid parameter "time"'),
         ("query", {"query": "1", "timeout": "-1"}, 400, "bad_data", 'invalid parameter "timeout"'),
         ("query", {"query": "1", "limit": "-1"}, 400, "bad_data", 'invalid parameter "limit"'),
+        ("query", {"query": "1", "lookback_delta": "1m"}, 400, "bad_data", '"lookback_delta": only 300'),
         ("query", {"query": b"\xff"}, 400, "bad_data", "form values"),
         ("query", {"query": "requests + on() requests", "time": 60}, 422, "execution", "match"),
         ("query", {"query": ENDLESS_PROMQL, "timeout": "50ms"}, 503, "timeout", "timed out"),
@@ -146,6 +158,14 @@ def test_a_bad_series_is_reported_and_costs_only_itself(writable, bad):
     status, text = writable.write(bad, series({"__name__": "good"}, (0, 1.0)))
     assert (status, text.startswith("1 series were left out")) == (400, True)
     assert writable.data("label/__name__/values") == ["good", "late", "requests"]
+
+
+def test_samples_come_in_any_order_and_the_last_for_a_time_holds(writable):
+    labels = {"__name__": "m"}
+    assert writable.write(series(labels, (3000, 3.0), (1000, 0.0)), series(labels, (1000, 1.0)))[0] == 204
+    assert writable.write(series(labels, (2000, 2.0), (3000, 4.0)))[0] == 204
+    [only] = writable.data("query", query="m[1m]", time=3, lookback_delta="5m")["result"]
+    assert only["values"] == [[1, "1"], [2, "2"], [3, "4"]]
 
 
 def test_what_is_no_write_request_is_refused(writable):

@@ -293,3 +293,10 @@ def test_a_statement_has_a_time_limit_that_a_client_can_lower(shop, client, serv
     rows(client, "SET max_execution_time = 50")
     assert error_of(client, ENDLESS) == (3024, "the statement took longer than 0.05 seconds")
     server.wait_until_running(0)
+
+
+@pytest.mark.parametrize("function", ["levenshtein", "damerau_levenshtein", "jaro_winkler_similarity"])
+def test_a_comparison_that_could_not_be_stopped_is_refused(client, duck, function):
+    sql = f"SELECT {function}(repeat('abc', {{0}}), repeat('bad', {{0}}))".format
+    assert "too long to compare" in error_of(client, sql(1_000_000))[1]
+    assert rows(client, sql(1400))[0] == pytest.approx(duck.sql(sql(1400)).fetchall()[0], rel=1e-12)

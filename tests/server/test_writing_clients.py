@@ -4,6 +4,7 @@ import datetime as dt
 import socket
 import threading
 
+import mysql.connector
 import pytest
 import sqlalchemy as sa
 from servers import ENDLESS, HOST, error_of, eventually, rows, running
@@ -52,7 +53,14 @@ def test_without_autocommit_a_write_waits_for_its_commit(writable):
         assert notes(reader) == ["kept", "new", "z"]
 
 
-@pytest.mark.parametrize("start", ["BEGIN", "SET autocommit = 0, transaction_isolation = 'REPEATABLE-READ'"])
+@pytest.mark.parametrize(
+    "start",
+    [
+        "BEGIN",
+        "SET autocommit = 0, transaction_isolation = 'REPEATABLE-READ'",
+        "SET autocommit = 0, TRANSACTION ISOLATION LEVEL SERIALIZABLE, READ WRITE",
+    ],
+)
 def test_a_transaction_reads_one_snapshot_and_loses_no_update(writable, start):
     with writable.connect() as first, writable.connect() as second:
         rows(first, start)
@@ -62,6 +70,20 @@ def test_a_transaction_reads_one_snapshot_and_loses_no_update(writable, start):
         assert error_of(first, "DELETE FROM archive.old")[0] == 1213
         first.rollback()
         assert notes(first) == ["kept", "new"]
+
+
+@pytest.mark.parametrize("autocommit", [False, True])
+def test_set_transaction_holds_for_the_next_one_only(writable, autocommit):
+    options = {"user": "root", "use_pure": True, "ssl_disabled": True, "autocommit": autocommit}
+    with mysql.connector.connect(host=HOST, port=writable.mysql_port, **options) as writer:
+        writer.start_transaction(isolation_level="SERIALIZABLE", readonly=True)
+        for sql, number in ("DELETE FROM archive.old", 1290), ("SET TRANSACTION READ WRITE", 1568):
+            with pytest.raises(mysql.connector.Error) as caught:
+                rows(writer, sql)
+            assert caught.value.errno == number
+        writer.rollback()
+        assert rows(writer, "SELECT @@transaction_isolation") == [("READ-COMMITTED",)]
+        assert rows(writer, "DELETE FROM archive.old") == 1
 
 
 def test_a_commit_after_an_error_says_that_nothing_was_committed(writable):

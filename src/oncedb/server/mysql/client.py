@@ -54,7 +54,11 @@ class Client:
             async with asyncio.timeout(seconds):
                 if _is_own(sentence) and not parameters:
                     return await self._run_own(sentence)
-                return await self._run_in_engine(sentence, parameters)
+                try:
+                    return await self._run_in_engine(sentence, parameters)
+                finally:
+                    if self.variables["autocommit"] and not self.transactions.is_open:
+                        self.variables.once.clear()
         except TimeoutError:
             raise Refusal(Code.TIMEOUT, f"the statement took longer than {seconds:g} seconds") from None
         finally:
@@ -100,13 +104,18 @@ class Client:
                 await self.use(*path)
             case "KILL":
                 self._kill(phrase)
-            case _:
+            case verb:
+                if self.transactions.is_open or verb not in ("BEGIN", "START"):
+                    self.variables.once.clear()
                 await self.transactions.run(phrase)
         return NOTHING
 
     async def _set(self, variables: Variables) -> None:
+        if variables.once != self.variables.once and self.transactions.is_open:
+            raise Refusal(Code.IN_TRANSACTION, "SET TRANSACTION cannot change a transaction that has begun")
         if variables["autocommit"] and not self.variables["autocommit"]:
             await self.transactions.end("COMMIT")
+            variables.once.clear()
         self.variables, self.session.settings = variables, variables.settings
 
     def _kill(self, phrase: Phrase) -> None:
@@ -121,7 +130,8 @@ class Client:
     async def _run_in_engine(self, sentence: Sentence, parameters: Sequence[object]) -> Answer:
         text, verb, variables = self._text_of(sentence), _verb(sentence), self.variables
         if verb in (*_QUERIES, "EXPLAIN", "DESCRIBE", "DESC"):
-            if not variables["autocommit"] and "READ-" not in str(variables["transaction_isolation"]):
+            isolation = str(variables.of_transaction("transaction_isolation"))
+            if not variables["autocommit"] and not isolation.startswith("READ-"):
                 self.transactions.begin()
             if verb not in _QUERIES or self._sees_its_own():
                 return await self._execute(text, parameters)
@@ -138,7 +148,7 @@ class Client:
         if not self.account.writes:
             hint = "The server's --allow-writes and --users say who may write."
             raise Refusal(Code.READ_ONLY, f'the user "{self.account.name}" is read-only', hint=hint)
-        if variables["transaction_read_only"]:
+        if variables.of_transaction("transaction_read_only"):
             raise Refusal(Code.READ_ONLY, "transaction_read_only is on")
         async with self.transactions.writing(begin=verb in _CHANGES and not variables["autocommit"]):
             return await self._execute(text, parameters)

@@ -78,6 +78,7 @@ class Variables:
         self.settings = self._first_settings = settings
         self._first_values = _defaults(limits, writes=writes, tls=tls)
         self._values = dict(self._first_values)
+        self.once: dict[str, Value] = {}  # from SET TRANSACTION, until a transaction has ended
 
     def __getitem__(self, name: str) -> Value:
         name = _ALIASES.get(name.lower(), name.lower())
@@ -94,6 +95,9 @@ class Variables:
             else value
         )
 
+    def of_transaction(self, name: str) -> Value:
+        return self.once.get(name, self._values[name])
+
     def names(self) -> list[str]:
         return sorted((*self._values, *_FREE_SETTINGS, *_LOWERABLE_SETTINGS))
 
@@ -108,7 +112,7 @@ class Variables:
     def after_set(self, phrase: Phrase) -> Variables:
         """A copy, so that a statement changes all of its variables or none."""
         changed = copy(self)
-        changed._values = dict(self._values)
+        changed._values, changed.once = dict(self._values), dict(self.once)
         if phrase.accept("RESET"):
             phrase.accept("SESSION")
             changed.reset(phrase.name().lower())
@@ -131,13 +135,10 @@ class Variables:
             if phrase.accept("COLLATE"):
                 self.assign("collation_connection", phrase.name())
         elif phrase.accept("TRANSACTION"):
-            if not scope:
-                raise UnsupportedError(
-                    "SET TRANSACTION is not supported", hint="Use SET SESSION TRANSACTION."
-                )
-            self._read_characteristic(phrase)
-        elif phrase.next_key in ("READ", "ISOLATION"):  # after a comma
-            self._read_characteristic(phrase)
+            values = self._values if scope else self.once
+            values.update([self._characteristic(phrase)])
+            while phrase.accept(","):
+                values.update([self._characteristic(phrase)])
         else:
             name = phrase.name().lower()
             phrase.expect("=", ":=", "TO")
@@ -148,11 +149,10 @@ class Variables:
                     name, None if phrase.accept("NULL") else (phrase.accept("-") or "") + phrase.word().value
                 )
 
-    def _read_characteristic(self, phrase: Phrase) -> None:
+    def _characteristic(self, phrase: Phrase) -> tuple[str, Value]:
         if phrase.accept("ISOLATION LEVEL"):
-            self.assign("transaction_isolation", phrase.expect(*_ISOLATION_LEVELS))
-        else:
-            self.assign("transaction_read_only", str(phrase.expect("READ ONLY", "READ WRITE") == "READ ONLY"))
+            return "transaction_isolation", phrase.expect(*_ISOLATION_LEVELS).replace(" ", "-")
+        return "transaction_read_only", int(phrase.expect("READ ONLY", "READ WRITE") == "READ ONLY")
 
     def reset(self, name: str) -> None:
         name = _ALIASES.get(name, name)

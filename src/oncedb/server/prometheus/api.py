@@ -86,6 +86,7 @@ class Api:
 
     async def _evaluate(self, arguments: Arguments, period: Period) -> web.Response:
         text, limit = arguments.text("query"), arguments.limit()
+        arguments.check_lookback()
         try:
             kind = await _perhaps_on_thread(len(text) > _SHORT_QUERY, lambda: result_type(parse(text)))
         except ParseError as error:

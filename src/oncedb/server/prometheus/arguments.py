@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 from urllib.parse import parse_qsl
 
 from aiohttp import web
 
 from oncedb.errors import Error
+from oncedb.promql.lowering import LOOKBACK
 from oncedb.promql.times import EARLIEST, LATEST, SECOND, Period, duration, instant, period
 
 T = TypeVar("T")
@@ -62,8 +65,17 @@ class Arguments:
         return period(None, *map(self.text, ("start", "end", "step")))
 
     def bound(self, name: str) -> int | None:
+        """It may lie beyond the years that samples can have."""
         text = self.text(name)
+        with suppress(ValueError):
+            if math.isfinite(seconds := float(text)) and not EARLIEST <= seconds * SECOND <= LATEST:
+                return EARLIEST if seconds < 0 else LATEST
         return None if not text else _UNBOUNDED[text] if text in _UNBOUNDED else self.read(name, instant)
+
+    def check_lookback(self) -> None:
+        """To ignore another one would give another answer than was asked for."""
+        if self.text("lookback_delta") not in ("", "0") and self.read("lookback_delta", duration) != LOOKBACK:
+            raise invalid("lookback_delta", f"only {LOOKBACK // SECOND} seconds is supported")
 
     def seconds_allowed(self, most: float) -> float:
         return min(self.read("timeout", duration) / SECOND, most) if self.text("timeout") else most

@@ -50,24 +50,28 @@ def result_json(answer: Answer, kind: ResultType, limit: int | None) -> tuple[by
         return b"[]", True
     if kind == "string":
         return f"[{_seconds(data_of(times))[0]},{json.dumps(to_datums(values)[0])}]".encode(), True
+    if kind == "scalar":  # which never has an exponent
+        text = _number(float(data_of(values)[0]), plain=True)
+        return f'[{_seconds(data_of(times))[0]},"{text}"]'.encode(), True
     samples = joined("[", _seconds(data_of(times)), ',"', _numbers(data_of(values)), '"],')
     offsets, data = text_buffers(samples)
-    if kind == "scalar":
-        return bytes(data[:-1]), True
     starts = _starts(labels, rows) if kind == "matrix" else np.arange(rows)
     edges = offsets[np.append(starts, rows)].tolist()
     names = list(map(label_name, answer.names[:-2]))
-    columns = [to_datums(take(vector, starts[:limit])) for vector in labels]
+    columns = [to_datums(take(vector, starts)) for vector in labels]
+    metrics = [
+        {name: column[number] for name, column in zip(names, columns, strict=True) if column[number]}
+        for number in range(len(starts))
+    ]
+    order = list(range(len(metrics)))
+    if kind == "matrix":  # Grafana gives out colours in this order
+        order.sort(key=lambda number: sorted(metrics[number].items()))
     opening, closing = (b',"values":[', b"]}") if kind == "matrix" else (b',"value":', b"}")
     series = []
-    for number in range(len(starts[:limit])):
-        metric = {name: column[number] for name, column in zip(names, columns, strict=True) if column[number]}
+    for number in order[:limit]:
+        metric = json.dumps(metrics[number], separators=(",", ":")).encode()
         own = data[edges[number] : edges[number + 1] - 1].data
-        series.append(
-            b"".join(
-                (b'{"metric":', json.dumps(metric, separators=(",", ":")).encode(), opening, own, closing)
-            )
-        )
+        series.append(b"".join((b'{"metric":', metric, opening, own, closing)))
     return b"[" + b",".join(series) + b"]", len(series) == len(starts)
 
 
@@ -107,7 +111,7 @@ def _numbers(values: Array) -> pa.Array:
     return texts
 
 
-def _number(value: float) -> str:
+def _number(value: float, *, plain: bool = False) -> str:
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"
-    return np.format_float_positional(value, trim="-") if 1e-6 <= abs(value) < 1e21 else repr(value)
+    return np.format_float_positional(value, trim="-") if plain or 1e-6 <= abs(value) < 1e21 else repr(value)
