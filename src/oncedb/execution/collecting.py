@@ -30,7 +30,7 @@ class Collect:
     def emit(self, batch: Batch) -> Callable[[Outcome], Relation]:
         kernel = batch.kernel
         count_cell, counts = kernel.new_output()
-        writer = Writer(kernel, count_cell)
+        writer = Writer(kernel, count_cell, batch.flow.expected)
         if self._enough is not None:
             enough = kernel.integer(lambda _: min(self._enough or 0, 2**62), 0, 2**62)
             wanted = batch.count.least((enough - writer.count).greatest(0)).within(0, batch.count.high)

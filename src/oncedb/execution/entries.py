@@ -27,7 +27,7 @@ from oncedb.functions.python_functions import PYTHON_FUNCTIONS
 from oncedb.plan.arrow import from_arrow
 from oncedb.plan.expressions import Call, Column, Expr, Parameter, map_args, new_column
 from oncedb.plan.types import BLOB, INTEGER, Form
-from oncedb.plan.vectors import MAX_ROWS, Coded, Text, Vector, integer_dtype, padded, round_range
+from oncedb.plan.vectors import MAX_ROWS, Coded, Packed, Text, Vector, integer_dtype, padded, round_range
 
 _COSTLY = 10
 _ROWS_PER_ENTRY = 2
@@ -47,6 +47,18 @@ class _Table:
     def bounds(self) -> Late[Bounds | None]:
         return self.vector.map(exact_bounds)
 
+    @cached_property
+    def without_null_entry(self) -> Late[AnyVector]:
+        """For an entry that is never NULL. Often that alone has a NULL result, so no flags need be read."""
+
+        def vector(run: Run) -> AnyVector:
+            whole = self.vector(run)
+            if isinstance(whole, Packed) or whole.valid is None or not whole.valid[: self.count(run)].all():
+                return whole
+            return replace(whole, valid=None)
+
+        return Late(vector)
+
 
 def tabulate(row: Row, expr: Expr) -> Reading | None:
     """`expr` gathered from its value per entry, where that is less work."""
@@ -63,9 +75,8 @@ def tabulate(row: Row, expr: Expr) -> Reading | None:
             kernel.tabulated[expr] = table.bounds
             entry = row.read(table.entry)
             position = entry.position if isinstance(entry, Reference) else entry.ordinal()
-            return Reader.of(kernel, table.vector, expr.type).read(
-                kernel.select(entry.valid, position, count)
-            )
+            vector = table.without_null_entry if entry.valid.constant is True else table.vector
+            return Reader.of(kernel, vector, expr.type).read(kernel.select(entry.valid, position, count))
     return None
 
 

@@ -333,10 +333,8 @@ class Lowering:
     def _tap(self, plan: Shared) -> Stream:
         if plan.input not in self._fans:
             self._fans[plan.input] = Fan(self.branch(plan.input, frozenset(self._shared_columns[plan.input])))
-        stream = self._fans[plan.input].branch()
-        stream.scope.bindings.update({column: Derived(source) for column, source in plan.outputs})
         self.describe(plan, lambda _: [("method", "one_pass")])
-        return stream
+        return self._fans[plan.input].branch(plan.outputs)
 
     def _reading(self, plan: Shared) -> Stream:
         sources = list(self._shared_columns[plan.input])

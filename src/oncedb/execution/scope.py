@@ -109,6 +109,12 @@ class Scope:
         self.bindings.update(other.bindings)
         self.parent_rows.update(other.parent_rows)
 
+    def copy(self) -> Scope:
+        scope = Scope(self.tabulate)
+        scope.include(self)
+        scope.known_bounds = self.known_bounds
+        return scope
+
     def carry(self, count: Callable[[Run], int] | None = None) -> Column:
         return self.define("row", INTEGER, Carried(count))
 
@@ -141,6 +147,15 @@ class Scope:
     def applied(self, expr: Expr) -> Applied | None:
         binding = self.bindings[expr] if isinstance(expr, Column) else None
         return binding if isinstance(binding, Applied) else None
+
+    def gathered(self, expr: Expr) -> Gathered | None:
+        binding = self.bindings[expr] if isinstance(expr, Column) else None
+        return binding if isinstance(binding, Gathered) else None
+
+    def is_at_hand(self, expr: Expr) -> bool:
+        """Whether it takes one load to read."""
+        gathered = self.gathered(self.resolve(expr))
+        return gathered is not None and isinstance(self.bindings[gathered.row], Carried)
 
     def is_safe(self, expr: Expr) -> bool:
         """Whether no row can make it raise, not even by overflow."""

@@ -152,3 +152,15 @@ class Pool:
 
 
 POOL = Pool()
+
+
+def for_each(run: Run, count: int, work: Callable[[int], None], threads: int | None = None) -> None:
+    """Calls `work` with each index below `count`, on up to so many of the run's threads."""
+    pending = iter(range(count))
+
+    def take_turns(_: int) -> None:
+        for index in pending:
+            run.check()
+            work(index)
+
+    POOL.run(take_turns, min(run.options.threads, count if threads is None else threads), Team(run))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,13 +15,16 @@ from oncedb.errors import OutOfRangeError
 from oncedb.execution.kernel import BLOCK, SLACK, Kernel
 from oncedb.execution.readers import Reading, Reference
 from oncedb.execution.run import Late, Run
-from oncedb.execution.workers import Worker
+from oncedb.execution.workers import Worker, for_each
 from oncedb.plan.types import SqlType
 from oncedb.plan.vectors import MAX_ROWS, Array, Coded, Flat, Text, Vector, blank_entries, integer_dtype
 
 Segment = tuple[Worker, int, int]  # some rows that a worker wrote: first and end
 
 _DATA, _VALID, _BYTES, _BYTE_CAPACITY = range(4)
+_MANY_ROWS = 1 << 16
+_BOLDEST_GROWTH = 128
+_COPIED_BY_ONE_THREAD = 1 << 20  # bytes
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,9 @@ class _Column:
 
 
 class Writer:
-    def __init__(self, kernel: Kernel, count_cell: int | None = None) -> None:
-        self._kernel = kernel
+    def __init__(self, kernel: Kernel, count_cell: int | None = None, expected: float = 0) -> None:
+        """`expected` is about how many rows all threads will write."""
+        self._kernel, self._expected = kernel, expected
         self.count_cell = kernel.new_cells() if count_cell is None else count_cell
         self._capacity = kernel.new_cells()
         self._columns: list[_Column] = []
@@ -106,7 +111,9 @@ class Writer:
     def _grow(self, worker: Worker, rows: int) -> None:
         checked_rows(rows)
         first = not worker.frame[self._capacity]
-        capacity = min(max(rows * (4 if rows < 1 << 18 else 2), BLOCK + SLACK), MAX_ROWS)
+        capacity = (
+            max(rows * 4, BLOCK + SLACK) if rows < _MANY_ROWS else self._large_capacity(worker.run, rows)
+        )
         for column in self._columns:
             _resize(worker, column.cell + _DATA, capacity + 1, column.dtype)
             if column.nullable:
@@ -116,6 +123,13 @@ class Writer:
                 _resize(worker, column.cell + _BYTES, 4096, np.dtype(np.uint8))
                 worker.frame[column.cell + _BYTE_CAPACITY] = 4096
         worker.frame[self._capacity] = capacity
+
+    def _large_capacity(self, run: Run, rows: int) -> int:
+        """Pages that are never written cost nothing, so where there is room it asks for too many."""
+        likely = min(int(1.5 * self._expected / run.options.threads), _BOLDEST_GROWTH * rows)
+        size = likely * sum(column.dtype.itemsize + 1 for column in self._columns)
+        is_cheap = size * run.options.threads <= run.memory.piece
+        return min(max(2 * rows, likely * is_cheap), MAX_ROWS)
 
     def vectors(self, run: Run, segments: Sequence[Segment]) -> tuple[Vector, ...]:
         """The segments, none of them empty, end to end."""
@@ -139,7 +153,15 @@ def _join(run: Run, parts: Sequence[Array], dtype: np.dtype[Any]) -> Array:
     if len(parts) == 1:
         return parts[0]
     whole = run.memory.spillable(sum(map(len, parts)), dtype)
-    return np.concatenate(parts, out=whole) if parts else whole
+    if whole.nbytes <= _COPIED_BY_ONE_THREAD:
+        return np.concatenate(parts, out=whole) if parts else whole
+    ends = list(itertools.accumulate(map(len, parts)))
+
+    def copy(at: int) -> None:
+        whole[ends[at] - len(parts[at]) : ends[at]] = parts[at]
+
+    for_each(run, len(parts), copy)
+    return whole
 
 
 def _assemble(run: Run, column: _Column, segments: Sequence[Segment]) -> Vector:

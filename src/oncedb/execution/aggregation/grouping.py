@@ -101,8 +101,16 @@ class Group:
             with kernel.once():
                 _copy(table, lasting, size)
             kernel.epilogues.append(lambda: _copy(lasting, table, size))
-        with batch.rows(self._exprs) as (_, row):
-            index = keys.of_row(row).words[0] if self._keys else 0
+        indexes = None
+        if len(self._keys) > 1 or not all(map(batch.scope.is_at_hand, self._keys)):
+            # A loop of their own: a store whose address comes late holds up the loads of the next rows.
+            indexes = kernel.buffer(
+                0, MAX_COUNT if kernel.assume(lambda run: slots(run) > MAX_ROWS) else MAX_ROWS
+            )
+            with batch.rows(self._keys) as (position, row):
+                indexes[position] = keys.of_row(row).words[0]
+        with batch.rows(self._exprs) as (position, row):
+            index = indexes[position] if indexes else keys.of_row(row).words[0] if self._keys else 0
             layout.states.update(table + index * size, row, arena)
 
         def finish(outcome: Outcome) -> Groups:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -15,6 +14,7 @@ from oncedb.execution.collecting import collect
 from oncedb.execution.entries import tabulate
 from oncedb.execution.fanning import result_of
 from oncedb.execution.pipeline import Stream
+from oncedb.execution.run import Late
 from oncedb.execution.scans import over
 from oncedb.execution.scope import Gathered, Scope
 from oncedb.execution.table_scan import TableScan
@@ -59,29 +59,44 @@ def _in_tables(stream: Stream, node: Aggregate, groups: float) -> Stream:
 
 def _with_quantiles(lowering: Lowering, node: Aggregate) -> Stream:
     """The rows are kept and numbered by group. Each group then looks up its quantiles by that number."""
-    ranked: defaultdict[Expr, dict[Column, AggregateCall]] = defaultdict(dict)
-    others = tuple(pair for pair in node.aggregates if pair[1].name not in QUANTILES)
+    ranked: dict[Expr, dict[Column, AggregateCall]] = {
+        _filtered_value(call): {} for _, call in node.aggregates if call.name in QUANTILES
+    }
+    others = []
     for column, call in node.aggregates:
-        if call.name in QUANTILES:
-            ranked[null_unless(call.filter, call.args[0]) if call.filter else call.args[0]][column] = call
-    rest = replace(node, aggregates=others)
+        is_size = call.name == "count" and node.keys and call.args and _filtered_value(call) in ranked
+        if is_size or call.name in QUANTILES:
+            ranked[_filtered_value(call)][column] = call
+        else:
+            others.append((column, call))
+    rest = replace(node, aggregates=tuple(others))
     stored = {expr: new_column("value", expr.type) for expr in (*expressions(rest), *ranked)}
     exprs, relation = list(stored), lowering.relation(node.input, list(stored))
     groups = number_groups(relation, exprs, [expr for _, expr in node.keys])
-    rows, own_number = over(relation, list(stored.values())), new_column("group", INTEGER)
-    number = rows.scope.define(
-        "group", INTEGER, Gathered(groups.map(lambda found: found.numbers), rows.source.row)
-    )
-    keys = tuple((column, stored[expr]) for column, expr in node.keys)
-    calls = [(column, call.map(stored.__getitem__)) for column, call in others]
-    calls.append((own_number, AggregateCall("any_value", (number,), INTEGER)))
-    rest = Aggregate(node.input, keys, tuple(calls))
-    stream = _in_tables(rows, rest, lowering.advice.rows(node))
-    for value, own in ranked.items():
-        values = GroupedValues(relation, exprs.index(value), value.type, groups)
-        stream.scope.gather(values.quantiles(list(own.values())), list(own), own_number)
-    lowering.describe_spills(node, "tables", rest)
+    values = [GroupedValues(relation, exprs.index(value), value.type, groups) for value in ranked]
+    keys, number = tuple((column, stored[expr]) for column, expr in node.keys), new_column("group", INTEGER)
+    if others or not keys:
+        rows = over(relation, list(stored.values()))
+        numbers = Gathered(groups.map(lambda found: found.numbers), rows.source.row)
+        calls = [(column, call.map(stored.__getitem__)) for column, call in others]
+        calls.append(
+            (number, AggregateCall("any_value", (rows.scope.define("group", INTEGER, numbers),), INTEGER))
+        )
+        rest = Aggregate(node.input, keys, tuple(calls))
+        stream = _in_tables(rows, rest, lowering.advice.rows(node))
+        lowering.describe_spills(node, "tables", rest)
+    else:  # one row of each group gives its keys
+        stream = over(Late(values[0].examples), [number, example := new_column("row", INTEGER)], "groups")
+        stream.scope.gather(relation, list(stored.values()), example)
+        for column, key in keys:
+            stream.scope.derive(column, key)
+    for grouped, own in zip(values, ranked.values(), strict=True):
+        stream.scope.gather(grouped.quantiles(list(own.values())), list(own), number)
     return stream
+
+
+def _filtered_value(call: AggregateCall) -> Expr:
+    return null_unless(call.filter, call.args[0]) if call.filter else call.args[0]
 
 
 def _steadied(stream: Stream, node: Aggregate) -> tuple[Stream, Aggregate]:

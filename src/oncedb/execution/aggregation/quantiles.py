@@ -16,13 +16,13 @@ from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import exact_bounds
 from oncedb.execution.spilling.pieces import even_spans
 from oncedb.execution.sweeps import sweep
-from oncedb.execution.windows.arrangement import Arrangement, filled, numbers_vector
-from oncedb.execution.workers import POOL, Team
+from oncedb.execution.windows.arrangement import Arrangement, filled, numbers_vector, positions_of
+from oncedb.execution.workers import for_each
 from oncedb.functions.aggregates import as_written
 from oncedb.plan.expressions import AggregateCall, Expr, Literal
 from oncedb.plan.sizes import spans
-from oncedb.plan.types import INTEGER, SqlType
-from oncedb.plan.vectors import MAX_ROWS, Array, Coded, Flat, Relation, Vector
+from oncedb.plan.types import BIGINT, INTEGER, SqlType
+from oncedb.plan.vectors import MAX_ROWS, Array, Coded, Flat, Relation, Vector, integer_dtype
 
 _FEW_GROUPS = 1024  # there may always be so many numbers, however few are used
 _LEAST_CHUNK = 50_000  # rows for a thread
@@ -68,6 +68,8 @@ def _as_digits(run: Run, keys: Sequence[Vector], rows: int) -> Numbering | None:
         count *= bounds[1] - bounds[0] + 1 + (key.valid is not None)
     if count > max(rows, _FEW_GROUPS):
         return None
+    if len(digits) == 1 and digits[0][1] is None and not digits[0][2]:
+        return Numbering(numbers_vector(digits[0][0], count), count)
 
     def numbers(span: slice) -> Array | int:
         total: Array | int = 0
@@ -77,7 +79,7 @@ def _as_digits(run: Run, keys: Sequence[Vector], rows: int) -> Numbering | None:
             total = digit if weight == 1 else total + digit * weight
         return total
 
-    return Numbering(numbers_vector(filled(run, rows, np.int32, numbers), count), count)
+    return Numbering(numbers_vector(filled(run, rows, integer_dtype(0, count), numbers), count), count)
 
 
 class GroupedValues:
@@ -90,12 +92,8 @@ class GroupedValues:
         # Each chunk of rows has a count for each group, and then the place for its next value.
         self._stride = groups.map(lambda numbering: numbering.count + 32)
         self._chunks = Late(self._count_chunks)
-        self._cursors = Late(
-            lambda run: run.memory.spillable(
-                self._chunks(run) * self._stride(run), np.int32, TABLES, zeroed=True
-            )
-        )
-        self._counted = self._each_value("count values", lambda *_: self._cursors)
+        self._cursors, self._last_rows = Late(self._zeros), Late(self._zeros)  # the latter count from 1
+        self._counted = self._each_value("count values", lambda *_: self._cursors, self._last_rows)
         self._starts = Late(self._find_starts)
         self._room = Late(
             lambda run: run.memory.spillable(int(self._starts(run)[-1]), self._source(run).dtype)
@@ -103,14 +101,19 @@ class GroupedValues:
         self._data = self._each_value("group values", self._move)
 
     def quantiles(self, calls: Sequence[AggregateCall]) -> Late[Relation]:
-        """A vector for each call, with a row for each group."""
+        """A vector for each call, a quantile or `count`, with a row for each group."""
+        ranked = [call for call in calls if call.name != "count"]
 
         def compute(run: Run) -> Relation:
             starts, data, count = self._starts(run), self._data(run), self._groups(run).count
-            _put_in_place(run, data, starts, lambda sizes: [_ranks(call, sizes) for call in calls])
+            _put_in_place(run, data, starts, lambda sizes: [_ranks(call, sizes) for call in ranked])
             valid = filled(run, count, np.uint8, lambda span: starts[1:][span] > starts[:-1][span])
 
             def chosen(call: AggregateCall) -> Flat:
+                if call.name == "count":
+                    sizes = filled(run, count, np.int32, lambda span: starts[1:][span] - starts[:-1][span])
+                    return Flat(BIGINT, sizes)
+
                 def values(span: slice) -> Array | int:
                     firsts = starts[:-1][span]
                     places = firsts + _ranks(call, starts[1:][span] - firsts)
@@ -122,6 +125,17 @@ class GroupedValues:
 
         return Late(compute)
 
+    def examples(self, run: Run) -> Relation:
+        """The number of each group that has rows, and one of its rows."""
+        self._counted(run)
+        lasts, count = self._last_rows(run).reshape(self._chunks(run), -1), self._groups(run).count
+        numbers = positions_of(run, count, lambda span: lasts[:, span].any(axis=0))
+        rows = filled(run, len(numbers), np.int32, lambda span: lasts[:, numbers[span]].max(axis=0) - 1)
+        return Relation((numbers_vector(numbers, count), numbers_vector(rows, self._rows(run))), len(rows))
+
+    def _zeros(self, run: Run) -> Array:
+        return run.memory.spillable(self._chunks(run) * self._stride(run), np.int32, TABLES, zeroed=True)
+
     def _source(self, run: Run) -> Array:
         values = self._values(run)
         assert isinstance(values, Flat)
@@ -130,7 +144,9 @@ class GroupedValues:
     def _count_chunks(self, run: Run) -> int:
         return max(min(run.options.threads, self._rows(run) // max(_LEAST_CHUNK, 4 * self._stride(run))), 1)
 
-    def _each_value(self, label: str, act: Callable[[Kernel, Int, Int], Late[Array]]) -> Late[Array]:
+    def _each_value(
+        self, label: str, act: Callable[[Kernel, Int, Int], Late[Array]], last_rows: Late[Array] | None = None
+    ) -> Late[Array]:
         """Calls `act` with each row and its cursor, which then moves on."""
         numbers = self._groups.map(lambda numbering: numbering.numbers)
 
@@ -140,17 +156,18 @@ class GroupedValues:
                 at.least(kernel.integer(self._rows)).within(0, MAX_ROWS)
                 for at in (chunk * size, (chunk + 1) * size)
             )
-            cursors = kernel.pointer(self._cursors) + chunk * kernel.integer(self._stride) * 4
-            own = Buffer(cursors, 4, 0, MAX_ROWS)
-            with (
-                kernel.count(first, end) as row,
-                kernel.when(Reader.of(kernel, self._values, self._type).read(row).valid),
-            ):
+            own = chunk * kernel.integer(self._stride) * 4
+            cursors = Buffer(kernel.pointer(self._cursors) + own, 4, 0, MAX_ROWS)
+            lasts = Buffer(kernel.pointer(last_rows) + own, 4) if last_rows else None
+            with kernel.count(first, end) as row:
                 group = Reader.of(kernel, numbers, INTEGER).read(row)
                 assert isinstance(group, SqlValue)
-                place = own[group.ordinal()]
-                result = act(kernel, row, place)
-                own[group.ordinal()] = place + 1
+                if lasts:
+                    lasts[group.ordinal()] = row + 1
+                with kernel.when(Reader.of(kernel, self._values, self._type).read(row).valid):
+                    place = cursors[group.ordinal()]
+                    result = act(kernel, row, place)
+                    cursors[group.ordinal()] = place + 1
             return result
 
         return sweep(label, self._chunks, body, rows=self._rows)
@@ -217,14 +234,9 @@ def _put_in_place(run: Run, data: Array, starts: Array, wanted: Callable[[Array]
 
 
 def _select_in_each(run: Run, groups: list[Array], ranks: Array) -> None:
-    pending = iter(range(len(groups)))
-
-    def work(_: int) -> None:
-        for at in pending:
-            run.check()
-            _select(groups[at], ranks[at])
-
-    POOL.run(work, min(run.options.threads, sum(map(len, groups)) // _LEAST_CHUNK), Team(run))
+    for_each(
+        run, len(groups), lambda at: _select(groups[at], ranks[at]), sum(map(len, groups)) // _LEAST_CHUNK
+    )
 
 
 def _select(values: Array, ranks: Array) -> None:
