@@ -1,9 +1,12 @@
 """UPDATE, DELETE, upserts, ALTER and VACUUM."""
 
+import shutil
+
 import pytest
 
 import oncedb
-from oracle import explain, uses_link
+from oncedb.cli import main
+from oracle import Pair, explain, uses_link
 
 TABLES = """
     CREATE TABLE parent (id INTEGER PRIMARY KEY, name VARCHAR UNIQUE, size INTEGER NOT NULL DEFAULT 7);
@@ -266,3 +269,27 @@ def test_metrics_can_be_deleted_and_loaded_again(db):
     assert totals() == [("a", 12), ("b", 3)]
     assert db.load_metrics(text) == 1
     assert totals() == [("a", 3), ("b", 3)]
+
+
+def test_two_processes_may_give_deleted_children_different_parents(tmp_path, duck, monkeypatch):
+    """The folder is left with a link that one extended, and the backward index of one that another built."""
+    monkeypatch.setattr("oncedb.storage.links._SAVED_EVERY", 10**9)
+    few = JOIN.replace("GROUP BY", "WHERE p.name IN ('p7', 'p8', 'p300') GROUP BY")
+    Pair(oncedb.connect(tmp_path), duck).execute(
+        "CREATE TABLE parent AS SELECT i AS id, 'p' || i AS name FROM range(600) t(i);"
+        f"CREATE TABLE child AS SELECT i AS id, i // 200 AS parent FROM range(100000) t(i); {few}; {few};"
+        f"DELETE FROM child WHERE parent = 7; DELETE FROM parent WHERE id = 7; {few};"
+        f"INSERT INTO parent VALUES (7, 'p7'); {few}"
+    )
+    [file] = tmp_path.glob("links/*.parents")
+    extended = file.read_bytes()
+    shutil.rmtree(tmp_path / "links")
+    oncedb.connect(tmp_path).sql(f"{few}; {few}; {few}; {few}")
+    file.unlink()
+    file.write_bytes(extended)
+
+    assert main(["check", "--db", str(tmp_path)]) == 0
+    both = Pair(oncedb.connect(tmp_path), duck)
+    both.execute("INSERT INTO child VALUES (1, 7)")
+    both.check(few)
+    assert uses_link(both.db, few)

@@ -70,7 +70,8 @@ class Linker:
         gone = self._unmatched(old, np.append(unsettled, deleted[deleted < old.rows]))
         come = self._unmatched(packed, _left(rows, live_flags(child)))
         children = link.children if limit == old.limit and not len(rows) else None
-        if children is None and ascending and link.children:
+        # Another process may have listed them, from a link that gives deleted children other parents.
+        if children is None and ascending and link.children and link.children.rows is None:
             children = _more_children(link.children, packed, numbers)
         return Link(packed, link.orphans - gone[0] + come[0], link.null_keys - gone[1] + come[1], children)
 

@@ -177,7 +177,7 @@ class _Check:
             return "it disagrees with the keys"
         if link.children:
             children = build_children(self._runner.new_run(), link)
-            if not _same(_children_arrays(link.children), _children_arrays(children)):
+            if not _same(_children_arrays(link.children, live), _children_arrays(children, live)):
                 return "its lists of children disagree with it"
         return None
 
@@ -243,6 +243,9 @@ def _link_arrays(link: Link, live: Array | None) -> list[Array]:
     return [packed.data[:whole], last, counts]
 
 
-def _children_arrays(children: Children) -> list[Array]:
+def _children_arrays(children: Children, live: Array | None) -> list[Array]:
     listed = np.arange(children.offsets[-1], dtype=np.int32) if children.rows is None else children.rows
-    return [children.offsets, listed]
+    if live is None:
+        return [children.offsets, listed]
+    left = live[listed]  # a deleted child may be listed under any parent
+    return [np.append(0, left.cumsum())[children.offsets], listed[left]]
