@@ -1,13 +1,26 @@
 """Fixtures for tests that go through a connection. The helpers behind them are in `oracle.py`."""
 
+import os
+import tempfile
+
 import duckdb
 import pytest
 
 import oncedb
+from oncedb.codegen.background import BACKGROUND
 
 pytest.register_assert_rewrite("oracle")
 
 from oracle import Pair  # noqa: E402
+
+
+def pytest_configure(config):
+    """Each run starts with an empty code cache, which its workers and their subprocesses share."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="oncedb-code-", ignore_cleanup_errors=True)
+        config.add_cleanup(folder.cleanup)
+        config.add_cleanup(BACKGROUND.wait)
+        os.environ["ONCEDB_CODE_CACHE"] = folder.name
 
 
 @pytest.fixture

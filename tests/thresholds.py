@@ -2,7 +2,7 @@
 
 EAGER = {
     "execution.pipeline._LEAST_MORSEL_WORK": 1,
-    "execution.pipeline._OPTIMIZED_FROM": 0,
+    "execution.pipeline._OPTIMIZED_AT_ONCE_FROM": 0,
     "execution.entries._LEAST_ROWS": 0,
     "execution.entries._ROWS_PER_ENTRY": 0.001,
     "execution.entries._COSTLY": 1,
@@ -23,6 +23,7 @@ SPARSE = {
     "session.keys.FEW_KEYS": 2,
     "session.keys._BISECTED_KEYS": 0,
     "execution.pipeline._LEAST_MORSEL_WORK": 100,
+    "execution.pipeline._OPTIMIZED_FROM": 1000,
     "execution.bitmaps._ALWAYS_WORTHWHILE": 0,
     "execution.bitmaps._BITS_PER_KEY": 0,
     "execution.aggregation.grouping._SMALL_ARRAY": 0,

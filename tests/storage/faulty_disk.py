@@ -42,6 +42,7 @@ def _intercepting(before, after=lambda name, args: None):
         return call
 
     with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, ONCEDB_CODE_CACHE="off"))  # whose calls are not a commit's
         for name in CALLS:
             stack.enter_context(patch.object(os, name, wrap(name, getattr(os, name))))
         yield

@@ -24,7 +24,7 @@ from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Applied, Binding, Bounds, Derived, Gathered, Scope, Streamed, exact_bounds
 from oncedb.execution.sorting import as_binary
 from oncedb.functions.python_functions import PYTHON_FUNCTIONS
-from oncedb.plan.arrow import from_arrow
+from oncedb.plan.arrow import from_arrow, numbers_of
 from oncedb.plan.expressions import Call, Column, Expr, Parameter, map_args, new_column
 from oncedb.plan.types import BLOB, INTEGER, Form
 from oncedb.plan.vectors import MAX_ROWS, Coded, Packed, Text, Vector, integer_dtype, padded, round_range
@@ -260,5 +260,5 @@ def _coded(text: Text) -> Coded:
     encoded = as_binary(text).dictionary_encode()
     entries = from_arrow(encoded.dictionary, BLOB)
     assert isinstance(entries, Text)
-    codes = padded(encoded.indices.to_numpy(), integer_dtype(0, len(entries)))
+    codes = padded(numbers_of(encoded.indices), integer_dtype(0, len(entries)))
     return Coded(text.type, codes, replace(entries, type=text.type), text.valid)

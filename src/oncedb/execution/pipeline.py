@@ -14,7 +14,7 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from oncedb.codegen.code import DONE, FIRST_TRAP, TRAP_VALUES
-from oncedb.codegen.jit import MachineCode, compile_kernel
+from oncedb.codegen.jit import MachineCode, compile_kernel, note_use
 from oncedb.errors import Error, InternalError, InterruptError
 from oncedb.execution.allocators import give_back_freed_memory
 from oncedb.execution.batch import Batch, Downstream
@@ -35,7 +35,9 @@ _MORSELS_PER_THREAD = 16
 _LEAST_MORSEL_WORK = 16_000
 _MOST_MORSEL_ROWS = 1 << 21
 _MOST_MORSELS = 1 << 16
-_OPTIMIZED_FROM = 20_000  # rows of work that repay the slower compile
+# Rows of work that repay the slower compile: over many runs, and in a single one.
+_OPTIMIZED_FROM = 20_000
+_OPTIMIZED_AT_ONCE_FROM = 12_000_000
 
 
 class Source(Protocol):
@@ -98,6 +100,7 @@ class _Variant(Generic[T]):
     kernel: Kernel
     code: MachineCode
     finish: Callable[[Outcome], T]
+    text: str | None  # if the code is to be optimized later
 
     def fits(self, run: Run) -> bool:
         return all(fact(run) == value for fact, value in self.kernel.assumptions)
@@ -112,6 +115,8 @@ class Pipeline(Generic[T]):
     def waves(self, run: Run, size: int | None) -> Iterator[T]:
         """A result for each `size` morsels in turn, or one for all; at least one."""
         variant = self._variant(run)
+        if variant.text:
+            note_use(variant.code, variant.text)
         kernel = variant.kernel
         cells = [0] * kernel.cells
         for target, values in kernel.arguments:
@@ -179,9 +184,10 @@ class Pipeline(Generic[T]):
 
         stream.source.emit(kernel, stream.scope, stream.conditions, lambda batch: proceed(0, batch))
         (finish,) = finishers
-        return _Variant(
-            kernel, compile_kernel(kernel.finish(), optimize=kernel.work >= _OPTIMIZED_FROM), finish
-        )
+        text = kernel.finish()
+        code = compile_kernel(text, optimize=kernel.work >= _OPTIMIZED_AT_ONCE_FROM)
+        later = not code.optimized and kernel.work >= _OPTIMIZED_FROM
+        return _Variant(kernel, code, finish, text if later else None)
 
 
 def _morsels(ranges: Array, kernel: Kernel, run: Run) -> Array:

@@ -19,7 +19,7 @@ from oncedb.execution.run import Run
 from oncedb.execution.spilling.pieces import Spool, even_spans, taken
 from oncedb.execution.spilling.ranges import key_ranges
 from oncedb.execution.workers import Worker
-from oncedb.plan.arrow import to_text
+from oncedb.plan.arrow import numbers_of, to_text
 from oncedb.plan.expressions import SortKey
 from oncedb.plan.integers import narrowed
 from oncedb.plan.sizes import picked, size_of
@@ -199,10 +199,10 @@ def _text_ranks(vector: Text | Coded) -> Array:
         return ranks
     strings = as_binary(to_text(vector))
     if len(strings) <= _FEW_ROWS:
-        ranks = pc.rank(strings, tiebreaker="dense").to_numpy()
+        ranks = numbers_of(pc.rank(strings, tiebreaker="dense"))
     else:
         encoded = strings.dictionary_encode()
-        ranks = pc.rank(encoded.dictionary).to_numpy()[encoded.indices.to_numpy()]
+        ranks = numbers_of(pc.rank(encoded.dictionary))[numbers_of(encoded.indices)]
     return ranks
 
 

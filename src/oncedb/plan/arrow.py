@@ -16,9 +16,19 @@ from oncedb.plan.arrow_types import arrow_type, sql_type
 from oncedb.plan.gathering import bitmap, concat, concat_flat, concat_text, empty_nulls, take, to_text
 from oncedb.plan.integers import flat_dtype, resized
 from oncedb.plan.types import Form, Kind, SqlType
-from oncedb.plan.vectors import INT128, Flat, Text, Vector, padded
+from oncedb.plan.vectors import INT128, Array, Flat, Text, Vector, padded
 
-__all__ = ["arrow_type", "concat", "flat_dtype", "from_arrow", "sql_type", "take", "to_arrow", "to_text"]
+__all__ = [
+    "arrow_type",
+    "concat",
+    "flat_dtype",
+    "from_arrow",
+    "numbers_of",
+    "sql_type",
+    "take",
+    "to_arrow",
+    "to_text",
+]
 
 _INT32 = np.dtype(np.int32)
 
@@ -63,6 +73,11 @@ def to_arrow(vector: Vector) -> pa.Array:
         arrow = pa.large_string() if text.type.kind is Kind.VARCHAR else pa.large_binary()
     buffers = [bitmap(text.valid), pa.py_buffer(offsets), pa.py_buffer(data[:size])]
     return pa.Array.from_buffers(arrow, len(text), buffers)
+
+
+def numbers_of(array: pa.Array) -> Array:
+    """A view of numbers without NULLs. Arrow's own `to_numpy` would first import pandas, which is slow."""
+    return np.from_dlpack(array)
 
 
 @cache

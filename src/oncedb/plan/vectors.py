@@ -182,11 +182,9 @@ class Packed:
     def sample(self) -> Array:
         """Up to a thousand of the row numbers, from all over."""
         count = min(self.rows, _SAMPLE_ROWS)
-        rows = (
-            np.arange(count)
-            if count == self.rows
-            else np.random.default_rng(0).integers(self.rows, size=count)
-        )
+        rows = np.arange(count)
+        if count < self.rows:  # steps of the golden ratio fall in with no period of the data
+            rows = (rows * (5**0.5 - 1) / 2 % 1 * self.rows).astype(np.int64)
         return self.numbers_at(rows)
 
     def numbers_at(self, rows: Array) -> Array:

@@ -11,7 +11,7 @@ from oncedb.execution.collecting import collect_in_waves
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.run import Late, Run
 from oncedb.functions.sketches import SKETCHES, Sketch, size_of
-from oncedb.plan.arrow import to_arrow
+from oncedb.plan.arrow import numbers_of, to_arrow
 from oncedb.plan.datum import from_datums, to_datums
 from oncedb.plan.expressions import columns_of
 from oncedb.plan.gathering import take
@@ -84,5 +84,5 @@ def _codes(key: Vector) -> Array:
     if isinstance(key, Coded) and key.valid is None:
         return key.codes
     encoded = to_arrow(key).dictionary_encode(null_encoding="encode")
-    codes: Array = encoded.indices.to_numpy()
+    codes: Array = numbers_of(encoded.indices)
     return codes.astype(np.int16) if len(encoded.dictionary) < 2**15 else codes  # which sort by radix

@@ -11,7 +11,7 @@ import numpy as np
 from oncedb.execution.resampling.directory import Columns, Directory
 from oncedb.execution.resampling.slots import Selection
 from oncedb.execution.run import Late, Run
-from oncedb.plan.arrow import from_arrow, to_arrow, to_text
+from oncedb.plan.arrow import from_arrow, numbers_of, to_arrow, to_text
 from oncedb.plan.nodes import Panes, Resample, Scan
 from oncedb.plan.tables import ResidentTable
 from oncedb.plan.traversal import nodes
@@ -83,6 +83,6 @@ def _numbered(series: Vector) -> tuple[Array, Vector]:
     few = isinstance(series, Coded) and len(series.entries) < len(series)
     encoded = to_arrow(series.entries if isinstance(series, Coded) and few else series)
     encoded = encoded.fill_null("").dictionary_encode()
-    codes = encoded.indices.to_numpy()
+    codes = numbers_of(encoded.indices)
     names = from_arrow(encoded.dictionary, VARCHAR)
     return codes[series.codes] if isinstance(series, Coded) and few else codes, names
