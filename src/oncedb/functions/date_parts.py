@@ -22,12 +22,11 @@ from oncedb.functions.gregorian import (
 )
 from oncedb.functions.intervals import pack_checked
 from oncedb.functions.registry import declare, generated, rewritten
-from oncedb.functions.structs import pack_struct, unless_null
+from oncedb.functions.structs import constant_names, pack_struct, unless_null
 from oncedb.functions.unit_arguments import unit_of, with_unit
 from oncedb.functions.units import MICROS, MONTHS, UNITS
 from oncedb.plan.expressions import Call, Expr, Literal
 from oncedb.plan.moments import DAY, HOUR, INFINITY, MINUTE, SECOND
-from oncedb.plan.nested_datum import unpack
 from oncedb.plan.types import BIGINT, DATE, DOUBLE, VARCHAR, Kind
 
 _JULIAN_DAY_OF_1970 = 2_440_588
@@ -150,15 +149,11 @@ def _part_of_interval(code: Code, call: Call, name: object, packed: Int) -> Int 
 @rewritten("date_part", "LIST, ANY -> STRUCT")
 def _several_parts(call: Call) -> Expr:
     given, moment = call.args
-    names = (
-        unpack(given.value, given.type)
-        if isinstance(given, Literal) and isinstance(given.value, bytes)
-        else []
-    )
-    if not names or not all(isinstance(name, str) for name in names):
+    names = constant_names(given)
+    if not names:
         raise BindError("date_part needs a constant list of one or more parts")
     parts = [resolution.call(call.name, (Literal(name, VARCHAR), moment)) for name in names]
-    return unless_null(moment, pack_struct(list(map(str, names)), parts))
+    return unless_null(moment, pack_struct(names, parts))
 
 
 @rewritten(

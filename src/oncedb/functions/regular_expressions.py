@@ -24,11 +24,11 @@ from oncedb.functions.casts import coerce
 from oncedb.functions.lists import steps_within
 from oncedb.functions.registry import Bind, rewritten
 from oncedb.functions.string_batches import bind_split, split_into_characters
-from oncedb.functions.structs import pack_struct, unless_null
+from oncedb.functions.structs import constant_names, pack_struct, unless_null
 from oncedb.plan import nested
 from oncedb.plan.arrow import from_arrow, take, to_arrow, to_text
 from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.nested_datum import pack, unpack
+from oncedb.plan.nested_datum import pack
 from oncedb.plan.types import BIGINT, INTEGER, VARCHAR, list_of
 
 _TESTS = ("VARCHAR, VARCHAR -> BOOLEAN", "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN")
@@ -122,18 +122,14 @@ def _extract_with_options(call: Call) -> Expr:
 @rewritten("regexp_extract", "VARCHAR, VARCHAR, LIST -> STRUCT", "VARCHAR, VARCHAR, LIST, VARCHAR -> STRUCT")
 def _extract_by_name(call: Call) -> Expr:
     text, pattern, given, *options = call.args
-    names = (
-        unpack(given.value, given.type)
-        if isinstance(given, Literal) and isinstance(given.value, bytes)
-        else []
-    )
-    if not isinstance(pattern, Literal) or not names or not all(isinstance(name, str) for name in names):
+    names = constant_names(given)
+    if not isinstance(pattern, Literal) or not names:
         raise BindError("regexp_extract needs a constant pattern and a constant list of names")
     if _capturing_only(str(pattern.value), len(names)) is None:
         raise BindError(f"the pattern has fewer groups than the {len(names)} names")
     groups = [Literal(group + 1, INTEGER) for group in range(len(names))]
     fields = [resolution.call(call.name, (text, pattern, group, *options)) for group in groups]
-    return unless_null(text, pack_struct(list(map(str, names)), fields))
+    return unless_null(text, pack_struct(names, fields))
 
 
 def _matches_nothing(pattern: str) -> bool:

@@ -28,6 +28,15 @@ def pack_members(call: Call, args: Sequence[Values], rows: int) -> Values:
     return nested.structs(call.type, [spread(arg, rows) for arg in args], rows)
 
 
+def constant_names(given: Expr) -> list[str]:
+    """The texts of a list that is to name a struct's fields. Empty unless it is a constant of only texts."""
+    if not isinstance(given, Literal) or not isinstance(given.value, bytes):
+        return []
+    members = unpack(given.value, given.type)
+    names = [member for member in members if isinstance(member, str)]
+    return names if len(names) == len(members) else []
+
+
 def pack_struct(names: Sequence[str], exprs: Sequence[Expr]) -> Expr:
     """`{name: expr, ...}`. If every name is empty, a row value."""
     seen: set[str] = set()

@@ -1,4 +1,4 @@
-"""CREATE, ALTER and DROP."""
+"""CREATE and DROP."""
 
 from __future__ import annotations
 
