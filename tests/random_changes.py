@@ -6,10 +6,10 @@ import duckdb
 import pytest
 
 import oncedb
+from oncedb.session.opening import open_database
 from oncedb.session.runner import Runner
 from oncedb.session.settings import Settings
 from oncedb.session.verification import check_database
-from oncedb.storage import Database
 from oracle import Pair, uses_link
 
 # `item.owner` has an enforced key. `item.code` and `sale.item` are learned, so they can have orphans.
@@ -168,5 +168,5 @@ class Life:
         for table in ("owner", "item", "sale"):
             both.check(f"FROM {table}")
         self.db.sql("FROM oncedb_links()")
-        report = check_database(Database(self.path, read_only=True), Runner(Settings()))
+        report = check_database(open_database(self.path, read_only=True), Runner(Settings()))
         assert not report.problems and not report.leftovers, report

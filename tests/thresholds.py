@@ -1,6 +1,14 @@
 """Moves the engine's thresholds, so that small tables take the paths that large ones do."""
 
+COMPRESSING = {
+    "execution.compression._GENERATIONS": 3,
+    "storage.compressing._LEAST_BYTES": 0,
+    "storage.compressing._LEAST_LENGTH": 0,
+    "storage.compressing._WORTHWHILE": 3,
+    "storage.compressing._SAMPLE_BYTES": 256,  # which leaves much to be escaped
+}
 EAGER = {
+    **COMPRESSING,
     "execution.pipeline._LEAST_MORSEL_WORK": 1,
     "execution.pipeline._OPTIMIZED_AT_ONCE_FROM": 0,
     "execution.entries._LEAST_ROWS": 0,
@@ -20,6 +28,8 @@ EAGER = {
     "execution.partitions.exchange._BATCH_ROWS": 1500,
 }
 SPARSE = {
+    **COMPRESSING,
+    "storage.encoding.MAX_ENTRIES": 2,
     "session.keys.FEW_KEYS": 2,
     "session.keys._BISECTED_KEYS": 0,
     "execution.pipeline._LEAST_MORSEL_WORK": 100,

@@ -47,7 +47,10 @@ def _anonymous(member):
 def _make():
     with tempfile.TemporaryDirectory() as folder:
         with oncedb.connect(folder) as db:
-            with patch("oncedb.storage.encoding.MAX_NARROW_OFFSET", 50_000):  # for offsets of 8 bytes
+            with (  # so that small tables have the encodings of large ones
+                patch("oncedb.storage.encoding.MAX_NARROW_OFFSET", 50_000),
+                patch("oncedb.storage.compressing._LEAST_BYTES", 70_000),
+            ):
                 db.sql(script(FORMAT))
             db.load_metrics(f"{METRICS}# EOF\n")
             for query in JOINS * 4:

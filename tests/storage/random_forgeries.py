@@ -16,6 +16,7 @@ import small_database
 
 import oncedb
 from oncedb.plan.types import Kind
+from oncedb.storage import compressing
 
 MORE = """
 CREATE TABLE mixed AS SELECT
@@ -23,11 +24,15 @@ CREATE TABLE mixed AS SELECT
     [i, NULL] AS list, {a: 'é' || i % 3} AS struct, INTERVAL (i) DAY AS span,
     DATE '2024-01-01' + i::INTEGER AS day
 FROM range(2000) r(i);
+CREATE TABLE prose AS SELECT nullif(repeat('pêche melba ', i % 9), '') || i AS words FROM range(2000) r(i);
 CREATE INDEX by_name ON parent (name)
 """
 STATEMENTS = (
     *small_database.QUERIES,
     "FROM mixed",
+    "FROM prose",
+    "SELECT max(upper(words)) FROM prose WHERE words LIKE '%melba 1%'",
+    "INSERT INTO prose FROM prose",
     "SELECT yes, struct, max(wide), sum(x), min(span), max(day::VARCHAR) FROM mixed GROUP BY ALL",
     "SELECT unnest(list), struct.a FROM mixed",
     "SELECT tag, count(*), max(length(tag)) FROM child GROUP BY ALL",
@@ -70,6 +75,7 @@ ODD = (
     "../x",
     "text",
     "coded",
+    "compressed",
     [],
     [[]],
     [0, 0],
@@ -146,6 +152,7 @@ def main(folder, seeds):
     faulthandler.enable()
     os.fsync = lambda descriptor: None
     pristine = small_database.make(folder / "pristine")
+    compressing._LEAST_BYTES = 10_000
     oncedb.connect(pristine).sql(MORE)
     bugs = []
     for seed in seeds:

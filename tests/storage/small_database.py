@@ -5,6 +5,7 @@ import shutil
 import oncedb
 from oncedb.plan.arrow import to_arrow
 from oncedb.plan.vectors import PADDING
+from oncedb.session.opening import open_database
 from oncedb.session.runner import Runner
 from oncedb.session.settings import Settings
 from oncedb.session.verification import check_database
@@ -134,4 +135,4 @@ def excess(path):
 
 
 def problems(path):
-    return check_database(Database(path, read_only=True), Runner(Settings())).problems
+    return check_database(open_database(path, read_only=True), Runner(Settings())).problems

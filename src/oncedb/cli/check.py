@@ -8,10 +8,10 @@ from oncedb.cli import printable
 from oncedb.cli.progress import progress_bar
 from oncedb.errors import FileError
 from oncedb.recursion_limit import deep_recursion
+from oncedb.session.opening import open_database
 from oncedb.session.runner import Runner
 from oncedb.session.settings import Settings
 from oncedb.session.verification import Report, check_database
-from oncedb.storage import Database
 
 
 def run(arguments: Namespace) -> None:
@@ -21,7 +21,7 @@ def run(arguments: Namespace) -> None:
     runner = Runner(settings)
     report = _check(arguments.db, runner)
     if arguments.repair:
-        database = Database(arguments.db)
+        database = open_database(arguments.db)
         for problem in report.problems:
             if problem.repair:
                 problem.repair(database)
@@ -47,7 +47,7 @@ def _check(path: str, runner: Runner) -> Report:
     with deep_recursion, progress_bar() as bar:
         runner.begin(bar)
         try:
-            return check_database(Database(path, read_only=True), runner)
+            return check_database(open_database(path, read_only=True), runner)
         finally:
             runner.end()
 

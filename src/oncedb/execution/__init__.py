@@ -4,6 +4,7 @@ Start at `lowering`, then `pipeline`.
 """
 
 from oncedb.execution.allocators import give_back_freed_memory
+from oncedb.execution.compression import CODEC
 from oncedb.execution.constants import NoTables, evaluate
 from oncedb.execution.kept import Kept
 from oncedb.execution.linking import build_children, build_index, build_link, check_link, rows_without_parent
@@ -13,6 +14,7 @@ from oncedb.execution.run import Run
 from oncedb.execution.sorting import sorted_rows
 
 __all__ = [
+    "CODEC",
     "Kept",
     "NoTables",
     "Options",

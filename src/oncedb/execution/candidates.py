@@ -11,6 +11,7 @@ from oncedb.execution.readers import Reader, Reference
 from oncedb.execution.run import fixed
 from oncedb.plan.datum import from_datums
 from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter
+from oncedb.plan.gathering import to_text
 from oncedb.plan.types import BOOLEAN, Form
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def compare_codes(row: Row, call: Call) -> SqlValue | None:
 def _has_code_of(row: Row, reference: Reference, constant: Literal | Parameter) -> Bool:
     datum, entries = constant_getter(constant), reference.entries
     high = max(reference.position.high, 127)
-    code = row.kernel.integer(lambda run: entries(run).positions.get(utf8(datum(run)), -1), -1, high)
+    code = row.kernel.integer(lambda run: to_text(entries(run)).positions.get(utf8(datum(run)), -1), -1, high)
     return reference.position.equals(code)
 
 

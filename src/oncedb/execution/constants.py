@@ -35,7 +35,12 @@ class NoTables:
         return "no table is open"
 
 
+def run_alone() -> Run:
+    """For work on the caller's thread, whose memory the caller accounts for."""
+    return Run(NoTables(), _UNLIMITED)
+
+
 def evaluate(exprs: Sequence[Expr]) -> list[Datum]:
     """The values of expressions that read no column, by the same code that computes them for rows."""
-    values = collect(over(fixed(Relation((), 1)), ()), exprs)(Run(NoTables(), _UNLIMITED))
+    values = collect(over(fixed(Relation((), 1)), ()), exprs)(run_alone())
     return [to_datums(vector)[0] for vector in values.vectors]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from oncedb.plan.expressions import Expr
-from oncedb.plan.vectors import Packed, Text, Vector
+from oncedb.plan.vectors import Packed, Strings, Vector
 
 if TYPE_CHECKING:
     from oncedb.execution.resampling.chains import Chain
@@ -21,7 +21,7 @@ class Kept:
         self.chains: dict[Hashable, Chain] = {}
         self.selections: dict[Hashable, tuple[Hashable, Selection]] = {}  # with the state of their table
         # For dictionaries that are kept, such as a selection's label sets: expressions over each entry.
-        self.per_entry: WeakKeyDictionary[Text, dict[Expr, Vector | Packed | None]] = WeakKeyDictionary()
+        self.per_entry: WeakKeyDictionary[Strings, dict[Expr, Vector | Packed | None]] = WeakKeyDictionary()
         self.samples_read = 0
 
     @property

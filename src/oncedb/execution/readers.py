@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 from oncedb.codegen import Bool, Buffer, Bytes, Int, ScalarOnly, SqlValue, simd
 from oncedb.codegen.text import MAX_LENGTH
-from oncedb.execution.kernel import Kernel
+from oncedb.execution.expanding import expand
+from oncedb.execution.kernel import Arena, Kernel
 from oncedb.execution.run import Late, Run
+from oncedb.plan.symbols import LONGEST, Symbols
 from oncedb.plan.types import Form, SqlType
-from oncedb.plan.vectors import MAX_ROWS, Coded, Layout, Packed, Text, Vector
+from oncedb.plan.vectors import MAX_ROWS, Coded, Compressed, Layout, Packed, Strings, Text, Vector
 
 AnyVector = Vector | Packed
 _ARGUMENTS = 4  # the length of a vector's `arguments`
@@ -30,7 +32,7 @@ class Reference:
     type: SqlType
     position: Int
     valid: Bool
-    entries: Late[Text]
+    entries: Late[Strings]
     distinct: bool  # equal strings have equal positions
 
     def only_if(self, condition: Bool) -> Reference:
@@ -39,7 +41,11 @@ class Reference:
     def safe_position(self) -> Int:
         return self.valid.code.select(self.valid, self.position, self.valid.code.int(0))
 
+    def is_compressed(self, kernel: Kernel) -> bool:
+        return Reader.of(kernel, self.entries, self.type).layout.encoding is Compressed
+
     def fetch(self, kernel: Kernel) -> SqlValue:
+        """If it `is_compressed`, the bytes last only until this code runs again."""
         text = Reader.of(kernel, self.entries, self.type).text(self.safe_position())
         return SqlValue(
             self.type, Bytes(text.start, kernel.select(self.valid, text.length, kernel.int(0))), self.valid
@@ -61,7 +67,7 @@ class Reader:
             self._valid = Buffer(kernel.cell(cell + 2).load_pointer(), 1, 0, 1)
         if layout.encoding is Packed:
             self._limit = kernel.cell(cell + 3).load_int(8, 0, layout.high)
-        elif layout.encoding is Text:
+        elif layout.encoding in (Text, Compressed):
             self._bytes = kernel.cell(cell + 3).load_pointer()
         elif layout.encoding is Coded:
             assert source
@@ -97,7 +103,7 @@ class Reader:
                 number = simd.unpack(self._data, layout.width, row)
             return SqlValue(type, number, number < self._limit if layout.nullable else kernel.bool(True))
         valid = _element(self._valid, row) > 0 if layout.nullable else kernel.bool(True)
-        if layout.encoding is Text:
+        if layout.encoding in (Text, Compressed):
             if self._source is None:
                 return SqlValue(type, self.text(row), valid)
             position = simd.ramp(row.first, simd.LANES) if isinstance(row, Lanes) else row
@@ -114,6 +120,18 @@ class Reader:
         return SqlValue(type, number > 0 if type.form is Form.BOOL else number, valid)
 
     def text(self, row: Int | Lanes) -> Bytes:
+        kernel, source, stored = self._kernel, self._source, self.stored_text(row)
+        if self.layout.encoding is Text:
+            return stored
+        assert source
+        room = Arena(kernel)
+        room.rewind()
+        target = room.take(stored.length * LONGEST)
+        return Bytes(
+            target, expand(stored, kernel.pointer(lambda run: symbols_of(source(run)).table), target)
+        )
+
+    def stored_text(self, row: Int | Lanes) -> Bytes:
         if isinstance(row, Lanes) or row.lanes > 1:
             raise ScalarOnly
         offsets = Buffer(self._data, self.layout.width, 0, min(2**46, (1 << 8 * self.layout.width - 1) - 1))
@@ -125,7 +143,12 @@ def _element(buffer: Buffer, row: Int | Lanes) -> Int:
     return buffer.consecutive(row.first, simd.LANES) if isinstance(row, Lanes) else buffer[row]
 
 
-def _entries(vector: AnyVector) -> Text:
+def symbols_of(vector: AnyVector) -> Symbols:
+    assert isinstance(vector, Compressed)
+    return vector.symbols
+
+
+def _entries(vector: AnyVector) -> Strings:
     assert isinstance(vector, Coded)
     return vector.entries
 

@@ -14,6 +14,7 @@ from oncedb.execution.run import Run
 from oncedb.execution.scope import Scope, unwidened
 from oncedb.execution.selection import Condition
 from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter
+from oncedb.plan.gathering import to_text
 from oncedb.plan.tables import Index, Restriction, Zones
 from oncedb.plan.types import Form, Kind
 from oncedb.plan.vectors import INT128, Array, Coded, Flat, Text, Vector
@@ -94,7 +95,7 @@ def _text_positions(text: Text, restriction: Restriction) -> Array | None:
 def passing_zones(zones: Zones, vector: Vector, restriction: Restriction) -> Array | None:
     """Whether each block may have a row that meets the restriction; None if there is no telling."""
     if isinstance(vector, Coded):
-        if (values := _text_positions(vector.entries, restriction)) is None or not vector.distinct:
+        if not vector.distinct or (values := _text_positions(to_text(vector.entries), restriction)) is None:
             return None
     elif not isinstance(vector, Flat) or vector.data.dtype == INT128:
         return None

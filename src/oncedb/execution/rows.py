@@ -15,8 +15,9 @@ from oncedb.execution.batch_calls import call_now
 from oncedb.execution.kernel import Kernel
 from oncedb.execution.readers import Lanes, Reader, Reading, Reference
 from oncedb.execution.scope import Applied, Carried, Derived, Gathered, Scope, Streamed, is_batch_call
-from oncedb.plan.expressions import Call, Column, Expr
-from oncedb.plan.types import BOOLEAN, Form
+from oncedb.execution.sifting import may_match
+from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter
+from oncedb.plan.types import BOOLEAN, VARCHAR, Form
 
 _EAGER_COST = 8  # an operand that is safe and this cheap is computed rather than branched around
 
@@ -116,6 +117,25 @@ class Row:
                 raise ScalarOnly
             valid = self.read(call.args[0]).valid
             return SqlValue.boolean(~valid if call.name == "is_null" else valid)
+        return self._sifted(call) or self._function(call)
+
+    def _sifted(self, call: Call) -> SqlValue | None:
+        """A test of compressed text against a constant, which expands only the rows that may pass."""
+        if call.name not in ("like", "=", "<>") or len(call.args) != 2 or call.args[0].type != VARCHAR:
+            return None
+        column, constant = call.args
+        if not isinstance(column, Column) or not candidates.is_constant(constant):
+            return None
+        if not isinstance(text := self.read(column), Reference) or not text.is_compressed(self.kernel):
+            return None
+        assert isinstance(constant, Literal | Parameter)
+        kernel, done = self.kernel, self.kernel.junction()
+        with kernel.when(~may_match(kernel, text, constant, wildcards=call.name == "like")):
+            done.arrive(kernel.bool(call.name == "<>"), text.valid)
+        with self.branch():
+            return merge(done, self._function(call))
+
+    def _function(self, call: Call) -> SqlValue:
         emit = functions.implementation(call).emit
         return (
             emit(self.kernel, call, [self.value(arg) for arg in call.args])

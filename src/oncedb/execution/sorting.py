@@ -24,7 +24,7 @@ from oncedb.plan.expressions import SortKey
 from oncedb.plan.integers import narrowed
 from oncedb.plan.sizes import picked, size_of
 from oncedb.plan.types import INTEGER, Form, Kind
-from oncedb.plan.vectors import INT128, Array, Coded, Flat, Relation, Text, Vector
+from oncedb.plan.vectors import INT128, Array, Coded, Flat, Relation, Strings, Text, Vector
 
 Key = tuple[int, bool, bool]  # a vector's position, descending, NULLs first
 
@@ -193,7 +193,7 @@ def _is_ranked_by_entry(vector: Vector) -> TypeGuard[Coded]:
     return isinstance(vector, Coded) and 0 < len(vector.entries) <= len(vector)
 
 
-def _text_ranks(vector: Text | Coded) -> Array:
+def _text_ranks(vector: Strings | Coded) -> Array:
     if _is_ranked_by_entry(vector):
         ranks: Array = _text_ranks(vector.entries)[vector.codes]
         return ranks

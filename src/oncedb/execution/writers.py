@@ -17,7 +17,17 @@ from oncedb.execution.readers import Reading, Reference
 from oncedb.execution.run import Late, Run
 from oncedb.execution.workers import Worker, for_each
 from oncedb.plan.types import SqlType
-from oncedb.plan.vectors import MAX_ROWS, Array, Coded, Flat, Text, Vector, blank_entries, integer_dtype
+from oncedb.plan.vectors import (
+    MAX_ROWS,
+    Array,
+    Coded,
+    Flat,
+    Strings,
+    Text,
+    Vector,
+    blank_entries,
+    integer_dtype,
+)
 
 Segment = tuple[Worker, int, int]  # some rows that a worker wrote: first and end
 
@@ -34,7 +44,7 @@ class _Column:
     nullable: bool
     cell: int
     bounds: tuple[int, int] | None = None
-    entries: Late[Text] | None = None
+    entries: Late[Strings] | None = None
     distinct: bool = False
     is_text: bool = False
 

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from oncedb.plan.integers import assign, flat_dtype, resized
-from oncedb.plan.vectors import Array, Coded, Flat, Text, Vector, allocate, padded
+from oncedb.plan.vectors import Array, Coded, Compressed, Flat, Strings, Text, Vector, allocate, padded
 
 _INT32 = np.dtype(np.int32)
 _INT64 = np.dtype(np.int64)
 
 
 def to_text(vector: Vector) -> Text:
-    """Text as it is, and codes spelled out."""
+    """Text as it is, and codes or compressed text spelled out."""
     if isinstance(vector, Coded):
         offsets, data = _gather_text(vector.entries, vector.codes, vector.valid)
         return Text(vector.type, offsets, data, vector.valid)
+    if isinstance(vector, Compressed):
+        return Text(vector.type, *_gather_text(vector, np.arange(len(vector)), vector.valid), vector.valid)
     assert isinstance(vector, Text)
     return vector
 
@@ -63,20 +66,22 @@ def _run(vector: Vector, start: int, stop: int) -> Vector:
         return Flat(vector.type, vector.data[start:stop], valid, vector.bounds, vector.ascending)
     if isinstance(vector, Coded):
         return Coded(vector.type, vector.codes[start:stop], vector.entries, valid, vector.distinct)
-    return Text(vector.type, vector.offsets[start : stop + 1], vector.data, valid)
+    return replace(vector, offsets=vector.offsets[start : stop + 1], valid=valid)
 
 
 def _gather(values: Array, rows: Array) -> Array:
     return padded(values.take(rows))
 
 
-def _gather_text(text: Text, rows: Array, valid: Array | None) -> tuple[Array, Array]:
+def _gather_text(text: Strings, rows: Array, valid: Array | None) -> tuple[Array, Array]:
     """Padded int64 offsets and bytes of the given rows, with no bytes where `valid` is 0."""
-    offsets = allocate(len(rows) + 1, _INT64, zeroed=True)
     starts = text.offsets.take(rows)
     lengths = text.offsets[1:].take(rows) - starts
     if valid is not None:
         lengths *= valid
+    if isinstance(text, Compressed):
+        return text.symbols.codec.expand(text.symbols, text.stream, starts, lengths)
+    offsets = allocate(len(rows) + 1, _INT64, zeroed=True)
     lengths.cumsum(out=offsets[1:])
     size = int(offsets[-1])
     if size <= 4096:  # an index per byte is quicker than a call into Arrow

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from oncedb.plan.gathering import take
-from oncedb.plan.vectors import Array, Flat, Relation, Text, Vector
+from oncedb.plan.vectors import Array, Coded, Compressed, Flat, Relation, Strings, Vector
 
 _SAMPLE_ROWS = 1024
 _PYTHON_BYTES, _PYTHON_VALUES = 1 << 20, 1 << 15
@@ -16,12 +16,19 @@ def size_of(vector: Vector, *, spelled: bool = False) -> int:
     rows = len(vector)
     if isinstance(vector, Flat):
         return rows * (vector.data.itemsize + 1)
-    if isinstance(vector, Text):
-        return rows * 9 + int(vector.offsets[-1] - vector.offsets[0])
+    if not isinstance(vector, Coded):
+        return rows * 9 + text_size(vector)
     if not spelled or not rows:
         return rows * (vector.codes.itemsize + 1)
-    codes, offsets = vector.codes[:: 1 + rows // _SAMPLE_ROWS], vector.entries.offsets
-    return rows * 9 + int((offsets[1:].take(codes) - offsets.take(codes)).sum()) * rows // len(codes)
+    codes = vector.codes[:: 1 + rows // _SAMPLE_ROWS]
+    return rows * 9 + text_size(vector.entries, codes) * rows // len(codes)
+
+
+def text_size(text: Strings, rows: Array | None = None) -> int:
+    """The bytes of some of its strings, or of all. Those of compressed text are estimated."""
+    offsets = text.offsets
+    size = offsets[-1] - offsets[0] if rows is None else (offsets[1:].take(rows) - offsets.take(rows)).sum()
+    return int(size * text.expansion if isinstance(text, Compressed) else size)
 
 
 def spelled_size(relation: Relation) -> int:

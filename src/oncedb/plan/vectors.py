@@ -13,12 +13,15 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from oncedb.plan.types import Form, SqlType
+
+if TYPE_CHECKING:
+    from oncedb.plan.symbols import Symbols
 
 Array = NDArray[Any]
 
@@ -125,6 +128,41 @@ class Text:
         return {data[start:end]: row for row, (start, end) in enumerate(itertools.pairwise(offsets))}
 
 
+@dataclass(frozen=True, eq=False)
+class Compressed:
+    """Row *i* is what `stream[offsets[i]:offsets[i + 1]]` stands for. Only stored VARCHAR takes this form.
+
+    `to_text` spells it out, and so does `take` of anything but a run of rows.
+    """
+
+    type: SqlType
+    offsets: Array  # int32 or int64
+    stream: Array  # uint8
+    symbols: Symbols
+    valid: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(Compressed, self.offsets.itemsize, self.valid is not None)
+
+    @cached_property
+    def arguments(self) -> tuple[int, ...]:
+        return len(self), address(self.offsets), address(self.valid), address(self.stream)
+
+    @cached_property
+    def expansion(self) -> float:
+        """About how many bytes each of the stream's stands for."""
+        first, end = int(self.offsets[0]), int(self.offsets[-1])
+        sample = self.stream[first : end : 1 + (end - first) // _SAMPLE_ROWS]
+        return max(float(self.symbols.lengths[sample].sum()) / max(len(sample), 1), 1.0)
+
+
+Strings = Text | Compressed  # each row has its own bytes, found by offsets
+
+
 def blank_entries(type: SqlType) -> Text:
     """For a dictionary that has no values, since even a NULL's code must name an entry."""
     return Text(type, allocate(2, np.int64, zeroed=True), allocate(0, np.uint8))
@@ -136,7 +174,7 @@ class Coded:
 
     type: SqlType
     codes: Array  # int8, int16 or int32
-    entries: Text
+    entries: Strings  # plain if they are `distinct`
     valid: Array | None = None
     distinct: bool = True  # no two entries are equal, so codes can stand for values
 
@@ -194,7 +232,7 @@ class Packed:
         return numbers
 
 
-Vector = Flat | Text | Coded
+Vector = Flat | Text | Compressed | Coded
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from oncedb.errors import InvalidInputError
 from oncedb.server.options import Options
 from oncedb.session import Session
+from oncedb.session.opening import open_database
 from oncedb.session.settings import Settings, default_memory_limit
 from oncedb.sources.git import GitFolder
 from oncedb.sql.names import MAIN, Schema
-from oncedb.storage import Database
 
 _GIT = "git"
 _IDLE_SESSIONS = 6
@@ -36,9 +36,9 @@ class Sessions:
             )
         settings = _settings(options)
         self._git = None if options.git is None else GitFolder(options.git)
-        self.database = Database(options.database, read_only=not writable)
+        self.database = open_database(options.database, read_only=not writable)
         # Whatever a reader's statement turns out to be, its session has no way to write.
-        self._read_only = Database(options.database, read_only=True) if writable else self.database
+        self._read_only = open_database(options.database, read_only=True) if writable else self.database
         main = Session(self.database).check_open().namespace.main
         if self._git and main.catalog.lower() == _GIT:
             raise InvalidInputError(f'with --git, the database needs another name than "{main.catalog}"')

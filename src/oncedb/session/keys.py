@@ -17,14 +17,16 @@ from oncedb.plan.arrow import take, to_arrow
 from oncedb.plan.datum import to_datums
 from oncedb.plan.expressions import AggregateCall, Column, Literal, new_column, predicate
 from oncedb.plan.nodes import Aggregate, Filter, Join, JoinKind, Limit, Plan, Query, Scan
+from oncedb.plan.sizes import pieces
 from oncedb.plan.tables import ResidentTable, RowNumber, TableRef
 from oncedb.plan.types import BIGINT, INTEGER, Datum, Form, Kind
-from oncedb.plan.vectors import INT128, Array, Coded, Flat, Vector
+from oncedb.plan.vectors import INT128, Array, Coded, Flat, Relation, Vector
 from oncedb.session.relations import Beside, VectorTable, live_flags, row_numbers
 from oncedb.session.runner import Runner
 
 FEW_KEYS = 2048
 _BISECTED_KEYS = 1 << 16
+_SEARCHED_BYTES = 1 << 23  # of text at a time, since it may have to be expanded
 
 
 class Lookup:
@@ -189,10 +191,15 @@ def _holding(column: Vector, values: Set[Datum]) -> Array | None:
     import pyarrow as pa
     import pyarrow.compute as pc  # here, since it is slow to import
 
-    held = to_arrow(column.entries if isinstance(column, Coded) else column)
-    wanted = pa.array(list(values), held.type)
-    matches = pc.equal(held, wanted[0]) if len(wanted) == 1 else pc.is_in(held, wanted)
-    flags = matches.fill_null(False).to_numpy(zero_copy_only=False)
+    def matching(piece: Relation) -> Array:
+        held = to_arrow(piece.vectors[0])
+        wanted = pa.array(list(values), held.type)
+        matches = pc.equal(held, wanted[0]) if len(wanted) == 1 else pc.is_in(held, wanted)
+        found: Array = matches.fill_null(False).to_numpy(zero_copy_only=False)
+        return found
+
+    texts = column.entries if isinstance(column, Coded) else column
+    flags = np.concatenate(list(map(matching, pieces(Relation((texts,), len(texts)), _SEARCHED_BYTES))))
     return np.flatnonzero(flags[column.codes] if isinstance(column, Coded) else flags)
 
 

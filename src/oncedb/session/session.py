@@ -17,6 +17,7 @@ from oncedb.session.dispatch import Dispatcher
 from oncedb.session.external import Variables
 from oncedb.session.loading import IfExists, load_files
 from oncedb.session.mending import IndexMender
+from oncedb.session.opening import open_database
 from oncedb.session.parameters import Parameters
 from oncedb.session.requests import Request
 from oncedb.session.runner import Progress, Runner
@@ -53,7 +54,7 @@ class Session:
         self._lock = threading.RLock()
         self._runner = Runner(chosen)
         if not isinstance(path, Database):
-            path = Database(None if path in ("", ":memory:") else path, read_only=read_only)
+            path = open_database(None if path in ("", ":memory:") else path, read_only=read_only)
         self._mender = IndexMender(self._runner)
         self._open: Dispatcher | None = Dispatcher(path, self._runner)
         if cluster is not None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from oncedb.errors import TransactionError
+from oncedb.session.opening import open_database
 from oncedb.storage import Database, Snapshot, Transaction
 
 OnWait = Callable[[float], None] | None
@@ -86,7 +87,7 @@ class Transactions:
 
     def __init__(self, database: Database) -> None:
         self.is_open = self.is_read_only = self.has_failed = False
-        self.main, self.temporary = Store(database, self), Store(Database(), self)
+        self.main, self.temporary = Store(database, self), Store(open_database(), self)
         self._depth = 0
 
     @property

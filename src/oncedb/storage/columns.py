@@ -9,10 +9,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from oncedb.errors import FileError
+from oncedb.errors import FileError, InternalError
 from oncedb.plan.integers import extremes, is_ascending
+from oncedb.plan.symbols import Symbols
 from oncedb.plan.tables import ZONE_ROWS, Zones
-from oncedb.plan.vectors import INT128, Array, Coded, Flat, Text, Vector, allocate
+from oncedb.plan.vectors import INT128, Array, Coded, Compressed, Flat, Strings, Text, Vector, allocate
 from oncedb.storage.contents import is_well_formed
 from oncedb.storage.extents import Extent, begins_with, checksums
 from oncedb.storage.medium import Medium
@@ -87,15 +88,28 @@ class StoredColumn:
         offsets, data = self._array(Part.OFFSETS), self._array(Part.BYTES)
         if record.encoding is Encoding.TEXT:
             return Text(record.type, offsets, data, valid)
+        if record.encoding is Encoding.COMPRESSED:
+            return Compressed(record.type, offsets, data, self._symbols(), valid)
         return Coded(record.type, self._array(Part.VALUES), Text(record.type, offsets, data), valid)
 
     def entries(self) -> Text:
         """A coded column's dictionary, verified without reading the rows."""
         vector = self.unverified()
-        assert isinstance(vector, Coded)
+        assert isinstance(vector, Coded) and isinstance(vector.entries, Text)
         self._verify_checksums(Part.OFFSETS, Part.BYTES)
         self._verify_offsets(vector.entries, 0)
         return vector.entries
+
+    def symbols(self) -> Symbols:
+        """Those of a compressed column, verified without reading the rows."""
+        self.unverified()
+        self._verify_checksums(Part.SYMBOLS)
+        return self._symbols()
+
+    def _symbols(self) -> Symbols:
+        if self._medium.codec is None:
+            raise InternalError("compressed text cannot be read without a codec")
+        return Symbols(self._bytes[Part.SYMBOLS].tobytes(), self._medium.codec)
 
     @cached_property
     def mark(self) -> Mark:
@@ -130,7 +144,7 @@ class StoredColumn:
             return _Proof(self.record, None)
         self._verify_checksums(*Part)
         if isinstance(vector, Coded):
-            self._verify_entries(vector.entries)
+            self._verify_entries(self.entries())
         proven = self._proof.record.rows // ZONE_ROWS if self._proof else 0
         starts = range(proven * ZONE_ROWS, len(vector), _TASK_ROWS) or [len(vector) - ZONE_ROWS]
         proven = starts[0] // ZONE_ROWS
@@ -148,14 +162,14 @@ class StoredColumn:
                 found = checksums(self._bytes[part], self._proof.record.parts[part] if self._proof else None)
                 self._require(found == (extent.blocks, extent.tail), part, "its checksum does not match")
 
-    def _verify_offsets(self, text: Text, start: int, stop: int | None = None) -> None:
-        ends_fit = text.offsets[0] == 0 and text.offsets[-1] == len(text.data)
+    def _verify_offsets(self, text: Strings, start: int, stop: int | None = None) -> None:
+        size = self.record.length(Part.BYTES)
+        ends_fit = text.offsets[0] == 0 and text.offsets[-1] == size
         some = text.offsets[start:stop]  # whose bytes may be read before the other offsets are verified
-        inside = some[0] >= 0 and some[-1] <= len(text.data)
+        inside = some[0] >= 0 and some[-1] <= size
         self._require(ends_fit and inside and is_ascending(some), Part.OFFSETS, "bad offsets")
 
     def _verify_entries(self, entries: Text) -> None:
-        self._verify_offsets(entries, 0)
         self._require(is_well_formed(entries), Part.BYTES, f"an entry is not a {entries.type}")
         data = entries.data.tobytes()
         distinct = {data[start:end] for start, end in itertools.pairwise(entries.offsets.tolist())}
@@ -167,9 +181,12 @@ class StoredColumn:
         if vector.valid is not None:
             self._require(vector.valid[start:stop].max() <= 1, Part.VALID, "a flag is neither 0 nor 1")
             valid = vector.valid[start:stop].view(np.bool_)
-        if isinstance(vector, Text):
+        if isinstance(vector, Strings):
             self._verify_offsets(vector, start, stop + 1)
-            self._require(is_well_formed(vector, start, stop), Part.BYTES, f"a value is not a {vector.type}")
+            problem = f"a value is not a {vector.type}"
+            if symbols := self.record.parts.get(Part.SYMBOLS):
+                problem += f" by the symbols in {self._medium.describe(symbols.file)}"
+            self._require(is_well_formed(vector, start, stop), Part.BYTES, problem)
             return None
         if isinstance(vector, Flat) and not vector.type.is_ordinal:
             return None

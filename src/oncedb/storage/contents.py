@@ -6,24 +6,49 @@ import numpy as np
 import pyarrow as pa
 
 from oncedb.plan import nested
-from oncedb.plan.gathering import bitmap, empty_nulls
+from oncedb.plan.gathering import bitmap, empty_nulls, take, to_text
 from oncedb.plan.integers import extremes
+from oncedb.plan.sizes import spans
+from oncedb.plan.symbols import ESCAPE
 from oncedb.plan.types import Form, Kind, SqlType
-from oncedb.plan.vectors import Flat, Text
+from oncedb.plan.vectors import Compressed, Flat, Strings, Text
 
 _PIECE_ROWS = 1 << 16  # bounds the memory that lists are unpacked into
+_PIECE_BYTES = 1 << 20  # and that compressed text is
 
 
-def is_well_formed(text: Text, start: int = 0, stop: int | None = None) -> bool:
+def is_well_formed(text: Strings, start: int = 0, stop: int | None = None) -> bool:
     """Of some rows of a text whose offsets are known to be good."""
     stop = len(text) if stop is None else min(stop, len(text))
     if text.type.kind is Kind.BLOB:
         return True
+    if isinstance(text, Compressed):
+        return _expands_to_utf8(text, start, stop)
     for first in range(start, stop, _PIECE_ROWS):
         end = min(first + _PIECE_ROWS, stop)
         valid = None if text.valid is None else text.valid[first:end]
         piece = Text(text.type, text.offsets[first : end + 1], text.data, valid)
         if not (_is_nested(piece) if text.type.is_nested else _is_utf8(piece)):
+            return False
+    return True
+
+
+def _expands_to_utf8(text: Compressed, start: int, stop: int) -> bool:
+    """Rows are expanded only where an escape or a symbol that is not ASCII may be among them."""
+    doubtful = next((code for code, symbol in enumerate(text.symbols.texts) if not symbol.isascii()), ESCAPE)
+    offsets = text.offsets[start : stop + 1]
+    for span in spans(stop - start, lambda rows: int(offsets[rows.stop] - offsets[rows.start]), _PIECE_BYTES):
+        ends = offsets[span.start : span.stop + 1]
+        stream = text.stream[ends[0] : ends[-1]]
+        if stream.max(initial=0) < doubtful:
+            continue
+        rows = np.flatnonzero(np.diff(ends))
+        if (text.stream[ends[rows + 1] - 1] == ESCAPE).any():  # it would take a byte of the next row
+            return False
+        if np.count_nonzero(doubts := stream >= doubtful) < len(rows) // 4:
+            rows = ends.searchsorted((np.flatnonzero(doubts) + ends[0]).astype(ends.dtype), "right") - 1
+            rows = rows[np.diff(rows, prepend=-1) > 0]
+        if not _is_utf8(to_text(take(text, start + span.start + rows))):
             return False
     return True
 

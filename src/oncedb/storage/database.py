@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from oncedb.errors import FileError, InvalidInputError
+from oncedb.plan.symbols import Codec
 from oncedb.storage.folder import Folder
 from oncedb.storage.link_files import LinkFolder
 from oncedb.storage.links import LinkCache
@@ -29,7 +30,14 @@ class Database:
     It holds no descriptors or threads, so there is nothing to close: mappings go with their last user.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None, *, read_only: bool = False) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        read_only: bool = False,
+        codec: Codec | None = None,
+    ) -> None:
+        """The `codec` for long text comes from above, since it takes generated code."""
         self.path = None if path is None else os.path.abspath(path)
         self.read_only = read_only
         self._medium: Medium
@@ -41,6 +49,7 @@ class Database:
                 folder.require_database()
             else:
                 folder.create_if_absent(encode(Manifest()), LOCK_TIMEOUT)
+        self._medium.codec = codec
         self.link_folder = None if self.path is None else LinkFolder(self.path, writable=not read_only)
         self.links = LinkCache(self.link_folder)
         self._loading = threading.Lock()

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from oncedb.plan.integers import narrowed
-from oncedb.plan.vectors import Array, Flat, Text
+from oncedb.plan.vectors import Array, Compressed, Flat, Strings
 from oncedb.storage.records import ColumnRecord, Encoding
 
 
@@ -17,7 +17,7 @@ def is_due(record: ColumnRecord) -> bool:
     return record.encoding is not Encoding.CODED and record.rows > 1.25 * record.sampled_rows
 
 
-def sample_distinct(vector: Flat | Text) -> int:
+def sample_distinct(vector: Flat | Strings) -> int:
     """The estimator of Chao and Lin, from the values that a random sample holds once and twice."""
     rows = _sample_rows(len(vector))
     share = len(rows) / len(vector)
@@ -26,7 +26,7 @@ def sample_distinct(vector: Flat | Text) -> int:
     if isinstance(vector, Flat):
         values = narrowed(vector.data[rows])
     else:
-        data = vector.data.data
+        data = (vector.stream if isinstance(vector, Compressed) else vector.data).data  # equal if the text is
         spans = zip(vector.offsets[rows].tolist(), vector.offsets[rows + 1].tolist(), strict=True)
         values = np.array([hash(bytes(data[start:end])) for start, end in spans], np.int64)
     counts = np.unique(values, return_counts=True)[1]

@@ -13,10 +13,21 @@ import pyarrow as pa
 
 from oncedb.plan.arrow import flat_dtype, take, to_text
 from oncedb.plan.arrow_buffers import borrow
+from oncedb.plan.gathering import empty_nulls
 from oncedb.plan.integers import extremes, is_ascending, narrowed, resized, zero_nulls
 from oncedb.plan.types import BLOB, INTEGER, Form, SqlType
-from oncedb.plan.vectors import Array, Coded, Flat, Text, Vector, blank_entries, integer_dtype
-from oncedb.storage import distinct
+from oncedb.plan.vectors import (
+    Array,
+    Coded,
+    Compressed,
+    Flat,
+    Strings,
+    Text,
+    Vector,
+    blank_entries,
+    integer_dtype,
+)
+from oncedb.storage import compressing, distinct
 from oncedb.storage.columns import StoredColumn
 from oncedb.storage.extents import extend, new_token
 from oncedb.storage.medium import Medium
@@ -46,24 +57,32 @@ def write_plain(medium: Medium, vector: Vector) -> ColumnRecord:
 
 def append(medium: Medium, record: ColumnRecord, vector: Vector) -> ColumnRecord:
     """Adds one or more rows. The vector need not be padded, and its integers may be unsigned."""
+    return _reconsider_compression(medium, record, _append(medium, record, vector))
+
+
+def _append(medium: Medium, record: ColumnRecord, vector: Vector) -> ColumnRecord:
     if record.encoding is Encoding.CODED:
         return _append_coded(medium, record, vector)
     if record.encoding is Encoding.TEXT:
         return _append_text(medium, record, to_text(vector))
+    if record.encoding is Encoding.COMPRESSED:
+        return _append_compressed(medium, record, vector)
     assert isinstance(vector, Flat)
     return _append_flat(medium, record, vector.data, vector.valid)
 
 
 def finish(medium: Medium, before: ColumnRecord, record: ColumnRecord) -> ColumnRecord:
     """Ends a run of appends to `before`: settles the encoding, the estimate and the version."""
-    record = _drop_sparse_dictionary(medium, record)
+    record = _reconsider_compression(medium, record, _drop_sparse_dictionary(medium, record))
     if distinct.is_due(record):
         vector = StoredColumn(medium, record).unverified()
         assert not isinstance(vector, Coded)
         count = distinct.sample_distinct(vector)
         record = replace(record, sampled_rows=record.rows, sampled_distinct=count)
         # Text that began with mostly distinct values may since have come to repeat them.
-        if before.encoding is Encoding.TEXT and count <= min(record.rows / 4, MAX_ENTRIES / 2):
+        if before.encoding in (Encoding.TEXT, Encoding.COMPRESSED) and count <= min(
+            record.rows / 4, MAX_ENTRIES / 2
+        ):
             coded = _drop_sparse_dictionary(medium, _rewrite(medium, record, Encoding.CODED, 1))
             record = coded if coded.encoding is Encoding.CODED else record
     return replace(record, version=new_token(), id=before.id)
@@ -75,6 +94,21 @@ def _drop_sparse_dictionary(medium: Medium, record: ColumnRecord) -> ColumnRecor
     return record
 
 
+def _reconsider_compression(medium: Medium, before: ColumnRecord, record: ColumnRecord) -> ColumnRecord:
+    if medium.codec is None or not compressing.is_due(before, record):
+        return record
+    vector = StoredColumn(medium, record).vector()
+    assert isinstance(vector, Strings)
+    symbols = compressing.best_symbols(medium.codec, vector)
+    if symbols == (vector.symbols if isinstance(vector, Compressed) else None):
+        return record
+    if symbols is None:
+        return _copy(medium, ColumnRecord(record.type, Encoding.TEXT, 4), vector)
+    table = np.frombuffer(symbols.stored, np.uint8)
+    record = _write(medium, ColumnRecord(record.type, Encoding.COMPRESSED, 4), Part.SYMBOLS, table)
+    return _copy(medium, record, vector)
+
+
 def _rewrite(medium: Medium, record: ColumnRecord, encoding: Encoding, width: int) -> ColumnRecord:
     """The same rows in new files."""
     empty = replace(empty_column(record.type), encoding=encoding, width=width)
@@ -83,7 +117,7 @@ def _rewrite(medium: Medium, record: ColumnRecord, encoding: Encoding, width: in
 
 def _copy(medium: Medium, record: ColumnRecord, vector: Vector) -> ColumnRecord:
     for start in range(0, len(vector), PIECE_ROWS):
-        record = append(medium, record, take(vector, slice(start, start + PIECE_ROWS)))
+        record = _append(medium, record, take(vector, slice(start, start + PIECE_ROWS)))
     return record
 
 
@@ -135,7 +169,7 @@ def _widen(medium: Medium, record: ColumnRecord, part: Part, width: int) -> Colu
     wider = replace(record, width=width, parts={p: e for p, e in record.parts.items() if p is not part})
     if record.rows:
         old = StoredColumn(medium, record).vector()
-        values = old.data if isinstance(old, Flat) else old.offsets if isinstance(old, Text) else old.codes
+        values = old.data if isinstance(old, Flat) else old.codes if isinstance(old, Coded) else old.offsets
         for start in range(0, len(values), PIECE_ROWS):
             wider = _write(medium, wider, part, values[start : start + PIECE_ROWS])
     return wider
@@ -145,6 +179,12 @@ def _append_text(medium: Medium, record: ColumnRecord, text: Text) -> ColumnReco
     if record.length(Part.BYTES) + int(text.offsets[-1] - text.offsets[0]) > MAX_NARROW_OFFSET:
         record = record if record.width == 8 else _widen(medium, record, Part.OFFSETS, 8)
     return _end_rows(medium, _write_strings(medium, record, text), len(text), text.valid)
+
+
+def _append_compressed(medium: Medium, record: ColumnRecord, vector: Vector) -> ColumnRecord:
+    symbols = StoredColumn(medium, record).symbols()
+    offsets, stream = symbols.codec.compress(symbols, empty_nulls(to_text(vector)))
+    return _append_text(medium, record, Text(BLOB, offsets, stream, vector.valid))
 
 
 def _write_strings(medium: Medium, record: ColumnRecord, text: Text) -> ColumnRecord:
@@ -158,7 +198,7 @@ def _append_coded(medium: Medium, record: ColumnRecord, vector: Vector) -> Colum
     known = StoredColumn(medium, record).entries()
     entries, codes = _extend_dictionary(known, vector)
     if len(entries) > MAX_ENTRIES or entries.offsets[-1] > _MAX_ENTRY_BYTES:
-        return append(medium, _rewrite(medium, record, Encoding.TEXT, 4), vector)
+        return _append(medium, _rewrite(medium, record, Encoding.TEXT, 4), vector)
     # The rows go first: widening their codes reads the column as it was.
     record = _append_flat(medium, record, codes, vector.valid)
     if len(entries) > len(known):
@@ -176,8 +216,7 @@ def _extend_dictionary(known: Text, vector: Vector) -> tuple[Text, Array]:
         new_codes = np.zeros(len(vector.entries), np.int32)
         new_codes[used] = codes
         return entries, new_codes.take(old_codes)
-    assert isinstance(vector, Text)
-    encoded = pa.concat_arrays([as_binary(known), as_binary(vector)]).dictionary_encode()
+    encoded = pa.concat_arrays([as_binary(known), as_binary(to_text(vector))]).dictionary_encode()
     indices = borrow(encoded.indices[len(known) :], INTEGER)
     assert isinstance(indices, Flat)
     if not len(encoded.dictionary):

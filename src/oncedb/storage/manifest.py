@@ -14,6 +14,7 @@ from xxhash import xxh3_128_hexdigest
 
 from oncedb.errors import FileError
 from oncedb.plan.arrow import flat_dtype
+from oncedb.plan.symbols import TABLE_BYTES
 from oncedb.plan.tables import Field
 from oncedb.plan.types import INTEGER, Form, Kind, SqlType
 from oncedb.plan.vectors import MAX_ROWS
@@ -155,6 +156,7 @@ def _table(raw: Any) -> TableRecord:
         for field, keys, offsets, rows, covered in raw["built_indexes"]
     }
     for field, index in indexes.items():
+        _require(index.keys.encoding is not Encoding.COMPRESSED, "an index has compressed keys")
         _require(index.keys.type == columns[field].type, "an index has keys of the wrong type")
         _require(all(c.type == INTEGER and c.width == 4 for c in (index.offsets, index.rows)), "a bad index")
     deleted = None if raw["deleted"] is None else _deleted(raw["deleted"], count)
@@ -189,6 +191,7 @@ def _extent(raw: Any) -> Extent:
 def _column(raw: Any) -> ColumnRecord:
     type, encoding = _type(*raw["type"]), Encoding(raw["encoding"])
     _require((type.form is Form.TEXT) == (encoding is not Encoding.FLAT), f"{type} cannot be {encoding}")
+    _require(type.kind is Kind.VARCHAR or encoding is not Encoding.COMPRESSED, f"{type} cannot be {encoding}")
     bounds = None
     if raw["bounds"] is not None:
         _require(type.is_ordinal or encoding is Encoding.CODED, f"{type} cannot have bounds")
@@ -216,7 +219,7 @@ def _column(raw: Any) -> ColumnRecord:
 
 def _widths(column: ColumnRecord) -> tuple[int, ...]:
     if column.encoding is not Encoding.FLAT:
-        return (4, 8) if column.encoding is Encoding.TEXT else (1, 2)
+        return (1, 2) if column.encoding is Encoding.CODED else (4, 8)
     return (1, 2, 4, 8, 16) if column.type.is_ordinal else (flat_dtype(column.type).itemsize,)
 
 
@@ -227,7 +230,9 @@ def _lengths_fit(column: ColumnRecord) -> bool:
     values, offsets = column.length(Part.VALUES), column.length(Part.OFFSETS)
     if column.length(Part.VALID) not in (0, rows):
         return False
-    if column.encoding is Encoding.TEXT:
+    if column.length(Part.SYMBOLS) != (TABLE_BYTES if column.encoding is Encoding.COMPRESSED else 0):
+        return False
+    if column.encoding in (Encoding.TEXT, Encoding.COMPRESSED):
         return values == 0 and offsets == (rows + 1) * width
     if column.encoding is Encoding.CODED:
         highest = column.bounds[1] if column.bounds else 0

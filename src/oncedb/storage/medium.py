@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from oncedb.errors import FileError
+from oncedb.plan.symbols import Codec
 from oncedb.plan.vectors import Array, allocate
 
 
@@ -18,6 +19,8 @@ class Medium(ABC):
     Anyone may read at any time. The other methods are for the holder of the lock, who may write
     different files from different threads. Every failure is a FileError.
     """
+
+    codec: Codec | None = None  # without one, text is not compressed, and cannot be read if it has been
 
     @abstractmethod
     def describe(self, file: str | None = None) -> str:

@@ -18,6 +18,7 @@ from oncedb.storage.schema import StoredView, TableSchema
 class Encoding(StrEnum):
     FLAT = "flat"  # VALUES
     TEXT = "text"  # OFFSETS into BYTES
+    COMPRESSED = "compressed"  # likewise, but the BYTES are codes of SYMBOLS
     CODED = "coded"  # VALUES are codes; the entries are int32 OFFSETS into BYTES
 
 
@@ -26,13 +27,14 @@ class Part(StrEnum):
     VALID = "valid"  # only in a column that has NULLs
     OFFSETS = "offsets"
     BYTES = "bytes"
+    SYMBOLS = "symbols"
 
 
 @dataclass(frozen=True)
 class ColumnRecord:
     type: SqlType
     encoding: Encoding
-    width: int  # bytes in each value or code, or in each offset of TEXT
+    width: int  # bytes in each value or code, or in each offset of a row
     version: str = field(default_factory=new_token)
     rows: int = 0
     parts: Mapping[Part, Extent] = field(default_factory=dict)  # a part without bytes has no file
@@ -46,7 +48,7 @@ class ColumnRecord:
         return self.parts[part].length if part in self.parts else 0
 
     def dtype(self, part: Part) -> np.dtype[Any]:
-        if part in (Part.VALID, Part.BYTES):
+        if part in (Part.VALID, Part.BYTES, Part.SYMBOLS):
             return np.dtype(np.uint8)
         if part is Part.OFFSETS and self.encoding is Encoding.CODED:
             return np.dtype(np.int32)

@@ -18,7 +18,7 @@ CREATE TABLE no_rows AS FROM every_type WHERE id < 0;
 CREATE TABLE texts AS SELECT
     'one byte ' || i % 5 AS few, 'two bytes ' || i % 200 AS more, 'row ' || i AS narrow_offsets,
     repeat('long ', 20) || i AS wide_offsets, CASE WHEN i % 7 > 0 THEN 'row ' || i END AS sparse, '' AS empty,
-    [i] AS lists
+    [i] AS lists, CASE WHEN i % 9 > 0 THEN repeat('pêche melba ', 12) || i || chr(200 + i::INTEGER) END AS compressed
 FROM range(600) r(i);
 CREATE TABLE blocks AS SELECT (i // 5000)::DOUBLE AS x, i // 1000 AS ascending FROM range(40000) r(i);
 INSERT INTO blocks SELECT 0.5, 40 FROM range(30000);

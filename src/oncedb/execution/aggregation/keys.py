@@ -15,7 +15,7 @@ from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Bounds
 from oncedb.plan.expressions import Expr
 from oncedb.plan.types import Form, SqlType
-from oncedb.plan.vectors import Text
+from oncedb.plan.vectors import Strings
 
 _WORD_BITS = 62
 
@@ -29,7 +29,7 @@ class _Packed:
     range: Bounds  # holds the bounds in any run
     bits: int
     nullable: bool
-    entries: Late[Text] | None
+    entries: Late[Strings] | None
     word: int = 0
     shift: int = 0
 
@@ -97,7 +97,7 @@ class Keys:
             if not isinstance(shape, _Packed):
                 value = row.value(self._exprs[position])
                 valid = record.like(value.valid) if value.nullable else None
-                lasting = isinstance(shape, Reference)
+                lasting = isinstance(shape, Reference) and not shape.is_compressed(row.kernel)
                 self._stored[position] = _Stored(value.type, record.like(value.or_zero()), valid, lasting)
 
     def of_row(self, row: Row) -> KeyValues:

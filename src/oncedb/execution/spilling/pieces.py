@@ -11,8 +11,8 @@ from oncedb.execution.memory import ROWS
 from oncedb.execution.run import Run
 from oncedb.plan.gathering import concat, to_text
 from oncedb.plan.integers import assign
-from oncedb.plan.sizes import picked, pieces, size_of, spans
-from oncedb.plan.vectors import Array, Coded, Flat, Relation, Text, Vector
+from oncedb.plan.sizes import picked, pieces, size_of, spans, text_size
+from oncedb.plan.vectors import Array, Coded, Compressed, Flat, Relation, Strings, Text, Vector
 
 COPIES = 3  # of its rows that `take` or `concat` may hold at once
 
@@ -44,7 +44,7 @@ def taken(run: Run, relation: Relation, rows: Array, *, fleeting: bool = False) 
     A `fleeting` result is gone before the next is asked for, so a small one stays in memory in any case.
     """
     memory, count = run.memory, len(rows)
-    texts = [vector.offsets for vector in relation.vectors if isinstance(vector, Text)]
+    texts = [vector for vector in relation.vectors if isinstance(vector, Strings)]
     width = 8 + sum(vector.layout.width + 1 for vector in relation.vectors) + 8 * len(texts)
 
     def size(span: slice) -> int:
@@ -52,9 +52,9 @@ def taken(run: Run, relation: Relation, rows: Array, *, fleeting: bool = False) 
         chosen = rows[span]
         if not memory.is_piece(fixed := width * len(chosen)):
             return fixed
-        return fixed + sum(int((text[1:].take(chosen) - text.take(chosen)).sum()) for text in texts)
+        return fixed + sum(text_size(text, chosen) for text in texts)
 
-    most = width * count + sum(int(text[-1] - text[0]) for text in texts) * -(-count // max(relation.rows, 1))
+    most = width * count + sum(map(text_size, texts)) * -(-count // max(relation.rows, 1))
     if not count or memory.has_room(2 * most, ROWS):
         return memory.adopt(run.interruptibly(lambda: picked(relation, rows), count))
     if fleeting and memory.is_piece(2 * size(slice(None))):
@@ -63,6 +63,18 @@ def taken(run: Run, relation: Relation, rows: Array, *, fleeting: bool = False) 
     for span in spans(count, size, memory.piece // COPIES):
         spool.append(picked(relation, rows[span]))
     return spool.finish()
+
+
+def uncompressed(run: Run, vector: Vector) -> Vector:
+    """For code that holds on to strings, or reads each many times."""
+    if not isinstance(vector.entries if isinstance(vector, Coded) else vector, Compressed):
+        return vector
+    relation = Relation((vector,), len(vector))
+    if not len(vector) or run.memory.has_room(2 * size_of(vector, spelled=True), ROWS):
+        return run.memory.adopt(Relation((to_text(vector),), len(vector))).vectors[0]
+    spool = Spool(run, [relation], len(vector), spelled=True)
+    spool.append(relation)
+    return spool.finish().vectors[0]
 
 
 def _shares_entries(vectors: Sequence[Vector]) -> bool:
@@ -80,8 +92,8 @@ def _joined_size(vectors: Sequence[Vector]) -> int:
 class Spool:
     """A relation of a known number of rows, which come in pieces from `sources`. It may lie in files."""
 
-    def __init__(self, run: Run, sources: Sequence[Relation], rows: int) -> None:
-        self._run, self._rows, self.filled = run, rows, 0
+    def __init__(self, run: Run, sources: Sequence[Relation], rows: int, *, spelled: bool = False) -> None:
+        self._run, self._rows, self._spelled, self.filled = run, rows, spelled, 0
         share = rows / max(sum(source.rows for source in sources), 1)
         by_column = zip(*(source.vectors for source in sources), strict=True)
         self._vectors = [self._blank(vectors, share) for vectors in by_column]
@@ -89,7 +101,7 @@ class Spool:
     def _blank(self, sources: Sequence[Vector], share: float) -> Vector:
         first, rows, allocate = sources[0], self._rows, self._run.memory.spillable
         valid = allocate(rows, np.uint8) if any(source.valid is not None for source in sources) else None
-        if not isinstance(first, Flat) and not _shares_entries(sources):
+        if not isinstance(first, Flat) and (self._spelled or not _shares_entries(sources)):
             size = sum(size_of(source, spelled=True) - 9 * len(source) for source in sources)
             offsets = allocate(rows + 1, np.int64)
             offsets[0] = 0
@@ -133,4 +145,5 @@ class Spool:
 
 
 def _values(vector: Vector) -> Array:
+    assert isinstance(vector, Flat | Coded)
     return vector.codes if isinstance(vector, Coded) else vector.data

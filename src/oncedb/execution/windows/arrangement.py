@@ -15,7 +15,7 @@ from oncedb.execution.readers import Reader, Reading, Reference
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import vector_of
 from oncedb.execution.sorting import sort_order
-from oncedb.execution.spilling.pieces import even_spans, taken
+from oncedb.execution.spilling.pieces import even_spans, taken, uncompressed
 from oncedb.execution.sweeps import sweep
 from oncedb.plan.expressions import Expr, Literal, Parameter, SortKey
 from oncedb.plan.types import INTEGER, TINYINT, SqlType
@@ -165,9 +165,9 @@ class Arrangement:
     def _sorted(self, expr: Expr) -> Late[Vector]:
         vector, order = self._unsorted(expr), self.order
         if order is None:
-            return vector
+            return Late(lambda run: uncompressed(run, vector(run)))
         held = Late(lambda run: taken(run, Relation((vector(run),), self.rows(run)), order(run)))
-        return held.map(lambda relation: relation.vectors[0])
+        return Late(lambda run: uncompressed(run, held(run).vectors[0]))
 
     def vector(self, expr: Expr) -> Late[Vector]:
         """The value at each position."""
