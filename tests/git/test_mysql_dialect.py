@@ -43,6 +43,21 @@ def mysql(db):
         ("LENGTH(content) + LENGTH('é')", 13),
         ("CONCAT('a', 1, 'b')", "a1b"),
         ("CONCAT('a', NULL)", None),
+        ("DATE_FORMAT('2009-10-04 22:23:00', '%W %M %Y')", "Sunday October 2009"),
+        ("DATE_FORMAT('1997-10-04 22:23:00', '%H %k %I %r %T %S %w')", "22 22 10 10:23:00 PM 22:23:00 00 6"),
+        ("DATE_FORMAT(DATE '1999-01-01', '%x %v %c/%e %i %q 5%% %')", "1998 53 1/1 00 q 5% %"),
+        ("DATEDIFF('2007-12-31 23:59:59', '2007-12-30')", 1),
+        ("DATEDIFF(TIMESTAMP '2010-11-30 23:59:59', DATE '2010-12-31')", -31),
+        ("DATEDIFF(CURDATE(), DATE_SUB(CURDATE(), INTERVAL 30 DAY))", 30),
+        ("CAST(DATE_SUB('2025-01-01', INTERVAL 1 SECOND) AS CHAR)", "2024-12-31 23:59:59"),
+        ("[SUBSTRING_INDEX('www.mysql.com', '.', 2), SUBSTRING_INDEX('a.b', '.', 9)]", ["www.mysql", "a.b"]),
+        ("[SUBSTRING_INDEX('www.mysql.com', '.', -2), SUBSTRING_INDEX('a.', '.', -9)]", ["mysql.com", "a."]),
+        ("[SUBSTRING_INDEX('a.b', '.', 0), SUBSTRING_INDEX('ab', '', 1)]", ["", ""]),
+        ("[SUBSTRING_INDEX(content, 'f', 1), SUBSTRING_INDEX(NULL, '.', 1)]", ["ca", None]),
+        ("[LOCATE('bar', 'foobarbar'), LOCATE('x', content)]", [4, 0]),
+        ("SUBSTRING_INDEX('a.b', '.', -99999999999999999999)", "a.b"),
+        ("RAND() < 1", True),
+        ("REPLACE('a', 'a', 'b') AS separator", "b"),
         (f'JSON_EXTRACT({LINES}, "$.Comment")', 2),
         (f"SUM(JSON_EXTRACT({LINES}, '$.Code'))", 1),
         (f"JSON_UNQUOTE(JSON_EXTRACT({LINES}, '$.\"Language\"'))", "Python"),
@@ -66,6 +81,12 @@ def test_expression(mysql, expression, expected):
 def test_json_text_is_summed_through_a_subquery(mysql):
     ends = f"SELECT JSON_EXTRACT(p, '$.end.offset') AS e FROM (SELECT EXPLODE({POSITIONS}) AS p)"
     assert mysql.sql(f"SELECT SUM(e) FROM ({ends}) WHERE e > 9").fetchall() == [(15.0,)]
+
+
+def test_constants_of_functions_may_be_parameters(mysql):
+    sql = "SELECT DATE_FORMAT(DATE '2024-03-01', ?), SUBSTRING_INDEX('a.b', ?, ?)"
+    assert mysql.sql(sql, ["%Y", ".", 1]).fetchall() == [("2024", "a")]
+    assert mysql.sql(sql, ["%m", ".", -1]).fetchall() == [("03", "b")]
 
 
 def test_explode_and_limit(mysql):
@@ -97,6 +118,13 @@ def test_a_view_keeps_its_dialect(db):
     ("sql", "error", "message"),
     [
         ("SELECT 1; SELECT 2 ^ 3", oncedb.UnsupportedError, r"(?s)operator \^ is not supported.*\n {27}\^$"),
+        ("INSERT IGNORE INTO t VALUES ('')", oncedb.UnsupportedError, "^INSERT IGNORE is not"),
+        ("SELECT 1; replace into t VALUES ('')", oncedb.UnsupportedError, "^REPLACE is not"),
+        ("INSERT INTO t VALUES ('') ON DUPLICATE KEY UPDATE a = 1", oncedb.UnsupportedError, "^ON DUPLICATE"),
+        ("LOCK TABLES t READ", oncedb.UnsupportedError, "^LOCK TABLES is not"),
+        ("SELECT GROUP_CONCAT(a SEPARATOR ' ') FROM t", oncedb.UnsupportedError, "^SEPARATOR is not"),
+        ("SELECT DATE_FORMAT(now(), '%D')", oncedb.UnsupportedError, "%D is not"),
+        ("SELECT SUBSTRING_INDEX('a', 'b', LENGTH(content)) FROM t", oncedb.BindError, "constant"),
         ("SELECT true XOR false", oncedb.UnsupportedError, "XOR"),
         (r"SELECT 'a\'", oncedb.ParseError, "unterminated"),
         ('CREATE TABLE d (a TEXT DEFAULT "a")', oncedb.UnsupportedError, "DEFAULT in double quotes"),

@@ -70,6 +70,19 @@ def test_an_instant_query_keeps_its_order_and_its_limit(server):
     assert body["warnings"] == ["results truncated due to limit"]
 
 
+def test_a_deep_query_is_answered_as_in_process(server):
+    deep = "1" + "+1" * 700
+    assert server.data("query", query=deep, time=0)["result"] == [0, "701"]
+    assert server.api("series", match=deep)[0] == 400
+
+
+def test_a_bug_is_reported_in_json_and_logged(server, monkeypatch, caplog):
+    monkeypatch.setattr("oncedb.server.prometheus.api.result_json", lambda *_: 1 / 0)
+    status, body = server.api("query", query="1")
+    assert (status, body["errorType"]) == (500, "internal")
+    assert "ZeroDivisionError" in body["error"] and "ZeroDivisionError" in caplog.text
+
+
 def test_a_form_can_be_posted(server):
     form = urllib.parse.urlencode({"query": "sum(requests) + 1"}).encode()
     assert server.request("/api/v1/query?time=60", form)[1]["data"]["result"][0]["value"] == [60, "97"]

@@ -14,7 +14,6 @@ from oncedb.errors import Error, OutOfMemoryError, ParseError
 from oncedb.formats import json_lines
 from oncedb.functions.promql.labels import decode
 from oncedb.plan.datum import to_datums
-from oncedb.promql.syntax import parse
 from oncedb.promql.times import Period
 from oncedb.server.accounts import Account
 from oncedb.server.prometheus.arguments import Arguments, BadDataError, invalid
@@ -88,7 +87,7 @@ class Api:
         text, limit = arguments.text("query"), arguments.limit()
         arguments.check_lookback()
         try:
-            kind = await _perhaps_on_thread(len(text) > _SHORT_QUERY, lambda: result_type(parse(text)))
+            kind = await _perhaps_on_thread(len(text) > _SHORT_QUERY, lambda: result_type(text))
         except ParseError as error:
             raise invalid("query", error.message) from None
         answer = await self._run(PromqlRequest(text, period), arguments)

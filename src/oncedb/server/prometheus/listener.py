@@ -26,6 +26,8 @@ _ERRORS = (
 )
 _BUSY = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\ntoo many connections\n"
 
+_log = logging.getLogger(__name__)
+
 
 class _Refuser(asyncio.Protocol):
     """It lets the request come first, since a client that is cut off while sending sees no answer."""
@@ -44,11 +46,10 @@ async def listen(service: Service, host: str, port: int) -> AsyncIterator[asynci
     limits = service.limits
     app = web.Application(middlewares=[_guard(service)], client_max_size=limits.request_bytes)
     app.add_routes(Api(service).routes())
-    logger = logging.getLogger(__name__)
-    logger.addFilter(_is_our_fault)
+    _log.addFilter(_is_our_fault)
     runner = web.AppRunner(
         app,
-        logger=logger,
+        logger=_log,
         access_log=None,
         handler_cancellation=True,
         auto_decompress=False,
@@ -96,6 +97,11 @@ def _guard(service: Service) -> Middleware:
         except Error as error:
             status, kind = next((status, kind) for each, status, kind in _ERRORS if isinstance(error, each))
             response = _failure(status, kind, str(error))
+        except web.HTTPException:
+            raise
+        except Exception as error:
+            _log.exception("an HTTP request failed")
+            response = _failure(500, "internal", f"{type(error).__name__}: {error}\nThis is a bug in OnceDB.")
         try:
             async with asyncio.timeout(service.limits.transfer_time):
                 await response.prepare(request)

@@ -12,6 +12,7 @@ from oncedb.promql.expressions import anchored
 from oncedb.promql.schema import SAMPLES, SERIES
 from oncedb.promql.syntax import Matcher, Selector, Shift, parse
 from oncedb.promql.times import EARLIEST, LATEST
+from oncedb.recursion_limit import deep_recursion
 from oncedb.server.prometheus.arguments import Arguments, invalid
 from oncedb.session.requests import SqlRequest
 from oncedb.sql.mysql.words import quoted_name
@@ -37,7 +38,8 @@ def series_query(arguments: Arguments, catalog: str) -> SqlRequest:
 def _matchers(text: str) -> list[Matcher]:
     """With each pattern anchored."""
     try:
-        selector = parse(text)
+        with deep_recursion:
+            selector = parse(text)
         if isinstance(selector, Selector) and selector.shift == Shift():
             return [
                 Matcher(

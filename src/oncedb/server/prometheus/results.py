@@ -15,7 +15,8 @@ from oncedb.plan.arrow import take
 from oncedb.plan.datum import to_datums
 from oncedb.plan.vectors import Array, Coded, Vector
 from oncedb.promql.schema import label_name
-from oncedb.promql.syntax import Binary, Function, Node, Range, Subquery
+from oncedb.promql.syntax import Binary, Function, Node, Range, Subquery, parse
+from oncedb.recursion_limit import deep_recursion
 from oncedb.session.answers import Answer
 from oncedb.sources.arrays import array_of, from_numpy, mask_of, text_buffers
 from oncedb.sources.writing.cells import joined
@@ -25,8 +26,10 @@ ResultType = Literal["scalar", "string", "vector", "matrix"]
 _SCALAR_FUNCTIONS = "pi", "scalar", "time"
 
 
-def result_type(node: Node) -> ResultType:
+def result_type(query: str) -> ResultType:
     """Of an instant query."""
+    with deep_recursion:
+        node = parse(query)
     if isinstance(node, str | Range | Subquery):
         return "string" if isinstance(node, str) else "matrix"
     operands: list[Node] = [node]

@@ -11,6 +11,7 @@ from oncedb.errors import BindError, UnsupportedError
 from oncedb.functions.git.mysql import as_text, unquoted
 from oncedb.plan.expressions import Call, Expr, Literal, Parameter
 from oncedb.plan.types import BIGINT, BLOB, DOUBLE, NULL, TIMESTAMP, VARCHAR, Kind
+from oncedb.sql.mysql.own_functions import OWN_FUNCTIONS
 
 _STEP = re.compile(r'\.(?P<key>\w+)|\."(?P<quoted>[^"\\]*)"|\[(?P<index>[0-9]{1,18})\]')
 _ARITHMETIC = ("+", "-", "*", "/", "//", "%")
@@ -110,6 +111,7 @@ def _unix_timestamp(moment: Expr) -> Expr:
 
 
 _SPECIAL: dict[tuple[str, int], Callable[..., Expr]] = {
+    **OWN_FUNCTIONS,
     ("from_unixtime", 1): _from_unixtime,
     ("unix_timestamp", 1): _unix_timestamp,
     ("json_extract", 2): _json_extract,

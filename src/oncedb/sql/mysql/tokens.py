@@ -14,6 +14,16 @@ from oncedb.sql import grammar
 # Any other character stands for itself. The last two keep their backslash, which LIKE then reads.
 _ESCAPES = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a", "%": r"\%", "_": r"\_"}
 _OPERATORS = {"^": "the operator ^", "XOR": "XOR"}
+_SYNONYMS = {"EXPLODE": "unnest", "CURDATE": "today"}  # of functions
+# What the parser would only call a syntax error, by one of its words. `;` stands for a statement's start.
+_PHRASES = {
+    "DUPLICATE": (r"ON DUPLICATE KEY", "ON DUPLICATE KEY UPDATE"),
+    "INSERT": (r"; INSERT IGNORE", "INSERT IGNORE"),
+    "REPLACE": (r"; REPLACE .*", "REPLACE"),
+    "LOCK": (r"; LOCK TABLES?", "LOCK TABLES"),
+    "UNLOCK": (r"; UNLOCK TABLES?", "UNLOCK TABLES"),
+    "SEPARATOR": (r"""(?s)(?!(AS|SELECT|,) ).* SEPARATOR ['"].*""", "SEPARATOR"),
+}
 
 
 class Tokenizer(grammar.Tokenizer):
@@ -50,8 +60,12 @@ def translate(tokens: Sequence[Token], text: str) -> Iterator[Token]:
                 )  # it is stored as text
         elif written.upper() in _OPERATORS:
             raise _refused(_OPERATORS[written.upper()], token)
-        elif following == TokenType.L_PAREN and written.upper() == "EXPLODE":
-            token.text = "unnest"
+        elif following == TokenType.L_PAREN and written.upper() in _SYNONYMS:
+            token.text = _SYNONYMS[written.upper()]
+        elif following and (phrase := _PHRASES.get(written.upper())):
+            around = [text[each.start : each.end + 1] for each in tokens[max(position - 1, 0) : position + 2]]
+            if re.fullmatch(phrase[0], " ".join([";", *around][-3:]).upper()):
+                raise _refused(phrase[1], token)
         yield token
 
 
