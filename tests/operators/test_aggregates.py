@@ -103,3 +103,16 @@ def test_quantiles_of_groups_of_every_size(both, keys):
     calls = "quantile_disc(x, [0, 0.01, 0.28, 1]), quantile_cont(x, 0.99), quantile(f, -0.9), sum(x)"
     calls += ", median(x) FILTER (i % 5 = 0)"
     both.check(f"SELECT min(i), {calls} FROM t GROUP BY {keys} ORDER BY 1 LIMIT 900")
+    alone = "median(x), count(x), count(f) FILTER (i > 50), quantile_disc(f, 0.3) FILTER (i > 50)"
+    both.check(f"SELECT {keys}, {alone} FROM t GROUP BY ALL ORDER BY ALL LIMIT 900")
+    both.check(f"SELECT {keys}, {alone} FROM t WHERE x > 1e9 GROUP BY {keys}")
+
+
+def test_many_rows_grouped_by_few_strings_that_repeat(both):
+    both.execute("""
+        CREATE TABLE p AS SELECT i AS id, nullif(repeat('x', i % 700 % 3) || nullif(i % 700, 0), 'x1') AS s
+        FROM range(1000) r(i);
+        CREATE TABLE c AS SELECT i * 31 % 1100 AS p, i FROM range(40000) r(i)
+    """)
+    for _ in range(3):  # until it has a link
+        both.check("SELECT s, i % 2, sum(i) FROM c LEFT JOIN p ON p = id GROUP BY ALL")

@@ -13,6 +13,7 @@ C_LEFT_O = "customer c LEFT JOIN orders o ON o.p = c.id"
 TOTALS = "WITH t AS (SELECT p, sum(y) AS s FROM item GROUP BY p)"
 REACHED = "WITH RECURSIVE r(n) AS (SELECT p FROM item UNION SELECT {}) SELECT n FROM r"
 EACH = "SELECT c.id FROM customer c WHERE"
+PAIRS = "WITH t AS (SELECT a.id FROM item a JOIN item b ON {}) FROM t UNION SELECT min(id) FROM t"
 
 FIRES = [
     ("inline_shared", f"{TOTALS} SELECT * FROM t"),
@@ -20,6 +21,7 @@ FIRES = [
         "inline_shared",
         "WITH t AS (SELECT * FROM item WHERE x > 0) SELECT a.id FROM t a JOIN t b ON a.p = b.id",
     ),
+    ("inline_shared", PAIRS.format("a.x = b.x")),
     ("fold_constants", f"{EACH} x < 1 + 1"),
     ("simplify", f"{EACH} NOT (x < 2 OR y = 1)"),
     (
@@ -75,6 +77,7 @@ NEVER_FIRES = [
         "inline_shared",
         "WITH t AS (SELECT id, random() AS r FROM item) SELECT a.id FROM t a JOIN t b USING (id, r)",
     ),
+    ("inline_shared", PAIRS.format("a.id = b.id")),
     ("fold_constants", f"{EACH} CASE WHEN y > 9 THEN 1 // 0 ELSE 1 END = 1"),
     ("fold_constants", f"{EACH} random() < 2"),
     ("simplify", f"{EACH} x = x"),

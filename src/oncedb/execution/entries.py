@@ -26,11 +26,13 @@ from oncedb.execution.sorting import as_binary
 from oncedb.functions.python_functions import PYTHON_FUNCTIONS
 from oncedb.plan.arrow import from_arrow, numbers_of
 from oncedb.plan.expressions import Call, Column, Expr, Parameter, map_args, new_column
+from oncedb.plan.sizes import size_of
 from oncedb.plan.types import BLOB, INTEGER, Form
 from oncedb.plan.vectors import MAX_ROWS, Coded, Packed, Text, Vector, integer_dtype, padded, round_range
 
 _COSTLY = 10
 _ROWS_PER_ENTRY = 2
+_ROWS_PER_STRING = 8
 _LEAST_ROWS = 2000  # fewer do not repay another kernel
 _ENTRY = new_column("entry", BLOB)
 
@@ -78,6 +80,26 @@ def tabulate(row: Row, expr: Expr) -> Reading | None:
             vector = table.without_null_entry if entry.valid.constant is True else table.vector
             return Reader.of(kernel, vector, expr.type).read(kernel.select(entry.valid, position, count))
     return None
+
+
+def read_as_key(row: Row, expr: Expr) -> Reading:
+    """Where many rows share few stored strings, equal strings come with equal positions."""
+    reading, kernel = row.read(expr), row.kernel
+    if not isinstance(reading, Reference) or reading.distinct or row.expected < _LEAST_ROWS:
+        return reading
+    texts, most = reading.entries, row.expected / _ROWS_PER_STRING
+    if ("coded", expr) not in kernel.memo:  # once, so that every reading of the key has the same form
+        few = kernel.assume(lambda run: 0 < len(texts(run)) <= most and _is_small(run, texts(run)))
+        kernel.memo["coded", expr] = (
+            texts.map(lambda text: _coded(replace(text, valid=None))) if few else None
+        )
+    if (coded := kernel.memo["coded", expr]) is None:
+        return reading
+    return Reader.of(kernel, coded, expr.type).read(reading.safe_position()).only_if(reading.valid)
+
+
+def _is_small(run: Run, text: Text) -> bool:
+    return size_of(text) <= run.memory.piece // 4
 
 
 def _is_worthwhile(row: Row, table: _Table) -> bool:

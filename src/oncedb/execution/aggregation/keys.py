@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from oncedb.codegen import Bool, Bytes, Int, Pointer, SqlValue, Word
 from oncedb.codegen.records import Member, Record
+from oncedb.execution.entries import read_as_key
 from oncedb.execution.kernel import Arena, Getter, Kernel
 from oncedb.execution.readers import Reading, Reference
 from oncedb.execution.rows import Row
@@ -71,7 +72,7 @@ class Keys:
         self._exprs, self._shapes = exprs, list[_Packed | Reading]()
         self._word_bits: list[int] = []
         for expr in exprs:
-            reading = row.read(expr)
+            reading = read_as_key(row, expr)
             packed = self._place(packed) if (packed := _packing(row, expr, reading)) else None
             self._shapes.append(packed or reading)
         self._words: list[Member] = []
@@ -108,7 +109,7 @@ class Keys:
                 value = row.value(expr)
                 stored.append(SqlValue(value.type, value.or_zero(), value.valid))
                 continue
-            reading = row.read(expr)
+            reading = read_as_key(row, expr)
             number = reading.position if isinstance(reading, Reference) else reading.ordinal()
             part = (number - shape.low(kernel) + int(shape.nullable)).within(0, (1 << shape.bits) - 1)
             words[shape.word] += kernel.select(reading.valid, part, kernel.int(0)) << shape.shift
