@@ -17,7 +17,7 @@ from oncedb.execution.spilling.pieces import taken
 from oncedb.execution.writers import Segment, Writer
 from oncedb.plan.datum import from_datums
 from oncedb.plan.expressions import Column, Expr, Literal, Parameter
-from oncedb.plan.vectors import Packed, Relation, Vector
+from oncedb.plan.vectors import Flat, Packed, Relation, Vector
 
 
 class Collect:
@@ -79,13 +79,16 @@ def collect_in_waves(stream: Stream, exprs: Sequence[Expr]) -> Callable[[Run], I
 
 
 def _without_kernel(stream: Stream, exprs: Sequence[Expr]) -> Late[Relation] | None:
-    """Where every row passes, and each value is a constant or in a vector as it stands."""
+    """Where each value is a constant or in a vector as it stands, and so is a flag that picks the rows."""
     source, scope = stream.source, stream.scope
     count: Getter[int] | None = getattr(source, "count", None)
-    if stream.conditions or stream.steps or count is None or getattr(source, "is_split", False):
+    if stream.steps or count is None or getattr(source, "is_split", False):
+        return None
+    flags = [condition.expr for condition in stream.conditions]
+    if flags and flags != [getattr(source, "present", None)]:
         return None
     getters: list[Getter[Vector | Packed]] = []
-    for expr in map(scope.resolve, exprs):
+    for expr in map(scope.resolve, (*exprs, *flags)):
         binding = scope.bindings[expr] if isinstance(expr, Column) else None
         if isinstance(expr, Literal | Parameter) and isinstance(source, RowScan):
             getters.append(_repeated(expr, count))
@@ -100,7 +103,15 @@ def _without_kernel(stream: Stream, exprs: Sequence[Expr]) -> Late[Relation] | N
         vectors = (getter(run) for getter in getters)
         return Relation(tuple(vector for vector in vectors if not isinstance(vector, Packed)), count(run))
 
-    return Late(relation)
+    return Late(lambda run: _flagged(run, relation(run)) if flags else relation(run))
+
+
+def _flagged(run: Run, relation: Relation) -> Relation:
+    """The rows whose last vector is TRUE, without that vector."""
+    *vectors, flags = relation.vectors
+    assert isinstance(flags, Flat) and flags.valid is None
+    rest = Relation(tuple(vectors), relation.rows)
+    return rest if flags.data.all() else taken(run, rest, np.flatnonzero(flags.data))
 
 
 def _repeated(expr: Literal | Parameter, count: Getter[int]) -> Getter[Vector]:

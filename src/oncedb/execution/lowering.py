@@ -30,6 +30,7 @@ from oncedb.execution.scope import Derived, Scope
 from oncedb.execution.selection import Condition
 from oncedb.execution.sorting import MOST_TOP_ROWS, KeepTop, sorted_rows
 from oncedb.execution.spilling.pieces import concatenated
+from oncedb.execution.stacking import with_common_entries
 from oncedb.execution.table_scan import TableScan
 from oncedb.execution.unnest import lower_unnest
 from oncedb.execution.windows import lower_window
@@ -181,7 +182,7 @@ class Lowering:
             if len(relations) == 1:
                 return relations[0]
             checked_rows(sum(relation.rows for relation in relations))
-            return concatenated(run, relations)
+            return concatenated(run, with_common_entries(run, relations))
 
         return over(Late(whole), columns, "union")
 

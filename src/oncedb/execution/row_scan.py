@@ -10,6 +10,7 @@ from oncedb.execution.batch import Downstream, Flow
 from oncedb.execution.kernel import Getter, Kernel
 from oncedb.execution.scope import Scope
 from oncedb.execution.selection import Condition, plan_tests, scan_rows
+from oncedb.plan.expressions import Column
 from oncedb.plan.vectors import MAX_ROWS, Array
 
 FEW_ROWS = 256  # any fewer run the same code
@@ -27,6 +28,7 @@ def flow_of(kernel: Kernel, count: Getter[int]) -> Flow:
 class RowScan:
     def __init__(self, scope: Scope, count: Getter[int], label: str) -> None:
         self.count, self.label, self.row = count, label, scope.carry(count)
+        self.present: Column | None = None  # flags without NULLs, if the rows are slots that may be empty
 
     def emit(
         self, kernel: Kernel, scope: Scope, conditions: Sequence[Condition], downstream: Downstream

@@ -112,6 +112,8 @@ def best(count: Scalar, vector: Vector, grouping: Grouping, *, greatest: bool) -
 
 def quantile(rows: Vector, q: Expr) -> Vector:
     """Over the rows that share their labels and step. NaN counts as the least value."""
+    if isinstance(q, Literal) and isinstance(q.value, float) and 0 <= q.value <= 1:
+        return _selected_quantile(rows, q)
     windows = Windows(rows, sql("not", sql("isnan", rows.value)), rows.value)
     place = double(sql("-", windows.call("row_number"), 1))
     last = double(sql("-", windows.call("count", frame=WHOLE_PARTITION), 1))
@@ -125,6 +127,32 @@ def quantile(rows: Vector, q: Expr) -> Vector:
     weight = groups.any(op("-", rank, lower))
     between = op("+", op("*", below, op("-", 1.0, weight)), op("*", above, weight))
     return groups.vector(for_valid_rank(groups.any(q), between))
+
+
+def _selected_quantile(rows: Vector, q: Literal) -> Vector:
+    """By SQL's selection, without a sort.
+
+    At a whole rank that gives one value twice. Prometheus adds 0 times the next, which is NaN unless finite.
+    """
+    groups, key = Groups(rows), _negated(rows.value)
+    below, above = (
+        _negated(groups.primitive(name, key, q, order=(SortKey(key, descending=True),)))
+        for name in ("quantile_below", "quantile_above")
+    )
+    first_finite, past_finite = (
+        double(groups.only(sql("not", op(test, rows.value, bound))).count())
+        for test, bound in ((">", -math.inf), ("==", math.inf))
+    )
+    last = double(sql("-", groups.count(), 1))
+    lower = sql("floor", rank := op("*", q, last))
+    weight, upper = op("-", rank, lower), op("min", op("+", lower, 1.0), last)
+    beyond = cases(
+        (op(">", weight, 0.0), above),
+        (op("<", upper, first_finite), NAN),
+        (op("<", upper, past_finite), 0.0),
+        otherwise=NAN,
+    )
+    return groups.vector(op("+", op("*", below, op("-", 1.0, weight)), op("*", beyond, weight)))
 
 
 def for_valid_rank(q: Expr, value: Expr) -> Expr:

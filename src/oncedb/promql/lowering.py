@@ -13,6 +13,7 @@ from oncedb.functions.promql.ranges import RANGE_FUNCTIONS
 from oncedb.plan.expressions import Expr, SortKey, new_column
 from oncedb.plan.nodes import Compute, Grid, Join, JoinKind, Plan, Query, Sort
 from oncedb.promql import aggregations, histograms, instant_functions
+from oncedb.promql.aligning import aligned
 from oncedb.promql.expressions import NAN, cases, double, expr, micros_at, op, seconds_at, sql
 from oncedb.promql.operators import binary
 from oncedb.promql.selectors import Matrix, closes, stored
@@ -67,7 +68,9 @@ class _Lowering:
             case Selector():
                 return self._latest(node, "latest")
             case Binary():
-                return binary(node, self.value(node.left), self.value(node.right))
+                return aligned(node, self.value) or binary(
+                    node, self.value(node.left), self.value(node.right)
+                )
             case Aggregation():
                 return self._aggregation(node)
             case Function():

@@ -7,7 +7,7 @@ from dataclasses import replace
 from oncedb.functions.promql.labels import NAME
 from oncedb.plan.expressions import Column, Expr, new_column
 from oncedb.plan.nodes import Join, JoinKind, Plan, Shared, UnionAll
-from oncedb.promql.expressions import cases, op, sql
+from oncedb.promql.expressions import double, op, sql
 from oncedb.promql.syntax import Binary, Grouping
 from oncedb.promql.values import Groups, Known, Scalar, Vector, combined
 
@@ -24,7 +24,7 @@ _SAME_RESULT = "multiple matches for labels {}: grouping labels must ensure uniq
 def binary(node: Binary, left: Scalar | Vector, right: Scalar | Vector) -> Scalar | Vector:
     if isinstance(left, Scalar):
         if isinstance(right, Scalar):
-            return combined(_value(node, left.value, right.value), (left, right))
+            return combined(arithmetic(node, left.value, right.value), (left, right))
         vector, (value,) = right.reading(left)
         return _with_scalar(node, vector, value, vector.value)
     if isinstance(right, Scalar):
@@ -38,19 +38,20 @@ def binary(node: Binary, left: Scalar | Vector, right: Scalar | Vector) -> Scala
     return _matched(node, left, right)
 
 
-def _filters(node: Binary) -> bool:
+def filters(node: Binary) -> bool:
     return node.operator in _COMPARISONS and not node.as_bool
 
 
-def _value(node: Binary, left: Expr, right: Expr) -> Expr:
+def arithmetic(node: Binary, left: Expr, right: Expr) -> Expr:
+    """A comparison gives 1 or 0."""
     result = op(node.operator, left, right)
-    return cases((result, 1.0), otherwise=0.0) if node.operator in _COMPARISONS else result
+    return double(result) if node.operator in _COMPARISONS else result
 
 
 def _with_scalar(node: Binary, vector: Vector, left: Expr, right: Expr) -> Vector:
-    if _filters(node):
+    if filters(node):
         return vector.where(op(node.operator, left, right))
-    return vector.with_value(_value(node, left, right)).nameless()
+    return vector.with_value(arithmetic(node, left, right)).nameless()
 
 
 def _joined(kind: JoinKind, left: Vector, right: Vector) -> Plan:
@@ -79,22 +80,22 @@ def _matched(node: Binary, left: Vector, right: Vector) -> Vector:
     result = _relabelled(node, pairs, labels)
     if not _stays_distinct(node, many.known):
         groups = Groups(result if node.many else pairs.grouped(node.matching))
-        own = groups.any(result.labels) if _filters(node) and not node.many else groups.labels
+        own = groups.any(result.labels) if filters(node) and not node.many else groups.labels
         a, b, count = groups.any(a), groups.any(b), groups.count()
         check = op("check", sql("=", count, 1), _SAME_RESULT if node.many else _MANY_TO_ONE, groups.labels)
         result = replace(groups.vector(a).where(check), labels=own, known=result.known)
-        if not node.many and not _filters(node):  # `on (__name__)` has left the name in
+        if not node.many and not filters(node):  # `on (__name__)` has left the name in
             signed = replace(result, known=many.grouped(node.matching).known)
-            return signed.with_value(_value(node, a, b)).nameless()
-    if _filters(node):
+            return signed.with_value(arithmetic(node, a, b)).nameless()
+    if filters(node):
         return result.where(op(node.operator, a, b)).with_value(a)
-    return result.with_value(_value(node, a, b))
+    return result.with_value(arithmetic(node, a, b))
 
 
 def _relabelled(node: Binary, pairs: Vector, partner_labels: Expr) -> Vector:
     if not node.many:
         pairs = (pairs.keeping if node.matching.keeps else pairs.dropping)(node.matching.labels)
-    if not _filters(node):
+    if not filters(node):
         pairs = pairs.dropping(frozenset({NAME}))
     for name in node.copied:
         pairs = pairs.setting(name, op("label", partner_labels, name))
@@ -103,14 +104,14 @@ def _relabelled(node: Binary, pairs: Vector, partner_labels: Expr) -> Vector:
 
 def _stays_distinct(node: Binary, many: Known) -> bool:
     """Whether no two series of the many side can give results that clash."""
-    names_help = not _filters(node) and many.may_have(NAME) and not many.one_name
+    names_help = not filters(node) and many.may_have(NAME) and not many.one_name
     if node.many:
         return not names_help and not any(map(many.may_have, node.copied))
     return not names_help and many.tells_apart(node.matching)
 
 
 def _union(left: Vector, right: Vector, matching: Grouping) -> Vector:
-    left, columns = _settled(left)
+    left, columns = settled(left)
 
     def reading() -> tuple[Vector, tuple[Column, ...]]:
         labels, step, value = own = tuple(new_column(column.label, column.type) for column in columns)
@@ -119,7 +120,7 @@ def _union(left: Vector, right: Vector, matching: Grouping) -> Vector:
 
     first, first_columns = reading()
     unmatched = _joined(JoinKind.ANTI, right.grouped(matching), reading()[0].grouped(matching))
-    rest, rest_columns = _settled(replace(right, plan=unmatched))
+    rest, rest_columns = settled(replace(right, plan=unmatched))
     labels, step, value = outputs = tuple(new_column(column.label, column.type) for column in columns)
     plan = UnionAll((first.plan, rest.plan), (first_columns, rest_columns), outputs)
     ours, theirs = left.known.within, right.known.within
@@ -129,7 +130,7 @@ def _union(left: Vector, right: Vector, matching: Grouping) -> Vector:
     return Vector(plan, labels, step, value, Known(within, lacks))
 
 
-def _settled(vector: Vector) -> tuple[Vector, tuple[Column, ...]]:
+def settled(vector: Vector) -> tuple[Vector, tuple[Column, ...]]:
     """With columns for its labels, step and value."""
     vector, labels = vector.define("labels", vector.labels)
     vector, value = vector.define("value", vector.value)

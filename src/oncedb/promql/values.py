@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
 from oncedb import functions
@@ -124,17 +125,26 @@ class Groups:
         self._rows = rows
         self._keys: dict[Expr, Column] = {}
         self._calls: dict[AggregateCall, Column] = {}
+        self._filter: Expr | None = None
         self.labels = self.key(rows.labels) if rows.labels.columns else rows.labels
         self.step = self.key(rows.step)
 
     def key(self, value: Expr) -> Column:
         return self._keys.setdefault(value, new_column(getattr(value, "label", "labels"), value.type))
 
+    def only(self, condition: Expr) -> Groups:
+        """The same Aggregate, whose primitives see just the rows that meet the condition."""
+        view = copy(self)
+        view._filter = condition
+        return view
+
     def _define(self, call: AggregateCall) -> Column:
         return self._calls.setdefault(call, new_column(call.name, call.type))
 
-    def primitive(self, name: str, *args: Expr, type: SqlType = DOUBLE) -> Column:
-        return self._define(AggregateCall(name, args, type))
+    def primitive(
+        self, name: str, *args: Expr, type: SqlType = DOUBLE, order: tuple[SortKey, ...] = ()
+    ) -> Column:
+        return self._define(AggregateCall(name, args, type, filter=self._filter, order=order))
 
     def aggregate(self, name: str, *args: Expr, where: Expr | None = None) -> Expr:
         """An aggregate function of SQL's."""

@@ -20,6 +20,7 @@ from oncedb.execution.resampling.composing import compose
 from oncedb.execution.resampling.inputs import Samples, given_samples, stored_samples
 from oncedb.execution.resampling.sliding import slide
 from oncedb.execution.resampling.slots import Task
+from oncedb.execution.row_scan import RowScan
 from oncedb.execution.run import Late, Run
 from oncedb.execution.selection import Condition
 from oncedb.functions.promql.panes import panes_needed
@@ -62,6 +63,8 @@ def lower_resample(lowering: Lowering, node: Resample) -> Stream:
     present = new_column("present", BOOLEAN)
     columns = [node.series, node.step, present, *(column for column, _ in node.calls)]
     stream = lowering.over(Late(relation), columns, "resampled")
+    assert isinstance(stream.source, RowScan)
+    stream.source.present = present
     stream.require(Condition(present, _USUALLY))
     return stream
 
