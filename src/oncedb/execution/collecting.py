@@ -116,11 +116,15 @@ def _flagged(run: Run, relation: Relation) -> Relation:
 
 def _repeated(expr: Literal | Parameter, count: Getter[int]) -> Getter[Vector]:
     datum = constant_getter(expr)
+    literal = from_datums([expr.value], expr.type) if isinstance(expr, Literal) else None
 
     def vector(run: Run) -> Vector:
-        one = from_datums([datum(run)], expr.type)
+        one = literal or from_datums([datum(run)], expr.type)
         if count(run) == 1:
             return one
+        if isinstance(one, Flat) and one.valid is None:
+            (data := run.memory.spillable(count(run), one.data.dtype))[:] = one.data
+            return Flat(one.type, data, None, one.bounds)
         firsts = run.memory.spillable(count(run), np.int32, zeroed=True)
         return taken(run, Relation((one,), 1), firsts).vectors[0]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import lru_cache
 from itertools import chain
 from traceback import clear_frames
@@ -58,18 +58,18 @@ class Program:
             if not run.profile:
                 run.release()
 
-    def each(self, run: Run) -> list[Relation | Error]:
-        """The outcome of each query that was planned together. Only an interrupt is raised."""
+    def each(self, run: Run, skipped: Container[int] = ()) -> list[Relation | Error | None]:
+        """The outcome of each query that was planned together, or None. Only an interrupt is raised."""
 
-        def outcome(result: Late[Relation]) -> Relation | Error:
+        def outcome(position: int, result: Late[Relation]) -> Relation | Error | None:
             try:
-                return result(run)
+                return None if position in skipped else result(run)
             except Error as error:
                 run.check()
                 return error
 
         try:
-            return self._attempt(run, lambda lowered: list(map(outcome, lowered.results)))
+            return self._attempt(run, lambda lowered: [outcome(*each) for each in enumerate(lowered.results)])
         finally:
             if not run.profile:
                 run.release()

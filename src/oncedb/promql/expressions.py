@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 
 import pyarrow as pa
 
 from oncedb import functions
 from oncedb.errors import ParseError
 from oncedb.functions.batches import matches
+from oncedb.plan.arrow import to_arrow
+from oncedb.plan.datum import from_datums
 from oncedb.plan.expressions import Call, Expr, Literal
 from oncedb.plan.nodes import Grid
 from oncedb.plan.types import BIGINT, DOUBLE, VARCHAR
@@ -67,10 +70,11 @@ def without_labels(labels: Expr, names: Iterable[str]) -> Expr:
     return op("without_labels", labels, *dropped) if (dropped := sorted(names)) else labels
 
 
+@lru_cache(1 << 10)
 def anchored(pattern: str) -> str:
     """A pattern as PromQL reads it: it spans the whole value, and its dot matches a line break."""
     try:
-        matches(pa.array([""]), pattern)
+        matches(to_arrow(from_datums([""], VARCHAR)), pattern)
     except pa.ArrowInvalid as error:
         raise ParseError(f"invalid PromQL: {error}") from None
     return f"^(?s:{pattern})$"

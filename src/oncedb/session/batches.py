@@ -6,7 +6,7 @@ Those that share run as one program. The others, and any that fail there, run as
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -26,21 +26,27 @@ from oncedb.storage import Snapshot
 T = TypeVar("T")
 
 
-def run_batch(dispatcher: Dispatcher, requests: Sequence[Request]) -> list[Answer | Error]:
+def run_batch(
+    dispatcher: Dispatcher, requests: Sequence[Request], idle: Container[int] = ()
+) -> list[Answer | Error]:
     """Only an interrupt is raised."""
     snapshot = dispatcher.database.snapshot()
     members = [_outcome(partial(_member, dispatcher, request, snapshot), request) for request in requests]
     good = {at: member for at, member in enumerate(members) if isinstance(member, Member)}
     repeats = _repeats(dispatcher, good, snapshot) if dispatcher.settings.sharing else {}
     good = {at: member for at, member in good.items() if at not in repeats}
-    shared = _together(dispatcher, good, snapshot) if len(good) > 1 and dispatcher.settings.sharing else {}
+    due = {repeats.get(at, at) for at in range(len(requests)) if at not in idle}
+    shares = len(good) > 1 and dispatcher.settings.sharing
+    shared = _together(dispatcher, good, due, snapshot) if shares else {}
     outcomes = {
         at: shared.get(at) or _outcome(partial(_alone, dispatcher, member, snapshot), requests[at])
         for at, member in good.items()
+        if at in due
     }
     return [
         member if isinstance(member, Error) else outcomes[repeats.get(at, at)]
         for at, member in enumerate(members)
+        if at not in idle
     ]
 
 
@@ -98,14 +104,18 @@ def _repeats(dispatcher: Dispatcher, members: dict[int, Member], snapshot: Snaps
     }
 
 
-def _together(dispatcher: Dispatcher, members: dict[int, Member], snapshot: Snapshot) -> dict[int, Answer]:
+def _together(
+    dispatcher: Dispatcher, members: dict[int, Member], due: Container[int], snapshot: Snapshot
+) -> dict[int, Answer]:
     """The answers of those that share. Whose fault an error is shows when each of the rest runs alone."""
     batch, parameters = Batch.of([(member.query, member.parameters) for member in members.values()])
     prepared = _outcome(partial(dispatcher.planner.prepare, batch, parameters, snapshot))
     if isinstance(prepared, Error) or not prepared.program:
         return {}
     assert isinstance(prepared.statement, Several)
-    places, results = list(members), dispatcher.queries.each(prepared, parameters)
+    places = list(members)
+    skipped = {number for number, at in enumerate(prepared.statement.members) if places[at] not in due}
+    results = dispatcher.queries.each(prepared, parameters, skipped)
     return {
         places[at]: _answer(members[places[at]], query, rows)
         for (at, query), rows in zip(prepared.statement.members.items(), results, strict=True)

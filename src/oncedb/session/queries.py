@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Container, Generator, Sequence
 from dataclasses import replace
 
 from oncedb.errors import DataError, Error, InvalidInputError, OutOfMemoryError
@@ -39,11 +39,13 @@ class Queries:
         self._learn_from(run, prepared)
         return relation
 
-    def each(self, prepared: Prepared, parameters: Sequence[Literal]) -> list[Relation | Error]:
+    def each(
+        self, prepared: Prepared, parameters: Sequence[Literal], skipped: Container[int]
+    ) -> list[Relation | Error | None]:
         """For queries that were planned together."""
         assert prepared.program
         run = self._start(prepared, parameters)
-        outcomes = prepared.program.each(run)
+        outcomes = prepared.program.each(run, skipped)
         self._learn_from(run, prepared)
         return outcomes
 

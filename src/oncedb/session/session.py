@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from oncedb.errors import Error, InternalError, InvalidInputError, OutOfMemoryError, UnsupportedError
@@ -85,15 +85,17 @@ class Session:
         progress: Progress | None = None,
         variables: Variables | None = None,
         kept: Kept | None = None,
+        idle: Container[int] = (),
     ) -> list[Answer | Error]:
         """Plans queries together, on one snapshot. An error of one is its outcome, and is not raised.
 
-        A workload hands the same `kept` to each of its batches.
+        A workload hands the same `kept` to each of its batches. Requests at the `idle` positions are planned
+        with the rest, but are not run and have no outcome: one plan then serves whichever are due.
         """
 
         def work(dispatcher: Dispatcher) -> list[Answer | Error]:
             self._runner.kept = kept
-            return run_batch(dispatcher, requests)
+            return run_batch(dispatcher, requests, idle)
 
         return self._guarded(work, progress, variables)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache, partial
@@ -46,6 +46,8 @@ class Evaluator:
         self._rules = [task for task in tasks if isinstance(task, Rule)]
         self._stages = Stages(tasks)
         self._ranged = {task for task in tasks if can_be_ranged(task)}
+        self._repeating = {task for task in tasks if task.every and task.tree is not None}
+        self._position = {task: position for position, task in enumerate(tasks)}
         self._stored = StoredSeries(session)
         self._opened: Mapping[Task, frozenset[Selector]] = {}
         self._memories: dict[Rule, _Memory] = {}
@@ -64,7 +66,8 @@ class Evaluator:
         if not (firsts := list(islice(steps, fewest))):
             return
         self._opened, steps = self._stages.opened(self._stored), chain(firsts, steps)
-        shares = self._session.settings.sharing and self._ranged and len(firsts) == fewest
+        sharing = self._session.settings.sharing
+        shares = sharing and self._ranged and len(firsts) == fewest
         stages = self._stages.over_a_stretch(self._opened) if shares else None
         while stretch := list(islice(steps, LONGEST_STRETCH if stages else 1)):
             times = defaultdict[Task, list[int]](list)
@@ -72,8 +75,10 @@ class Evaluator:
                 for task in due:
                     times[task].append(time)
             store, outcomes = Store(self._session, self._rules), dict[tuple[Task, int], Outcome]()
-            for stage in stages if stages and len(stretch) > 1 else self._stages.at_one_time(times):
-                outcomes |= self._run_stage({task: times[task] for task in stage if task in times}, store)
+            idle = self._repeating - times.keys() if len(stretch) == 1 and sharing else set()
+            for stage in stages if stages and len(stretch) > 1 else self._stages.at_one_time({*times, *idle}):
+                if own := {task: times[task] for task in stage if task in times}:
+                    outcomes |= self._run_stage(own, [task for task in stage if task in idle], store)
             yield from (Evaluation(task, time, outcomes[task, time]) for time, due in stretch for task in due)
 
     def batches(self, step: Step) -> list[list[Request]]:
@@ -81,9 +86,12 @@ class Evaluator:
         self._opened = self._stages.opened(self._stored)
         return [[self._request(task, [step.time]) for task in s] for s in self._stages.at_one_time(step.due)]
 
-    def _run_stage(self, times: _Times, store: Store) -> dict[tuple[Task, int], Outcome]:
+    def _run_stage(
+        self, times: _Times, idle: Sequence[Task], store: Store
+    ) -> dict[tuple[Task, int], Outcome]:
+        """The `idle` tasks are only planned, so that a stage has one plan and one set of panes."""
         outcomes: dict[tuple[Task, int], Outcome] = {}
-        results = self._results(times)
+        results = self._results(times, idle)
         self._resume({task: each[0] for task, each in times.items() if isinstance(task, Rule)}, results)
         for task, time in ((task, time) for task, each in times.items() for time in each):
             outcomes[task, time] = self._outcome(task, time, results[task, time], store)
@@ -113,7 +121,7 @@ class Evaluator:
         store.add(task, output)
         return output.answer
 
-    def _results(self, times: _Times) -> _Results:
+    def _results(self, times: _Times, idle: Sequence[Task]) -> _Results:
         """A range query that fails is asked again step by step, since only some of its steps may fail."""
         results: _Results = {}
         ranged = {task: each for task, each in times.items() if len(each) > 1 and task in self._ranged}
@@ -126,7 +134,9 @@ class Evaluator:
             {time for task, each in times.items() for time in each if (task, time) not in results}
         ):
             due = [task for task, each in times.items() if time in each and (task, time) not in results]
-            answers = self._ask([self._request(task, [time]) for task in due])
+            planned = sorted((*due, *idle), key=self._position.__getitem__)
+            skipped = {at for at, task in enumerate(planned) if task not in times}
+            answers = self._ask([self._request(task, [time]) for task in planned], skipped)
             results |= {(task, time): answer for task, answer in zip(due, answers, strict=True)}
         return results
 
@@ -136,8 +146,8 @@ class Evaluator:
         count = self._counts[step] = max(self._counts.get(step, 0), 1 << (len(times) - 1).bit_length())
         return range(times[0], times[0] + count * step, step)
 
-    def _ask(self, requests: Sequence[Request]) -> list[Answer | Error]:
-        return self._session.batch(requests, kept=self._kept) if requests else []
+    def _ask(self, requests: Sequence[Request], idle: Container[int] = ()) -> list[Answer | Error]:
+        return self._session.batch(requests, kept=self._kept, idle=idle) if requests else []
 
     def _request(self, task: Task, times: Sequence[int]) -> Request:
         if task.tree is None:

@@ -40,6 +40,7 @@ def stored_samples(lowering: Lowering, node: Resample | Panes) -> Samples:
         if kept is None or kept_state != state:
             if kept is None or not _are_same(kept, matching(run)):
                 run.kept.per_entry[(kept := matching(run)).names] = {}
+                run.kept.stacks.clear()
             run.kept.selections[stored] = state, kept
         return kept
 
