@@ -12,7 +12,7 @@ from oracle import shared
 
 pytestmark = pytest.mark.slow
 
-START, END = 7140, 7200  # of the replay
+END = 7200  # of the replay
 TIMES = range(END - 3600, END + 1, 60)
 
 
@@ -67,8 +67,9 @@ def test_a_rule_file_runs_as_it_stands(db, name, generate):
     path, expected = shared(f"corpora/rules/{name}.yml"), oncedb.connect(sharing=False)
     generate(db)
     generate(expected)
-    evaluations = db.workload(path).replay(START, END)
-    run_in_order(expected, path.read_text(), START, END)
+    start = END - (180 if generate is kube else 60)  # some of its rules read the step before, 3 minutes ago
+    evaluations = db.workload(path).replay(start, END)
+    run_in_order(expected, path.read_text(), start, END)
     assert stored(db) == approximately(stored(expected))
     answered = {each.name for each in evaluations if len(each.result)}
     assert answered >= set(re.findall(r"record: (\S+)", path.read_text()))

@@ -9,6 +9,8 @@ from in_order import STALE, approximately, load, load_series, stored
 
 import oncedb
 from benchmarks.answers import difference
+from oncedb.session.planner import Planner
+from oncedb.session.together import Batch
 from surface.commands import output
 
 ROWS = 100_000
@@ -163,3 +165,21 @@ def test_repeating_workloads_with_late_data_get_the_unshared_answers(seed):
             rows += len(ours.result)
     assert stored(databases[0]) == approximately(stored(databases[1]))
     assert rows > 50
+
+
+def test_one_plan_serves_whichever_queries_are_due(db, monkeypatch):
+    load_series(db, "m", range(200), step=15, k="a")
+    workload = db.workload("""queries:
+      often: {promql: 'sum_over_time(m[2m])', every: 1m}
+      seldom: {promql: 'sum_over_time(m[10m])', every: 5m}
+      failing: {promql: 'm + on () (m or vector(1))', every: 7m}
+    """)
+    plans, plan = [], Planner._plan
+    monkeypatch.setattr(Planner, "_plan", lambda self, *given: plans.append(given[0]) or plan(self, *given))
+    found = [each for time in range(660, 1260, 60) for each in workload.replay(time, time)]
+    assert sum(isinstance(each, Batch) for each in plans) == 1
+    assert [(each.name, each.time.minute) for each in found if each.error] == [("failing", 14)]
+    assert [(each.time.minute, each.result.fetchall()[0][-1]) for each in found if each.name == "seldom"] == [
+        (15, sum(range(21, 61))),
+        (20, sum(range(41, 81))),
+    ]

@@ -10,6 +10,7 @@ Whoever makes a vector guarantees what kernels rely on without checking:
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
@@ -53,7 +54,11 @@ def padded(values: Array, dtype: DTypeLike | None = None) -> Array:
 
 
 def address(array: Array | None) -> int:
-    return 0 if array is None else int(array.__array_interface__["data"][0])
+    if array is None:
+        return 0
+    if array.flags.carray and array.size and array.dtype.kind in "iuf":  # much the quicker way
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    return int(array.__array_interface__["data"][0])
 
 
 def round_range(low: int, high: int) -> tuple[int, int]:

@@ -10,9 +10,7 @@ import pyarrow as pa
 
 from oncedb import functions
 from oncedb.errors import ParseError
-from oncedb.functions.batches import matches
-from oncedb.plan.arrow import to_arrow
-from oncedb.plan.datum import from_datums
+from oncedb.functions.batches import array_of, matches
 from oncedb.plan.expressions import Call, Expr, Literal
 from oncedb.plan.nodes import Grid
 from oncedb.plan.types import BIGINT, DOUBLE, VARCHAR
@@ -74,7 +72,7 @@ def without_labels(labels: Expr, names: Iterable[str]) -> Expr:
 def anchored(pattern: str) -> str:
     """A pattern as PromQL reads it: it spans the whole value, and its dot matches a line break."""
     try:
-        matches(to_arrow(from_datums([""], VARCHAR)), pattern)
+        matches(array_of([""], VARCHAR), pattern)
     except pa.ArrowInvalid as error:
         raise ParseError(f"invalid PromQL: {error}") from None
     return f"^(?s:{pattern})$"

@@ -18,8 +18,9 @@ from oncedb.errors import FileError
 from oncedb.functions.batches import data_of
 from oncedb.functions.promql.labels import NAME, decode
 from oncedb.plan.arrow import to_arrow
+from oncedb.plan.datum import from_datums
 from oncedb.plan.tables import ZONE_ROWS
-from oncedb.plan.vectors import Array
+from oncedb.plan.vectors import Array, Flat, Relation, padded
 from oncedb.promql.openmetrics import openmetrics_samples
 from oncedb.promql.samples import Samples, table_samples
 from oncedb.promql.schema import SAMPLES, SERIES
@@ -135,12 +136,13 @@ def _store(transaction: Transaction, runner: Runner, samples: Samples) -> int:
 
 
 def _append(transaction: Transaction, runner: Runner, columns: Sequence[Array], rows: Array) -> int:
-    def batches() -> Iterator[pa.RecordBatch]:
+    def batches() -> Iterator[Relation]:
         for first in range(0, len(rows), _BATCH_ROWS):
             runner.check_interrupt()
             series, times, values = (column[rows[first : first + _BATCH_ROWS]] for column in columns)
-            arrays = [series.astype(np.int32), times.astype("datetime64[us]"), values]
-            yield pa.record_batch(arrays, [field.name for field in SAMPLES.fields])
+            arrays = series.astype(np.int32), times.astype(np.int64), values
+            typed = zip(SAMPLES.fields, arrays, strict=True)
+            yield Relation(tuple(Flat(field.type, padded(array)) for field, array in typed), len(series))
 
     return transaction.append(SAMPLES.name, batches(), threads=runner.settings.threads)
 
@@ -154,7 +156,8 @@ def _series_ids(transaction: Transaction, labels: Sequence[str]) -> Array:
     ids.update(zip(new, itertools.count(max(ids.values(), default=-1) + 1)))
     if new:
         columns = [[ids[text] for text in new], [decode(text).get(NAME, "") for text in new], new]
-        transaction.append(SERIES.name, [pa.record_batch(columns, [field.name for field in SERIES.fields])])
+        vectors = map(from_datums, columns, (field.type for field in SERIES.fields))
+        transaction.append(SERIES.name, [Relation(tuple(vectors), len(new))])
     return np.array([ids[text] for text in labels], np.int32)
 
 

@@ -96,7 +96,7 @@ def _label_columns(label_sets: Vector) -> dict[str, Vector]:
         entries, codes = label_sets.entries, label_sets.codes
     else:
         encoded = to_arrow(label_sets).dictionary_encode()
-        entries, codes = from_arrow(encoded.dictionary, VARCHAR), encoded.indices.to_numpy()
+        entries, codes = from_arrow(encoded.dictionary, VARCHAR), np.from_dlpack(encoded.indices)
     starts = np.flatnonzero(np.append(len(codes) > 0, codes[1:] != codes[:-1]))  # of runs of one series
     used, positions = np.unique(codes[starts], return_inverse=True)
     runs, texts = (positions, np.diff(starts, append=len(codes))), to_datums(take(entries, used))

@@ -26,7 +26,7 @@ from oncedb.workloads.schedule import Step
 from oncedb.workloads.stages import Stages
 from oncedb.workloads.storing import Store, StoredSeries, selector_of
 from oncedb.workloads.tasks import Alert, Rule, Task
-from oncedb.workloads.vectors import InstantVector, instant_vectors
+from oncedb.workloads.vectors import InstantVector, instant_vectors, spread
 
 LONGEST_STRETCH = 256  # steps; their results are held in memory
 
@@ -109,7 +109,9 @@ class Evaluator:
         if not isinstance(task, Rule):
             if isinstance(result, InstantVector):
                 return partial(result.answer, time)
-            return result if isinstance(result, Error) else lambda: result
+            if isinstance(result, Error):
+                return result
+            return (lambda: result) if task.tree is None else partial(spread, result)
         memory = self._memories[task]
         memory.time = time
         if isinstance(result, Error):
@@ -154,7 +156,9 @@ class Evaluator:
             moment = datetime(1970, 1, 1) + timedelta(microseconds=times[0])
             return SqlRequest(task.text, {"time": moment} if task.takes_time else None, task.error, task.name)
         period = _period([time - task.offset for time in times], self._every.get((task.text, task.offset), 0))
-        return PromqlRequest(task.text, period, task.error, task.name, self._opened[task])
+        return PromqlRequest(
+            task.text, period, task.error, task.name, self._opened[task], spreads_labels=False
+        )
 
     def _resume(self, firsts: Mapping[Rule, int], results: _Results) -> None:
         """A rule that does not go on from its last evaluation takes up what the database holds."""
@@ -183,7 +187,8 @@ class Evaluator:
         names = sorted({known[NAME] for rule in self._rules for known in rule.writes})
         if not any(map(self._stored, names)):
             return InstantVector((), ())
-        return _vector(self._session.batch([PromqlRequest(selector_of(names), _period([time]))])[0], time)
+        request = PromqlRequest(selector_of(names), _period([time]), spreads_labels=False)
+        return _vector(self._session.batch([request])[0], time)
 
 
 def _vector(result: InstantVector | Answer | Error, time: int) -> InstantVector:

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
+from oncedb.functions.batches import array_of
+from oncedb.plan.types import VARCHAR
 from oncedb.promql.expressions import anchored
 from oncedb.promql.syntax import (
     Aggregation,
@@ -96,5 +97,5 @@ def may_match(selector: Selector, known: Mapping[str, str]) -> bool:
 def _accepts(matcher: Matcher, value: str) -> bool:
     if matcher.operator in ("=", "!="):
         return (value == matcher.value) == (matcher.operator == "=")
-    found = pc.match_substring_regex(pa.scalar(value), anchored(matcher.value)).as_py()
+    found = pc.match_substring_regex(array_of([value], VARCHAR), anchored(matcher.value))[0].as_py()
     return bool(found) == (matcher.operator == "=~")

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oncedb.functions.batches import data_of
-from oncedb.functions.promql.labels import decode, encode
+from oncedb.functions.promql.labels import decode
 from oncedb.plan.datum import from_datums, to_datums
 from oncedb.plan.gathering import take
 from oncedb.plan.types import DOUBLE, TIMESTAMP, VARCHAR
 from oncedb.plan.vectors import Array, Coded, Relation, Vector
-from oncedb.promql.schema import label_name
 from oncedb.session.answers import Answer
 from oncedb.session.promql import with_label_columns
+
+_FEW_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -49,31 +50,28 @@ def has_labels(labels: Mapping[str, str], known: Mapping[str, str]) -> bool:
     return all(labels.get(name, "") == value for name, value in known.items())
 
 
+def spread(answer: Answer) -> Answer:
+    """With a column for each label, in place of the label sets."""
+    columns = with_label_columns((), answer.relation)
+    return replace(answer, names=columns.names, relation=columns.relation)
+
+
 def instant_vectors(answer: Answer, times: Sequence[int]) -> list[InstantVector]:
     """The rows of a PromQL result at each of the times."""
-    *label_columns, instants, values = answer.relation.vectors
-    labels = _label_sets(dict(zip(answer.names, label_columns, strict=False)), answer.relation.rows)
+    label_sets, instants, values = answer.relation.vectors
     micros = data_of(instants).astype(np.int64)
     order = np.argsort(micros, kind="stable")
     starts, ends = (np.searchsorted(micros[order], times, side).tolist() for side in ("left", "right"))
-    labels, numbers = labels[order], data_of(values)[order]
+    labels, numbers = _texts(label_sets)[order], data_of(values)[order]
     return [
         InstantVector(labels[a:b].tolist(), numbers[a:b].tolist()) for a, b in zip(starts, ends, strict=True)
     ]
 
 
-def _label_sets(columns: Mapping[str, Vector], rows: int) -> Array:
-    """One for each row, spelled once for each run of rows that have the same."""
-    begins = np.arange(rows) == 0
-    for column in columns.values():
-        assert isinstance(column, Coded)
-        for part in (column.codes, column.valid):
-            if part is not None:
-                begins[1:] |= part[1:] != part[:-1]
-    firsts = np.flatnonzero(begins)
-    values = {label_name(name): to_datums(take(column, firsts)) for name, column in columns.items()}
-    texts = [
-        encode({name: str(each[at] or "") for name, each in values.items()}) for at in range(len(firsts))
-    ]
-    label_sets: Array = np.array(texts, object)[np.cumsum(begins) - 1]
-    return label_sets
+def _texts(label_sets: Vector) -> Array:
+    """One for each row. Those that are codes are spelled once."""
+    if not isinstance(label_sets, Coded) or len(label_sets) <= _FEW_ROWS:
+        return np.array(to_datums(label_sets), object)
+    used, positions = np.unique(label_sets.codes, return_inverse=True)
+    texts: Array = np.array(to_datums(take(label_sets.entries, used)), object)[positions]
+    return texts
