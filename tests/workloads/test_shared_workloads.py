@@ -175,7 +175,7 @@ def test_one_plan_serves_whichever_queries_are_due(db, monkeypatch):
       failing: {promql: 'm + on () (m or vector(1))', every: 7m}
     """)
     plans, plan = [], Planner._plan
-    monkeypatch.setattr(Planner, "_plan", lambda self, *given: plans.append(given[0]) or plan(self, *given))
+    monkeypatch.setattr(Planner, "_plan", lambda *given, **how: plans.append(given[1]) or plan(*given, **how))
     found = [each for time in range(660, 1260, 60) for each in workload.replay(time, time)]
     assert sum(isinstance(each, Batch) for each in plans) == 1
     assert [(each.name, each.time.minute) for each in found if each.error] == [("failing", 14)]
