@@ -20,8 +20,9 @@ TABLE = """CREATE TABLE t AS SELECT i, nullif(i % 7, 3) AS part, i * 1000003 AS 
         ("row_number() OVER (PARTITION BY wide ORDER BY v NULLS FIRST)", False),
     ],
 )
-def test_the_first_ranks(rank, is_pruned):
-    query = f"SELECT i, r FROM (SELECT i, {rank} AS r FROM t) WHERE r <= 3 ORDER BY i"
+@pytest.mark.parametrize("wanted", ["r <= 3", "i + r > 9 AND r < 4", "r = 1"])
+def test_the_first_ranks(rank, is_pruned, wanted):
+    query = f"SELECT i, r FROM (SELECT i, {rank} AS r FROM t) WHERE {wanted} ORDER BY i"
     with oncedb.connect() as db, duckdb.connect() as duck:
         db.sql(TABLE), duck.sql(TABLE)
         assert db.sql(query).fetchall() == duck.sql(query).fetchall()

@@ -13,11 +13,10 @@ from oncedb.codegen.code import Code, Junction
 from oncedb.codegen.memory import Pointer
 from oncedb.codegen.numbers import Bool, Float, Int, ScalarOnly, Word
 from oncedb.codegen.text import Bytes
+from oncedb.plan.moments import DAY
 from oncedb.plan.types import BOOLEAN, Form, Kind, SqlType
 
 Data = Bool | Int | Float | Bytes
-
-_MICROS_PER_DAY = 86_400_000_000
 
 
 @dataclass(eq=False)
@@ -89,7 +88,7 @@ class SqlValue:
         assert isinstance(data, Int)
         if self.type.kind is Kind.INTERVAL:
             months, days = (((data >> shift) + 2**31 & 2**32 - 1) - 2**31 for shift in (0, 32))
-            return (months * 30 + days) * _MICROS_PER_DAY + (data >> 64)
+            return (months * 30 + days) * DAY + (data >> 64)
         return data
 
     def equals(self, other: SqlValue) -> Bool:

@@ -26,6 +26,7 @@ from oncedb.execution.sorting import as_binary
 from oncedb.functions.python_functions import PYTHON_FUNCTIONS
 from oncedb.plan.arrow import from_arrow, numbers_of
 from oncedb.plan.expressions import Call, Column, Expr, Parameter, map_args, new_column
+from oncedb.plan.gathering import to_text
 from oncedb.plan.sizes import size_of
 from oncedb.plan.types import BLOB, INTEGER, Form
 from oncedb.plan.vectors import MAX_ROWS, Coded, Packed, Text, Vector, integer_dtype, padded, round_range
@@ -89,17 +90,15 @@ def read_as_key(row: Row, expr: Expr) -> Reading:
         return reading
     texts, most = reading.entries, row.expected / _ROWS_PER_STRING
     if ("coded", expr) not in kernel.memo:  # once, so that every reading of the key has the same form
-        few = kernel.assume(lambda run: 0 < len(texts(run)) <= most and _is_small(run, texts(run)))
+        few = kernel.assume(
+            lambda run: 0 < len(texts(run)) <= most and run.memory.is_piece(8 * size_of(texts(run)))
+        )
         kernel.memo["coded", expr] = (
-            texts.map(lambda text: _coded(replace(text, valid=None))) if few else None
+            texts.map(lambda text: _coded(replace(to_text(text), valid=None))) if few else None
         )
     if (coded := kernel.memo["coded", expr]) is None:
         return reading
     return Reader.of(kernel, coded, expr.type).read(reading.safe_position()).only_if(reading.valid)
-
-
-def _is_small(run: Run, text: Text) -> bool:
-    return size_of(text) <= run.memory.piece // 4
 
 
 def _is_worthwhile(row: Row, table: _Table) -> bool:

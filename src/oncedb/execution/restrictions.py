@@ -11,10 +11,11 @@ import numpy as np
 from oncedb.execution.candidates import is_constant
 from oncedb.execution.kernel import Getter, constant_getter, utf8
 from oncedb.execution.run import Run
-from oncedb.execution.scope import Scope, unwidened
+from oncedb.execution.scope import Scope
 from oncedb.execution.selection import Condition
 from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter
 from oncedb.plan.gathering import to_text
+from oncedb.plan.patterns import unwidened
 from oncedb.plan.tables import Index, Restriction, Zones
 from oncedb.plan.types import Form, Kind
 from oncedb.plan.vectors import INT128, Array, Coded, Flat, Text, Vector

@@ -146,7 +146,9 @@ class Row:
     def _is_eager(self, operands: Sequence[Expr]) -> bool:
         """In SIMD everything is: what could raise has a branch, and so no SIMD form."""
         scope = self.scope
-        return self.simd or all(scope.cost(expr) <= _EAGER_COST and scope.is_safe(expr) for expr in operands)
+        return self.simd or all(
+            scope.cost(expr) <= _EAGER_COST and scope.never_raises(expr) for expr in operands
+        )
 
     def _connective(self, operands: Sequence[Expr], *, decisive: bool) -> SqlValue:
         """AND, which one FALSE decides, or OR, which one TRUE does."""

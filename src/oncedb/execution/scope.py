@@ -11,6 +11,7 @@ from oncedb import functions
 from oncedb.execution.readers import AnyVector, Reading
 from oncedb.execution.run import Late, Run
 from oncedb.plan.expressions import Call, Column, Expr, new_column
+from oncedb.plan.patterns import unwidened
 from oncedb.plan.types import INTEGER, Form, SqlType
 from oncedb.plan.vectors import INT128, Flat, Layout, Packed, Relation
 
@@ -157,7 +158,7 @@ class Scope:
         gathered = self.gathered(self.resolve(expr))
         return gathered is not None and isinstance(self.bindings[gathered.row], Carried)
 
-    def is_safe(self, expr: Expr) -> bool:
+    def never_raises(self, expr: Expr) -> bool:
         """Whether no row can make it raise, not even by overflow."""
         for part in self.parts(expr):
             if isinstance(part, Call) and not (part.name in _NEVER_FAIL or _is_harmless(part)):
@@ -218,21 +219,6 @@ def exact_bounds(vector: AnyVector, *, trusted: bool = False) -> Bounds | None:
             data = low
         found += (int(data.min()), int(data.max())) if len(data) else ()
     return (min(found), max(found)) if found else (0, 0)
-
-
-def unwidened(expr: Expr) -> Expr:
-    """`expr` without casts that leave the machine value as it is."""
-    while isinstance(expr, Call) and expr.name == "cast":
-        source, target = expr.args[0].type, expr.type
-        exact = all(type.is_numeric and type.form is Form.INT for type in (source, target))
-        if not exact or source.scale != target.scale or not _holds(target, source):
-            break
-        expr = expr.args[0]
-    return expr
-
-
-def _holds(wide: SqlType, narrow: SqlType) -> bool:
-    return wide.bounds[0] <= narrow.bounds[0] and narrow.bounds[1] <= wide.bounds[1]
 
 
 def _is_harmless(call: Call) -> bool:

@@ -51,7 +51,9 @@ def plan_tests(kernel: Kernel, scope: Scope, conditions: Sequence[Condition]) ->
         tests.append(Test(condition.expr, min(share, 1.0), condition.owner))
 
     def rank(test: Test) -> float:
-        return scope.cost(test.expr) / (1.01 - test.passing) if scope.is_safe(test.expr) else float("inf")
+        return (
+            scope.cost(test.expr) / (1.01 - test.passing) if scope.never_raises(test.expr) else float("inf")
+        )
 
     return sorted(tests, key=rank) if len(tests) > 1 else tests
 

@@ -22,6 +22,7 @@ from oncedb.execution.workers import Worker
 from oncedb.plan.arrow import numbers_of, to_text
 from oncedb.plan.expressions import SortKey
 from oncedb.plan.integers import narrowed
+from oncedb.plan.moments import DAY
 from oncedb.plan.sizes import picked, size_of
 from oncedb.plan.types import INTEGER, Form, Kind
 from oncedb.plan.vectors import INT128, Array, Coded, Flat, Relation, Strings, Text, Vector
@@ -32,7 +33,6 @@ MOST_TOP_ROWS = 100_000
 _FEW_ROWS = 256
 _LEAST_RANGE = 32  # rows; so few are sorted at once or not at all
 _BYTES_PER_RANK = 80  # of the hash table and the sort by which Arrow ranks strings
-_MICROS_PER_DAY = 86_400_000_000
 
 
 def sort_order(run: Run, relation: Relation, keys: Sequence[Key], owner: object = None) -> Array:
@@ -183,7 +183,7 @@ def _flat_digits(vector: Flat) -> Sequence[Array]:
             if data.dtype == INT128
             else (data.astype(np.int64), data >> 63)
         )
-        days, micros = np.divmod(high.astype(np.int64), _MICROS_PER_DAY)
+        days, micros = np.divmod(high.astype(np.int64), DAY)
         return low.astype(np.int32).astype(np.int64) * 30 + (low >> 32) + days, micros
     data = narrowed(data)
     return (data["high"], data["low"]) if data.dtype == INT128 else (data,)

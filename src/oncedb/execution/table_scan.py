@@ -18,10 +18,11 @@ from oncedb.execution.readers import AnyVector
 from oncedb.execution.restrictions import Limitation, index_positions, passing_zones, restrictions_of
 from oncedb.execution.row_scan import FEW_ROWS, whole
 from oncedb.execution.run import Late, Run
-from oncedb.execution.scope import Derived, Gathered, Scope, unwidened
+from oncedb.execution.scope import Derived, Gathered, Scope
 from oncedb.execution.selection import Condition, narrow, plan_tests, scan_rows, select_rows
 from oncedb.plan.expressions import Column, Expr
 from oncedb.plan.nodes import Scan
+from oncedb.plan.patterns import unwidened
 from oncedb.plan.sizes import spans
 from oncedb.plan.tables import ZONE_ROWS, Children, LinkKey, ResidentTable, RowNumber, Slot
 from oncedb.plan.types import BOOLEAN

@@ -13,7 +13,7 @@ from oncedb.codegen.sqlvalue import Data
 from oncedb.errors import ConversionError
 from oncedb.functions import nested_casts, text_casts
 from oncedb.functions.batches import spread
-from oncedb.functions.coercion import MAX_DIGITS, CastLiteral, holds, whole_digits
+from oncedb.functions.coercion import MAX_DIGITS, CastLiteral, whole_digits
 from oncedb.functions.elementwise import map_flat
 from oncedb.functions.gregorian import finite, keeping_infinity
 from oncedb.functions.registry import Body, Implementation, Values, null_in_null_out, shown
@@ -94,7 +94,7 @@ def can_fail(source: SqlType, target: SqlType) -> bool:
     body = _body(source, target)
     if body is _exact_to_exact:
         if Kind.DECIMAL not in (source.kind, target.kind):
-            return not holds(target, source)
+            return not target.holds(source)
         if target.precision == MAX_DIGITS and whole_digits(target) > 18 and target.scale >= source.scale:
             return False
         return int(source.bounds[1] * 10**target.scale) > target.bounds[1] * 10**source.scale or (

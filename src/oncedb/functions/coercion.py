@@ -66,15 +66,11 @@ def operand(expr: Expr) -> Operand:
     return Operand(expr.type, expr.type.kind is Kind.VARCHAR)
 
 
-def holds(wide: SqlType, narrow: SqlType) -> bool:
-    return wide.bounds[0] <= narrow.bounds[0] and narrow.bounds[1] <= wide.bounds[1]
-
-
 def _widens(source: SqlType, target: Kind) -> bool:
     if not source.is_integer:
         return source.kind is Kind.NULL or target in _WIDER.get(source.kind, ())
     wide = SqlType(target)
-    return holds(wide, source) if wide.is_integer else wide.is_numeric
+    return wide.holds(source) if wide.is_integer else wide.is_numeric
 
 
 def implicit_cost(source: Operand, target: Kind | None) -> int | None:
@@ -159,5 +155,5 @@ def _wider(a: SqlType, b: SqlType, comparing: bool) -> SqlType | None:
         return types.decimal(min(whole + scale, MAX_DIGITS), scale)
     if a.is_integer and b.is_integer:
         candidates = (a, b, types.SMALLINT, types.INTEGER, types.BIGINT, types.HUGEINT)
-        return next(type for type in candidates if holds(type, a) and holds(type, b))
+        return next(type for type in candidates if type.holds(a) and type.holds(b))
     return b if _widens(a, b.kind) else None

@@ -53,12 +53,6 @@ class Sketch(Protocol):
     def serialized(self) -> bytes: ...
 
 
-def _is_machine_number(type: SqlType) -> bool:
-    return type.form is Form.FLOAT or (
-        type.is_ordinal and -(2**63) <= type.bounds[0] <= type.bounds[1] < 2**63
-    )
-
-
 class Kll:
     """The library's sketch holds doubles and drops NaN. So values are split into ordered parts, each with
     a sketch: NaN after all other floats, and integers by their bits beyond a double's. The rank error of
@@ -81,7 +75,7 @@ class Kll:
 
     @staticmethod
     def takes(type: SqlType) -> bool:
-        return _is_machine_number(type) and type.kind is not Kind.BOOLEAN
+        return type.is_machine_number and type.kind is not Kind.BOOLEAN
 
     def add(self, values: Vector) -> None:
         assert isinstance(values, Flat)
@@ -120,7 +114,7 @@ class Hll:
 
     @staticmethod
     def takes(type: SqlType) -> bool:
-        return _is_machine_number(type) or type.kind is Kind.VARCHAR
+        return type.is_machine_number or type.kind is Kind.VARCHAR
 
     def add(self, values: Vector) -> None:
         """The library takes one value at a time, and would ignore empty text."""

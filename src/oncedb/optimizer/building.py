@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from oncedb.optimizer.facts import Facts
-from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, new_column, predicate
+from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, fresh, new_column, predicate
 from oncedb.plan.nodes import Compute, Filter, Plan, Shared
 from oncedb.plan.types import HUGEINT
 
@@ -22,10 +22,6 @@ def filtered(plan: Plan, conjuncts: Iterable[Expr]) -> Plan:
 
 def computed(plan: Plan, definitions: Iterable[tuple[Column, Expr]]) -> Plan:
     return Compute(plan, definitions) if (definitions := tuple(definitions)) else plan
-
-
-def fresh(column: Column) -> Column:
-    return new_column(column.label, column.type)
 
 
 def column_for(expr: Expr) -> Column:

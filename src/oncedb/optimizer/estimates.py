@@ -8,7 +8,6 @@ from typing import assert_never
 
 from oncedb.optimizer.coarsening import most_values
 from oncedb.optimizer.facts import Facts
-from oncedb.optimizer.predicates import is_call
 from oncedb.optimizer.selectivity import Domain, selectivity
 from oncedb.plan.expressions import Call, Column, Expr, columns_of
 from oncedb.plan.nodes import (
@@ -34,6 +33,7 @@ from oncedb.plan.nodes import (
     Values,
     Window,
 )
+from oncedb.plan.patterns import is_call
 from oncedb.plan.tables import Catalog, LinkKey, RowNumber, Slot, StreamedTable
 from oncedb.plan.types import BOOLEAN
 

@@ -5,14 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence, Set
 from typing import assert_never
 
-from oncedb.optimizer.predicates import (
-    MIRRORED,
-    column_test,
-    equated_columns,
-    merge_classes,
-    rejects_nulls,
-    without_widening,
-)
+from oncedb.optimizer.predicates import equated_columns, merge_classes, rejects_nulls, without_widening
 from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter, columns_of
 from oncedb.plan.nodes import (
     Aggregate,
@@ -37,6 +30,7 @@ from oncedb.plan.nodes import (
     Values,
     Window,
 )
+from oncedb.plan.patterns import MIRRORED, column_test
 from oncedb.plan.tables import Catalog, LinkKey, RowNumber, Slot, TableRef
 from oncedb.plan.traversal import expressions, inputs
 from oncedb.plan.types import Form

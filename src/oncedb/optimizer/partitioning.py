@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from oncedb import functions
-from oncedb.optimizer.building import computed, fresh, or_else
+from oncedb.optimizer.building import computed, or_else
 from oncedb.optimizer.facts import Facts
 from oncedb.optimizer.links.numbers import equals_of
 from oncedb.optimizer.predicates import without_widening
-from oncedb.plan.expressions import AggregateCall, Column, Expr, Literal, new_column
+from oncedb.plan.expressions import AggregateCall, Column, Expr, Literal, fresh, new_column
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,

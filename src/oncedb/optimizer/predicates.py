@@ -3,21 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Set
-from typing import TypeGuard
 
 from oncedb.functions import can_raise, is_strict, is_volatile
 from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter
-
-# Each comparison, and the one that says the same of its operands the other way round.
-MIRRORED = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
-
-
-def is_call(expr: Expr, name: str) -> TypeGuard[Call]:
-    return isinstance(expr, Call) and expr.name == name
-
-
-def is_constant(expr: Expr) -> bool:
-    return isinstance(expr, Literal | Parameter)
+from oncedb.plan.patterns import is_call, unwidened
 
 
 def is_safe(expr: Expr) -> bool:
@@ -57,17 +46,6 @@ def rejects_nulls(condition: Expr, columns: Set[Column]) -> bool:
     return is_null_without(condition, columns)
 
 
-def column_test(expr: Expr) -> tuple[Column, str, tuple[Expr, ...]] | None:
-    """The column, operator and constants of `column < constant`, `column IN (constants)` and the like."""
-    if isinstance(expr, Call) and (expr.name in MIRRORED or expr.name == "in"):
-        first, rest = expr.args[0], expr.args[1:]
-        if isinstance(first, Column) and all(map(is_constant, rest)):
-            return first, expr.name, rest
-        if expr.name != "in" and isinstance(rest[0], Column) and is_constant(first):
-            return rest[0], MIRRORED[expr.name], (first,)
-    return None
-
-
 def equated_columns(conjuncts: Iterable[Expr]) -> list[frozenset[Column]]:
     """The pairs of columns that `conjuncts` say are equal."""
     return [
@@ -93,8 +71,5 @@ def merge_classes(classes: Iterable[frozenset[Column]]) -> tuple[frozenset[Colum
 
 def without_widening(expr: Expr) -> Expr:
     """The operand of a cast from one integer type to another that holds all its values; else `expr`."""
-    if is_call(expr, "cast") and expr.type.is_integer and (source := expr.args[0].type).is_integer:
-        (low, high), (least, greatest) = source.bounds, expr.type.bounds
-        if least <= low and high <= greatest:
-            return expr.args[0]
-    return expr
+    between_integers = is_call(expr, "cast") and expr.type.is_integer and expr.args[0].type.is_integer
+    return unwidened(expr) if between_integers and unwidened(expr).type.is_integer else expr

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from math import prod
 from typing import NamedTuple
 
-from oncedb.optimizer.predicates import column_test
 from oncedb.plan.expressions import Call, Column, Expr, Literal
+from oncedb.plan.patterns import column_test
 
 _UNKNOWN = 1 / 3
 _UNKNOWN_VALUES = 20.0  # the distinct values assumed where nothing is known

@@ -39,7 +39,11 @@ def with_sketches(query: Query, error: float, catalog: Catalog, memory_limit: in
     estimates = Estimates(catalog, facts)
 
     def rewrite(node: Plan) -> Plan:
-        if not isinstance(node, Aggregate) or facts.outer_columns(node) or not all(map(_is_plain, node.keys)):
+        if (
+            not isinstance(node, Aggregate)
+            or facts.outer_columns(node)
+            or not all(map(_is_simple, node.keys))
+        ):
             return node
         sketches = {
             (family, value): (new_column(family, BLOB), size)
@@ -53,7 +57,7 @@ def with_sketches(query: Query, error: float, catalog: Catalog, memory_limit: in
     return replace(query, plan=bottom_up(query.plan, rewrite))
 
 
-def _is_plain(key: tuple[Column, Expr]) -> bool:
+def _is_simple(key: tuple[Column, Expr]) -> bool:
     """Whether equal values of it have equal bits."""
     return key[0].type.is_ordinal or key[0].type.kind is Kind.VARCHAR
 

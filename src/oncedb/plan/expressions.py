@@ -274,3 +274,7 @@ def all_of(terms: Iterable[Expr]) -> Expr:
 
 def any_of(terms: Iterable[Expr]) -> Expr:
     return _connect("or", terms, FALSE)
+
+
+def fresh(column: Column) -> Column:
+    return new_column(column.label, column.type)

@@ -21,11 +21,11 @@ import numpy as np
 
 from oncedb.plan.gathering import concat_text, empty_nulls, take, to_text
 from oncedb.plan.integers import flat_dtype, resized, zero_nulls
+from oncedb.plan.moments import DAY
 from oncedb.plan.types import BLOB, Form, Kind, SqlType, list_of
 from oncedb.plan.vectors import INT128, Array, Flat, Text, Vector, allocate, padded
 
 CLOSE, OPEN, NULL, ESCAPE, SHIFT = range(5)
-MICROS_PER_DAY = 86_400_000_000
 _SIGN = np.uint64(2**63)
 _DEPTH_CHANGE = np.array([-1, 1, 0], np.int8)
 
@@ -166,7 +166,7 @@ def digit_shifts(bits: int) -> range:
 def _words(vector: Flat) -> list[Array]:
     type, data = vector.type, resized(vector.data, flat_dtype(vector.type))
     if type.kind is Kind.INTERVAL:
-        days, micros = np.divmod(data["high"], MICROS_PER_DAY)
+        days, micros = np.divmod(data["high"], DAY)
         return [
             (days + _days_written(data["low"])).view(np.uint64) ^ _SIGN,
             micros.view(np.uint64),
@@ -218,7 +218,7 @@ def _decode_flat(data: Array, starts: Array, type: SqlType, valid: Array | None)
     sign = words[0].dtype.type(1 << words[0].itemsize * 8 - 1)
     if type.kind is Kind.INTERVAL:
         days = (words[0] ^ sign).view(np.int64) - _days_written(words[2])
-        values["low"], values["high"] = words[2], days * MICROS_PER_DAY + words[1].view(np.int64)
+        values["low"], values["high"] = words[2], days * DAY + words[1].view(np.int64)
     elif values.dtype == INT128:
         values["high"], values["low"] = (words[0] ^ sign).view(np.int64), words[1]
     elif type.form is Form.FLOAT:

@@ -8,7 +8,8 @@ import re
 import struct
 from collections.abc import Iterable, Iterator
 
-from oncedb.plan.nested import CLOSE, ESCAPE, MICROS_PER_DAY, NULL, OPEN, SHIFT, digit_shifts, word_bits
+from oncedb.plan.moments import DAY
+from oncedb.plan.nested import CLOSE, ESCAPE, NULL, OPEN, SHIFT, digit_shifts, word_bits
 from oncedb.plan.types import Datum, Form, Kind, SqlType, pack_interval, unpack_interval
 
 _MARK = re.compile(b"[%c-%c]" % (CLOSE, NULL))
@@ -57,7 +58,7 @@ def _words(number: float, type: SqlType) -> tuple[int, ...]:
     value = int(number)
     if type.kind is Kind.INTERVAL:
         months, days, micros = unpack_interval(value)
-        return months * 30 + days + micros // MICROS_PER_DAY + 2**63, micros % MICROS_PER_DAY, value & _WORD
+        return months * 30 + days + micros // DAY + 2**63, micros % DAY, value & _WORD
     return divmod(value + sign, 2**64) if bits > 64 else (value + sign,)
 
 
@@ -90,6 +91,6 @@ def _member(payload: bytes | None, type: SqlType) -> Datum:
         return float(struct.unpack(_FLOAT_FORMATS[bits], word.to_bytes(bits // 8))[0])
     if type.kind is Kind.INTERVAL:
         months, days, _ = unpack_interval(word)
-        return pack_interval(months, days, (words[0] - sign - months * 30 - days) * MICROS_PER_DAY + words[1])
+        return pack_interval(months, days, (words[0] - sign - months * 30 - days) * DAY + words[1])
     value = (words[0] - sign << 64) + word if len(words) == 2 else word - sign
     return bool(value) if type.form is Form.BOOL else value

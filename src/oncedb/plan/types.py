@@ -141,6 +141,20 @@ class SqlType:
         """Whether values are machine integers that compare as the values do, so that ranges apply."""
         return self.form in (Form.INT, Form.BOOL) and self.kind is not Kind.INTERVAL
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether equal values are the very same, as 0.0 and -0.0 are not."""
+        return self.is_ordinal or self.form is Form.TEXT
+
+    @cached_property
+    def is_machine_number(self) -> bool:
+        """Whether a float or a signed 64-bit integer holds its values, in their order."""
+        return self.form is Form.FLOAT or (self.is_ordinal and self.bounds[1] < 2**63)
+
+    def holds(self, narrow: SqlType) -> bool:
+        """Whether its machine values include all those of another type."""
+        return self.bounds[0] <= narrow.bounds[0] and narrow.bounds[1] <= self.bounds[1]
+
 
 def _spelled(member: SqlType) -> str:
     return '"NULL"' if member.kind is Kind.NULL else str(member)

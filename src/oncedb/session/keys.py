@@ -19,7 +19,7 @@ from oncedb.plan.expressions import AggregateCall, Column, Literal, new_column, 
 from oncedb.plan.nodes import Aggregate, Filter, Join, JoinKind, Limit, Plan, Query, Scan
 from oncedb.plan.sizes import pieces
 from oncedb.plan.tables import ResidentTable, RowNumber, TableRef
-from oncedb.plan.types import BIGINT, INTEGER, Datum, Form, Kind
+from oncedb.plan.types import BIGINT, INTEGER, Datum, Kind
 from oncedb.plan.vectors import INT128, Array, Coded, Flat, Relation, Vector
 from oncedb.session.relations import Beside, VectorTable, live_flags, row_numbers
 from oncedb.session.runner import Runner
@@ -100,7 +100,7 @@ def first_equal(runner: Runner, keys: Sequence[Vector]) -> Array:
     first = np.arange(len(keys[0]))
     if len(first) < 2 or any(map(_strictly_ascends, keys)):
         return first
-    if len(first) <= FEW_KEYS and all(map(_is_plain, keys)):
+    if len(first) <= FEW_KEYS and all(key.type.is_plain for key in keys):
         seen: dict[tuple[Datum, ...], int] = {}
         return np.array(
             [at if None in key else seen.setdefault(key, at) for at, key in enumerate(_tuples(keys))]
@@ -140,11 +140,6 @@ def _tuples(keys: Sequence[Vector]) -> list[tuple[Datum, ...]]:
     return list(zip(*map(to_datums, keys), strict=True))
 
 
-def _is_plain(vector: Vector) -> bool:
-    """Whether Python's equality of its datums is SQL's."""
-    return vector.type.is_ordinal or vector.type.form is Form.TEXT
-
-
 def _strictly_ascends(vector: Vector) -> bool:
     if not (isinstance(vector, Flat) and vector.type.is_ordinal and vector.data.dtype != INT128):
         return False
@@ -153,7 +148,7 @@ def _strictly_ascends(vector: Vector) -> bool:
 
 def _candidates(columns: Sequence[Vector], keys: Sequence[Vector]) -> Array | None:
     """A few rows, among which are all that have one of the keys. None if that is for a plan to find out."""
-    if not all(map(_is_plain, columns)):
+    if not all(column.type.is_plain for column in columns):
         return None
     rows = None
     for column, key in sorted(zip(columns, keys, strict=True), key=lambda pair: _search_cost(pair[0])):

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from oncedb.functions.aggregates import HOLISTIC, QUANTILES
 from oncedb.optimizer.estimates import Estimates
 from oncedb.optimizer.facts import Facts, origin
-from oncedb.optimizer.predicates import column_test
 from oncedb.plan.expressions import Call, Column, Expr, columns_of, walk
 from oncedb.plan.nodes import (
     Aggregate,
@@ -27,6 +26,7 @@ from oncedb.plan.nodes import (
     Sort,
     Window,
 )
+from oncedb.plan.patterns import column_test
 from oncedb.plan.tables import Catalog, ResidentTable, StreamedTable
 from oncedb.plan.traversal import feeds_readers_in_one_pass, inputs
 from oncedb.sharing.sample_costs import for_each_series

@@ -15,10 +15,9 @@ from dataclasses import dataclass, field, fields, replace
 from itertools import islice
 
 from oncedb.functions import is_volatile
-from oncedb.optimizer.building import fresh
 from oncedb.optimizer.facts import Facts
-from oncedb.optimizer.predicates import MIRRORED, is_call, is_safe
-from oncedb.plan.expressions import Call, Column, Expr, substitute, walk
+from oncedb.optimizer.predicates import is_safe
+from oncedb.plan.expressions import Call, Column, Expr, fresh, substitute, walk
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
@@ -34,6 +33,7 @@ from oncedb.plan.nodes import (
     Values,
     Window,
 )
+from oncedb.plan.patterns import MIRRORED, is_call
 from oncedb.plan.traversal import expressions, inputs, map_expressions, map_inputs, nodes
 
 Names = Mapping[Column, Expr]

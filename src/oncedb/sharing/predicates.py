@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import lru_cache
 
 from oncedb.optimizer.estimates import Estimates
-from oncedb.optimizer.predicates import column_test
 from oncedb.plan.display import show_expr
 from oncedb.plan.expressions import Column, Expr, Literal, all_of, any_of, columns_of, predicate
 from oncedb.plan.nodes import Filter, Plan
+from oncedb.plan.patterns import column_test
 
 Conjuncts = frozenset[Expr]
 

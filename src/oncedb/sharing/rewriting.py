@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from oncedb.optimizer.building import computed, fresh
+from oncedb.optimizer.building import computed
 from oncedb.optimizer.facts import Facts
 from oncedb.plan.copying import redefined
-from oncedb.plan.expressions import Column, substitute
+from oncedb.plan.expressions import Column, fresh, substitute
 from oncedb.plan.nodes import Join, Plan, Recursive, Shared, UnionAll
 from oncedb.plan.traversal import inputs, map_inputs
 from oncedb.sharing.costs import flows, stands_alone

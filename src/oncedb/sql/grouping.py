@@ -10,12 +10,12 @@ from sqlglot import exp
 
 from oncedb.errors import BindError
 from oncedb.plan.copying import copy_plan
-from oncedb.plan.expressions import Column, Expr, Literal, columns_of, map_args, new_column, substitute
+from oncedb.plan.expressions import Column, Expr, Literal, columns_of, fresh, map_args, new_column, substitute
 from oncedb.plan.nodes import Aggregate, Compute, Join, Plan, UnionAll
 from oncedb.plan.traversal import bottom_up, map_expressions
 from oncedb.plan.types import BIGINT
 from oncedb.sql.context import Aggregates, Clause, Subqueries
-from oncedb.sql.rows import Reusable, fresh, project
+from oncedb.sql.rows import Reusable, project
 from oncedb.sql.select_list import Item, bind_or_reuse, ordinal
 from oncedb.sql.syntax import only, span_of, unsupported, unwrap
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from oncedb import functions
 from oncedb.errors import UnsupportedError
 from oncedb.plan.copying import copy_plan
-from oncedb.plan.expressions import Column, Expr, columns_of, new_column
+from oncedb.plan.expressions import Column, Expr, columns_of, fresh, new_column
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
@@ -27,10 +27,6 @@ def one_row() -> Values:
 
 def is_one_row(plan: Plan) -> bool:
     return isinstance(plan, Values) and plan.rows == ((),)
-
-
-def fresh(column: Column) -> Column:
-    return new_column(column.label, column.type)
 
 
 def project(plan: Plan, exprs: Sequence[Expr], names: Sequence[str]) -> Query:

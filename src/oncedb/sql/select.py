@@ -14,14 +14,14 @@ from sqlglot import exp
 
 from oncedb import functions
 from oncedb.errors import BindError
-from oncedb.plan.expressions import Call, Column, Expr, Literal, SortKey, all_of, operands
+from oncedb.plan.expressions import Call, Column, Expr, Literal, SortKey, all_of, fresh, operands
 from oncedb.plan.nodes import Aggregate, Filter, Plan, Query, Sort
 from oncedb.plan.types import BIGINT, BOOLEAN
 from oncedb.sql.context import Aggregates, Clause, Environment, Unnests, Windows
 from oncedb.sql.from_clause import bind_from
 from oncedb.sql.grouping import KeySet, bind_grouping_sets, group
 from oncedb.sql.ordering import bind_key, bind_order
-from oncedb.sql.rows import fresh, project
+from oncedb.sql.rows import project
 from oncedb.sql.select_list import bind_select_list
 from oncedb.sql.stars import each
 from oncedb.sql.subqueries import filtered

@@ -129,7 +129,7 @@ class GroupedValues:
         """The number of each group that has rows, and one of its rows."""
         self._counted(run)
         lasts, count = self._last_rows(run).reshape(self._chunks(run), -1), self._groups(run).count
-        numbers = positions_of(run, count, lambda span: lasts[:, span].any(axis=0))
+        numbers = positions_of(run, count, lambda span: np.asarray(lasts[:, span].any(axis=0)))
         rows = filled(run, len(numbers), np.int32, lambda span: lasts[:, numbers[span]].max(axis=0) - 1)
         return Relation((numbers_vector(numbers, count), numbers_vector(rows, self._rows(run))), len(rows))
 

@@ -35,7 +35,7 @@ def _any(
     safe: bool,
 ) -> Column:
     """The OR of `test`, or else of TRUE, over the candidates that meet the conjuncts."""
-    early = [expr for expr in reads if scope.is_safe(expr) and scope.cost(expr) < _LOOP_COST]
+    early = [expr for expr in reads if scope.never_raises(expr) and scope.cost(expr) < _LOOP_COST]
 
     def emit(row: Row) -> SqlValue:
         kernel = row.kernel
@@ -83,7 +83,7 @@ def in_table(
             kernel.spend(1)
 
     reads = [first, *sorted(columns_of(others) - side.columns)]
-    return _any(scope, reads, matches, match, lambda _: residual, test, all(map(scope.is_safe, others)))
+    return _any(scope, reads, matches, match, lambda _: residual, test, all(map(scope.never_raises, others)))
 
 
 def null_aware(scope: Scope, side: Side, join: Join, compared: JoinKey) -> Expr:
@@ -125,5 +125,5 @@ def among_children(scope: Scope, join: Join, key: JoinKey, arm: Stream, children
             kernel.spend(1)
 
     reads = [key.left, *sorted(columns_of(others) & join.left.columns)]
-    safe = all(map(scope.is_safe, [*others, *(condition.expr for condition in conditions)]))
+    safe = all(map(scope.never_raises, [*others, *(condition.expr for condition in conditions)]))
     return _any(scope, reads, matches, arm.source.row, conjuncts, join.test, safe)

@@ -11,7 +11,7 @@ from oncedb.execution.bitmaps import Bitmap
 from oncedb.execution.joins.arms import link_key
 from oncedb.execution.joins.tables import KeyTable
 from oncedb.execution.run import Late, Run
-from oncedb.execution.scope import Scope, unwidened
+from oncedb.execution.scope import Scope
 from oncedb.execution.selection import Condition
 from oncedb.plan.expressions import Column, Expr
 from oncedb.plan.nodes import (
@@ -27,6 +27,7 @@ from oncedb.plan.nodes import (
     Unnest,
     Window,
 )
+from oncedb.plan.patterns import unwidened
 from oncedb.plan.tables import Restriction
 
 

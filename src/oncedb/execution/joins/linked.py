@@ -162,7 +162,7 @@ def attach(
 
 
 def _only_if(scope: Scope, value: Expr, condition: Expr) -> Expr:
-    if not scope.is_safe(value):
+    if not scope.never_raises(value):
         return Call("case", (condition, value, Literal(None, value.type)), value.type)
 
     def emit(row: Row) -> Reading:

@@ -8,21 +8,18 @@ from oncedb.execution.aggregation.keys import Keys
 from oncedb.execution.batch import Batch, Downstream
 from oncedb.execution.rows import Row
 from oncedb.execution.sorting import MOST_TOP_ROWS, KeepTop
-from oncedb.plan.expressions import Call, Literal
 from oncedb.plan.nodes import Filter, Window
+from oncedb.plan.patterns import last_rank
 
 _MOST_HELD = MOST_TOP_ROWS  # ranks, in the heaps of one thread
 
 
 def ranks_wanted(node: Filter) -> int | None:
-    """The k of a filter `rank <= k`, if the window below it works out nothing but that rank."""
-    match node.input, node.conjuncts[:1]:
-        case (
-            Window(_, partition, (first, *_), ((rank, call),)),
-            (Call("<=", (column, Literal(int(last)))),),
-        ) if column == rank and call.name in ("row_number", "rank") and not call.order:
+    """How many rows of each partition are enough, if `KeepLeaders` can pick them."""
+    match node.input, last_rank(node):
+        case Window(_, partition, (first, *_), ((_, call),)), int(last) if 0 < last <= _MOST_HELD:
             is_steady = not any(map(functions.is_volatile, (*partition, first.expr)))
-            return last if is_steady and 0 < last <= _MOST_HELD else None
+            return last if is_steady and call.name != "dense_rank" and not call.order else None
     return None
 
 

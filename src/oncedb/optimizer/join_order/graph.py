@@ -9,9 +9,10 @@ from typing import NamedTuple
 from oncedb.optimizer.building import filtered
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.facts import origin
-from oncedb.optimizer.predicates import column_test, without_widening
+from oncedb.optimizer.predicates import without_widening
 from oncedb.plan.expressions import Call, Column, Expr, predicate
 from oncedb.plan.nodes import Aggregate, Compute, Filter, Join, Plan, Scan
+from oncedb.plan.patterns import column_test
 from oncedb.plan.tables import Slot
 
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from oncedb import functions
-from oncedb.optimizer.building import computed, fresh
+from oncedb.optimizer.building import computed
 from oncedb.optimizer.facts import ColumnSets, Facts
 from oncedb.optimizer.links.numbers import KeyNumber, equals_of, slot_column
-from oncedb.plan.expressions import Column, Expr, columns_of, new_column, predicate, substitute
+from oncedb.plan.expressions import Column, Expr, columns_of, fresh, new_column, predicate, substitute
 from oncedb.plan.nodes import Aggregate, Join, JoinKind, Plan, Scan, Shared
 from oncedb.plan.tables import Catalog, LinkKey, RowNumber, Slot, TableRef
-from oncedb.plan.types import Form
 
 _Path = tuple[tuple[LinkKey, ...], int]  # from a parent's row along links, to a field
 
@@ -47,7 +46,9 @@ class Grouping:
         usable = [
             each
             for each in numbers
-            if each.exact and all(map(_is_plain, each.columns)) and grouped.keys() >= set(each.columns)
+            if each.exact
+            and all(c.type.is_plain for c in each.columns)
+            and grouped.keys() >= set(each.columns)
         ]
         read = columns_of(keys.values())
         choices = [(each, self._paths(node.input, each, classes, read)) for each in usable]
@@ -139,8 +140,3 @@ def _take_determined(
             paths.update({new: known[old] for old, new in fetched.items()})
             definitions += () if isinstance(expr, Column) else ((key, substitute(expr, fetched)),)
     return paths, definitions
-
-
-def _is_plain(column: Column) -> bool:
-    """Whether equal values are the very same, as 0.0 and -0.0 are not."""
-    return column.type.is_ordinal or column.type.form is Form.TEXT

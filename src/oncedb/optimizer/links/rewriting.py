@@ -5,14 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import product
 
-from oncedb.optimizer.building import fresh
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.facts import ColumnSets
 from oncedb.optimizer.links.grouping import Grouping
 from oncedb.optimizer.links.numbers import KeyNumber, equals_of, numbered
 from oncedb.optimizer.predicates import without_widening
 from oncedb.optimizer.rules.prune_columns import prune_columns
-from oncedb.plan.expressions import Column, Expr, predicate
+from oncedb.plan.expressions import Column, Expr, fresh, predicate
 from oncedb.plan.nodes import Aggregate, Exchange, Join, JoinKind, Plan, Scan, Shared
 from oncedb.plan.tables import Catalog
 from oncedb.plan.traversal import bottom_up, inputs, map_inputs, nodes

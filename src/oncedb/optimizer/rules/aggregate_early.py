@@ -1,9 +1,18 @@
 from __future__ import annotations
 
-from oncedb.optimizer.building import column_for, computed, fresh, or_else, value_or_empty
+from oncedb.optimizer.building import column_for, computed, or_else, value_or_empty
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.predicates import is_null_without, is_safe
-from oncedb.plan.expressions import AggregateCall, Column, Expr, Literal, columns_of, predicate, substitute
+from oncedb.plan.expressions import (
+    AggregateCall,
+    Column,
+    Expr,
+    Literal,
+    columns_of,
+    fresh,
+    predicate,
+    substitute,
+)
 from oncedb.plan.nodes import Aggregate, Compute, Join, JoinKind, Plan
 from oncedb.plan.traversal import bottom_up, expressions, map_expressions
 

@@ -3,9 +3,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from oncedb.optimizer.facts import Facts
-from oncedb.optimizer.predicates import column_test, equated_columns, merge_classes
+from oncedb.optimizer.predicates import equated_columns, merge_classes
 from oncedb.plan.expressions import Column, Expr, predicate
 from oncedb.plan.nodes import Join
+from oncedb.plan.patterns import column_test
 
 
 def derive_from_equalities(conjuncts: Sequence[Expr], join: Join, facts: Facts) -> list[Expr]:

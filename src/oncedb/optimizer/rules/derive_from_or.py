@@ -3,9 +3,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from oncedb.optimizer.context import Context
-from oncedb.optimizer.predicates import is_call, is_safe
+from oncedb.optimizer.predicates import is_safe
 from oncedb.optimizer.rules.simplify import simplified
 from oncedb.plan.expressions import TRUE, Column, Expr, all_of, any_of, operands
+from oncedb.plan.patterns import is_call
 
 
 def derive_from_or(conjuncts: Sequence[Expr], columns: frozenset[Column], context: Context) -> list[Expr]:

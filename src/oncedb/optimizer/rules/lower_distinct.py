@@ -3,18 +3,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from oncedb.functions.sketches import SKETCHES
-from oncedb.optimizer.building import (
-    column_for,
-    combined,
-    computed,
-    fresh,
-    only_if,
-    reading,
-    same_value,
-)
+from oncedb.optimizer.building import column_for, combined, computed, only_if, reading, same_value
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.facts import Facts
-from oncedb.plan.expressions import AggregateCall, Column, Expr, substitute
+from oncedb.plan.expressions import AggregateCall, Column, Expr, fresh, substitute
 from oncedb.plan.nodes import Aggregate, Join, JoinKind, Plan
 from oncedb.plan.traversal import bottom_up
 

@@ -4,12 +4,21 @@ from dataclasses import replace
 
 from oncedb.functions import is_volatile
 from oncedb.functions.aggregates import HOLISTIC, QUANTILES
-from oncedb.optimizer.building import column_for, computed, fresh, only_if, value_or_empty
+from oncedb.optimizer.building import column_for, computed, only_if, value_or_empty
 from oncedb.optimizer.context import Context
-from oncedb.plan.expressions import AggregateCall, Column, Expr, SortKey, WindowCall, new_column, predicate
+from oncedb.plan.expressions import (
+    AggregateCall,
+    Column,
+    Expr,
+    SortKey,
+    WindowCall,
+    fresh,
+    new_column,
+    predicate,
+)
 from oncedb.plan.nodes import Aggregate, Plan, Window
 from oncedb.plan.traversal import bottom_up
-from oncedb.plan.types import BIGINT, BOOLEAN, Form, SqlType
+from oncedb.plan.types import BIGINT, BOOLEAN
 
 _Over = tuple[tuple[Expr, ...], tuple[SortKey, ...]]
 
@@ -31,14 +40,10 @@ def lower_holistic(plan: Plan, context: Context) -> Plan:
 
 
 def _needs_window(call: AggregateCall) -> bool:
-    if call.name in QUANTILES and not call.distinct and _is_machine_number(call.type):
+    if call.name in QUANTILES and not call.distinct and call.type.is_machine_number and call.type != BOOLEAN:
         return False
     left_to_lower_distinct = call.name in ("count", "sum") and len(call.args) == 1
     return call.name in HOLISTIC or bool(call.order) or (call.distinct and not left_to_lower_distinct)
-
-
-def _is_machine_number(type: SqlType) -> bool:
-    return type.form is Form.FLOAT or (type.form is Form.INT and type.is_ordinal and type.bounds[1] < 2**63)
 
 
 class _Lowering:

@@ -1,10 +1,9 @@
 from __future__ import annotations
 
-from oncedb.optimizer.predicates import is_call
 from oncedb.plan.expressions import Call, Expr, Literal, predicate
+from oncedb.plan.moments import DAY
+from oncedb.plan.patterns import is_call
 from oncedb.plan.types import DATE, TIMESTAMP, Kind, SqlType
-
-_MICROSECONDS_PER_DAY = 86_400_000_000
 
 
 def narrow_comparison(comparison: Call) -> Expr | None:
@@ -34,7 +33,7 @@ def narrow_comparison(comparison: Call) -> Expr | None:
 def _factor(source: SqlType, target: SqlType) -> int | None:
     """What a cast multiplies machine values by, if that is all it does."""
     if (source, target) == (DATE, TIMESTAMP):
-        return _MICROSECONDS_PER_DAY
+        return DAY
     if all(t.is_integer or t.kind is Kind.DECIMAL for t in (source, target)) and target.scale >= source.scale:
         factor: int = 10 ** (target.scale - source.scale)
         if target.bounds[0] <= source.bounds[0] * factor and source.bounds[1] * factor <= target.bounds[1]:

@@ -1,8 +1,8 @@
 from __future__ import annotations
 
 from oncedb.functions import is_volatile
-from oncedb.optimizer.predicates import is_constant
 from oncedb.plan.expressions import Call, Expr, any_of, predicate
+from oncedb.plan.patterns import is_constant
 
 
 def or_to_in(disjunction: Call) -> Expr | None:

@@ -3,7 +3,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from oncedb.functions import is_volatile
-from oncedb.optimizer.building import column_for, computed, filtered, fresh, only_if, value_or_empty
+from oncedb.optimizer.building import column_for, computed, filtered, only_if, value_or_empty
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.facts import Facts
 from oncedb.optimizer.predicates import is_null_without, is_safe
@@ -16,6 +16,7 @@ from oncedb.plan.expressions import (
     Expr,
     all_of,
     columns_of,
+    fresh,
     new_column,
     predicate,
     substitute,

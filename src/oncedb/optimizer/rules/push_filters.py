@@ -10,7 +10,7 @@ from oncedb.functions import is_volatile
 from oncedb.optimizer.building import filtered
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.fragments import rewrite_fragments
-from oncedb.optimizer.predicates import is_call, is_safe
+from oncedb.optimizer.predicates import is_safe
 from oncedb.optimizer.rules.derive_from_equalities import derive_from_equalities
 from oncedb.optimizer.rules.derive_from_or import derive_from_or
 from oncedb.optimizer.rules.filter_shared import filter_shared
@@ -41,6 +41,7 @@ from oncedb.plan.nodes import (
     Values,
     Window,
 )
+from oncedb.plan.patterns import is_call
 from oncedb.plan.traversal import feeds_readers_in_one_pass, map_inputs
 from oncedb.plan.types import Form
 

@@ -3,9 +3,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from oncedb.functions import is_volatile
-from oncedb.optimizer.building import combined, computed, fresh, is_combinable, reading
+from oncedb.optimizer.building import combined, computed, is_combinable, reading
 from oncedb.optimizer.context import Context
-from oncedb.plan.expressions import AggregateCall, Column, Expr, substitute
+from oncedb.plan.expressions import AggregateCall, Column, Expr, fresh, substitute
 from oncedb.plan.nodes import Aggregate, Compute, Plan, Shared, UnionAll
 from oncedb.plan.traversal import bottom_up, expressions
 

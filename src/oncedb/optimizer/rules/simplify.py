@@ -6,7 +6,6 @@ from dataclasses import replace
 from oncedb.functions import is_volatile
 from oncedb.optimizer.building import filtered
 from oncedb.optimizer.context import Context
-from oncedb.optimizer.predicates import MIRRORED, is_constant
 from oncedb.optimizer.rules.factor_or import factor_or
 from oncedb.optimizer.rules.narrow_comparison import narrow_comparison
 from oncedb.optimizer.rules.or_to_in import or_to_in
@@ -23,6 +22,7 @@ from oncedb.plan.expressions import (
     predicate,
 )
 from oncedb.plan.nodes import Filter, Join, Plan
+from oncedb.plan.patterns import MIRRORED, is_constant
 from oncedb.plan.traversal import bottom_up, map_expressions
 
 EXPRESSION_RULES = (factor_or, or_to_in, narrow_comparison)

@@ -7,7 +7,7 @@ from typing import assert_never
 
 from oncedb.errors import InternalError, UnsupportedError
 from oncedb.functions import is_volatile
-from oncedb.optimizer.building import computed, filtered, fresh, or_else, reading, same_value, value_or_empty
+from oncedb.optimizer.building import computed, filtered, or_else, reading, same_value, value_or_empty
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.copying import private_copy
 from oncedb.optimizer.facts import Facts
@@ -18,6 +18,7 @@ from oncedb.plan.expressions import (
     Literal,
     SortKey,
     WindowCall,
+    fresh,
     new_column,
     predicate,
     substitute,

@@ -17,7 +17,6 @@ from oncedb.plan.display import show_aggregate, show_expr
 from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, map_args, new_column
 from oncedb.plan.nodes import Aggregate, Filter, Plan
 from oncedb.plan.traversal import expressions
-from oncedb.plan.types import Form
 from oncedb.sharing import predicates
 from oncedb.sharing.predicates import Conjuncts, in_order, split
 
@@ -99,23 +98,19 @@ def _keys_to_test(source: Plan, conjuncts: Collection[Expr], estimates: Estimate
     keys: set[Expr] = set()
     for columns, tests in by_column.items():
         few = estimates.combinations(source, columns) <= 2 ** min(len(tests), 40)
-        keys.update(columns if columns and few and all(map(_is_plain, columns)) else tests)
+        keys.update(columns if columns and few and all(c.type.is_plain for c in columns) else tests)
     return keys
-
-
-def _is_plain(expr: Expr) -> bool:
-    """Whether equal values are the very same, as 0.0 and -0.0 are not."""
-    return expr.type.is_ordinal or expr.type.form is Form.TEXT
 
 
 def _follows_from(expr: Expr, keys: Collection[Expr]) -> bool:
     """Whether it can be computed for each group, from other keys."""
     return isinstance(expr, Call) and all(
-        (arg in keys and _is_plain(arg)) or not arg.columns or _follows_from(arg, keys) for arg in expr.args
+        (arg in keys and arg.type.is_plain) or not arg.columns or _follows_from(arg, keys)
+        for arg in expr.args
     )
 
 
 def _over_groups(expr: Expr, made: Mapping[Expr, Column], *, whole: bool = True) -> Expr:
-    if expr in made and (whole or _is_plain(expr)):
+    if expr in made and (whole or expr.type.is_plain):
         return made[expr]
     return map_args(expr, lambda arg: _over_groups(arg, made, whole=False))

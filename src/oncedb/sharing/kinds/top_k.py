@@ -7,11 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from oncedb.optimizer.estimates import Estimates
-from oncedb.optimizer.predicates import column_test
 from oncedb.plan.expressions import Literal, predicate
 from oncedb.plan.nodes import Filter, Limit, Plan, Sort, Window
-
-_RANKS = ("row_number", "rank", "dense_rank")
+from oncedb.plan.patterns import last_rank
 
 
 class TopK:
@@ -25,11 +23,8 @@ class TopK:
                 return node, math.inf
             case Limit(Sort() as sort, count, offset):
                 return sort, math.inf if count is None else count + offset
-            case Filter(Window(calls=((rank, call),)) as window, conjuncts) if call.name in _RANKS:
-                for test in map(column_test, conjuncts):
-                    match test:
-                        case (column, "<=" | "=" | "<" as sign, (Literal(int(last)),)) if column == rank:
-                            return window, max(last - (sign == "<"), 0)
+            case Filter(Window() as window) if (last := last_rank(node)) is not None:
+                return window, last
         return None
 
     def cover(self, needs: Sequence[float]) -> float:
