@@ -146,11 +146,11 @@ class Connection:
         self._session.execute("BEGIN")
 
     def commit(self) -> None:
-        """Commits the open transaction, if there is one."""
+        """Commits the open transaction, if there is one. Raises if an error has already undone it."""
         self._session.end_transaction(commit=True)
 
     def rollback(self) -> None:
-        """Undoes the open transaction, if there is one."""
+        """Undoes the open transaction. Without one, raises if there are changes that it cannot undo."""
         self._session.end_transaction(commit=False)
 
     def interrupt(self) -> None:

@@ -20,6 +20,7 @@ from oncedb.codegen.assembly import ENTRY_POINT
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 LIMIT = 40_000_000
+ENCODING = 100_000_000  # allowed for trying a full dictionary on a column of long texts
 ROWS = "(SELECT i, i * 2654435761 % 4294967291 AS k FROM range(2500000) r(i))"
 WIDE = "SELECT i, repeat('x', 4000) || i AS s FROM range(40000) r(i)"  # four times the limit
 OPERATORS = {
@@ -67,6 +68,28 @@ def peaks(folder, names):
 def test_the_process_grows_by_no_more_than_the_limit(tmp_path, names):
     found = in_new_process(peaks, tmp_path, names)
     assert max(found.values()) <= LIMIT, found
+
+
+def peaks_of_changes(folder):
+    db = oncedb.connect(folder, memory_limit=LIMIT, threads=2)
+    db.sql("CREATE TABLE t (i BIGINT PRIMARY KEY, s VARCHAR)")
+    changes = [
+        "UPDATE t SET s = s || 'y'",
+        "INSERT OR REPLACE INTO t SELECT i + 5000, s FROM t",
+        "DELETE FROM t WHERE i % 9 = 0 RETURNING *",
+        "ALTER TABLE t ALTER s TYPE VARCHAR USING 'z' || s",
+        "VACUUM",
+        "BEGIN; INSERT INTO t VALUES (-1, ''); FROM t",
+    ]
+    db.sql(f"INSERT INTO t {WIDE} LIMIT 20; {'; '.join(changes)}; ROLLBACK; TRUNCATE t")  # for their imports
+    return {sql: peak_memory(lambda sql=sql: db.sql(sql)) for sql in (f"INSERT INTO t {WIDE}", *changes)}
+
+
+@on_linux
+@pytest.mark.slow
+def test_changes_keep_to_the_limit(tmp_path):
+    found = in_new_process(peaks_of_changes, tmp_path)
+    assert max(found.values()) <= LIMIT + ENCODING, found
 
 
 def test_a_large_result_is_read_in_batches_as_often_as_wanted(db):

@@ -293,3 +293,30 @@ def test_two_processes_may_give_deleted_children_different_parents(tmp_path, duc
     both.execute("INSERT INTO child VALUES (1, 7)")
     both.check(few)
     assert uses_link(both.db, few)
+
+
+def test_changes_whose_rows_spill(both):
+    both.execute(
+        "CREATE TABLE t (i INT PRIMARY KEY, few VARCHAR, s VARCHAR);"
+        "INSERT INTO t SELECT i, 'f' || i % 3, CASE WHEN i % 7 > 0 THEN repeat('x', 90) || i END"
+        " FROM range(6000) r(i)"
+    )
+    both.db.sql("SET memory_limit = '200kB'")
+    both.check("UPDATE t SET s = o.s, few = o.few FROM t o WHERE t.i = o.i * 7 % 6000 RETURNING *")
+    both.check("INSERT OR REPLACE INTO t SELECT 9000 - i, few, s FROM t RETURNING *")
+    both.check("DELETE FROM t WHERE i < 1500 OR i % 5 = 0 OR i BETWEEN 4000 AND 6500 OR i > 7900 RETURNING *")
+    both.execute(
+        "ALTER TABLE t ALTER s TYPE VARCHAR USING i || s; BEGIN; INSERT INTO t VALUES (0, 'new', '')"
+    )
+    held, expected = both.db.sql("FROM t"), both.check("FROM t")
+    both.execute("ROLLBACK; INSERT INTO t VALUES (1, 'other', 'x'); VACUUM")
+    assert held.fetchall() == expected
+    both.check("FROM t")
+
+
+@pytest.mark.parametrize("change", ["DELETE FROM child", "UPDATE child SET note = NULL"])
+def test_a_cte_does_not_pass_for_the_table_that_it_hides(db, change):
+    db.sql(TABLES)
+    with pytest.raises(oncedb.BindError, match="is a CTE"):
+        db.sql(f"WITH child AS (FROM child WHERE id = 1) {change}")
+    assert db.sql("SELECT count(note) FROM child").fetchall() == [(20,)]

@@ -40,7 +40,7 @@ def test_a_transaction_sees_its_own_changes_and_others_see_all_or_none(pair, com
     assert len(other.sql("SHOW TABLES").fetchall()) == (4 if commit else 1)
 
 
-@pytest.mark.parametrize("failing", ["INSERT INTO t VALUES (1, '')", "SELECT nothing", "BEGIN"])
+@pytest.mark.parametrize("failing", ["INSERT INTO t VALUES (1, '')", "SELECT nothing", "SELECT ?", "BEGIN"])
 def test_an_error_aborts_the_transaction_and_frees_the_lock(pair, failing):
     db, other = pair
     db.sql("BEGIN; INSERT INTO t VALUES (3, 'c')")
@@ -66,6 +66,30 @@ def test_outside_a_transaction_only_the_methods_are_harmless(db):
             db.sql(sql)
     with pytest.raises(oncedb.TransactionError, match="READ ONLY"):
         db.sql("BEGIN READ ONLY; CREATE TEMP TABLE fine (n INT); CREATE TABLE t (n INT)")
+
+
+def test_rollback_says_so_if_it_comes_too_late(pair):
+    db, _ = pair
+    db.commit()
+    db.cursor().execute("DELETE FROM t WHERE n = 1")
+    with pytest.raises(oncedb.UnsupportedError, match="outside a transaction"):
+        db.rollback()
+    with pytest.raises(oncedb.ConstraintError):
+        db.cursor().execute("INSERT INTO t VALUES (2, '')")
+    assert total(db) == (1, 2)
+    db.rollback()
+
+
+def test_commit_says_so_if_there_is_nothing_left_to_commit(pair):
+    db, _ = pair
+    db.begin()
+    cursor = db.cursor().execute("INSERT INTO t VALUES (3, 'c')")
+    with pytest.raises(oncedb.ConstraintError):
+        cursor.execute("INSERT INTO t VALUES (3, 'c')")
+    with pytest.raises(oncedb.TransactionError, match="nothing was committed"):
+        db.commit()
+    db.rollback()
+    assert total(db) == (2, 3)
 
 
 def test_a_reader_keeps_its_snapshot_through_vacuum_and_drop(pair):

@@ -12,6 +12,7 @@ from oncedb.execution.memory import Options
 from oncedb.execution.program import Program
 from oncedb.execution.run import Run
 from oncedb.execution.sorting import sorted_rows
+from oncedb.execution.spilling.pieces import concatenated, taken
 
 __all__ = [
     "CODEC",
@@ -24,8 +25,10 @@ __all__ = [
     "build_index",
     "build_link",
     "check_link",
+    "concatenated",
     "evaluate",
     "give_back_freed_memory",
     "rows_without_parent",
     "sorted_rows",
+    "taken",
 ]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from oncedb.errors import CatalogError
-from oncedb.plan.arrow import concat, take
+from oncedb.plan.arrow import take
 from oncedb.plan.vectors import Array, Relation, Vector
 from oncedb.session.answers import NOTHING, Answer
 from oncedb.session.appending import refresh_indexes
@@ -19,6 +19,8 @@ from oncedb.session.relations import live_flags
 from oncedb.session.runner import Runner
 from oncedb.sql import statements as sql
 from oncedb.storage import ForeignKey, StoredTable, Transaction
+
+_LEAST_ROWS = 1024  # to go through at a time
 
 
 class Alteration:
@@ -79,7 +81,7 @@ class Alteration:
         for done, table in enumerate(tables):
             self._runner.report(f"vacuuming {table.name}", done / len(tables))
             if (order := _tidy_order(table)) is not None:
-                self._transaction.rewrite(table.name, order)
+                self._transaction.rewrite(table.name, order, self._runner.between_pieces)
                 refresh_indexes(self._transaction, self._runner, table.name)
         return NOTHING
 
@@ -124,15 +126,23 @@ def _for_every_row(table: StoredTable, values: Iterable[Vector]) -> Iterator[Vec
     """From a value for each row that is left. A deleted row takes its neighbour's."""
     if (live := live_flags(table)) is None:
         yield from values
-    else:
-        yield take(concat(list(values)), np.maximum(live.cumsum(dtype=np.int32) - 1, 0))
+        return
+    done = 0
+    for piece in values:
+        used = 0
+        while done < table.rows:
+            counts = used + live[done : done + max(len(piece), _LEAST_ROWS)].cumsum()
+            if not len(counts := counts[: counts.searchsorted(len(piece), "right")]):
+                break  # the next row has the next piece's first value
+            yield take(piece, np.maximum(counts - 1, 0))
+            done, used = done + len(counts), int(counts[-1])
 
 
 def _tidy_order(table: StoredTable) -> Array | None:
     """The rows to keep, in the order that they should have. None if that is how they are."""
     ranges, live = [table.partition_ranges(at) for at in range(len(table.partitions()))], live_flags(table)
     if all(len(runs) == 1 for runs in ranges):
-        return None if live is None else np.flatnonzero(live)
+        return None if live is None else np.arange(table.rows, dtype=np.int32)[live]
     starts, ends = np.concatenate(ranges).T
     lengths = ends - starts
     order: Array = (starts - (lengths.cumsum() - lengths)).repeat(lengths) + np.arange(table.rows)

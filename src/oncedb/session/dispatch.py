@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import closing
 
-from oncedb.errors import CatalogError, Error, InvalidInputError
+from oncedb.errors import CatalogError, Error, InvalidInputError, TransactionError, UnsupportedError
 from oncedb.plan.expressions import Literal
 from oncedb.session.answers import NOTHING, Answer, count_answer
 from oncedb.session.links import LinkPolicy
@@ -55,17 +55,18 @@ class Dispatcher:
     def execute(self, parsed: ParsedStatement, parameters: Parameters) -> Answer:
         try:
             self._runner.check_interrupt()
-            literals = parameter_literals(parsed.parameters, parameters)
-            match control := transaction_control(parsed.tree):
+            if control := transaction_control(parsed.tree):
+                parameter_literals(parsed.parameters, parameters)  # it takes none
+            match control:
                 case sql.Begin():
                     self.transactions.begin(read_only=control.read_only)
                 case sql.End():
                     self.end_transaction(commit=control.commit)
                 case None if not self.transactions.is_open:
-                    return self._execute(parsed, literals)
+                    return self._execute(parsed, parameter_literals(parsed.parameters, parameters))
                 case None:
                     with self.transactions.statement():
-                        return self._execute(parsed, literals)
+                        return self._execute(parsed, parameter_literals(parsed.parameters, parameters))
             return NOTHING
         except Error as error:
             error.sql = error.sql or parsed.text
@@ -84,6 +85,24 @@ class Dispatcher:
             error.sql = error.sql or parsed.text
             raise
         return count_answer(sum(self.execute(parsed, parameters).rows_written for parameters in sets))
+
+    def commit_or_roll_back(self, *, commit: bool) -> None:
+        """For the connection's methods. They need no transaction, but raise if they do the opposite."""
+        state = self.transactions
+        has_failed, has_autocommitted, state.has_autocommitted = (
+            state.has_failed,
+            state.has_autocommitted,
+            False,
+        )
+        if state.is_open:
+            self.end_transaction(commit=commit)
+            if commit and has_failed:
+                raise TransactionError("nothing was committed: an error rolled the transaction back")
+        elif has_autocommitted and not commit:
+            raise UnsupportedError(
+                "rollback cannot undo changes made outside a transaction: each has been committed",
+                hint="Call begin() before them.",
+            )
 
     def end_transaction(self, *, commit: bool) -> None:
         try:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from oncedb.plan.arrow import concat, take
 from oncedb.plan.datum import from_datums
 from oncedb.plan.nodes import Query
-from oncedb.plan.types import INTEGER, SqlType
+from oncedb.plan.sizes import pieces
+from oncedb.plan.types import INTEGER
 from oncedb.plan.vectors import Array, Flat, Relation, Vector, padded
 from oncedb.session.answers import Answer, count_answer
 from oncedb.session.appending import append, refresh_indexes
 from oncedb.session.constraints import check_deleted, check_updated
+from oncedb.session.holding import end_to_end, rows_at
 from oncedb.session.keys import Lookup, first_equal
-from oncedb.session.relations import row_numbers
 from oncedb.session.runner import Runner
 from oncedb.sql import statements as sql
 from oncedb.storage import StoredTable, Transaction
@@ -39,9 +39,9 @@ class RowChange:
     def insert(self, statement: sql.Insert, batches: Iterable[Relation]) -> Answer:
         first, updated = self._table.rows, _NO_ROWS
         if statement.conflict:
-            new = _whole(batches, [field.type for field in self._table.fields])
+            new = self._whole(batches).vectors
             updated, fresh = self._resolve(statement.conflict, new)
-            batches = [Relation(tuple(take(vector, fresh) for vector in new), len(fresh))]
+            batches = self._in_pieces(new, fresh)
         added = append(self._transaction, self._runner, self._name, batches)
         if not statement.returning:
             return count_answer(len(updated) + added)
@@ -49,13 +49,12 @@ class RowChange:
             statement.returning, self._table, np.append(updated, np.arange(first, first + added))
         )
 
-    def update(self, statement: sql.Update, batches: Iterable[Relation]) -> Answer:
-        rows = self._assign(statement.fields, _whole(batches, [c.type for c in statement.query.outputs]))
+    def update(self, statement: sql.Update, chosen: Relation) -> Answer:
+        rows = self._assign(statement.fields, chosen.vectors)
         return self._answer(statement.returning, self._table, rows)
 
-    def delete(self, statement: sql.Delete, batches: Iterable[Relation]) -> Answer:
-        old, rows = self._table, row_numbers(_whole(batches, [INTEGER])[0])
-        rows = rows[_each_once(rows)]
+    def delete(self, statement: sql.Delete, chosen: Relation) -> Answer:
+        old, (rows, _) = self._table, self._each_once(chosen.vectors)
         self._transaction.delete(self._name, rows)
         check_deleted(self._runner, old, self._transaction.snapshot(), rows)
         refresh_indexes(self._transaction, self._runner, self._name)  # if no row is left, neither is an index
@@ -63,10 +62,9 @@ class RowChange:
 
     def _assign(self, fields: Sequence[int], vectors: Sequence[Vector]) -> Array:
         """The first vector has the rows, and the others their values. Returns the rows, each once."""
-        old, rows, values = self._table, row_numbers(vectors[0]), vectors[1:]
-        chosen = _each_once(rows)
-        rows, values = rows[chosen], [take(vector, chosen) for vector in values]
-        changed = self._transaction.update(self._name, rows, dict(zip(fields, values, strict=True)))
+        old, (rows, values) = self._table, self._each_once(vectors)
+        assigned = dict(zip(fields, values, strict=True))
+        changed = self._transaction.update(self._name, rows, assigned, self._runner.between_pieces)
         check_updated(self._runner, old, self._transaction.snapshot(), changed)
         refresh_indexes(self._transaction, self._runner, self._name)
         return rows
@@ -88,8 +86,8 @@ class RowChange:
             return _NO_ROWS, fresh
         rows = stored[0][hits]
         vectors = [
-            *_columns(table, rows),
-            *(take(v, hits) for v in new),
+            *self._columns(table, rows),
+            *rows_at(self._runner, new, hits),
             Flat(INTEGER, padded(rows, np.int32)),
         ]
         return self._assign(conflict.fields, self._run_over(conflict.update, vectors).vectors), fresh
@@ -98,25 +96,33 @@ class RowChange:
         if returning is None:
             return count_answer(len(rows))
         return Answer(
-            returning.names, self._run_over(returning, _columns(table, rows)), rows_written=len(rows)
+            returning.names, self._run_over(returning, self._columns(table, rows)), rows_written=len(rows)
         )
 
+    def _columns(self, table: StoredTable, rows: Array) -> Sequence[Vector]:
+        return rows_at(self._runner, [table.vector(field) for field in range(len(table.fields))], rows)
 
-def _whole(batches: Iterable[Relation], types: Sequence[SqlType]) -> Sequence[Vector]:
-    parts = [batch.vectors for batch in batches if batch.rows] or [tuple(from_datums([], t) for t in types)]
-    return parts[0] if len(parts) == 1 else [concat(column) for column in zip(*parts, strict=True)]
+    def _whole(self, batches: Iterable[Relation]) -> Relation:
+        none = Relation(tuple(from_datums([], field.type) for field in self._table.fields), 0)
+        return end_to_end(self._runner, [batch for batch in batches if batch.rows] or [none])
 
+    def _in_pieces(self, vectors: Sequence[Vector], rows: Array) -> Iterator[Relation]:
+        relation = Relation(tuple(rows_at(self._runner, vectors, rows)), len(rows))
+        for piece in pieces(relation, self._runner.new_run().memory.piece):
+            self._runner.between_pieces()
+            yield piece
 
-def _columns(table: StoredTable, rows: Array) -> list[Vector]:
-    return [take(table.vector(field), rows) for field in range(len(table.fields))]
-
-
-def _each_once(rows: Array) -> Array | slice:
-    """Where each row number last occurs, in their order."""
-    if (rows[1:] > rows[:-1]).all():
-        return slice(None)
-    positions: Array = len(rows) - 1 - np.unique(rows[::-1], return_index=True)[1]
-    return positions
+    def _each_once(self, vectors: Sequence[Vector]) -> tuple[Array, Sequence[Vector]]:
+        """The first vector's row numbers, ascending, and the others' values where each last occurs."""
+        first, *values = vectors
+        assert isinstance(first, Flat)
+        rows = first.data.astype(np.int32, copy=False)
+        if (rows[1:] > rows[:-1]).all():
+            return rows, values
+        order = rows.argsort(kind="stable")
+        rows = rows[order]
+        is_last = np.append(rows[1:] != rows[:-1], True)
+        return rows[is_last], rows_at(self._runner, values, order[is_last])
 
 
 def _without_repeats(positions: Array, firsts: Sequence[Array]) -> Array:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from oncedb.errors import InterruptError
-from oncedb.execution import Kept, NoTables, Program, Run, evaluate
+from oncedb.execution import Kept, NoTables, Program, Run, evaluate, give_back_freed_memory
 from oncedb.optimizer import Advice, optimize
 from oncedb.plan.nodes import Query
 from oncedb.plan.tables import Catalog
@@ -61,6 +61,11 @@ class Runner:
         if self._interrupted:
             raise InterruptError("the statement was interrupted")
 
+    def between_pieces(self) -> None:
+        """For work that goes through a table outside the engine."""
+        self.check_interrupt()
+        give_back_freed_memory(self.settings.memory_limit)
+
     def transaction(self, database: Database | Store) -> AbstractContextManager[Transaction]:
         """Waits up to `lock_timeout` for another writer, unless it is interrupted."""
         return database.begin(self.settings.lock_timeout, partial(self.report, "waiting for another writer"))
@@ -77,12 +82,20 @@ class Runner:
         return self.program(self.optimize(query, catalog), catalog).run(self.new_run(catalog, parameters))
 
     def new_run(
-        self, catalog: Catalog | None = None, parameters: Sequence[Datum] = (), *, profile: bool = False
+        self,
+        catalog: Catalog | None = None,
+        parameters: Sequence[Datum] = (),
+        *,
+        profile: bool = False,
+        parts: int = 1,
     ) -> Run:
+        """If it can spill, it has `memory_limit` divided by `parts`."""
         progress = partial(self._progress, "running") if self._progress else None
         options = (
             replace(self.settings.options, cluster=self.cluster) if self.cluster else self.settings.options
         )
+        if parts > 1 and options.temp_directory != "":
+            options = replace(options, memory_limit=options.memory_limit // parts)
         run = Run(catalog or NoTables(), options, parameters, profile=profile, progress=progress)
         run.kept = self.kept if self.settings.sharing else None
         self._runs.append(run)

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, TypeVar
 from oncedb.errors import Error, InternalError, InvalidInputError, OutOfMemoryError, UnsupportedError
 from oncedb.execution import Kept
 from oncedb.recursion_limit import deep_recursion
-from oncedb.session.answers import Answer, detached
+from oncedb.session.answers import Answer
 from oncedb.session.batches import explain_batch, run_batch
 from oncedb.session.ctrl_c import stoppable
 from oncedb.session.dispatch import Dispatcher
 from oncedb.session.external import Variables
+from oncedb.session.holding import detached
 from oncedb.session.loading import IfExists, load_files
 from oncedb.session.mending import IndexMender
 from oncedb.session.opening import open_database
@@ -154,7 +155,7 @@ class Session:
 
     def end_transaction(self, *, commit: bool) -> None:
         """Of the open one, if there is one."""
-        self._guarded(lambda it: it.end_transaction(commit=commit) if it.transactions.is_open else None)
+        self._guarded(lambda it: it.commit_or_roll_back(commit=commit))
 
     def register(self, name: str, data: object) -> None:
         self._guarded(lambda it: it.register(name, data))
@@ -225,7 +226,10 @@ class Session:
                 outcome = stoppable(lambda: work(dispatcher), self._runner.interrupt)
                 if not dispatcher.transactions.is_open:
                     self._mender.after_statement(dispatcher.database.whole)
-                return detached(outcome) if dispatcher.transactions.is_writing else outcome
+                if not dispatcher.transactions.is_writing:
+                    return outcome
+                with dispatcher.transactions.statement():
+                    return detached(self._runner, outcome)
             except Error:
                 raise
             except MemoryError as error:

@@ -49,6 +49,7 @@ class Store:
         if not self._owner.is_open:
             with self.whole.begin(timeout, on_wait) as transaction:
                 yield transaction
+            self._owner.has_autocommitted = True
             return
         with self._owner.statement():
             yield self._writing or self._start_writing(timeout, on_wait)
@@ -87,6 +88,7 @@ class Transactions:
 
     def __init__(self, database: Database) -> None:
         self.is_open = self.is_read_only = self.has_failed = False
+        self.has_autocommitted = False  # since a transaction last began, or `commit` or `rollback` was called
         self.main, self.temporary = Store(database, self), Store(open_database(), self)
         self._depth = 0
 
@@ -99,7 +101,7 @@ class Transactions:
         if self.is_open:
             with self.statement():
                 raise TransactionError("cannot begin a transaction within a transaction")
-        self.is_open, self.is_read_only = True, read_only
+        self.is_open, self.is_read_only, self.has_autocommitted = True, read_only, False
 
     def end(self, *, commit: bool) -> None:
         """A transaction that has failed has nothing left to commit."""

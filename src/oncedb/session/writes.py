@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -51,7 +51,7 @@ class Writes:
                 # Another writer may have got in first.
                 if store is self._main and transaction.snapshot() is not prepared.catalog.snapshot:
                     prepared = self._planner.prepare(parsed, parameters, transaction.snapshot())
-                with closing(self._queries.batches(prepared, parameters)) as rows:
+                with closing(self._rows(prepared, parameters)) as rows:
                     answer = self._apply(store, transaction, prepared, parameters, rows)
                 self._runner.check_interrupt()
         self._planner.drop_outdated(self._main.latest())
@@ -77,6 +77,13 @@ class Writes:
             self._runner.check_interrupt()
         self._planner.drop_outdated(self._main.latest())
         return answer
+
+    def _rows(self, prepared: Prepared, parameters: Sequence[Literal]) -> Generator[Relation]:
+        """An upsert needs all its rows at once, and as a query's result they can spill."""
+        if isinstance(prepared.statement, sql.Insert) and prepared.statement.conflict:
+            yield self._queries.rows(prepared, parameters)
+        else:
+            yield from self._queries.batches(prepared, parameters)
 
     def _stores_of(self, statement: sql.Statement) -> Sequence[Store]:
         match statement:
@@ -119,9 +126,13 @@ class Writes:
             case sql.Insert():
                 return rows_of(statement.table.name).insert(statement, rows)
             case sql.Update():
-                return rows_of(statement.table.name).update(statement, rows)
+                return rows_of(statement.table.name).update(
+                    statement, self._queries.rows(prepared, parameters)
+                )
             case sql.Delete():
-                return rows_of(statement.table.name).delete(statement, rows)
+                return rows_of(statement.table.name).delete(
+                    statement, self._queries.rows(prepared, parameters)
+                )
             case sql.AlterTable():
                 return alteration.alter_table(statement, rows)
             case sql.DropColumn():

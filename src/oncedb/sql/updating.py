@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sqlglot import exp
 
+from oncedb.errors import BindError
 from oncedb.plan.expressions import Column
 from oncedb.plan.nodes import Query
 from oncedb.plan.tables import TableRef
@@ -15,6 +16,7 @@ from oncedb.sql.lookup import stored_table
 from oncedb.sql.names import Entry
 from oncedb.sql.scope import Scope
 from oncedb.sql.statements import Delete, Update
+from oncedb.sql.syntax import span_of
 
 
 def bind_update(node: exp.Update, environment: Environment) -> Update:
@@ -36,5 +38,9 @@ def bind_delete(node: exp.Delete, environment: Environment) -> Delete:
 def _rows(
     node: exp.Expr, others: str, table: TableRef, entry: Entry, environment: Environment
 ) -> tuple[Scope, Column]:
+    if not node.this.db and node.this.name.lower() in environment.ctes:
+        raise BindError(
+            f'"{node.this.name}" is a CTE here, and only a table can be changed', span=span_of(node.this)
+        )
     scope, row = numbered_table(node.this, table, entry.name.schema, environment)
     return bind_beside(scope, node.args[others], environment) if node.args.get(others) else scope, row

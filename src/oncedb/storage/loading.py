@@ -12,6 +12,7 @@ import pyarrow as pa
 from oncedb.errors import ConstraintError, ConversionError, InternalError, InvalidInputError, OutOfRangeError
 from oncedb.plan.arrow import concat, take
 from oncedb.plan.arrow_buffers import borrow
+from oncedb.plan.sizes import size_of
 from oncedb.plan.vectors import MAX_ROWS, Relation, Vector
 from oncedb.storage import encoding
 from oncedb.storage.medium import Medium
@@ -22,6 +23,7 @@ Batch: TypeAlias = "pa.RecordBatch | Relation"
 
 _GROUP_ROWS = 1 << 16  # smaller batches are joined, since each write has a fixed cost
 _GROUP_BATCHES = 64
+_GROUP_BYTES = 1 << 22  # of one column
 _THREADED_ROWS = 4096  # fewer are not worth starting threads for
 
 
@@ -61,7 +63,7 @@ def _row_count(batch: Batch) -> int:
 
 def _groups(batches: Iterable[Batch], table: TableRecord) -> Iterator[list[Batch]]:
     group: list[Batch] = []
-    rows = 0
+    rows = size = 0
     for batch in batches:
         columns = len(batch.vectors) if isinstance(batch, Relation) else batch.num_columns
         if columns != len(table.columns):
@@ -69,9 +71,10 @@ def _groups(batches: Iterable[Batch], table: TableRecord) -> Iterator[list[Batch
         for piece in _pieces(batch):
             group.append(piece)
             rows += _row_count(piece)
-            if rows >= _GROUP_ROWS or len(group) >= _GROUP_BATCHES:
+            size += max(map(size_of, piece.vectors)) if isinstance(piece, Relation) else 0
+            if rows >= _GROUP_ROWS or size >= _GROUP_BYTES or len(group) >= _GROUP_BATCHES:
                 yield group
-                group, rows = [], 0
+                group, rows, size = [], 0, 0
     if group:
         yield group
 

@@ -8,25 +8,29 @@ import numpy as np
 
 from oncedb.plan.arrow import concat, flat_dtype, take, to_text
 from oncedb.plan.integers import resized
+from oncedb.plan.sizes import size_of
 from oncedb.plan.types import SqlType
 from oncedb.plan.vectors import Array, Flat, Vector
 from oncedb.storage import encoding
 from oncedb.storage.medium import Medium
 from oncedb.storage.records import ColumnRecord
 
+_PIECE_BYTES = 1 << 21
+
 
 def write_column(medium: Medium, type: SqlType, pieces: Iterable[Vector]) -> ColumnRecord:
     record = empty = encoding.empty_column(type)
     for piece in pieces:
-        for rows in _spans(len(piece)):
+        for rows in _spans(len(piece), piece):
             record = encoding.append(medium, record, take(piece, rows))
     return encoding.finish(medium, empty, record) if record.rows else empty
 
 
 def patched(vector: Vector, rows: Array, values: Vector) -> Iterator[Vector]:
     """`vector` with `values` at `rows`, which ascend."""
-    for span in _spans(len(vector)):
-        piece, (first, end) = take(vector, span), rows.searchsorted([span.start, span.stop])
+    for span in _spans(len(vector), vector, values):
+        piece = take(vector, span)
+        first, end = rows.searchsorted(np.array([span.start, span.stop], rows.dtype))
         if end - first == len(piece):
             piece = take(values, slice(first, end))
         elif first < end:
@@ -37,12 +41,13 @@ def patched(vector: Vector, rows: Array, values: Vector) -> Iterator[Vector]:
 
 
 def picked(vector: Vector, rows: Array) -> Iterator[Vector]:
-    return (take(vector, rows[span]) for span in _spans(len(rows)))
+    return (take(vector, rows[span]) for span in _spans(len(rows), vector))
 
 
 def differing(vector: Vector, rows: Array, values: Vector) -> Array:
     """Whether each of the `values` differs, in any bit, from that at its row of `vector`."""
-    parts = [_differing(take(vector, rows[span]), take(values, span)) for span in _spans(len(rows))]
+    spans = _spans(len(rows), vector, values)
+    parts = [_differing(take(vector, rows[span]), take(values, span)) for span in spans]
     return np.concatenate([np.zeros(0, bool), *parts])
 
 
@@ -61,5 +66,7 @@ def _differing(old: Vector, new: Vector) -> Array:
     return differs
 
 
-def _spans(rows: int) -> Iterator[slice]:
-    return (slice(at, min(at + encoding.PIECE_ROWS, rows)) for at in range(0, rows, encoding.PIECE_ROWS))
+def _spans(rows: int, *sources: Vector) -> Iterator[slice]:
+    width = max(size_of(source, spelled=True) // max(len(source), 1) for source in sources)
+    length = max(min(encoding.PIECE_ROWS, _PIECE_BYTES // max(width, 1)), 1)
+    return (slice(at, min(at + length, rows)) for at in range(0, rows, length))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from types import TracebackType
 from typing import Self
@@ -20,6 +20,8 @@ from oncedb.storage.records import ColumnRecord, IndexRecord, TableRecord
 from oncedb.storage.rewriting import differing, patched, picked, write_column
 from oncedb.storage.schema import ForeignKey, IndexDefinition, StoredView, TableSchema, closed_up
 from oncedb.storage.snapshot import Snapshot
+
+Pause = Callable[[], None]  # called between the pieces of a long write, and may raise
 
 
 class Transaction:
@@ -128,7 +130,9 @@ class Transaction:
             deleted = replace(append(self._medium, deleted, Flat(INTEGER, rows)), version=new_token())
             self._store(replace(table, deleted=deleted, lineage=new_token()))
 
-    def update(self, name: str, rows: Array, values: Mapping[int, Vector]) -> dict[int, Array]:
+    def update(
+        self, name: str, rows: Array, values: Mapping[int, Vector], pause: Pause = lambda: None
+    ) -> dict[int, Array]:
         """Gives ascending rows new values in some fields. Returns the rows that changed, by field.
 
         Only a column in which a value changes is written again, and its index becomes stale.
@@ -139,17 +143,19 @@ class Transaction:
             if not table.schema.allows_null(field) and vector.valid is not None and not vector.valid.all():
                 raise ConstraintError(f"NOT NULL constraint failed: {table.name}.{stored.fields[field].name}")
             if (differs := differing(stored.vector(field), rows, vector)).any():
-                column = write_column(self._medium, vector.type, patched(stored.vector(field), rows, vector))
-                columns[field], changed[field] = replace(column, id=columns[field].id), rows[differs]
+                pieces = _pausing(patched(stored.vector(field), rows, vector), pause)
+                column = write_column(self._medium, vector.type, pieces)
+                columns[field] = replace(column, id=columns[field].id)
+                changed[field] = rows if differs.all() else rows[differs]
         if changed:
             indexes = {field: index for field, index in table.indexes.items() if field not in changed}
             self._store(replace(table, columns=tuple(columns), indexes=indexes, lineage=new_token()))
         return changed
 
-    def rewrite(self, name: str, order: Array) -> None:
+    def rewrite(self, name: str, order: Array, pause: Pause = lambda: None) -> None:
         """Writes a table again as just the rows in `order`, none of them deleted. Indexes become stale."""
         table, stored = self._table(name), self.snapshot().table(name)
-        pieces = [picked(stored.vector(field), order) for field in range(len(table.columns))]
+        pieces = [_pausing(picked(stored.vector(field), order), pause) for field in range(len(table.columns))]
         self._renew(
             table, [write_column(self._medium, c.type, p) for c, p in zip(table.columns, pieces, strict=True)]
         )
@@ -300,6 +306,12 @@ class Transaction:
         keys, offsets, rows = (write_plain(self._medium, vector) for vector in vectors)
         record = IndexRecord(keys, offsets, rows, table.columns[0].rows - len(index.unlisted))
         self._store(replace(table, indexes={**table.indexes, field: record}))
+
+
+def _pausing(pieces: Iterable[Vector], pause: Pause) -> Iterator[Vector]:
+    for piece in pieces:
+        pause()
+        yield piece
 
 
 def _require_distinct_names(table: str, schema: TableSchema) -> None:
