@@ -17,6 +17,7 @@ EAGER = {
     "execution.writers._MANY_ROWS": 0,
     "execution.writers._COPIED_BY_ONE_THREAD": 0,
     "execution.entries._COSTLY": 1,
+    "execution.linking._COMPILED_SURVEY_ROWS": 0,
     "execution.selection._GATHER_FROM": 0,
     "execution.table_scan._ADJACENT_COST": 0.01,
     "execution.table_scan._SCATTERED_COST": 0.01,

@@ -84,6 +84,17 @@ class Assembly:
         first = self.value(f"insertelement {vector} poison, {element} {scalar}, i32 0")
         return self.value(f"shufflevector {vector} {first}, {vector} poison, <{lanes} x i32> zeroinitializer")
 
+    def joined(self, element: str, lanes: int, parts: Sequence[str]) -> str:
+        """One vector from a power of two of them, each of `lanes`."""
+        while len(parts) > 1:
+            type, both = lanes_of(element, lanes), indices(range(2 * lanes))
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts, lanes = (
+                [self.value(f"shufflevector {type} {a}, {type} {b}, {both}") for a, b in pairs],
+                2 * lanes,
+            )
+        return parts[0]
+
     @contextmanager
     def appending_to(self, block: Block) -> Iterator[None]:
         current, self.block = self.block, block

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
-from oncedb.codegen.assembly import lanes_of
+from oncedb.codegen.assembly import indices, lanes_of
+from oncedb.codegen.jit import host_features
 from oncedb.codegen.numbers import Bool, Float, Generated, Int, ScalarOnly, Word
 
 if TYPE_CHECKING:
@@ -26,12 +27,10 @@ class Pointer(Generated):
 
     def __add__(self, offset: Int | int) -> Pointer:
         """`offset` bytes further on."""
-        offset = self.code.int(offset) if isinstance(offset, int) else offset
-        if offset.ref == "0":
+        step = str(offset) if isinstance(offset, int) else offset.word().ref
+        if step == "0":
             return self
-        return self.renamed(
-            self.code.assembly.value(f"getelementptr i8, ptr {self.ref}, i64 {offset.word().ref}")
-        )
+        return self.renamed(self.code.assembly.value(f"getelementptr i8, ptr {self.ref}, i64 {step}"))
 
     def word(self) -> Word:
         return Word(self.code, self.code.assembly.value(f"ptrtoint ptr {self.ref} to i64"))
@@ -45,7 +44,7 @@ class Pointer(Generated):
         return like.renamed(self.code.assembly.value(f"load {like.llvm_type}, ptr {self.ref}, align 1"))
 
     def load_word(self) -> Word:
-        return self.load(self.code.word(0))
+        return Word(self.code, self.code.assembly.value(f"load i64, ptr {self.ref}, align 1"))
 
     def load_pointer(self) -> Pointer:
         return self.load(self)
@@ -119,10 +118,19 @@ class Buffer:
         if self.width > 8:
             raise ScalarOnly
         code, lanes, bits = index.code, index.lanes, max(8 * self.width, 32)
-        assembly, fetched = code.assembly, lanes_of(f"i{bits}", lanes)
-        offsets = f"<{lanes} x i32> {index.resized(32)}"
+        features = host_features()
+        in_parts = "avx2" in features and "avx512f" not in features and lanes * bits >= 256
+        gathered = (self._gather_in_parts if in_parts else self._gather)(index, bits)
+        limit = 1 << 8 * self.width - 1
+        low, high = -limit if self.low is None else self.low, limit - 1 if self.high is None else self.high
+        element = Int(code, gathered, low, high, lanes, bits).resized(8 * self.width)
+        return Int(code, element, low, high, lanes, 8 * self.width).within(low, high)
+
+    def _gather(self, index: Int, bits: int) -> str:
+        assembly, lanes = index.code.assembly, index.lanes
+        fetched, offsets = lanes_of(f"i{bits}", lanes), f"<{lanes} x i32> {index.resized(32)}"
         pointers = assembly.value(f"getelementptr i{8 * self.width}, ptr {self.start.ref}, {offsets}")
-        gathered = assembly.call(
+        return assembly.call(
             fetched,
             f"llvm.masked.gather.v{lanes}i{bits}.v{lanes}p0",
             (f"<{lanes} x ptr>", pointers),
@@ -130,10 +138,26 @@ class Buffer:
             (f"<{lanes} x i1>", "splat (i1 true)"),
             (fetched, "zeroinitializer"),
         )
-        limit = 1 << 8 * self.width - 1
-        low, high = -limit if self.low is None else self.low, limit - 1 if self.high is None else self.high
-        element = Int(code, gathered, low, high, lanes, bits).resized(8 * self.width)
-        return Int(code, element, low, high, lanes, 8 * self.width).within(low, high)
+
+    def _gather_in_parts(self, index: Int, bits: int) -> str:
+        """With AVX2's own instruction. LLVM may write out a load for each lane, which is slow to compile."""
+        assembly, group = index.code.assembly, 256 // bits
+        whole, offsets, part = f"<{index.lanes} x i32>", index.resized(32), lanes_of(f"i{bits}", group)
+        parts = []
+        for first in range(0, index.lanes, group):
+            picks = indices(range(first, first + group))
+            some = assembly.value(f"shufflevector {whole} {offsets}, {whole} poison, {picks}")
+            fetched = assembly.call(
+                part,
+                f"llvm.x86.avx2.gather.d.{'d' if bits == 32 else 'q'}.256",
+                (part, "zeroinitializer"),
+                ("ptr", self.start.ref),
+                (f"<{group} x i32>", some),
+                (part, f"splat (i{bits} -1)"),
+                ("i8", str(self.width)),
+            )
+            parts.append(fetched)
+        return assembly.joined(f"i{bits}", group, parts)
 
     def __setitem__(self, index: Int | int, value: Int) -> None:
         self.address(index).store_int(self.width, value)

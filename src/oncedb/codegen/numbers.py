@@ -41,7 +41,7 @@ class Generated:
 
     @property
     def llvm_type(self) -> str:
-        return lanes_of(self.element, self.lanes)
+        return self.element if self.lanes == 1 else lanes_of(self.element, self.lanes)
 
     def common(self, other: Self) -> Self:
         """A value, not to be read, whose type holds both this one and `other`."""
@@ -56,7 +56,8 @@ class Generated:
     def renamed(self, ref: str) -> Self:
         """Another value of this same type."""
         copy = object.__new__(type(self))
-        copy.__dict__.update(self.__dict__, ref=ref)
+        copy.__dict__ = self.__dict__.copy()
+        copy.ref = ref
         return copy
 
     def _binary(self, operation: str, other: Self) -> Self:
@@ -123,7 +124,7 @@ class Bool(Generated):
 
 
 def signed_bits(low: int, high: int) -> int:
-    return max(max(high, 0).bit_length(), max(~low, 0).bit_length()) + 1
+    return ((high if high > 0 else 0) | (~low if low < 0 else 0)).bit_length() + 1
 
 
 @dataclass(eq=False)
@@ -143,9 +144,10 @@ class Int(Generated):
 
     def __post_init__(self) -> None:
         if not self.bits:
-            self.bits = max(
-                1 << (signed_bits(self.low, self.high) - 1).bit_length(), 64 if self.lanes == 1 else 8
-            )
+            if self.lanes == 1 and self.low >= -(2**63) and self.high < 2**63:  # by far the most common
+                self.bits = 64
+                return
+            self.bits = max(1 << (signed_bits(self.low, self.high) - 1).bit_length(), 8)
         if self.lanes > 1 and self.bits > 64:
             raise ScalarOnly
 
@@ -180,7 +182,8 @@ class Int(Generated):
         """The same value, which the caller knows to lie in `low..high` wherever it matters."""
         low, high = min(max(low, self.low), high), max(min(high, self.high), low)
         result = Int(self.code, "", low, high, self.lanes)
-        return result.renamed(self.resized(result.bits))
+        result.ref = self.resized(result.bits)
+        return result
 
     def outside(self, low: int, high: int) -> Bool:
         return (self < low) | (self > high)
@@ -193,7 +196,8 @@ class Int(Generated):
             return self.code.int(low)
         result = Int(self.code, "", low, high, max(self.lanes, other.lanes))
         operands = f"{result.llvm_type} {self.shaped(result)}, {other.shaped(result)}"
-        return result.renamed(self.code.assembly.value(f"{operation} {operands}"))
+        result.ref = self.code.assembly.value(f"{operation} {operands}")
+        return result
 
     def __add__(self, other: Int | int) -> Int:
         other = self._int(other)

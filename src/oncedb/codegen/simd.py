@@ -65,28 +65,24 @@ def unpack(data: Pointer, bits: int, index: Int) -> Int:
     return (((data + (position >> 3)).load_word() >> (position & 7)) & mask).to_int(0, mask)
 
 
-def unpack_lanes(data: Pointer, bits: int, first: Int) -> Int:
-    """`LANES` numbers from `first` on, which is a multiple of 8."""
+def unpack_lanes(data: Pointer, bits: int, first: Int, lanes: int = LANES) -> Int:
+    """`lanes` numbers from `first` on, which is a multiple of 8."""
     code, mask = first.code, (1 << bits) - 1
     emit = code.assembly.value
     width = 4 if bits <= 25 else 8  # bytes that hold a number at any bit offset
     size = 64 if "avx512vbmi" in host_features() else 8 * width
-    group = max(size // width, 8)
+    group = min(max(size // width, 8), lanes)
     size, type = group * width, f"<{group} x i{8 * width}>"
     picks = indices([lane * bits // 8 + byte for lane in range(group) for byte in range(width)])
     shifts = ", ".join(f"i{8 * width} {lane * bits % 8}" for lane in range(group))
     start, parts = data + (first >> 3) * bits, []
-    for lane in range(0, LANES, group):
+    for lane in range(0, lanes, group):
         raw = emit(f"load <{size} x i8>, ptr {(start + lane * bits // 8).ref}, align 1")
         picked = emit(f"shufflevector <{size} x i8> {raw}, <{size} x i8> poison, {picks}")
         shifted = emit(f"lshr {type} {emit(f'bitcast <{size} x i8> {picked} to {type}')}, <{shifts}>")
         part = emit(f"and {type} {shifted}, splat (i{8 * width} {mask})")
         parts.append(part if width == 4 else emit(f"trunc {type} {part} to <{group} x i32>"))
-    while len(parts) > 1:
-        type, both = f"<{group} x i32>", indices(range(2 * group))
-        pairs = zip(parts[::2], parts[1::2], strict=True)
-        parts, group = [emit(f"shufflevector {type} {a}, {type} {b}, {both}") for a, b in pairs], 2 * group
-    return Int(code, parts[0], 0, mask, LANES, 32)
+    return Int(code, code.assembly.joined("i32", group, parts), 0, mask, lanes, 32)
 
 
 @functools.cache

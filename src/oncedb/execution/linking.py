@@ -12,7 +12,7 @@ from oncedb.errors import UnsupportedError
 from oncedb.execution.batch import Batch
 from oncedb.execution.collecting import collect
 from oncedb.execution.joins.tables import KeyTable
-from oncedb.execution.kernel import Kernel
+from oncedb.execution.kernel import BLOCK, Getter, Kernel
 from oncedb.execution.memory import LASTING, TABLES
 from oncedb.execution.pipeline import Outcome, Pipeline, Stream
 from oncedb.execution.row_scan import RowScan
@@ -22,12 +22,16 @@ from oncedb.execution.scope import Gathered, Scope
 from oncedb.execution.selection import Condition
 from oncedb.execution.sorting import sort_order
 from oncedb.execution.spilling.pieces import taken
+from oncedb.execution.sweeps import sweep
 from oncedb.plan.arrow import take, to_text
 from oncedb.plan.expressions import Column, any_of, new_column, predicate
+from oncedb.plan.integers import is_ascending
 from oncedb.plan.tables import Children, Index, Link
 from oncedb.plan.types import BOOLEAN, INTEGER
 from oncedb.plan.vectors import Array, Flat, Packed, Relation, Vector
 
+_COMPILED_SURVEY_ROWS = 1 << 16  # NumPy looks over fewer in less time than compiling takes
+_SURVEY_LANES = 8  # more would take longer to compile than they save
 _SAMPLE_ROWS = 1 << 18  # most keys that repeat do so early, which spares a table of them all
 
 
@@ -52,7 +56,7 @@ def build_link(run: Run, child: Sequence[Vector], parent: Sequence[Vector]) -> L
     data = run.memory.spillable((rows * bits + 7) // 8, np.uint8, LASTING, zeroed=True)
     sink = _Pack(table, keys, table.first(stream.scope, keys), stream.source.row, data, parents)
     unmatched, null_keys = Pipeline(stream, sink).result(run)
-    ascending = not unmatched and _survey(run, Packed(data, rows, parents, False))[1]
+    ascending = not unmatched and _survey(run, Packed(data, rows, parents, False), order=True)
     link = Link(Packed(data, rows, parents, unmatched > 0, ascending), unmatched - null_keys, null_keys)
     return Link(link.parents, link.orphans, link.null_keys, build_children(run, link)) if ascending else link
 
@@ -106,49 +110,65 @@ def _at_whole_words(run: Run, morsels: Array) -> Array:
 
 @dataclass(frozen=True)
 class _Each:
-    """A sink that does something with each row's number and parent, and gives the sums of two counts."""
+    """A sink that does something with each row's number and parent."""
 
     columns: Sequence[Column]
-    act: Callable[..., Sequence[Bool] | None]
+    act: Callable[..., None]
     label: str = "link"
 
-    def emit(self, batch: Batch) -> Callable[[Outcome], list[int]]:
-        kernel = batch.kernel
-        first, counts = kernel.new_cells(2), [kernel.counter(0), kernel.counter(0)]
+    def emit(self, batch: Batch) -> Callable[[Outcome], None]:
         with batch.rows() as (_, row):
-            for count, holds in zip(
-                counts, self.act(kernel, *(row.number(c)[0] for c in self.columns)) or (), strict=False
-            ):
-                count.value += holds.to_int()
-        for offset, count in enumerate(counts):
-            kernel.cell(first + offset).store(kernel.cell(first + offset).load_word() + count.value)
-        return lambda outcome: [sum(worker.frame[first + n] for worker in outcome.workers) for n in (0, 1)]
+            self.act(batch.kernel, *(row.number(column)[0] for column in self.columns))
+        return lambda _: None
 
 
-def _for_each(
-    run: Run, packed: Packed, act: Callable[..., Sequence[Bool] | None], *, parallel: bool
-) -> list[int]:
+def _for_each(run: Run, packed: Packed, act: Callable[..., None]) -> None:
+    """In the rows' order."""
     scope = Scope()
     source = RowScan(scope, lambda _: packed.rows, "link")
     parent = scope.define("parent", INTEGER, Gathered(fixed(packed), source.row))
-    return Pipeline(Stream(source, scope), _Each((source.row, parent), act), parallel=parallel).result(run)
+    Pipeline(Stream(source, scope), _Each((source.row, parent), act), parallel=False).result(run)
 
 
-def _survey(run: Run, packed: Packed) -> tuple[bool, bool]:
-    """Whether every row number is in range, and whether none is less than the one before."""
+def _survey(run: Run, packed: Packed, *, order: bool) -> bool:
+    """Whether every row number is in range and, if `order`, none is less than the one before."""
+    end, lanes = packed.limit + packed.nullable, _SURVEY_LANES
+    blocks = packed.rows // BLOCK if packed.rows >= _COMPILED_SURVEY_ROWS else 0
+    rest = packed.numbers_at(np.arange(max(blocks * BLOCK - 1, 0), packed.rows))
+    if (rest >= end).any() or (order and not is_ascending(rest)):
+        return False
+    faulty = np.zeros(1, np.int32)
 
-    def check(kernel: Kernel, row: Int, parent: Int) -> Sequence[Bool]:
-        before = simd.unpack(kernel.pointer(lambda _: packed.data), packed.bits, (row - 1).greatest(0))
-        return parent >= kernel.integer(lambda _: packed.limit + packed.nullable), parent < before
+    def check(kernel: Kernel, block: Int) -> Getter[None]:
+        data, first = kernel.pointer(lambda _: packed.data), block * BLOCK
+        limit = kernel.integer(lambda _: end)
+        seen = Buffer(kernel.stack(4 * (BLOCK + 1)), 4, 0, 2**31 - 1)  # after the last of the block before
 
-    outside, descents = _for_each(run, packed, check, parallel=True)
-    return not outside, not descents
+        def require(holds: Bool) -> None:
+            with kernel.when(~holds.mask().equals(2**lanes - 1), rare=True):
+                kernel.row_numbers(lambda _: faulty)[0] = kernel.int(1)
+                kernel.stop_early()
+
+        with kernel.count(0, kernel.int(BLOCK), lanes) as at:
+            parents = simd.unpack_lanes(data, packed.bits, first + at, lanes)
+            if order:
+                seen[at + 1] = parents
+            require(parents < limit)
+        if order:
+            seen[0] = simd.unpack(data, packed.bits, (first - 1).greatest(0))
+            with kernel.count(0, kernel.int(BLOCK), lanes) as at:
+                require(seen.consecutive(at, lanes) <= seen.consecutive(at + 1, lanes))
+        return lambda _: None
+
+    if blocks:
+        sweep("link", lambda _: blocks, check, rows=lambda _: packed.rows // lanes)(run)
+    return not faulty[0]
 
 
 def check_link(run: Run, link: Link) -> bool:
     """Whether generated code may follow its row numbers without looking."""
-    in_range, ascending = _survey(run, link.parents)
-    return in_range and (not link.parents.ascending or (ascending and not link.parents.nullable))
+    packed = link.parents
+    return not (packed.ascending and packed.nullable) and _survey(run, packed, order=packed.ascending)
 
 
 def rows_without_parent(run: Run, packed: Packed, live: Flat | None, *, unmatched: bool) -> Array:
@@ -175,9 +195,9 @@ def build_children(run: Run, link: Link) -> Children:
         kernel.row_numbers(lambda _: ends)[parent + 1] += 1
 
     if packed.ascending:
-        _for_each(run, packed, mark_end, parallel=False)
+        _for_each(run, packed, mark_end)
         return Children(np.maximum.accumulate(ends, out=ends)[:-1], None)
-    _for_each(run, packed, count, parallel=False)
+    _for_each(run, packed, count)
     offsets = ends.cumsum(dtype=np.int32, out=ends)[:-1]
     free = run.memory.spillable(len(offsets), np.int32, TABLES)
     free[:] = offsets
@@ -188,7 +208,7 @@ def build_children(run: Run, link: Link) -> Children:
         kernel.row_numbers(lambda _: rows)[(at := places[parent])] = row
         places[parent] = at + 1
 
-    _for_each(run, packed, place, parallel=False)
+    _for_each(run, packed, place)
     return Children(offsets, rows[: offsets[-1]])
 
 
