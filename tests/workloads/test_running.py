@@ -160,3 +160,11 @@ def test_the_command_follows_another_process(path):
         finally:
             process.send_signal(signal.SIGINT)
     assert history(db, "twice", k="a") == {180: 8, 240: 100}
+
+
+def test_sql_may_read_metrics_that_are_yet_to_come(db):
+    query = "queries: {n: {sql: SELECT count(*) FROM samples, every: 1m}}\n"
+    follower = db.workload(query)
+    assert follower.catch_up() == [] and "does not exist" in str(follower.run(0)[0].error)
+    _, counted = db.workload(query + "groups: [{name: g, rules: [{record: r, expr: 1}]}]").run(60)
+    assert counted.result.fetchall() == [(1,)] == follower.catch_up()[0].result.fetchall()

@@ -97,6 +97,7 @@ def test_the_command_explains_as_text_and_as_a_page(tmp_path, monkeypatch):
     assert output(*command, "--format", "html", "--out", "out") == ""
     page = (tmp_path / "out/plan.html").read_text()
     assert page.count("<body>") == page.count("</html>") == 1 and "<h1>Stage 2 of 2</h1>" in page
+    assert "<h3>often</h3>" in page and "{__name__=&quot;m&quot;}</p>" in page and "as above" not in page
     assert "&lt;b&gt;seldom" in page and "<b>seldom" not in page
     assert stored(db, "a|b") == {}
 

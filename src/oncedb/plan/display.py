@@ -175,9 +175,9 @@ class _Printer:
                 panes = f"{plan.grid.count} of {plan.grid.step / 1e6:g} s"
                 return f"panes [{held}] of {plan.stored.selector}, {panes}"
             case Resample():
-                windows = (
-                    f"{plan.grid.count} windows of {plan.width / 1e6:g} s, every {plan.grid.step / 1e6:g} s"
-                )
+                windows = f"a window of {plan.width / 1e6:g} s"
+                if (count := plan.grid.count) != 1:
+                    windows = f"{count} windows of {plan.width / 1e6:g} s, every {plan.grid.step / 1e6:g} s"
                 source = plan.stored.selector if plan.stored else f"[{self._list(plan.sample)}]"
                 return f"resample [{self._definitions(plan.calls)}] of {source} in {windows}"
             case Recursive():

@@ -43,6 +43,7 @@ class ProducerReport:
     cost_with: float
     cost_without: float
     readers: tuple[ReaderReport, ...]
+    sources: tuple[str, ...] = ()  # the tables and selectors that it reads
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class LoneReport:
 class SharingReport:
     producers: tuple[ProducerReport, ...] = ()
     alone: tuple[LoneReport, ...] = ()
+    queries: tuple[str, ...] = ()  # their names, in the order of the plan
 
 
 @dataclass(frozen=True)

@@ -36,9 +36,7 @@ def report_page(report: PlanReport, sql: str = "") -> str:
         *sharing_picture(report.sharing, _text),
         '<h2>Plan</h2><p class="note">Rows flow upward, and in from the right. '
         'A <span class="sample">green</span> join follows a stored link.</p>',
-        f'<div class="plan" style="--columns:{_columns(report.root)}">',
-        *_drawing(report.root),
-        "</div>",
+        *_plans(report.root, report.sharing.queries),
         *_pipelines(report.pipelines),
         "</body></html>",
     ]
@@ -77,6 +75,16 @@ def _statement(sql: str) -> Iterator[str]:
         body = _text("\n".join(sql.splitlines()))
         is_short = body.count("\n") < 8
         yield f"<details{' open' * is_short}><summary>Statement</summary><pre>{body}</pre></details>"
+
+
+def _plans(root: ReportNode, names: Sequence[str]) -> Iterator[str]:
+    """Queries that are planned together are drawn one after another, each under its name."""
+    is_batch = root.text.startswith("together ") and len(names) == len(root.inputs)
+    for name, top in zip(names, root.inputs, strict=True) if is_batch else [("", root)]:
+        heading = name and f"<h3>{_text(name)}</h3>"
+        yield f'{heading}<div class="plan" style="--columns:{_columns(top)}">'
+        yield from _drawing(top)
+        yield "</div>"
 
 
 def _trunk(top: ReportNode) -> list[ReportNode]:
@@ -120,7 +128,7 @@ def _stem(node: ReportNode) -> str:
 
 
 def _card(node: ReportNode) -> str:
-    match = _HEADING.fullmatch(node.text)
+    match = _HEADING.fullmatch(re.sub(r"\(as above\)$", "(drawn elsewhere)", node.text))
     assert match
     kind, _, subject = match[1].partition(" ")
     style = "link" if _follows_link(node) else kind if kind in ("join", "scan", "filter") else "other"

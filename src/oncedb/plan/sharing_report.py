@@ -22,14 +22,15 @@ def sharing_lines(report: SharingReport) -> Iterator[str]:
 def sharing_picture(report: SharingReport, text: Callable[[str], str]) -> Iterator[str]:
     """`text` escapes."""
     if report.producers or report.alone:
-        yield '<h2>Sharing</h2><p class="note">A producer runs once for all its readers.</p>'
+        yield '<h2>Sharing</h2><p class="note">Each producer on the left runs once for all its readers.</p>'
     for producer in report.producers:
         yield f'<div class="fan">{_producer_card(producer, text)}<div class="readers">'
         for reader in producer.readers:
             yield (
                 f'<div class="reader"><div class="card"><b>{text(reader.name)}</b>'
                 f'<p><span class="name">needs</span> {text(reader.need)}</p>'
-                f"<code>{text(reader.derivation)}</code></div></div>"
+                f'<p><span class="name">derivation</span> <code>{text(reader.derivation)}</code></p>'
+                "</div></div>"
             )
         yield "</div></div>"
     for lone in report.alone:
@@ -47,7 +48,9 @@ def _producer_card(producer: ProducerReport, text: Callable[[str], str]) -> str:
         f'<div class="bar" style="width:{100 * cost / most:.1f}%"></div>'
         for name, cost in costs.items()
     )
+    sources = text(", ".join(producer.sources))
     return (
         f'<div class="card producer"><b>{text(producer.name)}</b> {text(producer.kind)}'
-        f'<p><span class="name">covers</span> {text(producer.cover)}</p>{bars}</div>'
+        + (sources and f'<p><span class="name">of</span> {sources}</p>')
+        + f'<p><span class="name">covers</span> {text(producer.cover)}</p>{bars}</div>'
     )

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from oncedb.errors import Error, InvalidInputError
 from oncedb.promql.lowering import lower
+from oncedb.promql.schema import SAMPLES, SERIES
 from oncedb.promql.syntax import Node, parse
 from oncedb.promql.times import period
 from oncedb.promql.timing import nestings, timing
@@ -14,6 +15,8 @@ from oncedb.session.dispatch import Dispatcher
 from oncedb.session.parameters import parameter_literals
 from oncedb.session.planner import CACHED_PLANS
 from oncedb.sql.statements import Select
+
+_NO_METRICS_YET = [f'table "{table.name}" does not exist' for table in (SERIES, SAMPLES)]
 
 
 def check_sql(dispatcher: Dispatcher, text: str) -> bool:
@@ -29,6 +32,8 @@ def check_sql(dispatcher: Dispatcher, text: str) -> bool:
     try:
         statement = dispatcher.planner.prepare(parsed, parameters, dispatcher.database.snapshot()).statement
     except Error as error:
+        if error.message.lower() in _NO_METRICS_YET:  # a rule or a load may make them before it runs
+            return bool(parameters)
         error.sql = error.sql or parsed.text
         raise
     if not isinstance(statement, Select):

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from oncedb.plan.display import plan_lines
-from oncedb.plan.nodes import Plan, Shared
+from oncedb.plan.nodes import Panes, Plan, Resample, Scan, Shared
 from oncedb.plan.report import LoneReport, ProducerReport, ReaderReport, SharingReport
+from oncedb.plan.traversal import inputs
 from oncedb.sharing.memo import Derivation, Group, Memo
 from oncedb.sharing.selection import Balance, Selection, Use
 
@@ -30,7 +31,7 @@ class Explaining:
             if not any(self._selection.way(use).derivation for use in own)
             for reason in dict.fromkeys(self._reasons(own)) or _nothing_in_common(is_whole, len(queries))
         ]
-        return SharingReport(producers, tuple(alone))
+        return SharingReport(producers, tuple(alone), tuple(name for name, _, _ in queries))
 
     def _claim(self, name: str, roots: list[Use]) -> list[Use]:
         """The uses below these, down to the producers that they read."""
@@ -50,7 +51,8 @@ class Explaining:
             readers += (ReaderReport(owner, need, _steps(derivation)) for owner in self._owners[use])
         kind = balance.offer.group.kind
         cover = kind.describe(balance.offer.cover)
-        return ProducerReport(name, kind.name, cover, balance.shared, balance.alone, tuple(readers))
+        sources = tuple(dict.fromkeys(_sources(balance.offer.producer)))
+        return ProducerReport(name, kind.name, cover, balance.shared, balance.alone, tuple(readers), sources)
 
     def _reasons(self, uses: Sequence[Use]) -> Iterator[str]:
         for use in uses:
@@ -73,6 +75,18 @@ def _nothing_in_common(is_whole: bool, queries: int) -> tuple[str, ...]:
     if not is_whole:
         return ("what is volatile or recursive is never shared",)
     return ("no other query needs any of its work",) if queries > 1 else ()
+
+
+def _sources(plan: Plan) -> Iterator[str]:
+    order, seen = [plan], {plan}
+    for node in order:
+        if isinstance(node, Resample | Panes) and node.stored:
+            yield node.stored.selector
+        elif isinstance(node, Scan):
+            yield node.table.name
+        else:
+            order += (new := [each for each in inputs(node) if each not in seen])
+            seen.update(new)
 
 
 def _steps(derivation: Derivation) -> str:

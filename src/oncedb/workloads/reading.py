@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from oncedb.errors import InvalidInputError
@@ -33,13 +33,14 @@ def read_tasks(source: object, session: Session) -> list[Task]:
         fields = document.members("a workload", ("queries", "groups"))
         if not fields:
             raise document.error('a workload has "queries" or "groups"')
-        rules = _groups(fields["groups"], session) if "groups" in fields else ()
-        return [*rules, *(_queries(fields["queries"], session) if "queries" in fields else ())]
+        rules = list(_groups(fields["groups"], session)) if "groups" in fields else []
+        taken = {rule.name for rule in rules}
+        return [*rules, *(_queries(fields["queries"], taken, session) if "queries" in fields else ())]
     except RecursionError:
         raise document.error("a mapping is merged into itself") from None
 
 
-def _queries(listing: Entry, session: Session) -> Iterator[Task]:
+def _queries(listing: Entry, rules: Container[str], session: Session) -> Iterator[Task]:
     """A list of queries that have names, or a mapping from their names."""
     if listing.is_mapping:
         named = list(listing.members("queries").items())
@@ -50,6 +51,8 @@ def _queries(listing: Entry, session: Session) -> Iterator[Task]:
         entry = listed.within(f'query "{name}"')
         if not name or name in seen:
             raise entry.error("another query has that name" if name else "its name is empty")
+        if name in rules:
+            raise entry.error("a rule has that name")
         seen.add(name)
         yield _query(name, entry, entry.members("a query", _QUERY[listing.is_mapping :]), session)
 
