@@ -28,7 +28,7 @@ def rule(fields, group=""):
         ("querys: []", ', line 1: a workload has no field "querys"\nDid you mean "queries"?'),
         ("queries: [{sql: SELECT 1}]", ", line 1: a query needs a name"),
         ("queries: [{name: q, promql: a}, {name: q, promql: b}]", ', line 1, query "q": another query'),
-        (rule("record: q, expr: 1") + "\n" + query("promql: up"), ', line 6, query "fine": a rule has that'),
+        (rule("record: q, expr: 1") + "\n" + query("promql: up"), ', line 5, query "fine": a rule has that'),
         (query("every: 1m"), ', line 3, query "q": a query has either "sql" or "promql"'),
         (query("promql: up, promql: a"), ', line 3: "promql" is given twice'),
         (query("promql: up, evry: 1m"), ', line 3, query "q": a query has no field "evry"'),
