@@ -13,8 +13,9 @@ from servers import ENDLESS, ENDLESS_PROMQL, error_of, eventually, rows, running
 import oncedb
 from oncedb.execution import Run
 from oncedb.execution.partitions import exchange
-from oncedb.server import scheduler
+from oncedb.server import planning, scheduler
 from oncedb.session import Session
+from oncedb.session.together import Batch
 
 TOTAL = "SELECT sum(price) FROM sale WHERE customer = {}"
 
@@ -64,9 +65,9 @@ def batches(monkeypatch):
     """The texts of each batch that the engine is given."""
     seen, original = [], Session.batch
 
-    def batch(self, requests, *more):
+    def batch(self, requests, *more, **named):
         seen.append(sorted(request.text for request in requests))
-        return original(self, requests, *more)
+        return original(self, requests, *more, **named)
 
     monkeypatch.setattr(Session, "batch", batch)
     return seen
@@ -90,6 +91,27 @@ def test_queries_within_the_window_form_a_batch_on_an_idle_server(shop, batches,
         found = threads.map(lambda query: server.data("query", query=query, time=60)["result"], queries)
         assert list(map(len, found)) == [1, 2]
     assert batches == [list(queries)]
+
+
+@pytest.mark.parametrize(("light", "joint_plans"), [(1000, [1, 1, 2, 3]), (0, [1, 2, 3, 4])])
+def test_familiar_light_queries_are_planned_together_only_when_they_recur(
+    shop, threads, monkeypatch, light, joint_plans
+):
+    monkeypatch.setattr(planning, "LIGHT", light)
+    monkeypatch.setattr(scheduler, "PATIENCE", 1000)
+    monkeypatch.setattr(scheduler, "_QUICK", 1000)
+    plans, counts, of = [], [], Batch.of
+    monkeypatch.setattr(Batch, "of", lambda members: plans.append(members) or of(members))
+    with running(shop, {"running": 1}) as server:
+        clients = [server.connect() for _ in range(3)]
+        for numbers in (0, 1, 2), (0, 1), (0, 1), (1, 7):
+            gate = Gate(server, threads, [server.connect(), server.connect()])
+            sql = "SELECT count(*) FROM sale WHERE id < {}".format
+            sent = [gate.send(rows, client, sql(n)) for client, n in zip(clients, numbers, strict=False)]
+            gate.open()
+            assert [each.result() for each in sent] == [[(n,)] for n in numbers]
+            counts.append(len(plans))
+    assert counts == joint_plans
 
 
 def test_without_a_window_each_runs_alone(gated, batches):
@@ -120,7 +142,9 @@ def test_the_same_query_from_several_clients_runs_once_unless_it_is_volatile(
     _, gate = gated()
     outcomes, relations = [gate.send(rows, gate.connect(), query) for _ in range(3)], []
     batch = Session.batch
-    monkeypatch.setattr(Session, "batch", lambda *given: relations.extend(found := batch(*given)) or found)
+    monkeypatch.setattr(
+        Session, "batch", lambda *given, **named: relations.extend(found := batch(*given, **named)) or found
+    )
     gate.open()
     assert len({each.result()[0] for each in outcomes}) == len(set(map(id, relations))) == answers
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import math
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from oncedb.errors import Error
+from oncedb.server.planning import Experience
 from oncedb.server.sessions import Profile, Sessions
 from oncedb.session import Session
 from oncedb.session.answers import Answer
@@ -66,6 +68,7 @@ class _Batch(_Run):
     profile: Profile
     pace: int | None  # None: no other query may join
     tickets: list[_Ticket] = field(default_factory=list)
+    cpu_seconds: float = 0.0  # of its own thread
 
 
 class Watch:
@@ -106,6 +109,7 @@ class Scheduler:
         self._waiting: deque[_Solo | _Batch] = deque()
         self._running: set[_Run] = set()
         self._durations: Recent[int, float] = Recent(_REMEMBERED_DURATIONS, _REMEMBERED_DURATIONS)
+        self._experience = Experience()
         self._timer: asyncio.TimerHandle | None = None
 
     @property
@@ -198,7 +202,15 @@ class Scheduler:
             self.counts.update(batches=1, batched_queries=len(requests))
             expected = sum(map(self._duration, batch.tickets))
             self._loop.call_later(PATIENCE + 2 * expected, self._split, batch)
-        return lambda progress: session.batch(requests, progress)
+        jointly = self._experience.is_worth_planning(requests)
+
+        def work(progress: Progress) -> list[Answer | Error]:
+            started = time.thread_time()
+            outcomes = session.batch(requests, progress, jointly=jointly)
+            batch.cpu_seconds = time.thread_time() - started
+            return outcomes
+
+        return work
 
     def _end(self, run: _Solo | _Batch, future: asyncio.Future[Any]) -> None:
         self._running.remove(run)
@@ -217,6 +229,7 @@ class Scheduler:
         if isinstance(result, BaseException) and len(batch.tickets) > 1:
             self._split(batch)  # nothing says whose failure it is
         elif not batch.is_stopping:
+            self._experience.timed([ticket.request for ticket in batch.tickets], seconds, batch.cpu_seconds)
             outcomes = [result] if isinstance(result, BaseException) else result
             for ticket, outcome in zip(batch.tickets, outcomes, strict=True):
                 if len(outcomes) == 1 or seconds < self._duration(ticket):

@@ -27,16 +27,16 @@ T = TypeVar("T")
 
 
 def run_batch(
-    dispatcher: Dispatcher, requests: Sequence[Request], idle: Container[int] = ()
+    dispatcher: Dispatcher, requests: Sequence[Request], idle: Container[int] = (), jointly: bool = True
 ) -> list[Answer | Error]:
-    """Only an interrupt is raised."""
+    """Only an interrupt is raised. Unless they are planned `jointly`, only equal queries share."""
     snapshot = dispatcher.database.snapshot()
     members = [_outcome(partial(_member, dispatcher, request, snapshot), request) for request in requests]
     good = {at: member for at, member in enumerate(members) if isinstance(member, Member)}
     repeats = _repeats(dispatcher, good, snapshot) if dispatcher.settings.sharing else {}
     good = {at: member for at, member in good.items() if at not in repeats}
     due = {repeats.get(at, at) for at in range(len(requests)) if at not in idle}
-    shares = len(good) > 1 and dispatcher.settings.sharing
+    shares = jointly and len(good) > 1 and dispatcher.settings.sharing
     shared = _together(dispatcher, good, due, snapshot) if shares else {}
     outcomes = {
         at: shared.get(at) or _outcome(partial(_alone, dispatcher, member, snapshot), requests[at])

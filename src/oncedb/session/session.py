@@ -87,6 +87,7 @@ class Session:
         variables: Variables | None = None,
         kept: Kept | None = None,
         idle: Container[int] = (),
+        jointly: bool = True,
     ) -> list[Answer | Error]:
         """Plans queries together, on one snapshot. An error of one is its outcome, and is not raised.
 
@@ -96,7 +97,7 @@ class Session:
 
         def work(dispatcher: Dispatcher) -> list[Answer | Error]:
             self._runner.kept = kept
-            return run_batch(dispatcher, requests, idle)
+            return run_batch(dispatcher, requests, idle, jointly)
 
         return self._guarded(work, progress, variables)
 
