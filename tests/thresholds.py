@@ -1,6 +1,9 @@
 """Moves the engine's thresholds, so that small tables take the paths that large ones do."""
 
 COMPRESSING = {
+    "storage.encoding._FLAGS_AS_BITS": 8,
+    "storage.link_forms._LEAST_ROWS": 16,
+    "storage.link_forms._LEAST_RUN": 0,
     "execution.compression._GENERATIONS": 3,
     "storage.compressing._LEAST_BYTES": 0,
     "storage.compressing._LEAST_LENGTH": 0,

@@ -24,6 +24,7 @@ JOINS = tuple(
     for condition in ("c.parent_id = p.id", "c.code = p.code", "c.a = p.a AND c.b = p.b")
     for where in ("", "WHERE p.id = 7")
 )
+COUNTED_JOIN = "SELECT big, sum(x) FROM blocks JOIN every_type ON ascending = id WHERE tiny = 3 GROUP BY ALL"
 
 
 def script(version):
@@ -45,15 +46,17 @@ def _anonymous(member):
 
 
 def _make():
-    with tempfile.TemporaryDirectory() as folder:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        # So that small tables have the encodings of large ones.
+        patch.multiple("oncedb.storage.encoding", MAX_NARROW_OFFSET=50_000, _FLAGS_AS_BITS=500),
+        patch("oncedb.storage.compressing._LEAST_BYTES", 70_000),
+        patch("oncedb.storage.link_forms._LEAST_ROWS", 2000),
+    ):
         with oncedb.connect(folder) as db:
-            with (  # so that small tables have the encodings of large ones
-                patch("oncedb.storage.encoding.MAX_NARROW_OFFSET", 50_000),
-                patch("oncedb.storage.compressing._LEAST_BYTES", 70_000),
-            ):
-                db.sql(script(FORMAT))
+            db.sql(script(FORMAT))
             db.load_metrics(f"{METRICS}# EOF\n")
-            for query in JOINS * 4:
+            for query in (*JOINS, COUNTED_JOIN) * 5:
                 db.sql(query)
             db.promql("requests_total", time=60)
         with tarfile.open(FORMATS / f"{FORMAT}.tar.xz", "x:xz") as archive:

@@ -16,7 +16,7 @@ import small_database
 
 import oncedb
 from oncedb.plan.types import Kind
-from oncedb.storage import compressing
+from oncedb.storage import compressing, encoding
 
 MORE = """
 CREATE TABLE mixed AS SELECT
@@ -152,7 +152,7 @@ def main(folder, seeds):
     faulthandler.enable()
     os.fsync = lambda descriptor: None
     pristine = small_database.make(folder / "pristine")
-    compressing._LEAST_BYTES = 10_000
+    compressing._LEAST_BYTES, encoding._FLAGS_AS_BITS = 10_000, 1000
     oncedb.connect(pristine).sql(MORE)
     bugs = []
     for seed in seeds:

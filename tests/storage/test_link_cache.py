@@ -1,6 +1,7 @@
 """Links and join counts, as kept between connections."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from oncedb.storage import Database, TableSchema
 KEY = LinkKey(TableRef("stored", "child"), (0,), TableRef("stored", "parent"), (0,))
 LINK = Link(Packed(padded(np.array([0b10_00_01], np.uint8)), 3, 2, nullable=True), orphans=1, null_keys=0)
 CHILDREN = Children(padded(np.array([0, 1, 2], np.int32)), padded(np.array([1, 0], np.int32)))
+TRUSTING = SimpleNamespace(check=lambda link: True)
 
 
 def filled(path):
@@ -31,7 +33,7 @@ def entry(db):
 
 
 def load(db, check=lambda link: True):
-    return db.links.load(entry(db), check)
+    return db.links.load(entry(db), SimpleNamespace(check=check))
 
 
 def test_links_and_counts_reach_other_connections(tmp_path):
@@ -72,11 +74,11 @@ def test_an_append_outdates_a_link_and_keeps_what_was_learned(tmp_path, on_disk)
         assert not db.links.entries(transaction.snapshot())[KEY].linked
     later = entry(db)
     assert later.outdated and later.not_unique and later.children_wanted == 1 and load(db) is None
-    assert db.links.load_earlier(db.snapshot(), later, lambda link: True).link is LINK
-    assert db.links.load(earlier, lambda link: True) is LINK
+    assert db.links.load_earlier(db.snapshot(), later, TRUSTING).link is LINK
+    assert db.links.load(earlier, TRUSTING) is LINK
     with db.begin() as transaction:
         transaction.update("parent", np.array([0]), {0: from_datums([11], types.BIGINT)})
-    assert not entry(db).not_unique and not db.links.load_earlier(db.snapshot(), entry(db), lambda link: True)
+    assert not entry(db).not_unique and not db.links.load_earlier(db.snapshot(), entry(db), TRUSTING)
     with db.begin() as transaction:
         transaction.drop_table("parent")
     assert entry(db) is None and not list(tmp_path.glob("links/*"))
@@ -94,7 +96,7 @@ def test_a_link_made_in_a_transaction_shares_its_fate(tmp_path, commit):
             transaction.append("child", [pa.record_batch({"k": [20]})])
     for each in (db, Database(tmp_path)):
         assert entry(each).linked == commit
-        assert commit or not each.links.load_earlier(each.snapshot(), entry(each), lambda link: True)
+        assert commit or not each.links.load_earlier(each.snapshot(), entry(each), TRUSTING)
 
 
 @pytest.mark.parametrize("read_only", [True, False])

@@ -1,10 +1,13 @@
 """A database of every format version that was ever released opens whole."""
 
 import pytest
-from old_formats import FORMATS, JOINS, for_duckdb, script, unpack
+from old_formats import COUNTED_JOIN, FORMATS, JOINS, for_duckdb, script, unpack
 
 import oncedb
+from oncedb.storage import Database
+from oncedb.storage.link_files import LinkFolder
 from oncedb.storage.manifest import FORMAT
+from oncedb.storage.records import Encoding, Part
 from oracle import Pair, explain, uses_link
 
 VERSIONS = sorted(int(file.name.partition(".")[0]) for file in FORMATS.glob("*.tar.xz"))
@@ -25,7 +28,7 @@ def check_everything(both):
             both.check(f"SELECT * REPLACE (epoch_us(zoned) AS zoned) FROM {table}")
         else:
             both.check(f"FROM {table}")
-    for query in (*JOINS, "FROM child WHERE code = 'p7'", "FROM child WHERE a = 3"):
+    for query in (*JOINS, COUNTED_JOIN, "FROM child WHERE code = 'p7'", "FROM child WHERE a = 3"):
         both.check(query)
     rates = both.db.promql("irate(requests_total[1m])", time=120).fetchall()
     assert [(job, rate) for job, _, rate in rates] == [("api", 2), ("web", 5)]
@@ -33,6 +36,15 @@ def check_everything(both):
 
 def test_the_current_version_is_among_them():
     assert list(range(1, FORMAT + 1)) == VERSIONS
+
+
+def test_the_current_version_has_each_encoding(tmp_path):
+    database = Database(unpack(FORMAT, tmp_path), read_only=True)
+    columns = [column for table in database.snapshot().tables for column in table.record.columns]
+    assert {column.encoding for column in columns} == set(Encoding)
+    assert {part for column in columns for part in column.parts} == set(Part)
+    forms = {(item.role, len(item.arrays)) for item in LinkFolder(database.path, writable=False).news()}
+    assert forms >= {("parents", 0), ("parents", 1), ("children", 2), ("children", 3)}
 
 
 def test_it_is_read_whole_with_its_links(path, duck):

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oncedb.codegen import Bool, Buffer, Int, all_valid, simd
+from oncedb.codegen import Bool, Buffer, Int, Pointer, Word, all_valid, simd
+from oncedb.codegen.numbers import INT64
 from oncedb.errors import UnsupportedError
 from oncedb.execution.batch import Batch
 from oncedb.execution.collecting import collect
@@ -22,7 +23,7 @@ from oncedb.execution.scope import Gathered, Scope
 from oncedb.execution.selection import Condition
 from oncedb.execution.sorting import sort_order
 from oncedb.execution.spilling.pieces import taken
-from oncedb.execution.sweeps import sweep
+from oncedb.execution.sweeps import Routine, sweep
 from oncedb.plan.arrow import take, to_text
 from oncedb.plan.expressions import Column, any_of, new_column, predicate
 from oncedb.plan.integers import is_ascending
@@ -61,6 +62,25 @@ def build_link(run: Run, child: Sequence[Vector], parent: Sequence[Vector]) -> L
     return Link(link.parents, link.orphans, link.null_keys, build_children(run, link)) if ascending else link
 
 
+class _Packer:
+    """Writes the numbers of consecutive rows, from a `first` that is a multiple of 64."""
+
+    def __init__(self, data: Pointer, bits: Int, first: Int) -> None:
+        self._code, self._bits = data.code, bits
+        self._words = Buffer(data + (first >> 6) * (8 * bits), 8)
+        self._pending = data.code.variable(data.code.word(0))
+
+    def add(self, position: Int, number: Word) -> None:
+        bit = position * self._bits
+        self._words[bit >> 6] = (word := self._pending.value | (number << (bit & 63))).to_int()
+        rest = (number >> 1) >> (63 - (bit & 63))
+        self._pending.value = self._code.select((bit & 63) + self._bits >= 64, rest, word)
+
+    def finish(self, count: Int) -> None:
+        with self._code.when((count * self._bits & 63) > 0):
+            self._words[count * self._bits >> 6] = self._pending.value.to_int()
+
+
 @dataclass(frozen=True)
 class _Pack:
     """Writes each row's parent, and counts the rows without one and those among them with a NULL key."""
@@ -82,17 +102,14 @@ class _Pack:
             kernel.new_cells(2),
         )
         self.table.prefetch(batch, self.keys)
-        words = Buffer(data + (batch.read(self.row, kernel.int(0)) >> 6) * (8 * bits), 8)
-        unmatched, null_keys, pending = kernel.counter(0), kernel.counter(0), kernel.variable(kernel.word(0))
+        packer = _Packer(data, kernel.int(bits), batch.read(self.row, kernel.int(0)))
+        unmatched, null_keys = kernel.counter(0), kernel.counter(0)
         with batch.rows([self.parent]) as (position, row):
             parent = row.number(self.parent)[0]
             unmatched.value += (parent < 0).to_int()
             null_keys.value += (~all_valid(kernel, map(row.value, self.keys))).to_int()
-            number, bit = kernel.select(parent < 0, none, parent).word(), position * bits
-            words[bit >> 6] = (word := pending.value | (number << (bit & 63))).to_int()
-            pending.value = kernel.select((bit & 63) + bits >= 64, (number >> 1) >> (63 - (bit & 63)), word)
-        with kernel.when((batch.count * bits & 63) > 0):
-            words[batch.count * bits >> 6] = pending.value.to_int()
+            packer.add(position, kernel.select(parent < 0, none, parent).word())
+        packer.finish(batch.count)
         for offset, count in enumerate((unmatched, null_keys)):
             cell = kernel.cell(counts + offset)
             cell.store(cell.load_word() + count.value)
@@ -100,6 +117,48 @@ class _Pack:
             sum(worker.frame[counts] for worker in outcome.workers),
             sum(worker.frame[counts + 1] for worker in outcome.workers),
         )
+
+
+@dataclass(frozen=True)
+class _Counting:
+    keys: Flat
+    first: int
+    packed: Packed
+
+
+def _count_block(kernel: Kernel, job: Getter[_Counting], block: Int) -> None:
+    """It takes the keys' bytes as they come, and relies on nothing that is said of them."""
+    keys = Buffer(
+        kernel.pointer(lambda run: job(run).keys.data), kernel.assume(lambda run: job(run).keys.data.itemsize)
+    )
+    nullable = kernel.assume(lambda run: job(run).keys.valid is not None)
+    valid = Buffer(kernel.pointer(lambda run: job(run).keys.valid), 1)
+    first = kernel.integer(lambda run: job(run).first, *INT64)
+    limit = kernel.integer(lambda run: job(run).packed.limit).word()
+    start, bits = block * BLOCK, kernel.integer(lambda run: job(run).packed.bits, 1, 32)
+    count = (kernel.integer(lambda run: job(run).packed.rows) - start).least(BLOCK).within(0, BLOCK)
+    packer = _Packer(kernel.pointer(lambda run: job(run).packed.data), bits, start)
+    with kernel.count(0, count) as position:
+        distance = keys[start + position].word() - first
+        if nullable:
+            distance |= (valid[start + position] - 1).word()
+        packer.add(position, kernel.select(distance < limit, distance, limit))
+    packer.finish(count)
+
+
+_COUNT = Routine("link", _count_block)
+
+
+def count_from(run: Run, keys: Flat, first: int, limit: int) -> Array:
+    """The packed row numbers of a link to `limit` parents whose keys count up from `first`."""
+    rows, bits = len(keys), max(limit.bit_length(), 1)
+    data = run.memory.spillable((rows * bits + 7) // 8, np.uint8, LASTING, zeroed=True)
+    _COUNT(run, _Counting(keys, first, Packed(data, rows, limit, True)), -(-rows // BLOCK), rows)
+    return data
+
+
+def lasting_row_numbers(run: Run, count: int) -> Array:
+    return run.memory.spillable(count, np.int32, LASTING)
 
 
 def _at_whole_words(run: Run, morsels: Array) -> Array:
@@ -201,7 +260,7 @@ def build_children(run: Run, link: Link) -> Children:
     offsets = ends.cumsum(dtype=np.int32, out=ends)[:-1]
     free = run.memory.spillable(len(offsets), np.int32, TABLES)
     free[:] = offsets
-    rows = run.memory.spillable(packed.rows, np.int32, LASTING)
+    rows = lasting_row_numbers(run, packed.rows)
 
     def place(kernel: Kernel, row: Int, parent: Int) -> None:
         places = kernel.row_numbers(lambda _: free)

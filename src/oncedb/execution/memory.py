@@ -14,8 +14,9 @@ from numpy.typing import DTypeLike
 from oncedb.errors import OutOfMemoryError
 from oncedb.execution.allocators import give_back_freed_memory
 from oncedb.execution.partitions.errands import Cluster
-from oncedb.execution.spilling.files import default_temp_directory, spill_file
+from oncedb.execution.spilling.files import spill_file
 from oncedb.plan import vectors
+from oncedb.plan.mapping import default_temp_directory
 from oncedb.plan.vectors import Array, Relation
 
 # How much of the limit a run may have in use, and still keep an array of each kind in memory.

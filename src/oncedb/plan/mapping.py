@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import mmap
 import os
+import tempfile
 import weakref
 
 import numpy as np
@@ -16,6 +18,7 @@ _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64)
 _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
 _MAP_FAILED = ctypes.c_void_p(-1).value
+_ZEROS = 1 << 20
 
 
 class _Mapping:
@@ -34,3 +37,30 @@ class _Mapping:
 def mapped(descriptor: int, size: int, *, writable: bool = False) -> Array:
     """The first `size` bytes of a file that has them. The descriptor can then be closed."""
     return np.asarray(_Mapping(descriptor, size, writable))
+
+
+def default_temp_directory() -> str:
+    """/var/tmp comes before /tmp, which is often kept in memory."""
+    for folder in (os.environ.get("TMPDIR"), "/var/tmp"):
+        if folder and os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK):
+            return folder
+    return "/tmp"
+
+
+def unnamed_file(folder: str, size: int) -> Array:
+    """`size` zero bytes, in a file that goes with the array or with the process."""
+    with tempfile.TemporaryFile(buffering=0, prefix="oncedb-spill-", dir=folder) as file:
+        _claim_blocks(file.fileno(), size)
+        return mapped(file.fileno(), size, writable=True)
+
+
+def _claim_blocks(descriptor: int, size: int) -> None:
+    """A disk that filled up under a mapping with holes would kill the process."""
+    if hasattr(os, "posix_fallocate"):
+        try:
+            return os.posix_fallocate(descriptor, 0, size)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
+                raise
+    while size:
+        size -= os.write(descriptor, bytes(min(size, _ZEROS)))

@@ -12,8 +12,9 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from oncedb.errors import FileError, OutOfMemoryError, OutOfRangeError, UnsupportedError
-from oncedb.execution import build_children, check_link
+from oncedb.execution import build_children, check_link, count_from, lasting_row_numbers
 from oncedb.plan.tables import Link, LinkKey, TableRef
+from oncedb.plan.vectors import Array, Flat
 from oncedb.session.linking import Linker
 from oncedb.session.runner import Runner
 from oncedb.storage import ForeignKey, LinkCache, LinkEntry, Snapshot, StoredTable
@@ -34,15 +35,31 @@ def declared_links(snapshot: Snapshot, children: Iterable[StoredTable]) -> list[
     return [link_key(snapshot, child, key) for child in children for key in child.schema.foreign_keys]
 
 
+class _Tools:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+
+    def check(self, link: Link) -> bool:
+        return check_link(self._runner.new_run(), link)
+
+    def count_from(self, keys: Flat, first: int, limit: int) -> Array:
+        return count_from(self._runner.new_run(), keys, first, limit)
+
+    def row_numbers(self, count: int) -> Array:
+        return lasting_row_numbers(self._runner.new_run(), count)
+
+
 class LinkPolicy:
     def __init__(self, cache: LinkCache, runner: Runner) -> None:
         self.cache = cache
         self.build_seconds = 0.0  # spent on links and their backward indexes, in all
-        self._runner = runner
+        self._runner, self._tools = runner, _Tools(runner)
 
     def load(self, entry: LinkEntry) -> Link | None:
-        """None if it proves damaged; it is then dropped, and can be built again."""
-        return self.cache.load(entry, self._check)
+        """None if it proves damaged; it is then dropped, and can be built again. Also if it has no room."""
+        with suppress(*_OBSTACLES):
+            return self.cache.load(entry, self._tools)
+        return None
 
     def build(self, snapshot: Snapshot, key: LinkKey) -> Link | None:
         """Builds and keeps a link. None, and remembered, if the parent's key is not unique."""
@@ -63,7 +80,7 @@ class LinkPolicy:
 
     def _extend(self, snapshot: Snapshot, entry: LinkEntry) -> None:
         linker, link = Linker(self._runner, snapshot, entry.key), None
-        if earlier := self.cache.load_earlier(snapshot, entry, self._check):
+        if earlier := self.cache.load_earlier(snapshot, entry, self._tools):
             if linker.repeats_a_key(earlier):
                 self.cache.mark_not_unique(snapshot, entry.key)
             else:
@@ -72,9 +89,6 @@ class LinkPolicy:
             self.cache.put(snapshot, entry.key, link, extended=True)
         elif not snapshot.is_draft:  # whose changes may be taken back
             self.cache.retire(entry)
-
-    def _check(self, link: Link) -> bool:
-        return check_link(self._runner.new_run(), link)
 
     def before_run(
         self, snapshot: Snapshot, candidates: Sequence[Candidate], *, count: bool

@@ -14,6 +14,7 @@ from oncedb.plan.integers import extremes, is_ascending
 from oncedb.plan.symbols import Symbols
 from oncedb.plan.tables import ZONE_ROWS, Zones
 from oncedb.plan.vectors import INT128, Array, Coded, Compressed, Flat, Strings, Text, Vector, allocate
+from oncedb.storage import flags
 from oncedb.storage.contents import is_well_formed
 from oncedb.storage.extents import Extent, begins_with, checksums
 from oncedb.storage.medium import Medium
@@ -58,6 +59,8 @@ class StoredColumn:
         self._vector: Vector | None = None
         proof = earlier._proof if earlier else None
         self._proof: _Proof | None = proof if proof and proof.is_prefix_of(record) else None
+        known, proven = earlier._flags if earlier else None, self._proof.record.rows if self._proof else 0
+        self._flags: flags.Unpacked | None = known if known and len(known.valid) <= proven else None
         try:
             self._bytes = {part: medium.pin(e.file, e.length) for part, e in record.parts.items()}
         except FileError as error:
@@ -79,10 +82,8 @@ class StoredColumn:
 
     def unverified(self) -> Vector:
         """Safe to index from Python, but not to hand to a kernel or to Arrow."""
-        if self.problem is not None:
-            raise FileError(self.problem)
-        record = self.record
-        valid = self._bytes.get(Part.VALID)
+        self._require_pinned()
+        record, valid = self.record, self._valid()
         if record.encoding is Encoding.FLAT:
             return Flat(record.type, self._array(Part.VALUES), valid, record.bounds, record.ascending)
         offsets, data = self._array(Part.OFFSETS), self._array(Part.BYTES)
@@ -94,15 +95,18 @@ class StoredColumn:
 
     def entries(self) -> Text:
         """A coded column's dictionary, verified without reading the rows."""
-        vector = self.unverified()
-        assert isinstance(vector, Coded) and isinstance(vector.entries, Text)
         self._verify_checksums(Part.OFFSETS, Part.BYTES)
-        self._verify_offsets(vector.entries, 0)
-        return vector.entries
+        entries = Text(self.record.type, self._array(Part.OFFSETS), self._array(Part.BYTES))
+        self._verify_offsets(entries, 0)
+        return entries
+
+    def flag_bytes(self) -> Array:
+        """Of a column that keeps a byte for each row, verified without reading the values."""
+        self._verify_checksums(Part.VALID)
+        return self._bytes[Part.VALID]
 
     def symbols(self) -> Symbols:
         """Those of a compressed column, verified without reading the rows."""
-        self.unverified()
         self._verify_checksums(Part.SYMBOLS)
         return self._symbols()
 
@@ -113,10 +117,11 @@ class StoredColumn:
 
     @cached_property
     def mark(self) -> Mark:
-        """Stands for the column's bytes: its rows and width, then each part's length and checksums."""
-        extents = (self.record.parts.get(part, _NO_BYTES) for part in Part)
+        """Stands for the column's bytes: its rows, width and spare bits, then each part's extent."""
+        record = self.record
+        extents = (record.parts.get(part, _NO_BYTES) for part in Part)
         numbers = (number for extent in extents for number in (extent.length, extent.blocks, extent.tail))
-        return (self.record.rows, self.record.width, *numbers) if self.record.rows else ()
+        return (record.rows, record.width, record.spare_bits, *numbers) if record.rows else ()
 
     def continues(self, mark: Mark) -> bool:
         """Whether its first rows are those of a state with this mark, however that state came and went."""
@@ -124,11 +129,27 @@ class StoredColumn:
             return True
         if self.problem or len(mark) != len(self.mark) or mark[0] > self.mark[0] or mark[1] != self.mark[1]:
             return False
-        for at, part in enumerate(Part):
-            prefix, extent = Extent("", *mark[2 + 3 * at : 5 + 3 * at]), self.record.parts.get(part)
+        bits = self._bytes.get(Part.VALID_BITS)
+        if mark[2] != (0 if bits is None else flags.spare_at(bits, self.record.spare_bits, mark[0])):
+            return False
+        for at, part in enumerate(Part, 1):
+            prefix, extent = Extent("", *mark[3 * at : 3 + 3 * at]), self.record.parts.get(part)
             if not (begins_with(self._bytes[part], extent, prefix) if extent else prefix == _NO_BYTES):
                 return False
         return True
+
+    def _require_pinned(self) -> None:
+        if self.problem is not None:
+            raise FileError(self.problem)
+
+    def _valid(self) -> Array | None:
+        record, unpacked = self.record, self._flags
+        if Part.VALID_BITS not in record.parts:
+            return self._bytes.get(Part.VALID)
+        if unpacked is None or len(unpacked.valid) != record.rows:
+            bits = self._bytes[Part.VALID_BITS]
+            unpacked = self._flags = flags.unpack(bits, record.spare_bits, record.rows, unpacked)
+        return unpacked.valid
 
     def _array(self, part: Part) -> Array:
         if part in self._bytes:
@@ -157,6 +178,7 @@ class StoredColumn:
         return _Proof(self.record, Zones(minimum, maximum))
 
     def _verify_checksums(self, *parts: Part) -> None:
+        self._require_pinned()
         for part in parts:
             if extent := self.record.parts.get(part):
                 found = checksums(self._bytes[part], self._proof.record.parts[part] if self._proof else None)
@@ -179,7 +201,8 @@ class StoredColumn:
         stop = start + _TASK_ROWS
         valid = None
         if vector.valid is not None:
-            self._require(vector.valid[start:stop].max() <= 1, Part.VALID, "a flag is neither 0 nor 1")
+            are_flags = Part.VALID not in self.record.parts or vector.valid[start:stop].max() <= 1
+            self._require(are_flags, Part.VALID, "a flag is neither 0 nor 1")
             valid = vector.valid[start:stop].view(np.bool_)
         if isinstance(vector, Strings):
             self._verify_offsets(vector, start, stop + 1)

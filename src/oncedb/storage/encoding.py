@@ -27,7 +27,7 @@ from oncedb.plan.vectors import (
     blank_entries,
     integer_dtype,
 )
-from oncedb.storage import compressing, distinct
+from oncedb.storage import compressing, distinct, flags
 from oncedb.storage.columns import StoredColumn
 from oncedb.storage.extents import extend, new_token
 from oncedb.storage.medium import Medium
@@ -38,6 +38,7 @@ MAX_ENTRIES = 1 << 15
 _MAX_ENTRY_BYTES = 1 << 23
 _FEW_ENTRIES = 256  # a dictionary this small is kept however few the rows, since more may follow
 MAX_NARROW_OFFSET = 2**31 - 1
+_FLAGS_AS_BITS = 1 << 16  # rows
 
 
 def empty_column(type: SqlType) -> ColumnRecord:
@@ -129,14 +130,29 @@ def _write(medium: Medium, record: ColumnRecord, part: Part, values: Array) -> C
 
 
 def _end_rows(medium: Medium, record: ColumnRecord, count: int, valid: Array | None) -> ColumnRecord:
-    """Counts the rows whose values were just written, and writes their validity if the column needs it."""
-    if Part.VALID in record.parts or (valid is not None and not valid.all()):
-        for start in range(record.length(Part.VALID), record.rows, PIECE_ROWS):
-            record = _write(
-                medium, record, Part.VALID, np.ones(min(PIECE_ROWS, record.rows - start), np.uint8)
-            )
-        record = _write(medium, record, Part.VALID, np.ones(count, np.uint8) if valid is None else valid)
-    return replace(record, rows=record.rows + count)
+    """Counts the rows whose values were just written, and writes their flags if the column needs them."""
+    rows = record.rows + count
+    if not record.nullable and (valid is None or valid.all()):
+        return replace(record, rows=rows)
+    as_bits = Part.VALID_BITS in record.parts or (medium.packs_flags and rows >= _FLAGS_AS_BITS)
+    part = Part.VALID_BITS if as_bits else Part.VALID
+    if part not in record.parts:
+        old = StoredColumn(medium, record).flag_bytes() if record.nullable else _all_valid(record.rows)
+        record = replace(record, rows=0, parts={p: e for p, e in record.parts.items() if p is not Part.VALID})
+        for start in range(0, len(old), PIECE_ROWS):
+            record = _write_flags(medium, record, part, old[start : start + PIECE_ROWS])
+    return _write_flags(medium, record, part, _all_valid(count) if valid is None else valid)
+
+
+def _all_valid(rows: int) -> Array:
+    return np.broadcast_to(np.uint8(1), rows)
+
+
+def _write_flags(medium: Medium, record: ColumnRecord, part: Part, valid: Array) -> ColumnRecord:
+    stored, spare = (
+        (valid, 0) if part is Part.VALID else flags.pack(record.spare_bits, record.rows % 8, valid)
+    )
+    return replace(_write(medium, record, part, stored), rows=record.rows + len(valid), spare_bits=spare)
 
 
 def _append_flat(medium: Medium, record: ColumnRecord, values: Array, valid: Array | None) -> ColumnRecord:

@@ -10,11 +10,17 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from oncedb.plan.integers import extremes, is_ascending
 from oncedb.plan.tables import Children, Link, LinkKey
-from oncedb.plan.vectors import Packed
 from oncedb.storage.columns import Mark
 from oncedb.storage.link_files import Item, LinkFolder, Role, Versions, is_current
+from oncedb.storage.link_forms import (
+    LinkTools,
+    Sides,
+    compact_children,
+    compact_parents,
+    read_children,
+    read_link,
+)
 from oncedb.storage.snapshot import Snapshot
 
 _COUNTS = "joins", "children_wanted"
@@ -34,9 +40,9 @@ class LinkEntry:
     has_children: bool
     orphans: int
     null_keys: int
-    size: int  # in bytes, with the children
+    size: int  # in bytes as it is kept, with the children
     _items: Mapping[Role, Item] = field(repr=False, compare=False)
-    _rows: tuple[int, int] = field(repr=False, compare=False)  # of the child and the parent
+    _sides: Sides = field(repr=False, compare=False)
 
     @property
     def files(self) -> list[str]:
@@ -80,17 +86,15 @@ class LinkCache:
                 listing = self._listings[snapshot] = {entry.key: entry for entry in found if entry}
             return listing
 
-    def load(self, entry: LinkEntry, check: Callable[[Link], bool]) -> Link | None:
+    def load(self, entry: LinkEntry, tools: LinkTools) -> Link | None:
         """An entry's link, the same object each time; None if it has none, or it proves damaged.
 
-        A link from disk is verified at its first use, where `check` must vouch for its packed row numbers.
+        A link from disk is verified at its first use.
         Whatever is damaged is dropped, and leaves `entries`; damaged children leave the link itself.
         """
-        return self._load(entry._items, entry._rows, check) if entry.linked else None
+        return self._load(entry._items, entry._sides, tools) if entry.linked else None
 
-    def load_earlier(
-        self, snapshot: Snapshot, entry: LinkEntry, check: Callable[[Link], bool]
-    ) -> EarlierLink | None:
+    def load_earlier(self, snapshot: Snapshot, entry: LinkEntry, tools: LinkTools) -> EarlierLink | None:
         """An outdated entry's link, if it can be brought up to date."""
         key, marks = entry.key, entry._items[Role.PARENTS].marks
         half = len(key.child_fields) + 1
@@ -101,19 +105,17 @@ class LinkCache:
         ):
             return None
         rows = [mark[0] if mark else 0 for mark in (child[0], parent[0], child[-1], parent[-1])]
-        link = self._load(entry._items, (rows[0], rows[1]), check)
+        link = self._load(entry._items, replace(entry._sides, child_rows=rows[0], parent_rows=rows[1]), tools)
         return EarlierLink(link, rows[2], rows[3]) if link else None
 
-    def _load(
-        self, items: Mapping[Role, Item], rows: tuple[int, int], check: Callable[[Link], bool]
-    ) -> Link | None:
+    def _load(self, items: Mapping[Role, Item], sides: Sides, tools: LinkTools) -> Link | None:
         parents = items[Role.PARENTS]
-        link = self._links.get(parents) or _read_link(parents, *rows, check)
+        link = self._links.get(parents) or read_link(parents, sides, tools)
         if link is None:
             self._drop(parents)
             return None
         if item := items.get(Role.CHILDREN):
-            children = self._children.get(item) or _read_children(item, *rows)
+            children = self._children.get(item) or read_children(item, sides, tools)
             if children is None or (link.parents.ascending and children.offsets[-1] != link.parents.rows):
                 self._drop(item)
             elif children is not link.children:
@@ -146,6 +148,8 @@ class LinkCache:
         }
         marks = _marks(snapshot, key)
         item = Item(versions, Role.PARENTS, {k: int(v) for k, v in facts.items()}, [packed.data], marks=marks)
+        if save and self._folder:
+            item = compact_parents(item, _sides(snapshot, key))
         self._links[item] = link
         if link.children is not None:
             self.put_children(snapshot, key, link.children, save=save)
@@ -157,6 +161,8 @@ class LinkCache:
         """Adds the backward index to a link."""
         arrays = [array.view(np.uint8) for array in (children.offsets, children.rows) if array is not None]
         item = Item(_versions(snapshot, key), Role.CHILDREN, {}, arrays, marks=_marks(snapshot, key))
+        if save and self._folder:
+            item = compact_children(item, children)
         self._children[item] = children
         self._publish(item, save)
 
@@ -235,6 +241,11 @@ def _versions(snapshot: Snapshot, key: LinkKey) -> Versions:
     return tuple(child[f] for f in key.child_fields), tuple(parent[f] for f in key.parent_fields)
 
 
+def _sides(snapshot: Snapshot, key: LinkKey) -> Sides:
+    child, parent = (snapshot.table(ref.name) for ref in (key.child, key.parent))
+    return Sides(key, child, parent, child.rows, parent.rows)
+
+
 def _marks(snapshot: Snapshot, key: LinkKey) -> tuple[Mark, ...]:
     child, parent = (snapshot.table(ref.name) for ref in (key.child, key.parent))
     return *child.marks(key.child_fields), *parent.marks(key.parent_fields)
@@ -293,34 +304,5 @@ def _entry(snapshot: Snapshot, versions: Versions, items: Mapping[Role, Item]) -
         null_keys=link.get("null_keys", 0),
         size=sum(item.size for item in items.values()) if linked else 0,
         _items=items,
-        _rows=(child.rows, parent.rows),
+        _sides=_sides(snapshot, key),
     )
-
-
-def _read_link(item: Item, child_rows: int, parent_rows: int, check: Callable[[Link], bool]) -> Link | None:
-    facts = item.facts
-    if len(item.arrays) != 1 or (facts.get("rows"), facts.get("limit")) != (child_rows, parent_rows):
-        return None
-    packed = Packed(
-        item.arrays[0], child_rows, parent_rows, bool(facts.get("nullable")), bool(facts.get("ascending"))
-    )
-    if len(packed.data) * 8 < packed.rows * packed.bits or not item.is_intact():
-        return None
-    link = Link(packed, facts.get("orphans", 0), facts.get("null_keys", 0))
-    return link if check(link) else None
-
-
-def _read_children(item: Item, child_rows: int, parent_rows: int) -> Children | None:
-    if len(item.arrays) not in (1, 2) or any(len(array) % 4 for array in item.arrays) or not item.is_intact():
-        return None
-    offsets = item.arrays[0].view(np.int32)
-    rows = item.arrays[1].view(np.int32) if len(item.arrays) == 2 else None
-    if len(offsets) != parent_rows + 1 or offsets[0] != 0 or not is_ascending(offsets):
-        return None
-    if offsets[-1] > child_rows or offsets[-1] != (child_rows if rows is None else len(rows)):
-        return None
-    if rows is not None and offsets[-1] > 0:
-        low, high = extremes(rows[: offsets[-1]])
-        if low < 0 or high >= child_rows:
-            return None
-    return Children(offsets, rows)

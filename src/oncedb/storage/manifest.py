@@ -166,7 +166,7 @@ def _table(raw: Any) -> TableRecord:
 
 def _deleted(raw: Any, rows: int) -> ColumnRecord:
     column = _column(raw)
-    plain = column.type == INTEGER and column.width == 4 and Part.VALID not in column.parts
+    plain = column.type == INTEGER and column.width == 4 and not column.nullable
     low, high = column.bounds or (-1, -1)
     _require(plain and 0 < column.rows <= rows and low >= 0 and high < rows, "a bad list of deleted rows")
     return column
@@ -210,10 +210,11 @@ def _column(raw: Any) -> ColumnRecord:
         _int(raw["sampled_rows"], 0, MAX_ROWS),
         _int(raw["sampled_distinct"], 0, MAX_ROWS),
         _text(raw.get("id", raw["version"])),  # version 1 has none
+        _int(raw.get("spare_bits", 0), 0, 127),
     )
     _require(column.width in _widths(column), f"{type} cannot be {column.width} bytes wide")
     _require(_lengths_fit(column), "a column's files do not fit its rows")
-    _require(not column.ascending or (type.is_ordinal and Part.VALID not in column.parts), "a false order")
+    _require(not column.ascending or (type.is_ordinal and not column.nullable), "a false order")
     return column
 
 
@@ -228,7 +229,7 @@ def _lengths_fit(column: ColumnRecord) -> bool:
     if not rows:
         return not column.parts
     values, offsets = column.length(Part.VALUES), column.length(Part.OFFSETS)
-    if column.length(Part.VALID) not in (0, rows):
+    if (column.length(Part.VALID), column.length(Part.VALID_BITS)) not in ((0, 0), (rows, 0), (0, rows // 8)):
         return False
     if column.length(Part.SYMBOLS) != (TABLE_BYTES if column.encoding is Encoding.COMPRESSED else 0):
         return False

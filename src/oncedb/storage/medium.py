@@ -21,6 +21,7 @@ class Medium(ABC):
     """
 
     codec: Codec | None = None  # without one, text is not compressed, and cannot be read if it has been
+    packs_flags = True  # NULL flags are worth keeping as bits, though a reader makes bytes of them
 
     @abstractmethod
     def describe(self, file: str | None = None) -> str:
@@ -62,6 +63,8 @@ class Medium(ABC):
 
 
 class Memory(Medium):
+    packs_flags = False
+
     def __init__(self, manifest: bytes) -> None:
         self._manifest = manifest
         self._files: dict[str, Array] = {}

@@ -24,7 +24,8 @@ class Encoding(StrEnum):
 
 class Part(StrEnum):
     VALUES = "values"
-    VALID = "valid"  # only in a column that has NULLs
+    VALID = "valid"  # only in a column that has NULLs: a byte per row
+    VALID_BITS = "valid_bits"  # or else a bit
     OFFSETS = "offsets"
     BYTES = "bytes"
     SYMBOLS = "symbols"
@@ -43,12 +44,17 @@ class ColumnRecord:
     sampled_rows: int = 0  # how many rows there were when `sampled_distinct` was estimated
     sampled_distinct: int = 0
     id: str = field(default_factory=new_token)  # stays through changes to the rows, unlike the version
+    spare_bits: int = 0  # those of VALID_BITS that do not fill a byte
+
+    @property
+    def nullable(self) -> bool:
+        return Part.VALID in self.parts or Part.VALID_BITS in self.parts
 
     def length(self, part: Part) -> int:
         return self.parts[part].length if part in self.parts else 0
 
     def dtype(self, part: Part) -> np.dtype[Any]:
-        if part in (Part.VALID, Part.BYTES, Part.SYMBOLS):
+        if part in (Part.VALID, Part.VALID_BITS, Part.BYTES, Part.SYMBOLS):
             return np.dtype(np.uint8)
         if part is Part.OFFSETS and self.encoding is Encoding.CODED:
             return np.dtype(np.int32)

@@ -62,6 +62,10 @@ class StoredTable(ResidentTable):
         """Raises FileError, naming the file, if the column is damaged. The arrays are read-only."""
         return self._columns[field].vector()
 
+    def unverified(self, field: int) -> Vector:
+        """Its arrays have their lengths, and may hold anything."""
+        return self._columns[field].unverified()
+
     def live(self) -> Flat | None:
         return self._live
 
@@ -149,7 +153,7 @@ class StoredTable(ResidentTable):
     def _statistics(self) -> list[Statistics]:
         return [
             Statistics(
-                nullable=Part.VALID in column.parts,
+                nullable=column.nullable,
                 bounds=column.bounds if column.type.is_ordinal else None,
                 distinct=self.rows if (field,) == self.schema.primary_key else distinct.estimate(column),
                 ascending=column.ascending,

@@ -5,23 +5,13 @@ from __future__ import annotations
 import errno
 import os
 import shutil
-import tempfile
 
 from oncedb.errors import FileError
-from oncedb.plan.mapping import mapped
+from oncedb.plan.mapping import unnamed_file
 from oncedb.plan.vectors import Array
 
 _SHARE_OF_FREE_DISK = 0.9
-_ZEROS = 1 << 20
 _HINT = "Choose another folder with SET temp_directory, or raise memory_limit."
-
-
-def default_temp_directory() -> str:
-    """/var/tmp comes before /tmp, which is often kept in memory."""
-    for folder in (os.environ.get("TMPDIR"), "/var/tmp"):
-        if folder and os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK):
-            return folder
-    return "/tmp"
 
 
 def spill_file(folder: str, size: int, held: int, most: int | None) -> Array:
@@ -36,21 +26,7 @@ def spill_file(folder: str, size: int, held: int, most: int | None) -> Array:
         os.makedirs(folder, 0o700, exist_ok=True)
         if most is None and held + size > (shutil.disk_usage(folder).free + held) * _SHARE_OF_FREE_DISK:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        with tempfile.TemporaryFile(buffering=0, prefix="oncedb-spill-", dir=folder) as file:
-            _claim_blocks(file.fileno(), size)
-            return mapped(file.fileno(), size, writable=True)
+        return unnamed_file(folder, size)
     except OSError as error:
         reason = "the disk is full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else error.strerror
     raise FileError(f'cannot spill {size:,} bytes to "{folder}": {reason}', hint=_HINT)
-
-
-def _claim_blocks(descriptor: int, size: int) -> None:
-    """A disk that filled up under a mapping with holes would kill the process."""
-    if hasattr(os, "posix_fallocate"):
-        try:
-            return os.posix_fallocate(descriptor, 0, size)
-        except OSError as error:
-            if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
-                raise
-    while size:
-        size -= os.write(descriptor, bytes(min(size, _ZEROS)))

@@ -1,0 +1,151 @@
+"""Links and backward indexes as the arrays of their files, and back. What comes back is verified.
+
+Two forms save room, where restoring them is quick:
+
+- If the parents' keys count up by one, a child's key gives its parent's row. The file has only a checksum.
+- If children with one parent tend to lie together, the file has the first row and the length of each run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from oncedb.errors import FileError
+from oncedb.plan.integers import extremes, is_ascending
+from oncedb.plan.tables import Children, Link, LinkKey
+from oncedb.plan.vectors import INT128, Array, Flat, Packed
+from oncedb.storage.link_files import Item
+from oncedb.storage.snapshot import StoredTable
+
+_LEAST_ROWS, _MOST_ROWS = 1 << 16, 1 << 24  # fewer save little, and more are better mapped than restored
+_LEAST_RUN = 4  # rows, on average
+_ROWS_AT_ONCE, _RUNS_AT_ONCE = 1 << 18, 1 << 14
+
+
+class LinkTools(Protocol):
+    """What reading a link takes from the engine."""
+
+    def check(self, link: Link) -> bool:
+        """Whether generated code may follow its row numbers without looking."""
+
+    def count_from(self, keys: Flat, first: int, limit: int) -> Array:
+        """The data of a `Packed` of each key's distance from `first`. The keys need not be verified."""
+
+    def row_numbers(self, count: int) -> Array:
+        """Room for them, which outlives the statement."""
+
+
+@dataclass(frozen=True)
+class Sides:
+    """A link's tables, and how many rows each had when it was made."""
+
+    key: LinkKey
+    child: StoredTable
+    parent: StoredTable
+    child_rows: int
+    parent_rows: int
+
+    def counted_keys(self) -> tuple[Flat, int] | None:
+        """The children's keys, unverified, and the first parent's. None unless both are plain integers."""
+        try:
+            ours = self.child.unverified(self.key.child_fields[0])
+            theirs = self.parent.unverified(self.key.parent_fields[0])
+        except FileError:
+            return None
+        if not (isinstance(ours, Flat) and isinstance(theirs, Flat) and len(theirs)):
+            return None
+        if not ours.type.is_ordinal or INT128 in (ours.data.dtype, theirs.data.dtype):
+            return None
+        return replace(ours, data=ours.data[: self.child_rows]), int(theirs.data[0])
+
+
+def compact_parents(item: Item, sides: Sides) -> Item:
+    key, parent = sides.key, sides.parent
+    if len(key.child_fields) > 1 or sides.child.deleted or parent.deleted:
+        return item
+    known = parent.statistics(key.parent_fields[0])
+    low, high = known.bounds if known.bounds and known.ascending else (0, -1)
+    if (
+        high - low + 1 == parent.rows
+        and _LEAST_ROWS <= sides.child_rows <= _MOST_ROWS
+        and sides.counted_keys()
+    ):
+        return replace(item, facts={**item.facts, "counted": _digest(item.arrays[0])}, arrays=())
+    return item
+
+
+def compact_children(item: Item, children: Children) -> Item:
+    if (rows := children.rows) is None or not _LEAST_ROWS <= len(rows) <= _MOST_ROWS:
+        return item
+    pieces = [rows[at : at + _ROWS_AT_ONCE] for at in range(0, len(rows), _ROWS_AT_ONCE)]
+    if sum(np.count_nonzero(np.diff(piece) != 1) + 1 for piece in pieces) * _LEAST_RUN > len(rows):
+        return item
+    starts = [np.append(0, np.flatnonzero(np.diff(piece) != 1) + 1) for piece in pieces]
+    firsts = np.concatenate([piece[at] for piece, at in zip(pieces, starts, strict=True)])
+    lengths = np.concatenate(
+        [np.diff(at, append=len(piece)) for piece, at in zip(pieces, starts, strict=True)]
+    )
+    return replace(
+        item, arrays=[item.arrays[0], firsts.view(np.uint8), lengths.astype(np.int32).view(np.uint8)]
+    )
+
+
+def read_link(item: Item, sides: Sides, tools: LinkTools) -> Link | None:
+    facts, rows, limit = item.facts, sides.child_rows, sides.parent_rows
+    if (
+        (facts.get("rows"), facts.get("limit")) != (rows, limit)
+        or len(item.arrays) > 1
+        or not item.is_intact()
+    ):
+        return None
+    if (data := item.arrays[0] if item.arrays else _counted(facts, sides, tools)) is None:
+        return None
+    packed = Packed(data, rows, limit, bool(facts.get("nullable")), bool(facts.get("ascending")))
+    link = Link(packed, facts.get("orphans", 0), facts.get("null_keys", 0))
+    return link if len(data) * 8 >= rows * packed.bits and tools.check(link) else None
+
+
+def read_children(item: Item, sides: Sides, tools: LinkTools) -> Children | None:
+    if not 1 <= len(item.arrays) <= 3 or any(len(array) % 4 for array in item.arrays) or not item.is_intact():
+        return None
+    offsets, *listed = (array.view(np.int32) for array in item.arrays)
+    if len(offsets) != sides.parent_rows + 1 or offsets[0] != 0 or not is_ascending(offsets):
+        return None
+    if (count := int(offsets[-1])) > sides.child_rows:
+        return None
+    if not listed:
+        return Children(offsets, None) if count == sides.child_rows else None
+    rows = listed[0] if len(listed) == 1 else _spelled_runs(listed[0], listed[1], count, tools)
+    if rows is None or len(rows) != count:
+        return None
+    low, high = extremes(rows) if count else (0, -1)
+    return Children(offsets, rows) if low >= 0 and high < sides.child_rows else None
+
+
+def _counted(facts: Mapping[str, int], sides: Sides, tools: LinkTools) -> Array | None:
+    if (keys := sides.counted_keys()) is None or len(keys[0]) != sides.child_rows:
+        return None
+    data = tools.count_from(*keys, sides.parent_rows)
+    return data if _digest(data) == facts.get("counted") else None
+
+
+def _digest(data: Array) -> int:
+    return xxh3_64_intdigest(data.data) >> 3
+
+
+def _spelled_runs(firsts: Array, lengths: Array, count: int, tools: LinkTools) -> Array | None:
+    if len(firsts) != len(lengths) or lengths.min(initial=1) < 1 or lengths.sum(dtype=np.int64) != count:
+        return None
+    rows, filled = tools.row_numbers(count), 0
+    for at in range(0, len(firsts), _RUNS_AT_ONCE):
+        some = lengths[at : at + _RUNS_AT_ONCE]
+        ends = some.cumsum(dtype=np.int32)
+        shifts = (firsts[at : at + _RUNS_AT_ONCE] - (ends - some)).repeat(some)
+        np.add(shifts, np.arange(len(shifts), dtype=np.int32), out=rows[filled : filled + len(shifts)])
+        filled += len(shifts)
+    return rows
