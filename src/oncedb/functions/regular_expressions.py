@@ -27,7 +27,7 @@ from oncedb.functions.string_batches import bind_split, split_into_characters
 from oncedb.functions.structs import constant_names, pack_struct, unless_null
 from oncedb.plan import nested
 from oncedb.plan.arrow import from_arrow, take, to_arrow, to_text
-from oncedb.plan.expressions import Call, Expr, Literal
+from oncedb.plan.expressions import Call, Column, Expr, Literal, predicate
 from oncedb.plan.nested_datum import pack
 from oncedb.plan.types import BIGINT, INTEGER, VARCHAR, list_of
 
@@ -36,6 +36,7 @@ _TESTS = ("VARCHAR, VARCHAR -> BOOLEAN", "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN")
 _TOKEN = r"\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|(?P<group>\((?:\?P?<\w+>|(?!\?)))"
 _ASSERTION = r"(?<!\[)\^|\$|\\[AbBz]"
 _GLOB_TOKEN = r"\[(?P<not>!?+)(?P<set>.[^\]]*)\]|\\.|."
+_SIMPLE = r"(?P<start>\^?)(?P<body>(?:[A-Za-z0-9 #,/:;=@-]|\.\*)+)(?P<end>\$?)"
 _TEXTS = list_of(VARCHAR)
 
 
@@ -69,7 +70,25 @@ def _checking(options_at: int, allowed: str = "") -> Bind:
     return bind
 
 
-@by_array("regexp_matches", *_TESTS, bind=_checking(2), about="Whether a pattern matches any part of a text.")
+def _bind_matches(call: Call) -> Expr:
+    """LIKE runs as generated code, and can stand for the simplest patterns; but a dot matches no newline."""
+    text, pattern, *options = call.args
+    _checking(2)(call)
+    simple = (
+        re.fullmatch(_SIMPLE, str(pattern.value)) if isinstance(pattern, Literal) and pattern.value else None
+    )
+    if options or not simple or not isinstance(text, Column):
+        return call
+    pieces = simple["body"].split(".*")
+    like = "%".join([""] * (not simple["start"]) + pieces + [""] * (not simple["end"]))
+    test = resolution.call("like", (text, Literal(like, VARCHAR)))
+    one_line = predicate("not", resolution.call("like", (text, Literal("%\n%", VARCHAR))))
+    return test if len(pieces) == 1 else predicate("and", test, predicate("or", one_line, call))
+
+
+@by_array(
+    "regexp_matches", *_TESTS, bind=_bind_matches, about="Whether a pattern matches any part of a text."
+)
 def _matches(texts: pa.Array, pattern: str, options: str = "") -> pa.Array:
     return compute().match_substring_regex(texts, _with_options(pattern, options))
 

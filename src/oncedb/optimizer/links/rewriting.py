@@ -12,7 +12,7 @@ from oncedb.optimizer.links.numbers import KeyNumber, equals_of, numbered
 from oncedb.optimizer.predicates import without_widening
 from oncedb.optimizer.rules.prune_columns import prune_columns
 from oncedb.plan.expressions import Column, Expr, fresh, predicate
-from oncedb.plan.nodes import Aggregate, Exchange, Join, JoinKind, Plan, Scan, Shared
+from oncedb.plan.nodes import Aggregate, Exchange, Join, JoinKind, Plan, Scan, Shared, Window
 from oncedb.plan.tables import Catalog
 from oncedb.plan.traversal import bottom_up, inputs, map_inputs, nodes
 
@@ -45,6 +45,8 @@ def use_links(plan: Plan, catalog: Catalog, context: Context) -> Plan:
             reading, numbers = _through_shared(new, *below[0])
             grouping.note_reading(reading, *below[0])
             return reading, numbers
+        if isinstance(new, Window):
+            new = _partitioned_by_numbers(new, below[0][0])
         if isinstance(new, Join) and new.kind is not JoinKind.FULL:
             new = _on_numbers(new, *below[0], *below[1])
         return new, [each for numbers, _ in below for each in numbers if each.number in new.columns]
@@ -53,6 +55,19 @@ def use_links(plan: Plan, catalog: Catalog, context: Context) -> Plan:
     while (lighter := bottom_up(plan, grouping.without_idle_fetch)) is not plan:
         plan = prune_columns(lighter, context)
     return plan
+
+
+def _partitioned_by_numbers(window: Window, numbers: list[KeyNumber]) -> Window:
+    """So that a join above it, which now filters by row number, can still drop whole partitions early."""
+    for each in numbers:
+        if (
+            each.exact
+            and not each.own
+            and all(c in window.partition and c.type.is_plain for c in each.columns)
+        ):
+            others = (key for key in window.partition if key not in each.columns)
+            window = replace(window, partition=(each.number, *others))
+    return window
 
 
 def _on_numbers(

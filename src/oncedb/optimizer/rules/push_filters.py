@@ -14,6 +14,8 @@ from oncedb.optimizer.predicates import is_safe
 from oncedb.optimizer.rules.derive_from_equalities import derive_from_equalities
 from oncedb.optimizer.rules.derive_from_or import derive_from_or
 from oncedb.optimizer.rules.filter_shared import filter_shared
+from oncedb.optimizer.rules.hoist_filter import hoist_filter
+from oncedb.optimizer.rules.left_to_anti import left_to_anti
 from oncedb.optimizer.rules.mark_to_semi import mark_to_semi
 from oncedb.optimizer.rules.outer_to_inner import outer_to_inner
 from oncedb.optimizer.rules.simplify import conjuncts_of, simplified
@@ -43,10 +45,17 @@ from oncedb.plan.nodes import (
 )
 from oncedb.plan.patterns import is_call
 from oncedb.plan.traversal import feeds_readers_in_one_pass, map_inputs
-from oncedb.plan.types import Form
 
 # These are tried on the way down, when all the conjuncts that apply to a node are in hand.
-PUSHDOWN_RULES = (mark_to_semi, outer_to_inner, derive_from_equalities, derive_from_or, filter_shared)
+PUSHDOWN_RULES = (
+    mark_to_semi,
+    left_to_anti,
+    outer_to_inner,
+    hoist_filter,
+    derive_from_equalities,
+    derive_from_or,
+    filter_shared,
+)
 
 Conjuncts = Sequence[Expr]
 
@@ -98,6 +107,7 @@ class _Pushdown:
             case Compute():
                 return self._compute(plan, conjuncts, later)
             case Aggregate():
+                plan = self._context.attempt(hoist_filter, plan) or plan
                 keys = {column: expr for column, expr in plan.keys if not is_volatile(expr)}
                 others = plan.columns.difference(keys)
                 moved, kept = _split(
@@ -165,6 +175,8 @@ class _Pushdown:
         if join.kind is not JoinKind.INNER:
             if semi := self._context.attempt(mark_to_semi, join, conjuncts):
                 return self._push(semi, conjuncts, later)
+            if anti := self._context.attempt(left_to_anti, join, conjuncts, self._context.facts):
+                return self._push(anti, conjuncts, later)
             join = self._context.attempt(outer_to_inner, join, (*conjuncts, *later)) or join
         if join.kind is JoinKind.INNER:
             return self._inner_join(join, conjuncts, later)
@@ -239,7 +251,7 @@ def _keeps_partitions_whole(conjunct: Expr, window: Window) -> bool:
 
     Equal floats and intervals need not be the same (0.0 and -0.0), so such keys do not count.
     """
-    keys = {key for key in window.partition if key.type.is_ordinal or key.type.form is Form.TEXT}
+    keys = {key for key in window.partition if key.type.is_plain}
 
     def is_fixed(expr: Expr) -> bool:
         if expr in keys or expr.columns.isdisjoint(window.columns):
