@@ -51,7 +51,7 @@ QUERIES = (
 class Life:
     def __init__(self, path, duck, seed):
         self.path, self.duck, self.random = path, duck, random.Random(seed)
-        self.db = oncedb.connect(path)
+        self.db, self.onlooker = oncedb.connect(path), oncedb.connect(path)
         self.log, self.linked, self.in_transaction, self.extra = [], 0, False, None
         partitioned = self.random.choice(["", "", "PARTITIONED BY (day)", "PARTITIONED BY (item)"])
         self.db.sql(f"{SCHEMA.format(partitioned=partitioned)}; {INDEXES}; {SCRATCH}")
@@ -61,7 +61,14 @@ class Life:
             self.db.sql(query)
 
     def live(self, steps):
-        actions = {self.write: 20, self.query: 12, self.transact: 4, self.alter: 2, self.reopen: 1}
+        actions = {
+            self.write: 20,
+            self.query: 9,
+            self.look_on: 3,
+            self.transact: 4,
+            self.alter: 2,
+            self.reopen: 1,
+        }
         try:
             for action in self.random.choices(list(actions), list(actions.values()), k=steps):
                 action()
@@ -71,6 +78,7 @@ class Life:
             raise
         finally:
             self.db.close()
+            self.onlooker.close()
 
     def run(self, sql):
         """Both must give the same answer, or both refuse. That ends a transaction."""
@@ -136,6 +144,15 @@ class Life:
             self.log.append(sql)
             Pair(self.db, self.duck).check(sql)
         self.linked += uses_link(self.db, sql)
+
+    def look_on(self):
+        """Another connection, which shares the link cache, runs a batch on the last commit."""
+        queries = [sql for sql in self.random.sample(self.queries, 3) if "scratch" not in sql]
+        self.log.append(f"-- another connection: {queries}")
+        with self.duck.cursor() as committed:
+            for sql, result in zip(queries, self.onlooker.batch(queries), strict=True):
+                expected = committed.execute(sql).fetchall()
+                assert sorted(result.fetchall(), key=repr) == sorted(expected, key=repr), sql
 
     def transact(self):
         self.run(self.random.choice(["COMMIT", "ROLLBACK"]) if self.in_transaction else "BEGIN")
