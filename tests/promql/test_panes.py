@@ -132,6 +132,20 @@ def test_any_other_change_drops_the_panes(db, change):
     assert db.promql("sum(sum_over_time(m[1h]))", time=T0).fetchall()[0][-1] == total[0][0]
 
 
+def test_kept_panes_stay_right_through_rollbacks_and_vacuum(db):
+    kept, texts = Kept(), ["sum_over_time(m[1h])", "max_over_time(m[5m])"]
+    evaluated(db, kept, texts, T0)
+    for value, end in ((1000, "ROLLBACK"), (2000, "COMMIT")):
+        db.begin()
+        load(db, [(1, T0 - 7, value)])
+        evaluated(db, kept, texts, T0)
+        db.sql(end)
+        evaluated(db, kept, texts, T0)
+    for change in ("DELETE FROM samples WHERE series = 0", "VACUUM", "TRUNCATE samples"):
+        db.sql(change)
+        evaluated(db, kept, texts, T0)
+
+
 def test_a_huge_value_an_infinity_or_a_nan_ends_with_its_window(db):
     load(db, [(0, T0 - 601, 1e300), (1, T0 - 601, math.inf), (2, T0 - 601, math.nan)])
     kept = Kept()

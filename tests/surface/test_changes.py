@@ -320,3 +320,20 @@ def test_a_cte_does_not_pass_for_the_table_that_it_hides(db, change):
     with pytest.raises(oncedb.BindError, match="is a CTE"):
         db.sql(f"WITH child AS (FROM child WHERE id = 1) {change}")
     assert db.sql("SELECT count(note) FROM child").fetchall() == [(20,)]
+
+
+@pytest.mark.parametrize("appends", [40, pytest.param(1000, marks=pytest.mark.slow)])
+def test_small_appends_leave_what_one_load_does(tmp_path, monkeypatch, appends):
+    """The same bytes in as many files, and so the same work for a query."""
+    monkeypatch.setattr("os.fsync", lambda descriptor: None)
+    rows = [(i, i // 50, f"n{i % 7}" if i % 11 else None) for i in range(5 * appends)]
+    found = []
+    for size in (5, len(rows)):
+        with oncedb.connect(path := tmp_path / str(size)) as db:
+            db.sql("CREATE TABLE parent (id INT PRIMARY KEY); INSERT INTO parent FROM range(100)")
+            db.sql("CREATE TABLE child (id INT PRIMARY KEY, parent INT REFERENCES parent, note VARCHAR)")
+            db.sql(JOIN)
+            for at in range(0, len(rows), size):
+                db.executemany("INSERT INTO child VALUES (?, ?, ?)", rows[at : at + size])
+            found.append((sorted(file.read_bytes() for file in path.glob("*.col")), explain(db, JOIN)))
+    assert found[0] == found[1]

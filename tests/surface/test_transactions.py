@@ -1,6 +1,10 @@
 """BEGIN, COMMIT and ROLLBACK, alone and beside other connections."""
 
 import gc
+import itertools
+import os
+import signal
+import sys
 
 import pytest
 
@@ -151,3 +155,39 @@ def test_a_link_over_rows_that_were_taken_back_is_not_used(both):
             both.check(join)
             both.execute(f"ROLLBACK; {change.format(number + 2)}")
             both.check(join)
+
+
+def press_ctrl_c_at(step, work):
+    """On entering the so-manyth function that has to do with the lock. Returns whether there was one."""
+    steps = itertools.count()
+
+    def trace(frame, event, argument):
+        if frame.f_code.co_name in ("__enter__", "__exit__", "_finish", "_end_transaction", "unlock"):
+            handler = signal.getsignal(signal.SIGINT)
+            if handler is not signal.default_int_handler and next(steps) == step:
+                handler(signal.SIGINT, frame)
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        work()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(before)
+    assert next(steps) <= step, "it was ignored"
+    return False
+
+
+@pytest.mark.parametrize("sql", ["DROP VIEW v", "BEGIN; DROP VIEW v; COMMIT"])
+def test_ctrl_c_never_leaves_the_database_locked(pair, monkeypatch, sql):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    db, other = pair
+    db.commit()
+    for step in itertools.count():
+        other.sql("CREATE OR REPLACE VIEW v AS FROM t")
+        if not press_ctrl_c_at(step, lambda: db.sql(sql)):
+            break
+        if "BEGIN" in sql:
+            db.rollback()
+    assert step > 10

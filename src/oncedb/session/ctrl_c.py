@@ -2,6 +2,7 @@
 
 Python raises KeyboardInterrupt wherever the main thread happens to be, and drops it if that is a finalizer
 or a weak reference's callback. So while a statement runs, Ctrl-C also cancels it, as `interrupt` would.
+In the code that takes and frees the writer's lock it only cancels, since an exception could leave that held.
 """
 
 from __future__ import annotations
@@ -18,6 +19,9 @@ T = TypeVar("T")
 
 # The wrappers in `signal` try each handler as an enum, which would slow every small query.
 _signal = import_module("_signal")
+_LOCKING = {"contextlib", "oncedb.session.transactions"} | {
+    f"oncedb.storage.{module}" for module in ("database", "folder", "medium", "system", "transaction")
+}
 
 
 def stoppable(work: Callable[[], T], cancel: Callable[[], None]) -> T:
@@ -33,14 +37,18 @@ def stoppable(work: Callable[[], T], cancel: Callable[[], None]) -> T:
         nonlocal pressed
         pressed = True
         cancel()
-        raise KeyboardInterrupt
+        if frame is None or frame.f_globals.get("__name__") not in _LOCKING:
+            raise KeyboardInterrupt
 
     try:
         _signal.signal(_signal.SIGINT, on_ctrl_c)
-        return work()
+        outcome = work()
     except InterruptError:
         if pressed:
             raise KeyboardInterrupt from None
         raise
     finally:
         _signal.signal(_signal.SIGINT, default)
+    if pressed:
+        raise KeyboardInterrupt
+    return outcome
