@@ -20,16 +20,19 @@ from oncedb.promql.syntax import Aggregation, Binary, Function, Grouping, Node
 from oncedb.promql.values import Groups, Scalar, Vector
 
 _MOST_OPERANDS = 16  # each row is tested against them all
+_STEPS_FOR_A_JOIN = 64  # over more, copying the operands' rows costs more than a join of their groups
 _NULL_IF_EMPTY = ("sum", "min", "max")
 _ABSENT = Literal(None, DOUBLE)
 
 
-def aligned(node: Binary, lower: Callable[[Node], Scalar | Vector]) -> Vector | None:
-    """None unless `node` is a tree of such operators, whose other leaves are constants."""
+def aligned(node: Binary, steps: int, lower: Callable[[Node], Scalar | Vector]) -> Vector | None:
+    """None unless `node` is a tree of such operators, whose other leaves are constants, over few steps."""
     parts = list(_parts(node, _MOST_OPERANDS))
     operands = [part for part in parts if not isinstance(part, Binary | float)]
     groupings = {part.grouping for part in operands if isinstance(part, Aggregation)}
     if len(groupings) != 1 or not 2 <= len(operands) <= _MOST_OPERANDS:
+        return None
+    if steps > _STEPS_FOR_A_JOIN * (len(operands) - 1):
         return None
     [grouping] = groupings
     if not all(_fits(part, grouping) for part in parts) or (grouping.keeps and NAME in grouping.labels):

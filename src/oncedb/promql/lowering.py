@@ -28,7 +28,7 @@ _KEEP_THE_NAME = ("first_over_time", "last_over_time")
 _OF_NATIVE_HISTOGRAMS = tuple(f"histogram_{name}" for name in ("avg", "count", "sum", "stddev", "stdvar"))
 
 
-def lower(node: Node, timing: Timing, *, has_tables: bool) -> Query:
+def lower(node: Node, timing: Timing, *, has_tables: bool, ordered: bool = True) -> Query:
     """The outputs are a label set, a timestamp and a value. Without tables, no selector finds anything."""
     grid = timing.grid
     lowering = _Lowering(grid, timing, has_tables)
@@ -41,17 +41,21 @@ def lower(node: Node, timing: Timing, *, has_tables: bool) -> Query:
     vector = as_vector(Scalar(expr(node)), grid) if isinstance(node, str) else lowering.vector(node)
     time = sql("make_timestamp", micros_at(grid, vector.step))
     order = vector.order if timing.is_instant else ()
-    return _query(vector.plan, vector.labels, time, vector.value, order, vector.step)
+    return _query(vector.plan, vector.labels, time, vector.value, order, vector.step if ordered else None)
 
 
-def _query(plan: Plan, labels: Expr, time: Expr, value: Expr, order: tuple[SortKey, ...], by: Expr) -> Query:
+def _query(
+    plan: Plan, labels: Expr, time: Expr, value: Expr, order: tuple[SortKey, ...], by: Expr | None
+) -> Query:
+    """Without `by`, the rows are in no order."""
     names, values = ("labels", "timestamp", "value"), (labels, time, value)
     outputs = tuple(new_column(name, each.type) for name, each in zip(names, values, strict=True))
     if labels.columns:  # so that they are worked out once, for both the order and the result
         plan = Compute(plan, ((label_sets := new_column("labels", labels.type), labels),))
         values = label_sets, time, value
-    keys = tuple(key for key in (*order, SortKey(values[0]), SortKey(by)) if key.expr.columns)
-    return Query(Compute(Sort(plan, keys), tuple(zip(outputs, values, strict=True))), outputs, names)
+    if by is not None:
+        plan = Sort(plan, tuple(key for key in (*order, SortKey(values[0]), SortKey(by)) if key.expr.columns))
+    return Query(Compute(plan, tuple(zip(outputs, values, strict=True))), outputs, names)
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ class _Lowering:
             case Selector():
                 return self._latest(node, "latest")
             case Binary():
-                return aligned(node, self.value) or binary(
+                return aligned(node, self.grid.count, self.value) or binary(
                     node, self.value(node.left), self.value(node.right)
                 )
             case Aggregation():

@@ -83,7 +83,9 @@ def _member(dispatcher: Dispatcher, request: Request, snapshot: Snapshot) -> Mem
     if not isinstance(request, SqlRequest):
         from oncedb.session.promql import promql_member
 
-        member = promql_member(request.text, request.period, snapshot, request.opened)
+        member = promql_member(
+            request.text, request.period, snapshot, request.opened, ordered=request.ordered
+        )
         return member if request.spreads_labels else replace(member, answer=Answer)
     if len(statements := dispatcher.planner.parse(request.text)) != 1:
         raise InvalidInputError(f"each text of a batch must be one query, not {len(statements)} statements")

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -150,15 +151,23 @@ def _append(transaction: Transaction, runner: Runner, columns: Sequence[Array], 
 def _series_ids(transaction: Transaction, labels: Sequence[str]) -> Array:
     """Adds those that are new; a metric's series get ids side by side."""
     table = transaction.snapshot().table(SERIES.name)
-    known = zip(*(to_arrow(table.vector(field)).to_pylist() for field in (2, 0)), strict=True)
-    ids = dict(known if (live := live_flags(table)) is None else itertools.compress(known, live))
-    new = sorted(set(labels) - ids.keys(), key=lambda text: (decode(text).get(NAME, ""), text))
-    ids.update(zip(new, itertools.count(max(ids.values(), default=-1) + 1)))
-    if new:
+    ids = _stored_ids(table)
+    if new := sorted(set(labels).difference(ids), key=lambda text: (decode(text).get(NAME, ""), text)):
+        ids = ids | dict(zip(new, itertools.count(max(ids.values(), default=-1) + 1)))
         columns = [[ids[text] for text in new], [decode(text).get(NAME, "") for text in new], new]
         vectors = map(from_datums, columns, (field.type for field in SERIES.fields))
         transaction.append(SERIES.name, [Relation(tuple(vectors), len(new))])
     return np.array([ids[text] for text in labels], np.int32)
+
+
+def _stored_ids(table: StoredTable) -> dict[str, int]:
+    """By label set. They are kept with the table, since most loads add no series."""
+    version, ids = cast(tuple[object, dict[str, int]], table.derived.get(_stored_ids, (None, {})))
+    if version != table.version:
+        known = zip(*(to_arrow(table.vector(field)).to_pylist() for field in (2, 0)), strict=True)
+        ids = dict(known if (live := live_flags(table)) is None else itertools.compress(known, live))
+        table.derived[_stored_ids] = table.version, ids
+    return ids
 
 
 def _changes(table: StoredTable, given: Sequence[Array]) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oncedb.errors import CatalogError, InvalidInputError
+from oncedb.execution import Kept
 from oncedb.functions.promql.labels import NAME, decode
 from oncedb.plan.arrow import from_arrow, to_arrow
 from oncedb.plan.datum import from_datums, to_datums
@@ -29,6 +30,8 @@ from oncedb.session.requests import Member
 from oncedb.sql.statements import Select
 from oncedb.storage import Snapshot
 
+_MOST_KEPT_BYTES = 16 << 20
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -38,30 +41,42 @@ class Evaluation:
     timing: Timing
     has_tables: bool
     opened: frozenset[Selector] = frozenset()
+    ordered: bool = True
 
     def bind(self, catalog: StatementCatalog) -> Select:
-        query = lower(parse(self.text, self.opened), self.timing, has_tables=self.has_tables)
+        tree = parse(self.text, self.opened)
+        query = lower(tree, self.timing, has_tables=self.has_tables, ordered=self.ordered)
         scanned = {node.table for node in nodes(query.plan) if isinstance(node, Scan)}
         for table in (SERIES, SAMPLES) if self.has_tables else ():
             catalog.allow_appends(table.ref, SAMPLES.ref not in scanned)  # or else it relies on their link
         return Select(query=query)
 
 
-def run_promql(dispatcher: Dispatcher, text: object, *times: object) -> Answer:
+def run_promql(dispatcher: Dispatcher, kept: Kept, text: object, *times: object) -> Answer:
     """`times` are the time, the start, the end and the step."""
     if not isinstance(text, str):
         raise InvalidInputError(f"a PromQL query must be a str, not {type(text).__name__}")
     snapshot = dispatcher.database.snapshot()
     member = promql_member(text, period(*times), snapshot)
     prepared = dispatcher.planner.prepare(member.query, member.parameters, snapshot)
-    return member.answer((), dispatcher.queries.rows(prepared, member.parameters))
+    try:
+        return member.answer((), dispatcher.queries.rows(prepared, member.parameters))
+    finally:
+        kept.trim(min(_MOST_KEPT_BYTES, dispatcher.settings.memory_limit // 64))
 
 
 def promql_member(
-    text: str, when: Period, snapshot: Snapshot, opened: frozenset[Selector] = frozenset()
+    text: str,
+    when: Period,
+    snapshot: Snapshot,
+    opened: frozenset[Selector] = frozenset(),
+    *,
+    ordered: bool = True,
 ) -> Member:
     assumed, times = timing(when, _subqueries(text))
-    return Member(Evaluation(text, assumed, has_metrics(snapshot), opened), times, with_label_columns)
+    return Member(
+        Evaluation(text, assumed, has_metrics(snapshot), opened, ordered), times, with_label_columns
+    )
 
 
 @functools.lru_cache(CACHED_PLANS)

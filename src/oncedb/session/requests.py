@@ -32,6 +32,7 @@ class PromqlRequest:
     error: float | None = None
     name: str = ""
     opened: frozenset[Selector] = frozenset()  # those that do not see samples at the instant itself
+    ordered: bool = True
     spreads_labels: bool = True  # or else the answer has one column of label sets
 
 
