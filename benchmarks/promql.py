@@ -9,6 +9,7 @@ been read, unparsed; OnceDB's when its result is an Arrow table. The first run i
 
 import argparse
 import math
+import os
 import statistics
 import sys
 import tempfile
@@ -118,6 +119,7 @@ def main():
     parser.add_argument("--query", action="append", help="instead of the usual ones")
     parser.add_argument("--cpu", action="store_true", help="measure CPU time, for a busy machine")
     given = parser.parse_args()
+    os.environ["ONCEDB_CODE_CACHE"] = "off"  # so that a first run compiles
     start = (int(time.time()) - given.samples * INTERVAL) // 86_400 * 86_400 - 86_400
     table, steps = generated(given.series, given.samples, start), given.samples * INTERVAL // STEP
     with tempfile.TemporaryDirectory() as name, oncedb.connect((folder := Path(name)) / "db") as db:

@@ -9,6 +9,7 @@ and machine code, but no panes or results. Every recorded sample is compared.
 
 import argparse
 import multiprocessing
+import os
 import shutil
 import statistics
 import sys
@@ -58,6 +59,7 @@ def main():
     parser.add_argument("--threads", type=int)
     parser.add_argument("--repeats", type=int, default=1)
     given = parser.parse_args()
+    os.environ["ONCEDB_CODE_CACHE"] = "off"  # so that a first run compiles
     seconds, runs = given.minutes * 60, 1 + given.repeats
     begins = END - given.hours * 3600 - runs * seconds
     with tempfile.TemporaryDirectory() as folder:

@@ -156,6 +156,37 @@ def test_a_huge_value_an_infinity_or_a_nan_ends_with_its_window(db):
     assert [row[-1] for row in slid[10::11]] == exact
 
 
+def test_panes_and_matched_series_forget_what_was_rolled_back():
+    db, query = oncedb.connect(), "sum(sum_over_time(m[10m]))"
+    db.load_metrics("".join(f'm{{k="a"}} 1 {time}\n' for time in range(15, 601, 15)))
+    workload = db.workload(f"queries: {{q: {{promql: '{query}', every: 1m}}}}\n")
+
+    def sums():
+        return [each.fetchall()[0][-1] for each in (workload.run(600)[0].result, db.promql(query, time=600))]
+
+    assert sums() == [40, 40]
+    db.sql("BEGIN")
+    db.load_metrics('m{k="a"} 100 100\nm{k="b"} 1000 100\n')
+    assert sums() == [1140, 1140]
+    db.sql("ROLLBACK")
+    db.load_metrics('m{k="a"} 2 200\nother{k="b"} 5 100\n')  # as many rows as before, in both tables
+    assert sums() == [42, 42]
+    db.sql("DELETE FROM samples WHERE epoch(timestamp) <= 60")
+    assert sums() == [38, 38]
+    db.sql("VACUUM")
+    db.load_metrics('m{k="c"} 7 100\n')
+    assert sums() == [45, 45]
+
+
+def test_a_connection_keeps_few_matched_series(db, monkeypatch):
+    monkeypatch.setattr("oncedb.execution.kept._MOST_VECTORS", 4)
+    sizes = []
+    for n in range(6):
+        db.promql(f'm{{absent!="{n}"}}', time=T0)
+        sizes.append(len(db._session._matched.selections))
+    assert 1 < max(sizes) <= 4
+
+
 def test_a_plan_serves_other_times_and_outlasts_appends(db, monkeypatch):
     planned, plan = [], Planner._plan
     monkeypatch.setattr(

@@ -28,7 +28,7 @@ _ABSENT = Literal(None, DOUBLE)
 def aligned(node: Binary, steps: int, lower: Callable[[Node], Scalar | Vector]) -> Vector | None:
     """None unless `node` is a tree of such operators, whose other leaves are constants, over few steps."""
     parts = list(_parts(node, _MOST_OPERANDS))
-    operands = [part for part in parts if not isinstance(part, Binary | float)]
+    operands = [part for part in parts if isinstance(part, Aggregation | Function)]
     groupings = {part.grouping for part in operands if isinstance(part, Aggregation)}
     if len(groupings) != 1 or not 2 <= len(operands) <= _MOST_OPERANDS:
         return None

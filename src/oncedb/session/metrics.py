@@ -21,6 +21,7 @@ from oncedb.functions.promql.labels import NAME, decode
 from oncedb.plan.arrow import to_arrow
 from oncedb.plan.datum import from_datums
 from oncedb.plan.tables import ZONE_ROWS
+from oncedb.plan.types import Datum
 from oncedb.plan.vectors import Array, Flat, Relation, padded
 from oncedb.promql.openmetrics import openmetrics_samples
 from oncedb.promql.samples import Samples, table_samples
@@ -154,6 +155,7 @@ def _series_ids(transaction: Transaction, labels: Sequence[str]) -> Array:
     ids = _stored_ids(table)
     if new := sorted(set(labels).difference(ids), key=lambda text: (decode(text).get(NAME, ""), text)):
         ids = ids | dict(zip(new, itertools.count(max(ids.values(), default=-1) + 1)))
+        columns: list[Sequence[Datum]]
         columns = [[ids[text] for text in new], [decode(text).get(NAME, "") for text in new], new]
         vectors = map(from_datums, columns, (field.type for field in SERIES.fields))
         transaction.append(SERIES.name, [Relation(tuple(vectors), len(new))])

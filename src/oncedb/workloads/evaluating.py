@@ -157,7 +157,13 @@ class Evaluator:
             return SqlRequest(task.text, {"time": moment} if task.takes_time else None, task.error, task.name)
         period = _period([time - task.offset for time in times], self._every.get((task.text, task.offset), 0))
         return PromqlRequest(
-            task.text, period, task.error, task.name, self._opened[task], spreads_labels=False
+            task.text,
+            period,
+            task.error,
+            task.name,
+            self._opened[task],
+            ordered=not isinstance(task, Rule),
+            spreads_labels=False,
         )
 
     def _resume(self, firsts: Mapping[Rule, int], results: _Results) -> None:
