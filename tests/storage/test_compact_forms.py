@@ -116,7 +116,7 @@ def test_a_damaged_key_restores_no_link(linked):
 
 def test_a_false_claim_about_a_restored_link_drops_it(linked, duck):
     with forgery.link_file(linked, "parents") as (facts, _):
-        facts["nullable"] = 0
+        facts["nullable"], facts["ascending"] = 0, 1
     both = reopened(linked, duck)
     assert not uses_link(both.db, JOIN)
     both.check(JOIN)

@@ -124,6 +124,7 @@ class _Counting:
     keys: Flat
     first: int
     packed: Packed
+    highest: Array  # of the numbers in each block
 
 
 def _count_block(kernel: Kernel, job: Getter[_Counting], block: Int) -> None:
@@ -138,23 +139,28 @@ def _count_block(kernel: Kernel, job: Getter[_Counting], block: Int) -> None:
     start, bits = block * BLOCK, kernel.integer(lambda run: job(run).packed.bits, 1, 32)
     count = (kernel.integer(lambda run: job(run).packed.rows) - start).least(BLOCK).within(0, BLOCK)
     packer = _Packer(kernel.pointer(lambda run: job(run).packed.data), bits, start)
+    highest = kernel.variable(kernel.word(0))
     with kernel.count(0, count) as position:
         distance = keys[start + position].word() - first
         if nullable:
             distance |= (valid[start + position] - 1).word()
-        packer.add(position, kernel.select(distance < limit, distance, limit))
+        packer.add(position, number := kernel.select(distance < limit, distance, limit))
+        highest.value = kernel.select(highest.value < number, number, highest.value)
     packer.finish(count)
+    kernel.row_numbers(lambda run: job(run).highest)[block] = highest.value.to_int()
 
 
 _COUNT = Routine("link", _count_block)
+_COUNTING_WORK = 1 << 20  # whatever the rows, so that all sizes share a kernel
 
 
-def count_from(run: Run, keys: Flat, first: int, limit: int) -> Array:
-    """The packed row numbers of a link to `limit` parents whose keys count up from `first`."""
+def count_from(run: Run, keys: Flat, first: int, limit: int) -> Packed:
+    """The row numbers of a link to `limit` parents whose keys count up from `first`."""
     rows, bits = len(keys), max(limit.bit_length(), 1)
     data = run.memory.spillable((rows * bits + 7) // 8, np.uint8, LASTING, zeroed=True)
-    _COUNT(run, _Counting(keys, first, Packed(data, rows, limit, True)), -(-rows // BLOCK), rows)
-    return data
+    job = _Counting(keys, first, Packed(data, rows, limit, True), np.zeros(-(-rows // BLOCK), np.int32))
+    _COUNT(run, job, len(job.highest), _COUNTING_WORK)
+    return replace(job.packed, nullable=bool((job.highest == limit).any()))
 
 
 def lasting_row_numbers(run: Run, count: int) -> Array:

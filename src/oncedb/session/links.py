@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from oncedb.errors import FileError, OutOfMemoryError, OutOfRangeError, UnsupportedError
 from oncedb.execution import build_children, check_link, count_from, lasting_row_numbers
 from oncedb.plan.tables import Link, LinkKey, TableRef
-from oncedb.plan.vectors import Array, Flat
+from oncedb.plan.vectors import Array, Flat, Packed
 from oncedb.session.linking import Linker
 from oncedb.session.runner import Runner
 from oncedb.storage import ForeignKey, LinkCache, LinkEntry, Snapshot, StoredTable
@@ -42,7 +42,7 @@ class _Tools:
     def check(self, link: Link) -> bool:
         return check_link(self._runner.new_run(), link)
 
-    def count_from(self, keys: Flat, first: int, limit: int) -> Array:
+    def count_from(self, keys: Flat, first: int, limit: int) -> Packed:
         return count_from(self._runner.new_run(), keys, first, limit)
 
     def row_numbers(self, count: int) -> Array:

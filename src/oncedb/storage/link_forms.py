@@ -33,8 +33,8 @@ class LinkTools(Protocol):
     def check(self, link: Link) -> bool:
         """Whether generated code may follow its row numbers without looking."""
 
-    def count_from(self, keys: Flat, first: int, limit: int) -> Array:
-        """The data of a `Packed` of each key's distance from `first`. The keys need not be verified."""
+    def count_from(self, keys: Flat, first: int, limit: int) -> Packed:
+        """Each key's distance from `first`. The keys need not be verified."""
 
     def row_numbers(self, count: int) -> Array:
         """Room for them, which outlives the statement."""
@@ -97,17 +97,20 @@ def compact_children(item: Item, children: Children) -> Item:
 
 def read_link(item: Item, sides: Sides, tools: LinkTools) -> Link | None:
     facts, rows, limit = item.facts, sides.child_rows, sides.parent_rows
-    if (
-        (facts.get("rows"), facts.get("limit")) != (rows, limit)
-        or len(item.arrays) > 1
-        or not item.is_intact()
-    ):
+    if (facts.get("rows"), facts.get("limit")) != (rows, limit) or not item.is_intact():
         return None
-    if (data := item.arrays[0] if item.arrays else _counted(facts, sides, tools)) is None:
+    if item.arrays:
+        packed = Packed(item.arrays[0], rows, limit, bool(facts.get("nullable")))
+    elif (counted := _counted(facts, sides, tools)) is not None:
+        packed = counted
+    else:
         return None
-    packed = Packed(data, rows, limit, bool(facts.get("nullable")), bool(facts.get("ascending")))
+    if len(packed.data) * 8 < rows * packed.bits:
+        return None
+    packed = replace(packed, ascending=bool(facts.get("ascending")))
     link = Link(packed, facts.get("orphans", 0), facts.get("null_keys", 0))
-    return link if len(data) * 8 >= rows * packed.bits and tools.check(link) else None
+    is_proven = not item.arrays and not packed.ascending  # by the way that it was made
+    return link if is_proven or tools.check(link) else None
 
 
 def read_children(item: Item, sides: Sides, tools: LinkTools) -> Children | None:
@@ -127,11 +130,11 @@ def read_children(item: Item, sides: Sides, tools: LinkTools) -> Children | None
     return Children(offsets, rows) if low >= 0 and high < sides.child_rows else None
 
 
-def _counted(facts: Mapping[str, int], sides: Sides, tools: LinkTools) -> Array | None:
+def _counted(facts: Mapping[str, int], sides: Sides, tools: LinkTools) -> Packed | None:
     if (keys := sides.counted_keys()) is None or len(keys[0]) != sides.child_rows:
         return None
-    data = tools.count_from(*keys, sides.parent_rows)
-    return data if _digest(data) == facts.get("counted") else None
+    packed = tools.count_from(*keys, sides.parent_rows)
+    return packed if _digest(packed.data) == facts.get("counted") else None
 
 
 def _digest(data: Array) -> int:
