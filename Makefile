@@ -1,5 +1,6 @@
 # Each target makes the virtual environment that it needs. ARGS is passed on:
 #   make test ARGS="-k links"        make bench ARGS="--scale 10 --keep"        make bench SUITE=tpcds
+# `--peers hyper` needs the extra `bench`: .venv/bin/pip install --editable ".[bench]"
 PYTHON ?= python3
 VENV ?= .venv
 DEMO_VENV ?= .venv-demo

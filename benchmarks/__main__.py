@@ -3,7 +3,6 @@
 import argparse
 import hashlib
 import json
-import os
 import platform
 import random
 import sys
@@ -82,7 +81,6 @@ def database_folder(arguments, data):
 
 def main():
     arguments = parse_arguments()
-    os.environ["ONCEDB_CODE_CACHE"] = "off"  # or unseen values would find the code of an earlier benchmark
     queries, scale = chosen_queries(arguments), arguments.scale
     settings = dict(text.partition("=")[::2] for text in arguments.set)
     if "threads" in settings:

@@ -49,11 +49,12 @@ def run_script(script):
 def test_a_second_process_compiles_nothing_and_imports_little(folder):
     script = """if True:
         import sys, oncedb
+        slow = 'pandas numpy.random aiohttp distributed datasketches promql_parser oncedb.workloads'
         {}
         print(oncedb.connect().sql('''
             SELECT (a.i % 3)::TEXT || 'x' AS s, count(*), max(round(exp(b.i / 100)))
             FROM range(100) a(i) JOIN range(50) b(i) ON a.i::TEXT = b.i::TEXT GROUP BY s ORDER BY s
-        ''').fetchall(), [name for name in ('pandas', 'numpy.random') if name in sys.modules])
+        ''').fetchall(), [name for name in slow.split() if name in sys.modules])
     """
     expected = "[('0x', 17, 2.0), ('1x', 17, 2.0), ('2x', 16, 2.0)] []\n"
     assert run_script(script.format("")) == expected

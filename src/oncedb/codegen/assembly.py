@@ -37,6 +37,7 @@ class Assembly:
         self.blocks: list[Block] = []
         self._declarations: dict[str, str] = {}
         self._names = 0
+        self._revisiting = False
         self.entry = self.new_block()
         self.block = self.new_block()
         self.entry.terminator = f"br label %{self.block.label}"
@@ -62,6 +63,14 @@ class Assembly:
 
     def jump(self, target: Block, following: Block | None = None) -> None:
         self.terminate(f"br label %{target.label}", following)
+
+    def cut(self) -> None:
+        """Goes on in a new block, if it may. The optimizer joins the two again.
+
+        A quick compile does not, and its time grows faster than the length of a chain of vector instructions.
+        """
+        if not self._revisiting:
+            self.jump(following := self.new_block(), following)
 
     def branch(self, condition: str, yes: Block, no: Block, following: Block, *, rare: bool = False) -> None:
         weights = ", !prof !0" if rare else ""
@@ -97,11 +106,12 @@ class Assembly:
 
     @contextmanager
     def appending_to(self, block: Block) -> Iterator[None]:
-        current, self.block = self.block, block
+        before = self.block, self._revisiting
+        self.block, self._revisiting = block, True
         try:
             yield
         finally:
-            self.block = current
+            self.block, self._revisiting = before
 
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:

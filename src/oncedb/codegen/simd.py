@@ -82,7 +82,10 @@ def unpack_lanes(data: Pointer, bits: int, first: Int, lanes: int = LANES) -> In
         shifted = emit(f"lshr {type} {emit(f'bitcast <{size} x i8> {picked} to {type}')}, <{shifts}>")
         part = emit(f"and {type} {shifted}, splat (i{8 * width} {mask})")
         parts.append(part if width == 4 else emit(f"trunc {type} {part} to <{group} x i32>"))
-    return Int(code, code.assembly.joined("i32", group, parts), 0, mask, lanes, 32)
+    numbers = code.assembly.joined("i32", group, parts)
+    if len(parts) > 1:
+        code.assembly.cut()
+    return Int(code, numbers, 0, mask, lanes, 32)
 
 
 @functools.cache

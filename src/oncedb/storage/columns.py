@@ -25,6 +25,7 @@ Mark = tuple[int, ...]
 
 _NO_BYTES = Extent("", 0, 0, 0)  # which no bytes begin with, so a part that is new starts a new run of marks
 _TASK_ROWS = 128 * ZONE_ROWS
+_CACHED_ROWS = 16 * ZONE_ROWS
 
 
 @dataclass(frozen=True)
@@ -239,11 +240,20 @@ def _within(inner: tuple[int, int], outer: tuple[int, int] | None) -> bool:
 
 def _zones(values: Array, valid: Array | None) -> Zones:
     starts = np.arange(0, len(values), ZONE_ROWS)
-    for_minimum = for_maximum = values
-    if valid is not None:  # a NULL holds 0, and takes the value that cannot win
-        nulls, limits = (~valid).astype(values.dtype), np.iinfo(values.dtype)
-        for_minimum, for_maximum = values + nulls * limits.max, values + nulls * limits.min
-    return Zones(np.minimum.reduceat(for_minimum, starts), np.maximum.reduceat(for_maximum, starts))
+    if valid is None:
+        return Zones(np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts))
+    # A NULL holds 0, and takes the value that cannot win. Two small buffers serve throughout.
+    buffers, minima, maxima = np.empty((2, min(len(values), _CACHED_ROWS)), values.dtype), [], []
+    for at in range(0, len(values), _CACHED_ROWS):
+        some = values[at : at + _CACHED_ROWS]
+        nulls, filled = buffers[:, : len(some)]
+        nulls[:] = valid[at : at + _CACHED_ROWS].view(np.int8) - 1  # all bits set
+        np.bitwise_and(nulls, np.iinfo(values.dtype).max, out=filled)
+        filled |= some
+        minima.append(np.minimum.reduceat(filled, within := starts[starts < len(some)]))
+        filled ^= nulls  # which turns the greatest value into the least
+        maxima.append(np.maximum.reduceat(filled, within))
+    return Zones(np.concatenate(minima), np.concatenate(maxima))
 
 
 def _joined(parts: list[Array]) -> Array:
