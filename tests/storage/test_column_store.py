@@ -122,6 +122,16 @@ def test_zones_bound_each_block_without_its_nulls(db):
     assert (zones.minimum[1:].tolist(), zones.maximum[1:].tolist()) == ([7, -1], [9, 8])
 
 
+@pytest.mark.parametrize("size", [100, 10**4, 10**9, 10**18])
+def test_zones_of_a_long_column_with_nulls(db, size):
+    random = np.random.default_rng(1)
+    values, nulls = random.integers(-size, size, 300_000), random.random(300_000) < 0.999
+    blocks = [values[at : at + ZONE_ROWS][~nulls[at : at + ZONE_ROWS]] for at in range(0, 300_000, ZONE_ROWS)]
+    zones = add(db, pa.array(values, mask=nulls)).zones(0)
+    assert zones.minimum.tolist() == [block.min() for block in blocks]
+    assert zones.maximum.tolist() == [block.max() for block in blocks]
+
+
 def test_a_long_column_is_verified_once_and_then_only_its_new_rows(db, monkeypatch):
     rows = 1_300_000
     assert add(db, np.arange(rows)).zones(0).minimum.tolist() == list(range(0, rows, ZONE_ROWS))
