@@ -189,3 +189,8 @@ def test_a_batch(parts):
     queries = [TOTALS, "SELECT k, max(v) FROM a GROUP BY k ORDER BY k", "SELECT sum(v) FROM a WHERE k = 1"]
     expected = [parts.duck.sql(sql).fetchall() for sql in queries]
     assert [result.fetchall() for result in parts.db.batch(queries)] == expected
+
+
+def test_a_few_small_repositories_are_shared_out(db, repositories):
+    db.sql(f"ATTACH '{repositories}' AS git (TYPE git)")
+    assert fact(db, "SELECT commit_author_email, count(*) FROM git.commits GROUP BY 1", "tasks") == [3]

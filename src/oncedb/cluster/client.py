@@ -23,7 +23,7 @@ from oncedb.storage import Database, StoredTable
 
 _TASK_SECONDS = 0.2  # aimed at, so that most take 0.1 or more; Dask spends about 0.01 on each
 _FIRST_ROWS = 1 << 20  # of a task, until one has been timed
-_FIRST_GIT_ROWS = 5000  # which are slower by far
+_FIRST_GIT_ROWS = 1  # so one repository: a row can take a microsecond, or a diff
 _GROWTH = 8  # no task is larger than this many times the largest that has been timed
 
 
