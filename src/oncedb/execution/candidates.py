@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _FEW = 16
 
 
-def is_constant(expr: Expr) -> bool:
+def is_known_value(expr: Expr) -> bool:
     return isinstance(expr, Parameter) or (isinstance(expr, Literal) and expr.value is not None)
 
 
@@ -32,7 +32,7 @@ def compare_codes(row: Row, call: Call) -> SqlValue | None:
         call.args if isinstance(call.args[0], Column) or call.name == "in" else call.args[::-1]
     )
     column = row.scope.resolve(column)
-    if not isinstance(column, Column) or not all(map(is_constant, constants)):
+    if not isinstance(column, Column) or not all(map(is_known_value, constants)):
         return None
     reference = row.read(column)
     if not isinstance(reference, Reference) or not reference.distinct:

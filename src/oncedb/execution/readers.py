@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from oncedb.codegen import Bool, Buffer, Bytes, Int, ScalarOnly, SqlValue, simd
 from oncedb.codegen.text import MAX_LENGTH
 from oncedb.execution.expanding import expand
 from oncedb.execution.kernel import Arena, Kernel
-from oncedb.execution.run import Late, Run
+from oncedb.execution.run import Late
 from oncedb.plan.symbols import LONGEST, Symbols
 from oncedb.plan.types import Form, SqlType
 from oncedb.plan.vectors import MAX_ROWS, Coded, Compressed, Layout, Packed, Strings, Text, Vector
@@ -151,7 +150,3 @@ def symbols_of(vector: AnyVector) -> Symbols:
 def _entries(vector: AnyVector) -> Strings:
     assert isinstance(vector, Coded)
     return vector.entries
-
-
-def count_of(vector: Late[AnyVector]) -> Callable[[Run], int]:
-    return lambda run: len(vector(run))

@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oncedb.execution.candidates import is_constant
+from oncedb.execution.candidates import is_known_value
 from oncedb.execution.kernel import Getter, constant_getter, utf8
 from oncedb.execution.run import Run
 from oncedb.execution.scope import Scope
 from oncedb.execution.selection import Condition
 from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter
 from oncedb.plan.gathering import to_text
-from oncedb.plan.patterns import unwidened
+from oncedb.plan.patterns import MIRRORED, unwidened
 from oncedb.plan.tables import Index, Restriction, Zones
 from oncedb.plan.types import Form, Kind
 from oncedb.plan.vectors import INT128, Array, Coded, Flat, Text, Vector
 
-_MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_FEW_STRINGS = 256
 _LEAST, _GREATEST = -(2**63), 2**63 - 1
 
 
@@ -47,11 +47,13 @@ def restrictions_of(
         if condition.keys:
             if (field := field_of(scope.operands(expr)[0])) is not None:
                 found.append(Limitation(field, _of_keys(condition, field, field in lookups), condition.owner))
-        elif isinstance(expr, Call) and (expr.name == "in" or expr.name in _MIRRORED):
+        elif isinstance(expr, Call) and (expr.name == "in" or expr.name in MIRRORED) and expr.name != "<>":
             name, args = expr.name, expr.args
-            if name != "in" and is_constant(args[0]):
-                name, args = _MIRRORED[name], args[::-1]
-            constants = [arg for arg in args[1:] if isinstance(arg, Literal | Parameter) and is_constant(arg)]
+            if name != "in" and is_known_value(args[0]):
+                name, args = MIRRORED[name], args[::-1]
+            constants = [
+                arg for arg in args[1:] if isinstance(arg, Literal | Parameter) and is_known_value(arg)
+            ]
             if len(constants) == len(args) - 1 and (field := field_of(args[0])) is not None:
                 found.append(Limitation(field, _of_constants(field, name, constants), None))
     return sorted(found, key=lambda limitation: limitation.owner is not None)
@@ -96,6 +98,8 @@ def _text_positions(text: Text, restriction: Restriction) -> Array | None:
 def passing_zones(zones: Zones, vector: Vector, restriction: Restriction) -> Array | None:
     """Whether each block may have a row that meets the restriction; None if there is no telling."""
     if isinstance(vector, Coded):
+        if restriction.values is not None and len(restriction.values) > _FEW_STRINGS + len(zones.minimum):
+            return None  # looking them up would take longer than reading the blocks
         if not vector.distinct or (values := _text_positions(to_text(vector.entries), restriction)) is None:
             return None
     elif not isinstance(vector, Flat) or vector.data.dtype == INT128:

@@ -124,7 +124,7 @@ class Row:
         if call.name not in ("like", "=", "<>") or len(call.args) != 2 or call.args[0].type != VARCHAR:
             return None
         column, constant = call.args
-        if not isinstance(column, Column) or not candidates.is_constant(constant):
+        if not isinstance(column, Column) or not candidates.is_known_value(constant):
             return None
         if not isinstance(text := self.read(column), Reference) or not text.is_compressed(self.kernel):
             return None
