@@ -10,7 +10,7 @@ import numpy as np
 from oncedb.errors import CatalogError, InvalidInputError
 from oncedb.execution import Kept
 from oncedb.functions.promql.labels import NAME, decode
-from oncedb.plan.arrow import from_arrow, to_arrow
+from oncedb.plan.arrow import from_arrow, numbers_of, to_arrow
 from oncedb.plan.datum import from_datums, to_datums
 from oncedb.plan.gathering import take
 from oncedb.plan.nodes import Scan
@@ -111,7 +111,7 @@ def _label_columns(label_sets: Vector) -> dict[str, Vector]:
         entries, codes = label_sets.entries, label_sets.codes
     else:
         encoded = to_arrow(label_sets).dictionary_encode()
-        entries, codes = from_arrow(encoded.dictionary, VARCHAR), np.from_dlpack(encoded.indices)
+        entries, codes = from_arrow(encoded.dictionary, VARCHAR), numbers_of(encoded.indices)
     starts = np.flatnonzero(np.append(len(codes) > 0, codes[1:] != codes[:-1]))  # of runs of one series
     used, positions = np.unique(codes[starts], return_inverse=True)
     runs, texts = (positions, np.diff(starts, append=len(codes))), to_datums(take(entries, used))
