@@ -142,7 +142,7 @@ def _append(transaction: Transaction, runner: Runner, columns: Sequence[Array], 
         for first in range(0, len(rows), _BATCH_ROWS):
             runner.check_interrupt()
             series, times, values = (column[rows[first : first + _BATCH_ROWS]] for column in columns)
-            arrays = series.astype(np.int32), times.astype(np.int64), values
+            arrays: list[Array] = [series.astype(np.int32), times.astype(np.int64), values]
             typed = zip(SAMPLES.fields, arrays, strict=True)
             yield Relation(tuple(Flat(field.type, padded(array)) for field, array in typed), len(series))
 
