@@ -12,7 +12,7 @@ COMPRESSING = {
 }
 EAGER = {
     **COMPRESSING,
-    "execution.pipeline._LEAST_MORSEL_WORK": 1,
+    "execution.morsels._LEAST_MORSEL_WORK": 1,
     "execution.pipeline._OPTIMIZED_AT_ONCE_FROM": 0,
     "execution.entries._LEAST_ROWS": 0,
     "execution.entries._ROWS_PER_ENTRY": 0.001,
@@ -39,7 +39,7 @@ SPARSE = {
     "storage.encoding.MAX_ENTRIES": 2,
     "session.keys.FEW_KEYS": 2,
     "session.keys._BISECTED_KEYS": 0,
-    "execution.pipeline._LEAST_MORSEL_WORK": 100,
+    "execution.morsels._LEAST_MORSEL_WORK": 100,
     "execution.pipeline._OPTIMIZED_FROM": 1000,
     "execution.bitmaps._ALWAYS_WORTHWHILE": 0,
     "execution.bitmaps._BITS_PER_KEY": 0,

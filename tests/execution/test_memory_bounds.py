@@ -138,3 +138,11 @@ def test_distinct_queries_leave_memory_flat():
     """Keeping each query's plan or its code would take 8 MB or more."""
     (_, size, mappings), (_, last_size, last_mappings) = in_new_process(levels_with_small_caches)
     assert last_size - size < 3_000_000 and last_mappings - mappings < 100
+
+
+@pytest.mark.parametrize("list_of", ["range({})", "generate_series(1, {})", "list_resize([1], {})"])
+def test_a_list_too_long_for_the_limit_is_refused_before_it_is_made(list_of):
+    with oncedb.connect(memory_limit="50MB") as db:
+        with pytest.raises(oncedb.OutOfMemoryError):
+            db.sql(f"SELECT len({list_of.format(90_000_000)})")
+        assert db.sql(f"SELECT len({list_of.format(90_000)})").fetchall() == [(90_000,)]

@@ -1,5 +1,7 @@
 """`SET dialect = 'mysql'`."""
 
+from decimal import Decimal
+
 import pytest
 
 import oncedb
@@ -25,6 +27,8 @@ def mysql(db):
         ("`t`.`content` IS NULL # a comment's end\n", False),
         ("1 /* /* */ + 1", 2),
         ("10--1", 11),
+        ("10--(1)--.5", Decimal("11.5")),
+        ("10 --it's a comment\n + 1 -----\n + 1 --X\n + 1 --e\n", 13),
         ("10 -- 1\r + 1\n", 10),
         ("1 = 2 || 1 = 1 && 2 = 2", True),
         ("NULL <=> NULL", True),

@@ -15,8 +15,8 @@ from oncedb.functions.promql.numbers import STALE_BITS
 from oncedb.plan.arrow import to_arrow
 from oncedb.plan.nodes import Grid
 from oncedb.promql.times import SECOND, Period, period
-from oncedb.session.planner import Planner
 from oncedb.session.requests import PromqlRequest
+from oncedb.session.stages import Stages
 
 T0 = 1_700_000_040  # a whole minute
 STALE = np.array([STALE_BITS]).view(np.float64)[0]
@@ -188,9 +188,9 @@ def test_a_connection_keeps_few_matched_series(db, monkeypatch):
 
 
 def test_a_plan_serves_other_times_and_outlasts_appends(db, monkeypatch):
-    planned, plan = [], Planner._plan
+    planned, plan = [], Stages.plan
     monkeypatch.setattr(
-        Planner, "_plan", lambda self, what, *rest: planned.append(what) or plan(self, what, *rest)
+        Stages, "plan", lambda self, what, *rest: planned.append(what) or plan(self, what, *rest)
     )
     text = "count_over_time(m[1m]) + on (s) count_over_time(m[2m:1m] @ end())"
     for series, at in enumerate(range(T0 + 60, T0 + 240, 60), 4):

@@ -1,12 +1,12 @@
 """The plans that a connection keeps."""
 
 import oncedb
-from oncedb.session import planner
+from oncedb.session import planner, stages
 
 
 def test_large_plans_make_room_sooner_than_small_ones(monkeypatch):
-    planned, plan = [], planner.Planner._plan
-    monkeypatch.setattr(planner.Planner, "_plan", lambda *given: planned.append(1) or plan(*given))
+    planned, plan = [], stages.Stages.plan
+    monkeypatch.setattr(stages.Stages, "plan", lambda *given: planned.append(1) or plan(*given))
     monkeypatch.setattr(planner, "CACHED_PLAN_SIZE", 50)
 
     def plans_made_by_two_rounds(width, count):

@@ -9,7 +9,7 @@ from in_order import STALE, approximately, load, load_series, stored
 
 import oncedb
 from benchmarks.answers import difference
-from oncedb.session.planner import Planner
+from oncedb.session.stages import Stages
 from oncedb.session.together import Batch
 from surface.commands import output
 
@@ -175,8 +175,8 @@ def test_one_plan_serves_whichever_queries_are_due(db, monkeypatch):
       seldom: {promql: 'sum_over_time(m[10m])', every: 5m}
       failing: {promql: 'm + on () (m or vector(1))', every: 7m}
     """)
-    plans, plan = [], Planner._plan
-    monkeypatch.setattr(Planner, "_plan", lambda *given, **how: plans.append(given[1]) or plan(*given, **how))
+    plans, plan = [], Stages.plan
+    monkeypatch.setattr(Stages, "plan", lambda *given, **how: plans.append(given[1]) or plan(*given, **how))
     found = [each for time in range(660, 1260, 60) for each in workload.replay(time, time)]
     assert sum(isinstance(each, Batch) for each in plans) == 1
     assert [(each.name, each.time.minute) for each in found if each.error] == [("failing", 14)]

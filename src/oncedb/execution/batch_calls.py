@@ -11,6 +11,7 @@ from oncedb.execution.kernel import Kernel, constant_getter
 from oncedb.execution.readers import Reader
 from oncedb.execution.workers import Worker
 from oncedb.execution.writers import Writer
+from oncedb.functions import room
 from oncedb.plan.arrow import from_arrow, to_arrow
 from oncedb.plan.datum import from_datums
 from oncedb.plan.expressions import Call, Literal, Parameter
@@ -58,7 +59,8 @@ class CallSite:
             else next(varying)
             for arg in call.args
         ]
-        worker.held[self] = result = functions.compute_batch(call, arguments, rows)
+        with room.provided_by(run.memory.working):
+            worker.held[self] = result = functions.compute_batch(call, arguments, rows)
         assert len(result) == rows and result.layout == self._layout
         for offset, word in enumerate(result.arguments):
             worker.frame[self._result_cell + offset] = word

@@ -12,7 +12,7 @@ from oncedb.codegen import Bool, Int, Word, simd
 from oncedb.execution.batch import Batch
 from oncedb.execution.kernel import Getter, Kernel
 from oncedb.execution.memory import TABLES
-from oncedb.execution.pipeline import Outcome
+from oncedb.execution.morsels import Outcome
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Bounds, Carried
 from oncedb.execution.workers import Worker

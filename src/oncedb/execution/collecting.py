@@ -9,7 +9,8 @@ import numpy as np
 from oncedb.execution.batch import Batch
 from oncedb.execution.fanning import result_of
 from oncedb.execution.kernel import WORKER, Getter, constant_getter
-from oncedb.execution.pipeline import Outcome, Pipeline, Stream
+from oncedb.execution.morsels import Outcome
+from oncedb.execution.pipeline import Pipeline, Stream
 from oncedb.execution.row_scan import RowScan
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Gathered

@@ -40,7 +40,7 @@ def run_alone() -> Run:
     return Run(NoTables(), _UNLIMITED)
 
 
-def evaluate(exprs: Sequence[Expr]) -> list[Datum]:
+def evaluate(exprs: Sequence[Expr], options: Options = _UNLIMITED) -> list[Datum]:
     """The values of expressions that read no column, by the same code that computes them for rows."""
-    values = collect(over(fixed(Relation((), 1)), ()), exprs)(run_alone())
+    values = collect(over(fixed(Relation((), 1)), ()), exprs)(Run(NoTables(), options))
     return [to_datums(vector)[0] for vector in values.vectors]

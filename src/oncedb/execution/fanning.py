@@ -12,7 +12,8 @@ from oncedb.codegen import Buffer
 from oncedb.errors import InternalError
 from oncedb.execution.batch import Batch, Downstream
 from oncedb.execution.kernel import Kernel
-from oncedb.execution.pipeline import Outcome, Pipeline, Sink, Step, Stream
+from oncedb.execution.morsels import Outcome
+from oncedb.execution.pipeline import Pipeline, Sink, Step, Stream
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Bounds, Carried, Derived, Scope
 from oncedb.execution.selection import Condition, narrow, plan_tests, scan_rows

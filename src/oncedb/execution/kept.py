@@ -1,4 +1,4 @@
-"""What a workload keeps from one evaluation to the next. Plain PromQL queries keep no panes."""
+"""What a workload keeps from one evaluation to the next. A plain query has none of it."""
 
 from __future__ import annotations
 
@@ -8,14 +8,11 @@ from weakref import WeakKeyDictionary
 
 from oncedb.plan.expressions import Expr
 from oncedb.plan.gathering import concat_text, to_text
-from oncedb.plan.sizes import size_of
 from oncedb.plan.vectors import Packed, Strings, Text, Vector
 
 if TYPE_CHECKING:
     from oncedb.execution.resampling.chains import Chain
     from oncedb.execution.resampling.slots import Selection
-
-_MOST_VECTORS = 512
 
 
 class Kept:
@@ -39,21 +36,10 @@ class Kept:
             self.per_entry[stack] = {}
         return self.stacks[key]
 
-    def trim(self, most_bytes: int) -> None:
-        """Forgets all series and labels, if they have come to take more than that."""
-        vectors = [*self.per_entry, *(v for known in self.per_entry.values() for v in known.values() if v)]
-        if len(vectors) > _MOST_VECTORS or sum(map(_bytes, vectors)) > most_bytes:
-            for part in self.selections, self.per_entry, self.stacks:
-                part.clear()
-
     @property
     def size(self) -> int:
         """The bytes that panes take."""
         return sum(chain.records.nbytes for chain in self.chains.values())
-
-
-def _bytes(vector: Vector | Packed) -> int:
-    return vector.data.nbytes if isinstance(vector, Packed) else size_of(vector)
 
 
 def _is_no_labels(text: Strings) -> bool:

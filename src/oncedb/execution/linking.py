@@ -15,7 +15,8 @@ from oncedb.execution.collecting import collect
 from oncedb.execution.joins.tables import KeyTable
 from oncedb.execution.kernel import BLOCK, Getter, Kernel
 from oncedb.execution.memory import LASTING, TABLES
-from oncedb.execution.pipeline import Outcome, Pipeline, Stream
+from oncedb.execution.morsels import Outcome
+from oncedb.execution.pipeline import Pipeline, Stream
 from oncedb.execution.row_scan import RowScan
 from oncedb.execution.run import Run, fixed
 from oncedb.execution.scans import over

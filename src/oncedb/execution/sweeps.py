@@ -8,7 +8,8 @@ from typing import Generic, TypeVar
 from oncedb.codegen import Int
 from oncedb.execution.batch import Batch, Downstream, Flow
 from oncedb.execution.kernel import Getter, Kernel
-from oncedb.execution.pipeline import Outcome, Pipeline, Stream
+from oncedb.execution.morsels import Outcome
+from oncedb.execution.pipeline import Pipeline, Stream
 from oncedb.execution.row_scan import whole
 from oncedb.execution.run import Late, Run, fixed
 from oncedb.execution.scope import Scope

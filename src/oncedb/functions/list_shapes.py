@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from oncedb.errors import BindError, InvalidInputError, OutOfRangeError
-from oncedb.functions import resolution
+from oncedb.functions import resolution, room
 from oncedb.functions.batches import by_vector, data_of, only_where, present
 from oncedb.functions.casts import coerce
 from oncedb.functions.lists import located, positions_of, steps_within
@@ -70,6 +70,7 @@ def _resize(call: Call, lists: Values, length: Values, filler: Values) -> Values
     members, lengths = nested.split(lists), positions_of(length)
     if lengths.min() < 0 or (lengths := lengths * present(lists)).sum(dtype=np.float64) > MOST_ELEMENTS:
         raise OutOfRangeError(f"list_resize makes from 0 to {MOST_ELEMENTS:,} elements at once")
+    room.claim_elements(lengths.sum())
     positions, found = _slots(members, lengths)
     fillers = len(members.cells) + np.arange(len(lists)).repeat(lengths)
     cells = nested.pick(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from oncedb.errors import InvalidInputError, OutOfRangeError
+from oncedb.functions import room
 from oncedb.functions.batches import by_vector, data_of, present
 from oncedb.functions.calendar_arrays import add_months
 from oncedb.functions.lists import steps_within
@@ -40,6 +41,7 @@ def _evenly_spaced(call: Call, type: SqlType, start: Array, stop: Array, step: A
     if steps.sum(dtype=np.float64) >= MOST_ELEMENTS:
         raise _too_long(call)
     lengths = steps.astype(np.int64) + some
+    room.claim_elements(lengths.sum())
     values = start.repeat(lengths) + steps_within(lengths) * step.repeat(lengths)
     return nested.lists(nested.offsets_of(lengths), Flat(type, values))
 

@@ -18,8 +18,8 @@ from oncedb.plan.vectors import Relation
 from oncedb.session.answers import Answer
 from oncedb.session.dispatch import Dispatcher
 from oncedb.session.parameters import parameter_literals
-from oncedb.session.planner import Approximate
 from oncedb.session.requests import Member, Request, SqlRequest
+from oncedb.session.stages import Approximate
 from oncedb.session.together import Batch, Several, require_query
 from oncedb.storage import Snapshot
 

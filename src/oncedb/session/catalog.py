@@ -6,7 +6,6 @@ import time
 from collections.abc import Mapping, Sequence
 
 from oncedb.errors import BindError
-from oncedb.execution import evaluate
 from oncedb.functions import PythonFunction, is_volatile
 from oncedb.plan.expressions import Expr
 from oncedb.plan.tables import Field, Link, LinkKey, Table, TableRef
@@ -100,7 +99,7 @@ class StatementCatalog:
 
     def evaluate(self, expr: Expr) -> Datum:
         self.is_repeatable &= not is_volatile(expr)
-        return evaluate([expr])[0]
+        return self._runner.evaluate([expr])[0]
 
     def table(self, ref: TableRef) -> Table:
         if (table := self._tables.get(ref)) is None:

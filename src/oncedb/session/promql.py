@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from oncedb.errors import CatalogError, InvalidInputError
-from oncedb.execution import Kept
 from oncedb.functions.promql.labels import NAME, decode
 from oncedb.plan.arrow import from_arrow, numbers_of, to_arrow
 from oncedb.plan.datum import from_datums, to_datums
@@ -30,8 +29,6 @@ from oncedb.session.requests import Member
 from oncedb.sql.statements import Select
 from oncedb.storage import Snapshot
 
-_MOST_KEPT_BYTES = 16 << 20
-
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -52,17 +49,14 @@ class Evaluation:
         return Select(query=query)
 
 
-def run_promql(dispatcher: Dispatcher, kept: Kept, text: object, *times: object) -> Answer:
+def run_promql(dispatcher: Dispatcher, text: object, *times: object) -> Answer:
     """`times` are the time, the start, the end and the step."""
     if not isinstance(text, str):
         raise InvalidInputError(f"a PromQL query must be a str, not {type(text).__name__}")
     snapshot = dispatcher.database.snapshot()
     member = promql_member(text, period(*times), snapshot)
     prepared = dispatcher.planner.prepare(member.query, member.parameters, snapshot)
-    try:
-        return member.answer((), dispatcher.queries.rows(prepared, member.parameters))
-    finally:
-        kept.trim(min(_MOST_KEPT_BYTES, dispatcher.settings.memory_limit // 64))
+    return member.answer((), dispatcher.queries.rows(prepared, member.parameters))
 
 
 def promql_member(

@@ -15,9 +15,9 @@ from oncedb.plan.sharing_report import sharing_lines
 from oncedb.plan.vectors import Relation, Vector
 from oncedb.session.answers import Answer, plan_answer
 from oncedb.session.links import LinkPolicy
-from oncedb.session.planner import Prepared
 from oncedb.session.relations import Beside, VectorTable
 from oncedb.session.runner import Runner
+from oncedb.session.stages import Prepared
 from oncedb.sql.statements import AT_HAND
 
 

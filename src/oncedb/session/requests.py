@@ -10,7 +10,7 @@ from oncedb.plan.expressions import Literal
 from oncedb.plan.vectors import Relation
 from oncedb.session.answers import Answer
 from oncedb.session.parameters import Parameters
-from oncedb.session.planner import Plannable
+from oncedb.session.stages import Plannable
 
 if TYPE_CHECKING:
     from oncedb.promql.syntax import Selector

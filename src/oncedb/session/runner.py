@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from oncedb.errors import InterruptError
 from oncedb.execution import Kept, NoTables, Program, Run, evaluate, give_back_freed_memory
 from oncedb.optimizer import Advice, optimize
+from oncedb.plan.expressions import Expr
 from oncedb.plan.nodes import Query
 from oncedb.plan.tables import Catalog
 from oncedb.plan.types import Datum
@@ -70,8 +71,12 @@ class Runner:
         """Waits up to `lock_timeout` for another writer, unless it is interrupted."""
         return database.begin(self.settings.lock_timeout, partial(self.report, "waiting for another writer"))
 
+    def evaluate(self, exprs: Sequence[Expr]) -> list[Datum]:
+        """Constants are held to `memory_limit` too."""
+        return evaluate(exprs, self.settings.options)
+
     def optimize(self, query: Query, catalog: Catalog) -> Query:
-        return optimize(query, catalog, evaluate, self.settings.disabled_rules)
+        return optimize(query, catalog, self.evaluate, self.settings.disabled_rules)
 
     def program(self, query: Query, catalog: Catalog) -> Program:
         """For an optimized query."""

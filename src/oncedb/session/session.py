@@ -54,7 +54,6 @@ class Session:
             chosen = chosen if value is None else chosen.changed(name, value)
         self._lock = threading.RLock()
         self._runner = Runner(chosen)
-        self._matched = Kept()  # the series that selectors have matched
         if not isinstance(path, Database):
             path = open_database(None if path in ("", ":memory:") else path, read_only=read_only)
         self._mender = IndexMender(self._runner)
@@ -139,11 +138,7 @@ class Session:
         """`times` are the time, the start, the end and the step."""
         from oncedb.session.promql import run_promql
 
-        def work(dispatcher: Dispatcher) -> Answer:
-            self._runner.kept = self._matched
-            return run_promql(dispatcher, self._matched, text, *times)
-
-        return self._guarded(work, progress)
+        return self._guarded(lambda it: run_promql(it, text, *times), progress)
 
     def check_sql(self, text: str) -> bool:
         """Raises unless it is a query that a workload can run. Returns whether it takes `$time`."""

@@ -16,10 +16,11 @@ from oncedb.session.links import LinkPolicy
 from oncedb.session.many import BulkRows
 from oncedb.session.namespace import Namespace
 from oncedb.session.parameters import Parameters, parameter_literals
-from oncedb.session.planner import Planner, Prepared
+from oncedb.session.planner import Planner
 from oncedb.session.queries import Queries
 from oncedb.session.row_changes import RowChange
 from oncedb.session.runner import Runner
+from oncedb.session.stages import Prepared
 from oncedb.session.transactions import Store, Transactions
 from oncedb.sql import ParsedStatement
 from oncedb.sql import statements as sql

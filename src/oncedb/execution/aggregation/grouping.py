@@ -18,7 +18,7 @@ from oncedb.execution.aggregation.states import States
 from oncedb.execution.batch import MOST_ROWS, Batch, Downstream, Flow
 from oncedb.execution.kernel import BLOCK, Arena, Kernel
 from oncedb.execution.memory import TABLES
-from oncedb.execution.pipeline import Outcome
+from oncedb.execution.morsels import Outcome
 from oncedb.execution.row_scan import FEW_ROWS, whole
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Scope

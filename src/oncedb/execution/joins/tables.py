@@ -13,7 +13,8 @@ from oncedb.execution.batch import Batch
 from oncedb.execution.bitmaps import Bitmap, BitmapAccess, Mark, extent_for
 from oncedb.execution.kernel import Kernel
 from oncedb.execution.memory import TABLES
-from oncedb.execution.pipeline import Outcome, Pipeline
+from oncedb.execution.morsels import Outcome
+from oncedb.execution.pipeline import Pipeline
 from oncedb.execution.readers import Reader, Reference
 from oncedb.execution.rows import Row
 from oncedb.execution.run import Late, Run

@@ -26,7 +26,7 @@ Samples = Late[tuple[Directory, Selection]]
 
 
 def stored_samples(lowering: Lowering, node: Resample | Panes) -> Samples:
-    """The series that a selector matches are kept until their table changes."""
+    """In a workload, the series that a selector matches are kept until their table changes."""
     stored, matching = node.stored, lowering.relation(node.input, node.sample).map(_selection)
     assert stored
     scanned = [each.table for each in nodes(node.input) if isinstance(each, Scan)]

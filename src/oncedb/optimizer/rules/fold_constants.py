@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from oncedb.errors import ConversionError, InvalidInputError, OutOfRangeError
+from oncedb.errors import ConversionError, InvalidInputError, OutOfMemoryError, OutOfRangeError
 from oncedb.functions import is_volatile
 from oncedb.optimizer.context import Context, Evaluate
 from oncedb.plan.expressions import Call, Expr, Literal, Parameter, map_args, walk
@@ -35,7 +35,7 @@ def fold_constants(plan: Plan, context: Context) -> Plan:
 def _values(constants: list[Expr], evaluate: Evaluate) -> dict[Expr, Literal]:
     try:
         return {e: Literal(value, e.type) for e, value in zip(constants, evaluate(constants), strict=True)}
-    except (ConversionError, InvalidInputError, OutOfRangeError):
+    except (ConversionError, InvalidInputError, OutOfMemoryError, OutOfRangeError):
         if not (half := len(constants) // 2):
             return {}
         return _values(constants[:half], evaluate) | _values(constants[half:], evaluate)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from string import ascii_letters
 from typing import ClassVar
 
 from sqlglot.tokenizer_core import Token, TokenType
@@ -31,9 +32,9 @@ class Tokenizer(grammar.Tokenizer):
     IDENTIFIERS: ClassVar = ["`"]
     IDENTIFIER_ESCAPES: ClassVar = ["`"]
     STRING_ESCAPES: ClassVar = ["'", '"', "\\"]
-    COMMENTS: ClassVar = ["--", "#", ("/*", "*/")]
+    COMMENTS: ClassVar = ["--", *(f"--{first}" for first in ascii_letters + "-=*#_"), "#", ("/*", "*/")]
     NESTED_COMMENTS = False
-    DASH_COMMENT_REQUIRES_BOUNDARY = True  # drivers turn `a-%s` and -1 into `a--1`
+    DASH_COMMENT_REQUIRES_BOUNDARY = True  # drivers turn `a-%s` and -1 into `a--1`; but `--word` is one
     COMMENTS_TERMINATE_AT_NEWLINE_ONLY = True
     KEYWORDS: ClassVar = {
         **grammar.Tokenizer.KEYWORDS,

@@ -1,0 +1,24 @@
+"""Lets a function whose result may dwarf its arguments ask for the memory first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
+
+_BYTES_PER_ELEMENT = 40  # of a list, with NumPy's temporaries
+
+_claim: ContextVar[Callable[[int], object]] = ContextVar("claim", default=lambda _: None)
+
+
+@contextmanager
+def provided_by(working: Callable[[int], AbstractContextManager[None]]) -> Iterator[None]:
+    """What is claimed in the body is held until its end."""
+    with ExitStack() as held:
+        held.callback(_claim.reset, _claim.set(lambda size: held.enter_context(working(size))))
+        yield
+
+
+def claim_elements(count: float) -> None:
+    """Raises `OutOfMemoryError` if the query may not make so many."""
+    _claim.get()(int(count) * _BYTES_PER_ELEMENT)
