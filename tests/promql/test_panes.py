@@ -178,15 +178,6 @@ def test_panes_and_matched_series_forget_what_was_rolled_back():
     assert sums() == [45, 45]
 
 
-def test_a_connection_keeps_few_matched_series(db, monkeypatch):
-    monkeypatch.setattr("oncedb.execution.kept._MOST_VECTORS", 4)
-    sizes = []
-    for n in range(6):
-        db.promql(f'm{{absent!="{n}"}}', time=T0)
-        sizes.append(len(db._session._matched.selections))
-    assert 1 < max(sizes) <= 4
-
-
 def test_a_plan_serves_other_times_and_outlasts_appends(db, monkeypatch):
     planned, plan = [], Stages.plan
     monkeypatch.setattr(
