@@ -16,6 +16,13 @@ from oncedb.storage import Database
 pytestmark = pytest.mark.usefixtures("quick_syncs")
 
 
+def test_a_foreign_key_from_numbers_to_text_is_refused(small):
+    with forgery.manifest(small) as raw:
+        forgery.table(raw, "child")["foreign_keys"][0]["parent_fields"] = [1]
+    with pytest.raises(oncedb.FileError, match="a bad key"):
+        oncedb.connect(small)
+
+
 def test_stored_sql_reads_no_file_until_it_is_asked_for(small, tmp_path, monkeypatch):
     (secret := tmp_path / "secret.csv").write_text("word\nswordfish\n")
     oncedb.connect(small).sql(f"CREATE VIEW peek AS FROM '{secret}'")

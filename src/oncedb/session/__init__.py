@@ -11,6 +11,7 @@ queries.py       SELECT and EXPLAIN
 changes.py       statements that write; loading.py does the same for files
 many.py          executemany of an INSERT, on the columns that parameter_columns.py makes
 constraints.py   checks keys
+opening.py       opens a database with the codec for long text
 links.py         when links are built; link_listing.py is `oncedb_links()`
 """
 

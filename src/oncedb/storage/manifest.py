@@ -252,5 +252,6 @@ def _check_whole(manifest: Manifest) -> None:
         keys = (*table.schema.unique, *(key.fields for key in table.schema.foreign_keys))
         _require(all(keys), "a key has no columns")
         for key in table.schema.foreign_keys:
-            count = len(manifest.tables[key.parent.lower()].columns)
-            _require(len([_int(f, 0, count - 1) for f in key.parent_fields]) == len(key.fields), "a bad key")
+            parent = manifest.tables[key.parent.lower()].columns
+            theirs = [parent[_int(field, 0, len(parent) - 1)].type.form for field in key.parent_fields]
+            _require(theirs == [table.columns[field].type.form for field in key.fields], "a bad key")
