@@ -5,10 +5,12 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic, Protocol, TypeVar
 
+from oncedb.codegen import Int
 from oncedb.codegen.jit import MachineCode, compile_kernel, note_use
+from oncedb.errors import InternalError
 from oncedb.execution.batch import Batch, Downstream
 from oncedb.execution.kernel import END, FIRST, WORKER, Kernel, Pieces
 from oncedb.execution.morsels import Outcome, cut_morsels, run_pieces, run_ranges
@@ -159,7 +161,15 @@ class Pipeline(Generic[T]):
                 kernel.tally(kernel, "rows", lambda: batch.count)
                 finishers.append(self.sink.emit(batch))
 
-        stream.source.emit(kernel, stream.scope, stream.conditions, lambda batch: proceed(0, batch))
+        def begin(batch: Batch) -> None:
+            def read(column: Column, position: Int) -> Int:
+                if column != stream.source.row:
+                    raise InternalError("a row number is read outside the loop that it belongs to")
+                return batch.read(column, position)
+
+            proceed(0, replace(batch, read=read))
+
+        stream.source.emit(kernel, stream.scope, stream.conditions, begin)
         (finish,) = finishers
         text = kernel.finish()
         code = compile_kernel(text, optimize=kernel.work >= _OPTIMIZED_AT_ONCE_FROM)

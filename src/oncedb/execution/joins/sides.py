@@ -30,6 +30,7 @@ class Side:
         self._positions = {expr: at for at, expr in enumerate(dict.fromkeys([*keys, *sorted(self.columns)]))}
         self._collected = collect(stream, list(self._positions))
         self.relation = Late(self._checked) if check_size else self._collected
+        self._bound: dict[Scope, Column] = {}
 
     def _checked(self, run: Run) -> Relation:
         relation = self._collected(run)
@@ -41,8 +42,10 @@ class Side:
         return self.relation(run).rows
 
     def bind(self, scope: Scope) -> Column:
-        """Makes this side's columns readable through a new row number."""
-        row = scope.carry()
+        """Makes this side's columns readable through a row number. A scope has one, however often it asks."""
+        if scope in self._bound:
+            return self._bound[scope]
+        row = self._bound[scope] = scope.carry()
         scope.parent_rows[row] = self.rows
         for column in self.columns:
             scope.bindings[column] = Gathered(vector_of(self.relation, self._positions[column]), row)
