@@ -19,6 +19,7 @@ EAGER = {
     "execution.entries._ROWS_PER_STRING": 0.001,
     "execution.writers._MANY_ROWS": 0,
     "execution.writers._COPIED_BY_ONE_THREAD": 0,
+    "execution.carrying._LEAST_SIBLINGS": 0,
     "execution.entries._COSTLY": 1,
     "execution.linking._COMPILED_SURVEY_ROWS": 0,
     "execution.selection._GATHER_FROM": 0,

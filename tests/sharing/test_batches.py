@@ -139,17 +139,18 @@ def test_the_setting_turns_it_off(db):
     assert "producer" in str(db.explain_batch(queries))
 
 
-def test_readers_of_one_pass_follow_links_that_may_lead_nowhere(both):
-    both.execute("""
+@pytest.mark.parametrize("parent", ["nullif(i * 7 % 3100, 5)", "i * i // 300001"])
+def test_readers_of_one_pass_follow_links_that_may_lead_nowhere(both, parent):
+    both.execute(f"""
         CREATE TABLE g AS SELECT i AS id, i % 11 AS x, i % 13 AS y FROM range(50) r(i);
         CREATE TABLE p AS SELECT i AS id, nullif(i % 60, 7) AS g, i % 900 AS z FROM range(3000) r(i);
-        CREATE TABLE c AS SELECT nullif(i * 7 % 3100, 5) AS p, i FROM range(30000) r(i)
+        CREATE TABLE c AS SELECT {parent} AS p, i FROM range(30000) r(i)
     """)
     rows = "FROM c LEFT JOIN p ON c.p = p.id LEFT JOIN g ON p.g = g.id WHERE i % 9 > 0"
     queries = [
         f"SELECT x, median(i) {rows} GROUP BY x ORDER BY x",
         f"SELECT y, median(z) {rows} GROUP BY y ORDER BY y",
-        f"SELECT z, y, sum(x) {rows} GROUP BY ALL ORDER BY ALL",
+        f"SELECT z, i % 3, y, sum(x) {rows} GROUP BY ALL ORDER BY ALL",
         f"SELECT p.id, max(i + y) {rows} GROUP BY ALL ORDER BY ALL",
     ]
     for _ in range(4):

@@ -11,7 +11,7 @@ from oncedb.codegen import Bool, Buffer, Int, SqlValue, Word
 from oncedb.execution.batch_calls import CallSite, varying_arguments
 from oncedb.execution.kernel import BLOCK, SLACK, Kernel
 from oncedb.execution.rows import Row
-from oncedb.execution.scope import Scope, is_batch_call
+from oncedb.execution.scope import Applied, Carried, Gathered, Scope, Streamed, is_batch_call
 from oncedb.functions import is_volatile
 from oncedb.plan.expressions import Call, Column, Expr
 
@@ -29,6 +29,27 @@ class Flow:
         return replace(self, expected=self.expected * factor)
 
 
+@dataclass(frozen=True)
+class Siblings:
+    """Adjacent rows that have one parent. What follows from the parent need be worked out only once."""
+
+    parents: Batch  # the first row of each run of siblings
+    parent_of: Buffer  # for each row, its position among those
+    links: frozenset[Column]  # the carried row numbers that siblings have in common
+
+    def agree_on(self, expr: Expr) -> bool:
+        scope = self.parents.scope
+        for part in scope.parts(expr):
+            match scope.bindings[part] if isinstance(part, Column) else None:
+                case Gathered(row=row) if not self.agree_on(row):
+                    return False
+                case Carried() if part not in self.links:
+                    return False
+                case Streamed() | Applied(closed=False):
+                    return False
+        return not is_volatile(expr)
+
+
 class _NothingToPrepare(Exception):
     pass
 
@@ -44,6 +65,7 @@ class Batch:
     # Where the rows come straight from a scan's 64-bit masks: hands those over instead, leaving it empty.
     divert_masks: Callable[[Callable[[Int, Word], None]], None] | None = None
     first: Int | None = None  # where the rows are consecutive and carry only their number: the first
+    siblings: Siblings | None = None
     _sites: dict[Expr, list[tuple[CallSite, Buffer]]] = field(default_factory=dict)
 
     def row(self, position: Int, exprs: Sequence[Expr] = ()) -> Row:

@@ -20,6 +20,7 @@ from oncedb.execution.kernel import BLOCK, Arena, Kernel
 from oncedb.execution.memory import TABLES
 from oncedb.execution.morsels import Outcome
 from oncedb.execution.row_scan import FEW_ROWS, whole
+from oncedb.execution.rows import Row
 from oncedb.execution.run import Late, Run
 from oncedb.execution.scope import Scope
 from oncedb.execution.selection import Condition, narrow, plan_tests
@@ -101,16 +102,10 @@ class Group:
             with kernel.once():
                 _copy(table, lasting, size)
             kernel.epilogues.append(lambda: _copy(lasting, table, size))
-        indexes = None
-        if len(self._keys) > 1 or not all(map(batch.scope.is_at_hand, self._keys)):
-            # A loop of their own: a store whose address comes late holds up the loads of the next rows.
-            indexes = kernel.buffer(
-                0, MAX_COUNT if kernel.assume(lambda run: slots(run) > MAX_ROWS) else MAX_ROWS
-            )
-            with batch.rows(self._keys) as (position, row):
-                indexes[position] = keys.of_row(row).words[0]
+        most = MAX_COUNT if kernel.assume(lambda run: slots(run) > MAX_ROWS) else MAX_ROWS
+        index_of = self._indexes(batch, keys, most)
         with batch.rows(self._exprs) as (position, row):
-            index = indexes[position] if indexes else keys.of_row(row).words[0] if self._keys else 0
+            index = index_of(position, row)
             layout.states.update(table + index * size, row, arena)
 
         def finish(outcome: Outcome) -> Groups:
@@ -118,6 +113,28 @@ class Group:
             return Groups(layout, False, tables, slots(outcome.run), slots(outcome.run), outcome.workers)
 
         return finish
+
+    def _indexes(self, batch: Batch, keys: Keys, most: int) -> Callable[[Int, Row], Int]:
+        """Each row's slot. Unless that is one load away it is found in a loop of its own, because a store
+        whose address comes late holds up the loads of the next rows."""
+        kernel, siblings = batch.kernel, batch.siblings
+        if len(self._keys) <= 1 and all(map(batch.scope.is_at_hand, self._keys)):
+            return lambda _, row: keys.of_row(row).words[0] if self._keys else kernel.int(0)
+        inherited = [key for key in self._keys if siblings and siblings.agree_on(key)]
+        own, parts = [key for key in self._keys if key not in inherited], kernel.buffer(0, most)
+        if siblings and inherited:
+            with siblings.parents.rows(inherited) as (position, row):
+                parts[position] = keys.of_row(row, without=own).words[0]
+
+        def inherited_part(position: Int) -> Int:
+            return parts[siblings.parent_of[position]] if siblings and inherited else kernel.int(0)
+
+        if not own:
+            return lambda position, _: inherited_part(position)
+        indexes = kernel.buffer(0, most)
+        with batch.rows(own) as (position, row):
+            indexes[position] = keys.of_row(row, without=inherited).words[0] + inherited_part(position)
+        return lambda position, _: indexes[position]
 
     def _into_hash_table(self, batch: Batch, layout: Layout, arena: Arena) -> Callable[[Outcome], Groups]:
         kernel, keys, groups = batch.kernel, layout.keys, min(self._groups, batch.flow.expected)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from oncedb.codegen import Bool, Bytes, Int, Pointer, SqlValue, Word
@@ -101,10 +101,13 @@ class Keys:
                 lasting = isinstance(shape, Reference) and not shape.is_compressed(row.kernel)
                 self._stored[position] = _Stored(value.type, record.like(value.or_zero()), valid, lasting)
 
-    def of_row(self, row: Row) -> KeyValues:
+    def of_row(self, row: Row, without: Container[Expr] = ()) -> KeyValues:
+        """The parts that packed keys have in a word add up, so some may be left for later."""
         kernel = row.kernel
         words, stored = [kernel.int(0) for _ in self._word_bits], []
         for expr, shape in zip(self._exprs, self._shapes, strict=True):
+            if expr in without:
+                continue
             if not isinstance(shape, _Packed):
                 value = row.value(expr)
                 stored.append(SqlValue(value.type, value.or_zero(), value.valid))
