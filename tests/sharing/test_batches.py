@@ -158,3 +158,16 @@ def test_readers_of_one_pass_follow_links_that_may_lead_nowhere(both, parent):
             assert result.fetchall() == both.duck.sql(query).fetchall()
     plan = str(both.db.explain_batch(queries, analyze=True))
     assert plan.count("method=link") >= 2 and "c -> 4 readers" in plan, plan
+
+
+@pytest.mark.parametrize("own_filter", ["", "AND i % 7 > 0"])
+def test_a_reader_of_one_pass_groups_adjacent_rows_without_a_table(both, own_filter):
+    both.execute("CREATE TABLE t AS SELECT i // 3 AS k, i, md5(i::VARCHAR) AS s FROM range(50000) r(i)")
+    queries = [
+        f"SELECT k, sum(i) FROM t WHERE s LIKE '%a%b%' {own_filter} GROUP BY k HAVING sum(i) > 9 ORDER BY k",
+        "SELECT median(i) FROM t WHERE s LIKE '%a%b%'",
+    ]
+    for query, result in zip(queries, both.db.batch(queries), strict=True):
+        assert result.fetchall() == both.duck.sql(query).fetchall()
+    plan = str(both.db.explain_batch(queries))
+    assert "method=one_pass" in plan and ("method=in_order" in plan) == (not own_filter)

@@ -36,7 +36,7 @@ class Fan:
 
     def __init__(self, trunk: Stream) -> None:
         self.label, self.row, self._scope = trunk.source.label, trunk.source.row, trunk.scope
-        self._sink = _Branches()
+        self.trunk, self._sink = trunk, _Branches()
         self._results = result_of(trunk, self._sink)
 
     def branch(self, outputs: Sequence[tuple[Column, Column]]) -> Stream:

@@ -19,6 +19,7 @@ from oncedb.plan.report import SharingReport
 from oncedb.plan.tables import LinkKey
 from oncedb.plan.traversal import nodes
 from oncedb.session.catalog import StatementCatalog
+from oncedb.session.collector import without_cycle_collection
 from oncedb.session.links import Candidate, LinkPolicy, distinct_joins
 from oncedb.session.namespace import Namespace
 from oncedb.session.runner import Runner
@@ -75,6 +76,7 @@ class Stages:
     def catalog(self, snapshot: Snapshot) -> StatementCatalog:
         return StatementCatalog(snapshot, self._namespace, self._links, self._runner)
 
+    @without_cycle_collection()
     def plan(
         self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot, *, sharing: bool = True
     ) -> Prepared:

@@ -8,23 +8,28 @@ Two forms save room, where restoring them is quick:
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from oncedb.errors import FileError
-from oncedb.plan.integers import extremes, is_ascending
+from oncedb.plan.integers import is_ascending
 from oncedb.plan.tables import Children, Link, LinkKey
 from oncedb.plan.vectors import INT128, Array, Flat, Packed
 from oncedb.storage.link_files import Item
 from oncedb.storage.snapshot import StoredTable
+from oncedb.storage.system import run_all
 
 _LEAST_ROWS, _MOST_ROWS = 1 << 16, 1 << 24  # fewer save little, and more are better mapped than restored
+_QUICKLY_RESTORED = 1 << 22  # rows; a longer link delays a first query, so it must save much
+_NOTABLE_SHARE = 0.02
 _LEAST_RUN = 4  # rows, on average
 _ROWS_AT_ONCE, _RUNS_AT_ONCE = 1 << 18, 1 << 14
+_TESTED_AT_ONCE = 1 << 20
 
 
 class LinkTools(Protocol):
@@ -64,7 +69,7 @@ class Sides:
         return replace(ours, data=ours.data[: self.child_rows]), int(theirs.data[0])
 
 
-def compact_parents(item: Item, sides: Sides) -> Item:
+def compact_parents(item: Item, sides: Sides, database_size: int) -> Item:
     key, parent = sides.key, sides.parent
     if len(key.child_fields) > 1 or sides.child.deleted or parent.deleted:
         return item
@@ -73,6 +78,7 @@ def compact_parents(item: Item, sides: Sides) -> Item:
     if (
         high - low + 1 == parent.rows
         and _LEAST_ROWS <= sides.child_rows <= _MOST_ROWS
+        and (sides.child_rows <= _QUICKLY_RESTORED or item.size >= database_size * _NOTABLE_SHARE)
         and sides.counted_keys()
     ):
         return replace(item, facts={**item.facts, "counted": _digest(item.arrays[0])}, arrays=())
@@ -117,7 +123,7 @@ def read_children(item: Item, sides: Sides, tools: LinkTools) -> Children | None
     if not 1 <= len(item.arrays) <= 3 or any(len(array) % 4 for array in item.arrays) or not item.is_intact():
         return None
     offsets, *listed = (array.view(np.int32) for array in item.arrays)
-    if len(offsets) != sides.parent_rows + 1 or offsets[0] != 0 or not is_ascending(offsets):
+    if len(offsets) != sides.parent_rows + 1 or offsets[0] != 0 or not _throughout(offsets, is_ascending):
         return None
     if (count := int(offsets[-1])) > sides.child_rows:
         return None
@@ -126,8 +132,14 @@ def read_children(item: Item, sides: Sides, tools: LinkTools) -> Children | None
     rows = listed[0] if len(listed) == 1 else _spelled_runs(listed[0], listed[1], count, tools)
     if rows is None or len(rows) != count:
         return None
-    low, high = extremes(rows) if count else (0, -1)
-    return Children(offsets, rows) if low >= 0 and high < sides.child_rows else None
+    in_range = _throughout(rows.view(np.uint32), lambda piece: piece.max() < sides.child_rows)
+    return Children(offsets, rows) if in_range else None
+
+
+def _throughout(values: Array, holds: Callable[[Array], object]) -> bool:
+    """Tests pieces that overlap by one value, on all cores."""
+    starts = range(0, len(values), _TESTED_AT_ONCE)
+    return all(run_all([partial(holds, values[at : at + _TESTED_AT_ONCE + 1]) for at in starts]))
 
 
 def _counted(facts: Mapping[str, int], sides: Sides, tools: LinkTools) -> Packed | None:

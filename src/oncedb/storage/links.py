@@ -149,7 +149,7 @@ class LinkCache:
         marks = _marks(snapshot, key)
         item = Item(versions, Role.PARENTS, {k: int(v) for k, v in facts.items()}, [packed.data], marks=marks)
         if save and self._folder:
-            item = compact_parents(item, _sides(snapshot, key))
+            item = compact_parents(item, _sides(snapshot, key), sum(table.size for table in snapshot.tables))
         self._links[item] = link
         if link.children is not None:
             self.put_children(snapshot, key, link.children, save=save)

@@ -78,7 +78,7 @@ class Group:
             record.reserve(8 * hashed)
             if hashed:
                 keys.lay_out(row, record)
-            states = States(self._calls, row, record, batch.flow.at_most)
+            states = States(self._calls, row, record, batch.flow.at_most, mark_groups=not hashed)
             size = record.size
             if not hashed:
                 keys.lay_out(row, record)
@@ -237,7 +237,7 @@ def _gather_indexed(layout: Layout, tables: Buffer, count: Int, slot: Int, targe
     if not layout.grouped:
         return code.bool(True)
     layout.keys.store(target, KeyValues([slot], []), None)
-    return states.rows.load_int(target) > 0
+    return states.has_rows(target)
 
 
 def _gather_hashed(layout: Layout, tables: Buffer, count: Int, slot: Int, target: Pointer) -> Bool:

@@ -12,7 +12,7 @@ from oncedb.execution.aggregation.quantiles import GroupedValues, number_groups
 from oncedb.execution.aggregation.sketching import lower_sketches
 from oncedb.execution.collecting import collect
 from oncedb.execution.entries import tabulate
-from oncedb.execution.fanning import result_of
+from oncedb.execution.fanning import Fan, result_of
 from oncedb.execution.pipeline import Stream
 from oncedb.execution.run import Late
 from oncedb.execution.scans import over
@@ -40,9 +40,11 @@ def lower_aggregate(lowering: Lowering, node: Aggregate) -> Stream:
     stream = lowering.branch(node.input, columns_of(expressions(node)))
     groups, rows = lowering.advice.rows(node), lowering.advice.rows(node.input)
     stream, node = _steadied(stream, node)
+    # A branch's own filter would cut the trunk's batches up, and with them the groups.
+    rows_in = stream.source.trunk if isinstance(stream.source, Fan) and not stream.conditions else stream
     if (
-        isinstance(scan := stream.source, TableScan)
-        and (slot := _ascending_key(lowering, node, stream, scan)) is not None
+        isinstance(scan := rows_in.source, TableScan)
+        and (slot := _ascending_key(lowering, node, rows_in, scan)) is not None
     ):
         scan.clustering = slot
         stream.steps.append(GroupAdjacent(stream.scope, node, groups / rows))

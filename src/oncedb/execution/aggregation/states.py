@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oncedb.codegen import Pointer, SqlValue
+from oncedb.codegen import Bool, Pointer, SqlValue
 from oncedb.codegen.records import Member, Record
 from oncedb.execution.kernel import Arena
 from oncedb.execution.rows import Row
@@ -18,10 +18,20 @@ _Counted = tuple[Expr | None, Expr | None]  # a filter, and an argument that may
 class States:
     """Aggregates that see the same rows share one count."""
 
-    def __init__(self, calls: Sequence[AggregateCall], sample: Row, record: Record, at_most: int) -> None:
+    def __init__(
+        self,
+        calls: Sequence[AggregateCall],
+        sample: Row,
+        record: Record,
+        at_most: int,
+        *,
+        mark_groups: bool = False,
+    ) -> None:
+        """With `mark_groups` rows are counted in any case, to tell an empty record from a group."""
         self._calls, self._counted = calls, list[_Counted]()
-        self.rows = record.integer(0, at_most)
-        self._counts: dict[_Counted, Member] = {(None, None): self.rows}
+        self._counts: dict[_Counted, Member] = {}
+        if calls or mark_groups:
+            self._counts[None, None] = record.integer(0, at_most)
         self._accumulators: list[Accumulator | None] = []
         for call in calls:
             nullable = bool(call.args) and sample.read(call.args[0]).valid.constant is not True
@@ -33,6 +43,9 @@ class States:
             else:
                 first, *others = (sample.value(arg).data for arg in call.args)
                 self._accumulators.append(accumulator(record, call, first, at_most, *others))
+
+    def has_rows(self, state: Pointer) -> Bool:
+        return self._counts[None, None].load_int(state) > 0
 
     def update(self, state: Pointer, row: Row, arena: Arena) -> None:
         always = row.kernel.bool(True)
