@@ -132,9 +132,10 @@ def test_an_index_reads_only_the_rows_of_its_keys(star):
 def test_over_links_a_filter_carries_along_a_chain_and_drives_it_backward(star):
     star.db.sql("SET links = true; SET join_filter_limit = 1")
     sql = "SELECT sum(amount) FROM sale JOIN shops USING (shop) JOIN towns USING (town) WHERE land = 3"
+    sql += " AND shops.shop % 2 = 0"
     for _ in range(4):
         star.check(sql)
     joins = analyzed(star, sql, "join")
     assert [(join["method"], join["filter"]) for join in joins] == [("link", "full")] * 2
-    assert sorted(int(join["keys"]) for join in joins) == [2, 20]
+    assert sorted(int(join["keys"]) for join in joins) == [2, 10]
     assert analyzed(star, sql, "scan sale")[0]["access"] == "backward"

@@ -31,7 +31,6 @@ def lower_sketches(lowering: Lowering, node: Aggregate) -> Stream:
     exprs = [*(expr for _, expr in node.keys), *(call.args[0] for _, call in node.aggregates)]
     waves = collect_in_waves(lowering.stream(node.input, columns_of(exprs)), exprs)
     lowering.describe(node, lambda _: [("method", "sketch")])
-    lowering.describe(node, lambda run: [("rows read", str(run.tallies[node, "read"]))] if run else [])
     columns = [column for column, _ in (*node.keys, *node.aggregates)]
     return lowering.over(Late(lambda run: _sketched(run, node, waves(run))), columns, "sketches")
 
@@ -43,7 +42,6 @@ def _sketched(run: Run, node: Aggregate, waves: Iterable[Relation]) -> Relation:
     try:
         for vectors in _pieces(waves):
             run.check()
-            run.tallies[node, "read"] += len(vectors[0])
             for key, rows in _groups(vectors[:width], len(vectors[0])):
                 if key not in groups:
                     run.memory.charge(footprint)
