@@ -4,6 +4,7 @@
 
 Each seed has tables and queries of its own. They run in a second process, so that a crash or a hang costs
 only its seed. `ONCEDB_SEEDS=17:18 pytest tests/end_to_end/test_random_joins.py` repeats one seed.
+With `--nulls` the queries are those of `random_nulls.py`, and `test_random_nulls.py` repeats a seed.
 """
 
 import argparse
@@ -14,6 +15,8 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -23,6 +26,7 @@ import oncedb
 import thresholds
 from benchmarks.answers import difference, order_columns
 from oracle import Pair
+from random_nulls import for_duckdb, null_query, random_change, random_columns, random_rows
 from random_queries import random_query
 from random_tables import random_tables
 
@@ -59,12 +63,8 @@ def declare_some_keys(db, rng, tables):
             db.sql(f"CREATE INDEX by_{table.name} ON {table.name} ({rng.choice(('p_id', 'p_code', 'n'))})")
 
 
-def trials(seed, folder):
-    """Yields the two engines, a query to compare them on, and whether it should come to use a link."""
-    rng = random.Random(seed)
-    sized = random_tables(rng)
-    tables = [table for table, _ in sized]
-    plain = f"SELECT p.s, count(*), sum(c.m) FROM {tables[-1].name} c JOIN t0 p ON c.p_id = p.id GROUP BY p.s"
+@contextmanager
+def engines(seed, rng, folder):
     with (
         pytest.MonkeyPatch.context() as patch,
         duckdb.connect(config={"threads": 1}) as duck,
@@ -72,13 +72,22 @@ def trials(seed, folder):
     ):
         thresholds.move(patch, list(thresholds.CHOICES)[seed % 3])
         duck.execute("SET enable_progress_bar = false")
-        both = Pair(db, duck)
+        yield Pair(db, duck)
+
+
+def trials(seed, folder):
+    """Yields the two engines, a query to compare them on, and whether it should come to use a link."""
+    rng = random.Random(seed)
+    sized = random_tables(rng)
+    tables = [table for table, _ in sized]
+    plain = f"SELECT p.s, count(*), sum(c.m) FROM {tables[-1].name} c JOIN t0 p ON c.p_id = p.id GROUP BY p.s"
+    with engines(seed, rng, folder) as both:
         for table, size in sized:
-            duck.execute(table.create_statement())
+            both.duck.execute(table.create_statement())
             keys = rng.choice(("id", "p_id", "p_code", "n", "p_id, n")) if seed % 4 == 2 else None
-            db.sql(table.create_statement() + (f" PARTITIONED BY ({keys})" if keys else ""))
+            both.db.sql(table.create_statement() + (f" PARTITIONED BY ({keys})" if keys else ""))
             insert(both, table, table.grow(rng, size))
-        declare_some_keys(db, rng, tables)
+        declare_some_keys(both.db, rng, tables)
 
         queries = [plain, *(random_query(rng, tables) for _ in range(QUERIES_PER_SEED))]
         yield from ((both, sql, sql is plain) for sql in queries)
@@ -91,23 +100,46 @@ def trials(seed, folder):
         yield from ((both, sql, sql is plain) for sql in queries)
 
 
+def null_trials(seed, folder):
+    """As `trials`. Last, after changes to the tables, comes a list of the queries, to run as a batch."""
+    rng = random.Random(seed)
+    with engines(seed, rng, folder) as both:
+        for name, rows in random_rows(rng).items():
+            create = f"CREATE TABLE {name} ({random_columns(rng)})"
+            both.duck.execute(create)
+            both.db.sql(create + f" PARTITIONED BY ({rng.choice(('id', 'k', 's'))})" * (seed % 5 == 4))
+            both.register("staged", rows)
+            both.execute(f"INSERT INTO {name} SELECT * FROM staged")
+        for name in rng.sample("abc", rng.randrange(4)):
+            both.db.sql(f"ALTER TABLE {name} ADD FOREIGN KEY (k) REFERENCES p (id) NOT ENFORCED")
+        queries = [null_query(rng) for _ in range(QUERIES_PER_SEED)]
+        yield from ((both, sql, False) for sql in queries)
+        for _ in range(rng.randrange(3)):
+            both.execute(random_change(rng))
+        yield both, queries, False
+
+
 def first_difference(both, sql, spilling=False):
-    """How the query's answer is wrong in some mode, or None."""
-    expected = both.duck.execute(sql).fetchall()
-    for mode in MODES + SPILLING * spilling:
+    """How the answer to a query, or to one of a batch, is wrong in some mode, or None."""
+    is_batch = isinstance(sql, list)
+    queries = sql if is_batch else [sql]
+    answers = [both.duck.execute(for_duckdb(query)).fetchall() for query in queries]
+    for mode in MODES[:1] if is_batch else MODES + SPILLING * spilling:
         try:
-            result = both.db.sql(f"SET {mode}; {sql}")
+            both.db.sql(f"SET {mode}")
+            results = both.db.batch(sql) if is_batch else [both.db.sql(sql)]
         except oncedb.Error as error:
             error.add_note(f"SET {mode}")
             raise
         finally:
             both.db.sql("RESET memory_limit")
-        if problem := difference(result.fetchall(), expected, order_columns(sql, result.columns)):
-            return f"SET {mode}: {problem}"
+        for query, result, expected in zip(queries, results, answers, strict=True):
+            if problem := difference(result.fetchall(), expected, order_columns(query, result.columns)):
+                return f"SET {mode}: {problem}" + f", in {query}" * is_batch
     return None
 
 
-def _work(seeds, pipe):
+def _work(seeds, pipe, trials=trials):
     """Sends the seed, an event and its text, before and after each query."""
     for seed in seeds:
         pipe.send((seed, "seeds", "making its tables"))
@@ -160,8 +192,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("seeds", metavar="FIRST:END", type=lambda text: range(*map(int, text.split(":"))))
     parser.add_argument("--minutes", type=float, default=math.inf, help="start no seed after so long")
+    parser.add_argument("--nulls", action="store_true", help="subqueries and joins that NULLs decide")
     arguments = parser.parse_args()
-    counts = campaign(arguments.seeds, arguments.minutes * 60)
+    work = partial(_work, trials=null_trials if arguments.nulls else trials)
+    counts = campaign(arguments.seeds, arguments.minutes * 60, work)
     failures = "wrong answers", "errors", "crashes"
     print(
         ", ".join(f"{counts[name]} {name}" for name in ("seeds", "queries", *failures, "refused by DuckDB"))

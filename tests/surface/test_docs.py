@@ -28,13 +28,9 @@ def around(page):
 
 @around("README.md")
 def _readme(reader):
-    Path("data").mkdir()
-    reader.db.sql("""
-        COPY (SELECT i AS o_orderkey, '1-URGENT' AS o_orderpriority, i * 50000 AS o_totalprice
-              FROM range(9) r(i)) TO 'data/orders.parquet';
-        COPY (SELECT i % 9 AS l_orderkey, i AS l_quantity FROM range(99) r(i)) TO 'data/lineitem.parquet'
-    """)
     yield
+    assert reader.db.sql("SELECT count(*) FROM oncedb_links()").fetchall() == [(1,)]
+    assert reader.db.sql("SELECT count(*) FROM stores").fetchall() == [(1000,)]
 
 
 @around("files.md")
