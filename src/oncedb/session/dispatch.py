@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from oncedb.errors import CatalogError, Error, InvalidInputError, TransactionError, UnsupportedError
+from oncedb.plan import sizes
 from oncedb.plan.expressions import Literal
 from oncedb.session.answers import NOTHING, Answer, count_answer
 from oncedb.session.links import LinkPolicy
@@ -24,6 +25,9 @@ from oncedb.sql import statements as sql
 from oncedb.sql.binder import transaction_control
 from oncedb.sql.many import bulk_insert
 from oncedb.storage import Database
+
+_PIECES_IN_LIMIT = 64  # COPY holds several copies of a piece on each thread while it encodes it
+_LEAST_PIECE = 1 << 19
 
 
 class Dispatcher:
@@ -142,8 +146,10 @@ class Dispatcher:
             case sql.CopyTo():
                 self._runner.settings.require_external_access(f'write "{statement.path}"')
                 types = [column.type for column in statement.query.outputs]
-                with closing(self.queries.batches(prepared, parameters)) as rows:
+                with closing(self.queries.batches(prepared, parameters)) as batches:
                     options = dict(statement.options)
+                    most = max(self._runner.settings.memory_limit // _PIECES_IN_LIMIT, _LEAST_PIECE)
+                    rows = (piece for batch in batches for piece in sizes.pieces(batch, most))
                     return count_answer(
                         write_file(statement.path, statement.query.names, types, rows, options)
                     )
