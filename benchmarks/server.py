@@ -170,13 +170,13 @@ def measure(seconds, rows, *flags):
             db.sql(f"CREATE TABLE shop AS {SHOPS}; CREATE TABLE sale AS {SALES.format(tick=0, rows=rows)}")
         with served(path, ("--allow-writes", *flags)) as (process, *ports):
             load = Load(*ports)
-            _apply(load, seconds, process.pid)
+            _apply(load, seconds, process)
     load.report.wrong += _differences(load.answers, rows, load.report.commits + 1)
     return load.report
 
 
-def _apply(load, seconds, pid):
-    report = load.report
+def _apply(load, seconds, process):
+    report, pid = load.report, process.pid
     with load.http() as web:
         load.send_samples(web, *range(-HISTORY, 1))
     started, cpu = time.monotonic(), _cpu_seconds(pid)
@@ -189,6 +189,8 @@ def _apply(load, seconds, pid):
             ]
             while time.monotonic() < started + seconds:
                 time.sleep(0.25)
+                if process.poll() is not None:
+                    raise RuntimeError(f"the server ended with status {process.returncode}")
                 report.memory.append(anonymous_bytes(pid))
         finally:
             load.stop.set()
