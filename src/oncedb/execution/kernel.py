@@ -76,6 +76,7 @@ class Kernel(Code):
         self.run: Run | None = run
         self.assumptions: list[tuple[Getter[object], object]] = []
         self.arguments: list[tuple[slice, Getter[Sequence[int]]]] = []
+        self.arrays: list[tuple[int, Getter[Array | None]]] = []  # arguments that are passed by address
         self.setups: list[Callable[[Worker], None]] = []
         self.tallies: dict[tuple[object, str], int] = {}
         self.epilogues: list[Callable[[], None]] = []
@@ -113,6 +114,20 @@ class Kernel(Code):
         self.assembly.blocks.clear()
         return text
 
+    @contextmanager
+    def frame_for(self, run: Run) -> Iterator[list[int]]:
+        """The cells that each worker starts with. The addresses in them are valid inside the block."""
+        cells, held = [0] * self.cells, list[Array | None]()
+        try:
+            for target, values in self.arguments:
+                cells[target] = values(run)
+            for cell, array in self.arrays:
+                held.append(array(run))
+                cells[cell] = address(held[-1])
+            yield cells
+        finally:
+            held.clear()  # or an error's traceback would keep them
+
     # What the kernel takes from the run
 
     def assume(self, fact: Getter[T]) -> T:
@@ -143,8 +158,9 @@ class Kernel(Code):
             return self.cell(cell).load_int(8 * width, low, high)
 
     def pointer(self, array: Getter[Array | None]) -> Pointer:
-        """The run must keep the array alive, as it does the value of a `Late`."""
-        return self.loaded_pointer(self.words(lambda run: (address(array(run)),), 1))
+        """The array is held while the kernel runs, even if another thread replaces it in some cache."""
+        self.arrays.append((cell := self.new_cells(), array))
+        return self.loaded_pointer(cell)
 
     def row_numbers(self, array: Getter[Array | None], low: int = 0) -> Buffer:
         return Buffer(self.pointer(array), 4, low, MAX_ROWS + 1)

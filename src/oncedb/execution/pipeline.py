@@ -96,10 +96,11 @@ class Pipeline(Generic[T]):
         variant = self._variant(run)
         if variant.text:
             note_use(variant.code, variant.text)
+        with variant.kernel.frame_for(run) as cells:
+            yield from self._waves(run, size, variant, cells)
+
+    def _waves(self, run: Run, size: int | None, variant: _Variant[T], cells: list[int]) -> Iterator[T]:
         kernel = variant.kernel
-        cells = [0] * kernel.cells
-        for target, values in kernel.arguments:
-            cells[target] = values(run)
         if kernel.pieces:
             pieces = self._counting(run, kernel.pieces(run))
             while True:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,13 +44,23 @@ class Columns:
         return Columns(series, times, values, (*flags, *([live.data] if live else [])))
 
 
+class _Index(NamedTuple):
+    entries: Array
+    listed: Array | None
+    has_stale: bool
+
+    @property
+    def words(self) -> tuple[int, ...]:
+        return address(self.entries), len(self.entries), address(self.listed), int(self.has_stale)
+
+
 class _Segment:
-    """It is indexed when a query first reaches into its bounds."""
+    """It is indexed when a query first reaches into its bounds; two at once each make an index."""
 
     def __init__(self, first: int, end: int, bounds: Sequence[int], in_place: bool) -> None:
         self.first, self.end, self.in_place = first, end, in_place
         self.bounds = bounds  # the least and greatest series, and the same of the times
-        self.index: tuple[Array, Array | None, tuple[int, ...]] | None = None  # entries, listed rows, words
+        self.index: _Index | None = None
         self.density = 0.0
 
     @staticmethod
@@ -62,7 +73,7 @@ class _Segment:
         least, greatest, earliest, latest = self.bounds
         return least < ids.stop and greatest >= ids.start and earliest <= closes and latest > opens
 
-    def indexed(self, columns: Columns) -> tuple[Array, Array | None, tuple[int, ...]]:
+    def indexed(self, columns: Columns) -> _Index:
         if self.index is None:
             span = slice(self.first, self.end)
             listed = None if self.in_place else _in_order(columns, span)
@@ -76,7 +87,7 @@ class _Segment:
             entries = np.stack([ids, firsts, ends, *edges], axis=1, dtype=np.int64)
             stale = (columns.values[span].view(np.int64) == STALE_BITS).any()
             self.density = (len(series) / max(len(ids), 1) - 1) / (self.bounds[3] - self.bounds[2] + 1)
-            self.index = entries, listed, (address(entries), len(entries), address(listed), int(stale))
+            self.index = _Index(entries, listed, bool(stale))
         return self.index
 
 
@@ -134,14 +145,14 @@ class Places:
     """Where to look for some series' samples in some stretch of time."""
 
     columns: Columns
-    entries: Sequence[Array]  # of each segment
-    segments: Array  # their words
+    indexes: Sequence[_Index]  # of each segment
+    segments: Array  # their words, which are addresses in `indexes`
     density: float  # about how many samples a series has in a microsecond
 
     def extents(self, ids: Array) -> tuple[Array, Array]:
         """Each series' earliest and latest time here. The former is the greater if it has no sample."""
         earliest, latest = np.full(len(ids), 2**61), np.full(len(ids), -(2**61))
-        for entries in filter(len, self.entries):
+        for entries in filter(len, (index.entries for index in self.indexes)):
             found = entries[np.minimum(entries[:, SERIES].searchsorted(ids), len(entries) - 1)]
             is_there = found[:, SERIES] == ids
             np.minimum(earliest, found[:, EARLIEST], out=earliest, where=is_there)
@@ -171,9 +182,9 @@ class Directory:
         """For series among `ids`, and the times `(opens, closes]`."""
         segments = [each for each in self._segments if each.may_have(ids, opens, closes)]
         indexes = [each.indexed(self.columns) for each in segments]
-        words = np.array([index[2] for index in indexes], np.int64)
+        words = np.array([index.words for index in indexes], np.int64)
         density = max([each.density for each in segments], default=0.0)
-        return Places(self.columns, [index[0] for index in indexes], words, density)
+        return Places(self.columns, indexes, words, density)
 
     def appended(self, since: int, ids: range, opens: int, closes: int) -> tuple[Array, Array] | None:
         """The series and times of the rows from `since` on, unless none can be among those asked for."""

@@ -1,0 +1,46 @@
+"""Whatever a kernel has the address of lives until it returns, whatever other threads do to shared caches."""
+
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from oncedb.codegen import Buffer
+from oncedb.execution.resampling import directory
+from oncedb.execution.sweeps import sweep
+from oncedb.plan.vectors import address
+
+
+def test_a_kernel_holds_an_array_that_nothing_else_does(db):
+    made, alive = [], []
+
+    def fresh(_):
+        made.append(weakref.ref(array := np.zeros(4, np.int64)))
+        return array
+
+    def body(kernel, index):
+        Buffer(kernel.pointer(fresh), 8)[index] = index
+        kernel.request(lambda *_: alive.append(made[-1]() is not None))
+        return lambda _: None
+
+    sweep("fill", lambda _: 4, body)(db._session._runner.new_run())
+    assert alive == [True] * 4
+    assert made[-1]() is None
+
+
+def test_two_queries_that_index_a_segment_at_once_each_keep_their_index(monkeypatch):
+    both_inside, in_order, made = threading.Barrier(2, timeout=30), directory._in_order, {}
+
+    def together(*arguments):
+        listed = in_order(*arguments)
+        made[address(listed)] = weakref.ref(listed)
+        both_inside.wait()
+        return listed
+
+    monkeypatch.setattr(directory, "_in_order", together)
+    rows = np.arange(100)
+    samples = directory.Directory(directory.Columns(rows % 10, rows // 10, rows.astype(np.float64)))
+    with ThreadPoolExecutor(2) as pool:
+        places = list(pool.map(lambda _: samples.places(range(10), -1, 10), range(2)))
+    assert [made[each.segments[0, directory.LISTED]]() is not None for each in places] == [True, True]
