@@ -1,5 +1,6 @@
-"""Whatever a kernel has the address of lives until it returns, whatever other threads do to shared caches."""
+"""Memory lives as long as a kernel has its address, and caches keep nothing that is outdated."""
 
+import gc
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ import numpy as np
 from oncedb.codegen import Buffer
 from oncedb.execution.resampling import directory
 from oncedb.execution.sweeps import sweep
+from oncedb.plan.tables import Link
 from oncedb.plan.vectors import address
 
 
@@ -44,3 +46,23 @@ def test_two_queries_that_index_a_segment_at_once_each_keep_their_index(monkeypa
     with ThreadPoolExecutor(2) as pool:
         places = list(pool.map(lambda _: samples.places(range(10), -1, 10), range(2)))
     assert [made[each.segments[0, directory.LISTED]]() is not None for each in places] == [True, True]
+
+
+def test_plans_for_other_tables_keep_no_outdated_link(db):
+    def links():
+        gc.collect()
+        return sum(type(each) is Link for each in gc.get_objects())
+
+    db.sql(
+        """CREATE TABLE other AS SELECT 1 AS n;
+           CREATE TABLE shop AS SELECT i AS id FROM range(100) r(i);
+           CREATE TABLE sale AS SELECT i % 100 AS shop FROM range(10000) r(i);
+           ALTER TABLE sale ADD FOREIGN KEY (shop) REFERENCES shop (id) NOT ENFORCED"""
+    )
+    counts = []
+    for turn in range(8):
+        db.sql("INSERT INTO sale VALUES (7)")
+        assert db.sql("SELECT count(*) FROM sale JOIN shop ON shop = id").fetchall() == [(10001 + turn,)]
+        db.sql(f"SELECT n + {turn} FROM other").fetchall()
+        counts.append(links())
+    assert 0 < counts[-1] <= counts[1]

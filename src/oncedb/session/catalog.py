@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import weakref
 from collections.abc import Mapping, Sequence
 
 from oncedb.errors import BindError
@@ -47,7 +48,8 @@ class StatementCatalog:
         self._fields: dict[TableRef, Sequence[Field]] = {}  # of tables whose rows do not matter
         self._files: list[FileSource] = []
         self._links: dict[LinkKey, Link] = {}
-        self._entries: Mapping[LinkKey, LinkEntry] | None = None  # None: the statement can use no links
+        # Weak, since a listing holds other tables' links too. None: the statement can use no links.
+        self._listing: weakref.ref[Mapping[LinkKey, LinkEntry]] | None = None
 
     def schemas(self) -> Sequence[Schema]:
         return self._schemas
@@ -118,8 +120,8 @@ class StatementCatalog:
     def open_links(self) -> None:
         """After binding: takes the links among the statement's tables, verifying any that come from disk."""
         if self._runner.settings.links and any(ref.source == "stored" for ref in self._tables):
-            self._entries = self._policy.catch_up(self.snapshot, self._tables)
-            loaded = {entry.key: self._policy.load(entry) for entry in self._usable(self._entries)}
+            self._listing = weakref.ref(entries := self._policy.catch_up(self.snapshot, self._tables))
+            loaded = {entry.key: self._policy.load(entry) for entry in self._usable(entries)}
             self._links = {key: link for key, link in loaded.items() if link}
 
     def links(self, child: TableRef) -> Sequence[LinkKey]:
@@ -176,12 +178,12 @@ class StatementCatalog:
 
     def has_current_links(self) -> bool:
         """False once a link among its tables has come, gone, or gained its backward index."""
-        if self._entries is None or (entries := self._policy.cache.entries(self.snapshot)) is self._entries:
+        if self._listing is None or (entries := self._policy.cache.entries(self.snapshot)) is self._listing():
             return True
         held = {key: link.children is not None for key, link in self._links.items()}
         if held != {entry.key: entry.has_children for entry in self._usable(entries)}:
             return False
-        self._entries = entries
+        self._listing = weakref.ref(entries)
         return True
 
     def _open(self, ref: TableRef) -> Table:

@@ -58,6 +58,10 @@ class EarlierLink:
     deleted_parents: int
 
 
+class _Listing(dict[LinkKey, LinkEntry]):
+    """Unlike a plain dict, it can be referred to weakly."""
+
+
 class LinkCache:
     """`Database.links`. The caller builds links and decides when; nothing here waits for a writer or fails.
 
@@ -83,7 +87,7 @@ class LinkCache:
             self._catch_up()
             if (listing := self._listings.get(snapshot)) is None:
                 found = (_entry(snapshot, versions, items) for versions, items in self._items.items())
-                listing = self._listings[snapshot] = {entry.key: entry for entry in found if entry}
+                listing = self._listings[snapshot] = _Listing((entry.key, entry) for entry in found if entry)
             return listing
 
     def load(self, entry: LinkEntry, tools: LinkTools) -> Link | None:
