@@ -47,11 +47,7 @@ class Columns:
 class _Index(NamedTuple):
     entries: Array
     listed: Array | None
-    has_stale: bool
-
-    @property
-    def words(self) -> tuple[int, ...]:
-        return address(self.entries), len(self.entries), address(self.listed), int(self.has_stale)
+    words: tuple[int, ...]
 
 
 class _Segment:
@@ -87,7 +83,8 @@ class _Segment:
             entries = np.stack([ids, firsts, ends, *edges], axis=1, dtype=np.int64)
             stale = (columns.values[span].view(np.int64) == STALE_BITS).any()
             self.density = (len(series) / max(len(ids), 1) - 1) / (self.bounds[3] - self.bounds[2] + 1)
-            self.index = _Index(entries, listed, bool(stale))
+            words = address(entries), len(entries), address(listed), int(stale)
+            self.index = _Index(entries, listed, words)
         return self.index
 
 
