@@ -1,12 +1,11 @@
 # Each target makes the virtual environment that it needs. ARGS is passed on:
-#   make test ARGS="-k links"        make bench ARGS="--scale 10 --keep"        make bench SUITE=tpcds
+#   make test ARGS="-k links"        make bench SUITE=tpcds        make bench SUITE=all ARGS="--quick"
 # `--peers hyper` needs the extra `bench`: .venv/bin/pip install --editable ".[bench]"
 PYTHON ?= python3
 VENV ?= .venv
 DEMO_VENV ?= .venv-demo
 PARALLEL ?= --numprocesses auto --maxprocesses 8 --dist loadfile
 SUITE ?= tpch
-QUERIES ?= ../shared/corpora/$(SUITE)
 
 .PHONY: demo test test-slow bench lint
 
@@ -20,7 +19,7 @@ test-slow: $(VENV)/.installed
 	$(VENV)/bin/python -m pytest $(PARALLEL) -m slow $(ARGS)
 
 bench: $(VENV)/.installed
-	$(VENV)/bin/python -m benchmarks --suite $(SUITE) --queries "$(QUERIES)" $(ARGS)
+	$(VENV)/bin/python -m benchmarks --suite $(SUITE) $(ARGS)
 
 lint: $(VENV)/.installed
 	$(VENV)/bin/ruff check

@@ -1,16 +1,18 @@
-"""Draws each query's speed against DuckDB as SVG, from the file that `python -m benchmarks --json` writes."""
+"""Draws each TPC-H query's speed against DuckDB as SVG, from the figures of `python -m benchmarks`."""
 
 import argparse
 import json
 import math
+import statistics
+from collections import defaultdict
 from html import escape
 from pathlib import Path
 
-SERIES = {
-    "repeat": ("repeat run", "#1f6fb2"),
-    "unseen": ("values not seen before", "#e08a1e"),
-    "cached": ("new process, code cached", "#4f9d69"),
-    "first": ("new process, empty cache", "#8a8f98"),
+SERIES = {  # by suite and part
+    ("tpch", ""): ("repeat run", "#1f6fb2"),
+    ("unseen", ""): ("values not seen before", "#e08a1e"),
+    ("cached", "tpch cached"): ("new process, code cached", "#4f9d69"),
+    ("first", ""): ("new process, empty cache", "#8a8f98"),
 }
 WIDTH, HEIGHT, LEFT, TOP, BOTTOM = 900, 330, 44, 58, 296
 
@@ -25,12 +27,14 @@ def box(x, y, width, height, colour):
 
 def draw(figures, title):
     """Bars start from 1, on a logarithmic scale, so a query that is slower than DuckDB points down."""
-    results = figures["queries"] | {"mean": figures["geometric_mean"]}
-    kinds = [kind for kind in SERIES if kind in figures["geometric_mean"]]
-    doublings = {
-        name: [math.log2(result[kind]["duckdb_ms"] / result[kind]["oncedb_ms"]) for kind in kinds]
-        for name, result in results.items()
-    }
+    speeds = defaultdict(dict)
+    for suite in figures["suites"]:
+        for case in suite["cases"]:
+            if (kind := (suite["name"], case["part"])) in SERIES:
+                speeds[kind][case["name"]] = math.log2(case["seconds"]["DuckDB"] / case["seconds"]["OnceDB"])
+    kinds = [kind for kind in SERIES if kind in speeds]
+    doublings = {name: [speeds[kind][name] for kind in kinds] for name in speeds[kinds[0]]}
+    doublings["mean"] = [statistics.mean(speeds[kind].values()) for kind in kinds]
     low = math.floor(min(0, *map(min, doublings.values())))
     high = math.ceil(max(1, *map(max, doublings.values())))
 
@@ -44,7 +48,7 @@ def draw(figures, title):
     for line in range(low, high + 1):
         parts.append(box(LEFT, y(line), WIDTH - LEFT - 8, 1, "#ddd" if line else "#333"))
         parts.append(label(LEFT - 6, y(line) + 4, f"{2**line:g}\N{MULTIPLICATION SIGN}", "end"))
-    slot = (WIDTH - LEFT - 8) / len(results)
+    slot = (WIDTH - LEFT - 8) / len(doublings)
     bar = slot / (len(kinds) + 1)
     for place, (name, values) in enumerate(doublings.items()):
         x = LEFT + place * slot
@@ -59,13 +63,9 @@ def draw(figures, title):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.chart", description=__doc__)
     parser.add_argument("figures", type=Path)
-    parser.add_argument("--suite", default="TPC-H", help="the name in the title (default: TPC-H)")
-    arguments = parser.parse_args()
-    figures = json.loads(arguments.figures.read_text())
-    links = "links already built" if figures["links_already_built"] else "links off"
-    print(
-        draw(figures, f"{arguments.suite}, scale factor {figures['scale']:g}: speed against DuckDB, {links}")
-    )
+    figures = json.loads(parser.parse_args().figures.read_text())
+    scale = 10 * figures["options"]["size"]
+    print(draw(figures, f"TPC-H, scale factor {scale:g}: speed against DuckDB, links already built"))
 
 
 if __name__ == "__main__":

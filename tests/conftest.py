@@ -8,6 +8,8 @@ import pytest
 
 import oncedb
 from oncedb.codegen.background import BACKGROUND
+from oncedb.execution.kernels.pipeline import FusedPipeline
+from oncedb.execution.runtime.results import Unfinished
 
 pytest.register_assert_rewrite("oracle")
 
@@ -21,6 +23,30 @@ def pytest_configure(config):
         config.add_cleanup(folder.cleanup)
         config.add_cleanup(BACKGROUND.wait)
         os.environ["ONCEDB_CODE_CACHE"] = folder.name
+
+
+@pytest.fixture(autouse=True, scope="session")
+def pipelines_wait_for_all_they_read():
+    """The scheduler would make up for a need that an operator forgot, by writing the kernel again."""
+    write = FusedPipeline.write
+
+    def checked(pipeline, kernel):
+        try:
+            return write(pipeline, kernel)
+        except Unfinished as unfinished:
+            pytest.fail(f"{pipeline.sink.label} does not wait for {unfinished.tasks}")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(FusedPipeline, "write", checked)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def reopening_reads_the_disk():
+    """A test that closes a database and connects again means to see what was stored."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("oncedb.session.open_databases.LINGER", 0)
+        yield
 
 
 @pytest.fixture

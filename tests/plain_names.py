@@ -1,6 +1,6 @@
 """For binding without a connection."""
 
-from oncedb.plan.tables import TableRef
+from oncedb.columns.tables import TableRef
 from oncedb.sql.names import MAIN, TEMPORARY, Entry, Name, Schema
 
 DATABASE = Schema("memory", MAIN)

@@ -6,9 +6,9 @@ import duckdb
 import pytest
 
 import oncedb
+from oncedb.engine.runner import Runner
+from oncedb.engine.settings import Settings
 from oncedb.session.opening import open_database
-from oncedb.session.runner import Runner
-from oncedb.session.settings import Settings
 from oncedb.session.verification import check_database
 from oracle import Pair, uses_link
 

@@ -41,6 +41,7 @@ from oncedb.errors import (
     UnsupportedError,
     Warning,
 )
+from oncedb.version import __version__ as __version__
 
 # The engine is imported on first use, so that `oncedb --help` does not wait for LLVM and Arrow.
 _LAZY = {"connect": "connection", "Connection": "connection", "Cursor": "cursor", "Result": "result"}
@@ -56,13 +57,15 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _LAZY:
             raise AttributeError(f"module 'oncedb' has no attribute {name!r}")
-        return getattr(import_module(f"oncedb.{_LAZY[name]}"), name)
+        from oncedb.loading import loading
+
+        with loading():
+            globals()[name] = getattr(import_module(f"oncedb.{_LAZY[name]}"), name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*globals(), *_LAZY]
+        return list({*globals(), *_LAZY})
 
-
-__version__ = "0.1.0"
 
 # PEP 249
 apilevel = "2.0"

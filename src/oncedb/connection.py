@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from oncedb.cursor import Cursor
 from oncedb.errors import Error, InvalidInputError
+from oncedb.loading import loading
 from oncedb.result import Failure, Result
 from oncedb.session import Parameters, Session
+from oncedb.session.catalog.user_functions import UserFunction
+from oncedb.session.cursors import Cursors
 from oncedb.session.requests import SqlRequest
-from oncedb.session.user_functions import UserFunction
 from oncedb.variables import callers_variables, collected
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ class Connection:
 
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._cursors = Cursors(session)
 
     def sql(self, sql: str, parameters: Parameters = None) -> Result:
         """Runs one or more statements, and gives the last one's result. Without BEGIN, each commits.
@@ -99,7 +102,8 @@ class Connection:
 
     def workload(self, source: str | os.PathLike[str]) -> Workload:
         """Reads and checks a workload or a Prometheus rule file, given its path or its text."""
-        from oncedb.workloads import Workload
+        with loading():
+            from oncedb.workloads import Workload
 
         return Workload(self._session, source)
 
@@ -109,6 +113,7 @@ class Connection:
 
     def unregister(self, name: str) -> None:
         self._session.unregister(name)
+        self._cursors.forget_idle()
 
     def create_function(
         self,
@@ -138,28 +143,31 @@ class Connection:
         self._session.remove_function(name)
 
     def cursor(self) -> Cursor:
-        self._session.check_open()
-        return Cursor(self, self._session)
+        """It has its own transactions and temporary tables, and runs beside other cursors."""
+        return Cursor(self, self._cursors)
 
     def begin(self) -> None:
         """Starts a transaction, as BEGIN does. Outside of one, each statement commits as it ends."""
         self._session.execute("BEGIN")
 
     def commit(self) -> None:
-        """Commits the open transaction, if there is one. Raises if an error has already undone it."""
-        self._session.end_transaction(commit=True)
+        """Commits the open transaction, and any that this thread began on a cursor.
+
+        Raises if an error has already undone one.
+        """
+        self._cursors.end_transactions(commit=True)
 
     def rollback(self) -> None:
-        """Undoes the open transaction. Without one, raises if there are changes that it cannot undo."""
-        self._session.end_transaction(commit=False)
+        """Undoes what `commit` would commit. If that is nothing, raises if there are changes all the same."""
+        self._cursors.end_transactions(commit=False)
 
     def interrupt(self) -> None:
-        """From any thread: the running statement, if there is one, raises `InterruptError`."""
-        self._session.interrupt()
+        """From any thread: each running statement, a cursor's too, raises `InterruptError`."""
+        self._cursors.interrupt()
 
     def close(self) -> None:
-        """Waits for the running statement, and rolls back an open transaction. Closing twice is harmless."""
-        self._session.close()
+        """Waits for running statements, and rolls back open transactions. Closing twice is harmless."""
+        self._cursors.close()
 
     def __enter__(self) -> Self:
         return self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, Self
@@ -10,17 +11,21 @@ from oncedb.errors import InvalidInputError
 from oncedb.result import Result, Row
 from oncedb.session import Parameters, Session
 from oncedb.session.answers import AnswerKind
+from oncedb.session.cursors import Cursors
 from oncedb.variables import callers_variables
 
 Description = list[tuple[str, str, None, None, None, None, None]]
 
 
 class Cursor:
-    """Runs statements on its connection and keeps a place in the last result. For one thread at a time."""
+    """Runs statements apart from other cursors, and keeps a place in a result. For one thread at a time."""
 
-    def __init__(self, connection: Any, session: Session) -> None:
+    def __init__(self, connection: Any, cursors: Cursors) -> None:
         self.connection = connection
+        session = cursors.open()
         self._session: Session | None = session
+        self._cursors = cursors
+        self._give_back = weakref.finalize(self, _give_back, weakref.ref(cursors), session)
         self._rows: Iterator[Row] | None = None
         self.arraysize = 1
         self.rowcount = -1
@@ -55,6 +60,7 @@ class Cursor:
 
     def close(self) -> None:
         self._session = self._rows = None
+        self._give_back()
 
     def setinputsizes(self, sizes: object) -> None:
         """Does nothing, as PEP 249 allows."""
@@ -75,7 +81,9 @@ class Cursor:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind and self._session and self._give_back.detach():
+            self._cursors.give_back(self._session, failed=True)
         self.close()
 
     def _forget_result(self) -> Session:
@@ -83,3 +91,8 @@ class Cursor:
             raise InvalidInputError("the cursor is closed")
         self._rows, self.rowcount, self.description = None, -1, None
         return self._session
+
+
+def _give_back(cursors: weakref.ref[Cursors], session: Session) -> None:
+    if alive := cursors():
+        alive.give_back(session)

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import html
+import itertools
 import json
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
-from oncedb.plan.datum import show, to_datums
-from oncedb.plan.nested_datum import member_types, unpack
-from oncedb.plan.report_page import DOCTYPE
-from oncedb.plan.sizes import picked, python_pieces
-from oncedb.plan.types import Datum, Kind, SqlType
+from oncedb.caching import cached_property
+from oncedb.columns.datum import show, to_datums
+from oncedb.columns.nested_datum import member_types, unpack
+from oncedb.columns.sizes import picked, python_pieces
+from oncedb.columns.tables import Field
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import Datum, Kind, SqlType
+from oncedb.explain.page import DOCTYPE
+from oncedb.loading import loading
 from oncedb.session.answers import Answer, AnswerKind
 
 _HELD_ROWS = 1000  # a table of more is not held as text
 _GAP = "…"
 _NARROWEST_CUT = 26  # which spares a timestamp
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_NEEDS_QUOTES = re.compile(r'[",\r\n]|\A\Z')  # an empty string is quoted, to tell it from NULL
 
 Cell = Callable[[Datum, SqlType], str]
 
@@ -173,14 +174,18 @@ def _laid_out(
 
 
 def csv_lines(answer: Answer) -> Iterator[str]:
-    def quoted(text: str) -> str:
-        return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+    """As COPY writes it: the header, and then many rows at a time. Each lacks its last line end."""
+    with loading():
+        from oncedb.sources.options import FileOptions
+        from oncedb.sources.writing.lines import CsvFormat  # Arrow's functions are slow to import
+        from oncedb.sources.writing.writer import pieces
 
-    def cell(value: Datum, type: SqlType) -> str:
-        return "" if value is None else quoted(show(value, type))
-
-    yield ",".join(map(quoted, answer.names))
-    yield from map(",".join, _rows(answer, cell, 0, answer.relation.rows))
+    fields = [Field(name, v.type) for name, v in zip(answer.names, answer.relation.vectors, strict=True)]
+    format = CsvFormat(FileOptions("CSV", None), fields, None, ",")
+    encoded = (bytes(format.encode(piece)) for piece in pieces([answer.relation]))
+    first = list(itertools.islice(encoded, 2))
+    yield format.start(b"".join(first), are_all=len(first) < 2).decode()[:-1]
+    yield from (rows[:-1].decode() for rows in itertools.chain(first, encoded))
 
 
 def json_lines(answer: Answer) -> Iterator[str]:
@@ -235,7 +240,9 @@ def _cut(text: str, width: int) -> str:
 
 
 def _width(text: str) -> int:
-    """In a terminal's cells."""
+    """Of `printable` text, in a terminal's cells."""
     if text.isascii():
         return len(text)
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    from wcwidth import wcswidth  # its tables are slow to load
+
+    return wcswidth(text)

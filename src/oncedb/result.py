@@ -11,27 +11,33 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
-import pyarrow as pa
 
+from oncedb.columns.arrow import to_arrow
+from oncedb.columns.arrow_buffers import floats_of
+from oncedb.columns.datum import to_datums, to_python
+from oncedb.columns.integers import extremes, zero_nulls
+from oncedb.columns.sizes import pieces, python_pieces
+from oncedb.columns.vectors import Flat, Vector
+from oncedb.datatypes.moments import INFINITY
+from oncedb.datatypes.types import BIGINT, Form, Kind
 from oncedb.errors import ConversionError, Error, InvalidInputError
-from oncedb.formats import distinct_names, html_table, is_page, plan_text, table_lines
-from oncedb.plan.arrow import to_arrow
-from oncedb.plan.datum import to_datums, to_python
+from oncedb.loading import deferred, pa
 from oncedb.plan.guarantees import Guarantee
-from oncedb.plan.moments import INFINITY
-from oncedb.plan.sizes import pieces, python_pieces
-from oncedb.plan.types import Form, Kind
-from oncedb.plan.vectors import Flat, Vector
 from oncedb.session.answers import Answer, AnswerKind
 
 if TYPE_CHECKING:
     import pandas
     import polars
 
+    from oncedb import formats
+else:
+    formats = deferred("oncedb.formats")
+
 Row = tuple[Any, ...]
 
 _FEW_ROWS = 128  # not worth measuring
 _ARROW_BYTES = 1 << 22
+_WHOLE_IN_FLOAT = 2**53
 _SHOWN_ROWS, _SHOWN_WIDTH = 40, 60
 _NUMPY_UNITS = {Kind.DATE: "datetime64[D]", Kind.TIMESTAMP: "datetime64[us]"}
 _PYTHON_MOMENTS = {  # the least and the greatest
@@ -88,7 +94,7 @@ class Result:
 
     def show(self, max_rows: int = _SHOWN_ROWS) -> None:
         """Prints the table, leaving out the rows in the middle past `max_rows`."""
-        for line in table_lines(self._answer, max(max_rows, 0), _SHOWN_WIDTH):
+        for line in formats.table_lines(self._answer, max(max_rows, 0), _SHOWN_WIDTH):
             print(line)
 
     def to_arrow(self) -> pa.Table:
@@ -96,7 +102,10 @@ class Result:
         return pa.Table.from_arrays(arrays, names=self._answer.names)
 
     def to_pandas(self) -> pandas.DataFrame:
-        """As DuckDB's: decimals become floats, and integers and booleans with NULLs are masked."""
+        """Decimals and HUGEINTs become floats, unless they pass 2 ** 53, where floats skip whole numbers.
+
+        Integers and booleans with NULLs are masked.
+        """
         pd = _optional("pandas")
         return pd.DataFrame(self._frame_columns(partial(_pandas_column, pd)), copy=False)
 
@@ -109,7 +118,9 @@ class Result:
 
     def _frame_columns(self, convert: Callable[[Vector], Any], *failures: type[Exception]) -> dict[str, Any]:
         columns = {}
-        for name, vector in zip(distinct_names(self.columns), self._answer.relation.vectors, strict=True):
+        for name, vector in zip(
+            formats.distinct_names(self.columns), self._answer.relation.vectors, strict=True
+        ):
             try:
                 columns[name] = convert(vector)
             except (pa.ArrowException, ValueError, OverflowError, *failures) as error:
@@ -139,16 +150,16 @@ class Result:
         return self._answer.relation.rows
 
     def __repr__(self) -> str:
-        return "\n".join(table_lines(self._answer, _SHOWN_ROWS, _SHOWN_WIDTH))
+        return "\n".join(formats.table_lines(self._answer, _SHOWN_ROWS, _SHOWN_WIDTH))
 
     def _repr_html_(self) -> str | None:
         """What a notebook shows; None makes it use `repr`. A page is framed to keep its styles to itself."""
-        if is_page(self._answer):
-            page = html.escape(plan_text(self._answer))
+        if formats.is_page(self._answer):
+            page = html.escape(formats.plan_text(self._answer))
             return f'<iframe sandbox style="width:100%;height:720px;border:0" srcdoc="{page}"></iframe>'
         if self._answer.kind in (AnswerKind.PLAN, AnswerKind.NOTHING):
             return None
-        return html_table(self._answer, _SHOWN_ROWS, _SHOWN_WIDTH)
+        return formats.html_table(self._answer, _SHOWN_ROWS, _SHOWN_WIDTH)
 
 
 class Failure(Result):
@@ -215,14 +226,21 @@ def _frame_array(vector: Vector) -> pa.Array:
 def _pandas_column(pd: Any, vector: Vector) -> Any:
     array = _frame_array(vector)
     if pa.types.is_decimal(array.type):
-        # Arrow's direct cast is not correctly rounded: it can turn 0.07 into 0.07000000000000001.
-        array = array.cast(pa.large_string()).cast(pa.float64())
-    elif pa.types.is_date(array.type):
+        assert isinstance(vector, Flat)
+        low, high = extremes(zero_nulls(vector.data, vector.valid)) if len(vector) else (0, 0)
+        if max(-low, high) <= _WHOLE_IN_FLOAT * 10**vector.type.scale:
+            array = floats_of(array, pa.float64())
+        elif vector.type.scale == 0 and BIGINT.bounds[0] <= low and high <= BIGINT.bounds[1]:
+            array = array.cast(pa.int64())
+        else:
+            return pd.Series(_python_values(vector), dtype=object)
+    if pa.types.is_date(array.type):
         array = array.cast(pa.timestamp("us"))
     elif array.null_count and (pa.types.is_integer(array.type) or pa.types.is_boolean(array.type)):
         name = str(array.type).replace("uint", "UInt").replace("int", "Int").replace("bool", "boolean")
         return array.to_pandas(types_mapper=lambda _: pd.api.types.pandas_dtype(name)).copy()
-    return array.to_pandas().copy()  # Arrow's memory is read-only, and people write to data frames
+    # Arrow's memory is read-only, and people write to data frames. A NULL would turn a list's ints to floats.
+    return array.to_pandas(integer_object_nulls=True).copy()
 
 
 def _optional(module: str) -> Any:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from benchmarks.cluster import resize, start_cluster
+from benchmarks.suites.cluster import resize, start_cluster
 
 
 @contextmanager

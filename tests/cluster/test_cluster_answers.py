@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import oncedb
-from benchmarks.git import generate
+from benchmarks.datasets.repositories import generate
 from oncedb.cli import main
 from oracle import explain
 from partitioned import PARTITION_WISE, create, fact, random_relation

@@ -10,7 +10,7 @@ import pytest
 from local_cluster import eventually, executing, local_cluster
 
 import oncedb
-from benchmarks.git import generate
+from benchmarks.datasets.repositories import generate
 
 TABLE = "CREATE TABLE t PARTITIONED BY (p) AS SELECT i % 12 AS p, i AS v FROM range(1200) r(i)"
 

@@ -9,7 +9,8 @@ import pytest
 import sqlglot
 
 import oncedb
-from benchmarks import tpch
+from benchmarks.datasets import tpc, tpch_parameters
+from benchmarks.harness.bench import read_queries
 from oncedb.cli import main
 from oracle import Pair, shared, uses_link
 
@@ -29,9 +30,9 @@ class Setup:
 
 @pytest.fixture(scope="module", params=[0.01, pytest.param(1, marks=pytest.mark.slow)], ids="sf{}".format)
 def setup(request, tmp_path_factory):
-    queries = tpch.read_queries(shared("corpora/tpch"))
+    queries = read_queries(shared("corpora/tpch"))
     folder = tmp_path_factory.mktemp("tpch")
-    data = tpch.generate(request.param, folder / "data")
+    data = tpc.generate(request.param, folder / "data")
     files = sorted(data.glob("*.parquet"))
     assert main(["load", *map(str, files), "--db", str(folder / "db")]) == 0
     with oncedb.connect(folder / "db") as db, duckdb.connect() as duck:
@@ -58,7 +59,7 @@ def test_with_other_parameter_values(setup, name):
     setup.both.db.sql("SET links = true")
     rng = random.Random(name)
     for _ in range(2):
-        setup.both.check(tpch.substitute(name, setup.queries[name], rng, setup.scale))
+        setup.both.check(tpch_parameters.substitute(name, setup.queries[name], rng, setup.scale))
 
 
 def test_straight_from_parquet(setup, name, db):

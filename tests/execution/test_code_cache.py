@@ -29,9 +29,10 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def compiled(folder, monkeypatch):
     """For each real compile, whether it optimized. Queries start with no code in memory."""
-    calls, real, compiler = [], jit._object_code, jit._Compiler()
-    monkeypatch.setattr(jit, "_object_code", lambda *args: calls.append(args[1]) or real(*args))
-    monkeypatch.setattr("oncedb.execution.pipeline.compile_kernel", compiler.compile)
+    calls, real, compiler = [], jit.Translation, jit._Compiler()
+    monkeypatch.setattr(jit, "Translation", lambda *args: calls.append(args[1]) or real(*args))
+    monkeypatch.setattr("oncedb.execution.scheduler.compile_kernel", compiler.compile)
+    monkeypatch.setattr("oncedb.execution.drafts.begin_compiling", compiler.begin)
     return calls
 
 
@@ -49,7 +50,7 @@ def run_script(script):
 def test_a_second_process_compiles_nothing_and_imports_little(folder):
     script = """if True:
         import sys, oncedb
-        slow = 'pandas numpy.random aiohttp distributed datasketches promql_parser oncedb.workloads'
+        slow = 'pandas numpy.random aiohttp distributed promql_parser oncedb.workloads'
         {}
         print(oncedb.connect().sql('''
             SELECT (a.i % 3)::TEXT || 'x' AS s, count(*), max(round(exp(b.i / 100)))
@@ -58,7 +59,7 @@ def test_a_second_process_compiles_nothing_and_imports_little(folder):
     """
     expected = "[('0x', 17, 2.0), ('1x', 17, 2.0), ('2x', 16, 2.0)] []\n"
     assert run_script(script.format("")) == expected
-    assert run_script(script.format("from oncedb.codegen import jit; jit._object_code = None")) == expected
+    assert run_script(script.format("from oncedb.codegen import jit; jit.Translation = None")) == expected
     assert {stat.S_IMODE(path.stat().st_mode) for path in folder.iterdir()} == {0o600}
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
 
@@ -193,6 +194,18 @@ def test_code_is_optimized_once_it_is_used_again(db, compiled):
         assert db.sql(sql).fetchall() == expected
         BACKGROUND.wait()
         assert compiled == [False, True]
+
+
+@pytest.mark.parametrize("condition, at_once", [("i < 9", False), ("i >= 9", True)])
+def test_a_long_scan_that_few_rows_pass_is_optimized_only_after_its_query(
+    db, request, monkeypatch, condition, at_once
+):
+    db.sql("CREATE TABLE t AS SELECT i * 7919 % 100000 AS i FROM range(100000) r(i)")
+    monkeypatch.setattr("oncedb.execution.drafts._OPTIMIZED_AT_ONCE_FROM", 50_000)
+    compiled = request.getfixturevalue("compiled")
+    rows = db.sql(f"SELECT i + 1 FROM t WHERE {condition}").to_arrow().num_rows
+    BACKGROUND.wait()
+    assert (rows, compiled) == ((99_991, [True]) if at_once else (9, [False, True]))
 
 
 def test_a_process_can_fork_and_exit_while_code_is_being_optimized(folder):

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from oncedb.plan.tables import ZONE_ROWS
+from oncedb.columns.tables import ZONE_ROWS
 from oracle import explain
 
 BLOCKS = 12

@@ -8,25 +8,27 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from oncedb.codegen import Buffer
-from oncedb.execution.resampling import directory
-from oncedb.execution.sweeps import sweep
-from oncedb.plan.tables import Link
-from oncedb.plan.vectors import address
+from oncedb.columns.tables import Link
+from oncedb.columns.vectors import address
+from oncedb.execution.scheduler import compute
+from oncedb.execution.structures.parallel_for import parallel_for
+from oncedb.metrics.resampling import directory
+from oncedb.physical.values import NOTHING, Constant, Fact
 
 
 def test_a_kernel_holds_an_array_that_nothing_else_does(db):
     made, alive = [], []
 
-    def fresh(_):
+    def fresh():
         made.append(weakref.ref(array := np.zeros(4, np.int64)))
         return array
 
     def body(kernel, index):
-        Buffer(kernel.pointer(fresh), 8)[index] = index
+        Buffer(kernel.pointer(Fact(fresh)), 8)[index] = index
         kernel.request(lambda *_: alive.append(made[-1]() is not None))
-        return lambda _: None
+        return NOTHING
 
-    sweep("fill", lambda _: 4, body)(db._session._runner.new_run())
+    compute(db._session._runner.new_run(), parallel_for("fill", Constant(4), body, ()))
     assert alive == [True] * 4
     assert made[-1]() is None
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from oncedb.execution import NoTables, Options, Run, linking
-from oncedb.plan.tables import Link
-from oncedb.plan.vectors import Packed, padded
+from oncedb.columns.tables import Link
+from oncedb.columns.vectors import Packed, padded
+from oncedb.execution import NoTables, Resources, Run, linking
 
 ROWS = 3 * 1024 + 50
 PLACES = [0, 1, 7, 8, 1023, 1024, 2500, 3071, 3072, 3073, ROWS - 1]
@@ -15,7 +15,7 @@ def is_accepted(numbers, limit, *, nullable=False, ascending=False):
     bits = (numbers[:, None] >> np.arange(limit.bit_length())) & 1
     data = padded(np.packbits(bits.astype(np.uint8), bitorder="little"))
     link = Link(Packed(data, ROWS, limit, nullable, ascending), 0, 0)
-    return linking.check_link(Run(NoTables(), Options(2, 1 << 30, None, None)), link)
+    return linking.check_link(Run(NoTables(), Resources(2, 1 << 30, None, None)), link)
 
 
 @pytest.mark.parametrize("limit", [6, 1000, 2**24 + 9, 2**25 + 9, 2**31 - 3])

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pytest
 
 import oncedb
-from benchmarks.distinct_queries import levels
-from benchmarks.timing import in_new_process, peak_memory
+from benchmarks.harness.memory import in_new_process, peak_memory
+from benchmarks.suites.distinct_queries import distinct_queries, distinct_texts, levels
+from oncedb.bounded_cache import BoundedCache
 from oncedb.cli import main
 from oncedb.codegen import jit
 from oncedb.codegen.assembly import ENTRY_POINT
@@ -124,19 +125,22 @@ def test_kernels_in_steady_use_do_not_keep_a_linker_each(monkeypatch):
     assert len(linkers) <= 24 // 6 + 1
 
 
-def levels_with_small_caches():
+def levels_with_small_caches(count, texts):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("oncedb.codegen.jit.CACHED_KERNELS", 16)
+        patch.setattr(jit._COMPILER, "_cache", BoundedCache(16, fifo=True))
         patch.setattr("oncedb.codegen.jit._MODULES_PER_LINKER", 16)
-        patch.setattr("oncedb.session.planner.CACHED_PLANS", 8)
-        return list(levels(300, 2))
+        patch.setattr("oncedb.session.planning.cache.CACHED_PLANS", 8)
+        return list(levels(count, 2, texts))
 
 
 @on_linux
 @pytest.mark.slow
-def test_distinct_queries_leave_memory_flat():
-    """Keeping each query's plan or its code would take 8 MB or more."""
-    (_, size, mappings), (_, last_size, last_mappings) = in_new_process(levels_with_small_caches)
+@pytest.mark.parametrize("count, texts", [(300, distinct_queries), (30_000, distinct_texts)])
+def test_distinct_queries_leave_memory_flat(count, texts):
+    """The caches are full by half way. Keeping each query's plan or its code would take 8 MB or more."""
+    (_, size, mappings), (_, last_size, last_mappings) = in_new_process(
+        levels_with_small_caches, count, texts
+    )
     assert last_size - size < 3_000_000 and last_mappings - mappings < 100
 
 

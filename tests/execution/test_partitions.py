@@ -12,7 +12,7 @@ from partitioned import PARTITION_WISE, create_tables, fact, random_relation
 @pytest.fixture
 def parts(both, monkeypatch):
     """A batch to each partition."""
-    monkeypatch.setattr("oncedb.execution.partitions.exchange._BATCH_ROWS", 1)
+    monkeypatch.setattr("oncedb.execution.operators.exchange._BATCH_ROWS", 1)
     create_tables(both)
     return both
 

@@ -70,13 +70,13 @@ def test_a_repeated_query_generates_no_code(shop, monkeypatch):
     sql = "SELECT kind, sum(n) FROM sale JOIN item ON item = id WHERE n > ? GROUP BY kind"
     for _ in range(2):
         shop.check(sql, [5])
-    monkeypatch.setattr("oncedb.execution.pipeline.Kernel", None)
+    monkeypatch.setattr("oncedb.execution.drafts.Kernel", None)
     shop.check(sql, [9])
 
 
 def test_the_code_cache_is_bounded(db, monkeypatch):
     monkeypatch.setattr(jit, "CACHED_KERNELS", 3)
-    monkeypatch.setattr("oncedb.execution.pipeline.compile_kernel", (compiler := jit._Compiler()).compile)
+    monkeypatch.setattr("oncedb.execution.scheduler.compile_kernel", (compiler := jit._Compiler()).compile)
     for terms in range(1, 8):
         assert db.sql(f"SELECT sum({' + '.join('i' * terms)}) FROM range(5) r(i)").fetchall() == [
             (10 * terms,)

@@ -12,8 +12,8 @@ import pytest
 from function_cases import cases_by_line, differences
 
 import oncedb
+from oncedb.functions.families import all_functions
 from oncedb.functions.reference import documented
-from oncedb.functions.registry import FUNCTIONS
 
 LINES = cases_by_line()
 QUICK = [cases[0] for cases in LINES.values()][::3]
@@ -24,7 +24,7 @@ WRITTEN_AS_SYNTAX |= {"like", "ilike", "glob", "list_value"}
 
 def functions_of(case):
     names = (name.lower() for name in re.findall(r"(\w+)\(", case.template))
-    return {FUNCTIONS[name].name for name in names if name in FUNCTIONS}
+    return {all_functions()[name].name for name in names if name in all_functions()}
 
 
 def thorough():

@@ -84,3 +84,40 @@ def test_python_function_sees_no_null_and_may_return_mixed_values(db):
     db.create_function("halves", halves)
     rows = db.sql("SELECT halves(nullif(i, 0)) FROM range(4) r(i) ORDER BY i").fetchall()
     assert rows == [(None,), ([0.5, None],), ([1.0],), (None,)]
+
+
+def test_intervals_in_lists_and_structs_compare_by_length(both):
+    spellings = ["1 day", "24 hours", "1 month", "30 days", "720 hours", "25 hours", "-1 day", "-24 hours"]
+    both.execute(f"CREATE TABLE t AS SELECT s, s::INTERVAL AS i FROM unnest({[*spellings]} || [NULL]) t(s)")
+    tests = "[a.i] = [b.i], {x: [a.i], y: 1} <> {x: [b.i], y: 1}, [a.i, a.i] < [b.i, INTERVAL 2 DAYS]"
+    searches = "list_contains([a.i], b.i), list_position([NULL, a.i], b.i), list_has_any([a.i], [b.i])"
+    both.check(f"SELECT a.s, b.s, {tests}, {searches} FROM t a, t b")
+    both.check("SELECT a.s, b.s FROM t a JOIN t b ON [a.i] = [b.i]")
+    both.check("SELECT s FROM t WHERE [i] IN (SELECT [INTERVAL 1 DAY]) OR [i] IN ([INTERVAL 30 DAYS], [])")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT epoch(l[1]), count(*), count(DISTINCT {x: i}) FROM t GROUP BY l",
+        "SELECT epoch(l[1]), count(*), grouping(l) FROM t GROUP BY ROLLUP (l)",
+        "SELECT count(*) FROM (SELECT DISTINCT l FROM t ORDER BY l) UNION ALL"
+        " SELECT count(*) FROM (SELECT l FROM t EXCEPT ALL SELECT [INTERVAL 1 DAY] FROM range(2))",
+        "SELECT s, count(*) OVER (PARTITION BY l), rank() OVER (ORDER BY l) FROM t",
+        "SELECT list(s ORDER BY l, s), (SELECT s FROM t ORDER BY l DESC, s DESC LIMIT 1) FROM t",
+        "SELECT [list_sort(list({i: i, s: s}))[n].s] FROM t, range(1, 7) r(n) GROUP BY n",
+        "SELECT l FROM t WHERE s = '30 days' GROUP BY l",
+        "SELECT epoch(mode(l)[1]), len(list(DISTINCT l)), len(list(DISTINCT {x: i})) FROM t",
+        "SELECT s, count(DISTINCT l) OVER (ORDER BY s ROWS 2 PRECEDING) FROM t",
+        "SELECT list(DISTINCT l)::VARCHAR FROM t WHERE s = '30 days'",
+        "WITH RECURSIVE r(n, l) AS (SELECT 1, [INTERVAL 30 DAYS] UNION SELECT n, t.l FROM r, t"
+        " WHERE s IS DISTINCT FROM '1 day') SELECT n, l::VARCHAR FROM r",
+    ],
+)
+def test_intervals_in_lists_and_structs_group_and_sort_by_length(both, query):
+    spellings = ["1 day", "24 hours", "1 month", "30 days", "720 hours", "25 hours"]
+    both.execute(
+        f"CREATE TABLE t AS SELECT s, s::INTERVAL AS i, CASE WHEN s > '' THEN [s::INTERVAL] END AS l"
+        f" FROM unnest({spellings} || [NULL]) t(s)"
+    )
+    both.check(query)

@@ -6,9 +6,9 @@ import pytest
 
 from oncedb import functions
 from oncedb.errors import BindError, UnsupportedError
+from oncedb.functions.families import all_functions
 from oncedb.functions.missing import MISSING, is_missing
 from oncedb.functions.reference import reference
-from oncedb.functions.registry import FUNCTIONS
 
 PAGE = Path(__file__).parents[2] / "docs" / "functions.md"
 
@@ -23,7 +23,7 @@ def test_every_function_of_duckdb_is_declared_or_refused(duck):
     rows = duck.execute(f"SELECT lower(function_name) FROM duckdb_functions() WHERE {kinds}")
     names = {name for (name,) in rows.fetchall() if " " not in name}
     assert {name for name in names if not functions.is_builtin(name) and not is_missing(name)} == set()
-    assert MISSING & set(FUNCTIONS) == set()
+    assert MISSING & set(all_functions()) == set()
 
 
 def test_a_missing_function_is_refused_and_an_unknown_one_gets_a_hint(db):

@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from oncedb.columns import nested
+from oncedb.columns.arrow import arrow_type, from_arrow, sql_type, to_arrow
+from oncedb.columns.datum import from_datums, show, to_datums, to_python
+from oncedb.columns.nested_datum import member_types, pack, unpack
+from oncedb.datatypes import types
+from oncedb.datatypes.types import Kind, list_of, pack_interval, struct_of
 from oncedb.errors import ConversionError, InvalidInputError, UnsupportedError
-from oncedb.plan import nested, types
-from oncedb.plan.arrow import arrow_type, from_arrow, sql_type, to_arrow
-from oncedb.plan.datum import from_datums, show, to_datums, to_python
 from oncedb.plan.literals import literal
-from oncedb.plan.nested_datum import member_types, pack, unpack
-from oncedb.plan.types import Kind, list_of, pack_interval, struct_of
 
 # Each in ascending order.
 LEAVES = {

@@ -1,14 +1,15 @@
 """Reads git tables, and computes git functions, through their interfaces to the engine."""
 
+import time
 from collections import Counter
 
 from oncedb import functions
+from oncedb.columns.arrow import from_arrow, to_arrow
+from oncedb.columns.datum import from_datums, to_datums, to_python
+from oncedb.columns.tables import Restriction
 from oncedb.functions.git import with_folders
-from oncedb.plan.arrow import from_arrow, to_arrow
-from oncedb.plan.datum import from_datums, to_datums, to_python
 from oncedb.plan.expressions import Call, Literal
 from oncedb.plan.literals import literal
-from oncedb.plan.tables import Restriction
 from oncedb.sources.git import GitFolder
 
 
@@ -42,7 +43,7 @@ def scan(folder, table, columns=None, settings=None, **wanted):
 
 def compute(name, *arguments, folder=None):
     """A function's result for one row of Python values. An argument may be a call: `applied(name, ...)`."""
-    expr = with_folders(applied(name, *arguments), lambda: [str(folder)] if folder else [])
+    expr = with_folders(applied(name, *arguments), lambda: [str(folder)] if folder else [], time.time_ns)
     return to_python(to_datums(_vector(expr))[0], expr.type)
 
 

@@ -1,7 +1,7 @@
 """Repositories that break tools: each works, or is named in an error."""
 
 import datetime as dt
-import re
+import os
 import shutil
 import sys
 
@@ -10,14 +10,10 @@ from git_command import Git
 from git_scanning import bag, scan
 
 import oncedb
-from oncedb.git.text import escape_name
+from oncedb.git.text import escape_name, unescape_name
 from oncedb.sources.git import TABLE_NAMES, GitFolder
 
 SKIPPING = {"skip_unreadable": True}
-
-
-def unescaped(name):
-    return re.sub(rb"\\x(5c|[89a-f][0-9a-f])", lambda escape: bytes([int(escape[1], 16)]), name.encode())
 
 
 @pytest.fixture
@@ -109,7 +105,7 @@ def test_names_that_are_not_utf8_stay_distinct(git):
     git.commit(dict.fromkeys(names, "1"))
     git("branch", b"caf\xe9")
     paths = [path for (path,) in scan(git.path, "files", "file_path")]
-    assert sorted(map(unescaped, paths)) == sorted(names)
+    assert sorted(map(unescape_name, paths)) == sorted(names)
     assert [escape_name(name) for name in (b"a\xff", rb"a\b")] == [r"a\xff", r"a\b"]
     assert all(len(scan(git.path, "commit_files", file_path=[path])) == 1 for path in paths)
     assert scan(git.path, "refs", ref_name=[r"refs/heads/caf\xe9"])
@@ -249,6 +245,32 @@ def test_an_unreadable_repository_is_named_or_skipped(git, tmp_path, damage):
         rows = scan(tmp_path, "files", "repository_id blob_content", SKIPPING)
     assert rows == [("sound", b"2"), ("sound", b"1")]
     assert len(scan(tmp_path, "files", repository_id=["sound"])) == 2
+
+
+def test_a_stray_dot_git_is_no_repository(git, tmp_path):
+    git.commit({"a": "1"})
+    for folder in (".git", "empty/.git", "hooks/.git/hooks", "file", "pruned", "link", "blank"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "file/.git").write_bytes(b"\xff\0")
+    (tmp_path / "blank/.git").touch()
+    (tmp_path / "pruned/.git").write_text("gitdir: ../gone/.git/worktrees/pruned\n")
+    (tmp_path / "link/.git").symlink_to("nowhere")
+    shutil.copytree(git.path, tmp_path / "empty/below")
+    assert scan(tmp_path, "commits", "repository_id") == [("empty/below",), ("r",)]
+
+
+def test_a_reftable_repository_is_named_as_such(git):
+    git("config", "core.repositoryFormatVersion", "1")
+    git("config", "extensions.refStorage", "reftable")
+    with pytest.raises(oncedb.FileError, match=r'(?s)"r": it keeps its refs as a reftable.*git refs migrate'):
+        scan(git.path, "commits")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder to another user")
+def test_another_users_repository_is_named_as_such(git):
+    os.chown(git.path, 54321, 54321)
+    with pytest.raises(oncedb.FileError, match=r'(?s)"r": it belongs to another user.*safe\.directory'):
+        scan(git.path, "commits")
 
 
 def test_folders_without_repositories(git, tmp_path):

@@ -183,6 +183,43 @@ def test_longer_histories(tmp_path, seed):
         assert_blame_matches(tmp_path, "r", git, branch)
 
 
+def test_line_counts_follow_attributes(tmp_path):
+    git = Git.init(tmp_path / "r")
+    git("config", "diff.opaque.binary", "true")
+    names = "a.lock", "b.svg", "c.dat", "d.own", "e.txt", "sub/f.txt", "sub/keep.lock", "g.py", "h.local"
+    rules = "*.lock -diff\n*.svg binary\n*.dat diff\n*.own diff=opaque\n*.py diff=python\n"
+    git.commit({name: "1\n2\n" + "\0" * name.endswith("dat") for name in names})
+    git.commit({".gitattributes": rules, "sub/.gitattributes": "*.txt -diff\nkeep.lock !diff\n"})
+    (git.path / ".git/info/attributes").write_text("*.local -diff\n")
+    (git.path / "link.lock").symlink_to("a.lock")
+    git.commit(dict.fromkeys(names, "1\n3\n4\n5\n6\n"))
+    git.commit({"a.lock": None, "renamed": "1\n3\n4\n5\n6\n7\n"})
+    assert_stats_match(tmp_path, "r", git)
+    counted = [
+        f["Path"]
+        for f in compute("commit_file_stats", "r", "HEAD~", folder=tmp_path)
+        if f["Total"]["Additions"]
+    ]
+    assert counted == ["c.dat", "e.txt", "g.py", "link.lock", "sub/keep.lock"]
+    git.commit({b"\xff.lock": "1\n"})
+    assert compute("commit_stats", "r", "HEAD", folder=tmp_path)["Total"]["Additions"] == 0
+
+
+def test_blame_follows_the_mailmap(db, tmp_path):
+    git, lines = Git.init(tmp_path / "r"), ""
+    for author in ("Ann <OLD@x.org>", "Bob <shared@x.org>", "Cy <shared@x.org>"):
+        commit = git.commit({"a": (lines := f"{lines}{author}\n")}, "Add", f"--author={author}")
+    db.sql(f"ATTACH '{tmp_path}' AS git (TYPE git)")
+
+    def authors(id):
+        return [line["author"] for line in db.sql(f"SELECT blame('{id}', '{commit}', 'a')").fetchall()[0][0]]
+
+    assert authors("r") == ["OLD@x.org", "shared@x.org", "shared@x.org"]
+    git.commit({".mailmap": "<ann@x.org> <old@x.org>\nBob <bob@x.org> Bob <shared@x.org>\n"})
+    git("clone", "-q", "--bare", ".", tmp_path / "bare")
+    assert authors("r") == authors("bare") == ["ann@x.org", "bob@x.org", "shared@x.org"]
+
+
 def test_blame_of_odd_files(folder, repositories, tmp_path):
     paths = "empty.php", "image.png", "missing", "src", ""
     assert [compute("blame", "alpha", "HEAD", path, folder=folder) for path in paths] == [[], *[None] * 4]

@@ -13,8 +13,8 @@ from git_command import Git, generate
 from git_scanning import bag, read, scan
 
 import oncedb
+from oncedb.columns.tables import Restriction
 from oncedb.git import scans, workers
-from oncedb.plan.tables import Restriction
 from oncedb.sources.git import TABLE_NAMES, GitFolder, tables
 
 COMPARED = [name for name in TABLE_NAMES if name != "remotes"]

@@ -130,7 +130,6 @@ def test_modes_and_children():
     [
         ("", "PHP"),
         ("<?php echo '", "PHP"),
-        ("a", "COBOL"),
         ("a", None),
         (None, "Go"),
         ("a", "Python", "//b"),
@@ -140,6 +139,17 @@ def test_modes_and_children():
 def test_null(arguments):
     assert compute("uast", *arguments) is None
     assert compute("uast_extract", applied("uast", *arguments), "@type") is None
+
+
+def test_a_language_without_a_grammar_is_named(db):
+    for call in ("uast('a', 'Kotlin')", "uast_mode('native', 'a', 'Kotlin')", "uast('a', $1, '//b')"):
+        with pytest.raises(oncedb.UnsupportedError, match=r'(?s)no grammar for "Kotlin".*Java, JavaScript'):
+            db.sql(f"SELECT {call}", ["Kotlin"] * ("$" in call))
+    of_files = "SELECT uast('a', language(path)) IS NULL FROM (VALUES ('a.py'), ('a.kt')) t(path)"
+    with pytest.warns(UserWarning, match='no grammar for "Kotlin"'):
+        assert db.sql(of_files).fetchall() == [(False,), (True,)]
+    with pytest.warns(UserWarning, match='no grammar for "Shell"'):
+        assert compute("uast", "#!/bin/sh\nls") is None
 
 
 @pytest.mark.parametrize("language", ["PHP", "Python", "Go", "Java", "Rust", "C"])

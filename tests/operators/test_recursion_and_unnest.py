@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import oncedb
-from oncedb.execution import pipeline
+from oncedb.execution import scheduler
 from oracle import explain
 
 COUNTING = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r{})"
@@ -47,9 +47,9 @@ def test_recursion(load, sql):
 
 def test_more_rounds_compile_nothing_more_and_a_table_is_read_once(load, monkeypatch):
     db, kernels = load(5000).db, []
-    compile_kernel = pipeline.compile_kernel
+    compile_kernel = scheduler.compile_kernel
     monkeypatch.setattr(
-        pipeline, "compile_kernel", lambda *a, **k: kernels.append(a) or compile_kernel(*a, **k)
+        scheduler, "compile_kernel", lambda *a, **k: kernels.append(a) or compile_kernel(*a, **k)
     )
     sql = """WITH RECURSIVE r(n) AS (
             SELECT 0::bigint UNION SELECT id + 1 FROM t JOIN r ON id = r.n WHERE id < 400)

@@ -7,11 +7,11 @@ every row of both sides, and a Compute its definitions for every row.
 import operator
 import random
 
+from oncedb.columns.tables import RowNumber
+from oncedb.datatypes.types import Form
 from oncedb.errors import InvalidInputError, OutOfRangeError
 from oncedb.plan import nodes as n
 from oncedb.plan.expressions import Column, Literal
-from oncedb.plan.tables import RowNumber
-from oncedb.plan.types import Form
 
 
 def _divide(a, b):

@@ -8,12 +8,12 @@ from types import SimpleNamespace
 import duckdb
 from plan_interpreter import run, value
 
-from oncedb.optimizer import optimize_traced
+from oncedb.columns.tables import Field, LinkKey, Statistics, Table, TableRef
+from oncedb.datatypes.types import INTEGER
+from oncedb.optimizer import Driver
 from oncedb.plan import nodes as n
 from oncedb.plan.display import show_plan
-from oncedb.plan.tables import Field, LinkKey, Statistics, Table, TableRef
 from oncedb.plan.traversal import inputs, nodes
-from oncedb.plan.types import INTEGER
 from oncedb.sql import bind, parse
 from plain_names import PlainNames
 
@@ -86,19 +86,15 @@ class Shop(PlainNames):
 
     def optimized(self, sql, disabled=()):
         """The query and the rules that fired. Links guide the join order, but are not put to use."""
-        query, fired = optimize_traced(
-            self.bound(sql),
-            self,
-            lambda exprs: list(map(self.evaluate, exprs)),
-            frozenset((*disabled, "use_links")),
-        )
+        driver = Driver(self, lambda exprs: list(map(self.evaluate, exprs)), frozenset(disabled))
+        query = driver.optimize(self.bound(sql))
         defined = Counter(
             column
             for node in nodes(query.plan)
             for column in node.columns.difference(*(child.columns for child in inputs(node)))
         )
         assert max(defined.values(), default=1) == 1, show_plan(query.plan)
-        return query, fired
+        return query, driver.fired
 
     def plan(self, sql):
         return self.optimized(sql)[0].plan

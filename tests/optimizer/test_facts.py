@@ -1,12 +1,12 @@
 import pytest
 from small_shop import SHOP, Shop, ref
 
+from oncedb.columns.tables import RowNumber
+from oncedb.datatypes.types import INTEGER
 from oncedb.optimizer.estimates import Estimates
 from oncedb.optimizer.facts import Facts
 from oncedb.plan.expressions import new_column
 from oncedb.plan.nodes import Scan
-from oncedb.plan.tables import RowNumber
-from oncedb.plan.types import INTEGER
 
 
 def first_output(sql, shop=SHOP):

@@ -207,9 +207,7 @@ def test_constants_are_evaluated_in_one_batch():
         batches.append(len(exprs))
         return list(map(SHOP.evaluate, exprs))
 
-    optimize(
-        SHOP.bound("SELECT x + 2 * 3 FROM item WHERE y < 1 + 1"), SHOP, evaluate, frozenset(["use_links"])
-    )
+    optimize(SHOP.bound("SELECT x + 2 * 3 FROM item WHERE y < 1 + 1"), SHOP, evaluate)
     assert batches == [2]
 
 

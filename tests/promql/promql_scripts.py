@@ -9,7 +9,7 @@ from datetime import UTC
 import pyarrow as pa
 
 import oncedb
-from oncedb.promql.schema import column_name, label_name
+from oncedb.metrics.schema import column_name, label_name
 
 (STALE,) = struct.unpack("d", struct.pack("Q", 0x7FF0000000000002))
 UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31536000, "": 1}

@@ -9,11 +9,11 @@ import pytest
 from promql_scripts import points
 
 import oncedb
+from oncedb.metrics.times import period
 from oncedb.plan.nodes import Join
 from oncedb.plan.traversal import nodes
 from oncedb.promql import lowering
 from oncedb.promql.syntax import parse
-from oncedb.promql.times import period
 from oncedb.promql.timing import timing
 
 GRID = {"start": 0, "end": 600, "step": 20}

@@ -1,6 +1,7 @@
 """Tables, files and OpenMetrics text, good and bad."""
 
 import gzip
+import json
 import math
 import re
 from datetime import datetime
@@ -12,7 +13,7 @@ import pytest
 from promql_scripts import STALE
 
 import oncedb
-from oncedb.promql import openmetrics
+from oncedb.metrics import openmetrics
 
 STORED = "SELECT labels, epoch(timestamp), value FROM samples JOIN series ON series = id ORDER BY ALL"
 
@@ -74,10 +75,39 @@ def test_a_bad_table_is_refused(db, tmp_path, name, text, words):
         db.load_metrics(tmp_path / name)
 
 
+def test_bounds_of_histograms_and_summaries_are_spelled_as_in_prometheus_3(db):
+    spellings = {"1": "1.0", "-0": "0.0", "0.50": "0.5", "1e3": "1000.0", "1000000": "1e+06", "inf": "+Inf"}
+    spellings |= {"-2": "-2.0", "0.00001": "1e-05", "few": "few"}
+    lines = ["# TYPE h histogram", *(f'h_bucket{{le="{le}"}} {n} 0' for n, le in enumerate(spellings))]
+    lines += [
+        "# TYPE s summary",
+        's{quantile="1",le="1"} 0 0',
+        "# TYPE g_bucket gauge",
+        'g_bucket{le="1"} 0 0',
+    ]
+    db.load_metrics("\n".join(lines))
+    assert [row[1] for row in db.promql("sort(h_bucket)", time=0)] == list(spellings.values())
+    assert len(db.promql('s{quantile="1.0",le="1"} or g_bucket{le="1"}', time=0)) == 2
+
+
 def test_csv_labels_stay_as_they_are_written(db, tmp_path):
     (path := tmp_path / "a.csv").write_text("le,label_value,timestamp,value\n1.0,007,1,2\n0.50,,1,3\n")
     db.load_metrics(path)
     assert [row[0] for row in db.sql(STORED).fetchall()] == ['{"le":"0.50"}', '{"le":"1.0","value":"007"}']
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl", "parquet"])
+def test_a_file_keeps_its_labels_names_and_spellings(db, tmp_path, format):
+    labels = {"Job": "a", "job": "b", "job_1": "c", "started": "2024-01-01T00:00:00Z"}
+    row, path = labels | {"timestamp": "1", "value": "2"}, tmp_path / f"m.{format}"
+    if format == "parquet":
+        pq.write_table(pa.Table.from_pylist([row]), path)
+    else:
+        path.write_text(
+            f"{','.join(row)}\n{','.join(row.values())}\n" if format == "csv" else json.dumps(row)
+        )
+    db.load_metrics(path)
+    assert [(json.loads(text), *rest) for text, *rest in db.sql(STORED).fetchall()] == [(labels, 1, 2)]
 
 
 @pytest.mark.parametrize("through", ["pandas", "parquet"])

@@ -9,14 +9,15 @@ import pyarrow as pa
 import pytest
 
 import oncedb
-from oncedb.execution import Kept, resampling
-from oncedb.execution.resampling import directory
+from oncedb.columns.arrow import to_arrow
 from oncedb.functions.promql.numbers import STALE_BITS
-from oncedb.plan.arrow import to_arrow
+from oncedb.metrics.resampling import directory
+from oncedb.metrics.resampling import lowering as resampling
+from oncedb.metrics.resampling.cache import WorkloadCache
+from oncedb.metrics.times import SECOND, Period, period
 from oncedb.plan.nodes import Grid
-from oncedb.promql.times import SECOND, Period, period
+from oncedb.session.planning.stages import Stages
 from oncedb.session.requests import PromqlRequest
-from oncedb.session.stages import Stages
 
 T0 = 1_700_000_040  # a whole minute
 STALE = np.array([STALE_BITS]).view(np.float64)[0]
@@ -46,7 +47,7 @@ def rows(answer):
 def evaluated(db, kept, texts, at, every=60):
     """Checks each answer against that of a plain query. Returns how many samples the batch read."""
     before = kept.samples_read
-    for text, answer in zip(texts, db._session.batch(requests(texts, at, every), kept=kept), strict=True):
+    for text, answer in zip(texts, db._session.batch(requests(texts, at, every), cache=kept), strict=True):
         found, expected = rows(answer), db.promql(text, time=at).fetchall()
         assert [row[:-1] for row in found] == [row[:-1] for row in expected], (text, at)
         assert [row[-1] for row in found] == pytest.approx([row[-1] for row in expected], 1e-12, nan_ok=True)
@@ -71,7 +72,7 @@ def test_two_windows_every_minute_share_one_chain_of_one_minute_panes(db):
     texts = ["sum_over_time(m[2m])", "sum_over_time(m[1m])"]
     [chain], read = analyzed(db, requests(texts, T0, 60))
     assert "2 of 60 s" in chain
-    assert read == 3 * 8 == evaluated(db, Kept(), texts, T0)
+    assert read == 3 * 8 == evaluated(db, WorkloadCache(), texts, T0)
     db.sql("SET sharing = false")
     assert analyzed(db, requests(texts, T0, 60)) == ([], 3 * (8 + 4))
 
@@ -80,7 +81,7 @@ def test_a_shorter_window_inside_another_expression_reads_the_newest_panes(db):
     texts = ["rate(m[10m])", "1 + sum(increase(m[2m])) / 2"]
     [chain], read = analyzed(db, requests(texts, T0, 60))
     assert "10 of 60 s" in chain
-    assert read == 3 * 40 == evaluated(db, Kept(), texts, T0)
+    assert read == 3 * 40 == evaluated(db, WorkloadCache(), texts, T0)
 
 
 def test_range_queries_share_panes_on_their_common_grid(db):
@@ -105,7 +106,7 @@ def test_other_selectors_do_not_share(db):
 
 @pytest.mark.parametrize("texts", [["rate(m[1h])"], ["rate(m[1h])", "max_over_time(m[5m])"]])
 def test_kept_panes_read_only_new_samples_and_the_panes_of_late_ones(db, texts):
-    kept = Kept()
+    kept = WorkloadCache()
     assert evaluated(db, kept, texts, T0) == 3 * 240
     size = kept.size
     for at in range(T0 + 60, T0 + 600, 60):
@@ -124,7 +125,7 @@ def test_kept_panes_read_only_new_samples_and_the_panes_of_late_ones(db, texts):
     "change", ["DELETE FROM samples WHERE value < 20", "UPDATE samples SET value = 5 WHERE series = 1"]
 )
 def test_any_other_change_drops_the_panes(db, change):
-    kept = Kept()
+    kept = WorkloadCache()
     evaluated(db, kept, ["sum_over_time(m[1h])"], T0)
     db.sql(change)
     assert evaluated(db, kept, ["sum_over_time(m[1h])"], T0) > 3 * 150
@@ -133,7 +134,7 @@ def test_any_other_change_drops_the_panes(db, change):
 
 
 def test_kept_panes_stay_right_through_rollbacks_and_vacuum(db):
-    kept, texts = Kept(), ["sum_over_time(m[1h])", "max_over_time(m[5m])"]
+    kept, texts = WorkloadCache(), ["sum_over_time(m[1h])", "max_over_time(m[5m])"]
     evaluated(db, kept, texts, T0)
     for value, end in ((1000, "ROLLBACK"), (2000, "COMMIT")):
         db.begin()
@@ -148,7 +149,7 @@ def test_kept_panes_stay_right_through_rollbacks_and_vacuum(db):
 
 def test_a_huge_value_an_infinity_or_a_nan_ends_with_its_window(db):
     load(db, [(0, T0 - 601, 1e300), (1, T0 - 601, math.inf), (2, T0 - 601, math.nan)])
-    kept = Kept()
+    kept = WorkloadCache()
     for at in range(T0 - 600, T0 + 1, 60):
         evaluated(db, kept, ["sum_over_time(m[5m])"], at)
     slid = db.promql("sum_over_time(m[5m])", start=T0 - 600, end=T0, step=60).fetchall()
@@ -221,7 +222,7 @@ def test_random_arrivals_in_any_order(seed, monkeypatch):
     monkeypatch.setattr(directory, "LEAST_IN_PLACE", 64)
     monkeypatch.setattr(directory, "MOST_ROWS", 512)
     monkeypatch.setattr(resampling, "MOST_CHAIN_BYTES", 8000 if seed % 2 else 1 << 20)
-    pick, stored, kept, at = random.Random(seed), {}, Kept(), T0
+    pick, stored, kept, at = random.Random(seed), {}, WorkloadCache(), T0
     widths = {name: pick.choice([30, 300, 307, 2400]) for name in (*_PLAINLY, "rate", "delta")}
     texts = {name: f"{name}({'0.3, ' * ('quantile' in name)}m[{width}s])" for name, width in widths.items()}
 

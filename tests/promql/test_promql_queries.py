@@ -68,6 +68,34 @@ def test_corners_of_the_language():
     assert run_script(SCRIPT) == (13, [])
 
 
+@pytest.mark.parametrize(
+    ("query", "values"),
+    [
+        (r"m{k=~`\w+-\d`}", [1]),
+        ("m * 1_000 > 2_000.000_5 or a_1_0", [3000, 4000]),
+        (r'm{k=~"[\\w-.]+"}', [1, 2, 4]),
+        ("m{k!~ # why\n" + r"'\\w{1,255}'}", [1, 2, 3]),
+        (r"{k=~`\Qa.b`}", [2]),
+        (r"{k=~`(?i)\QA.\E(?P<n>B)|\pL{1,200}`}", [2]),
+        (r"m{k=~`{\d}.*|\<|[[:alpha:]]\.[b&&]`}", [2, 3]),
+        ('m{k=`{1}\\"\n\b`} offset 0s', [3]),
+        (r"m{k='\1731}\x5c\u0022\n\b'}", [3]),
+        (r'm{k=~""} or m{k="=~"} or m{k="offset_0s"}', [4]),
+        (
+            r'label_replace(m, "j", "$10", "k", `()()()()()()()()()(\w).*`)'
+            ' and on (j) label_join(m, "j", "a", "x", "x")',
+            [1, 2],
+        ),
+    ],
+)
+def test_strings_and_patterns_are_those_of_go(db, query, values):
+    texts = ["ab-1", "a.b", '{1}\\"\n\b', "offset_0s"]
+    db.load_metrics(
+        pa.table({"__name__": ["m"] * 4, "k": texts, "timestamp": [0] * 4, "value": [1, 2, 3, 4]})
+    )
+    assert sorted(row[-1] for row in db.promql(query, time=0)) == values
+
+
 def test_times_can_be_given_in_several_ways(db):
     east = timezone(timedelta(hours=1))
     for time in (90, 90.0002, "90", datetime(1970, 1, 1, 1, 1, 30, tzinfo=east), "1970-01-01T00:01:30"):
@@ -94,6 +122,9 @@ def test_a_repeated_query_sees_new_samples(db):
         ("sum(", {}, oncedb.ParseError, "invalid PromQL"),
         ('{a="1" or b="2"}', {}, oncedb.ParseError, '"or"'),
         ('label_replace(m, "a", "", "b", "(")', {}, oncedb.ParseError, "regular expression"),
+        ('m{a=~"(?=x)"}', {}, oncedb.ParseError, "regular expression"),
+        ("{a=~`x*`}", {}, oncedb.ParseError, "non-empty matcher"),
+        (r'm{a=~"\d"}', {}, oncedb.ParseError, "unknown escape"),
         ("m @ 1e13", {}, oncedb.OutOfRangeError, "after @"),
         ("m[100000y]", {}, oncedb.OutOfRangeError, "too long"),
         ("m" + "+m" * 3000, {}, oncedb.UnsupportedError, "2,000 operators"),

@@ -49,7 +49,7 @@ def own_shop(shop, tmp_path):
 
 @pytest.fixture(scope="module")
 def server(shop):
-    """With every default."""
+    """With `--no-password`, and every other default."""
     with running(shop) as started:
         yield started
 

@@ -17,7 +17,7 @@ import pymysql
 import pytest
 
 from benchmarks import remote_writes
-from oncedb.server.options import Limits, Options
+from oncedb.server.options import Limits, ServerOptions
 from oncedb.server.serving import serving
 
 HOST = "127.0.0.1"
@@ -100,7 +100,7 @@ class Running:
 
 @contextmanager
 def running(database=None, limits=None, **options):
-    options = Options(
+    options = ServerOptions(
         database and str(database), mysql_port=0, http_port=0, limits=Limits(**limits or {}), **options
     )
     loop, manager, troubles = asyncio.new_event_loop(), serving(options), []

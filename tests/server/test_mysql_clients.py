@@ -31,6 +31,9 @@ VALUES = {
     "1.5::FLOAT": 1.5,
     "0.1::DOUBLE + 0.2": 0.1 + 0.2,
     "1e300": 1e300,
+    "TRY_CAST('nan' AS DOUBLE)": None,
+    "TRY_CAST('-inf' AS FLOAT)": None,
+    "[{'x': TRY_CAST('inf' AS DOUBLE)}, {'x': 1.5}, NULL]": '[{"x":null},{"x":1.5},null]',
     "'Zoë 🦆'": "Zoë 🦆",
     "''": "",
     "repeat('x', 251)": "x" * 251,
@@ -121,7 +124,7 @@ def test_a_date_that_the_protocol_lacks_is_an_error_and_the_connection_lives(cli
 
 def test_a_select_without_from_goes_to_the_engine(client):
     assert rows(client, 'SELECT 7 / 2, is_tag("refs/tags/v1"), 1 <=> NULL FROM DUAL') == [(3.5, 1, 0)]
-    assert error_of(client, "SELECT 2147483647 + 1")[0] == 1264
+    assert error_of(client, "SELECT 9223372036854775807 + 1")[0] == 1264
 
 
 @pytest.mark.parametrize("name", ["O'Brien", "Zoë", "back\\slash"])
@@ -159,7 +162,7 @@ def test_a_statement_is_prepared_once_and_run_often(connector):
 @pytest.mark.parametrize("prepared", [False, True])
 def test_a_long_result_is_the_same_as_in_process(connector, shop, prepared):
     sql = (
-        "SELECT i, nullif(i % 5, 0), repeat('é', i % 300), DATE '1960-01-01' + i::INTEGER, c.name "
+        "SELECT i, nullif(i % 5, 0), repeat('é', i % 300), DATE(DATE '1960-01-01' + to_hours(i)), c.name "
         "FROM range(3000) t(i) LEFT JOIN customer c ON c.id = i % 4 ORDER BY i"
     )
     with oncedb.connect(shop, read_only=True) as db:

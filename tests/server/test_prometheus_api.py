@@ -165,6 +165,9 @@ def test_remote_write_feeds_an_empty_database(tmp_path):
         series([("a", "1"), ("a", "2")], (0, 1.0)),
         series({"a": "1"}, (2**62, 1.0)),
         series({"a": "1"}, extra=field(4, b"")),
+        series({"a": "1"}, (0, 1.0), extra=field(1, field(1, b"path") + field(2, b"caf\xe9"))),
+        series({"a": "1"}, (0, 1.0), extra=field(1, field(1, b"\xed\xa0\x80") + field(2, b"x"))),
+        series({"a": "1"}, extra=field(2, b"\x09cut")),
     ],
 )
 def test_a_bad_series_is_reported_and_costs_only_itself(writable, bad):
@@ -208,6 +211,15 @@ def test_rules_are_evaluated_as_samples_arrive(tmp_path, caplog):
         assert [bool(each["error"]) for each in server.data("workload")] == [False, False, True]
         assert [row["value"] for row in server.data("workload", name="doubled")[0]["rows"]] == [0, 6]
     assert len(caplog.records) == 1  # an error that repeats is logged once
+
+
+def test_two_alerts_of_one_name_are_both_reported(own_shop, tmp_path):
+    rules = [{"alert": "High", "expr": f"vector({n})", "labels": {"severity": n}} for n in "12"]
+    (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "g", "rules": rules}]}))
+    with running(own_shop, rules_file=str(tmp_path / "rules.yml")) as server:
+        eventually(lambda: len(server.data("workload")) == 2)
+        reports = server.data("workload", name="High")
+        assert [row["severity"] for each in reports for row in each["rows"]] == ["1", "2"]
 
 
 def promtool(server, command, *arguments):

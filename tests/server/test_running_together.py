@@ -12,10 +12,10 @@ from servers import ENDLESS, ENDLESS_PROMQL, error_of, eventually, rows, running
 
 import oncedb
 from oncedb.execution import Run
-from oncedb.execution.partitions import exchange
+from oncedb.execution.operators import exchange
 from oncedb.server import planning, scheduler
 from oncedb.session import Session
-from oncedb.session.together import Batch
+from oncedb.session.planning.together import QueryBatch
 
 TOTAL = "SELECT sum(price) FROM sale WHERE customer = {}"
 
@@ -100,8 +100,8 @@ def test_familiar_light_queries_are_planned_together_only_when_they_recur(
     monkeypatch.setattr(planning, "LIGHT", light)
     monkeypatch.setattr(scheduler, "PATIENCE", 1000)
     monkeypatch.setattr(scheduler, "_QUICK", 1000)
-    plans, counts, of = [], [], Batch.of
-    monkeypatch.setattr(Batch, "of", lambda members: plans.append(members) or of(members))
+    plans, counts, of = [], [], QueryBatch.of
+    monkeypatch.setattr(QueryBatch, "of", lambda members: plans.append(members) or of(members))
     with running(shop, {"running": 1}) as server:
         clients = [server.connect() for _ in range(3)]
         for numbers in (0, 1, 2), (0, 1), (0, 1), (1, 7):

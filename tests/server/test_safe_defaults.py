@@ -5,6 +5,9 @@ import signal
 import socket
 import ssl
 import subprocess
+from base64 import b64encode
+from contextlib import closing
+from http.client import HTTPConnection
 
 import mysql.connector
 import pymysql
@@ -14,7 +17,7 @@ from servers import ENDLESS, HOST, error_of, eventually, program, rows, running
 import oncedb
 from benchmarks.remote_writes import series
 from oncedb.server.accounts import read_accounts
-from oncedb.server.options import Options
+from oncedb.server.options import ServerOptions
 from surface.commands import COMMAND, ENVIRONMENT, run
 
 ELSEWHERE = "0.0.0.0", "::", "", "192.0.2.1", "db.example", "localhost.example", "127.0.0.1.example"
@@ -34,14 +37,16 @@ def nothing_listens(monkeypatch):
 
 @pytest.mark.parametrize("host", ELSEWHERE)
 def test_another_address_is_refused_without_a_password(nothing_listens, tmp_path, host):
-    status, _, error = run("serve", "--db", tmp_path / "db", "--allow-writes", "--host", host)
+    status, _, error = run(
+        "serve", "--db", tmp_path / "db", "--allow-writes", "--no-password", "--host", host
+    )
     assert (status, "without a password" in error) == (1, True)
     assert not (tmp_path / "db").exists()
 
 
 def test_with_a_password_another_address_is_accepted_and_root_needs_one_too(users):
-    assert list(read_accounts(Options(host="192.0.2.1", password="secret"))) == ["root"]
-    assert list(read_accounts(Options(host="192.0.2.1", users_file=users))) == ["ann", "bob"]
+    assert list(read_accounts(ServerOptions(host="192.0.2.1", password="secret"))) == ["root"]
+    assert list(read_accounts(ServerOptions(host="192.0.2.1", users_file=users))) == ["ann", "bob"]
 
 
 @pytest.mark.parametrize(
@@ -55,6 +60,8 @@ def test_with_a_password_another_address_is_accepted_and_root_needs_one_too(user
         ("--users FILE", "[ann]\npassword = 'x'\nwrites = 'no'", "can only have"),
         ("--users FILE", "[root]\npassword = 'x'", "another name"),
         ("--users FILE", "", "no user"),
+        ("--no-password --password-file FILE", "secret", "cannot go with"),
+        ("--no-password --users FILE", "[ann]\npassword = 'x'", "cannot go with"),
         ("--users FILE", "ann:", "cannot read the users"),
         ("--users FILE --allow-writes", "[ann]\npassword = 'x'", "cannot connect"),
         ("--tls-cert FILE", "nonsense", "cannot use the certificate"),
@@ -94,6 +101,26 @@ def test_the_command_listens_on_loopback_and_stops_on_sigterm(shop, threads):
             )
             process.send_signal(signal.SIGTERM)
             assert (process.wait(60), process.stderr.read(), outcome.result()[0]) == (0, "", 2013)
+        finally:
+            process.kill()
+
+
+def test_the_command_makes_a_password_for_both_ports(shop):
+    command = [*COMMAND, "serve", "--db", shop, "--mysql", "0", "--http", "0"]
+    environment = {name: value for name, value in ENVIRONMENT.items() if name != "ONCEDB_PASSWORD"}
+    with subprocess.Popen(command, env=environment, stdout=-1, text=True) as process:
+        try:
+            port, http_port, password = (process.stdout.readline().split(":")[-1].strip() for _ in range(3))
+            assert len(password) == 32
+            with pytest.raises(pymysql.OperationalError, match="1045"):
+                pymysql.connect(host=HOST, port=int(port), user="root")
+            with pymysql.connect(host=HOST, port=int(port), user="root", password=password) as connection:
+                assert rows(connection, "SELECT count(*) FROM sale") == [(1000,)]
+            login = {"Authorization": f"Basic {b64encode(f'root:{password}'.encode()).decode()}"}
+            for headers, status in (({}, 401), (login, 200)):
+                with closing(HTTPConnection(HOST, int(http_port))) as web:
+                    web.request("GET", QUERY, headers=headers)
+                    assert web.getresponse().status == status
         finally:
             process.kill()
 

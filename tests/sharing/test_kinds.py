@@ -181,3 +181,14 @@ def test_an_eighth_kind_needs_no_change_to_the_rule(shop, monkeypatch):
     shared = shop.run(*(query + " " for query in queries))  # not the plan that is kept
     assert shared.kinds == ["first rows"] and "covers: 4 rows" in shared.text
     assert [len(rows) for rows in shared.answers] == [3, 4]
+
+
+def test_readers_that_follow_one_link_may_compute_per_entry(shop):
+    """The kernel is written again once the results per entry are known, and must then find them."""
+    for _ in range(2):  # which learns the link
+        shop.db.sql(f"SELECT count(town) FROM {JOIN}")
+    shared = shop.run(
+        f"SELECT price, sum(length(replace(town, 'w', 'vv')) * units) FROM {JOIN} GROUP BY 1",
+        f"SELECT note, day, units, max(length(replace(name, 's', 'zz')) + sale.id) FROM {JOIN} GROUP BY ALL",
+    )
+    assert shared.rows_read == ROWS

@@ -10,8 +10,8 @@ import pytest
 
 import thresholds
 from benchmarks.answers import difference, order_columns
-from oncedb.session.planner import Planner
-from oncedb.session.queries import Queries
+from oncedb.session.planning.planner import Planner
+from oncedb.session.statements.select import Queries
 from oncedb.sharing import kinds
 from oncedb.sharing.selection import Selection
 from random_campaign import declare_some_keys, insert

@@ -1,7 +1,7 @@
 """Reads a source as the engine and the loader do, without either."""
 
-from oncedb.plan.arrow import from_arrow
-from oncedb.plan.datum import to_datums, to_python
+from oncedb.columns.arrow import from_arrow
+from oncedb.columns.datum import to_datums, to_python
 
 
 def values(vector):

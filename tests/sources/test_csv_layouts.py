@@ -50,9 +50,10 @@ def zipped(members):
 SAVED = {
     "plain": PLAIN,
     "german": GERMAN,
-    "excel": ("sep=;\n" + GERMAN).replace("\n", "\r\n").encode("cp1252"),
+    "excel": ("sep=;\n" + GERMAN).replace("\n", "\r\n").encode("utf-8-sig"),
     **{f"delimiter {name}": resaved(delimiter=d) for name, d in (("tab", "\t"), (";", ";"), ("|", "|"))},
-    **{name: PLAIN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")},
+    **{name: PLAIN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32")},
+    "utf-16-be": ("\ufeff" + PLAIN).encode("utf-16-be"),
     "quote all": resaved(quoting=csv.QUOTE_ALL),
     "cr": PLAIN.replace("\n", "\r"),
     "mixed line ends": PLAIN.replace("\n", "\r\n", 2),
@@ -63,11 +64,15 @@ SAVED = {
     "padded title": "Sales report,,,,\n,,,,\n" + PLAIN,
     "title with quotes": '"Sales" report\n' + PLAIN,
     "metadata": "Exported;2024-01-01;;;\nUser;ann;;;\n" + GERMAN,
-    "long preamble": "".join(f"key {n},value\n" for n in range(12)) + "\n" + PLAIN,
+    "long preamble": "".join(f"key {n}:,value\n" for n in range(12)) + "\n" + PLAIN,
     "remarks": "# made by hand\n# version 2\n" + PLAIN,
     "remarks as wide as the table": "# by Ann, Bo, Cy, Di, and Ed\n#\n" + PLAIN,
     "many remarks": '# "one, two\n' * 300 + "\n" + PLAIN,
-    "group names": "who,,what,,\n" + PLAIN,
+    "title and trailing delimiters": "Sales report\n" + PLAIN.replace("\n", ",\n"),
+    "trailing delimiters everywhere": ("Sales report\n\n" + PLAIN).replace("\n", ",\n"),
+    "title and trailing delimiters below": "Sales\n" + PLAIN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "title in the middle": ",,Sales report,,\n,,,,\n" + PLAIN,
+    "title over semicolons": "Umsatz, 2024\n\n" + GERMAN.replace("\n", ";\n"),
     "empty rows": "\n" + PLAIN.replace("\n2", "\n\n  \n,,,,\n2") + ",,,,\n\n\n",
     "padding": PLAIN.replace(",", " , ").replace("Smith ,  ", "Smith, "),
     "trailing delimiters": PLAIN.replace("\n", ",\n"),
@@ -119,9 +124,12 @@ def test_files_saved_in_different_ways_are_one_table(save, tmp_path):
         ("who,2020,2021\nx,1,2\n", {}, {"who": ["x"], "2020": [1], "2021": [2]}),
         ("Title\nwho,2020,2021\nx,1,2\n", {}, {"who": ["x"], "2020": [1], "2021": [2]}),
         ("Title\n\nname,city\nAnn,Oslo\n", {}, {"name": ["Ann"], "city": ["Oslo"]}),
+        ("Title\nname,city,\nAnn,Oslo,\n", {}, {"name": ["Ann"], "city": ["Oslo"]}),
+        ("Title,\nname,city,\nAnn,Oslo,\n", {}, {"name": ["Ann"], "city": ["Oslo"]}),
         ("Title\na,b,c\nx,y,z\n", {}, {"a": ["x"], "b": ["y"], "c": ["z"]}),
         ("a\nb\nc\nd\ne;f;g\nh;i;j\n", {}, {"a": ["b", "c", "d", "e;f;g", "h;i;j"]}),
         ("a\n1\n\n2\n\n", {}, {"a": [1, None, 2]}),
+        ('a\nx\n""\ny\n', {}, {"a": ["x", None, "y"]}),
         ("amount\n1,5\n2,25\n", {}, {"amount": [1.5, 2.25]}),
         ("name\nSmith, Ann\nLee, Bob\n", {}, {"name": ["Smith, Ann", "Lee, Bob"]}),
         ("note\nplain\na; b\nc, d\n", {}, {"note": ["plain", "a; b", "c, d"]}),
@@ -129,7 +137,8 @@ def test_files_saved_in_different_ways_are_one_table(save, tmp_path):
         ("a,b", {}, {"a": [], "b": []}),
         ('"a\nb","c""d"\n1,2\n', {}, {"a\nb": [1], 'c"d': [2]}),
         ('a,b\n5",x\n6,"y\n"\n', {}, {"a": ['5"', "6"], "b": ["x", "y\n"]}),
-        ('a,b\n" x ", y \n" ",""\n', {}, {"a": [" x ", " "], "b": ["y", None]}),
+        ('a,b\n" x ", y \n" ",""\n', {}, {"a": [" x ", " "], "b": ["y", ""]}),
+        ('"a","b"\n"x",""\n"y","z"\n', {}, {"a": ["x", "y"], "b": [None, "z"]}),
         ('a,b\n"say \\"hi\\", \\\\",C:\\x\n', {}, {"a": ['say "hi", \\'], "b": ["C:\\x"]}),
         ('a,b\n"C:\\",x\n', {}, {"a": ["C:\\"], "b": ["x"]}),
         ('a,b\n"",\n1,2\n', {}, {"a": [None, 1], "b": [None, 2]}),
@@ -174,7 +183,7 @@ ROWS = "a,b\n" + '1,"x\ny"\r\n' * 100
         (ROWS + "(100 rows)\n", "line 202: .*skip_footer = 1"),
         (ROWS + '2,"open\n3,x\n', 'line 202: the quote that opens \'"open\' in column "b"'),
         (ROWS + '2,"open\n3,"x"\n', "line 202: the quote"),
-        (ROWS + '"Big" Joe,1\n', "line 202: .*quote = ''"),
+        (ROWS + '"Big"Joe,1\n', "line 202: .*quote = ''"),
         ("a,b\n1,2,3\n4,5,6\n", "line 2: '1,2,3' has 3 fields"),
         ("Title\nname,city\nAnn,Oslo\n", "line 2: .*skip"),
         ("a,b,c\nx,1,2\ny,3,4\n\np,q,r,s\n1,2,3,4\n", "line 5: .*skip"),
@@ -182,9 +191,19 @@ ROWS = "a,b\n" + '1,"x\ny"\r\n' * 100
         ("a,b,c\n1,2\n3,4\n", "line 2: '1,2' has 2 fields"),
         ("a,b\nx,y,z\np,q,r\ns,t,u\n", "line 2: .*skip"),
         ((ROWS + "1,é\n").encode() + b"2,\xe9\n", r"line 203: '2,\\xe9' is not UTF-8.*encoding"),
-        (b"a,b\n1,\xe9\n" + (ROWS[4:] + "1,é\n").encode(), "line 203: .* is UTF-8, but earlier"),
+        (b"a,b\n1,\xe9\n" + (ROWS[4:] + "1,é\n").encode(), "line 2: .* is not UTF-8"),
         ("a,b\n1,Привет\n".encode("cp1251"), "line 2: .*encoding"),
-        ("a,b\n1,Wrocław\n".encode("cp1250"), "line 2: .*encoding"),
+        ("a,b\n1,Łukasz\n".encode("cp1250"), "line 2: .*encoding"),
+        ((ROWS + "1,Ayşe\n").encode("cp1254"), "line 202: .*encoding"),
+        (b"\xef\xbb\xbfa,b\n1,x\n2,\xe9\n", "line 3: .* is not UTF-8"),
+        (ROWS.encode("utf-16") + b"\0\xdc1\0", "line 202: .* is not UTF-16"),
+        *((PLAIN.encode(name), "line 1: .*encoding") for name in ("utf-16-le", "utf-16-be")),
+        ("".join(f"key {n},value\n" for n in range(12)) + "\n" + PLAIN, "line 14: .*skip"),
+        ("name\nAda\nBen\n\n" + PLAIN, "line 5: .*skip"),
+        ("tags\na|b|c\nd|e|f\n", "line 2: "),
+        (ROWS + "a,b\n2,z\n", "line 202: this row repeats the header.*ignore_errors"),
+        ("a,b\nx,y\n\ufeffa,b\nz,w\n", "line 3: this row repeats the header"),
+        ("n\n1\n2\nn\n3\n", "line 4: this row repeats the header"),
         ("a,b\n1,2\n".encode("utf-16")[:-1], "is not UTF-16"),
         (zipped({"a.csv": "a", "b.csv": "b"}), "holds 2 files"),
         (zipped({"[Content_Types].xml": "a", "xl/workbook.xml": "b"}), "Excel workbook"),
@@ -198,12 +217,10 @@ def test_a_fault_is_given_with_its_line(save, small_blocks, text, message):
         read(read_csv(save(text)))
 
 
-def test_a_late_accent_decides_the_encoding(save, small_blocks):
-    for encoding in ("utf-8", "cp1252"):
-        assert (
-            read(read_csv(save((ROWS + "2,Größe “é”\n" * 30).encode(encoding))))["b"][100:]
-            == ["Größe “é”"] * 30
-        )
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-be", "utf-16"])
+def test_a_named_encoding_is_read_across_blocks(save, small_blocks, encoding):
+    path = save((ROWS + "2,Größe “é”\n" * 30).encode(encoding))
+    assert read(read_csv(path, {"encoding": encoding}))["b"][100:] == ["Größe “é”"] * 30
 
 
 def test_a_row_of_totals_needs_an_answer(save):
@@ -220,7 +237,7 @@ def test_a_second_header_row_needs_an_answer(save):
         read_csv(path)
     assert read(read_csv(path, {"header_rows": 2}))["weight"] == [50, 90]
     assert read(read_csv(path, {"header_rows": 1}))["weight"] == ["kg", "50", "90"]
-    for first in ("cy,tall,70", "cy,?,?"):
+    for first in ("cy,tall,70", "cy,?,?", "cy,tbd,unknown"):
         assert read(read_csv(save(f"who,a,b\n{first}\nann,1,2\nbob,?,3\neve,4,5\n")))["who"][0] == "cy"
 
 
@@ -238,6 +255,7 @@ def test_files_are_matched_by_name(save):
         ({"delimeter": ";"}, UnsupportedError, 'Did you mean "delimiter"'),
         ({"sep": ",", "delim": ","}, InvalidInputError, "same option"),
         ({"header": "maybe"}, InvalidInputError, "true or false"),
+        ({"strict_mode": False}, UnsupportedError, "strict_mode"),
         ({"skip": -1}, InvalidInputError, "skip"),
         ({"quote": ",", "delim": ","}, InvalidInputError, "differ"),
         ({"encoding": "rot13"}, InvalidInputError, "encoding"),
@@ -285,7 +303,8 @@ def test_random_text_survives_any_cut_into_blocks(save, small_blocks, seed):
     columns = {
         name: ["".join(rng.choices(letters, k=rng.randint(1, 6))) for _ in range(60)] for name in "abc"
     }
-    lines = [delimiter.join(map(cell, row)) for row in [list(columns), *zip(*columns.values(), strict=True)]]
+    rows = [map(cell, row) for row in zip(*columns.values(), strict=True)]
+    lines = [delimiter.join(row) for row in [["a", cell("b"), cell("c")], *rows]]  # `"a"` keeps empty rows
     text = "".join(line + end + rng.choice(["", "", "", end, delimiter * 2 + end]) for line in lines)
     assert read(read_csv(save(text.encode(rng.choice(["utf-8", "utf-16"]))))) == columns
 
@@ -312,3 +331,122 @@ def test_titles_as_wide_as_the_table_are_not_taken_for_it(save, titles):
         read_csv(path)
     assert read(read_csv(path, {"skip": skip})) == {"name": ["Al", "Bo"], "n": [1, 2]}
     assert list(read(read_csv(path, {"header_rows": 1})).values())[1][-3:] == ["n", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "shop,sold,,,\nn,5,,,\ns,6,,,\n,,,,\nwho,day,town,by,cost\nAda,Wed,Oslo,rail,40\nBen,Thu,Leeds,air,90",
+            "line 5: .*skip = 4",
+        ),
+        (
+            "shop,town,,\nn,Oslo,,\n,,,\nwho,day,to,by\nAda,Wed,Oslo,rail\nBen,Thu,Leeds,air\n",
+            "line 4: .*skip = 3",
+        ),
+        ("n,5,,\ns,6,,\n,,,\nwho,day,to,n\nAda,Wed,Oslo,1\nBen,Thu,Leeds,2\n", "line 4: .*skip = 3"),
+        ("who,to,n\nAda,Oslo,1\nBen,Rome,2\n,,\nshop,sold,\nn,5,\ns,6,\n", "line 5: .*skip = 4"),
+        ("name,,\nAda,Oslo,late\nBen,Leeds,fine\n", "line 2: .*header_rows = 1"),
+        ("Id,Which?,,Why?,\nResponse,Response,Other,Response,Other\n1,a,b,c,d\n2,e,f,g,h\n", "line 2: "),
+        ("How old?,,\nResponse,Response,Response\n1,2,3\n4,5,6\n", "line 2: "),
+        ("name,,\nAda,Oslo,late\nBen,Leeds,5\nCy,York,6\n", "line 2: .*header_rows = 1"),
+        ('"Item name",cost\nname,pounds\nTea,£9\nBun,£40\n', "line 2: .*header_rows = 2"),
+        ("item,cost\nItem,Q1\nTea,$9\nBun,$40\n", "line 2: .*header_rows = 2"),
+        ("who,,what,,\n" + PLAIN, "line 2: .*skip = 1"),
+        ("Staff list,\nname,city\nAnn,Oslo\nBo,Rome\n", "line 2: .*skip = 1"),
+        ("Title\n\nn\n1\n2\n", "line 3: .*skip = 2"),
+        ("Sales report\namount\n1\n2\n", "line 2: .*skip = 1"),
+        ("when,cost\ndate,GBP\n2024-01-01,£90\n", "line 2: .*header_rows = 2"),
+        ("Staff,Staff\nname,city\nAnn,Oslo\nBo,Rome\n", "line 2: .*skip = 1"),
+        ("Staff, by city\n\nname,city\nAnn,Oslo\nBo,Rome\n", "line 3: .*skip = 2"),
+        ("Staff, by city\nname,city\nAnn,Oslo\nBo,Rome\n", "line 2: .*skip = 1"),
+        ("Staff,2024\n\nname,city\nAnn,Oslo\nBo,Rome\n", "line 3: .*skip = 2"),
+        *(
+            (f"Trip,Price\nwho,fare\nAda,{a}\nBen,{b}\n", "line 2: .*header_rows = 2")
+            for a, b in (("£90", "£40"), ("12%", "7.5%"), ("5 kg", "7 kg"), ("90 €", "USD 4"), (9, 4))
+        ),
+        *(
+            (text, "line 1: this row could be the header or data.*header = true")
+            for text in (
+                "name,1,2,3\nAnn,5,9,2\nBo,7,1,1\n",
+                "0,1,2\n5,9,2\n7,1,1\n",
+                "sample,400,520\na,0.5,0.25\nb,0.1,0.75\n",
+                "land,2020\nNO,5.3\nSE,10.1\n",
+                "id,10,20\n7,5,6\n8,1,2\n",
+                "Staff,2024\nname,city\nAnn,Oslo\n",
+                "1,abc\n2,12\n3,14\n",
+                "x,A7\ny,12\nz,B3\nw,4\nv,5\n",
+                "Ada,Oslo\nBen,Oslo\nCy,Rome\n",
+                "Ada,X\nBen,12\nCy,Y\nDi,64\nEd,71\n",
+                "Ada,\nBen,1\nCy,2\n",
+            )
+        ),
+        ("who,n\nann,1.5\nbob,2\n,3.5\n", 'line 4: .* total of column "n"'),
+        ("id,who,n\n1,ann,5\n2,bob,2\n,,\n9,Grand Total,7\n", 'line 5: .* total of column "n"'),
+        ("wer;n\na;1,5\nb;2\nGesamtergebnis;3,5\nQuelle: Amt;\n", "line 4: .*skip_footer = 2"),
+    ],
+)
+def test_rows_with_two_readings_need_an_answer(save, text, message):
+    with pytest.raises(InvalidInputError, match="(?s)" + message):
+        read_csv(save(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "rows"),
+    [
+        ("1,7B\n2,12\n3,3C\n4,64\n5,71\n", "column0", 5),
+        ("1,AB\n2,12\n3,CD\n4,64\n5,71\n", "column0", 5),
+        ("7B\n12\n3C\n", "column0", 3),
+        ("Ada,£90\nBen,£40\n", "column0", 2),
+        ("Ada,NA\nBen,1\nCy,2\n", "column0", 3),
+        ("1,2,3\n5,9,2\n", "column0", 2),
+        ("who,100m,200m\nAda,9.8s,19.2s\n", "who", 1),
+        ("land,1/22/20,1/23/20\nNO,5,6\n", "land", 1),
+        ('"who","7"\n"Ada",5\n', "who", 1),
+        ("name,size\nAda,XL\nBen,38\nCy,40\n", "name", 3),
+        ("word,tag\nthe,DET\nword,NOUN\n", "word", 2),
+        ("Game,NA,EU\nWii,41.4,29\nMario,29,3.5\n", "Game", 2),
+        ("Sales\nExported by,Ann\nDate,2024-01-05\n\nname,city,n\nAda,Oslo,1\n", "name", 1),
+        ("who,cost\nAda,£90\nBen,£40\n", "who", 2),
+        ("who,n\nann,1\nbob,2\n,4\n", "who", 3),
+        ("name,city\n\nAnn,Oslo\nBo,Rome\n", "name", 2),
+    ],
+)
+def test_a_first_row_like_the_others_is_data(save, text, first, rows):
+    name, cells = next(iter(read(read_csv(save(text))).items()))
+    assert (name, len(cells)) == (first, rows)
+
+
+def test_a_repeated_header_is_skipped_or_kept_as_asked(save):
+    path = save("a,b\n1,x\na,b\n2,y\n")
+    assert read(read_csv(path, {"ignore_errors": True}))["a"] == [1, 2]
+    assert read(read_csv(path, {"header_rows": 1}))["a"] == ["1", "a", "2"]
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "early", "texts"),
+    [
+        ("\t", 0, ['"Go" said the fox', '"Go"', '"Go, go", said "he"']),
+        ("\t", 0, ['"Tis the season', "plain", "more"]),
+        ("\t", 5000, ['"Go" said the fox', '"Go"!']),
+        (",", 0, ['"Go" said the fox']),
+    ],
+)
+def test_a_value_may_start_with_a_quote_of_its_own(save, delimiter, early, texts):
+    texts = ["x"] * early + texts
+    path = save(f"s{delimiter}n\n" + "".join(f"{text}{delimiter}1\n" for text in texts))
+    assert read(read_csv(path)) == {"s": texts, "n": [1] * len(texts)}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"strict_mode": True}, "line 3: its end is not"),
+        ({"new_line": "\\r\\n"}, "line 2: its end is not"),
+        ({"max_line_size": 7}, "line 3: this row has 8 bytes"),
+    ],
+)
+def test_options_that_restrict_a_file_are_honoured(save, options, message):
+    with pytest.raises(FileError, match=message):
+        read_csv(save("a,b\n1,x\n2,yyyyyy\r\n3,z\n"), options)
+    assert read(read_csv(save('a,b\r\n1,"x\ny"\r\n2,z\r\n'), options))["a"] == [1, 2]

@@ -7,9 +7,9 @@ from decimal import Decimal
 import pytest
 from reading import read, type_names
 
+from oncedb.columns.tables import Field
+from oncedb.datatypes.types import DATE, INTEGER, VARCHAR
 from oncedb.errors import ConversionError, InvalidInputError
-from oncedb.plan.tables import Field
-from oncedb.plan.types import DATE, INTEGER, VARCHAR
 from oncedb.sources import read_csv, read_into
 
 DAY = dt.date(2024, 1, 31)
@@ -45,6 +45,11 @@ def column(save):
         (["1.234", "5"], "DOUBLE", [1.234, 5.0]),
         (["0,125", "1.000"], "DOUBLE", [0.125, 1000.0]),
         (["1 234,5", "1,5E+3"], "DOUBLE", [1234.5, 1500.0]),
+        (["0.30000000000000004", "0.10000000000000001", "1E5"], "DOUBLE", [0.1 + 0.2, 0.1, 1e5]),
+        (["99999999999999.99", "NA", "-1"], "DECIMAL(38,2)", [Decimal("99999999999999.99"), None, -1]),
+        (["99.999.999.999.999,99"], "DECIMAL(38,2)", [Decimal("99999999999999.99")]),
+        (["0.123456789012345678"], "DECIMAL(38,18)", [Decimal("0.123456789012345678")]),
+        (["99/12/31"], "DATE", [dt.date(1999, 12, 31)]),
         (["true", "FALSE", "null"], "BOOLEAN", [True, False, None]),
         *(
             ([text, "N/A"], "DATE", [DAY, None])
@@ -54,7 +59,6 @@ def column(save):
                 "31/01/2024",
                 "1/31/2024",
                 "31.1.2024",
-                "31.01.24",
                 "31-01-2024",
                 "1/31/24",
                 "31 Jan 2024",
@@ -88,12 +92,12 @@ def column(save):
                 "Wed, 31 Jan 2024 13:05:00 GMT",
             )
         ),
-        (["N14228", "NA", '"NA"'], "VARCHAR", ["N14228", None, "NA"]),
+        (["N14228", "NA", '"NA"'], "VARCHAR", ["N14228", "NA", "NA"]),
         (["text", "NA", ""], "VARCHAR", ["text", "NA", None]),
         *(
             (texts.split(";"), "VARCHAR", texts.split(";"))
             for texts in (
-                *("1;007", "1;-01.5", "0x1F", "+4712345678", "1e999", "true;1", "yes;no", "NA"),
+                *("1;007", "1;-01.5", "0x1F", "+4712345678", "1e999", "1e-400;1", "true;1", "yes;no", "NA"),
                 *(
                     "US;NA;DE",
                     "text;NULL",
@@ -101,7 +105,12 @@ def column(save):
                     "1.2.10",
                     "192.168.100.200",
                     "12,34,567",
-                    "0.5;9007199254740993",
+                    "NA;Europe;Asia",
+                    "101,102;103,104,105",
+                    "2310009E13;1234567",
+                    "7E12;1234",
+                    "0." + "1" * 40,
+                    "99999999999999.99;1.5e3",
                 ),
                 *("2023-02-29", "31/01/2024;01/31/2024", "25:00", "2024-01-31T13:05Z;2024-01-31T13:05"),
                 *("$5", "(5)", "5-", "1_000"),
@@ -133,6 +142,8 @@ def test_types_are_guessed_without_misreading(column, texts, type, expected):
             {"dateformat": "%d/%m/%y"},
             dt.datetime(2024, 4, 3, 1),
         ),
+        ("24/01/15", ",", "2015-01-24 or 2024-01-15", {"dateformat": "%y/%m/%d"}, dt.date(2024, 1, 15)),
+        ("24.01.15", ",", "2015-01-24 or 2024-01-15", {"dateformat": "%y.%m.%d"}, dt.date(2024, 1, 15)),
         ("1.234", ";", "1.234 or 1234|1234 or 1.234", {"decimal_separator": ","}, 1234),
         ("1,234", ";", "1234 or 1.234", {"decimal_separator": ","}, 1.234),
         ('"1,234"', ",", "1234 or 1.234", {"decimal_separator": "."}, 1234),
@@ -156,6 +167,28 @@ def test_other_columns_and_files_settle_what_is_ambiguous(save):
     assert read(read_csv(save('a,b\n"1,2",0.5\n'))) == {"a": ["1,2"], "b": [0.5]}
 
 
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        (["101,102", "103,104,105"], None),
+        (["101,102"], None),
+        (["7,10", "7,1"], None),
+        (["7,10", "7,05"], [7.1, 7.05]),
+        (["101,102", "103,000,105"], [101102, 103000105]),
+        (["1,234,567", "12,345"], [1234567, 12345]),
+        (["101,102.5"], [101102.5]),
+    ],
+)
+@pytest.mark.parametrize("others", [("", ""), ("x,", "0,")])
+def test_what_may_be_lists_stays_text(save, texts, expected, others):
+    path = save(f"{others[0]}ids\n" + "".join(f'{others[1]}"{text}"\n' for text in texts))
+    assert read(read_csv(path))["ids"] == (expected or texts)
+
+
+def test_a_german_date_has_its_day_first(column):
+    assert column(["31.01.24"], ";") == ("DATE", [DAY])
+
+
 def test_a_marker_in_text_is_missing_if_other_columns_show_that_it_is(save):
     source = read_csv(save("n,note,land,none\n1,NULL,NA,NA\nNULL,NA,US,NA\nNA,fine,DE,NA\n"))
     assert read(source) == {
@@ -174,7 +207,7 @@ def test_a_marker_in_text_is_missing_if_other_columns_show_that_it_is(save):
         ("1.000", "2,5", "DOUBLE", 1000.0, 2.5),
         ("2", "007", "VARCHAR", "2", "007"),
         ("2.50", "none", "VARCHAR", "2.50", "none"),
-        (str(2**53 + 1), "0.5", "VARCHAR", str(2**53 + 1), "0.5"),
+        (str(2**53 + 1), "0.5", "DECIMAL(38,1)", 2**53 + 1, Decimal("0.5")),
         ("true", "2", "VARCHAR", "true", "2"),
         ("2024-01-31", "2024-01-31 13:05", "TIMESTAMP", dt.datetime(2024, 1, 31), MOMENT),
         ("03/04/2024", "01/31/2024", "DATE", dt.date(2024, 3, 4), DAY),
@@ -225,7 +258,7 @@ def test_a_given_type_is_read(column, texts, type, options, expected):
         ("1", "-1", "UINTEGER"),
         ("1", "1000", "DECIMAL(4,2)"),
         ("1.5", "1,5", "DOUBLE"),
-        ("31/01/24", "31/02/24", "DATE"),
+        ("31/01/2024", "31/02/2024", "DATE"),
     ],
 )
 def test_a_value_that_misfits_a_given_type_is_an_error(column, small_blocks, good, bad, type):
@@ -235,6 +268,8 @@ def test_a_value_that_misfits_a_given_type_is_an_error(column, small_blocks, goo
 
 def test_given_formats_come_first(column):
     assert column(["20240131"], dateformat="%Y%m%d") == ("DATE", [DAY])
+    assert column(["31/01/24"], dateformat="%d/%m/%Y") == ("VARCHAR", ["31/01/24"])
+    assert column(["2024 31.1 13:05:00.000000009"], timestampformat="%Y %d.%m %X.%n")[1] == [MOMENT]
     assert column(["2024-031"], dateformat="%Y-%j") == ("DATE", [DAY])
     assert column(["01h05 pm, 31 January 2024"], timestampformat="%Ih%M %p, %-d %B %Y") == (
         "TIMESTAMP",
@@ -249,8 +284,14 @@ def test_copy_reads_into_a_table_s_own_types(save, header):
     assert list(source.fields) == fields and read(source) == {"n": [1], "code": ["1.10"], "day": [DAY]}
 
 
-def test_copy_drops_no_first_row_that_could_be_data(save):
-    assert read(read_into(save("x,y\nz,w\n"), [Field("a", VARCHAR), Field("b", VARCHAR)]))["a"] == ["x", "z"]
-    three = [Field(name, VARCHAR) for name in "abc"]
-    assert read(read_into(save("x,,\ny,1,2\nz,p,q\n"), three))["a"] == ["x", "y", "z"]
-    assert read(read_into(save(""), [Field("a", INTEGER)])) == {"a": []}
+@pytest.mark.parametrize(
+    "text", ["x,y\nz,w\n", "a,b\n x , y \n,\n\n  ,  \nNA,NULL\n,\n", "name,\nz,w\n", "x,y\n1,2\n3,4\n"]
+)
+def test_copy_into_text_is_as_in_duckdb(save, duck, text):
+    duck.execute(f"CREATE TABLE t (a VARCHAR, b VARCHAR); COPY t FROM '{save(text)}'")
+    source = read_into(save(text), [Field(name, VARCHAR) for name in "ab"])
+    assert read(source) == duck.sql("FROM t").to_arrow_table().to_pydict()
+
+
+def test_copy_drops_no_first_row_that_is_like_the_others(save):
+    assert read(read_into(save("1,x\n2,y\n"), [Field(name, VARCHAR) for name in "ab"]))["a"] == ["1", "2"]

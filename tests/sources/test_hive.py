@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 from reading import read, type_names
 
-from oncedb.errors import BindError, ConversionError, FileError
-from oncedb.plan.tables import Partition, Restriction
+from oncedb.columns.tables import Partition, Restriction
+from oncedb.errors import BindError, ConversionError, FileError, UnsupportedError
 from oncedb.sources import FrameSource, read_file, read_parquet, write_file
 
 ROWS = {
@@ -113,3 +113,37 @@ def test_a_folder_above_the_files_replaces_none_of_their_columns(folders, tmp_pa
         == {"x": [0], "k": [1]}
     )
     assert read(read_parquet(tmp_path, {"hive_partitioning": False})) == {"x": [0]}
+
+
+PARTS = ["000000_0", "000001_0_copy_1", "part-00000-1f2e.c000", "part-00001-1f2e.c000.snappy", "part-r-00002"]
+
+
+def test_files_without_an_extension_are_not_passed_over(db, tmp_path):
+    (folder := tmp_path / "k=1").mkdir()
+    names = [*PARTS, "data", "a.parq", "b.parquet"]
+    for name in (*names, "b.parquet.bak", "_metadata"):
+        db.sql(f"COPY (SELECT '{name}' AS name) TO '{folder / name}' (FORMAT parquet)")
+    for name, text in {"README": "words", "notes1.md": "words", "000009_0": ""}.items():
+        (folder / name).write_text(text)
+    for source in (f"'{tmp_path}'", f"read_parquet('{tmp_path}')"):
+        assert sorted(db.sql(f"FROM {source}")) == sorted((name, 1) for name in names)
+    assert db.sql(f"FROM '{folder / PARTS[0]}'").fetchall() == [(PARTS[0], 1)]
+    (folder / "000010_0").write_text("a,b\n1,2\n")
+    with pytest.raises(FileError, match="000010_0"):
+        db.sql(f"FROM '{tmp_path}'")
+
+
+def test_text_without_an_extension_is_read_once_its_format_is_named(db, tmp_path):
+    for name in ("a.csv", *PARTS[:3]):
+        (tmp_path / name).write_text("x,y\n1,2\n")
+    assert db.sql(f"SELECT sum(x) FROM read_csv('{tmp_path}')").fetchall() == [(4,)]
+    with pytest.raises(FileError, match="Use read_csv"):
+        db.sql(f"FROM '{tmp_path}'")
+
+
+def test_a_table_whose_log_says_which_files_count_is_refused(db, tmp_path):
+    (tmp_path / "_delta_log").mkdir()
+    db.sql(f"COPY (SELECT 1 AS x) TO '{tmp_path}/part-0.parquet'")
+    with pytest.raises(UnsupportedError, match="Delta Lake"):
+        db.sql(f"FROM '{tmp_path}'")
+    assert db.sql(f"FROM '{tmp_path}/**/*.parquet'").fetchall() == [(1,)]

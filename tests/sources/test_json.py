@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 from reading import read, type_names
 
-from oncedb.errors import ConversionError, FileError, InvalidInputError
+from oncedb.errors import BindError, ConversionError, FileError, InvalidInputError
 from oncedb.sources import read_file, read_json
 
 RECORDS = [
@@ -38,7 +38,7 @@ SAVED = {
     "NA": LINES.replace("null", '"NA"'),
     "some numbers as text": LINES.replace('"id": 1', '"id": "1"'),
     "dates": LINES.replace("2024-01-31", "31/01/2024").replace("2024-02-03", "03/02/2024"),
-    **{name: LINES.encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")},
+    **{name: LINES.encode(name) for name in ("utf-8-sig", "utf-16")},
     "gzip": gzip.compress(LINES.encode()),
 }
 
@@ -67,7 +67,10 @@ def test_the_same_table_however_it_was_saved(save, request, way, is_large):
         ("1", "-Infinity", "DOUBLE", 1.0, -float("inf")),
         ("1", "1e30", "DOUBLE", 1.0, 1e30),
         ("1", str(2**64 + 1), "HUGEINT", 1, 2**64 + 1),
-        (str(2**53 + 1), "0.5", "VARCHAR", str(2**53 + 1), "0.5"),
+        (str(2**53 + 1), "0.5", "DECIMAL(38,1)", 2**53 + 1, Decimal("0.5")),
+        ("1.5", "99999999999999.99", "DECIMAL(38,2)", Decimal("1.5"), Decimal("99999999999999.99")),
+        ("[1.5]", "[99999999999999.99]", "VARCHAR[]", ["1.5"], ["99999999999999.99"]),
+        ("1.5", "0.30000000000000004", "DOUBLE", 1.5, 0.1 + 0.2),
         ("1.50", '"007"', "VARCHAR", "1.50", "007"),
         ("1", "true", "VARCHAR", "1", "true"),
         ("null", "true", "BOOLEAN", None, True),
@@ -155,6 +158,8 @@ MANY = '{"a": 1}\n' * 50
         ('[{"a": 1}] [{"a": 2}]', {}, FileError, "line 1"),
         ("// note\n" + MANY, {}, FileError, "line 1: invalid JSON in '// note'"),
         ('{"a":' * 5000 + "1" + "}" * 5000, {}, FileError, "t.csv"),
+        ((MANY + '{"a": "Ayşe"}').encode("cp1254"), {}, FileError, "line 51: .*encoding"),
+        (MANY, {"auto_detect": False}, BindError, "columns"),
         ("", {}, FileError, "empty"),
         (
             MANY + '{"a": "x"}',
@@ -211,3 +216,17 @@ def test_random_records_survive_any_cut_into_blocks(save, small_blocks, seed):
         json.dumps(records, indent=rng.choice([None, 1])) if seed % 2 else "\n".join(map(json.dumps, records))
     )
     assert read(read_json(save(text))) == columns
+
+
+@pytest.mark.parametrize("number", ["1e-400", "-2.0E-324", "1e999"])
+def test_a_number_beyond_doubles_is_text(db, tmp_path, number):
+    (tmp_path / "t.json").write_text(f'{{"x": {number}}}\n{{"x": 1.5}}\n')
+    assert db.sql(f"FROM '{tmp_path}/t.json'").fetchall() == [(number,), ("1.5",)]
+
+
+@pytest.mark.parametrize("number", ["1e-400", "99999999999999.99"])
+def test_a_number_beyond_doubles_is_found_across_two_pieces(save, monkeypatch, number):
+    monkeypatch.setattr("oncedb.sources.text.json_reader._PIECE", 32)
+    for padding in range(32):
+        columns = read(read_json(save(f'{{"x": {" " * padding}{number}}}\n{{"x": 1.5}}\n')))
+        assert not isinstance(columns["x"][0], float) and Decimal(columns["x"][0]) == Decimal(number)

@@ -1,6 +1,7 @@
 """Parquet and frames, read in place."""
 
 import datetime as dt
+import time
 import uuid
 from decimal import Decimal
 
@@ -12,9 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 from reading import read, type_names
 
+from oncedb.columns.datum import to_datums
+from oncedb.columns.tables import Restriction
 from oncedb.errors import FileError, InvalidInputError, UnsupportedError
-from oncedb.plan.datum import to_datums
-from oncedb.plan.tables import Restriction
 from oncedb.sources import FrameSource, read_file, read_parquet, write_file
 
 
@@ -77,6 +78,7 @@ def test_a_false_footer_is_an_error(tmp_path):
 def test_files_are_matched_by_name_and_changes_are_noticed(tmp_path):
     saved(tmp_path / "a.parquet", {"x": [1], "y": ["p"]})
     saved(tmp_path / "b.parquet", {"Y": ["q"], "z": [0], "x": pa.array([2], pa.int8())})
+    time.sleep(0.03)  # within one tick of the clock, another write could go unnoticed
     source = read_file(tmp_path / "*.parquet")
     assert read(source) == {"x": [1, 2], "y": ["p", "q"]} and source.is_current()
     saved(tmp_path / "c.parquet", {"x": [3]})
@@ -193,3 +195,111 @@ def test_a_column_holds_every_file_s_values(tmp_path):
     }
     with pytest.raises(FileError, match=r'"x" is BIGINT in .*a.parquet", but VARCHAR in'):
         read_parquet([a, saved(b, {"x": ["1"]})], options)
+
+
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY", "PLAIN"])
+def test_compact_text_is_read_in_any_encoding(tmp_path, encoding):
+    columns = {"id": [f"order-{n:06}" for n in range(1000)], "flag": ["a", None] * 500, "raw": [b""] * 1000}
+    path = saved(tmp_path / "t.parquet", columns, use_dictionary=False, column_encoding=encoding)
+    assert read(read_parquet(path)) == columns
+
+
+def test_duckdb_s_second_version_is_read(both, tmp_path):
+    rows = "SELECT chr(65 + (i % 3000)::INT) AS s, i, i / 7 AS x FROM range(5000) t(i)"
+    both.duck.execute(f"COPY ({rows}) TO '{tmp_path}/t.parquet' (PARQUET_VERSION v2)")
+    both.check(f"FROM '{tmp_path}/t.parquet'")
+    assert read_parquet(tmp_path / "t.parquet").statistics(1).bounds == (0, 4999)
+
+
+@pytest.mark.parametrize("writer", [b"parquet-mr version 1.8.1", b"parquet-cpp version 1.5.1", b"homemade"])
+def test_bounds_that_were_compared_as_signed_bytes_are_not_trusted(db, tmp_path, writer):
+    prices = [Decimal("0.50"), Decimal("1.50"), Decimal("2.00"), Decimal("3.00")]
+    path = saved(tmp_path / "t.parquet", {"price": pa.array(prices, pa.decimal128(9, 2))}, compression=None)
+    data, created_by = path.read_bytes(), pq.read_metadata(path).created_by.encode()
+    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    footer = data[start:].replace(created_by, writer.ljust(len(created_by)))
+    assert (50).to_bytes(4) in footer
+    path.write_bytes(data[:start] + footer.replace((50).to_bytes(4), (150).to_bytes(4)))  # 0x96 is negative
+    assert db.sql(f"FROM '{path}' WHERE price < 1").fetchall() == [(prices[0],)]
+    assert db.sql(f"SELECT min(price), sum(price) FROM '{path}'").fetchall() == [(prices[0], sum(prices))]
+
+
+NOON = dt.datetime(2024, 1, 2, 12, 30)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "type", "expected"),
+    [
+        (pa.array([2**60 + 1]), pa.array([0.5]), "DOUBLE", [2.0**60, 0.5]),
+        (pa.array([2**64 - 1], pa.uint64()), pa.array([0.5]), "DOUBLE", [2.0**64, 0.5]),
+        (pa.array([2**24 + 1], pa.int32()), pa.array([0.5], pa.float32()), "DOUBLE", [2**24 + 1, 0.5]),
+        (pa.array([Decimal("0.07")]), pa.array([0.5], pa.float32()), "DOUBLE", [0.07, 0.5]),
+        (pa.array([[2**60 + 1]]), pa.array([[0.5]]), "DOUBLE[]", [[2.0**60], [0.5]]),
+        (pa.array([7]), pa.array([Decimal("0.5")], pa.decimal128(38, 30)), "DECIMAL(38,30)", [7, 0.5]),
+        (
+            pa.array([7], pa.decimal128(38, 0)),
+            pa.array([Decimal("0.5")], pa.decimal128(9, 2)),
+            "DECIMAL(38,2)",
+            [7, 0.5],
+        ),
+        (pa.array([NOON.date()]), pa.array([NOON]), "TIMESTAMP", [dt.datetime(2024, 1, 2), NOON]),
+    ],
+)
+def test_files_whose_types_differ_get_the_wider(db, tmp_path, first, second, type, expected):
+    saved(tmp_path / "a.parquet", {"x": first})
+    saved(tmp_path / "b.parquet", {"x": second})
+    db.sql(f"CREATE TABLE t AS FROM '{tmp_path}'")
+    for result in (db.sql(f"FROM '{tmp_path}'"), db.sql("FROM t")):
+        assert (result.types, [x for (x,) in result]) == ([type], expected)
+
+
+def object_frames(values):
+    yield pd.DataFrame({"x": pd.Series(values, dtype=object), "n": 1})
+    yield (frame := pl.DataFrame({"x": pl.Series(values, dtype=pl.Object), "n": 1}))
+    yield frame.lazy()
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([NOON.date(), NOON, pd.NaT, np.nan], [dt.datetime(2024, 1, 2), NOON, None, None]),
+        ([np.datetime64("2024-01-02"), pd.Timestamp(NOON)], [dt.datetime(2024, 1, 2), NOON]),
+        ([NOON.date(), pd.NaT, pd.NA], [NOON.date(), None, None]),
+        ([[NOON.date()], None, [NOON, None]], [[dt.datetime(2024, 1, 2)], None, [NOON, None]]),
+        ([{"at": NOON.date()}, {"at": NOON}, np.nan], [{"at": dt.datetime(2024, 1, 2)}, {"at": NOON}, None]),
+        ([np.float32(0.5), 0.1, np.int8(3), 300], [0.5, 0.1, 3.0, 300.0]),
+        ([np.array([1, 2]), np.array([0.5])], [[1.0, 2.0], [0.5]]),
+        ([Decimal("1.5"), 2, np.nan], [Decimal("1.5"), 2, None]),
+        ([2**60 + 1, np.nan], [2**60 + 1, None]),
+        (["a", None, np.nan], ["a", None, None]),
+        ([uuid.UUID(int=1), None], [str(uuid.UUID(int=1)), None]),
+    ],
+)
+def test_objects_get_the_type_that_fits_them_all(values, expected):
+    for frame in object_frames(values):
+        assert read(FrameSource(frame))["x"] == expected
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [NOON.date(), 45000],
+        [NOON, 45000],
+        [NOON.time(), 5],
+        [dt.timedelta(1), 5],
+        [1.5, True],
+        ["a", b"b"],
+        [NOON, NOON.replace(tzinfo=dt.UTC)],
+        [dt.time(1, tzinfo=dt.UTC)],
+        [[NOON.date()], [45000]],
+        [{"at": NOON.date()}, {"at": 45000}],
+        [0.5, 2**60 + 1],
+        [object()],
+    ],
+)
+def test_objects_that_no_type_fits_fail_only_what_reads_them(db, values):
+    for frame in object_frames(values):
+        db.register("t", frame)
+        assert db.sql("SELECT sum(n) FROM t").fetchall() == [(len(values),)]
+        with pytest.raises(UnsupportedError, match=r'column "x" .* no one SQL type'):
+            db.sql("SELECT x FROM t")

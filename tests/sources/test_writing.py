@@ -9,11 +9,11 @@ import struct
 import pyarrow.parquet as pq
 import pytest
 
+from oncedb.columns.arrow import from_arrow, sql_type
+from oncedb.columns.datum import from_datums, show
+from oncedb.columns.vectors import Relation
+from oncedb.datatypes import types
 from oncedb.errors import BindError, FileError, InterruptError, InvalidInputError, UnsupportedError
-from oncedb.plan import types
-from oncedb.plan.arrow import from_arrow, sql_type
-from oncedb.plan.datum import from_datums, show
-from oncedb.plan.vectors import Relation
 from oncedb.sources import write_file
 from oncedb.sources.writing import partitions
 from oncedb.sources.writing.cells import shown
@@ -128,7 +128,7 @@ def test_csv_quotes_what_a_reader_would_drop(tmp_path, copy):
     copy(
         "FROM (VALUES (' a', 1.5), ('NA', 2), ('', 3), (NULL, NULL), ('=1', -1)) t(s, n)", tmp_path / "t.tsv"
     )
-    assert (tmp_path / "t.tsv").read_text() == 's\tn\n" a"\t1.5\n"NA"\t2.0\n""\t3.0\n""\t\n=1\t-1.0\n'
+    assert (tmp_path / "t.tsv").read_text() == 's\tn\n" a"\t1.5\n"NA"\t2.0\n""\t3.0\n\t""\n\'=1\t-1.0\n'
     options = {"escape_formulas": True, "decimal_separator": ",", "new_line": "\\r\\n"}
     copy("SELECT '=1+1' AS s, -1.5 AS s", tmp_path / "t.csv.gz", **options)
     assert gzip.decompress((tmp_path / "t.csv.gz").read_bytes()) == b's,s_1\r\n\'=1+1,"-1,5"\r\n'

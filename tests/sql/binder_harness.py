@@ -5,13 +5,15 @@ So these tests see plans as bound, dependent joins included, whatever the optimi
 
 from collections import Counter
 
+from oncedb.columns import datum
+from oncedb.columns.arrow import sql_type
+from oncedb.columns.tables import Field, Table, TableRef
+from oncedb.datatypes import types
 from oncedb.errors import CatalogError
-from oncedb.plan import datum, nodes, types
-from oncedb.plan.arrow import sql_type
+from oncedb.plan import nodes
 from oncedb.plan.expressions import Column, Literal, Parameter, columns_of
 from oncedb.plan.literals import literal
 from oncedb.plan.nodes import JoinKind
-from oncedb.plan.tables import Field, Table, TableRef
 from oncedb.plan.traversal import expressions, inputs
 from oncedb.sql import bind, parse
 from plain_names import PlainNames

@@ -4,8 +4,9 @@ import duckdb
 import pytest
 from binder_harness import DuckNames, verify
 
+from oncedb.datatypes import types
 from oncedb.errors import UnsupportedError
-from oncedb.plan import nodes, types
+from oncedb.plan import nodes
 from oncedb.plan.expressions import Literal, Parameter, walk
 from oncedb.plan.nodes import JoinKind
 from oncedb.plan.traversal import expressions

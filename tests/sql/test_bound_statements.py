@@ -2,8 +2,8 @@ from decimal import Decimal
 
 import pytest
 
-from oncedb.plan import types
-from oncedb.plan.tables import Field, TableRef
+from oncedb.columns.tables import Field, TableRef
+from oncedb.datatypes import types
 from oncedb.sql import parse
 from oncedb.sql.statements import (
     CreateIndex,

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from xxhash import xxh3_128_hexdigest
 
-from oncedb.plan.vectors import PADDING
+from oncedb.columns.vectors import PADDING
 from oncedb.storage import Database
 from oncedb.storage.extents import checksums
 

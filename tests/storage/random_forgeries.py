@@ -15,7 +15,7 @@ import forgery
 import small_database
 
 import oncedb
-from oncedb.plan.types import Kind
+from oncedb.datatypes.types import Kind
 from oncedb.storage import compressing, encoding
 
 MORE = """

@@ -3,11 +3,11 @@
 import shutil
 
 import oncedb
-from oncedb.plan.arrow import to_arrow
-from oncedb.plan.vectors import PADDING
+from oncedb.columns.arrow import to_arrow
+from oncedb.columns.vectors import PADDING
+from oncedb.engine.runner import Runner
+from oncedb.engine.settings import Settings
 from oncedb.session.opening import open_database
-from oncedb.session.runner import Runner
-from oncedb.session.settings import Settings
 from oncedb.session.verification import check_database
 from oncedb.storage import Database
 
@@ -98,7 +98,9 @@ def copy(source, path):
 
 
 def files(path):
-    return {str(file.relative_to(path)): file.read_bytes() for file in path.rglob("*") if file.is_file()}
+    """Without the lock's bytes, which differ between a folder and its copy."""
+    found = {str(file.relative_to(path)): file.read_bytes() for file in path.rglob("*") if file.is_file()}
+    return {name: b"" if name == "oncedb.lock" else data for name, data in found.items()}
 
 
 def answers(db):

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from oncedb.columns.arrow import concat, flat_dtype, from_arrow, sql_type, take, to_arrow
+from oncedb.columns.datum import from_datums, show, to_datums, to_python
+from oncedb.columns.vectors import Coded, Flat, padded
+from oncedb.datatypes import types
 from oncedb.errors import ConversionError, InvalidInputError, UnsupportedError
-from oncedb.plan import types
-from oncedb.plan.arrow import concat, flat_dtype, from_arrow, sql_type, take, to_arrow
-from oncedb.plan.datum import from_datums, show, to_datums, to_python
 from oncedb.plan.literals import literal
-from oncedb.plan.vectors import Coded, Flat, padded
 
 WORDS = ["a", None, "", "naïve text of some length", "a"]
 ARRAYS = [

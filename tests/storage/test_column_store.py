@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from oncedb.columns.arrow import from_arrow, sql_type, to_arrow
+from oncedb.columns.datum import from_datums, to_datums
+from oncedb.columns.tables import ZONE_ROWS, Field, Index
+from oncedb.columns.vectors import Coded, Flat, Relation, Text, padded
+from oncedb.datatypes import types
 from oncedb.errors import CatalogError, ConstraintError, ConversionError, FileError
-from oncedb.plan import types
-from oncedb.plan.arrow import from_arrow, sql_type, to_arrow
-from oncedb.plan.datum import from_datums, to_datums
-from oncedb.plan.tables import ZONE_ROWS, Field, Index
-from oncedb.plan.vectors import Coded, Flat, Relation, Text, padded
 from oncedb.storage import Database, ForeignKey, IndexDefinition, TableSchema, columns, encoding
 
 NUMBERS = TableSchema((Field("x", types.BIGINT),))

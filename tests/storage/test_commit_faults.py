@@ -9,7 +9,8 @@ from faulty_disk import Recorder, distinct, failing, restore
 from small_database import COMMITS, FEW_PARENTS, JOIN, answers, commit, contents, copy, excess, problems
 
 import oncedb
-from oncedb.storage import Database, folder
+from oncedb import file_system
+from oncedb.storage import Database
 
 pytestmark = pytest.mark.usefixtures("quick_syncs")
 
@@ -62,7 +63,7 @@ def test_the_crashes_would_show_a_missing_sync(small, monkeypatch, skipped):
             if what != skipped:
                 os.fsync(descriptor)
 
-    monkeypatch.setattr(folder, "os", Careless())
+    monkeypatch.setattr(file_system, "os", Careless())
     with pytest.raises((AssertionError, oncedb.FileError)):
         check_crashes(small, "replace table")
 

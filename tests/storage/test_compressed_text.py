@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import time
 
 import forgery
 import numpy as np
@@ -10,12 +11,13 @@ import pytest
 from small_database import problems
 
 import oncedb
+from oncedb.columns.datum import from_datums, to_datums
+from oncedb.columns.symbols import ESCAPE, TABLE_BYTES, Symbols
+from oncedb.columns.vectors import Compressed, padded
+from oncedb.datatypes.types import VARCHAR
 from oncedb.execution import CODEC
-from oncedb.plan.datum import from_datums, to_datums
-from oncedb.plan.symbols import ESCAPE, TABLE_BYTES, Symbols
-from oncedb.plan.types import VARCHAR
-from oncedb.plan.vectors import Compressed, padded
 from oncedb.storage import Database, compressing
+from oncedb.storage.contents import is_well_formed
 from oracle import Pair, uses_link
 
 WORDS = ("quick", "special", "requests", "aaab", "abab", "pêche", "日本語", "100%", "under_score", "x")
@@ -174,6 +176,25 @@ def test_it_takes_changes_keys_indexes_and_links(both, path):
     assert uses_link(both.db, join) and not problems(path)
 
 
+@pytest.mark.parametrize(
+    ("rows", "is_text"),
+    [
+        ([b"\0\xffa", b"", b"\xffb\0"], True),
+        ([b"\0\xff\xc3\xff\xa9", b"\0"], True),
+        ([b"\0\xff\xc3", b"\xff\xa9"], False),
+        ([b"\0\xff", b"a"], False),
+        ([b"\0", b"\xffa\xff"], False),
+        ([b"\xff\xffa"], False),
+        ([b"\xffa\x01"], False),
+    ],
+)
+def test_escaped_bytes_must_make_utf8_within_their_row(rows, is_text):
+    stored = (b"ab".ljust(8, b"\xff") + b"\x80").ljust(TABLE_BYTES, b"\xff")
+    offsets = padded(np.cumsum([0, 1, *map(len, rows)]))
+    stream = padded(np.frombuffer(b"".join([b"\0", *rows]), np.uint8))
+    assert is_well_formed(Compressed(VARCHAR, offsets, stream, Symbols(stored, CODEC)), 1) == is_text
+
+
 def forge_symbols(data):
     data[::8] = 0x80
 
@@ -200,6 +221,7 @@ def forge_offsets(data):
     ],
 )
 def test_a_forged_file_is_named(both, path, part, forge):
+    time.sleep(0.02)  # a tick of the file system's clock, since the first connection is still open
     with forgery.manifest(path) as raw:
         extent = forgery.table(raw, "t")["columns"][1]["parts"][part]
         with forgery.array(path, extent) as data:

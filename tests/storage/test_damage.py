@@ -6,7 +6,7 @@ import pytest
 from small_database import FEW_PARENTS, JOIN, LOOKUP, QUERIES, answers, commit, copy, files, problems
 
 import oncedb
-from oncedb.plan.vectors import PADDING
+from oncedb.columns.vectors import PADDING
 from oncedb.storage import Database
 from oncedb.storage.manifest import FORMAT
 from oracle import explain, uses_link

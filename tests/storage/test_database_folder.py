@@ -11,10 +11,10 @@ import pyarrow as pa
 import pytest
 from xxhash import xxh3_128_hexdigest
 
+from oncedb.columns.arrow import to_arrow
+from oncedb.columns.tables import Field
+from oncedb.datatypes import types
 from oncedb.errors import FileError, InvalidInputError
-from oncedb.plan import types
-from oncedb.plan.arrow import to_arrow
-from oncedb.plan.tables import Field
 from oncedb.storage import Database, TableSchema
 from oncedb.storage.manifest import FORMAT
 

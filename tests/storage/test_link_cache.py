@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from oncedb.plan import types
-from oncedb.plan.datum import from_datums
-from oncedb.plan.tables import Children, Field, Link, LinkKey, TableRef
-from oncedb.plan.vectors import Packed, padded
+from oncedb.columns.datum import from_datums
+from oncedb.columns.tables import Children, Field, Link, LinkKey, TableRef
+from oncedb.columns.vectors import Packed, padded
+from oncedb.datatypes import types
 from oncedb.storage import Database, TableSchema
 
 KEY = LinkKey(TableRef("stored", "child"), (0,), TableRef("stored", "parent"), (0,))
 LINK = Link(Packed(padded(np.array([0b10_00_01], np.uint8)), 3, 2, nullable=True), orphans=1, null_keys=0)
 CHILDREN = Children(padded(np.array([0, 1, 2], np.int32)), padded(np.array([1, 0], np.int32)))
-TRUSTING = SimpleNamespace(check=lambda link: True)
+TRUSTING = SimpleNamespace(surveyor=None, check=lambda link: True)
 
 
 def filled(path):
@@ -33,7 +33,7 @@ def entry(db):
 
 
 def load(db, check=lambda link: True):
-    return db.links.load(entry(db), SimpleNamespace(check=check))
+    return db.links.load(entry(db), SimpleNamespace(surveyor=None, check=check))
 
 
 def test_links_and_counts_reach_other_connections(tmp_path):

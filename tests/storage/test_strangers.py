@@ -27,7 +27,7 @@ def test_stored_sql_reads_no_file_until_it_is_asked_for(small, tmp_path, monkeyp
     (secret := tmp_path / "secret.csv").write_text("word\nswordfish\n")
     oncedb.connect(small).sql(f"CREATE VIEW peek AS FROM '{secret}'")
     opened = []
-    monkeypatch.setattr("oncedb.session.external._open", opened.append)
+    monkeypatch.setattr("oncedb.session.catalog.external._open", opened.append)
     db = oncedb.connect(small)
     assert answers(db) and ("peek",) in db.sql("SHOW TABLES").fetchall() and not problems(small)
     with pytest.raises(oncedb.FileError, match="enable_external_access"):
@@ -51,7 +51,7 @@ def test_a_default_reaches_no_file(small, tmp_path, monkeypatch, default):
     with forgery.manifest(small) as raw:
         forgery.table(raw, "parent")["defaults"] = [[1, default.format(secret=secret)]]
     opened = []
-    monkeypatch.setattr("oncedb.session.external._open", opened.append)
+    monkeypatch.setattr("oncedb.session.catalog.external._open", opened.append)
     with pytest.raises(oncedb.Error, match='the DEFAULT of "name"'):
         oncedb.connect(small).sql("INSERT INTO parent (id) VALUES (300)")
     assert not opened and secret.read_text() == "word\nswordfish\n"

@@ -130,7 +130,7 @@ def _check_make(target, variables):
     makefile = (PROJECT / "Makefile").read_text()
     assert f"\n{target}:" in makefile and all(f"$({name})" in makefile for name in variables)
     if target == "bench":
-        suite = ["--suite", variables.get("SUITE", "tpch"), "--queries", "."]
+        suite = ["--suite", variables.get("SUITE", "tpch")]
         _check_arguments("benchmarks", [*suite, *shlex.split(variables.get("ARGS", ""))])
 
 
@@ -142,14 +142,11 @@ def _check_arguments(module, arguments):
     """Runs the module up to where it has parsed them."""
     parse = argparse.ArgumentParser.parse_args
 
-    def parse_and_stop(parser):
+    def parse_and_stop(parser, _=None):
         raise _Parsed(parse(parser, arguments))
 
     source = PROJECT.joinpath(*module.split("."))
     source = source / "__main__.py" if source.is_dir() else source.with_suffix(".py")
-    if ".parse_args()" not in source.read_text():
-        assert not arguments, f"{module} takes no arguments"
-        return
     with (
         mock.patch.object(argparse.ArgumentParser, "parse_args", parse_and_stop),
         mock.patch.object(sys, "argv", [module]),

@@ -240,7 +240,7 @@ def test_a_link_is_extended_and_not_built_again(tmp_path, duck, monkeypatch, reo
         [],
     )
     step("INSERT INTO child SELECT i, i // 200 FROM range(100000) t(i)", [(0,)])
-    monkeypatch.delattr("oncedb.session.linking.build_link")
+    monkeypatch.delattr("oncedb.learned.linker.build_link")
     step("INSERT INTO child VALUES (1, 499), (2, 550)", [(0,)])
     step("INSERT INTO parent VALUES (600); INSERT INTO child VALUES (3, 600)", [(0,)])
     assert "in_order" in explain(db, JOIN)

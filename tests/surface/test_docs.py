@@ -12,7 +12,7 @@ from commands import output
 from examples import PROJECT, Example, Reader, commands_of, examples_of
 
 import oncedb
-from oncedb.session.settings import Settings
+from oncedb.engine.settings import Settings
 
 PAGES = {path.name: path for path in (PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md")))}
 SLOW = {"README.md", "git.md", "tutorial.md"}

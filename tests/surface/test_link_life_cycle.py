@@ -1,5 +1,7 @@
 """How links come and go, as a user sees it."""
 
+import csv
+
 import pytest
 from commands import output
 
@@ -63,7 +65,7 @@ def test_the_same_command_twice_learns_a_link(tmp_path):
     answer = output(*query, JOIN)
     assert "learned" not in output(*query, LINKS)
     assert output(*query, JOIN) == answer
-    assert "child,id,parent,id,learned" in output(*query, LINKS)
+    assert ["child", "id", "parent", "id", "learned"] in csv.reader(output(*query, LINKS).splitlines())
     assert "method=link" in output(*query, f"EXPLAIN {JOIN}")
     assert output(*query, JOIN) == answer
 
@@ -138,3 +140,23 @@ def test_learning_can_be_switched_off_and_a_dropped_table_takes_its_links(db):
     assert db.sql(LINKS).fetchall() == LEARNED
     db.sql("DROP TABLE parent")
     assert not db.sql(LINKS).fetchall()
+
+
+def test_past_their_budget_the_least_used_learned_links_go_and_are_learned_again(both, monkeypatch):
+    both.execute(
+        """CREATE TABLE day AS SELECT i AS id FROM range(1000) r(i);
+           CREATE TABLE trip AS SELECT i * 7 % 1000 AS booked, i * 11 % 1000 AS begun, i * 13 % 1000 AS ended
+           FROM range(20000) r(i)"""
+    )
+    both.db.sql("ALTER TABLE trip ADD FOREIGN KEY (booked) REFERENCES day (id) NOT ENFORCED")
+    monkeypatch.setattr("oncedb.learned.links.budget_for_links", lambda _: 1)
+
+    def linked_after(column, runs):
+        for _ in range(runs):
+            both.check(f"SELECT sum(id) FROM trip JOIN day ON {column} = id")
+        return {row[0] for row in both.db.sql("SELECT child_columns FROM oncedb_links()").fetchall()}
+
+    assert linked_after("begun", 2) == {"booked", "begun"}
+    assert linked_after("ended", 2) == {"booked", "ended"}
+    assert linked_after("begun", 1) == {"booked", "ended"}
+    assert linked_after("begun", 1) == {"booked", "begun"}

@@ -2,8 +2,8 @@
 
 from pages import Page
 
-from oncedb.plan.report import PipelineReport, PlanReport, ReportNode
-from oncedb.plan.report_page import report_page
+from oncedb.explain.page import report_page
+from oncedb.explain.report import PipelineReport, PlanReport, ReportNode
 
 MARKUP = "</style><script>x</script><img src=x onerror='y'>\"&amp;"
 

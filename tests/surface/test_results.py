@@ -105,6 +105,12 @@ def test_printing(db, capsys):
     assert capsys.readouterr().out.split() == "i ─── 0 1 … 999 (1,000 rows, 3 shown)".split()  # noqa: SIM905
 
 
+def test_printed_columns_line_up_after_any_characters(db):
+    family, unseen = "\U0001f468\u200d\U0001f469\u200d\U0001f467", "a\u200bb"
+    result = db.sql("SELECT unnest([?, ?]) AS xy, 1 AS n", [family, unseen])
+    assert str(result).splitlines()[2:4] == [f"{family} │ 1", f"{unseen} │ 1"]
+
+
 def test_a_notebook_shows_values_as_text(db):
     page = Page(db.sql("""SELECT '<script>' || i AS "<b>" FROM range(100) r(i)""")._repr_html_())
     assert page.texts[:3] == ["<b>", "VARCHAR", "<script>0"]
@@ -135,3 +141,24 @@ def test_a_script_may_start_with_a_byte_order_mark(db):
     result = db.sql("\ufeffSELECT [1] @> [1], [1] <@ [2], [1] && [1]")
     assert result.fetchall() == [(True, False, True)]
     assert result.columns[2] == "(list_value(1) && list_value(1))"
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "expected"),
+    [
+        ("SELECT sum(i) FROM range(4) t(i)", "float64", [6.0]),
+        ("SELECT sum(i) FROM (VALUES (9007199254740992), (1)) t(i)", "int64", [2**53 + 1]),
+        ("VALUES (-9007199254740993::HUGEINT), (NULL)", "Int64", [-(2**53) - 1, pd.NA]),
+        (f"VALUES ({2**127 - 1}), (NULL)", "object", [2**127 - 1, None]),
+        ("VALUES (9007199254740993::DECIMAL(20, 0))", "int64", [2**53 + 1]),
+        ("VALUES (9007199254740993.25)", "object", [Decimal("9007199254740993.25")]),
+    ],
+)
+def test_whole_numbers_reach_pandas_exactly(db, values, dtype, expected):
+    column = db.sql(values).df().iloc[:, 0]
+    assert (str(column.dtype), repr(column.tolist())) == (dtype, repr(expected))
+
+
+def test_a_null_does_not_round_the_integers_of_a_list_or_a_struct(db):
+    frame = db.sql("SELECT [n, NULL] AS l, {n: n} AS s FROM (VALUES (9007199254740993), (NULL)) t(n)").df()
+    assert repr((list(frame["l"][0]), frame["s"][0])) == repr(([2**53 + 1, None], {"n": 2**53 + 1}))

@@ -96,6 +96,25 @@ def test_a_missing_file(db):
             1.0,
             "a!",
         ),
+        (
+            '{{ match "^[[:alpha:]]:[[:digit:]]+$" $labels.host }} {{ match `^\\d$` "1\\n" }}',
+            0.0,
+            "true false",
+        ),
+        (r"{{ reReplaceAll `(?P<h>\pL):([[:digit:]]+)` `$2\${h}$$$x` $labels.host }}", 0.0, r"80\a$"),
+        ('{{ reReplaceAll "x*" "-" "axb" }}', 0.0, "-a-b-"),
+        ('{{ printf "%[2]s %[1]s %s|%[1]q|%[3]s" "a" "b" }}', 0.0, 'b a b|"a"|%!s(BADINDEX)'),
+        (
+            '{{ printf "%.2[1]f %8.3[1]v %+08.1[1]f %[2]*[1]g" $value 9 }}',
+            3.14159,
+            "3.14     3.14 +00003.1   3.14159",
+        ),
+        (
+            '{{ printf "%-4s|%.1s|%x|%03d|%t%" "a" "éa" "é" 7 true 1.5 }}',
+            0.0,
+            "a   |é|c3a9|007|true%!(NOVERB)%!(EXTRA float64=1.5)",
+        ),
+        ('{{ toUpper "straße é" }}', 0.0, "STRAßE É"),
         ("{{ $labels }}", 0.0, "map[host:a:80]"),
         (
             "{{ humanize $labels.host }}",

@@ -55,11 +55,14 @@ def test_a_rate_of_a_later_rule_does_not_see_its_own_step():
     rules = group("record: b, expr: 'increase(a[3m])'", "record: a, expr: m")
     expected, db = with_samples(), with_samples()
     run_in_order(expected, rules, 0, 300)
-    db.workload(rules).replay(0, 300)
-    assert stored(db) == approximately(stored(expected))
+    for _ in range(2):
+        db.workload(rules).replay(0, 300)
+        assert stored(db) == approximately(stored(expected))
 
 
-@pytest.mark.parametrize("name", slow_but("itself", ["forward", "backward", "itself"]))
+@pytest.mark.parametrize(
+    "name", slow_but("itself", ["forward", "backward", "itself", "a raw metric that is also recorded"])
+)
 def test_replaying_again_or_in_parts_changes_nothing(name):
     db, in_parts = with_samples(), with_samples()
     db.workload(ORDERS[name]).replay(0, 480)
@@ -157,3 +160,17 @@ def test_rules_need_a_database_that_can_be_written(tmp_path):
     oncedb.connect(tmp_path / "db").close()
     with pytest.raises(oncedb.InvalidInputError, match=r'rule "r".*read-only'):
         oncedb.connect(tmp_path / "db", read_only=True).workload(group("record: r, expr: 1")).run()
+
+
+def test_a_replay_of_changed_data_removes_what_no_longer_arises():
+    db, expected = with_samples(), with_samples()
+    db.workload(ORDERS["forward"]).replay(0, 480)
+    for each in (db, expected):
+        load_series(each, "m", [1, 1, 1], start=120, k="b")
+        each.workload(ORDERS["forward"]).replay(0, 480)
+    assert stored(db) == stored(expected)
+
+
+def test_a_new_run_knows_how_long_an_alert_has_been_kept_firing():
+    db, rules = with_samples(), group("alert: A, expr: 'm{k=\"a\"} < 3', keep_firing_for: 3m")
+    assert states(db.workload(rules).run(time)[0] for time in range(0, 480, 60)) == "fffff---"

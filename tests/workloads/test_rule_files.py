@@ -7,7 +7,7 @@ import pytest
 from in_order import approximately, load, run_in_order, stored
 
 import oncedb
-from benchmarks.apiserver import load_apiserver
+from benchmarks.datasets.apiserver import load_apiserver
 from oracle import shared
 
 pytestmark = pytest.mark.slow

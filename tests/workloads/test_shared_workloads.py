@@ -9,8 +9,8 @@ from in_order import STALE, approximately, load, load_series, stored
 
 import oncedb
 from benchmarks.answers import difference
-from oncedb.session.stages import Stages
-from oncedb.session.together import Batch
+from oncedb.session.planning.stages import Stages
+from oncedb.session.planning.together import QueryBatch
 from surface.commands import output
 
 ROWS = 100_000
@@ -53,7 +53,7 @@ def percentiles(db, second):
 def test_two_errors_share_one_sketch_sized_for_the_stricter(db, monkeypatch):
     workload = percentiles(db, {"sql": PERCENTILE.format(0.5, "x"), "error": 0.05})
     evaluations, plan = analyzed(db, monkeypatch, workload.run)
-    assert producers(plan) == ["summary capacity"] and re.findall(r"kll\(x, (\d+)\)", plan) == ["269"]
+    assert producers(plan) == ["summary capacity"] and re.findall(r"kll\(x, (\d+)\)", plan) == ["652"]
     assert rows_sketched(plan) == ROWS
     for evaluation, rank in zip(evaluations, (0.9, 0.5), strict=True):
         assert 0.0099 < evaluation.result.guarantee.rank_error <= 0.01
@@ -178,7 +178,7 @@ def test_one_plan_serves_whichever_queries_are_due(db, monkeypatch):
     plans, plan = [], Stages.plan
     monkeypatch.setattr(Stages, "plan", lambda *given, **how: plans.append(given[1]) or plan(*given, **how))
     found = [each for time in range(660, 1260, 60) for each in workload.replay(time, time)]
-    assert sum(isinstance(each, Batch) for each in plans) == 1
+    assert sum(isinstance(each, QueryBatch) for each in plans) == 1
     assert [(each.name, each.time.minute) for each in found if each.error] == [("failing", 14)]
     assert [(each.time.minute, each.result.fetchall()[0][-1]) for each in found if each.name == "seldom"] == [
         (15, sum(range(21, 61))),

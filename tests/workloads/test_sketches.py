@@ -7,6 +7,9 @@ import pyarrow as pa
 import pytest
 
 import oncedb
+from oncedb.columns.vectors import Flat
+from oncedb.datatypes.types import BIGINT
+from oncedb.functions.sketches import Hll, Kll, size_for
 from oncedb.optimizer import sketches
 
 ROWS = 200_000
@@ -108,3 +111,26 @@ def test_a_distinct_count_is_sketched_only_to_save_memory(table):
 def test_exact_is_a_guarantee_too(table, sql, error):
     result = result_of(table, sql, error)
     assert (str(result.guarantee), result.fetchall()) == ("exact", table.sql(sql).fetchall())
+
+
+@pytest.mark.parametrize("piece", [37, 5000])
+def test_kll_keeps_its_promises_of_rank_and_size(piece):
+    size, rows = size_for("kll", 0.05), 20_000
+    for order in (np.arange(rows), np.random.default_rng(0).permutation(rows)):
+        sketch = Kll(size)
+        for first in range(0, rows, piece):
+            sketch.add(Flat(BIGINT, order[first : first + piece]))
+        values, ranks = np.frombuffer(sketch.serialized(), np.int64).reshape(2, -1)
+        assert ranks[-1] == rows and values.nbytes <= Kll.footprint(size)
+        assert np.abs(values - ranks).max() <= 0.05 * MARGIN * rows
+
+
+@pytest.mark.parametrize("size", [7, 11])
+@pytest.mark.parametrize("count", [5, 130, 2000, 20_000])
+def test_hll_is_within_its_error_as_often_as_it_says(size, count):
+    misses = 0
+    for trial in range(300):
+        sketch = Hll(size)
+        sketch.add(Flat(BIGINT, (np.arange(count) + trial * count) << trial % 30))
+        misses += abs(int.from_bytes(sketch.serialized()) / count - 1) > Hll.error(size)
+    assert misses <= 6

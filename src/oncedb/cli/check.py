@@ -6,11 +6,11 @@ from argparse import Namespace
 
 from oncedb.cli import printable
 from oncedb.cli.progress import progress_bar
+from oncedb.deep_stack import deep_recursion
+from oncedb.engine.runner import Runner
+from oncedb.engine.settings import Settings
 from oncedb.errors import FileError
-from oncedb.recursion_limit import deep_recursion
 from oncedb.session.opening import open_database
-from oncedb.session.runner import Runner
-from oncedb.session.settings import Settings
 from oncedb.session.verification import Report, check_database
 
 

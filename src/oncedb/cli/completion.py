@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from oncedb.cli.scripts import tokens
-from oncedb.plan.keywords import RESERVED
+from oncedb.datatypes.keywords import RESERVED
 
 _USUAL = """
 all alter analyze and anti as asc attach between by case cast copy create cross cube default desc describe

@@ -7,7 +7,8 @@ from argparse import Namespace
 from contextlib import closing
 
 from oncedb.cli.progress import progress_bar
-from oncedb.session import IfExists, Session
+from oncedb.session import Session
+from oncedb.session.statements.load import IfExists
 
 
 def run(arguments: Namespace) -> None:

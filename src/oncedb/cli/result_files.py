@@ -9,12 +9,14 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from oncedb.columns.datum import from_datums
+from oncedb.columns.vectors import Relation
+from oncedb.datatypes.types import VARCHAR
 from oncedb.errors import FileError
 from oncedb.formats import csv_lines, distinct_names, json_objects
-from oncedb.plan.datum import from_datums
-from oncedb.plan.types import VARCHAR
-from oncedb.plan.vectors import Relation
 from oncedb.session.answers import Answer
+from oncedb.sources.arrays import array_of
+from oncedb.sources.formulas import unescaped
 from oncedb.sources.writing.atomic import new_file
 
 _LONGEST_NAME = 200  # bytes
@@ -61,7 +63,7 @@ class ResultFiles:
         """The header that the file has."""
         with path.open("a+" if self._keeps_rows else "w+", encoding="utf-8", newline="") as file:
             file.seek(0)
-            return [] if self._as_json else next(csv.reader(file), [])
+            return [] if self._as_json else unescaped(array_of(next(csv.reader(file), []))).to_pylist()
 
     def _csv_rows(self, path: Path, answer: Answer) -> Iterable[str]:
         """In the file's columns. A label that is new adds one."""

@@ -10,12 +10,12 @@ from contextlib import closing
 from oncedb.cli import print_error
 from oncedb.cli.output import print_answer
 from oncedb.cli.result_files import ResultFiles, made_folder
+from oncedb.columns.datum import from_datums
+from oncedb.columns.vectors import Relation
+from oncedb.datatypes.types import TIMESTAMP, VARCHAR, Datum, SqlType
 from oncedb.errors import InvalidInputError
 from oncedb.formats import printable
-from oncedb.plan.datum import from_datums
-from oncedb.plan.types import TIMESTAMP, VARCHAR, Datum, SqlType
-from oncedb.plan.vectors import Relation
-from oncedb.promql.times import instant
+from oncedb.metrics.times import instant
 from oncedb.session import Session
 from oncedb.session.answers import Answer
 from oncedb.workloads import Evaluation, Workload

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import io
 import re
 import sys
 from collections.abc import Iterable, Iterator
 
 from oncedb.errors import InvalidInputError
+from oncedb.sources.formats import marked_encoding
 
 _TOKEN = re.compile(
     r"""(?P<space>\s+)
@@ -55,10 +55,9 @@ def entries(lines: Iterable[str]) -> Iterator[str]:
 
 
 def piped_lines() -> Iterator[str]:
-    """Standard input, in UTF-8, or in UTF-16 if it starts with that encoding's mark, as Windows saves it."""
+    """Standard input, in UTF-8 or as its byte-order mark says."""
     with open(sys.stdin.fileno(), "rb", closefd=False) as source:
-        is_wide = source.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         try:
-            yield from io.TextIOWrapper(source, "utf-16" if is_wide else "utf-8-sig")
+            yield from io.TextIOWrapper(source, marked_encoding(source.peek(4)) or "utf-8")
         except UnicodeError as error:
             raise InvalidInputError(f"standard input is not text in UTF-8: {error}") from None

@@ -3,28 +3,42 @@
 from __future__ import annotations
 
 import asyncio
+import faulthandler
 import logging
 import os
+import secrets
 import signal
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from oncedb import __version__
-from oncedb.errors import FileError, UnsupportedError
-from oncedb.server.options import Limits, Options
+from oncedb.errors import FileError, InvalidInputError, UnsupportedError
+from oncedb.server.options import Limits, ServerOptions
 
 _PORTS = 3306, 9090  # MySQL's and Prometheus's own
+_SECONDS_TO_STOP = 5  # then it ends regardless, which loses nothing that was committed
+_STDERR = 2
 
 
 def run(arguments: Namespace) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    asyncio.run(_serve(options_of(arguments)))
+    options, made_password = options_of(arguments), None
+    if options.password is not None or options.users_file is not None:
+        if arguments.no_password:
+            raise InvalidInputError(
+                "--no-password cannot go with --password-file, ONCEDB_PASSWORD or --users"
+            )
+    elif not arguments.no_password:
+        made_password = secrets.token_hex(16)  # which needs no quoting in a shell or a URL
+        options = replace(options, password=made_password)
+    asyncio.run(_serve(options, made_password))
 
 
-def options_of(arguments: Namespace) -> Options:
+def options_of(arguments: Namespace) -> ServerOptions:
     ports = arguments.mysql, arguments.http
     mysql_port, http_port = _PORTS if ports == (None, None) else ports
-    return Options(
+    return ServerOptions(
         database=arguments.db,
         git=arguments.git,
         host=arguments.host,
@@ -58,7 +72,7 @@ def _password(path: str | None) -> str | None:
         raise FileError(f"cannot read the file of --password-file: {error.strerror}") from None
 
 
-async def _serve(options: Options) -> None:
+async def _serve(options: ServerOptions, made_password: str | None) -> None:
     try:
         from oncedb.server.serving import serving
     except ImportError as error:
@@ -68,15 +82,19 @@ async def _serve(options: Options) -> None:
         ) from error
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
 
-    def on_signal() -> None:
-        stop.set()
+    def on_signal(*_: object) -> None:
+        """It needs nothing of the loop, which may be stuck too."""
+        faulthandler.dump_traceback_later(_SECONDS_TO_STOP, exit=True, file=_STDERR)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
 
     for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, on_signal)
+        loop.add_signal_handler(number, stop.set)
+        signal.signal(number, on_signal)  # the loop still hears of it, through its wake-up descriptor
     async with serving(options) as server:
         for protocol, (host, port) in server.addresses.items():
             scheme = "https" if protocol == "http" and server.service.tls else protocol
             print(f"Listening on {scheme}://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+        if made_password:
+            print(f"Password of root, until the server stops: {made_password}", flush=True)
         await stop.wait()

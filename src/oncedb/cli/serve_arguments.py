@@ -6,7 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from contextlib import suppress
 
-from oncedb.server.options import Limits, Options
+from oncedb.server.options import Limits, ServerOptions
 
 
 def add_serve_arguments(parser: ArgumentParser) -> None:
@@ -19,8 +19,9 @@ def add_serve_arguments(parser: ArgumentParser) -> None:
     add("--rules", metavar="FILE", help="a workload to evaluate as data arrives")
 
     add = parser.add_argument_group("access").add_argument
-    add("--host", default=Options.host, help="any but loopback needs a password (default: %(default)s)")
-    add("--password-file", metavar="FILE", help="holds root's password, as ONCEDB_PASSWORD can")
+    add("--host", default=ServerOptions.host, help="the address to listen on (default: %(default)s)")
+    add("--password-file", metavar="FILE", help="root's, as ONCEDB_PASSWORD is (default: one is printed)")
+    add("--no-password", action="store_true", help="let in every user of this machine; on loopback only")
     add("--users", metavar="FILE", help="more users, in TOML: a table for each, with password and writes")
     add("--allow-writes", action="store_true", help="let root change the database, and send samples")
     add("--tls-cert", metavar="FILE", help="a certificate in PEM; both ports then require TLS")
@@ -37,7 +38,7 @@ def add_serve_arguments(parser: ArgumentParser) -> None:
         (
             "--batch-window",
             _within(float, 0, 1000),
-            Options.batch_window * 1000,
+            ServerOptions.batch_window * 1000,
             "MS",
             "0 turns batching off",
         ),

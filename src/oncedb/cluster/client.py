@@ -6,19 +6,18 @@ import warnings
 from collections import deque
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import replace
 
 from oncedb.cluster import wire
 from oncedb.cluster.jobs import Job, Order, Share
 from oncedb.cluster.scheduler import Scheduler, Tasks
 from oncedb.cluster.tables import recipe_of, unreachable
+from oncedb.columns.tables import Table, TableRef
+from oncedb.columns.vectors import Relation
 from oncedb.errors import Error, FileError
 from oncedb.execution import Run
-from oncedb.execution.partitions.errands import Delivery, Errand, Key
+from oncedb.execution.runtime.remote import PartitionKey, RemotePlan, RemoteResults
 from oncedb.plan.nodes import Scan
-from oncedb.plan.tables import Table, TableRef
 from oncedb.plan.traversal import nodes
-from oncedb.plan.vectors import Relation
 from oncedb.storage import Database, StoredTable
 
 _TASK_SECONDS = 0.2  # aimed at, so that most take 0.1 or more; Dask spends about 0.01 on each
@@ -39,16 +38,18 @@ class ClusterClient:
     def unreachable(self, ref: TableRef, table: Table) -> str | None:
         return unreachable(self._database, ref, table)
 
-    def deliver(self, run: Run, errand: Errand, sizes: Mapping[Key, int]) -> Delivery | None:
-        refs = dict.fromkeys(node.table for node in nodes(errand.plan) if isinstance(node, Scan))
+    def execute(
+        self, run: Run, remote: RemotePlan, sizes: Mapping[PartitionKey, int]
+    ) -> RemoteResults | None:
+        refs = dict.fromkeys(node.table for node in nodes(remote.plan) if isinstance(node, Scan))
         tables = {ref: run.catalog.table(ref) for ref in refs}
         names = {value for key in sizes for value in key}
         recipes = {ref: recipe_of(self._database, table, names, run.check) for ref, table in tables.items()}
-        job = Job.of(Order(errand, recipes, run.parameters, replace(run.options, cluster=None)))
+        job = Job.of(Order(remote, recipes, run.parameters, run.resources))
         dealer = _Dealer(sizes, _FIRST_GIT_ROWS if any(ref.source == "git" for ref in refs) else _FIRST_ROWS)
         try:
             with closing(self._scheduler.tasks(job, run.check)) as tasks:
-                return _gather(run, tasks, dealer, errand.enough)
+                return _gather(run, tasks, dealer, remote.enough)
         except FileError:
             if any(isinstance(table, StoredTable) and self._is_replaced(table) for table in tables.values()):
                 return None  # a writer may have removed files that this process alone still has mapped
@@ -62,7 +63,7 @@ class ClusterClient:
 class _Dealer:
     """Cuts the partitions, in order, into tasks. Their size follows the speed of those that have finished."""
 
-    def __init__(self, sizes: Mapping[Key, int], first_rows: int) -> None:
+    def __init__(self, sizes: Mapping[PartitionKey, int], first_rows: int) -> None:
         self.left = deque((key, max(rows, 1)) for key, rows in sizes.items())
         self._total = sum(rows for _, rows in self.left)
         self._wanted = float(first_rows)
@@ -88,7 +89,7 @@ class _Dealer:
         return self._rows / self._total
 
 
-def _gather(run: Run, tasks: Tasks, dealer: _Dealer, enough: int | None) -> Delivery:
+def _gather(run: Run, tasks: Tasks, dealer: _Dealer, enough: int | None) -> RemoteResults:
     shares: list[Share] = []
     done: dict[int, Relation] = {}
     workers: set[str] = set()
@@ -112,7 +113,7 @@ def _gather(run: Run, tasks: Tasks, dealer: _Dealer, enough: int | None) -> Deli
             run.finished_partitions(len(shares[number]))
             if run.progress:
                 run.progress(dealer.progress)
-    return Delivery([done[number] for number in sorted(done)], len(done), len(workers))
+    return RemoteResults([done[number] for number in sorted(done)], len(done), len(workers))
 
 
 def _from_worker(error: Error, worker: str) -> Error:

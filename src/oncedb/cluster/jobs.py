@@ -6,31 +6,31 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NoReturn
 
-from oncedb import __version__
 from oncedb.cluster import wire
 from oncedb.cluster.tables import Recipe, open_table
+from oncedb.columns.tables import LinkKey, Table, TableRef
+from oncedb.columns.vectors import Relation
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import Datum
+from oncedb.deep_stack import on_deep_stack
 from oncedb.errors import Error, InternalError, OperationalError, OutOfMemoryError
-from oncedb.execution import Options, Run
-from oncedb.execution.partitions.errands import Errand, Key
-from oncedb.execution.partitions.serving import ServedErrand
+from oncedb.execution import Resources, Run
+from oncedb.execution.runtime.remote import PartitionKey, RemotePlan
+from oncedb.execution.serving import ServedPlan
 from oncedb.optimizer import Advice
-from oncedb.plan.tables import LinkKey, Table, TableRef
-from oncedb.plan.types import Datum
-from oncedb.plan.vectors import Relation
-from oncedb.recursion_limit import deep_recursion
+from oncedb.version import __version__
 
-Share = Sequence[tuple[Key, int]]  # the partitions of one task, with their rows
+Share = Sequence[tuple[PartitionKey, int]]  # the partitions of one task, with their rows
 
 
 @dataclass(frozen=True)
 class Order:
-    errand: Errand
+    plan: RemotePlan
     tables: Mapping[TableRef, Recipe]
     parameters: Sequence[Datum]
-    options: Options
+    resources: Resources
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Job:
     def __init__(self, version: str, order: bytes) -> None:
         self._version, self._order = version, order
         self._lock = threading.Lock()
-        self._served: ServedErrand | None = None
+        self._served: ServedPlan | None = None
         self._warnings: list[str] = []
 
     @classmethod
@@ -60,9 +60,8 @@ class Job:
 
     def run(self, share: Share, is_cancelled: Callable[[], bool]) -> Report:
         try:
-            with deep_recursion:
-                served, started = self._open(), time.perf_counter()
-                result = wire.packed(served.results(share, is_cancelled))
+            served, started = on_deep_stack(self._open), time.perf_counter()
+            result = on_deep_stack(lambda: wire.packed(served.results(share, is_cancelled)))
             return Report(result, time.perf_counter() - started, tuple(self._warnings))
         except Error as error:
             return Report(error.with_traceback(None))
@@ -71,7 +70,7 @@ class Job:
         except Exception as error:
             return Report(InternalError(f"{type(error).__name__}: {error}", hint="This is a bug in OnceDB."))
 
-    def _open(self) -> ServedErrand:
+    def _open(self) -> ServedPlan:
         with self._lock:
             if self._served is None:
                 if self._version != __version__:
@@ -81,9 +80,9 @@ class Job:
                 order: Order = wire.loads(self._order)
                 warn = self._warnings.append
                 catalog = _Tables({ref: open_table(recipe, warn) for ref, recipe in order.tables.items()})
-                run = Run(catalog, order.options, order.parameters)
-                self._served = ServedErrand(order.errand, run, Advice(catalog))
-                weakref.finalize(self, run.release)  # what it shares would otherwise wait for the collector
+                run = Run(catalog, order.resources, order.parameters)
+                self._served = ServedPlan(order.plan, run, Advice(catalog))
+                weakref.finalize(self, self._served.close)  # or what it shares waits for the collector
             return self._served
 
 

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 
 from oncedb.cluster.jobs import Job, Report, Share
 from oncedb.errors import Error, InvalidInputError, OperationalError, UnsupportedError
+from oncedb.forking import renewed_in_child
 
 PATIENCE = 10.0  # seconds to wait for the scheduler to answer, or for it to have a worker
 _SPELL = 0.05
@@ -37,11 +38,12 @@ class Scheduler:
 
     def tasks(self, job: Job, check: Callable[[], None]) -> Tasks:
         """`check` is called during every wait, and may raise to end it."""
-        if self._line.client.status != "running":  # the scheduler was lost, and may be back
-            self._line.close()
-            self._line = _Line(self._address, check)
+        line = self._line
+        if line.is_inherited or line.client.status != "running":  # a scheduler that was lost may be back
+            line.close()
+            self._line = line = _Line(self._address, check)
         with _failing(self._address):
-            return Tasks(self._line, job, check)
+            return Tasks(line, job, check)
 
     def close(self) -> None:
         self._line.close()
@@ -64,6 +66,8 @@ class _Line:
         )
         thread.start()
         self.close = weakref.finalize(self, _hang_up, self._loop, ended, thread)
+        self.is_inherited = False
+        renewed_in_child(self, _Line._leave_to_parent)
 
         def start() -> Any:
             options = {"timeout": PATIENCE, "set_as_default": False, "name": "oncedb"}
@@ -77,6 +81,11 @@ class _Line:
             if isinstance(error, Error) or not isinstance(error, Exception):
                 raise
             raise OperationalError(f"cannot reach the scheduler at {address}: {error}") from None
+
+    def _leave_to_parent(self) -> None:
+        """A forked child has the sockets, but not the thread."""
+        self.is_inherited = True
+        self.close.detach()
 
     def begin(self, call: Callable[[], Awaitable[Any]]) -> Future[Any]:
         async def awaited() -> Any:

@@ -7,11 +7,12 @@ raises FileError; it never reads another.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache, partial
 
+from oncedb.columns.tables import Table, TableRef
+from oncedb.data_classes import dataclass
 from oncedb.errors import FileError, InternalError
-from oncedb.plan.tables import Table, TableRef
 from oncedb.sources import FileSource
 from oncedb.sources.files import FileRecipe
 from oncedb.sources.git.tables import GitRecipe, GitTable

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from oncedb.plan.arrow import concat, to_text
-from oncedb.plan.datum import from_datums
+from oncedb.columns.arrow import concat, to_text
+from oncedb.columns.datum import from_datums
+from oncedb.columns.vectors import Flat, Relation, Text, Vector, padded
 from oncedb.plan.expressions import Column, new_column
-from oncedb.plan.vectors import Flat, Relation, Text, Vector, padded
 
 
 class _Writer(pickle.Pickler):

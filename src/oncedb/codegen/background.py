@@ -1,13 +1,15 @@
-"""One thread for compiling that nobody waits for."""
+"""Threads for compiling while a query goes on."""
 
 from __future__ import annotations
 
 import atexit
-import os
 import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+
+from oncedb.deep_stack import start_thread
+from oncedb.forking import renewed_in_child
 
 _MOST_JOBS = 256
 
@@ -16,22 +18,25 @@ class _Background:
     """The process neither forks nor exits in the middle of a job: LLVM would survive neither."""
 
     def __init__(self) -> None:
-        self._jobs: deque[Callable[[], None]] = deque()
+        self._jobs: deque[Callable[[], object]] = deque()
         self._busy, self._starting = threading.Lock(), threading.Lock()
+        self.locks = self._starting, self._busy  # whoever holds both keeps it between jobs
         self._thread: threading.Thread | None = None
         self._exiting = False
-        os.register_at_fork(before=self._hold, after_in_parent=self._release, after_in_child=self._forget)
+        renewed_in_child(self, _Background._forget_thread)
         atexit.register(self._stop)
 
-    def submit(self, job: Callable[[], None]) -> bool:
+    @property
+    def is_idle(self) -> bool:
+        return not self._thread
+
+    def submit(self, job: Callable[[], object]) -> bool:
         """Whether there was room for the job."""
         with self._starting, suppress(RuntimeError):  # if no thread can be started
             if len(self._jobs) >= _MOST_JOBS or self._exiting:
                 return False
             if not self._thread:
-                thread = threading.Thread(target=self._work, name="oncedb-compiler", daemon=True)
-                thread.start()
-                self._thread = thread
+                self._thread = start_thread(self._work, "oncedb-compiler")
             self._jobs.append(job)
             return True
         return False
@@ -51,21 +56,13 @@ class _Background:
             with self._busy, suppress(Exception):  # the code that it would have replaced still serves
                 job()
 
-    def _hold(self) -> None:
-        self._starting.acquire()
-        self._busy.acquire()
-
-    def _release(self) -> None:
-        self._busy.release()
-        self._starting.release()
-
-    def _forget(self) -> None:
+    def _forget_thread(self) -> None:
         self._thread = None
-        self._release()
 
     def _stop(self) -> None:
         self._exiting = True
         self.wait()
 
 
-BACKGROUND = _Background()
+BACKGROUND = _Background()  # optimizes code that is in use
+AHEAD = _Background(), _Background()  # compile kernels that a query is about to call

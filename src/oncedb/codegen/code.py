@@ -9,15 +9,15 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from oncedb.codegen.assembly import FRAME, Assembly, Block
+from oncedb.codegen.assembly import FRAME, AppendingTo, Assembly, Block
 from oncedb.codegen.memory import Pointer
 from oncedb.codegen.numbers import Bool, Float, Generated, Int, ScalarOnly, Word
 from oncedb.codegen.text import MAX_LENGTH, Bytes
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import SqlType
 from oncedb.errors import Error, OutOfRangeError
-from oncedb.plan.types import SqlType
 
 if TYPE_CHECKING:
     from oncedb.codegen.sqlvalue import SqlValue
@@ -28,7 +28,8 @@ V = TypeVar("V", bound=Generated | Bytes)
 DONE, STOPPED, FIRST_TRAP = range(3)
 
 # The cells that every frame starts with. A trap leaves up to three values, of two cells each.
-HOST, REQUEST, AMOUNT, GRANTED, TRAP_VALUES = range(5)
+HOST, REQUEST, AMOUNT, TRAP_VALUES = range(4)
+GRANTED = -1  # which the host leaves in place of the request
 _FIRST_FREE_CELL = TRAP_VALUES + 6
 MAX_COUNT = 2**46
 
@@ -96,9 +97,9 @@ class Junction:
             like = like.common(value)
         incoming = []
         for (block, _), value in zip(self._arrivals, values, strict=True):
-            with self._assembly.appending_to(block):
-                incoming.append(f"[{value.shaped(like)}, %{block.label}]")
-        return like.renamed(self._assembly.value(f"phi {like.llvm_type} {', '.join(incoming)}"))
+            with AppendingTo(self._assembly, block):
+                incoming.append((value.shaped(like), block))
+        return like.renamed(self._assembly.phi(like.llvm_type, incoming))
 
 
 @dataclass
@@ -109,6 +110,10 @@ class Loop:
 
     def exit_if(self, condition: Bool) -> None:
         self.code.jump_if(condition, self.after)
+
+    def exit_unless(self, condition: Bool) -> None:
+        onward = self.code.assembly.new_block()
+        self.code.assembly.branch(_scalar(condition), onward, self.after, onward)
 
     def exit(self) -> None:
         self.code.assembly.jump(self.after)
@@ -126,14 +131,13 @@ class Code:
         self.cells = _FIRST_FREE_CELL
         self.traps: list[Trap] = []
         self.requests: list[Callable[..., None]] = []
-        self._frame = Pointer(self, FRAME)
         self._stopped = self.assembly.new_block()
-        self._stopped.terminator = f"ret i32 {STOPPED}"
+        self._stopped.end(f"ret i32 {STOPPED}")
         self._matters = self.bool(True)
         self._on_failure: Callable[[], None] | None = None
 
     def finish(self) -> str:
-        self.assembly.block.terminator = f"ret i32 {DONE}"
+        self.assembly.block.end(f"ret i32 {DONE}")
         return self.assembly.text()
 
     # Constants and variables
@@ -158,9 +162,16 @@ class Code:
             self.assembly.effect(f'store [{len(value)} x i8] c"{escaped}", ptr {start.ref}')
         return Bytes(start, self.int(len(value)))
 
-    def string_argument(self, value: bytes) -> Bytes:
-        """A string from the query. Whoever runs the kernel may pass it in, so that the code is shared."""
-        return self.text(value)
+    def fact_of(self, constant: Any, function: Callable[[Any], Any]) -> Any:
+        """`function` of the value of a constant from the query. The code serves all values with that result.
+
+        None if the value cannot be known here.
+        """
+        return None
+
+    def string_of(self, constant: Any, function: Callable[..., bytes], **settings: Any) -> Bytes:
+        """A string made from the value of a constant for which `fact_of` gave something."""
+        raise NotImplementedError
 
     def low_bits(self, count: Int) -> Word:
         """A mask of the lowest `count` bits; `count` is not negative, and may pass 64."""
@@ -201,22 +212,20 @@ class Code:
         if condition.lanes > like.lanes:
             if isinstance(like, Word | Pointer):
                 raise ScalarOnly
-            like = like.renamed("")
-            like.lanes = condition.lanes
-            like = like.common(like)
-        sides = ", ".join(f"{like.llvm_type} {side.shaped(like)}" for side in (yes, no))
-        return like.renamed(self.assembly.value(f"select {condition.llvm_type} {condition.ref}, {sides}"))
+            like = like.with_lanes(condition.lanes)
+        sides = f"{like.llvm_type} {yes.shaped(like)}, {like.llvm_type} {no.shaped(like)}"
+        return like.renamed(self.assembly.pure(f"select {condition.llvm_type} {condition.ref}, {sides}"))
 
     # Control flow
 
     def once(self) -> AbstractContextManager[None]:
         """The body, which has no branch, runs once as the kernel starts."""
-        return self.assembly.appending_to(self.assembly.entry)
+        return AppendingTo(self.assembly, self.assembly.entry)
 
     def bookmark(self) -> Callable[[], AbstractContextManager[None]]:
         """A way to add code without branches at this point, later."""
         block = self.assembly.block
-        return lambda: self.assembly.appending_to(block)
+        return lambda: AppendingTo(self.assembly, block)
 
     @contextmanager
     def dead_code(self) -> Iterator[None]:
@@ -270,13 +279,15 @@ class Code:
     def count(self, start: Int | builtins.int, end: Int, step: builtins.int = 1) -> Iterator[Int]:
         """Each of `start`, `start + step`, ... below `end`."""
         start = start if isinstance(start, Int) else self.int(start)
-        index = self.counter(start, start.low, max(end.high + step, start.high))
-        body, after = self.assembly.new_block(), self.assembly.new_block()
-        self.assembly.branch(_scalar(start < end), body, after, body)
-        current = index.value.within(start.low, max(end.high - 1, start.low))
-        yield current
-        index.value = following = current + step
-        self.assembly.branch((following < end).ref, body, after, after)
+        assembly, like = self.assembly, Int(self, "", start.low, max(end.high + step, start.high))
+        body, after = assembly.new_block(), assembly.new_block()
+        incoming = [(start.shaped(like), assembly.block)]
+        assembly.branch(_scalar(start < end), body, after, body)
+        index = like.renamed(assembly.phi(like.llvm_type, incoming))
+        yield (current := index.within(start.low, max(end.high - 1, start.low)))
+        following = current + step
+        incoming.append((following.shaped(like), assembly.block))
+        assembly.branch((following < end).ref, body, after, after)
 
     @contextmanager
     def set_bits(self, mask: Word) -> Iterator[Int]:
@@ -336,17 +347,18 @@ class Code:
         return self.cells - count
 
     def cell(self, index: builtins.int) -> Pointer:
-        return self._frame + 8 * index
+        return Pointer(self, self.assembly.pure(f"getelementptr i64, ptr {FRAME}, i32 {index}"))
 
-    def request(self, service: Callable[..., None], amount: Int | builtins.int = 0) -> None:
+    def request(self, service: Callable[..., None], amount: Int | builtins.int | None = None) -> None:
         """Calls `service(worker, amount)` in Python. If that raises, the kernel returns `STOPPED`."""
         if service not in self.requests:
             self.requests.append(service)
-        self.cell(REQUEST).store(self.word(self.requests.index(service)))
-        self.cell(AMOUNT).store(self.word(amount) if isinstance(amount, builtins.int) else amount.word())
-        self.cell(GRANTED).store(self.word(0))
-        self.assembly.effect(f"call void {self.cell(HOST).load_pointer().ref}(ptr {FRAME})")
-        self.jump_if(self.cell(GRANTED).load_word().equals(0), self._stopped)
+        (asked := self.cell(REQUEST)).store(self.int(self.requests.index(service)))
+        if amount is not None:
+            self.cell(AMOUNT).store(self.word(amount) if isinstance(amount, builtins.int) else amount.word())
+        host = Pointer(self, FRAME).load_pointer()  # `HOST` is the first cell
+        self.assembly.effect(f"call void {host.ref}(ptr {FRAME})")
+        self.jump_if(asked.load_int(8) > GRANTED, self._stopped)
 
     def scratch(self, size: Int) -> Pointer:
         """Room for a computed string. It lasts while the current row is being worked on."""

@@ -9,9 +9,7 @@ import ctypes
 import functools
 import itertools
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import llvmlite
@@ -19,16 +17,22 @@ import llvmlite.binding as llvm
 import xxhash
 from llvmlite.binding import ffi
 
-from oncedb import __version__
+from oncedb.bounded_cache import BoundedCache
 from oncedb.codegen import code_files
 from oncedb.codegen.assembly import ENTRY_POINT
-from oncedb.codegen.background import BACKGROUND
+from oncedb.codegen.background import AHEAD, BACKGROUND
+from oncedb.codegen.translation import Translation, host_features
+from oncedb.data_classes import dataclass
 from oncedb.errors import InternalError
+from oncedb.forking import hold_across_fork
+from oncedb.version import __version__
 
 # A live module takes two memory mappings, of the 65,000 or so that Linux allows a process.
 CACHED_KERNELS = 2048
 # A linker keeps a little of every module that it has seen, until it is freed itself.
 _MODULES_PER_LINKER = 200
+_MOST_BEGUN = 16  # some are never asked for
+_HANDOVER_SECONDS = 0.002  # a helper needs the GIL to get going, and would wait longer for its turn
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 
 
@@ -51,13 +55,6 @@ class MachineCode:
 
 
 @functools.cache
-def host_features() -> frozenset[str]:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
-
-
-@functools.cache
 def _toolchain() -> bytes:
     """What the code depends on, besides its text and whether it is optimized."""
     machine = llvm.get_default_triple(), llvm.get_host_cpu_name(), sorted(host_features())
@@ -68,68 +65,52 @@ def _file_key(digest: bytes, optimized: bool) -> bytes:
     return xxhash.xxh3_128_digest(digest + bytes([optimized]) + _toolchain())
 
 
-@functools.cache
-def _target_machine(optimize: bool, background: bool) -> Any:
-    """A machine serves one thread at a time, so the background has its own."""
-    host_features()
-    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    return llvm.Target.from_default_triple().create_target_machine(cpu, features, int(optimize), jit=True)
-
-
-def _object_code(text: str, optimize: bool, background: bool = False) -> bytes:
-    """The generator emits vector instructions and hoists loads itself, so two cheap passes match -O2."""
-    machine = _target_machine(optimize, background)
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        if optimize:
-            passes = llvm.create_new_module_pass_manager()
-            passes.add_sroa_pass()
-            passes.add_simplify_cfg_pass()
-            passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-            ffi.lib.LLVMPY_DisposeNewModulePassManger(passes)  # llvmlite would leak it
-            passes.detach()
-        return _emit_unlocked(machine, module) if background else bytes(machine.emit_object(module))
-
-
-def _emit_unlocked(machine: Any, module: Any) -> bytes:
-    """`emit_object` without llvmlite's one lock, for which a new query would have to wait.
-
-    LLVM needs none, since no other thread has this machine or the module's context.
-    """
-    with ffi.OutputString() as problem:
-        if not (buffer := ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, 1, problem)):
-            raise RuntimeError(str(problem))
-    try:
-        return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
-    finally:
-        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
-
-
 class _Compiler:
     """The oldest kernel goes first, used or not: one that stayed would keep its whole linker, about 2 MB."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._cache: OrderedDict[bytes, MachineCode] = OrderedDict()
+        self.lock = threading.Lock()
+        self._cache: BoundedCache[bytes, MachineCode] = BoundedCache(CACHED_KERNELS, fifo=True)
+        self._begun: BoundedCache[bytes, Translation] = BoundedCache(_MOST_BEGUN, fifo=True)
         self._serials = itertools.count()
         self._linker: Any = None
 
     def compile(self, text: str, *, optimize: bool) -> MachineCode:
         """Without `optimize` the code is optimized only if that is at hand."""
         digest = xxhash.xxh3_128_digest(text.encode())
-        with self._lock:
+        with self.lock:
             code = self._cache.get(digest)
+            if begun := self._begun.get(digest):
+                self._begun.drop(digest)
             try:
                 if code is None:
-                    code = self._cache[digest] = self._link(*_obtain(text, digest, optimize))
+                    self._cache.put(digest, code := self._link(*_obtain(text, digest, optimize, begun)))
                 elif optimize and not code.optimized:
-                    code.become(self._link(*_obtain(text, digest, optimize)))
+                    code.become(self._link(*_obtain(text, digest, optimize, begun)))
             except RuntimeError as error:
                 raise InternalError(f"generated code does not compile: {error}") from error
-            if len(self._cache) > CACHED_KERNELS:
-                self._cache.popitem(last=False)
             return code
+
+    def begin(self, text: str, *, optimize: bool) -> bool:
+        """Gives `compile` a head start on another thread. False if none is free, or the code is at hand."""
+        digest = xxhash.xxh3_128_digest(text.encode())
+        with self.lock:
+            if self._begun.get(digest):
+                return True
+            if (code := self._cache.get(digest)) and (code.optimized or not optimize):
+                return False
+        helper = next((each for each in AHEAD if each.is_idle), None)
+        if not helper or _stored(digest, optimize):
+            return False
+        try:
+            translation, has_begun = Translation(text, optimize), threading.Event()
+        except RuntimeError:  # `compile` reports it
+            return False
+        if helper.submit(functools.partial(translation.finish, has_begun.set)):
+            has_begun.wait(_HANDOVER_SECONDS)
+        with self.lock:
+            self._begun.put(digest, translation)
+        return True
 
     def note_use(self, code: MachineCode, text: str) -> None:
         """Code that is used a second time is optimized, while its users go on with what they have."""
@@ -140,8 +121,8 @@ class _Compiler:
 
     def _optimize(self, code: MachineCode, text: str) -> None:
         if not code.optimized:
-            better = _obtain(text, xxhash.xxh3_128_digest(text.encode()), optimize=True, background=True)
-            with self._lock:
+            better = _obtain(text, xxhash.xxh3_128_digest(text.encode()), optimize=True)
+            with self.lock:
                 code.become(self._link(*better))
 
     def _link(self, object_code: bytes, optimized: bool) -> MachineCode:
@@ -153,15 +134,26 @@ class _Compiler:
         return MachineCode(_SIGNATURE(tracker[ENTRY_POINT]), (tracker, self._linker), optimized)
 
 
-def _obtain(text: str, digest: bytes, optimize: bool, background: bool = False) -> tuple[bytes, bool]:
-    """Object code, from the disk if it is there, and whether it is optimized."""
+def _stored(digest: bytes, optimize: bool) -> tuple[bytes, bool] | None:
     for optimized in (True,) if optimize else (True, False):
         if object_code := code_files.load(_file_key(digest, optimized)):
             return object_code, optimized
-    object_code = _object_code(text, optimize, background)
-    code_files.store(_file_key(digest, optimize), object_code)
-    return object_code, optimize
+    return None
+
+
+def _obtain(text: str, digest: bytes, optimize: bool, begun: Translation | None = None) -> tuple[bytes, bool]:
+    """Object code, from the disk if it is there, and whether it is optimized."""
+    if not begun or (optimize and not begun.optimized):
+        if stored := _stored(digest, optimize):
+            return stored
+        begun = Translation(text, optimize)
+    code_files.store(_file_key(digest, begun.optimized), object_code := begun.finish())
+    return object_code, begun.optimized
 
 
 _COMPILER = _Compiler()
-compile_kernel, note_use = _COMPILER.compile, _COMPILER.note_use
+compile_kernel, begin_compiling, note_use = _COMPILER.compile, _COMPILER.begin, _COMPILER.note_use
+# In the order in which a job takes them. The last is llvmlite's, which freeing any kernel takes too.
+hold_across_fork(
+    *(lock for each in (BACKGROUND, *AHEAD) for lock in each.locks), _COMPILER.lock, ffi.lib._lock
+)

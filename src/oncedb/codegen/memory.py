@@ -2,35 +2,41 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from oncedb.codegen.assembly import indices, lanes_of
-from oncedb.codegen.jit import host_features
 from oncedb.codegen.numbers import Bool, Float, Generated, Int, ScalarOnly, Word
+from oncedb.codegen.translation import host_features
+from oncedb.data_classes import dataclass
 
 if TYPE_CHECKING:
-    from oncedb.codegen.code import Code
+    pass
 
 G = TypeVar("G", bound=Generated)
 
 
-@dataclass(eq=False)
 class Pointer(Generated):
-    code: Code
-    ref: str
-    lanes: int = 1
-
-    @property
-    def element(self) -> str:
-        return "ptr"
+    __slots__ = ()
+    element = "ptr"
 
     def __add__(self, offset: Int | int) -> Pointer:
         """`offset` bytes further on."""
-        step = str(offset) if isinstance(offset, int) else offset.word().ref
-        if step == "0":
-            return self
-        return self.renamed(self.code.assembly.value(f"getelementptr i8, ptr {self.ref}, i64 {step}"))
+        return self.plus(offset, 1)
+
+    def plus(self, count: Int | int, size: int) -> Pointer:
+        """`count` elements of `size` bytes further on."""
+        if not isinstance(count, int) and count.low == count.high:
+            count = count.low
+        if isinstance(count, int):
+            if not count:
+                return self
+            element, step = "i8", str(count * size)
+        else:
+            element = f"i{8 * size}" if size in (1, 2, 4, 8) else f"[{size} x i8]"
+            step = count.ref if count.llvm_type == "i64" else count.word().ref
+        return Pointer(
+            self.code, self.code.assembly.pure(f"getelementptr {element}, ptr {self.ref}, i64 {step}")
+        )
 
     def word(self) -> Word:
         return Word(self.code, self.code.assembly.value(f"ptrtoint ptr {self.ref} to i64"))
@@ -47,13 +53,15 @@ class Pointer(Generated):
         return Word(self.code, self.code.assembly.value(f"load i64, ptr {self.ref}, align 1"))
 
     def load_pointer(self) -> Pointer:
-        return self.load(self)
+        return Pointer(self.code, self.code.assembly.value(f"load ptr, ptr {self.ref}, align 1"))
 
     def load_int(self, width: int, low: int | None = None, high: int | None = None, lanes: int = 1) -> Int:
         """A signed integer of `width` bytes. A `high` that only fits without the sign reads it so."""
         limit = 1 << 8 * width - 1
         low, high = -limit if low is None else max(low, -limit), limit - 1 if high is None else high
-        return self.load(Int(self.code, "", low, high, lanes, 8 * width)).within(low, high)
+        stored = Int(self.code, "", low, high, lanes, 8 * width)
+        stored.ref = self.code.assembly.value(f"load {stored.llvm_type}, ptr {self.ref}, align 1")
+        return stored if width == 8 and lanes == 1 and high < limit else stored.within(low, high)
 
     def load_float(self, width: int, lanes: int = 1) -> Float:
         return self.load(Float(self.code, "", 8 * width, lanes))
@@ -109,7 +117,7 @@ class Buffer:
     high: int | None = None
 
     def address(self, index: Int | int) -> Pointer:
-        return self.start + index * self.width
+        return self.start.plus(index, self.width)
 
     def __getitem__(self, index: Int | int) -> Int:
         """With a lane per index, a gather; that reads 4 bytes even of a narrower element."""

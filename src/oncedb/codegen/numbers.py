@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn, Self
 
 from oncedb.codegen.assembly import lanes_of
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from oncedb.codegen.code import Code
 
 INT64 = (-(2**63), 2**63 - 1)
+_TRUTHS = {"true": True, "false": False}
 
 
 class ScalarOnly(Exception):
@@ -23,25 +23,20 @@ class ScalarOnly(Exception):
 
 
 class Generated:
-    """A value that is known only when the code runs."""
+    """A value that is known only when the code runs. A kernel makes thousands, so they are kept light."""
 
-    code: Code
-    ref: str
-    lanes: int
+    __slots__ = ("code", "lanes", "llvm_type", "ref")
+    element: str  # the type of one lane
+
+    def __init__(self, code: Code, ref: str, lanes: int = 1) -> None:
+        self.code, self.ref, self.lanes = code, ref, lanes
+        self.llvm_type = self.element if lanes == 1 else lanes_of(self.element, lanes)
 
     def __bool__(self) -> NoReturn:
         raise TypeError("known only at run time; use `with code.when(...)`")
 
     def __eq__(self, other: object) -> NoReturn:
         raise TypeError("use `equals`")
-
-    @property
-    def element(self) -> str:
-        raise NotImplementedError
-
-    @property
-    def llvm_type(self) -> str:
-        return self.element if self.lanes == 1 else lanes_of(self.element, self.lanes)
 
     def common(self, other: Self) -> Self:
         """A value, not to be read, whose type holds both this one and `other`."""
@@ -55,19 +50,24 @@ class Generated:
 
     def renamed(self, ref: str) -> Self:
         """Another value of this same type."""
-        copy = object.__new__(type(self))
-        copy.__dict__ = self.__dict__.copy()
-        copy.ref = ref
-        return copy
+        return type(self)(self.code, ref, self.lanes)
+
+    def with_lanes(self, lanes: int) -> Self:
+        """A value, not to be read, that has so many lanes of this kind."""
+        return type(self)(self.code, "", lanes)
 
     def _binary(self, operation: str, other: Self) -> Self:
-        both = self.common(other)
-        operands = f"{both.llvm_type} {self.shaped(both)}, {other.shaped(both)}"
-        return both.renamed(self.code.assembly.value(f"{operation} {operands}"))
+        return self.common(other).renamed(self._emit(operation, other))
 
     def _compare(self, operation: str, other: Self) -> Bool:
-        result = self._binary(operation, other)
-        return Bool(self.code, result.ref, result.lanes)
+        return Bool(self.code, self._emit(operation, other), max(self.lanes, other.lanes))
+
+    def _emit(self, operation: str, other: Self) -> str:
+        if self.lanes == 1 and self.llvm_type == other.llvm_type:
+            return self.code.assembly.pure(f"{operation} {self.llvm_type} {self.ref}, {other.ref}")
+        both = self.common(other)
+        operands = f"{both.llvm_type} {self.shaped(both)}, {other.shaped(both)}"
+        return self.code.assembly.pure(f"{operation} {operands}")
 
     def _intrinsic(self, name: str, suffix: str, *others: tuple[str, str]) -> str:
         suffix = suffix if self.lanes == 1 else f"v{self.lanes}{suffix}"
@@ -75,19 +75,13 @@ class Generated:
         return self.code.assembly.call(self.llvm_type, f"llvm.{name}.{suffix}", operand, *others)
 
 
-@dataclass(eq=False)
 class Bool(Generated):
-    code: Code
-    ref: str
-    lanes: int = 1
-
-    @property
-    def element(self) -> str:
-        return "i1"
+    __slots__ = ()
+    element = "i1"
 
     @property
     def constant(self) -> bool | None:
-        return {"true": True, "false": False}.get(self.ref)
+        return _TRUTHS.get(self.ref)
 
     def __and__(self, other: Bool) -> Bool:
         if self.ref == "true" or other.ref == "false":
@@ -127,7 +121,6 @@ def signed_bits(low: int, high: int) -> int:
     return ((high if high > 0 else 0) | (~low if low < 0 else 0)).bit_length() + 1
 
 
-@dataclass(eq=False)
 class Int(Generated):
     """An exact integer that is known to lie in `low..high`.
 
@@ -135,25 +128,26 @@ class Int(Generated):
     check against the SQL type (`outside`), and it vanishes when the range proves it needless.
     """
 
-    code: Code
-    ref: str
-    low: int
-    high: int
-    lanes: int = 1
-    bits: int = 0  # the machine width; by default the least that holds the range
+    __slots__ = ("bits", "element", "high", "low")
 
-    def __post_init__(self) -> None:
-        if not self.bits:
-            if self.lanes == 1 and self.low >= -(2**63) and self.high < 2**63:  # by far the most common
-                self.bits = 64
-                return
-            self.bits = max(1 << (signed_bits(self.low, self.high) - 1).bit_length(), 8)
-        if self.lanes > 1 and self.bits > 64:
+    def __init__(self, code: Code, ref: str, low: int, high: int, lanes: int = 1, bits: int = 0) -> None:
+        """`bits` is the machine width; by default the least that holds the range."""
+        self.code, self.ref, self.low = code, ref, low
+        self.high, self.lanes = high, lanes
+        if lanes == 1 and (bits == 64 or (not bits and low >= -(2**63) and high < 2**63)):  # as most are
+            self.bits, self.element, self.llvm_type = 64, "i64", "i64"
+            return
+        self.bits = bits or max(1 << (signed_bits(low, high) - 1).bit_length(), 8)
+        if lanes > 1 and self.bits > 64:
             raise ScalarOnly
+        self.element = f"i{self.bits}"
+        self.llvm_type = lanes_of(self.element, lanes)
 
-    @property
-    def element(self) -> str:
-        return f"i{self.bits}"
+    def renamed(self, ref: str) -> Int:
+        return Int(self.code, ref, self.low, self.high, self.lanes, self.bits)
+
+    def with_lanes(self, lanes: int) -> Int:
+        return Int(self.code, "", self.low, self.high, lanes)
 
     @property
     def constant(self) -> int | None:
@@ -164,7 +158,7 @@ class Int(Generated):
         return Int(self.code, "", low, high, max(self.lanes, other.lanes))
 
     def shaped(self, like: Int) -> str:
-        ref = self.resized(like.bits)
+        ref = self.ref if like.bits == self.bits else self.resized(like.bits)
         return ref if like.lanes == self.lanes else self.code.assembly.splat(like.element, ref, like.lanes)
 
     def resized(self, bits: int) -> str:
@@ -174,29 +168,36 @@ class Int(Generated):
         if self.constant is not None:
             return str((self.constant + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1))
         how = "trunc" if bits < self.bits else "sext" if self.low < 0 else "zext"
-        return self.code.assembly.value(
+        return self.code.assembly.pure(
             f"{how} {self.llvm_type} {self.ref} to {lanes_of(f'i{bits}', self.lanes)}"
         )
 
     def within(self, low: int, high: int) -> Int:
         """The same value, which the caller knows to lie in `low..high` wherever it matters."""
-        low, high = min(max(low, self.low), high), max(min(high, self.high), low)
-        result = Int(self.code, "", low, high, self.lanes)
-        result.ref = self.resized(result.bits)
+        if low <= self.low <= self.high <= high:
+            low, high = self.low, self.high
+        else:
+            low, high = min(max(low, self.low), high), max(min(high, self.high), low)
+        result = Int(self.code, self.ref, low, high, self.lanes)
+        if result.bits != self.bits:
+            result.ref = self.resized(result.bits)
         return result
 
     def outside(self, low: int, high: int) -> Bool:
         return (self < low) | (self > high)
 
     def _int(self, other: Int | int) -> Int:
-        return other if isinstance(other, Int) else self.code.int(other)
+        return other if isinstance(other, Int) else Int(self.code, str(other), other, other)
 
     def _arithmetic(self, operation: str, other: Int, low: int, high: int) -> Int:
         if low == high:
             return self.code.int(low)
-        result = Int(self.code, "", low, high, max(self.lanes, other.lanes))
-        operands = f"{result.llvm_type} {self.shaped(result)}, {other.shaped(result)}"
-        result.ref = self.code.assembly.value(f"{operation} {operands}")
+        result = Int(self.code, "", low, high, self.lanes if self.lanes > other.lanes else other.lanes)
+        if self.llvm_type == other.llvm_type == result.llvm_type:
+            left, right = self.ref, other.ref
+        else:
+            left, right = self.shaped(result), other.shaped(result)
+        result.ref = self.code.assembly.pure(f"{operation} {result.llvm_type} {left}, {right}")
         return result
 
     def __add__(self, other: Int | int) -> Int:
@@ -215,7 +216,7 @@ class Int(Generated):
         other = self._int(other)
         if other.ref == "1":
             return self
-        corners = [a * b for a in (self.low, self.high) for b in (other.low, other.high)]
+        corners = self.low * other.low, self.low * other.high, self.high * other.low, self.high * other.high
         return self._arithmetic("mul", other, min(corners), max(corners))
 
     __radd__ = __add__
@@ -235,10 +236,16 @@ class Int(Generated):
     def __lshift__(self, count: int) -> Int:
         return self * (1 << count)
 
+    def shifted(self, count: Int, high: int) -> Int:
+        """Times 2 ** `count`. Neither is negative, and the caller knows the result to be at most `high`."""
+        return self._arithmetic("shl", count, 0, high)
+
     def __rshift__(self, count: int) -> Int:
         """Division by a power of two, rounding down."""
+        if not count:
+            return self
         shift = self.code.int(min(count, self.bits - 1)).shaped(self)
-        shifted = self.renamed(self.code.assembly.value(f"ashr {self.llvm_type} {self.ref}, {shift}"))
+        shifted = self.renamed(self.code.assembly.pure(f"ashr {self.llvm_type} {self.ref}, {shift}"))
         shifted.low, shifted.high = self.low >> count, self.high >> count
         return shifted.within(shifted.low, shifted.high)
 
@@ -300,7 +307,8 @@ class Int(Generated):
             small = (1 - 2**63, 2**63 - 1)
             with code.when(~(self.outside(*small) | divisor.outside(*small))):
                 done.arrive(self.within(*small)._divide(operation[1:], divisor.within(*small)))
-            result.bits += 1  # LLVM expands odd widths inline; 128 bits would need a library call
+            # LLVM expands odd widths inline; 128 bits would need a library call.
+            result = Int(code, "", result.low, result.high, bits=result.bits + 1)
         operands = f"{result.llvm_type} {self.shaped(result)}, {divisor.shaped(result)}"
         value = result.renamed(code.assembly.value(f"{operation} {operands}"))
         return done.finish(value) if result.bits > 64 else value
@@ -346,13 +354,13 @@ class Int(Generated):
             return result.renamed(
                 code.assembly.value(f"sitofp {self.llvm_type} {self.ref} to {result.llvm_type}")
             )
-        done = code.junction()
-        with code.when(~self.outside(*INT64)):
-            done.arrive(self.within(*INT64).to_float(bits))
-        odd = self.bits + 1
-        return done.finish(
-            result.renamed(code.assembly.value(f"sitofp i{odd} {self.resized(odd)} to {result.element}"))
-        )
+        # LLVM would need a library for this. Bytes are dropped, and the lowest bit says if any was not 0.
+        rest, scale = code.variable(self, self.common(code.int(0))), code.variable(code.float(1.0, bits))
+        with code.loop() as loop:
+            loop.exit_if(~(value := rest.value).outside(*INT64))
+            rest.value = (value >> 8) | (~(value.word() & 255).equals(0)).to_int()
+            scale.value = scale.value * 256.0
+        return rest.value.within(*INT64).to_float(bits) * scale.value
 
     def word(self) -> Word:
         """The low 64 bits."""
@@ -361,17 +369,11 @@ class Int(Generated):
         return Word(self.code, self.resized(64))
 
 
-@dataclass(eq=False)
 class Word(Generated):
     """64 bits without a sign, whose arithmetic wraps: for hashes and masks."""
 
-    code: Code
-    ref: str
-    lanes: int = 1
-
-    @property
-    def element(self) -> str:
-        return "i64"
+    __slots__ = ()
+    element = "i64"
 
     @staticmethod
     def extend(code: Code, ref: str, bits: int) -> Word:
@@ -427,10 +429,18 @@ class Word(Generated):
 
     def mix(self, other: Word) -> Word:
         """A hash of both, in which every bit depends on every bit."""
+        return (self ^ other).folded_product(self.code.word(0x9E3779B97F4A7C15)) * 0xD6E8FEB86659FD93
+
+    def folded_product(self, other: Word) -> Word:
+        """The two halves of the 128-bit product, combined by XOR."""
         emit = self.code.assembly.value
-        product = emit(f"mul i128 {emit(f'zext i64 {(self ^ other).ref} to i128')}, {0x9E3779B97F4A7C15}")
+        left, right = (
+            emit(f"zext i64 {side.ref} to i128") if side.ref[0] == "%" else int(side.ref) % 2**64
+            for side in (self, other)
+        )
+        product = emit(f"mul i128 {left}, {right}")
         high = emit(f"trunc i128 {emit(f'lshr i128 {product}, 64')} to i64")
-        return (self.renamed(emit(f"trunc i128 {product} to i64")) ^ self.renamed(high)) * 0xD6E8FEB86659FD93
+        return self.renamed(emit(f"trunc i128 {product} to i64")) ^ self.renamed(high)
 
     def add_signed(self, other: Int) -> tuple[Word, Bool]:
         """The wrapped sum of two signed 64-bit values, and whether it wrapped."""
@@ -449,24 +459,26 @@ class Word(Generated):
         return Float(self.code, self.code.assembly.value(f"bitcast i64 {self.ref} to double"))
 
 
-@dataclass(eq=False)
 class Float(Generated):
     """IEEE arithmetic and comparisons. SQL's order, where NaN equals NaN, is in `SqlValue`."""
 
-    code: Code
-    ref: str
-    bits: int = 64
-    lanes: int = 1
+    __slots__ = ("bits", "element")
+
+    def __init__(self, code: Code, ref: str, bits: int = 64, lanes: int = 1) -> None:
+        self.bits, self.element = bits, "double" if bits == 64 else "float"
+        super().__init__(code, ref, lanes)
+
+    def renamed(self, ref: str) -> Float:
+        return Float(self.code, ref, self.bits, self.lanes)
+
+    def with_lanes(self, lanes: int) -> Float:
+        return Float(self.code, "", self.bits, lanes)
 
     @staticmethod
     def of(code: Code, value: float, bits: int = 64) -> Float:
         """A constant, which needs no instruction and so can be used in any block."""
         exact = value if bits == 64 else ctypes.c_float(value).value
         return Float(code, "0x" + struct.pack(">d", exact).hex(), bits)
-
-    @property
-    def element(self) -> str:
-        return "double" if self.bits == 64 else "float"
 
     def _float(self, other: Float | float) -> Float:
         return other if isinstance(other, Float) else Float.of(self.code, other, self.bits)
@@ -511,6 +523,12 @@ class Float(Generated):
         """An LLVM intrinsic of one operand: sqrt, floor, ceil, trunc, round (half away), roundeven."""
         return self.renamed(self._intrinsic(name, f"f{self.bits}"))
 
+    def times_plus(self, factor: Float, addend: Float) -> Float:
+        """Rounded once."""
+        both = self.common(factor).common(addend)
+        others = ((both.llvm_type, other.shaped(both)) for other in (factor, addend))
+        return both.renamed(both.renamed(self.shaped(both))._intrinsic("fma", f"f{self.bits}", *others))
+
     def libm(self, name: str, *others: Float) -> Float:
         """A function of the C library over doubles: pow, exp, log, fmod, sin, ..."""
         if any(operand.lanes > 1 for operand in (self, *others)):
@@ -528,11 +546,22 @@ class Float(Generated):
 
     def to_int(self, low: int, high: int) -> Int:
         """Rounded toward zero. The caller has checked that the result lies in `low..high`."""
-        result = Int(self.code, "", low, high, self.lanes)
-        result.bits += result.bits > 64
-        emit = self.code.assembly.value
-        converted = emit(f"fptosi {self.llvm_type} {self.ref} to {result.llvm_type}")
-        return result.renamed(emit(f"freeze {result.llvm_type} {converted}")).within(low, high)
+        code, result = self.code, Int(self.code, "", low, high, self.lanes)
+        if result.bits <= 64:
+            converted = code.assembly.value(f"fptosi {self.llvm_type} {self.ref} to {result.llvm_type}")
+            return result.renamed(code.assembly.value(f"freeze {result.llvm_type} {converted}"))
+        done = code.junction()
+        with code.when(abs(self) >= 2.0**63):  # LLVM would need a library for this
+            digits, exponent = self.parts()
+            size = digits.shifted(exponent.least(result.bits - 1), max(-low, high))
+            done.arrive(code.select(self < 0, -size, size))
+        return done.finish(self.to_int(*INT64)).within(low, high)
+
+    def parts(self) -> tuple[Int, Int]:
+        """The size of a normal number as `digits * 2 ** exponent`, where `digits` has 53 bits."""
+        word = self.word()
+        digits = ((word & 2**52 - 1) | 2**52).to_int(2**52, 2**53 - 1)
+        return digits, ((word >> 52) & 2047).to_int(0, 2047) - 1075
 
     def word(self) -> Word:
         """The bits of this value as a double."""

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from oncedb.codegen.memory import Pointer
 from oncedb.codegen.numbers import Bool, Float, Int
 from oncedb.codegen.sqlvalue import Data
 from oncedb.codegen.text import MAX_LENGTH, Bytes
+from oncedb.data_classes import dataclass
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 
 from oncedb.codegen.assembly import indices
 from oncedb.codegen.code import Code
-from oncedb.codegen.jit import host_features
 from oncedb.codegen.memory import Buffer, Pointer
 from oncedb.codegen.numbers import Int, ScalarOnly, Word
-from oncedb.plan.vectors import Array
+from oncedb.codegen.translation import host_features
+from oncedb.columns.vectors import Array
 
 LANES = 64
 _ROW_LIMIT = 2**31 - 1
@@ -31,6 +31,14 @@ def spread(value: Int, lanes: int) -> Int:
     return like.renamed(value.shaped(like))
 
 
+def swap_neighbours(words: Word) -> Word:
+    """The first lane changes places with the second, the third with the fourth, and so on."""
+    type, picks = words.llvm_type, indices([lane ^ 1 for lane in range(words.lanes)])
+    return words.renamed(
+        words.code.assembly.value(f"shufflevector {type} {words.ref}, {type} poison, {picks}")
+    )
+
+
 def at_most(index: Int, limit: Int) -> Int:
     """`index` where it lies in `0..limit`, else `limit`; whatever range it claims to have."""
     bits = max(index.bits, 32)
@@ -48,7 +56,7 @@ def test_bit(words: Pointer, index: Int) -> Int:
     """Bit `index` of a bitmap, as 0 or 1."""
     code = index.code
     if index.lanes == 1:
-        return (((words + (index >> 6) * 8).load_word() >> (index & 63)) & 1).to_int(0, 1)
+        return ((words.plus(index >> 6, 8).load_word() >> (index & 63)) & 1).to_int(0, 1)
     emit, type = code.assembly.value, f"<{index.lanes} x i32>"
     position = index.resized(32)
     word = Int(code, emit(f"lshr {type} {position}, splat (i32 5)"), 0, _ROW_LIMIT, index.lanes)
@@ -86,6 +94,37 @@ def unpack_lanes(data: Pointer, bits: int, first: Int, lanes: int = LANES) -> In
     if len(parts) > 1:
         code.assembly.cut()
     return Int(code, numbers, 0, mask, lanes, 32)
+
+
+def unpack_eight(data: Pointer, starts: Int, bits: Int) -> Int:
+    """Numbers of up to 31 `bits`, a width that only the run knows. `starts` has each one's bit, below 256."""
+    code, type = data.code, "<8 x i32>"
+    emit, at = code.assembly.value, starts.resized(32)
+    places, shifts = emit(f"lshr {type} {at}, splat (i32 5)"), emit(f"and {type} {at}, splat (i32 31)")
+    low, high = (_permuted(code, (data + skip).load_int(4, lanes=8).ref, places) for skip in (0, 4))
+    joined = code.assembly.call(type, "llvm.fshr.v8i32", (type, high), (type, low), (type, shifts))
+    mask = code.assembly.splat("i32", code.low_bits(bits).to_int().resized(32), 8)
+    return Int(code, emit(f"and {type} {joined}, {mask}"), 0, _ROW_LIMIT, 8)
+
+
+def _permuted(code: Code, words: str, places: str) -> str:
+    emit, type, result = code.assembly.value, "<8 x i32>", "poison"
+    if "avx2" in host_features():
+        return code.assembly.call(type, "llvm.x86.avx2.permd", (type, words), (type, places))
+    for lane in range(8):
+        word = emit(
+            f"extractelement {type} {words}, i32 {emit(f'extractelement {type} {places}, i32 {lane}')}"
+        )
+        result = emit(f"insertelement {type} {result}, i32 {word}, i32 {lane}")
+    return result
+
+
+def following_lanes(these: Int, next_ones: Int) -> Int:
+    """Each lane's successor; that of the last is the first of `next_ones`."""
+    type, picks = these.llvm_type, indices(range(1, these.lanes + 1))
+    return these.renamed(
+        these.code.assembly.value(f"shufflevector {type} {these.ref}, {type} {next_ones.ref}, {picks}")
+    )
 
 
 @functools.cache

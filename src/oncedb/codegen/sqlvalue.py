@@ -6,15 +6,15 @@ import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from oncedb.codegen.code import Code, Junction
 from oncedb.codegen.memory import Pointer
 from oncedb.codegen.numbers import Bool, Float, Int, ScalarOnly, Word
 from oncedb.codegen.text import Bytes
-from oncedb.plan.moments import DAY
-from oncedb.plan.types import BOOLEAN, Form, Kind, SqlType
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.moments import DAY
+from oncedb.datatypes.types import BOOLEAN, Form, Kind, SqlType
 
 Data = Bool | Int | Float | Bytes
 

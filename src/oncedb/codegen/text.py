@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from oncedb.codegen.memory import Pointer
 from oncedb.codegen.numbers import Bool, Int, Word
+from oncedb.data_classes import dataclass
 
 if TYPE_CHECKING:
     from oncedb.codegen.code import Code

@@ -1,12 +1,14 @@
-"""From a plan to pipelines of machine code, and the threads and memory that they run on.
+"""From a plan to a program, and from that to rows.
 
-Start at `lowering`, then `pipeline`.
+`lowering` makes the program of the parts in `operators`, and `scheduler` runs it. Below those, each layer
+imports only the ones after it: `structures`, `kernels`, `arrays` and `runtime`.
 """
 
-from oncedb.execution.allocators import give_back_freed_memory
+from oncedb.execution.arrays.pieces import concatenated, taken
+from oncedb.execution.arrays.sorting import sorted_rows
 from oncedb.execution.compression import CODEC
 from oncedb.execution.constants import NoTables, evaluate
-from oncedb.execution.kept import Kept
+from oncedb.execution.executable import Executable
 from oncedb.execution.linking import (
     build_children,
     build_index,
@@ -16,18 +18,19 @@ from oncedb.execution.linking import (
     lasting_row_numbers,
     rows_without_parent,
 )
-from oncedb.execution.memory import Options
-from oncedb.execution.program import Program
-from oncedb.execution.run import Run
-from oncedb.execution.sorting import sorted_rows
-from oncedb.execution.spilling.pieces import concatenated, taken
+from oncedb.execution.runtime.allocators import give_back_freed_memory
+from oncedb.execution.runtime.entry_cache import EntryCache
+from oncedb.execution.runtime.memory import Resources
+from oncedb.execution.runtime.run import Run
+from oncedb.execution.surveying import SURVEYOR
 
 __all__ = [
     "CODEC",
-    "Kept",
+    "SURVEYOR",
+    "EntryCache",
+    "Executable",
     "NoTables",
-    "Options",
-    "Program",
+    "Resources",
     "Run",
     "build_children",
     "build_index",

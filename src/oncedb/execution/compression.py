@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
 from oncedb.codegen import Buffer, Bytes, Int, Pointer
 from oncedb.codegen.code import MAX_COUNT
+from oncedb.columns.symbols import ESCAPE, LONGEST, TABLE_BYTES, Symbols
+from oncedb.columns.vectors import PADDING, Array, Text, allocate, padded
+from oncedb.data_classes import dataclass
 from oncedb.execution.constants import run_alone
-from oncedb.execution.expanding import expand
-from oncedb.execution.kernel import Getter, Kernel
-from oncedb.execution.sweeps import Routine
-from oncedb.plan.symbols import ESCAPE, LONGEST, TABLE_BYTES, Symbols
-from oncedb.plan.vectors import PADDING, Array, Text, allocate, padded
+from oncedb.execution.kernels.decompression import expand
+from oncedb.execution.kernels.kernel import Kernel
+from oncedb.execution.routines import Routine
+from oncedb.physical.values import Value
 
 _GENERATIONS = 6
 _CANDIDATES = 2048  # pairs of symbols that are weighed in a generation
@@ -133,16 +134,16 @@ def _compress(text: Bytes, finder: Pointer, target: Pointer) -> Int:
 
 
 def _routine(label: str, convert: Callable[[Bytes, Pointer, Pointer], Int]) -> Routine[_Job]:
-    def body(kernel: Kernel, job: Getter[_Job], row: Int) -> None:
-        def numbers(array: Getter[Array]) -> Buffer:
+    def body(kernel: Kernel, job: Value[_Job], row: Int) -> None:
+        def numbers(array: Value[Array]) -> Buffer:
             return Buffer(kernel.pointer(array), 8, 0, MAX_COUNT)
 
-        starts, lengths = numbers(lambda run: job(run).starts), numbers(lambda run: job(run).lengths)
-        offsets = numbers(lambda run: job(run).offsets)
-        source = Bytes(kernel.pointer(lambda run: job(run).source) + starts[row], lengths[row])
+        starts, lengths = numbers(job.attr("starts")), numbers(job.attr("lengths"))
+        offsets = numbers(job.attr("offsets"))
+        source = Bytes(kernel.pointer(job.attr("source")) + starts[row], lengths[row])
         table, target = (
-            kernel.pointer(lambda run: job(run).table),
-            kernel.pointer(lambda run: job(run).target),
+            kernel.pointer(job.attr("table")),
+            kernel.pointer(job.attr("target")),
         )
         start = offsets[row]
         offsets[row + 1] = start + convert(source, table, target + start)

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NoReturn
 
+from oncedb.columns.datum import to_datums
+from oncedb.columns.tables import LinkKey, TableRef
+from oncedb.columns.vectors import Relation
+from oncedb.datatypes.types import Datum
 from oncedb.errors import InternalError
-from oncedb.execution.collecting import collect
-from oncedb.execution.memory import Options
-from oncedb.execution.run import Run, fixed
-from oncedb.execution.scans import over
-from oncedb.plan.datum import to_datums
+from oncedb.execution.runtime.memory import Resources
+from oncedb.execution.runtime.run import Run
+from oncedb.execution.scheduler import compute
+from oncedb.execution.structures.collect import collect
+from oncedb.execution.structures.relations import over
+from oncedb.physical.values import Constant, Value
 from oncedb.plan.expressions import Expr
-from oncedb.plan.tables import LinkKey, TableRef
-from oncedb.plan.types import Datum
-from oncedb.plan.vectors import Relation
 
-_UNLIMITED = Options(1, 2**62)
+_UNLIMITED = Resources(1, 2**62)
 
 
 class NoTables:
@@ -40,7 +43,16 @@ def run_alone() -> Run:
     return Run(NoTables(), _UNLIMITED)
 
 
-def evaluate(exprs: Sequence[Expr], options: Options = _UNLIMITED) -> list[Datum]:
+def evaluate(
+    exprs: Sequence[Expr], parameters: Sequence[Datum] = (), resources: Resources = _UNLIMITED
+) -> list[Datum]:
     """The values of expressions that read no column, by the same code that computes them for rows."""
-    values = collect(over(fixed(Relation((), 1)), ()), exprs)(Run(NoTables(), options))
-    return [to_datums(vector)[0] for vector in values.vectors]
+    row = _kept_row_of(tuple(exprs)) if parameters else _row_of(exprs)
+    return [to_datums(vector)[0] for vector in compute(Run(NoTables(), resources, parameters), row).vectors]
+
+
+def _row_of(exprs: Sequence[Expr]) -> Value[Relation]:
+    return collect(over(Constant(Relation((), 1)), ()), exprs)
+
+
+_kept_row_of = lru_cache(256)(_row_of)  # expressions with parameters come again

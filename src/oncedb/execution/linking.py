@@ -2,35 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from oncedb.codegen import Bool, Buffer, Int, Pointer, Word, all_valid, simd
 from oncedb.codegen.numbers import INT64
+from oncedb.columns.arrow import take, to_text
+from oncedb.columns.integers import is_ascending
+from oncedb.columns.tables import Children, Index, Link
+from oncedb.columns.vectors import Array, Flat, Packed, Relation, Vector
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import BOOLEAN, INTEGER
 from oncedb.errors import UnsupportedError
-from oncedb.execution.batch import Batch
-from oncedb.execution.collecting import collect
-from oncedb.execution.joins.tables import KeyTable
-from oncedb.execution.kernel import BLOCK, Getter, Kernel
-from oncedb.execution.memory import LASTING, TABLES
-from oncedb.execution.morsels import Outcome
-from oncedb.execution.pipeline import Pipeline, Stream
-from oncedb.execution.row_scan import RowScan
-from oncedb.execution.run import Run, fixed
-from oncedb.execution.scans import over
-from oncedb.execution.scope import Gathered, Scope
-from oncedb.execution.selection import Condition
-from oncedb.execution.sorting import sort_order
-from oncedb.execution.spilling.pieces import taken
-from oncedb.execution.sweeps import Routine, sweep
-from oncedb.plan.arrow import take, to_text
+from oncedb.execution.arrays.pieces import taken
+from oncedb.execution.arrays.sorting import sort_order
+from oncedb.execution.kernels.batch import Batch
+from oncedb.execution.kernels.kernel import BLOCK, Kernel
+from oncedb.execution.kernels.pipeline import Finish, FusedPipeline, Stream
+from oncedb.execution.kernels.row_scan import RowScan
+from oncedb.execution.kernels.scope import Gathered, Scope
+from oncedb.execution.kernels.selection import Condition
+from oncedb.execution.routines import Routine
+from oncedb.execution.runtime.memory import LASTING, TABLES
+from oncedb.execution.runtime.run import Run
+from oncedb.execution.scheduler import Scheduler, compute
+from oncedb.execution.structures.collect import collect
+from oncedb.execution.structures.key_tables import KeyTable
+from oncedb.execution.structures.parallel_for import parallel_for
+from oncedb.execution.structures.relations import over
+from oncedb.physical.values import NOTHING, Constant, Value, is_present
 from oncedb.plan.expressions import Column, any_of, new_column, predicate
-from oncedb.plan.integers import is_ascending
-from oncedb.plan.tables import Children, Index, Link
-from oncedb.plan.types import BOOLEAN, INTEGER
-from oncedb.plan.vectors import Array, Flat, Packed, Relation, Vector
 
 _COMPILED_SURVEY_ROWS = 1 << 16  # NumPy looks over fewer in less time than compiling takes
 _SURVEY_LANES = 8  # more would take longer to compile than they save
@@ -38,8 +42,8 @@ _SAMPLE_ROWS = 1 << 18  # most keys that repeat do so early, which spares a tabl
 
 
 def _keys_of(vectors: Sequence[Vector]) -> KeyTable:
-    relation = fixed(Relation(tuple(vectors), len(vectors[0])))
-    return KeyTable(relation, [vector.type for vector in vectors], [False] * len(vectors))
+    relation = Constant(Relation(tuple(vectors), len(vectors[0])))
+    return KeyTable("parents", relation, [vector.type for vector in vectors], [False] * len(vectors))
 
 
 def build_link(run: Run, child: Sequence[Vector], parent: Sequence[Vector]) -> Link | None:
@@ -50,14 +54,15 @@ def build_link(run: Run, child: Sequence[Vector], parent: Sequence[Vector]) -> L
     parents, rows = len(parent[0]), len(child[0])
     sample = _keys_of([take(vector, slice(0, _SAMPLE_ROWS)) for vector in parent])
     table = _keys_of(parent) if parents > _SAMPLE_ROWS else sample
-    if not (sample.is_unique(run) and table.is_unique(run)):
-        return None
     keys = [new_column("key", vector.type) for vector in child]
-    stream = over(fixed(Relation(tuple(child), rows)), keys)
+    stream = over(Constant(Relation(tuple(child), rows)), keys)
     bits = max(parents.bit_length(), 1)
-    data = run.memory.spillable((rows * bits + 7) // 8, np.uint8, LASTING, zeroed=True)
-    sink = _Pack(table, keys, table.first(stream.scope, keys), stream.source.row, data, parents)
-    unmatched, null_keys = Pipeline(stream, sink).result(run)
+    with Scheduler(run) as scheduler:
+        if not (scheduler.result(sample.is_unique) and scheduler.result(table.is_unique)):
+            return None
+        data = run.memory.spillable((rows * bits + 7) // 8, np.uint8, LASTING, zeroed=True)
+        sink = _Pack(table, keys, table.first(stream.scope, keys), stream.source.row, data, parents)
+        unmatched, null_keys = scheduler.result(FusedPipeline(stream, sink))
     ascending = not unmatched and _survey(run, Packed(data, rows, parents, False), order=True)
     link = Link(Packed(data, rows, parents, unmatched > 0, ascending), unmatched - null_keys, null_keys)
     return Link(link.parents, link.orphans, link.null_keys, build_children(run, link)) if ascending else link
@@ -94,12 +99,15 @@ class _Pack:
     parents: int
     label: str = "link"
 
-    def emit(self, batch: Batch) -> Callable[[Outcome], tuple[int, int]]:
+    def needs(self, scope: Scope) -> Iterable[Value[Any]]:
+        return scope.needs([self.parent])
+
+    def emit(self, batch: Batch) -> Finish[tuple[int, int]]:
         kernel, bits = batch.kernel, max(self.parents.bit_length(), 1)
-        kernel.align = _at_whole_words
+        kernel.signature.align = Constant(_at_whole_words)
         data, none, counts = (
-            kernel.pointer(lambda _: self.data),
-            kernel.integer(lambda _: self.parents),
+            kernel.pointer(self.data),
+            kernel.integer(self.parents),
             kernel.new_cells(2),
         )
         self.table.prefetch(batch, self.keys)
@@ -128,18 +136,16 @@ class _Counting:
     highest: Array  # of the numbers in each block
 
 
-def _count_block(kernel: Kernel, job: Getter[_Counting], block: Int) -> None:
+def _count_block(kernel: Kernel, job: Value[_Counting], block: Int) -> None:
     """It takes the keys' bytes as they come, and relies on nothing that is said of them."""
-    keys = Buffer(
-        kernel.pointer(lambda run: job(run).keys.data), kernel.assume(lambda run: job(run).keys.data.itemsize)
-    )
-    nullable = kernel.assume(lambda run: job(run).keys.valid is not None)
-    valid = Buffer(kernel.pointer(lambda run: job(run).keys.valid), 1)
-    first = kernel.integer(lambda run: job(run).first, *INT64)
-    limit = kernel.integer(lambda run: job(run).packed.limit).word()
-    start, bits = block * BLOCK, kernel.integer(lambda run: job(run).packed.bits, 1, 32)
-    count = (kernel.integer(lambda run: job(run).packed.rows) - start).least(BLOCK).within(0, BLOCK)
-    packer = _Packer(kernel.pointer(lambda run: job(run).packed.data), bits, start)
+    keys = Buffer(kernel.pointer(job.attr("keys.data")), kernel.assume(job.attr("keys.data.itemsize")))
+    nullable = kernel.assume(job.attr("keys.valid").map(is_present))
+    valid = Buffer(kernel.pointer(job.attr("keys.valid")), 1)
+    first = kernel.integer(job.attr("first"), *INT64)
+    limit = kernel.integer(job.attr("packed.limit")).word()
+    start, bits = block * BLOCK, kernel.integer(job.attr("packed.bits"), 1, 32)
+    count = (kernel.integer(job.attr("packed.rows")) - start).least(BLOCK).within(0, BLOCK)
+    packer = _Packer(kernel.pointer(job.attr("packed.data")), bits, start)
     highest = kernel.variable(kernel.word(0))
     with kernel.count(0, count) as position:
         distance = keys[start + position].word() - first
@@ -148,7 +154,7 @@ def _count_block(kernel: Kernel, job: Getter[_Counting], block: Int) -> None:
         packer.add(position, number := kernel.select(distance < limit, distance, limit))
         highest.value = kernel.select(highest.value < number, number, highest.value)
     packer.finish(count)
-    kernel.row_numbers(lambda run: job(run).highest)[block] = highest.value.to_int()
+    kernel.row_numbers(job.attr("highest"))[block] = highest.value.to_int()
 
 
 _COUNT = Routine("link", _count_block)
@@ -168,7 +174,7 @@ def lasting_row_numbers(run: Run, count: int) -> Array:
     return run.memory.spillable(count, np.int32, LASTING)
 
 
-def _at_whole_words(run: Run, morsels: Array) -> Array:
+def _at_whole_words(morsels: Array) -> Array:
     aligned = np.minimum(-(-morsels // 64) * 64, morsels[-1, 1])
     nonempty: Array = aligned[aligned[:, 0] < aligned[:, 1]]
     return nonempty
@@ -182,7 +188,10 @@ class _Each:
     act: Callable[..., None]
     label: str = "link"
 
-    def emit(self, batch: Batch) -> Callable[[Outcome], None]:
+    def needs(self, scope: Scope) -> Iterable[Value[Any]]:
+        return scope.needs(self.columns)
+
+    def emit(self, batch: Batch) -> Finish[None]:
         with batch.rows() as (_, row):
             self.act(batch.kernel, *(row.number(column)[0] for column in self.columns))
         return lambda _: None
@@ -191,9 +200,9 @@ class _Each:
 def _for_each(run: Run, packed: Packed, act: Callable[..., None]) -> None:
     """In the rows' order."""
     scope = Scope()
-    source = RowScan(scope, lambda _: packed.rows, "link")
-    parent = scope.define("parent", INTEGER, Gathered(fixed(packed), source.row))
-    Pipeline(Stream(source, scope), _Each((source.row, parent), act), parallel=False).result(run)
+    source = RowScan(scope, Constant(packed.rows), "link")
+    parent = scope.define("parent", INTEGER, Gathered(Constant(packed), source.row))
+    compute(run, FusedPipeline(Stream(source, scope), _Each((source.row, parent), act), parallel=False))
 
 
 def _survey(run: Run, packed: Packed, *, order: bool) -> bool:
@@ -205,14 +214,14 @@ def _survey(run: Run, packed: Packed, *, order: bool) -> bool:
         return False
     faulty = np.zeros(1, np.int32)
 
-    def check(kernel: Kernel, block: Int) -> Getter[None]:
-        data, first = kernel.pointer(lambda _: packed.data), block * BLOCK
-        limit = kernel.integer(lambda _: end)
+    def check(kernel: Kernel, block: Int) -> Value[None]:
+        data, first = kernel.pointer(packed.data), block * BLOCK
+        limit = kernel.integer(end)
         seen = Buffer(kernel.stack(4 * (BLOCK + 1)), 4, 0, 2**31 - 1)  # after the last of the block before
 
         def require(holds: Bool) -> None:
             with kernel.when(~holds.mask().equals(2**lanes - 1), rare=True):
-                kernel.row_numbers(lambda _: faulty)[0] = kernel.int(1)
+                kernel.row_numbers(faulty)[0] = kernel.int(1)
                 kernel.stop_early()
 
         with kernel.count(0, kernel.int(BLOCK), lanes) as at:
@@ -224,10 +233,10 @@ def _survey(run: Run, packed: Packed, *, order: bool) -> bool:
             seen[0] = simd.unpack(data, packed.bits, (first - 1).greatest(0))
             with kernel.count(0, kernel.int(BLOCK), lanes) as at:
                 require(seen.consecutive(at, lanes) <= seen.consecutive(at + 1, lanes))
-        return lambda _: None
+        return NOTHING
 
     if blocks:
-        sweep("link", lambda _: blocks, check, rows=lambda _: packed.rows // lanes)(run)
+        compute(run, parallel_for("link", Constant(blocks), check, (), rows=Constant(packed.rows // lanes)))
     return not faulty[0]
 
 
@@ -240,12 +249,14 @@ def check_link(run: Run, link: Link) -> bool:
 def rows_without_parent(run: Run, packed: Packed, live: Flat | None, *, unmatched: bool) -> Array:
     """The rows whose parent is deleted, and if `unmatched` those that have none."""
     scope = Scope()
-    source = RowScan(scope, lambda _: packed.rows, "link")
-    parent = scope.define("parent", INTEGER, Gathered(fixed(packed), source.row))
+    source = RowScan(scope, Constant(packed.rows), "link")
+    parent = scope.define("parent", INTEGER, Gathered(Constant(packed), source.row))
     tests = [predicate("is_null", parent)] if unmatched else []
     if live is not None:
-        tests.append(predicate("not", scope.define("live", BOOLEAN, Gathered(fixed(live), parent))))
-    (rows,) = collect(Stream(source, scope, [Condition(any_of(tests), 0.01)]), [source.row])(run).vectors
+        tests.append(predicate("not", scope.define("live", BOOLEAN, Gathered(Constant(live), parent))))
+    (rows,) = compute(
+        run, collect(Stream(source, scope, [Condition(any_of(tests), 0.01)]), [source.row])
+    ).vectors
     assert isinstance(rows, Flat)
     return rows.data
 
@@ -255,10 +266,10 @@ def build_children(run: Run, link: Link) -> Children:
     ends = run.memory.spillable(packed.limit + 2, np.int32, LASTING, zeroed=True)
 
     def mark_end(kernel: Kernel, row: Int, parent: Int) -> None:
-        kernel.row_numbers(lambda _: ends)[parent + 1] = row + 1
+        kernel.row_numbers(ends)[parent + 1] = row + 1
 
     def count(kernel: Kernel, row: Int, parent: Int) -> None:
-        kernel.row_numbers(lambda _: ends)[parent + 1] += 1
+        kernel.row_numbers(ends)[parent + 1] += 1
 
     if packed.ascending:
         _for_each(run, packed, mark_end)
@@ -270,8 +281,8 @@ def build_children(run: Run, link: Link) -> Children:
     rows = lasting_row_numbers(run, packed.rows)
 
     def place(kernel: Kernel, row: Int, parent: Int) -> None:
-        places = kernel.row_numbers(lambda _: free)
-        kernel.row_numbers(lambda _: rows)[(at := places[parent])] = row
+        places = kernel.row_numbers(free)
+        kernel.row_numbers(rows)[(at := places[parent])] = row
         places[parent] = at + 1
 
     _for_each(run, packed, place)
@@ -282,16 +293,18 @@ def build_index(run: Run, vector: Vector) -> Index:
     order = sort_order(run, Relation((vector,), len(vector)), [(0, False, False)])
     rows = order if vector.valid is None else order[: np.count_nonzero(vector.valid)]
     scope = Scope()
-    source = RowScan(scope, lambda _: max(len(rows) - 1, 0), "index")
+    source = RowScan(scope, Constant(max(len(rows) - 1, 0)), "index")
 
     def value(shift: int) -> Column:
         number = scope.define(
-            "row", INTEGER, Gathered(fixed(Flat(INTEGER, rows[shift:], None, (0, len(vector)))), source.row)
+            "row",
+            INTEGER,
+            Gathered(Constant(Flat(INTEGER, rows[shift:], None, (0, len(vector)))), source.row),
         )
-        return scope.define("key", vector.type, Gathered(fixed(vector), number))
+        return scope.define("key", vector.type, Gathered(Constant(vector), number))
 
     stream = Stream(source, scope, [Condition(predicate("<>", value(0), value(1)))])
-    (changes,) = collect(stream, [source.row])(run).vectors
+    (changes,) = compute(run, collect(stream, [source.row])).vectors
     assert isinstance(changes, Flat)
     offsets = run.memory.spillable(len(changes) + 1 + bool(len(rows)), np.int32)
     offsets[0], offsets[-1] = 0, len(rows)

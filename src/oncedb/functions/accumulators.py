@@ -13,11 +13,11 @@ from typing import Any, Protocol
 from oncedb.codegen import Bool, Bytes, Float, Int, Pointer, SqlValue
 from oncedb.codegen.records import Record
 from oncedb.codegen.sqlvalue import Data
+from oncedb.columns.vectors import round_range
 from oncedb.errors import OutOfRangeError
-from oncedb.functions.gregorian import Interval
-from oncedb.functions.intervals import pack_checked
+from oncedb.functions.dates.gregorian import Interval
+from oncedb.functions.dates.intervals import pack_checked
 from oncedb.plan.expressions import AggregateCall
-from oncedb.plan.vectors import round_range
 
 Keep = Callable[[Bytes], Bytes]
 

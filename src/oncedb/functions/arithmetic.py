@@ -7,18 +7,21 @@ from collections.abc import Callable
 from typing import Any
 
 from oncedb.codegen import Code, Float, Int
+from oncedb.datatypes.types import DOUBLE, HUGEINT, MAX_DIGITS, Datum, SqlType, decimal
 from oncedb.errors import OutOfRangeError
 from oncedb.functions import resolution
 from oncedb.functions.casts import coerce
-from oncedb.functions.coercion import MAX_DIGITS, whole_digits
+from oncedb.functions.coercion import whole_digits
 from oncedb.functions.registry import declare, generated, rewritten, shown
+from oncedb.functions.traits import ARITHMETIC, Traits
 from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.types import DOUBLE, HUGEINT, decimal
+from oncedb.plan.tracing import derived
 
 _INTEGERS = "integer, integer -> integer"
 _FLOATS = "float, float -> float"
 _DECIMALS = "DECIMAL, DECIMAL -> ?"
 _UNARY = ("integer -> integer", "float -> float", "DECIMAL -> ?")
+_OVERFLOWS = Traits(overflows=True)
 _DIGITS_IN_64_BITS = 18
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -58,9 +61,9 @@ def _bind_decimal_sum(call: Call) -> Call:
     return _aligned(call, 1)
 
 
-@generated("+ add", _INTEGERS, about="Addition.")
+@generated("+ add", _INTEGERS, traits=ARITHMETIC, about="Addition.")
 @generated("+", _DECIMALS, bind=_bind_decimal_sum)
-@generated("- subtract", _INTEGERS, about="Subtraction.")
+@generated("- subtract", _INTEGERS, traits=ARITHMETIC, about="Subtraction.")
 @generated("-", _DECIMALS, bind=_bind_decimal_sum)
 def _add_or_subtract(code: Code, call: Call, a: Int, b: Int) -> Int:
     return checked(code, call, _OPERATORS[call.name](*_at_result_scale(call, a, b)), a, b)
@@ -80,7 +83,7 @@ def _bind_decimal_product(call: Call) -> Call:
     return Call(call.name, call.args, decimal(precision, scale))
 
 
-@generated("* multiply", _INTEGERS, about="Multiplication.")
+@generated("* multiply", _INTEGERS, traits=ARITHMETIC, about="Multiplication.")
 @generated("*", _DECIMALS, bind=_bind_decimal_product)
 def _multiply(code: Code, call: Call, a: Int, b: Int) -> Int:
     return checked(code, call, a * b, a, b)
@@ -106,7 +109,14 @@ def _refuse_zero(code: Code, call: Call, a: Int | Float, b: Int | Float) -> None
     code.fail_if(b.equals(0), OutOfRangeError, f"division by zero: {{}} {call.name} {{}}", *shown(call, a, b))
 
 
-@generated("// divide", _INTEGERS, guarded=True, can_raise=True, about="Division; of integers, toward zero.")
+@generated(
+    "// divide",
+    _INTEGERS,
+    guarded=True,
+    can_raise=True,
+    traits=_OVERFLOWS,
+    about="Division; of integers, toward zero.",
+)
 def _divide_integers(code: Code, call: Call, a: Int, b: Int) -> Int:
     _refuse_zero(code, call, a, b)
     return checked(code, call, a.quotient(b), a, b)
@@ -130,7 +140,14 @@ def _bind_decimal_remainder(call: Call) -> Call:
     return Call("__remainder", tuple(coerce(arg, DOUBLE) for arg in given), DOUBLE)
 
 
-@generated("% mod", _INTEGERS, guarded=True, can_raise=True, about="The remainder, with the dividend's sign.")
+@generated(
+    "% mod",
+    _INTEGERS,
+    guarded=True,
+    can_raise=True,
+    traits=_OVERFLOWS,
+    about="The remainder, with the dividend's sign.",
+)
 @generated("%", _DECIMALS, guarded=True, can_raise=True, bind=_bind_decimal_remainder)
 def _remainder(code: Code, call: Call, a: Int, b: Int) -> Int:
     _refuse_zero(code, call, a, b)
@@ -149,13 +166,18 @@ def _float_remainder(code: Code, call: Call, a: Float, b: Float) -> Float:
 def _bind_negation(call: Call) -> Expr:
     """A negated literal is a literal, so that `-1` adapts as `1` does."""
     (arg,) = call.args
-    if not (isinstance(arg, Literal) and isinstance(value := arg.value, int | float)):
+    if not isinstance(arg, Literal):
         return like_first_argument(call)
-    fits = isinstance(value, float) or arg.type.bounds[0] <= -value <= arg.type.bounds[1]
-    return type(arg)(-value, arg.type) if fits else like_first_argument(call)
+    return derived(_negated, arg, arg.type, type=arg.type, is_cast=arg.is_cast) or like_first_argument(call)
 
 
-@generated("negate", *_UNARY, bind=_bind_negation, about="The unary minus.")
+def _negated(value: Datum, type: SqlType) -> Datum:
+    if isinstance(value, int):
+        return -value if type.bounds[0] <= -value <= type.bounds[1] else None
+    return -value if isinstance(value, float) else None
+
+
+@generated("negate", *_UNARY, bind=_bind_negation, traits=ARITHMETIC, about="The unary minus.")
 def _negate(code: Code, call: Call, x: Int | Float) -> Int | Float:
     return -x if isinstance(x, Float) else checked(code, call, -x, x)
 
@@ -168,7 +190,7 @@ def _unary_plus(call: Call) -> Expr:
     return call.args[0]
 
 
-@generated("abs @", *_UNARY, bind=like_first_argument, about="The absolute value.")
+@generated("abs @", *_UNARY, bind=like_first_argument, traits=_OVERFLOWS, about="The absolute value.")
 def _abs(code: Code, call: Call, x: Int | Float) -> Int | Float:
     return abs(x) if isinstance(x, Float) else checked(code, call, abs(x), x)
 

@@ -8,24 +8,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from oncedb.columns.arrow import from_arrow, to_arrow
+from oncedb.columns.datum import from_datums, to_datums
+from oncedb.columns.gathering import concat, concat_flat, concat_text, empty_nulls, take, to_text
+from oncedb.columns.integers import flat_dtype, resized, zero_nulls
+from oncedb.columns.vectors import Array, Flat, Vector, padded
+from oncedb.datatypes.types import VARCHAR, Datum, SqlType
 from oncedb.errors import InvalidInputError
-from oncedb.functions.registry import Batch, F, Implementation, Values, declare
-from oncedb.plan.arrow import from_arrow, to_arrow
-from oncedb.plan.datum import from_datums, to_datums
+from oncedb.functions.registry import F, Implementation, OnBatch, Values, declare
+from oncedb.loading import pa, pc
 from oncedb.plan.expressions import Call
-from oncedb.plan.gathering import concat, concat_flat, concat_text, empty_nulls, take, to_text
-from oncedb.plan.integers import flat_dtype, resized, zero_nulls
-from oncedb.plan.types import VARCHAR, Datum, SqlType
-from oncedb.plan.vectors import Array, Flat, Vector, padded
-
-
-def compute() -> Any:
-    """`pyarrow.compute`, which is too slow to import at start-up."""
-    import pyarrow.compute
-
-    return pyarrow.compute
 
 
 def array_of(values: Sequence[Datum], type: SqlType) -> pa.Array:
@@ -49,7 +42,7 @@ def data_of(vector: Vector) -> Array:
 
 def matches(texts: pa.Array, pattern: str) -> pa.Array:
     """Whether each text fits the whole of one of our own patterns."""
-    return compute().match_substring_regex(texts, f"^(?:{pattern})$")
+    return pc.match_substring_regex(texts, f"^(?:{pattern})$")
 
 
 def plain(vector: Vector) -> Values:
@@ -79,7 +72,7 @@ def only_where(vector: Values, condition: Array) -> Values:
     return replace(vector, valid=(present(vector) & condition).view(np.uint8))
 
 
-def run_batch(on_batch: Batch, call: Call, args: Sequence[Vector], rows: int) -> Values:
+def run_batch(on_batch: OnBatch, call: Call, args: Sequence[Vector], rows: int) -> Values:
     """The result is padded, and has the nullable layout of `from_arrow`."""
     result = plain(on_batch(call, [plain(arg) for arg in args], rows) if rows else from_datums([], call.type))
     result = replace(result, type=call.type, valid=present(result).view(np.uint8))
@@ -87,7 +80,7 @@ def run_batch(on_batch: Batch, call: Call, args: Sequence[Vector], rows: int) ->
 
 
 def _declaring(
-    adapt: Callable[[Any], Batch], names: str, signatures: Sequence[str], options: Any
+    adapt: Callable[[Any], OnBatch], names: str, signatures: Sequence[str], options: Any
 ) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         implementation = Implementation(on_batch=adapt(function), costly=True)
@@ -105,7 +98,7 @@ def by_batch(names: str, *signatures: str, **options: Any) -> Callable[[F], F]:
 def by_vector(names: str, *signatures: str, **options: Any) -> Callable[[F], F]:
     """Declares `function(call, *vectors)`, all of one length. Unless not `strict`, NULL in gives NULL out."""
 
-    def adapt(function: Callable[..., Vector]) -> Batch:
+    def adapt(function: Callable[..., Vector]) -> OnBatch:
         def batch(call: Call, args: Sequence[Values], rows: int) -> Values:
             result = plain(function(call, *(spread(arg, rows) for arg in args)))
             return only_where(result, present(*args)) if options.get("strict", True) else result
@@ -115,7 +108,7 @@ def by_vector(names: str, *signatures: str, **options: Any) -> Callable[[F], F]:
     return _declaring(adapt, names, signatures, options)
 
 
-def row_by_row(function: Callable[..., Datum], *, strict: bool = True) -> Batch:
+def row_by_row(function: Callable[..., Datum], *, strict: bool = True) -> OnBatch:
     def batch(call: Call, args: Sequence[Values], rows: int) -> Values:
         columns = [to_datums(arg) * (rows // len(arg)) for arg in args]
         inputs = zip(*columns, strict=True) if columns else itertools.repeat((), rows)
@@ -130,7 +123,7 @@ def by_row(names: str, *signatures: str, **options: Any) -> Callable[[F], F]:
     return _declaring(lambda function: row_by_row(function, strict=strict), names, signatures, options)
 
 
-def by_settings(apply: Callable[[Call, Values, Sequence[Any]], Vector]) -> Batch:
+def by_settings(apply: Callable[[Call, Values, Sequence[Any]], Vector]) -> OnBatch:
     """For code that takes all but the first argument as constants. It runs once for each combination."""
 
     def one(call: Call, vector: Values, settings: Sequence[Datum]) -> Values:
@@ -155,7 +148,7 @@ def by_settings(apply: Callable[[Call, Values, Sequence[Any]], Vector]) -> Batch
 def by_array(names: str, *signatures: str, **options: Any) -> Callable[[F], F]:
     """Declares `function(array, *datums)` on Arrow arrays, whose kernels take the rest as constants."""
 
-    def adapt(function: Callable[..., pa.Array]) -> Batch:
+    def adapt(function: Callable[..., pa.Array]) -> OnBatch:
         def apply(call: Call, vector: Values, settings: Sequence[Datum]) -> Values:
             try:
                 return from_arrow(function(to_arrow(vector), *settings), call.type)
@@ -170,7 +163,7 @@ def by_array(names: str, *signatures: str, **options: Any) -> Callable[[F], F]:
 def by_first_vector(names: str, *signatures: str, **options: Any) -> Callable[[F], F]:
     """Declares `function(call, vector, *datums)`: as `by_array`, without going through Arrow."""
 
-    def adapt(function: Callable[..., Vector]) -> Batch:
+    def adapt(function: Callable[..., Vector]) -> OnBatch:
         return by_settings(lambda call, vector, settings: function(call, vector, *settings))
 
     return _declaring(adapt, names, signatures, options)

@@ -5,27 +5,29 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
 from oncedb.codegen import Bool, Code, Float, Int, SqlValue, merge
+from oncedb.codegen.ratios import nearest_ratio
 from oncedb.codegen.sqlvalue import Data
+from oncedb.columns.datum import from_datums, show, to_datums
+from oncedb.columns.gathering import take
+from oncedb.columns.vectors import Flat
+from oncedb.datatypes.moments import DAY, INFINITY
+from oncedb.datatypes.types import MAX_DIGITS, Datum, Form, Kind, SqlType
 from oncedb.errors import ConversionError
 from oncedb.functions import nested_casts, text_casts
 from oncedb.functions.batches import spread
-from oncedb.functions.coercion import MAX_DIGITS, CastLiteral, whole_digits
+from oncedb.functions.coercion import whole_digits
+from oncedb.functions.dates.gregorian import finite, keeping_infinity
 from oncedb.functions.elementwise import map_flat
-from oncedb.functions.gregorian import finite, keeping_infinity
 from oncedb.functions.registry import Body, Implementation, Values, null_in_null_out, shown
-from oncedb.plan.datum import from_datums, show, to_datums
-from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.gathering import take
-from oncedb.plan.moments import DAY, INFINITY
-from oncedb.plan.types import Datum, Form, Kind, SqlType
-from oncedb.plan.vectors import Flat
+from oncedb.plan.expressions import Call, CastLiteral, Expr, Literal
+from oncedb.plan.tracing import as_cast, derived
 
 _TIMESTAMPS = (Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
-_EXACT_IN_FLOAT = {32: 2**24, 64: 2**53}
 _LAST_DAY = INFINITY[Kind.TIMESTAMP] // DAY
 _SPELLINGS = {
     Kind.DATE: "YYYY-MM-DD",
@@ -40,7 +42,7 @@ _SPELLINGS = {
 def cast(expr: Expr, type: SqlType, *, try_: bool = False) -> Expr:
     """An explicit cast. That of a literal is folded, unless it fails: it raises only if it is reached."""
     if isinstance(expr, Literal) and expr.type == type:
-        return CastLiteral(expr.value, type)
+        return as_cast(expr)
     return coerce(expr, type, "try_cast" if try_ else "cast")
 
 
@@ -50,10 +52,10 @@ def coerce(expr: Expr, type: SqlType, name: str = "cast") -> Expr:
         return expr
     nested_casts.check_fields(expr.type, type)
     if isinstance(expr, Literal):
-        if expr.value is None:
+        if expr.is_null:
             return CastLiteral(None, type)
-        if (folded := _fold(expr.value, expr.type, type)) is not None:
-            return CastLiteral(folded, type)
+        if folded := derived(fold, expr, expr.type, type, type=type, is_cast=True):
+            return folded
     return Call(name, (expr,), type)
 
 
@@ -61,7 +63,7 @@ def _is_exact(type: SqlType) -> bool:
     return type.is_integer or type.kind in (Kind.DECIMAL, Kind.BOOLEAN)
 
 
-def _fold(value: Datum, source: SqlType, target: SqlType) -> Datum:
+def fold(value: Datum, source: SqlType, target: SqlType) -> Datum:
     """What the cast would give at run time, or None to leave it until then."""
     if target.is_nested:
         try:
@@ -72,8 +74,8 @@ def _fold(value: Datum, source: SqlType, target: SqlType) -> Datum:
         return text_casts.convert(value, source, target)
     if not isinstance(value, int):
         return None
-    if _is_exact(source) and target.kind is Kind.DOUBLE and abs(value) <= _EXACT_IN_FLOAT[64]:
-        return value / float(10**source.scale)
+    if _is_exact(source) and target.kind is Kind.DOUBLE:
+        return float(Fraction(value, 10**source.scale))
     if _is_exact(source) and _is_exact(target) and target.scale >= source.scale:
         factor: int = 10 ** (target.scale - source.scale)
     elif source.kind is Kind.DATE and target.kind in _TIMESTAMPS:
@@ -194,19 +196,7 @@ def _exact_to_exact(code: Code, call: Call, value: Int | Bool) -> Int:
 
 def _exact_to_float(code: Code, call: Call, value: Int | Bool) -> Float:
     number = value.to_int() if isinstance(value, Bool) else value
-    bits, unit = 32 if call.type.kind is Kind.FLOAT else 64, 10 ** call.args[0].type.scale
-    if unit == 1:
-        return number.to_float(bits)
-    limit = _EXACT_IN_FLOAT[bits]
-    large = number.outside(-limit, limit)
-    if large.constant is False:
-        return number.to_float(bits) / float(unit)
-    done = code.junction()
-    with code.when(large, rare=True):  # converted in two parts, so that the whole part is rounded once
-        whole = number.quotient(unit)
-        fraction = (number - whole * unit).within(-unit, unit)
-        done.arrive(whole.to_float(bits) + fraction.to_float(bits) / float(unit))
-    return done.finish(number.within(-limit, limit).to_float(bits) / float(unit))
+    return nearest_ratio(number, 10 ** call.args[0].type.scale, 32 if call.type.kind is Kind.FLOAT else 64)
 
 
 def _float_to_exact(code: Code, call: Call, value: Float) -> Int:

@@ -6,12 +6,11 @@ import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from oncedb.datatypes import types
+from oncedb.datatypes.types import MAX_DIGITS, Form, Kind, SqlType
 from oncedb.errors import BindError
-from oncedb.plan import types
 from oncedb.plan.expressions import Expr, Literal, Parameter
-from oncedb.plan.types import Form, Kind, SqlType
-
-MAX_DIGITS = 38
+from oncedb.plan.tracing import checked
 
 # Among the overloads that fit, the one whose casts cost least in all is chosen.
 _COSTS = {
@@ -27,6 +26,7 @@ _COSTS = {
     Kind.STRUCT: 161,
 }
 _OTHER_COST, _LITERAL_DISCOUNT = 110, 90
+_INTEGER_BITS = 7, 8, 15, 16, 31, 32, 63, 64, 128  # of the values that each integer type holds
 _WIDER = {
     Kind.DECIMAL: (Kind.FLOAT, Kind.DOUBLE),
     Kind.FLOAT: (Kind.DOUBLE,),
@@ -35,16 +35,12 @@ _WIDER = {
 }
 
 
-class CastLiteral(Literal):
-    """What a cast of a literal folds to. Unlike a bare `1` or `'a'`, it keeps its type beside another."""
-
-
 class Operand(NamedTuple):
     """All that typing needs to know of an expression."""
 
     type: SqlType
     adapts: bool = False  # a string or integer literal, which takes the type of what it meets
-    extreme: int = 0  # of an integer literal: the farthest value from zero that has as many bits
+    extreme: int = 0  # of an integer literal: the farthest value from zero that the same types hold
 
     def fits(self, type: SqlType) -> bool:
         """Whether this is an integer literal that the integer `type` holds."""
@@ -58,12 +54,18 @@ class Operand(NamedTuple):
 
 
 def operand(expr: Expr) -> Operand:
-    if isinstance(expr, CastLiteral) or not isinstance(expr, Literal | Parameter):
+    if not isinstance(expr, Literal | Parameter) or (isinstance(expr, Literal) and expr.is_cast):
         return Operand(expr.type)
-    if isinstance(expr, Literal) and expr.type.is_integer and isinstance(value := expr.value, int):
-        extreme = (1 << value.bit_length()) - 1 if value >= 0 else -1 << (~value).bit_length()
-        return Operand(expr.type, expr.type.kind is Kind.INTEGER or not -(2**31) <= value < 2**31, extreme)
+    if isinstance(expr, Literal) and expr.type.is_integer and not expr.is_null:
+        extreme = checked(_extreme, [expr])
+        return Operand(expr.type, expr.type.kind is Kind.INTEGER or not -(2**31) <= extreme < 2**31, extreme)
     return Operand(expr.type, expr.type.kind is Kind.VARCHAR)
+
+
+def _extreme(value: int) -> int:
+    size = max(value, ~value).bit_length()
+    bits = next(bits for bits in _INTEGER_BITS if bits >= size)
+    return -1 << bits if value < 0 else (1 << bits) - 1
 
 
 def _widens(source: SqlType, target: Kind) -> bool:

@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from oncedb.codegen import Bool, Code, SqlValue, all_valid, choose
-from oncedb.functions.registry import declare, emitted
+from oncedb.functions.nested.equality import as_key
+from oncedb.functions.registry import declare, emitted, typing_only
 from oncedb.functions.resolution import unify
-from oncedb.plan.expressions import Call
+from oncedb.functions.traits import LOGIC, Traits
+from oncedb.plan.expressions import Call, Expr
 
 _PAIR = "ANY, ANY -> BOOLEAN"
+_TWO_VALUED = Traits(never_null=True, total=True)
 
 
 def _bind_equality(call: Call) -> Call:
-    return Call(call.name, tuple(unify(call.args, comparing=True, equating=True)), call.type)
+    return _comparing(call, unify(call.args, comparing=True, equating=True))
 
 
 def _bind_order(call: Call) -> Call:
-    return Call(call.name, tuple(unify(call.args, comparing=True)), call.type)
+    return _comparing(call, unify(call.args, comparing=True))
 
 
+def _comparing(call: Call, args: Sequence[Expr]) -> Call:
+    return Call(call.name, tuple(map(as_key, args)), call.type)
+
+
+@typing_only
 def bind_to_common_type(call: Call) -> Call:
     args = tuple(unify(call.args))
     return Call(call.name, args, args[0].type)
@@ -30,7 +39,7 @@ def _comparison(names: str, about: str, test: Callable[[SqlValue, SqlValue], Boo
         return SqlValue(call.type, test(*args), all_valid(code, args))
 
     bind = _bind_equality if names.split()[0] in ("=", "<>") else _bind_order
-    emitted(names, _PAIR, bind=bind, about=about)(emit)
+    emitted(names, _PAIR, bind=bind, traits=LOGIC, about=about)(emit)
 
 
 _comparison("= ==", "Equal. NaN equals NaN.", lambda a, b: a.equals(b))
@@ -40,20 +49,36 @@ _comparison("<=", "Less or equal.", lambda a, b: ~b.less(a))
 _comparison(">", "Greater.", lambda a, b: b.less(a))
 _comparison(">=", "Greater or equal.", lambda a, b: ~a.less(b))
 
-declare("in", "ANY, ANY... -> BOOLEAN", bind=_bind_equality, strict=False, about="Equal to any of the rest.")
+declare(
+    "in",
+    "ANY, ANY... -> BOOLEAN",
+    bind=_bind_equality,
+    strict=False,
+    traits=replace(LOGIC, lazy=True),
+    about="Equal to any of the rest.",
+)
 
 
-@emitted("is_not_distinct", _PAIR, bind=_bind_equality, strict=False, about="Equal, or both NULL.")
+@emitted(
+    "is_not_distinct",
+    _PAIR,
+    bind=_bind_equality,
+    strict=False,
+    traits=_TWO_VALUED,
+    about="Equal, or both NULL.",
+)
 def _is_not_distinct(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
     return SqlValue.boolean(args[0].is_not_distinct(args[1]))
 
 
-@emitted("is_null", "ANY -> BOOLEAN", strict=False, about="Whether the value is NULL.")
+@emitted("is_null", "ANY -> BOOLEAN", strict=False, traits=_TWO_VALUED, about="Whether the value is NULL.")
 def _is_null(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
     return SqlValue.boolean(~args[0].valid)
 
 
-@emitted("is_not_null", "ANY -> BOOLEAN", strict=False, about="Whether the value is not NULL.")
+@emitted(
+    "is_not_null", "ANY -> BOOLEAN", strict=False, traits=_TWO_VALUED, about="Whether the value is not NULL."
+)
 def _is_not_null(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
     return SqlValue.boolean(args[0].valid)
 

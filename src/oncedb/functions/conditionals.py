@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from oncedb.codegen import Bool, Code
+from oncedb.datatypes.types import BOOLEAN, NULL, VARCHAR, Kind
 from oncedb.errors import BindError, InvalidInputError
 from oncedb.functions import resolution
 from oncedb.functions.batches import by_row
 from oncedb.functions.casts import coerce
-from oncedb.functions.coercion import CastLiteral
 from oncedb.functions.comparisons import bind_to_common_type
 from oncedb.functions.registry import declare, generated, rewritten
-from oncedb.plan.expressions import Call, Expr, Literal, all_of, any_of, predicate
-from oncedb.plan.types import BOOLEAN, NULL, VARCHAR, Kind
+from oncedb.functions.traits import LOGIC, Traits
+from oncedb.plan.expressions import Call, CastLiteral, Expr, Literal, all_of, any_of, predicate
+
+_CONNECTIVE = replace(LOGIC, lazy=True)
+_CHOICE = Traits(total=True, lazy=True)
 
 
 def _condition(expr: Expr) -> Expr:
@@ -20,24 +25,46 @@ def _condition(expr: Expr) -> Expr:
     return coerce(expr, BOOLEAN)
 
 
-@rewritten("and", "ANY... -> BOOLEAN", strict=False, about="FALSE if any is, else NULL if any is, else TRUE.")
+@rewritten(
+    "and",
+    "ANY... -> BOOLEAN",
+    strict=False,
+    traits=_CONNECTIVE,
+    about="FALSE if any is, else NULL if any is, else TRUE.",
+)
 def _and(call: Call) -> Expr:
     return all_of(map(_condition, call.args))
 
 
-@rewritten("or", "ANY... -> BOOLEAN", strict=False, about="TRUE if any is, else NULL if any is, else FALSE.")
+@rewritten(
+    "or",
+    "ANY... -> BOOLEAN",
+    strict=False,
+    traits=_CONNECTIVE,
+    about="TRUE if any is, else NULL if any is, else FALSE.",
+)
 def _or(call: Call) -> Expr:
     return any_of(map(_condition, call.args))
 
 
 @generated(
-    "not", "ANY -> BOOLEAN", bind=lambda call: predicate("not", _condition(call.args[0])), about="Negation."
+    "not",
+    "ANY -> BOOLEAN",
+    bind=lambda call: predicate("not", _condition(call.args[0])),
+    traits=LOGIC,
+    about="Negation.",
 )
 def _not(code: Code, call: Call, x: Bool) -> Bool:
     return ~x
 
 
-@rewritten("case", "ANY, ANY... -> ?", strict=False, about="The result after the first true condition.")
+@rewritten(
+    "case",
+    "ANY, ANY... -> ?",
+    strict=False,
+    traits=_CHOICE,
+    about="The result after the first true condition.",
+)
 @rewritten("if", "ANY, ANY, ANY -> ?", about="The second argument if the first is true, else the third.")
 def _case(call: Call) -> Expr:
     args = call.args if len(call.args) % 2 else (*call.args, Literal(None, NULL))
@@ -46,7 +73,9 @@ def _case(call: Call) -> Expr:
     return Call("case", (*(expr for branch in branches for expr in branch), otherwise), otherwise.type)
 
 
-@rewritten("coalesce", "ANY... -> ?", strict=False, about="The first argument that is not NULL.")
+@rewritten(
+    "coalesce", "ANY... -> ?", strict=False, traits=_CHOICE, about="The first argument that is not NULL."
+)
 @rewritten("ifnull", "ANY, ANY -> ?", about="The first argument, or the second if that is NULL.")
 def _coalesce(call: Call) -> Expr:
     return bind_to_common_type(Call("coalesce", call.args, call.type)) if call.args[1:] else call.args[0]

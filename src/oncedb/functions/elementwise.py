@@ -10,11 +10,11 @@ from oncedb.codegen import Bool, Code, Float, Int, SqlValue
 from oncedb.codegen.code import DONE
 from oncedb.codegen.jit import MachineCode, compile_kernel
 from oncedb.codegen.sqlvalue import Data
+from oncedb.columns.integers import flat_dtype, resized
+from oncedb.columns.vectors import Flat, address, allocate
+from oncedb.datatypes.types import Form
 from oncedb.functions.registry import Emit
 from oncedb.plan.expressions import Call
-from oncedb.plan.integers import flat_dtype, resized
-from oncedb.plan.types import Form
-from oncedb.plan.vectors import Flat, address, allocate
 
 _ARGUMENTS = 4  # the number of rows, and the addresses of the input, the output and the validity of both
 

@@ -8,17 +8,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from oncedb.codegen import Bool, Code, Float, Int
+from oncedb.columns.vectors import Flat, Vector
+from oncedb.datatypes.types import BIGINT, DOUBLE, INTEGER, MAX_DIGITS, SMALLINT, TINYINT, Kind, decimal
 from oncedb.errors import BindError, OutOfRangeError, UnsupportedError
 from oncedb.functions import resolution
 from oncedb.functions.arithmetic import checked, power_of
-from oncedb.functions.batches import by_batch, by_row, by_vector, data_of, row_by_row
+from oncedb.functions.batches import by_batch, by_vector, data_of, row_by_row
 from oncedb.functions.casts import divide_rounding
-from oncedb.functions.coercion import MAX_DIGITS
 from oncedb.functions.registry import Values, generated, rewritten
 from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.types import BIGINT, DOUBLE, INTEGER, SMALLINT, TINYINT, Kind, decimal
-from oncedb.plan.vectors import Flat, Vector
 
+_EXACT_POWERS = 22  # of ten, in a double
 _UNARY = "DOUBLE -> DOUBLE"
 _BINARY = "DOUBLE, DOUBLE -> DOUBLE"
 _EXACT_ROUNDING = ("DECIMAL -> ?", "DECIMAL, INTEGER -> ?", "signed -> signed", "signed, INTEGER -> signed")
@@ -90,27 +90,27 @@ def _intrinsic(code: Code, call: Call, x: Float) -> Float:
 
 @generated("round", "float, INTEGER -> float")
 @generated("trunc", "float, INTEGER -> float")
+@generated("round_even", "DOUBLE, INTEGER -> DOUBLE", "FLOAT, INTEGER -> FLOAT")
 def _round_float(code: Code, call: Call, x: Float, places: Int) -> Float:
     if isinstance(call.args[1], Literal):
         places = code.int(int(call.args[1].value or 0))
-        unit = code.float(float(f"1e{abs(places.low)}"))
+        unit = code.float(math.pow(10, abs(places.low)) if abs(places.low) <= 308 else math.inf)
     else:
         unit = code.float(10.0).libm("pow", abs(places).to_float())
     wide, coarse = x.resize(64), places < 0
-    whole = code.select(coarse, wide / unit, wide * unit).apply(call.name)
-    rounded = code.select(coarse, whole * unit, whole / unit)
-    fallback = (
-        code.select(coarse & (abs(wide) < math.inf), code.float(0.0), wide) if call.name == "round" else wide
-    )
-    return code.select(abs(rounded) < math.inf, rounded, fallback).resize(x.bits)
-
-
-@by_row("round_even", "DOUBLE, INTEGER -> DOUBLE", "FLOAT, INTEGER -> FLOAT")
-def _round_float_to_even(x: float, places: int) -> float:
-    try:
-        return round(x, places)
-    except OverflowError:
-        return 0.0
+    scaled = code.select(coarse, wide / unit, wide * unit)
+    whole = scaled.apply(call.name.replace("_", ""))
+    fallback = wide
+    if call.name != "trunc":
+        # A product can be rounded to a half, as 2.675 * 100 is. What it lost then says which way to go.
+        lost = wide.times_plus(unit, -scaled)
+        seeming_half = abs(whole - scaled).equals(0.5) & ~lost.equals(0) & ~places.outside(0, _EXACT_POWERS)
+        nearest = code.select(lost > 0, scaled.apply("ceil"), scaled.apply("floor"))
+        whole = code.select(seeming_half, nearest, whole)
+        vanishes = coarse & unit.equals(math.inf) & (abs(wide) < math.inf)
+        fallback = code.select(vanishes, code.float(0.0), wide)
+    rounded = code.select(coarse, whole * unit, whole / unit).resize(x.bits)
+    return code.select(abs(rounded) < math.inf, rounded, fallback.resize(x.bits))
 
 
 @generated("sign", "integer -> TINYINT", "float -> TINYINT", about="-1, 0 or 1.")

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from oncedb.columns import nested
+from oncedb.columns.datum import from_datums, to_datums
+from oncedb.columns.vectors import Text
+from oncedb.datatypes.types import VARCHAR, Kind, SqlType
 from oncedb.errors import BindError
 from oncedb.functions.batches import spread
 from oncedb.functions.registry import Values
-from oncedb.plan import nested
-from oncedb.plan.datum import from_datums, to_datums
-from oncedb.plan.types import VARCHAR, Kind, SqlType
-from oncedb.plan.vectors import Text
 
 _SPACE = " \t\n\r\f\v"
 _CLOSERS = {"[": "]", "{": "}", "(": ")"}

@@ -6,14 +6,15 @@ import datetime as dt
 import math
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
 
-from oncedb.functions.units import MICROS, MONTHS, UNITS
-from oncedb.functions.zones import find_zone, offset_at_clock
-from oncedb.plan.moments import DAY, DAYS_IN_400_YEARS, HOUR, INFINITY, MINUTE, SECOND
-from oncedb.plan.types import TIMESTAMP, Datum, Kind, SqlType, pack_interval
+from oncedb.datatypes.moments import DAY, DAYS_IN_400_YEARS, HOUR, INFINITY, MINUTE, SECOND
+from oncedb.datatypes.types import TIMESTAMP, Datum, Kind, SqlType, pack_interval
+from oncedb.functions.dates.units import MICROS, MONTHS, UNITS
+from oncedb.functions.dates.zones import find_zone, offset_at_clock
 
 # Patterns are compiled when first used, by `_match`.
 _SPACE = " \t\n\r\f\v"
@@ -65,8 +66,14 @@ def _exact(text: str, type: SqlType) -> int | None:
 def _float(text: str, type: SqlType) -> float | None:
     if not _match(rf"{_NUMBER}|[-+]?(inf|infinity|nan)", text):
         return None
+    number = float(text)
+    if type.kind is Kind.DOUBLE:
+        return number
+    may_be_halfway = number and (math.frexp(number)[0] * 2**25).is_integer()  # between two FLOATs
+    if may_be_halfway and (side := Decimal(text).compare(Decimal.from_float(number))):
+        number = math.nextafter(number, math.inf * int(side))
     with np.errstate(over="ignore"):
-        return float(text) if type.kind is Kind.DOUBLE else float(np.float32(float(text)))
+        return float(np.float32(number))
 
 
 def _blob(text: str, type: SqlType) -> bytes | None:

@@ -12,20 +12,21 @@ from types import UnionType
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from oncedb.columns.arrow import concat, from_arrow, sql_type, take, to_arrow
+from oncedb.columns.datum import from_datums, to_datums, to_python
+from oncedb.columns.vectors import Vector
+from oncedb.datatypes import types
+from oncedb.datatypes.types import Datum, SqlType
 from oncedb.errors import BindError, InvalidInputError
 from oncedb.functions.batches import plain, present, spread
 from oncedb.functions.casts import cast_vector, coerce
 from oncedb.functions.coercion import implicit_cost, operand
-from oncedb.functions.registry import Implementation, Overload, Traits, Values
-from oncedb.plan import types
-from oncedb.plan.arrow import concat, from_arrow, sql_type, take, to_arrow
-from oncedb.plan.datum import from_datums, to_datums, to_python
+from oncedb.functions.registry import Implementation, Overload, Values
+from oncedb.functions.traits import OverloadTraits
+from oncedb.loading import pa
 from oncedb.plan.expressions import Call, Expr
 from oncedb.plan.literals import literal
-from oncedb.plan.types import Datum, SqlType
-from oncedb.plan.vectors import Vector
 
 # Plans name their functions. Each of these has a name of its own, which no SQL text can call.
 PYTHON_FUNCTIONS: weakref.WeakValueDictionary[str, PythonFunction] = weakref.WeakValueDictionary()
@@ -74,7 +75,7 @@ class PythonFunction:
             raise InvalidInputError(
                 f'the return type of the function "{name}" is not known', hint="Give one, or annotate it."
             )
-        traits = Traits(strict=not takes_nulls, can_raise=True, volatile=volatile)
+        traits = OverloadTraits(strict=not takes_nulls, can_raise=True, volatile=volatile)
         implementation = Implementation(on_batch=_compute, costly=True)
         self.overload = Overload((None,), True, returns, traits, implementation, None)
         self._name_in_plans = f"{name}#{next(_serials)}"

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from oncedb.functions.aggregates import AGGREGATES, Aggregate
-from oncedb.functions.registry import FAMILIES, FUNCTIONS, Function
+from oncedb.functions.aggregates.basic import AGGREGATES, Aggregate
+from oncedb.functions.families import all_functions
+from oncedb.functions.registry import FAMILIES, Function
 from oncedb.functions.windows import WINDOW_FUNCTIONS, WindowFunction
 
 # The modules whose functions each section lists. One that is in no section has only inner workings.
 _SECTIONS = {
     "Comparison and choice": "comparisons conditionals",
     "Numbers": "arithmetic mathematics",
-    "Text": "strings string_batches string_distances string_encodings string_formats",
-    "Patterns": "regular_expressions",
-    "Dates and times": "date_arithmetic date_formats date_parts date_reading intervals time_buckets "
-    "time_zones",
-    "Lists": "lists list_aggregates list_shapes series",
-    "Structs": "structs",
-    "JSON": "json_functions",
+    "Text": "text.strings text.batches text.distances text.encodings text.formats",
+    "Patterns": "text.regular_expressions",
+    "Dates and times": "dates.arithmetic dates.formats dates.parts dates.strptime dates.intervals "
+    "dates.time_buckets dates.time_zones",
+    "Lists": "nested.lists nested.list_aggregates nested.list_shapes nested.series",
+    "Structs": "nested.structs",
+    "JSON": "nested.json_functions",
 }
 _INTRODUCTION = """\
 # Functions
@@ -52,7 +53,7 @@ def _names(table: Mapping[str, Function | Aggregate | WindowFunction], name: str
 def documented(section: str | None = None) -> list[Function]:
     """The scalar functions of one section, or of all."""
     modules = " ".join(_SECTIONS.values() if section is None else [_SECTIONS[section]]).split()
-    own = (function for name, function in sorted(FUNCTIONS.items()) if name == function.name)
+    own = (function for name, function in sorted(all_functions().items()) if name == function.name)
     return [function for function in own if function.about and function.module in modules]
 
 
@@ -65,7 +66,7 @@ def _lines() -> Iterator[str]:
         yield f"\n## {section}\n\n| name | signatures | result |\n|---|---|---|"
         for function in documented(section):
             signatures = _quoted(sorted(function.signatures), "<br>")
-            yield _row(_names(FUNCTIONS, function.name), signatures, function.about)
+            yield _row(_names(all_functions(), function.name), signatures, function.about)
     tables: dict[str, Mapping[str, Aggregate | WindowFunction]] = {
         "Aggregates": AGGREGATES,
         "Window functions": WINDOW_FUNCTIONS,

@@ -14,18 +14,20 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeVar
 
 from oncedb.codegen import Code, SqlValue, all_valid, merge
 from oncedb.codegen.sqlvalue import Data
+from oncedb.columns.vectors import Flat, Text, Vector
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import Kind, SqlType, list_of
+from oncedb.functions.traits import NO_TRAITS, OverloadTraits, Traits
 from oncedb.plan.expressions import Call, Expr
-from oncedb.plan.types import Kind, SqlType, list_of
-from oncedb.plan.vectors import Flat, Text, Vector
 
 Emit = Callable[[Code, Call, Sequence[SqlValue]], SqlValue]
 Values = Flat | Text
-Batch = Callable[[Call, Sequence[Values], int], Vector]
+OnBatch = Callable[[Call, Sequence[Values], int], Vector]
 # Takes a call whose arguments fit the signature, and gives the expression that stands for it.
 Bind = Callable[[Call], Expr]
 Body = Callable[..., Data | SqlValue]
@@ -52,15 +54,8 @@ class Implementation:
     """
 
     emit: Emit | None = None
-    on_batch: Batch | None = None
+    on_batch: OnBatch | None = None
     costly: bool = False  # worth computing once per dictionary entry or parent row
-
-
-@dataclass(frozen=True)
-class Traits:
-    strict: bool = True  # NULL whenever any operand is NULL
-    can_raise: bool = False  # on bad data; plain overflow does not count
-    volatile: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +63,7 @@ class Overload:
     takes: tuple[Kind | None, ...]  # None: any type
     variadic: bool
     returns: SqlType
-    traits: Traits
+    traits: OverloadTraits
     implementation: Implementation | None  # None: `bind` rewrites it, or the executor evaluates it
     bind: Bind | None
 
@@ -83,11 +78,12 @@ class Function:
     name: str
     about: str = ""
     module: str = ""  # that says what it is about, which places it in the reference
+    traits: Traits = NO_TRAITS
     signatures: list[str] = field(default_factory=list)
     overloads: list[Overload] = field(default_factory=list)
 
 
-FUNCTIONS: dict[str, Function] = {}  # by every name
+FUNCTIONS: dict[str, Function] = {}  # by every name, as far as they are declared: ask `families`
 
 
 def declare(
@@ -96,16 +92,18 @@ def declare(
     about: str = "",
     implementation: Implementation | None = None,
     bind: Bind | None = None,
-    **traits: bool,
+    traits: Traits | None = None,
+    **overload_traits: bool,
 ) -> None:
-    """Adds overloads to a function. One of a function's declarations says what it is `about`."""
+    """Adds overloads to a function. One of its declarations gives its `about` and its `traits`."""
     name, *aliases = names.split()
     function = FUNCTIONS.setdefault(name, Function(name))
     FUNCTIONS.update(dict.fromkeys(aliases, function))
     if about and not function.about:
         function.about, function.module = about, _declaring_module()
+    function.traits = traits or function.traits
     function.signatures += signatures
-    shared = Traits(**traits)
+    shared = OverloadTraits(**overload_traits)
     for signature in signatures:
         for *takes, returns in _expand(signature):
             assert returns is not None
@@ -119,7 +117,7 @@ def _declaring_module() -> str:
     frame = inspect.currentframe()
     while frame and frame.f_code.co_name != "<module>":
         frame = frame.f_back
-    return str(frame.f_globals["__name__"]).rpartition(".")[2] if frame else ""
+    return str(frame.f_globals["__name__"]).removeprefix("oncedb.functions.") if frame else ""
 
 
 def _expand(signature: str) -> Iterator[list[Kind | None]]:
@@ -192,3 +190,12 @@ def null_in_null_out(body: Body, *, guarded: bool = False) -> Emit:
 def shown(call: Call, *data: Data) -> list[SqlValue]:
     """A body's leading arguments with their types, for an error message."""
     return [SqlValue.of(arg.type, datum) for arg, datum in zip(call.args, data, strict=False)]
+
+
+TYPING_BINDS: set[Bind] = set()
+
+
+def typing_only(bind: Bind) -> Bind:
+    """Declares that a `bind` treats a literal as it would a parameter of that type."""
+    TYPING_BINDS.add(bind)
+    return bind

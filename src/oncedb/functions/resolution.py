@@ -7,25 +7,30 @@ from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 
+from oncedb.columns.vectors import Flat, Text, Vector
+from oncedb.datatypes.types import NULL, Form, Kind, SqlType, list_of
 from oncedb.errors import BindError, Error, InternalError, UnsupportedError
 from oncedb.functions import casts
-from oncedb.functions.aggregates import AGGREGATES, is_aggregate
+from oncedb.functions.aggregates.basic import AGGREGATES, is_aggregate
 from oncedb.functions.batches import run_batch
 from oncedb.functions.coercion import Operand, as_decimal, common_type, implicit_cost, operand
+from oncedb.functions.families import all_functions, find_function
 from oncedb.functions.missing import is_missing
 from oncedb.functions.python_functions import PYTHON_FUNCTIONS
-from oncedb.functions.registry import FUNCTIONS, Function, Implementation, Overload, Traits
+from oncedb.functions.registry import TYPING_BINDS, Function, Implementation, Overload
+from oncedb.functions.traits import NO_TRAITS, OverloadTraits, Traits
 from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.types import NULL, Form, Kind, SqlType, list_of
-from oncedb.plan.vectors import Flat, Text, Vector
+from oncedb.plan.patterns import unwidened
+from oncedb.plan.tracing import checked
 
 _CASTS = ("cast", "try_cast")
+_CAST_TRAITS = Traits(null_only_from_null=True)
 _NULL_TESTS = ("is_null", "is_not_null")  # the only functions that do not read a string they are given
 
 
 def call(name: str, args: Sequence[Expr]) -> Expr:
     """The expression for a function or operator applied to `args`, with the casts that it needs."""
-    function = FUNCTIONS.get(name)
+    function = find_function(name)
     if function is None:
         raise _unknown(name)
     overload, targets = _choose(name, tuple(map(operand, args)))
@@ -45,7 +50,7 @@ def unify(exprs: Sequence[Expr], *, comparing: bool = False, equating: bool = Fa
 
 
 def is_builtin(name: str) -> bool:
-    return name in FUNCTIONS or is_aggregate(name)
+    return find_function(name) is not None or is_aggregate(name)
 
 
 def _unknown(name: str) -> Error:
@@ -53,7 +58,7 @@ def _unknown(name: str) -> Error:
         return BindError(f'the aggregate function "{name}" cannot be used here')
     if is_missing(name):
         return UnsupportedError(f'the function "{name}" is not supported')
-    close = get_close_matches(name, [*FUNCTIONS, *AGGREGATES], n=1)
+    close = get_close_matches(name, [*all_functions(), *AGGREGATES], n=1)
     return BindError(
         f'function "{name}" does not exist', hint=f'Did you mean "{close[0]}"?' if close else None
     )
@@ -62,7 +67,8 @@ def _unknown(name: str) -> Error:
 @functools.lru_cache(maxsize=4096)
 def _choose(name: str, operands: tuple[Operand, ...]) -> tuple[Overload, tuple[SqlType, ...]]:
     """The overload that needs the cheapest casts, and the type that each argument is cast to."""
-    function = FUNCTIONS[name]
+    function = find_function(name)
+    assert function
     by_cost: dict[int, list[tuple[Overload, tuple[Kind | None, ...]]]] = {}
     for overload in function.overloads:
         if (kinds := overload.parameters(len(operands))) is not None:
@@ -94,7 +100,8 @@ def _candidates(function: Function) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _declared(name: str, given: tuple[Kind, ...]) -> Overload:
-    for overload in FUNCTIONS[name].overloads if name in FUNCTIONS else ():
+    function = find_function(name)
+    for overload in function.overloads if function else ():
         kinds = overload.parameters(len(given))
         if kinds is not None and all(kind in (None, got) for kind, got in zip(kinds, given, strict=True)):
             return overload
@@ -102,13 +109,13 @@ def _declared(name: str, given: tuple[Kind, ...]) -> Overload:
 
 
 def _overload(call: Call) -> Overload:
-    if call.name not in FUNCTIONS and (own := PYTHON_FUNCTIONS.get(call.name)):
+    if not find_function(call.name) and (own := PYTHON_FUNCTIONS.get(call.name)):
         return own.overload
     return _declared(call.name, tuple(arg.type.kind for arg in call.args))
 
 
 def implementation(call: Call) -> Implementation:
-    """How to compute any call but `and`, `or`, `case`, `coalesce` and `in`, which are control flow."""
+    """How to compute any call but the lazy ones, which are control flow."""
     if call.name in _CASTS:
         return casts.implementation(call.args[0].type, call.type, try_=call.name == "try_cast")
     if (found := _overload(call).implementation) is None:
@@ -125,16 +132,44 @@ def compute_batch(call: Call, args: Sequence[Vector], rows: int) -> Flat | Text:
     return run_batch(on_batch, call, args, rows)
 
 
-def _traits(call: Call) -> Traits:
+def traits_of(call: Call) -> Traits:
     if call.name in _CASTS:
-        return Traits(can_raise=call.name == "cast" and casts.can_fail(call.args[0].type, call.type))
+        return _CAST_TRAITS if call.name == "cast" else NO_TRAITS
+    function = find_function(call.name)
+    return function.traits if function else NO_TRAITS
+
+
+def takes_any_constant(call: Call) -> bool:
+    """Whether nothing in the way it is bound or computed requires a literal among its operands."""
+    traits = traits_of(call)
+    if call.name in _CASTS or traits.total or traits.overflows or traits.lazy:
+        return True
+    return (bind := _overload(call).bind) is None or bind in TYPING_BINDS
+
+
+def never_fails(call: Call) -> bool:
+    """Whether no values of its operands can make it raise, not even by overflow."""
+    if call.name == "cast":
+        return unwidened(call) is not call or (
+            call.type.form is Form.FLOAT and call.args[0].type.form is Form.INT
+        )
+    return traits_of(call).total and not _overload_traits(call).can_raise
+
+
+def _overload_traits(call: Call) -> OverloadTraits:
+    if call.name in _CASTS:
+        return OverloadTraits(can_raise=call.name == "cast" and casts.can_fail(call.args[0].type, call.type))
     if (
         call.name in ("//", "%")
         and isinstance(divisor := call.args[1], Literal)
-        and divisor.value not in (0, -1)
+        and checked(_is_safe_divisor, [divisor])
     ):
-        return Traits()
+        return OverloadTraits()
     return _overload(call).traits
+
+
+def _is_safe_divisor(value: object) -> bool:
+    return value not in (0, -1)
 
 
 def can_raise(expr: Expr) -> bool:
@@ -152,7 +187,7 @@ def _any_part_has(trait: str, expr: Expr) -> bool:
     if not isinstance(expr, Call):
         return False
     if (known := expr.memo.get(trait)) is None:
-        known = expr.memo[trait] = getattr(_traits(expr), trait) or any(
+        known = expr.memo[trait] = getattr(_overload_traits(expr), trait) or any(
             _any_part_has(trait, arg) for arg in expr.args if isinstance(arg, Call)
         )
     return known
@@ -160,4 +195,4 @@ def _any_part_has(trait: str, expr: Expr) -> bool:
 
 def is_strict(call: Call) -> bool:
     """Whether it is NULL whenever any operand is NULL."""
-    return _traits(call).strict
+    return _overload_traits(call).strict

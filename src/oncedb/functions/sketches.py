@@ -7,28 +7,22 @@ from __future__ import annotations
 
 import bisect
 import math
-import struct
-from collections.abc import Iterator
+import random
 from fractions import Fraction
-from importlib import import_module
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar, Protocol, TypeGuard
 
 import numpy as np
+import xxhash
 
+from oncedb.columns.datum import to_datums
+from oncedb.columns.vectors import Array, Flat, Vector
+from oncedb.datatypes.types import Datum, Form, Kind, SqlType
 from oncedb.functions.batches import by_row
-from oncedb.plan.datum import to_datums
-from oncedb.plan.expressions import AggregateCall, Literal
-from oncedb.plan.types import Datum, Form, Kind, SqlType
-from oncedb.plan.vectors import Flat, Vector
+from oncedb.plan.expressions import AggregateCall, Call, Expr, Literal
 
 CONFIDENCE = 0.99
 
-_EXACT_BITS = 52  # of an integer in a double
-_HEADER = struct.Struct("<qq")  # a part's number, and its length
-
-
-def _library() -> Any:
-    return import_module("datasketches")
+_CHANCE = random.Random()
 
 
 class Sketch(Protocol):
@@ -54,24 +48,28 @@ class Sketch(Protocol):
 
 
 class Kll:
-    """The library's sketch holds doubles and drops NaN. So values are split into ordered parts, each with
-    a sketch: NaN after all other floats, and integers by their bits beyond a double's. The rank error of
-    the whole is that of a part.
+    """Karnin, Lang and Liberty's sketch. A value at level h stands for 2 ** h of the input.
+
+    A level that outgrows its capacity is sorted, and every other value moves up: the odd or the even ones,
+    by chance. The top two levels hold `size` values, and each below them two thirds of the one above.
     """
 
-    sizes: ClassVar[range] = range(8, 2**16)
+    sizes: ClassVar[range] = range(8, 2**18)
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._parts: dict[int, Any] = {}
+        self._levels: list[Array] = []
 
     @staticmethod
     def error(size: int) -> float:
-        return float(_library().kll_doubles_sketch.get_normalized_rank_error(size, False))
+        """By Hoeffding's inequality. Halving level h moves a rank by at most 2 ** h, either way alike, and
+        over n values the squares of those moves add up to at most (2 * n / size) ** 2.
+        """
+        return math.sqrt(8 * math.log(2 / (1 - CONFIDENCE))) / size
 
     @staticmethod
     def footprint(size: int) -> int:
-        return 8 * (3 * size + 64)
+        return 8 * (4 * size + 64)
 
     @staticmethod
     def takes(type: SqlType) -> bool:
@@ -79,58 +77,102 @@ class Kll:
 
     def add(self, values: Vector) -> None:
         assert isinstance(values, Flat)
-        if values.type.form is Form.FLOAT:
-            parts = np.isnan(values.data)
-            numbers = np.where(parts, 0.0, values.data).astype(np.float64, copy=False)
-        else:
-            parts, rest = np.divmod(values.data.astype(np.int64, copy=False), 1 << _EXACT_BITS)
-            numbers = rest.astype(np.float64)
-        is_one = parts.min() == parts.max()
-        for part in map(int, parts[:1] if is_one else np.unique(parts)):
-            if part not in self._parts:
-                self._parts[part] = _library().kll_doubles_sketch(self._size)
-            self._parts[part].update(numbers if is_one else numbers[parts == part])
+        rising, level = values.data.astype(np.float64 if values.type.form is Form.FLOAT else np.int64), 0
+        while len(rising) or level < len(self._levels):
+            if level == len(self._levels):
+                self._levels.append(rising[:0].copy())
+            held, rising = np.concatenate((self._levels[level], rising)), rising[:0]
+            if len(held) > math.ceil(self._size * (2 / 3) ** max(len(self._levels) - level - 2, 0)):
+                held.sort()  # NaN comes last, as in SQL
+                odd = len(held) % 2
+                held, rising = held[:odd].copy(), held[odd + _CHANCE.getrandbits(1) :: 2]
+            self._levels[level] = held
+            level += 1
 
     def serialized(self) -> bytes:
-        blobs = ((part, self._parts[part].serialize()) for part in sorted(self._parts))
-        return b"".join(_HEADER.pack(part, len(blob)) + blob for part, blob in blobs)
+        """The values in order, and then for each how many of the input it and those before it stand for."""
+        if not self._levels:
+            return b""
+        values = np.concatenate(self._levels)
+        weights = np.repeat(1 << np.arange(len(self._levels)), list(map(len, self._levels)))
+        order = np.argsort(values)
+        return values[order].tobytes() + weights[order].cumsum().tobytes()
 
 
 class Hll:
-    """Its size is the logarithm of its number of registers."""
+    """HyperLogLog. Its size is the logarithm of its number of registers.
+
+    While there are few hashes it also keeps those, since one collision would then be a large error.
+    """
 
     sizes: ClassVar[range] = range(7, 22)
 
     def __init__(self, size: int) -> None:
-        self._sketch = _library().hll_sketch(size)
+        self._size = size
+        self._registers = np.zeros(1 << size, np.uint8)
+        self._few: Array | None = np.zeros(0, np.uint64)
 
     @staticmethod
     def error(size: int) -> float:
-        return max(abs(float(_library().hll_sketch.get_rel_err(up, False, size, 3))) for up in (False, True))
+        """The standard error is 1.04 over that root, and 99 % of estimates lie within 2.8 times as much."""
+        return 2.8 * 1.04 / math.sqrt(1 << size)
 
     @staticmethod
     def footprint(size: int) -> int:
-        return 1 << size
+        return 3 << size - 1
 
     @staticmethod
     def takes(type: SqlType) -> bool:
         return type.is_machine_number or type.kind is Kind.VARCHAR
 
     def add(self, values: Vector) -> None:
-        """The library takes one value at a time, and would ignore empty text."""
-        update = self._sketch.update
-        if isinstance(values, Flat):
-            for number in np.unique(values.data).tolist():
-                update(number)
-        else:
-            for text in set(to_datums(values)):
-                update(f"'{text!s}")
+        hashes = _hashes(values)
+        if self._few is not None:
+            few = np.union1d(self._few, hashes)
+            self._few = few if len(few) <= len(self._registers) // 16 else None
+        rest = hashes >> self._size | 1 << 64 - self._size
+        first_ones = np.bitwise_count(rest ^ (rest - 1))  # where the lowest set bit is, from 1
+        np.maximum.at(self._registers, hashes % len(self._registers), first_ones)
 
     def serialized(self) -> bytes:
-        return bytes(self._sketch.serialize_compact())
+        """Only the estimate is ever read."""
+        return (self._estimate() if self._few is None else len(self._few)).to_bytes(8)
+
+    def _estimate(self) -> int:
+        """Ertl's estimator, in which a series stands in for the registers that are still empty."""
+        counts, registers = np.bincount(self._registers).tolist(), len(self._registers)
+        empty = counts[0] / registers
+        series = empty + sum(empty ** (2**k) * 2 ** (k - 1) for k in range(1, 32))
+        total = registers * series + sum(count / 2**rank for rank, count in enumerate(counts) if rank)
+        return round(float(registers**2 / (2 * math.log(2) * total)))
+
+
+def _hashes(values: Vector) -> Array:
+    """Equal values have equal hashes, 0.0 and -0.0 too."""
+    if not isinstance(values, Flat):
+        texts = set(to_datums(values))
+        return np.fromiter((xxhash.xxh3_64_intdigest(str(text).encode()) for text in texts), np.uint64)
+    if values.type.form is Form.FLOAT:
+        numbers = np.where(np.isnan(values.data), math.nan, values.data + 0.0).astype(np.float64)
+    else:
+        numbers = values.data.astype(np.int64)
+    mixed: Array = numbers.view(np.uint64)
+    for shift, factor in ((32, 0x9E3779B97F4A7C15), (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ mixed >> shift) * factor + 1
+    mixed ^= mixed >> 31
+    return mixed
 
 
 SKETCHES: dict[str, type[Sketch]] = {"kll": Kll, "hll": Hll}
+
+
+def is_sketch(call: AggregateCall) -> bool:
+    return call.name in SKETCHES
+
+
+def is_estimate(expr: Expr) -> TypeGuard[Call]:
+    """Whether it reads an approximate value from a sketch, its first argument."""
+    return isinstance(expr, Call) and expr.name in ("kll.quantile", "hll.count")
 
 
 def size_of(call: AggregateCall) -> int:
@@ -146,37 +188,27 @@ def size_for(family: str, error: float) -> int | None:
     return sketch.sizes[at] if at < len(sketch.sizes) else None
 
 
-def _kll_parts(blob: bytes) -> Iterator[tuple[int, Any]]:
-    position = 0
-    while position < len(blob):
-        part, length = _HEADER.unpack_from(blob, position)
-        position += _HEADER.size + length
-        yield part, _library().kll_doubles_sketch.deserialize(blob[position - length : position])
-
-
 @by_row("kll.count", "BLOB -> BIGINT")
 def _count(blob: bytes) -> int:
     """Exact."""
-    return sum(sketch.n for _, sketch in _kll_parts(blob))
+    return int(np.frombuffer(blob, np.int64)[-1]) if blob else 0
 
 
 @by_row("kll.quantile", "BLOB, VARCHAR, DOUBLE, BOOLEAN, BOOLEAN -> ?")
 def _quantile(blob: bytes, primitive: str, fraction: float, descending: bool, of_floats: bool) -> Datum:
     """The value at about the position where one of `QUANTILES` looks."""
-    count = _count(blob)
+    if not (count := _count(blob)):
+        return None
     if primitive == "quantile_disc":
         position = max(math.ceil(Fraction(repr(fraction)) * count) - 1, 0)
     else:
         position = (math.floor if primitive == "quantile_below" else math.ceil)((count - 1) * fraction)
     position = count - 1 - position if descending else position
-    for part, sketch in _kll_parts(blob):
-        if position < sketch.n:
-            value = float(sketch.get_quantile((position + 0.5) / sketch.n, True))
-            return (math.nan if part else value) if of_floats else (part << _EXACT_BITS) + int(value)
-        position -= sketch.n
-    return None
+    values, ranks = np.frombuffer(blob, np.int64).reshape(2, -1)
+    at = ranks.searchsorted(position, "right")
+    return float(values.view(np.float64)[at]) if of_floats else int(values[at])
 
 
 @by_row("hll.count", "BLOB -> BIGINT")
 def _distinct(blob: bytes) -> int:
-    return round(float(_library().hll_sketch.deserialize(blob).get_estimate()))
+    return int.from_bytes(blob)

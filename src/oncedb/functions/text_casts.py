@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import numpy as np
-import pyarrow as pa
 
-from oncedb.functions.batches import compute, matches, numbers
+from oncedb.columns.arrow import arrow_type, from_arrow, take, to_arrow
+from oncedb.columns.datum import from_datums, show, to_datums
+from oncedb.columns.vectors import Vector
+from oncedb.datatypes.types import BOOLEAN, VARCHAR, Datum, Kind, SqlType
+from oncedb.functions.batches import matches, numbers
 from oncedb.functions.parsing import parse
 from oncedb.functions.registry import Values
-from oncedb.plan.arrow import arrow_type, from_arrow, take, to_arrow
-from oncedb.plan.datum import from_datums, show, to_datums
-from oncedb.plan.types import BOOLEAN, VARCHAR, Datum, Kind, SqlType
-from oncedb.plan.vectors import Vector
+from oncedb.loading import pa, pc
 
 _FEW_ROWS = 16  # for which Python is quicker than calls into Arrow
 _DATE = r"[1-9]\d{3}-\d\d-\d\d"
@@ -42,14 +42,14 @@ def cast_text(vector: Values, target: SqlType) -> Values:
     if source.kind is Kind.VARCHAR:
         plain = matches(array, pattern)
         try:
-            quick = compute().if_else(plain, array, pa.nulls(len(array), array.type)).cast(arrow_type(target))
+            quick = pc.if_else(plain, array, pa.nulls(len(array), array.type)).cast(arrow_type(target))
         except pa.ArrowInvalid:  # out of range
             return _one_by_one(vector, target)
     else:
         quick = array.cast(pa.string())
         plain = matches(quick, pattern)
         if source.kind is Kind.TIMESTAMP:
-            quick = compute().replace_substring_regex(quick, r"\.?0{1,6}$", "")
+            quick = pc.replace_substring_regex(quick, r"\.?0{1,6}$", "")
     return from_arrow(_mended(quick, plain, vector, target), target)
 
 
@@ -61,16 +61,16 @@ def _mended(quick: pa.Array, plain: pa.Array, vector: Values, target: SqlType) -
     """Arrow's results, with our own wherever `plain` is false."""
     if not plain.false_count:
         return quick
-    odd = compute().invert(plain)
+    odd = pc.invert(plain)
     redone = _one_by_one(take(vector, np.flatnonzero(numbers(odd, BOOLEAN))), target)
-    return compute().replace_with_mask(quick, odd, to_arrow(redone))
+    return pc.replace_with_mask(quick, odd, to_arrow(redone))
 
 
 def _show_doubles(vector: Values) -> pa.Array:
     """Arrow has the same shortest digits, but drops ".0" and turns to exponents at other sizes."""
     texts = to_arrow(vector).cast(pa.string())
     plain = matches(texts, r"-?(0|[1-9]\d{0,14}(\.\d+)?|0\.0{0,3}[1-9]\d*)")
-    return _mended(compute().replace_substring_regex(texts, r"^-?\d+$", r"\0.0"), plain, vector, VARCHAR)
+    return _mended(pc.replace_substring_regex(texts, r"^-?\d+$", r"\0.0"), plain, vector, VARCHAR)
 
 
 def _plain_spelling(type: SqlType) -> str | None:

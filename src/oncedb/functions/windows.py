@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import BIGINT, DOUBLE, Kind, SqlType
 from oncedb.errors import BindError, UnsupportedError
-from oncedb.functions.aggregates import aggregate, is_aggregate
+from oncedb.functions.aggregates.basic import aggregate, is_aggregate
 from oncedb.functions.casts import cast
 from oncedb.functions.resolution import call, unify
+from oncedb.functions.traits import aggregate_traits
 from oncedb.plan.expressions import (
     WHOLE_PARTITION,
     AggregateCall,
@@ -23,7 +26,6 @@ from oncedb.plan.expressions import (
     SortKey,
     WindowCall,
 )
-from oncedb.plan.types import BIGINT, DOUBLE, Kind, SqlType
 
 
 @dataclass(frozen=True)
@@ -33,17 +35,27 @@ class WindowFunction:
     arguments: range
     type: SqlType | None  # None: that of its first argument
     framed: bool = False  # the others see their frame only if they have an ORDER BY among their arguments
+    never_null: bool = False
+    shifts: bool = False  # it reads another row, and takes `offset` and `default` by name too
 
 
 _FUNCTIONS = (
-    WindowFunction("row_number", "The row's position in its partition, from 1.", range(1), BIGINT),
-    WindowFunction("rank", "The position of the row's first peer.", range(1), BIGINT),
-    WindowFunction("dense_rank", "The rank without gaps.", range(1), BIGINT),
-    WindowFunction("percent_rank", "(rank - 1) / (rows - 1).", range(1), DOUBLE),
-    WindowFunction("cume_dist", "The share of the rows up to the last peer.", range(1), DOUBLE),
+    WindowFunction(
+        "row_number", "The row's position in its partition, from 1.", range(1), BIGINT, never_null=True
+    ),
+    WindowFunction("rank", "The position of the row's first peer.", range(1), BIGINT, never_null=True),
+    WindowFunction("dense_rank", "The rank without gaps.", range(1), BIGINT, never_null=True),
+    WindowFunction("percent_rank", "(rank - 1) / (rows - 1).", range(1), DOUBLE, never_null=True),
+    WindowFunction(
+        "cume_dist", "The share of the rows up to the last peer.", range(1), DOUBLE, never_null=True
+    ),
     WindowFunction("ntile", "ntile(n): which of n even parts holds the row.", range(1, 2), BIGINT),
-    WindowFunction("lag", "lag(x, offset = 1, default = NULL): x on an earlier row.", range(1, 4), None),
-    WindowFunction("lead", "lead(x, offset = 1, default = NULL): x on a later row.", range(1, 4), None),
+    WindowFunction(
+        "lag", "lag(x, offset = 1, default = NULL): x on an earlier row.", range(1, 4), None, shifts=True
+    ),
+    WindowFunction(
+        "lead", "lead(x, offset = 1, default = NULL): x on a later row.", range(1, 4), None, shifts=True
+    ),
     WindowFunction("first_value", "The value on the frame's first row.", range(1, 2), None, framed=True),
     WindowFunction("last_value", "The value on the frame's last row.", range(1, 2), None, framed=True),
     WindowFunction("nth_value", "nth_value(x, n): x on the frame's nth row.", range(2, 3), None, framed=True),
@@ -55,6 +67,15 @@ _ALIASES = {"rank_dense": "dense_rank", "first": "first_value", "last": "last_va
 def is_window(name: str) -> bool:
     """Whether the function exists only with OVER. Every aggregate may take OVER too."""
     return name in WINDOW_FUNCTIONS or name == "rank_dense"
+
+
+def shifts(name: str) -> bool:
+    return name in WINDOW_FUNCTIONS and WINDOW_FUNCTIONS[name].shifts
+
+
+def is_never_null(call: WindowCall) -> bool:
+    function = WINDOW_FUNCTIONS.get(call.name)
+    return function.never_null if function else aggregate_traits(call).counts
 
 
 def window(
@@ -117,7 +138,7 @@ def _typed_arguments(name: str, args: Sequence[Expr]) -> tuple[Expr, ...]:
         return (cast(args[0], BIGINT),)
     if name == "nth_value":
         return args[0], cast(args[1], BIGINT)
-    if name in ("lag", "lead"):
+    if shifts(name):
         offset = cast(args[1], BIGINT) if len(args) > 1 else Literal(1, BIGINT)
         return args[0], offset, cast(args[2], args[0].type) if len(args) > 2 else Literal(None, args[0].type)
     return tuple(args)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from oncedb.git import commits
 from oncedb.git.changes import UnfetchedError, blob_content, differences, hunks, resolve
 from oncedb.git.lines import split_lines
+from oncedb.git.mailmap import Mailmap
 from oncedb.git.renames import find_renames
 from oncedb.git.repository import Repository
 from oncedb.git.text import decode, is_binary
@@ -41,7 +42,7 @@ class _Search:
     """A version hands each line that a parent's version has too on to that one, and keeps the rest."""
 
     def __init__(self, repository: Repository) -> None:
-        self._repository = repository
+        self._repository, self._mailmap = repository, Mailmap(repository)
         self.content = lru_cache(16)(partial(blob_content, repository))
         self._commit = lru_cache(1024)(partial(commits.read_commit, repository))
         self._walker = cache(lambda path: TreeWalker(repository, [path]))
@@ -65,9 +66,14 @@ class _Search:
                     held[earlier] = shared
                 elif shared:
                     held[earlier] += shared
+            author = self._author(version.commit) if lines else None
             for _, line in lines:
-                authors[line] = commits.person(self._commit(version.commit)[3], commits.AUTHOR).email
+                authors[line] = author
         return authors
+
+    def _author(self, commit: str) -> str | None:
+        name, email = commits.person(self._commit(commit)[3], commits.AUTHOR)
+        return email if email is None else self._mailmap.address(name or "", email)
 
     def _earlier(self, version: _Version) -> list[_Version]:
         """The file in each parent, or only in one that has it unchanged. Its own path is tried first."""

@@ -18,7 +18,7 @@ from oncedb.git.lines import classify
 from oncedb.git.renames import find_renames
 from oncedb.git.repository import BLOB, Repository
 from oncedb.git.text import is_binary
-from oncedb.git.trees import FOLDER, SUBMODULE, Entry, entries
+from oncedb.git.trees import FOLDER, SUBMODULE, SYMLINK, Entry, entries
 
 
 class FileChange(NamedTuple):
@@ -102,12 +102,17 @@ def _change(repository: Repository, old: Entry | None, new: Entry | None) -> Fil
     change = FileChange(
         entry.name, linguist.language(entry.name, after if new else before), Counter(), Counter()
     )
-    if before != after and not is_binary(before) and not is_binary(after):
+    if before != after and _has_lines(repository, old, before) and _has_lines(repository, new, after):
         old_kinds, new_kinds = classify(before, change.language), classify(after, change.language)
         for removed, inserted in hunks(before, after):
             change.deleted.update(old_kinds[removed.start : removed.stop])
             change.added.update(new_kinds[inserted.start : inserted.stop])
     return change
+
+
+def _has_lines(repository: Repository, entry: Entry | None, content: bytes) -> bool:
+    is_text = repository.diffs_as_text(entry.name) if entry and entry.mode != SYMLINK else None
+    return not is_binary(content) if is_text is None else is_text
 
 
 def hunks(before: bytes, after: bytes) -> Iterator[tuple[range, range]]:

@@ -6,16 +6,18 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
+from oncedb.caching import cached_property
+from oncedb.data_classes import dataclass
 from oncedb.errors import FileError
 from oncedb.git.text import escape_name
 
 _INDEX_HEADER, _INDEX_ENTRY = 1072, 28  # bytes of a pack's index: fixed, and per object
 _PACKED_REF = 70  # bytes per line, roughly
 _SAMPLED_FOLDERS = 4
+_LONGEST_PATH = 8192
+_PARTS = frozenset(("HEAD", "objects", "refs", "commondir"))  # of a git folder
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,7 @@ class Location:
         """Where objects and refs are kept. A linked worktree shares that of its main one."""
         folder = Path(self.path, ".git")
         with suppress(OSError, ValueError):
-            if not folder.exists():
-                folder = folder.parent
-            elif folder.is_file():
-                folder = folder.parent / folder.read_text().removeprefix("gitdir:").strip()
+            folder = _followed(folder) if _leads_to_repository(folder) else folder.parent
             folder /= (folder / "commondir").read_text().strip()
         return folder
 
@@ -84,6 +83,23 @@ def _id(folder: str, path: str) -> str:
     return escape_name(os.fsencode(name))
 
 
+def _leads_to_repository(dot_git: Path) -> bool:
+    """A stray `.git` does not. A repository that is damaged, or not ours to read, is one all the same."""
+    try:
+        return len(_PARTS.intersection(os.listdir(_followed(dot_git)))) > 1
+    except (OSError, ValueError) as error:
+        return isinstance(error, PermissionError)
+
+
+def _followed(dot_git: Path) -> Path:
+    """In a worktree or a submodule it is a file, which names the folder."""
+    if not dot_git.is_file():
+        return dot_git
+    with dot_git.open("rb") as file:
+        line = os.fsdecode(file.readline(_LONGEST_PATH))
+    return dot_git.parent / line.removeprefix("gitdir:").strip() if line.startswith("gitdir:") else dot_git
+
+
 def _search(folder: str) -> Iterator[str]:
     """Symbolic links are followed last, so that a repository is known by its real path if it has one here."""
     pending, links = deque([folder]), deque[str]()
@@ -99,7 +115,8 @@ def _search(folder: str) -> Iterator[str]:
                 entries = {entry.name: entry for entry in listing}
         except OSError:  # a link to a file, to itself or to nothing; a folder that is not ours to read
             continue
-        if ".git" in entries or {"HEAD", "objects"} <= entries.keys():
+        dot_git = entries.pop(".git", None)
+        if (dot_git and _leads_to_repository(Path(dot_git))) or {"HEAD", "objects"} <= entries.keys():
             yield path
             continue
         for _, entry in sorted(entries.items()):

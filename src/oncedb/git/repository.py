@@ -10,16 +10,17 @@ import re
 import weakref
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import field
 from pathlib import Path
 
 import pygit2
 from pygit2.enums import ObjectType, ReferenceType, RepositoryOpenFlag
 
+from oncedb.caching import cached_property
+from oncedb.data_classes import dataclass
 from oncedb.errors import FileError
 from oncedb.git.discovery import Location
-from oncedb.git.text import decode, escape_name
+from oncedb.git.text import decode, escape_name, unescape_name
 
 COMMIT, TREE, BLOB, TAG = map(int, (ObjectType.COMMIT, ObjectType.TREE, ObjectType.BLOB, ObjectType.TAG))
 _NAMES = {COMMIT: "commit", TREE: "tree", BLOB: "blob", TAG: "tag"}
@@ -37,12 +38,24 @@ def reading(location: Location) -> Iterator[None]:
         yield
     except (DamageError, pygit2.GitError, OSError, KeyError, ValueError, RecursionError) as error:
         reason = "its folders nest too deeply" if isinstance(error, RecursionError) else str(error)
+        hint = "SET git_skip_unreadable = true leaves such repositories out of the tables, with a warning."
         if "sha256" in reason.lower():
             reason = "it uses SHA-256, which pygit2 cannot read"
+        elif "extensions.refstorage" in reason:
+            reason = "it keeps its refs as a reftable, which pygit2 cannot read"
+            hint = f"`git refs migrate --ref-format=files` converts it. {hint}"
+        elif "is not owned by current user" in reason or _is_closed(location):
+            reason = "it belongs to another user"
+            hint = f"If you can read it and trust it, add its path to git's setting safe.directory. {hint}"
         raise FileError(
-            f'cannot read the git repository "{location.id}": {decode(os.fsencode(reason))}',
-            hint="SET git_skip_unreadable = true leaves such repositories out of the tables, with a warning.",
+            f'cannot read the git repository "{location.id}": {decode(os.fsencode(reason))}', hint=hint
         ) from None
+
+
+def _is_closed(location: Location) -> bool:
+    """libgit2 takes a `.git` that it may not enter for no repository at all."""
+    dot_git = os.path.join(location.path, ".git")
+    return os.path.isdir(dot_git) and not os.access(dot_git, os.R_OK | os.X_OK)
 
 
 @dataclass(frozen=True)
@@ -109,6 +122,15 @@ class Repository:
     def settings(self) -> list[tuple[str, str]]:
         """The configuration, in order."""
         return [(decode(entry.raw_name), decode(entry.raw_value or b"")) for entry in self.git.config]
+
+    def diffs_as_text(self, path: str) -> bool | None:
+        """What the attribute `diff`, or its driver, says of a file. None leaves it to the content."""
+        driver = self.git.get_attr(unescape_name(path), "diff")
+        if not isinstance(driver, str):
+            return driver
+        setting = f"diff.{driver}.binary"
+        is_set = setting in self.git.config and self.git.config[setting] != "auto"
+        return not self.git.config.get_bool(setting) if is_set else None
 
     @cached_property
     def shallow(self) -> frozenset[str]:

@@ -9,11 +9,11 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
+from oncedb.data_classes import dataclass
 from oncedb.git import commits
 from oncedb.git.commits import Commit
 from oncedb.git.repository import BLOB, COMMIT, TREE, Pinned, Repository, reading
@@ -36,13 +36,13 @@ class Request:
     max_blob_size: int
 
 
-class Batch(NamedTuple):
+class ScannedRows(NamedTuple):
     rows: int
     columns: Columns
     warnings: list[str]
 
 
-def scan(pinned: Pinned, request: Request) -> Iterator[Batch]:
+def scan(pinned: Pinned, request: Request) -> Iterator[ScannedRows]:
     with reading(pinned.location):
         repository = Repository(pinned)
         told = 0
@@ -50,7 +50,7 @@ def scan(pinned: Pinned, request: Request) -> Iterator[Batch]:
             warnings = list(repository.warnings.values())[told:]
             told += len(warnings)
             rows = len(next(iter(columns.values())))
-            yield Batch(rows, {field: columns[field] for field in request.fields}, warnings)
+            yield ScannedRows(rows, {field: columns[field] for field in request.fields}, warnings)
 
 
 def _chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 
 _LOOKS_ESCAPED = re.compile(rb"\\(?=x(?:5c|[89a-f][0-9a-f]))")
+_ESCAPE = re.compile(rb"\\x(5c|[89a-f][0-9a-f])")
 
 
 def escape_name(name: bytes) -> str:
@@ -13,6 +14,10 @@ def escape_name(name: bytes) -> str:
     if b"\\" in name:
         name = _LOOKS_ESCAPED.sub(rb"\\x5c", name)
     return name.decode(errors="backslashreplace")
+
+
+def unescape_name(name: str) -> bytes:
+    return _ESCAPE.sub(lambda escape: bytes([int(escape[1], 16)]), name.encode())
 
 
 def decode(text: bytes, encoding: str | None = None) -> str:

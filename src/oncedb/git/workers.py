@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 
 from oncedb.errors import Error
 from oncedb.git.repository import Pinned, Repository, reading
-from oncedb.git.scans import Batch, Request, scan
+from oncedb.git.scans import Request, ScannedRows, scan
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ def stop_workers() -> None:
             _idle.pop().close()
 
 
-def scan_in_worker(pinned: Pinned, request: Request) -> list[Batch]:
+def scan_in_worker(pinned: Pinned, request: Request) -> list[ScannedRows]:
     with reading(pinned.location):
         Repository(pinned).refs()  # the statement's other scans must see the same ones
     return in_worker(scan, pinned, request)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from oncedb.datatypes.types import BOOLEAN
 from oncedb.optimizer.estimates import Estimates
 from oncedb.plan.expressions import Expr
 from oncedb.plan.nodes import Plan
-from oncedb.plan.types import BOOLEAN
 
 
 class Advice(Estimates):

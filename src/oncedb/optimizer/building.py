@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from oncedb.functions import aggregate_traits
 from oncedb.optimizer.facts import Facts
 from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, fresh, new_column, predicate
 from oncedb.plan.nodes import Compute, Filter, Plan, Shared
-from oncedb.plan.types import HUGEINT
-
-_COMBINABLE = ("count", "sum", "min", "max", "any_value", "bit_and", "bit_or", "bit_xor")
 
 
 def filtered(plan: Plan, conjuncts: Iterable[Expr]) -> Plan:
@@ -45,28 +43,7 @@ def or_else(value: Expr, otherwise: Expr) -> Expr:
 
 def value_or_empty(call: AggregateCall, result: Column) -> Expr:
     """An aggregate's value, given its `result` from a join that leaves NULL where a group has no rows."""
-    return or_else(result, Literal(0, result.type)) if call.name == "count" else result
-
-
-def is_combinable(call: AggregateCall) -> bool:
-    """Whether `combined` can make its result from those over parts of its rows."""
-    return call.name in _COMBINABLE and not call.distinct and not call.order
-
-
-def combined(
-    parts: Iterable[tuple[Column, AggregateCall, Column]],
-) -> tuple[tuple[tuple[Column, AggregateCall], ...], list[tuple[Column, Expr]]]:
-    """From each (result, call, partial results): aggregates, and then definitions, of the results."""
-    totals: list[tuple[Column, AggregateCall]] = []
-    counts: list[tuple[Column, Expr]] = []
-    for column, call, partial in parts:
-        if call.name == "count":
-            total = new_column(column.label, HUGEINT)
-            totals.append((total, AggregateCall("sum", (partial,), HUGEINT)))
-            counts.append((column, or_else(Call("cast", (total,), call.type), Literal(0, call.type))))
-        else:
-            totals.append((column, AggregateCall(call.name, (partial,), call.type)))
-    return tuple(totals), counts
+    return or_else(result, Literal(0, result.type)) if aggregate_traits(call).counts else result
 
 
 def same_value(left: Plan, ours: Column, right: Plan, theirs: Column, facts: Facts) -> Expr:

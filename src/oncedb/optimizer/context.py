@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, Protocol, TypeVar
 
+from oncedb.columns.tables import Catalog
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import Datum
 from oncedb.optimizer.estimates import Estimates
 from oncedb.optimizer.facts import Facts
 from oncedb.plan.expressions import Column, Expr
-from oncedb.plan.types import Datum
 
-Evaluate = Callable[[Sequence[Expr]], list[Datum]]
+
+class Evaluate(Protocol):
+    """Gives the values of expressions that read no column."""
+
+    def __call__(self, exprs: Sequence[Expr], parameters: Sequence[Datum] = (), /) -> list[Datum]: ...
+
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -20,11 +26,12 @@ _Result = TypeVar("_Result")
 @dataclass(frozen=True)
 class Context:
     outputs: frozenset[Column]  # the columns that the user sees
+    catalog: Catalog
     facts: Facts
     estimates: Estimates
     evaluate: Evaluate
     disabled: frozenset[str]
-    fired: set[str] = field(default_factory=set)
+    fired: set[str]
 
     def attempt(
         self, rule: Callable[_Arguments, _Result | None], *args: _Arguments.args, **kwargs: _Arguments.kwargs

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from math import prod, sqrt
 from typing import assert_never
 
-from oncedb.optimizer.coarsening import most_values
+from oncedb.columns.tables import Catalog, LinkKey, RowNumber, Slot, StreamedTable
+from oncedb.datatypes.types import BOOLEAN
+from oncedb.optimizer.distinct_values import most_values
 from oncedb.optimizer.facts import Facts
 from oncedb.optimizer.selectivity import Domain, selectivity
 from oncedb.plan.expressions import Call, Column, Expr, columns_of
@@ -34,8 +36,6 @@ from oncedb.plan.nodes import (
     Window,
 )
 from oncedb.plan.patterns import is_call
-from oncedb.plan.tables import Catalog, LinkKey, RowNumber, Slot, StreamedTable
-from oncedb.plan.types import BOOLEAN
 
 MOST_ROWS = 1e100  # keeps long cross products finite
 _LEAST_UNMATCHED = 0.1

@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence, Set
 from typing import assert_never
 
+from oncedb.columns.tables import Catalog, LinkKey, RowNumber, Slot, TableRef
+from oncedb.datatypes.types import Form
+from oncedb.functions import aggregate_traits, traits_of
+from oncedb.functions.windows import is_never_null
 from oncedb.optimizer.predicates import equated_columns, merge_classes, rejects_nulls, without_widening
 from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter, columns_of
 from oncedb.plan.nodes import (
@@ -30,18 +34,17 @@ from oncedb.plan.nodes import (
     Values,
     Window,
 )
-from oncedb.plan.patterns import MIRRORED, column_test
-from oncedb.plan.tables import Catalog, LinkKey, RowNumber, Slot, TableRef
+from oncedb.plan.patterns import (
+    case_results,
+    column_test,
+    is_row_number,
+)
 from oncedb.plan.traversal import expressions, inputs
-from oncedb.plan.types import Form
 
 ColumnSets = tuple[frozenset[Column], ...]
 
 _NO_COLUMNS = frozenset[Column]()
 _MAX_KEYS = 8  # per node; joins multiply them
-_NEVER_NULL = {"is_null", "is_not_null", "is_not_distinct"}
-_NEVER_NULL_OVER_WINDOW = {"count", "row_number", "rank", "dense_rank", "percent_rank", "cume_dist"}
-_NULL_ONLY_FROM_NULL = {*MIRRORED, "and", "or", "not", "in", "like", "cast", "+", "-", "*", "negate"}
 
 
 def origin(plan: Plan, column: Column) -> tuple[Scan, Slot] | None:
@@ -123,16 +126,16 @@ class Facts:
                     self._nullable[plan, expr] = known
                 return known
             case Literal():
-                return expr.value is None
+                return expr.is_null
             case Parameter():
                 return False
             case Call("coalesce", args):
                 return all(self.nullable(plan, arg) for arg in args)
-            case Call("case", args):
-                return any(self.nullable(plan, result) for result in (*args[1::2], args[-1]))
-            case Call(name, args) if name in _NULL_ONLY_FROM_NULL:
-                return any(self.nullable(plan, arg) for arg in args)
-        return expr.name not in _NEVER_NULL
+            case Call("case"):
+                return any(self.nullable(plan, result) for result in case_results(expr))
+        if (traits := traits_of(expr)).null_only_from_null:
+            return any(self.nullable(plan, arg) for arg in expr.args)
+        return not traits.never_null
 
     def unique_keys(self, plan: Plan) -> ColumnSets:
         """Sets of columns on which no two rows agree, except that rows with a NULL in the set may repeat.
@@ -190,15 +193,15 @@ class Facts:
             case Aggregate():
                 if (call := dict(plan.aggregates).get(column)) is None:
                     return self.nullable(plan.input, dict(plan.keys)[column])
-                if plan.keys and not call.filter and call.name in ("sum", "min", "max", "any_value"):
+                if plan.keys and not call.filter and aggregate_traits(call).null_only_from_null:
                     return self.nullable(plan.input, call.args[0])
-                return call.name != "count"
+                return not aggregate_traits(call).counts
             case Sort() | Limit() | Exchange() | Panes():
                 return self.nullable(plan.input, column)
             case Window():
                 if (window_call := dict(plan.calls).get(column)) is None:
                     return self.nullable(plan.input, column)
-                return window_call.name not in _NEVER_NULL_OVER_WINDOW
+                return not is_never_null(window_call)
             case Unnest():
                 return self.nullable(plan.input, column)
             case PreviousRound() | Together():
@@ -322,7 +325,7 @@ def _numbered_keys(window: Window) -> list[frozenset[Column]]:
     """A row's number is unique within its partition."""
     if not all(isinstance(expr, Column) for expr in window.partition):
         return []
-    numbers = (column for column, call in window.calls if call.name == "row_number" and not call.order)
+    numbers = (column for column, call in window.calls if is_row_number(call))
     return [columns_of((*window.partition, number)) for number in numbers]
 
 

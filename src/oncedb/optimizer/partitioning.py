@@ -7,15 +7,18 @@ as a *dimension*. A subplan can be split as long as one dimension is left.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from oncedb import functions
-from oncedb.optimizer.building import computed, or_else
+from oncedb.columns.tables import Catalog
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import Form
+from oncedb.optimizer.combining import rolled_up
 from oncedb.optimizer.facts import Facts
-from oncedb.optimizer.links.numbers import equals_of
+from oncedb.optimizer.links.row_numbers import equals_of
 from oncedb.optimizer.predicates import without_widening
-from oncedb.plan.expressions import AggregateCall, Column, Expr, Literal, fresh, new_column
+from oncedb.plan.expressions import Column, Expr, fresh, new_column
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
@@ -34,12 +37,9 @@ from oncedb.plan.nodes import (
     Unnest,
     Window,
 )
-from oncedb.plan.tables import Catalog
 from oncedb.plan.traversal import expressions, inputs, map_inputs, nodes
-from oncedb.plan.types import HUGEINT, Form
 
 _Path = tuple[int, ...]  # which input to take at each node, down to a scan
-_MERGED_BY_ITSELF = frozenset(("sum", "min", "max", "any_value", "bit_and", "bit_or", "bit_xor", "product"))
 
 
 class _Dimension(NamedTuple):
@@ -61,18 +61,18 @@ class _Partitioning:
 _NONE = _Partitioning()
 
 
-def with_exchanges(plan: Plan, catalog: Catalog, *, spread: bool = False) -> Plan:
-    """`spread` is for a cluster, where an exchange gains by the work that it shares out as well."""
+def with_exchanges(plan: Plan, catalog: Catalog, *, distributed: bool = False) -> Plan:
+    """`distributed` is for a cluster, where an exchange gains by the work that it shares out as well."""
     if not _has_partitioned_table(plan, catalog):
         return plan
-    return _Placement(plan, catalog, spread).visit(plan)
+    return _Placement(plan, catalog, distributed).visit(plan)
 
 
 def _has_partitioned_table(plan: Plan, catalog: Catalog) -> bool:
     return any(isinstance(node, Scan) and catalog.table(node.table).partitioned_by for node in nodes(plan))
 
 
-class _Property:
+class _Partitionings:
     def __init__(self, root: Plan, catalog: Catalog) -> None:
         self._catalog, self._facts = catalog, Facts(catalog)
         self._facts.survey(root)
@@ -182,11 +182,11 @@ _Marks = dict[_Path, tuple[int, ...]]
 
 
 class _Placement:
-    def __init__(self, root: Plan, catalog: Catalog, spread: bool) -> None:
-        self._property, self._spread = _Property(root, catalog), spread
+    def __init__(self, root: Plan, catalog: Catalog, distributed: bool) -> None:
+        self._partitionings, self._distributed = _Partitionings(root, catalog), distributed
         self._done: dict[Plan, Plan] = {}
         self._restricted: set[Plan] = set()  # a join's keys may spare it most of its rows, if it runs here
-        for node in nodes(root) if spread else ():
+        for node in nodes(root) if distributed else ():
             if isinstance(node, Join) and node not in self._restricted:
                 self._restricted.update(each for side in inputs(node) for each in nodes(side))
 
@@ -197,8 +197,8 @@ class _Placement:
 
     def _gains(self, plan: Plan, *, reduced: bool = False) -> bool:
         """`reduced`: the exchange would yield only an aggregate of the rows, or the top few."""
-        found = self._property.of(plan)
-        if found.gains or not (self._spread and found.dimensions):
+        found = self._partitionings.of(plan)
+        if found.gains or not (self._distributed and found.dimensions):
             return found.gains
         return reduced or (plan not in self._restricted and any(map(_is_work, nodes(plan))))
 
@@ -223,28 +223,20 @@ class _Placement:
         return map_inputs(plan, self.visit)
 
     def _in_two_phases(self, node: Aggregate) -> Plan | None:
-        if not all(call.name == "count" or call.name in _MERGED_BY_ITSELF for _, call in node.aggregates):
+        if not all(functions.aggregate_traits(call).combines for _, call in node.aggregates):
             return None
         keys = [(column, fresh(column), expr) for column, expr in node.keys]
         partials = [(column, fresh(column), call) for column, call in node.aggregates]
         first = Aggregate(
             self._split(node.input), tuple(key[1:] for key in keys), tuple(each[1:] for each in partials)
         )
-        totals, counts = [], []
-        for column, partial, call in partials:
-            if call.name == "count":
-                totals.append(
-                    (total := new_column("count", HUGEINT), AggregateCall("sum", (partial,), HUGEINT))
-                )
-                counts.append((column, or_else(functions.cast(total, column.type), Literal(0, column.type))))
-            else:
-                totals.append((column, AggregateCall(call.name, (partial,), call.type)))
-        return computed(Aggregate(Exchange(first), tuple(key[:2] for key in keys), tuple(totals)), counts)
+        merged = ((column, call, partial) for column, partial, call in partials)
+        return rolled_up(Exchange(first), (key[:2] for key in keys), merged)
 
     def _split(self, plan: Plan) -> Plan:
         """`plan` with the scans marked that are to read one partition at a time."""
         marks: _Marks = {}
-        for dimension in self._property.of(plan).dimensions:
+        for dimension in self._partitionings.of(plan).dimensions:
             for path, field in dimension.fields:
                 marks[path] = (*marks.get(path, ()), field)
         return self._marked(plan, marks, True, {})
@@ -283,7 +275,7 @@ def explain_whole_joins(plan: Plan, catalog: Catalog, *, enabled: bool) -> Plan:
     """Says on each join over a partitioned table why it is not partition-wise, unless it is."""
     if not _has_partitioned_table(plan, catalog):
         return plan
-    partitioning = _Property(plan, catalog)
+    partitioning = _Partitionings(plan, catalog)
 
     def why_not(join: Join) -> str:
         sides = {"left": join.left, "right": join.right}

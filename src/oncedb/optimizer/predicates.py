@@ -6,7 +6,7 @@ from collections.abc import Iterable, Set
 
 from oncedb.functions import can_raise, is_strict, is_volatile
 from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter
-from oncedb.plan.patterns import is_call, unwidened
+from oncedb.plan.patterns import case_results, is_call, unwidened
 
 
 def is_safe(expr: Expr) -> bool:
@@ -20,13 +20,13 @@ def is_null_without(expr: Expr, columns: Set[Column]) -> bool:
         case Column():
             return expr in columns
         case Literal():
-            return expr.value is None
+            return expr.is_null
         case Parameter():
             return False
         case Call("and" | "or" | "coalesce", args):
             return all(is_null_without(arg, columns) for arg in args)
-        case Call("case", args):
-            return all(is_null_without(result, columns) for result in (*args[1::2], args[-1]))
+        case Call("case"):
+            return all(is_null_without(result, columns) for result in case_results(expr))
         case Call("in", args):
             return is_null_without(args[0], columns)
     return is_strict(expr) and any(is_null_without(arg, columns) for arg in expr.args)

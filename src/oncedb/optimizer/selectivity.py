@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from oncedb.plan.expressions import Call, Column, Expr, Literal
+from oncedb.datatypes.types import Datum
+from oncedb.functions import traits_of
+from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter
 from oncedb.plan.patterns import column_test
+from oncedb.plan.tracing import peek
 
 _UNKNOWN = 1 / 3
 _UNKNOWN_VALUES = 20.0  # the distinct values assumed where nothing is known
@@ -34,22 +37,51 @@ class Domain(NamedTuple):
 
 def selectivity(conjuncts: Iterable[Expr], domain: Callable[[Column], Domain]) -> float:
     """Conjuncts count as independent, except that the limits on one column make one range."""
-    share = 1.0
-    ranges: dict[Column, tuple[int, int, int]] = {}
+    ranges, others = ranges_among(conjuncts, domain)
+    return prod(each.share() for each in ranges) * prod(_share(conjunct, domain) for conjunct in others)
+
+
+class Range(NamedTuple):
+    """The limits that some conjuncts set on one column."""
+
+    bounds: tuple[int, int]  # of the column
+    operators: tuple[str, ...] = ()
+    limits: tuple[Literal | Parameter, ...] = ()
+
+    def share(self) -> float:
+        return share_within(self.bounds, self.operators, map(_likely, self.limits))
+
+
+def ranges_among(
+    conjuncts: Iterable[Expr], domain: Callable[[Column], Domain]
+) -> tuple[Collection[Range], list[Expr]]:
+    """With the conjuncts that are part of none."""
+    ranges: dict[Column, Range] = {}
+    others = []
     for conjunct in conjuncts:
         match column_test(conjunct):
-            case (column, "<" | "<=" | ">" | ">=" as operator, (Literal(int(limit)),)) if bounds := domain(
-                column
-            ).bounds:
-                low, high, width = ranges.get(column, (*bounds, bounds[1] - bounds[0] + 1))
-                if operator[0] == "<":
-                    high = min(high, limit - (operator == "<"))
-                else:
-                    low = max(low, limit + (operator == ">"))
-                ranges[column] = low, high, max(width, 1)
+            case (column, "<" | "<=" | ">" | ">=" as operator, (Literal() | Parameter() as limit,)) if (
+                isinstance(_likely(limit), int) and (bounds := domain(column).bounds)
+            ):
+                _, operators, limits = ranges.get(column, Range(bounds))
+                ranges[column] = Range(bounds, (*operators, operator), (*limits, limit))
             case _:
-                share *= _share(conjunct, domain)
-    return share * prod(max(high - low + 1, 0.1) / width for low, high, width in ranges.values())
+                others.append(conjunct)
+    return ranges.values(), others
+
+
+def share_within(bounds: tuple[int, int], operators: Iterable[str], limits: Iterable[Any]) -> float:
+    low, high = bounds
+    for operator, limit in zip(operators, limits, strict=True):
+        if operator[0] == "<":
+            high = min(high, limit - (operator == "<"))
+        else:
+            low = max(low, limit + (operator == ">"))
+    return max(high - low + 1, 0.1) / max(bounds[1] - bounds[0] + 1, 1)
+
+
+def _likely(constant: Literal | Parameter) -> Datum:
+    return constant.likely if isinstance(constant, Parameter) else peek(constant)
 
 
 def _share(condition: Expr, domain: Callable[[Column], Domain]) -> float:
@@ -72,7 +104,7 @@ def _share(condition: Expr, domain: Callable[[Column], Domain]) -> float:
             return _NULLS
         case Call("is_not_null"):
             return 1 - _NULLS
-        case Call("like" | "contains" | "starts_with" | "ends_with"):
+        case Call() if traits_of(condition).searches_text:
             return _PATTERN
     return _UNKNOWN
 

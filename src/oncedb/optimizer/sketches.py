@@ -9,18 +9,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from oncedb.functions import is_volatile
-from oncedb.functions.aggregates import QUANTILES
-from oncedb.functions.sketches import CONFIDENCE, SKETCHES, size_for, size_of
+from oncedb.columns.tables import Catalog
+from oncedb.datatypes.types import BIGINT, BLOB, BOOLEAN, INTEGER, VARCHAR, Form, Kind
+from oncedb.functions import aggregate_traits, is_volatile
+from oncedb.functions.sketches import CONFIDENCE, SKETCHES, is_estimate, is_sketch, size_for, size_of
 from oncedb.optimizer.building import computed, only_if, or_else
 from oncedb.optimizer.estimates import Estimates
 from oncedb.optimizer.facts import Facts
 from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, new_column, walk
 from oncedb.plan.guarantees import EXACT, Guarantee
 from oncedb.plan.nodes import Aggregate, Plan, Query, Shared
-from oncedb.plan.tables import Catalog
 from oncedb.plan.traversal import bottom_up, expressions, nodes
-from oncedb.plan.types import BIGINT, BLOB, BOOLEAN, INTEGER, VARCHAR, Form, Kind
 
 LEAST_SAVING = 8  # how many times smaller than a group's values its sketch must be
 LEAST_ROWS_PER_GROUP = 4096
@@ -29,7 +28,6 @@ MOST_QUICK_GROUPS = 256
 SHARE_OF_MEMORY = 1 / 16  # of `memory_limit`; an exact way that needs more gives way to a slower sketch
 
 _SORTED_BYTES, _HASHED_BYTES = 16, 32  # for a value, in the exact ways
-_ESTIMATES = ("kll.quantile", "hll.count")
 
 
 def with_sketches(query: Query, error: float, catalog: Catalog, memory_limit: int) -> Query:
@@ -63,8 +61,8 @@ def _is_simple(key: tuple[Column, Expr]) -> bool:
 
 
 def _family(call: AggregateCall) -> str | None:
-    is_quantile = call.name in QUANTILES and not call.distinct
-    is_count = call.name == "count" and call.distinct and len(call.args) == 1
+    is_quantile = aggregate_traits(call).quantile and not call.distinct
+    is_count = aggregate_traits(call).counts and call.distinct and len(call.args) == 1
     family = "kll" if is_quantile else "hll" if is_count else None
     fits = (
         family and SKETCHES[family].takes(call.args[0].type) and not any(map(is_volatile, call.expressions))
@@ -97,11 +95,11 @@ def _sketched(node: Aggregate, sketches: dict[tuple[str, Expr], tuple[Column, in
     ]
     read: list[tuple[Column, Expr]] = []
     for column, call in node.aggregates:
-        counts_values = call.name == "count" and len(call.args) == 1 and not call.distinct
+        counts_values = aggregate_traits(call).counts and len(call.args) == 1 and not call.distinct
         family = "kll" if counts_values else _family(call)
         if not family or not (found := sketches.get((family, _value(call)))):
             calls.append((column, call))
-        elif call.name == "count":
+        elif aggregate_traits(call).counts:
             read.append((column, or_else(Call(f"{family}.count", found[:1], BIGINT), Literal(0, BIGINT))))
         else:
             flags = (
@@ -120,7 +118,7 @@ def guarantee_of(plan: Plan) -> Guarantee:
         for node in everything
         for whole in expressions(node)
         for expr in walk(whole)
-        if isinstance(expr, Call) and expr.name in _ESTIMATES
+        if is_estimate(expr)
     ]
     errors = dict.fromkeys(SKETCHES, 0.0)
     for call in _sources(list(read), everything):
@@ -143,5 +141,5 @@ def _sources(sketches: list[Expr], plan: Iterable[Plan]) -> Iterable[AggregateCa
         for origin in (origins[column] for column in sketches.pop().columns):
             if not isinstance(origin, AggregateCall):
                 sketches.append(origin)
-            elif origin.name in SKETCHES:
+            elif is_sketch(origin):
                 yield origin

@@ -1,1 +1,1 @@
-"""What every stage agrees on: types, expressions, plan nodes, columns in memory, and table sources."""
+"""Logical plans: immutable nodes, their expressions, and ways to walk and print them."""

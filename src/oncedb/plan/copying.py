@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar, assert_never
 
+from oncedb.datatypes.types import SqlType
 from oncedb.plan.expressions import Column, Literal, Parameter, new_column, substitute
 from oncedb.plan.nodes import (
     Aggregate,
@@ -31,7 +32,6 @@ from oncedb.plan.nodes import (
     Window,
 )
 from oncedb.plan.traversal import map_expressions, map_inputs
-from oncedb.plan.types import SqlType
 
 _Definition = TypeVar("_Definition")
 

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import assert_never
 
-from oncedb.plan.datum import show
+from oncedb.columns.datum import show
+from oncedb.datatypes.types import Form
 from oncedb.plan.expressions import (
     WHOLE_PARTITION,
     AggregateCall,
@@ -43,7 +44,6 @@ from oncedb.plan.nodes import (
     Window,
 )
 from oncedb.plan.traversal import inputs, nodes
-from oncedb.plan.types import Form
 
 _MAX_LISTED = 12  # operands or conjuncts shown before the rest are only counted
 _INFIX = {symbol: symbol for symbol in ("=", "<>", "<", "<=", ">", ">=", "+", "-", "*", "/", "//", "%", "||")}
@@ -175,9 +175,14 @@ class _Printer:
                 panes = f"{plan.grid.count} of {plan.grid.step / 1e6:g} s"
                 return f"panes [{held}] of {plan.stored.selector}, {panes}"
             case Resample():
-                windows = f"a window of {plan.width / 1e6:g} s"
-                if (count := plan.grid.count) != 1:
-                    windows = f"{count} windows of {plan.width / 1e6:g} s, every {plan.grid.step / 1e6:g} s"
+                width, step = (
+                    f"{micros / 1e6:g} s" if isinstance(micros, int) else self._list([micros])
+                    for micros in (plan.width, plan.grid.step)
+                )
+                count = plan.grid.count
+                windows = (
+                    f"a window of {width}" if count == 1 else f"{count} windows of {width}, every {step}"
+                )
                 source = plan.stored.selector if plan.stored else f"[{self._list(plan.sample)}]"
                 return f"resample [{self._definitions(plan.calls)}] of {source} in {windows}"
             case Recursive():

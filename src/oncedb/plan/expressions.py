@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import Enum
-from functools import cached_property
+from typing import TypeGuard
 
-from oncedb.plan.types import BOOLEAN, Datum, SqlType
+from oncedb.caching import cached_property
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import BOOLEAN, Datum, SqlType
 
 _column_ids = itertools.count(1)
 
 
-@dataclass(frozen=True, order=True)
+@dataclasses.dataclass(frozen=True, order=True)
 class Column:
     """A column is its id; the label is for display. As an expression it reads that column."""
 
@@ -33,15 +36,25 @@ def new_column(label: str, type: SqlType) -> Column:
     return Column(next(_column_ids), label, type)
 
 
+def identity_of(value: object) -> object:
+    """Tells 0.0 from -0.0, and is the same for every NaN."""
+    return value.hex() if isinstance(value, float) else value
+
+
 @dataclass(frozen=True, eq=False)
 class Literal:
     value: Datum
     type: SqlType
     columns: frozenset[Column] = field(default=frozenset(), init=False, repr=False)
+    is_cast = False
+
+    @cached_property
+    def is_null(self) -> bool:
+        return self.value is None
 
     @cached_property
     def _identity(self) -> tuple[SqlType, object]:
-        return self.type, self.value.hex() if isinstance(self.value, float) else self.value
+        return self.type, identity_of(self.value)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Literal) and self._identity == other._identity
@@ -50,12 +63,19 @@ class Literal:
         return hash(self._identity)
 
 
+class CastLiteral(Literal):
+    """What a cast of a literal folds to. Unlike a bare `1` or `'a'`, it keeps its type beside another."""
+
+    is_cast = True
+
+
 @dataclass(frozen=True)
 class Parameter:
     """A constant that is given anew to each run, as a `Datum` of this type; never NULL."""
 
     index: int
     type: SqlType
+    likely: Datum = field(default=None, compare=False, repr=False)  # for estimates
     columns: frozenset[Column] = field(default=frozenset(), init=False, repr=False, compare=False)
 
 
@@ -256,6 +276,16 @@ def substitute(expr: Expr, replacements: Mapping[Column, Expr]) -> Expr:
 
 def predicate(name: str, *args: Expr) -> Call:
     return Call(name, args, BOOLEAN)
+
+
+def is_equality(expr: Expr) -> TypeGuard[Call]:
+    """Whether it is `=` or IS NOT DISTINCT FROM, which can be the key of a join."""
+    return isinstance(expr, Call) and expr.name in ("=", "is_not_distinct")
+
+
+def is_null_safe(equality: Call) -> bool:
+    """Whether NULL equals NULL under it."""
+    return equality.name == "is_not_distinct"
 
 
 def operands(name: str, expr: Expr) -> tuple[Expr, ...]:

@@ -13,12 +13,12 @@ from uuid import UUID
 
 import numpy as np
 
+from oncedb.columns.nested_datum import member_types, pack, unpack
+from oncedb.datatypes import types
+from oncedb.datatypes.moments import DAY, EPOCH, EPOCH_UTC, MICROSECOND
+from oncedb.datatypes.types import Datum, Form, Kind, SqlType, pack_interval
 from oncedb.errors import InvalidInputError, UnsupportedError
-from oncedb.plan import types
 from oncedb.plan.expressions import Literal
-from oncedb.plan.moments import DAY, EPOCH, EPOCH_UTC, MICROSECOND
-from oncedb.plan.nested_datum import member_types, pack, unpack
-from oncedb.plan.types import Datum, Form, Kind, SqlType, pack_interval
 
 
 def literal(value: object) -> Literal:

@@ -6,13 +6,24 @@ Each column is defined by one node. Columns have no order, and an unread column 
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
 
-from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, SortKey, WindowCall
-from oncedb.plan.tables import Slot, TableRef
-from oncedb.plan.types import BIGINT, Datum
+from oncedb.caching import cached_property
+from oncedb.columns.tables import Slot, TableRef
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import BIGINT, Datum
+from oncedb.plan.expressions import (
+    AggregateCall,
+    Call,
+    Column,
+    Expr,
+    Literal,
+    Parameter,
+    SortKey,
+    WindowCall,
+    is_equality,
+    is_null_safe,
+)
 
 
 @dataclass(frozen=True)
@@ -141,11 +152,11 @@ class Join:
         return self.left.columns | self.mark.columns if self.mark else self.left.columns
 
     def key_of(self, conjunct: Expr) -> JoinKey | None:
-        if isinstance(conjunct, Call) and conjunct.name in ("=", "is_not_distinct"):
+        if is_equality(conjunct):
             for left, right in (conjunct.args, conjunct.args[::-1]):
                 ours, theirs = left.columns, right.columns
                 if ours and theirs and ours <= self.left.columns and theirs <= self.right.columns:
-                    return JoinKey(left, right, conjunct.name != "=")
+                    return JoinKey(left, right, is_null_safe(conjunct))
         return None
 
     @cached_property
@@ -276,6 +287,23 @@ class Grid:
 
 
 @dataclass(frozen=True)
+class GivenGrid:
+    """A Grid whose numbers are given to each run. It has `instants` of them, which is `count` at most.
+
+    If `count` is more than 1, so is `instants`.
+    """
+
+    start: int | Parameter
+    step: int | Parameter
+    instants: int | Parameter
+    count: int
+    origin: Expr = EPOCH
+
+
+AnyGrid = Grid | GivenGrid
+
+
+@dataclass(frozen=True)
 class StoredSamples:
     """Those of some series in a table of (series, time, value). Other series have another `selector`."""
 
@@ -283,8 +311,12 @@ class StoredSamples:
     selector: str
 
 
+class Extension:
+    """A kind of node that the executor does not know. Whoever makes a program supplies its lowering."""
+
+
 @dataclass(frozen=True, eq=False)
-class Panes:
+class Panes(Extension):
     """The rows of `input`, which are series as for a Resample of `stored` samples.
 
     It summarises each series' samples in `(t, t + grid.step]` for each instant t of `grid`. A Resample that
@@ -303,7 +335,7 @@ class Panes:
 
 
 @dataclass(frozen=True, eq=False)
-class Resample:
+class Resample(Extension):
     """A row for each series and each instant t of `grid` at which every call has a value.
 
     A call is a range function (`functions.promql.ranges`) of the series' samples in `(t - width, t]`; its
@@ -315,8 +347,8 @@ class Resample:
 
     input: Plan
     sample: tuple[Expr, ...]  # never NULL
-    grid: Grid
-    width: int
+    grid: AnyGrid
+    width: int | Parameter
     series: Column
     step: Column
     calls: tuple[tuple[Column, Call], ...]

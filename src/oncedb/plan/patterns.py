@@ -4,17 +4,35 @@ from __future__ import annotations
 
 from typing import TypeGuard
 
-from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter
+from oncedb.datatypes.types import Form
+from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter, WindowCall
 from oncedb.plan.nodes import Filter, Window
-from oncedb.plan.types import Form
 
 # Each comparison, and the one that says the same of its operands the other way round.
 MIRRORED = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+# Each test, and its NOT. NaN has a place in the order of floats, so these hold for every type.
+NEGATED = {"=": "<>", "<": ">=", ">": "<=", "is_null": "is_not_null"}
+NEGATED |= {opposite: name for name, opposite in NEGATED.items()}
 _RANKS = ("row_number", "rank", "dense_rank")
 
 
 def is_call(expr: Expr, name: str) -> TypeGuard[Call]:
     return isinstance(expr, Call) and expr.name == name
+
+
+def is_connective(expr: Expr) -> bool:
+    """Whether it is an AND or an OR."""
+    return isinstance(expr, Call) and expr.name in ("and", "or")
+
+
+def case_results(case: Call) -> tuple[Expr, ...]:
+    """What follows each THEN, and the ELSE."""
+    return (*case.args[1::2], case.args[-1])
+
+
+def is_row_number(call: WindowCall) -> bool:
+    """Whether it numbers the rows of each partition in the window's own order."""
+    return call.name == "row_number" and not call.order
 
 
 def is_constant(expr: Expr) -> bool:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import assert_never
+from typing import Any, assert_never
 
-from oncedb.plan.expressions import Expr
+from oncedb.columns.tables import TableRef
+from oncedb.plan.expressions import Column, Expr
 from oncedb.plan.nodes import (
     Aggregate,
     Compute,
@@ -18,6 +19,7 @@ from oncedb.plan.nodes import (
     Panes,
     Plan,
     PreviousRound,
+    Query,
     Recursive,
     Resample,
     Scan,
@@ -129,6 +131,23 @@ def expressions(plan: Plan) -> tuple[Expr, ...]:
             assert_never(plan)
 
 
+def fields_read(*queries: Query) -> dict[TableRef, frozenset[int]]:
+    """For each table that is scanned, at least the fields that pruning the plan's columns would leave."""
+    used, feeds = {column for query in queries for column in query.outputs}, dict[Column, Column]()
+    for node in (planned := [node for query in queries for node in nodes(query.plan)]):
+        if isinstance(node, Shared):
+            feeds.update(node.outputs)
+        else:
+            used.update(column for expr in expressions(node) for column in expr.columns)
+    while sources := {feeds[column] for column in used & feeds.keys()} - used:
+        used |= sources
+    fields: dict[TableRef, frozenset[int]] = {}
+    for scan in (node for node in planned if isinstance(node, Scan)):
+        read = {slot for column, slot in scan.slots if column in used and isinstance(slot, int)}
+        fields[scan.table] = fields.get(scan.table, frozenset()) | read
+    return fields
+
+
 def map_expressions(plan: Plan, visit: Callable[[Expr], Expr]) -> Plan:
     """`plan` with its own expressions visited. The columns that unions and Shared read are not."""
     if isinstance(plan, Leaf | Limit | Exchange | _Many | Shared):
@@ -157,7 +176,7 @@ def map_expressions(plan: Plan, visit: Callable[[Expr], Expr]) -> Plan:
         case Unnest():
             return replace(plan, lists=tuple((column, new(expr)) for column, expr in plan.lists))
         case Resample() | Panes():
-            grid = replace(plan.grid, origin=new(plan.grid.origin))
+            grid: Any = replace(plan.grid, origin=new(plan.grid.origin))
             return replace(plan, sample=tuple(map(new, plan.sample)), grid=grid)
         case _:
             assert_never(plan)

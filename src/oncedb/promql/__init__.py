@@ -1,1 +1,1 @@
-"""PromQL: from text to a plan, and from users' tables and OpenMetrics text to samples."""
+"""PromQL: from text to a plan."""

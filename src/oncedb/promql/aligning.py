@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from oncedb.datatypes.types import DOUBLE, INTEGER
 from oncedb.functions.promql.labels import NAME
-from oncedb.plan.expressions import Call, Column, Expr, Literal, new_column
+from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter, new_column
 from oncedb.plan.nodes import UnionAll
-from oncedb.plan.types import DOUBLE, INTEGER
 from oncedb.promql.aggregations import PLAIN
 from oncedb.promql.expressions import cases, expr, op, sql
 from oncedb.promql.operators import arithmetic, filters, settled
@@ -25,18 +25,25 @@ _NULL_IF_EMPTY = ("sum", "min", "max")
 _ABSENT = Literal(None, DOUBLE)
 
 
-def aligned(node: Binary, steps: int, lower: Callable[[Node], Scalar | Vector]) -> Vector | None:
-    """None unless `node` is a tree of such operators, whose other leaves are constants, over few steps."""
+def most_aligned_steps(node: Binary) -> int:
+    """0 unless `node` is a tree of such operators, whose other leaves are constants."""
     parts = list(_parts(node, _MOST_OPERANDS))
     operands = [part for part in parts if isinstance(part, Aggregation | Function)]
     groupings = {part.grouping for part in operands if isinstance(part, Aggregation)}
     if len(groupings) != 1 or not 2 <= len(operands) <= _MOST_OPERANDS:
-        return None
-    if steps > _STEPS_FOR_A_JOIN * (len(operands) - 1):
-        return None
+        return 0
     [grouping] = groupings
     if not all(_fits(part, grouping) for part in parts) or (grouping.keeps and NAME in grouping.labels):
+        return 0
+    return _STEPS_FOR_A_JOIN * (len(operands) - 1)
+
+
+def aligned(node: Binary, steps: int, lower: Callable[[Node], Scalar | Vector]) -> Vector | None:
+    """None if it needs joins, or they are quicker."""
+    if steps > most_aligned_steps(node):
         return None
+    operands = [part for part in _parts(node, _MOST_OPERANDS) if isinstance(part, Aggregation | Function)]
+    grouping = next(part.grouping for part in operands if isinstance(part, Aggregation))
     vectors = [lower(part.operand if isinstance(part, Aggregation) else part) for part in operands]
     rows, tag = _end_to_end([vector for vector in vectors if isinstance(vector, Vector)])
     groups, numbers = Groups(rows.grouped(grouping)), iter(range(len(operands)))
@@ -64,12 +71,12 @@ def _parts(node: Node, depth: int) -> Iterator[Node | None]:
 
 
 def _is_constant(node: Node) -> bool:
-    return all(isinstance(part, Binary | float) for part in _parts(node, _MOST_OPERANDS))
+    return all(isinstance(part, Binary | float | Parameter) for part in _parts(node, _MOST_OPERANDS))
 
 
 def _fits(part: Node | None, grouping: Grouping) -> bool:
     match part:
-        case float():
+        case float() | Parameter():
             return True
         case Function("vector", (operand,)):
             return _is_constant(operand)

@@ -4,16 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from functools import lru_cache
-
-import pyarrow as pa
 
 from oncedb import functions
-from oncedb.errors import ParseError
-from oncedb.functions.batches import array_of, matches
+from oncedb.datatypes.types import BIGINT, DOUBLE, VARCHAR
 from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.nodes import Grid
-from oncedb.plan.types import BIGINT, DOUBLE, VARCHAR
+from oncedb.plan.nodes import AnyGrid
 
 Operand = Expr | float | str
 
@@ -48,15 +43,15 @@ def cases(*branches: tuple[Expr, Operand], otherwise: Operand) -> Expr:
     return Call("case", (*(expr(part) for branch in branches for part in branch), last), last.type)
 
 
-def micros_at(grid: Grid, step: Expr) -> Expr:
+def micros_at(grid: AnyGrid, step: Expr) -> Expr:
     return sql("+", sql("*", step, grid.step), from_origin(grid, grid.start))
 
 
-def from_origin(grid: Grid, micros: int) -> Expr:
+def from_origin(grid: AnyGrid, micros: int | Expr) -> Expr:
     return sql("+", grid.origin, micros) if micros else grid.origin
 
 
-def seconds_at(grid: Grid, step: Expr) -> Expr:
+def seconds_at(grid: AnyGrid, step: Expr) -> Expr:
     return op("/", double(micros_at(grid, step)), 1e6)
 
 
@@ -66,13 +61,3 @@ def only_labels(labels: Expr, names: Iterable[str]) -> Expr:
 
 def without_labels(labels: Expr, names: Iterable[str]) -> Expr:
     return op("without_labels", labels, *dropped) if (dropped := sorted(names)) else labels
-
-
-@lru_cache(1 << 10)
-def anchored(pattern: str) -> str:
-    """A pattern as PromQL reads it: it spans the whole value, and its dot matches a line break."""
-    try:
-        matches(array_of([""], VARCHAR), pattern)
-    except pa.ArrowInvalid as error:
-        raise ParseError(f"invalid PromQL: {error}") from None
-    return f"^(?s:{pattern})$"

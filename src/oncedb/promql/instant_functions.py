@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from oncedb import functions
+from oncedb.datatypes.types import BIGINT, INTEGER
 from oncedb.errors import InvalidInputError
 from oncedb.plan.expressions import Expr, Literal
-from oncedb.plan.types import BIGINT, INTEGER
-from oncedb.promql.expressions import NAN, Operand, anchored, cases, double, op, sql
+from oncedb.promql.expressions import NAN, Operand, cases, double, op, sql
+from oncedb.promql.patterns import anchored, capturing, replacement_parts
 from oncedb.promql.values import Vector
 
 _LAST_SECOND = 9e12  # that a TIMESTAMP holds
@@ -70,16 +70,28 @@ def label_join(vector: Vector, target: str, separator: str, *sources: str) -> Ve
     return _with_label(vector, label_name(target, "label_join"), joined)
 
 
-def label_replace(vector: Vector, target: str, template: str, source: str, pattern: str) -> Vector:
-    value, whole = op("label", vector.labels, source), anchored(pattern)
-    replaced = _concatenated(
-        [
-            part if isinstance(part, str) else sql("regexp_extract", value, whole, Literal(part, INTEGER))
-            for part in _template_parts(template, _group_names(pattern))
-        ]
-    )
+def replacement(template: str, pattern: str) -> list[str]:
+    """The whole pattern, then the template: text, and by turns a pattern that extracts a group, and text."""
+    pieces = [anchored(pattern), ""]
+    for part in replacement_parts(template, pattern):
+        if isinstance(part, str):
+            pieces[-1] += part
+        else:
+            pieces += f"^(?s:{capturing(pattern, {part})})$" if part else "(?s)(.*)", ""
+    return pieces
+
+
+def label_replace(vector: Vector, target: str, source: str, whole: Operand, *template: Operand) -> Vector:
+    """The last arguments are those of a `replacement`."""
+    value = op("label", vector.labels, source)
+    parts = [
+        sql("regexp_extract", value, part, Literal(1, INTEGER)) if at % 2 else part
+        for at, part in enumerate(template)
+        if part != ""
+    ]
     result = cases(
-        (sql("regexp_matches", value, whole), replaced), otherwise=op("label", vector.labels, target)
+        (sql("regexp_matches", value, whole), _concatenated(parts)),
+        otherwise=op("label", vector.labels, target),
     )
     return _with_label(vector, label_name(target, "label_replace"), result)
 
@@ -91,20 +103,3 @@ def _with_label(vector: Vector, name: str, value: Expr) -> Vector:
 
 def _concatenated(parts: Sequence[Operand]) -> Expr:
     return sql("concat", "", *parts)
-
-
-def _group_names(pattern: str) -> list[str]:
-    """The name of each group that captures, or "" if it has none."""
-    tokens = r"\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^]])*\]|(\()(?:\?P?<(\w+)>|(?!\?))"
-    return [name for opens, name in re.findall(tokens, pattern, re.DOTALL) if opens]
-
-
-def _template_parts(template: str, groups: Sequence[str]) -> Iterator[str | int]:
-    """Text, and the number of each group that `$1`, `$name` or `${name}` refers to, if there is one."""
-    for dollar, braced, bare, text in re.findall(r"\$(\$)|\$\{(\w+)\}|\$(\w+)|(\$|[^$]+)", template):
-        if not (name := braced or bare):
-            yield dollar or text
-        elif re.fullmatch("0|[1-9][0-9]{0,7}", name):
-            yield int(name) if int(name) <= len(groups) else ""
-        else:
-            yield groups.index(name) + 1 if name in groups else ""

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import assert_never
 
+from oncedb.data_classes import dataclass
 from oncedb.errors import BindError, UnsupportedError
-from oncedb.functions.promql.labels import NAME, encode
+from oncedb.functions.promql.labels import encode
 from oncedb.functions.promql.ranges import RANGE_FUNCTIONS
-from oncedb.plan.expressions import Expr, SortKey, new_column
-from oncedb.plan.nodes import Compute, Grid, Join, JoinKind, Plan, Query, Sort
+from oncedb.plan.expressions import Expr, Parameter, SortKey, new_column
+from oncedb.plan.nodes import AnyGrid, Compute, Join, JoinKind, Plan, Query, Sort
 from oncedb.promql import aggregations, histograms, instant_functions
 from oncedb.promql.aligning import aligned
 from oncedb.promql.expressions import NAN, cases, double, expr, micros_at, op, seconds_at, sql
 from oncedb.promql.operators import binary
-from oncedb.promql.selectors import Matrix, closes, stored
+from oncedb.promql.selectors import Matrix, absent_labels, closes, stored
 from oncedb.promql.syntax import Aggregation, Binary, Function, Node, Range, Selector, Shift, Subquery
-from oncedb.promql.times import SECOND
-from oncedb.promql.timing import Nesting, Span, Timing, nested
+from oncedb.promql.timing import LOOKBACK, Nesting, Span, Timing, nested
 from oncedb.promql.values import STEP, Groups, Known, Scalar, Vector, as_vector, every_step, no_series
-
-LOOKBACK = 300 * SECOND
 
 _KEEP_THE_NAME = ("first_over_time", "last_over_time")
 _OF_NATIVE_HISTOGRAMS = tuple(f"histogram_{name}" for name in ("avg", "count", "sum", "stddev", "stdvar"))
@@ -60,7 +58,7 @@ def _query(
 
 @dataclass(frozen=True)
 class _Lowering:
-    grid: Grid  # a subquery has its own
+    grid: AnyGrid  # a subquery has its own
     timing: Timing
     has_tables: bool
     nesting: Nesting = ()
@@ -69,6 +67,8 @@ class _Lowering:
         match node:
             case float() | int():
                 return Scalar(expr(float(node)))
+            case Parameter():
+                return Scalar(node)
             case Selector():
                 return self._latest(node, "latest")
             case Binary():
@@ -148,12 +148,19 @@ class _Lowering:
                 return vector.with_value(seconds_at(self.grid, vector.step)).nameless()
             case "sort" | "sort_desc", (operand,):
                 return aggregations.ordered(self.vector(operand), descending=name == "sort_desc")
-            case "absent", (operand,):
-                return self._absent(self.vector(operand), operand)
-            case "absent_over_time", (operand,):
-                return self._absent(self.matrix(operand).resampled(("present_over_time",))[0], operand)
-            case "label_replace", (operand, *strings):
-                return instant_functions.label_replace(self.vector(operand), *map(_string, strings))
+            case "absent" | "absent_over_time", (operand,):
+                labels = absent_labels(operand)
+                return self._absent(name, operand, expr(encode(labels)), list(labels))
+            case "absent" | "absent_over_time", (operand, Parameter() as given, *names):  # in a shape
+                return self._absent(name, operand, given, list(map(_string, names)))
+            case "label_replace", (operand, target, template, source, pattern):
+                pieces = instant_functions.replacement(_string(template), _string(pattern))
+                return self._function("relabel", (operand, target, source, *pieces))
+            case "relabel", (operand, target, source, *rest):
+                texts = (each if isinstance(each, Parameter) else _string(each) for each in rest)
+                return instant_functions.label_replace(
+                    self.vector(operand), _string(target), _string(source), *texts
+                )
             case "label_join", (operand, *strings):
                 return instant_functions.label_join(self.vector(operand), *map(_string, strings))
             case "histogram_quantile", (rank, operand):
@@ -179,16 +186,15 @@ class _Lowering:
             vector = vector.where(sql("not", op(">", *scalars)))
         return vector.with_value(instant_functions.OF_VALUES[name](vector.value, *scalars)).nameless()
 
-    def _absent(self, present: Vector, operand: Node) -> Vector:
-        """It has each label that a selector matches once, and by equality."""
-        selector = operand.selector if isinstance(operand, Range) else operand
-        matchers = selector.matchers if isinstance(selector, Selector) else ()
-        uses = Counter(matcher.label for matcher in matchers)
-        labels = {m.label: m.value for m in matchers if m.operator == "=" and uses[m.label] == 1}
-        labels.pop(NAME, None)
+    def _absent(self, function: str, operand: Node, labels: Expr, names: Sequence[str]) -> Vector:
+        present = (
+            self.vector(operand)
+            if function == "absent"
+            else self.matrix(operand).resampled(("present_over_time",))[0]
+        )
         steps = every_step(self.grid)
         plan = Join(JoinKind.ANTI, steps.plan, present.plan, (sql("=", steps.step, present.step),))
-        return replace(steps, plan=plan, labels=expr(encode(labels)), known=Known(within=frozenset(labels)))
+        return replace(steps, plan=plan, labels=labels, known=Known(within=frozenset(names)))
 
 
 def _string(node: Node | None) -> str:

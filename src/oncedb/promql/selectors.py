@@ -3,18 +3,38 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import DOUBLE, INTEGER, VARCHAR
 from oncedb.functions.promql.labels import NAME, encode
-from oncedb.plan.expressions import Call, Column, Expr, any_of, new_column
-from oncedb.plan.nodes import Filter, Join, JoinKind, Plan, Resample, Scan, StoredSamples, Values
-from oncedb.plan.types import DOUBLE, INTEGER, VARCHAR
-from oncedb.promql.expressions import anchored, from_origin, micros_at, op, sql
-from oncedb.promql.schema import SAMPLES, SERIES, MetricTable
-from oncedb.promql.syntax import Matcher, Selector
+from oncedb.metrics.schema import SAMPLES, SERIES, MetricTable
+from oncedb.plan.expressions import Call, Column, Expr, Parameter, any_of, new_column
+from oncedb.plan.nodes import (
+    Filter,
+    GivenGrid,
+    Grid,
+    Join,
+    JoinKind,
+    Plan,
+    Resample,
+    Scan,
+    StoredSamples,
+    Values,
+)
+from oncedb.promql.expressions import expr, from_origin, micros_at, op, sql
+from oncedb.promql.patterns import anchored
+from oncedb.promql.syntax import Matcher, Node, Range, Selector
 from oncedb.promql.timing import Span
 from oncedb.promql.values import Known, Vector, every_step
+
+
+@dataclass(frozen=True)
+class GivenMatcher(Matcher):
+    """Stands for a matcher in a query's shape. Its value is only for display."""
+
+    sought: tuple[Parameter, ...]
 
 
 def closes(span: Span, step: Expr) -> Expr:
@@ -59,15 +79,38 @@ def stored(selector: Selector, span: Span, *, has_tables: bool) -> Matrix:
     """The samples of the matching series. Only `resampled` can see stale markers."""
     series, (key, name, labels) = _scan(SERIES, has_tables)
     samples, (owner, time, value) = _scan(SAMPLES, has_tables)
-    matchers = sorted(selector.matchers, key=lambda m: (m.label != NAME, m.label, m.operator, m.value))
-    tests = (_test(m, name) if m.label == NAME else _label_test(m, labels) for m in matchers)
-    series = Filter(series, tuple(tests))
-    during = _during(time, from_origin(span.ends, span.opens), from_origin(span.ends, span.ends.end))
+    matchers = in_order(selector.matchers)
+    series = Filter(series, tuple([_test(matcher, name, labels) for matcher in matchers]))
+    during = _during(time, *_extent(span))
     live = Filter(samples, (*during, op("is_live", value)))
     plan = Join(JoinKind.INNER, live, series, (sql("=", owner, key),))
     one_name = any(matcher.label == NAME and matcher.operator == "=" for matcher in matchers)
     source = (StoredSamples(SAMPLES.ref, _spelled(matchers)), series, key) if has_tables else None
     return Matrix(plan, labels, time, value, Known(one_name=one_name), span, source)
+
+
+def in_order(matchers: Sequence[Matcher]) -> tuple[Matcher, ...]:
+    if any(isinstance(matcher, GivenMatcher) for matcher in matchers):
+        return tuple(matchers)
+    return tuple(sorted(matchers, key=lambda m: (m.label != NAME, m.label, m.operator, m.value)))
+
+
+def absent_labels(operand: Node) -> dict[str, str]:
+    """Those of `absent(operand)`: each that a selector matches once, and by equality."""
+    selector = operand.selector if isinstance(operand, Range) else operand
+    matchers = selector.matchers if isinstance(selector, Selector) else ()
+    uses = Counter(matcher.label for matcher in matchers)
+    return {
+        m.label: m.value for m in matchers if m.operator == "=" and uses[m.label] == 1 and m.label != NAME
+    }
+
+
+def _extent(span: Span) -> tuple[Expr, Expr]:
+    """When the first window opens and the last one closes."""
+    if isinstance(ends := span.ends, Grid) and isinstance(span.width, int):
+        return from_origin(ends, ends.start - span.width), from_origin(ends, ends.end)
+    assert isinstance(ends, GivenGrid)
+    return sql("-", from_origin(ends, ends.start), span.width), micros_at(ends, sql("-", ends.instants, 1))
 
 
 def _during(time: Expr, opens: Expr, end: Expr) -> tuple[Expr, Expr]:
@@ -93,16 +136,30 @@ def _scan(table: MetricTable, exists: bool) -> tuple[Plan, tuple[Column, ...]]:
     return Scan(table.ref, tuple((column, at) for at, column in enumerate(columns)), table.name), columns
 
 
-def _label_test(matcher: Matcher, labels: Expr) -> Expr:
-    """Label sets are written in one way only, so a given value is found without decoding them."""
-    if matcher.operator != "=" or not matcher.value or not matcher.label.isidentifier():
-        return _test(matcher, op("label", labels, matcher.label))
+def sought(matcher: Matcher) -> tuple[str, ...]:
+    """A value or a pattern; or else the two ways in which a label set can spell the label with its value.
+
+    Label sets are written in one way only, so those are found without decoding them.
+    """
+    if "~" in matcher.operator:
+        return (anchored(matcher.value),)
+    if (
+        matcher.operator != "="
+        or matcher.label == NAME
+        or not matcher.value
+        or not matcher.label.isidentifier()
+    ):
+        return (matcher.value,)
     pair = encode({matcher.label: matcher.value})[1:-1]
-    return any_of((sql("contains", labels, f",{pair}"), sql("starts_with", labels, f"{{{pair}")))
+    return f",{pair}", f"{{{pair}"
 
 
-def _test(matcher: Matcher, value: Expr) -> Expr:
+def _test(matcher: Matcher, name: Expr, labels: Expr) -> Expr:
+    wanted, *at_start = matcher.sought if isinstance(matcher, GivenMatcher) else map(expr, sought(matcher))
+    if at_start:
+        return any_of((sql("contains", labels, wanted), sql("starts_with", labels, *at_start)))
+    value = name if matcher.label == NAME else op("label", labels, matcher.label)
     if matcher.operator in ("=", "!="):
-        return sql(matcher.operator, value, matcher.value)
-    found = sql("regexp_matches", value, anchored(matcher.value))
+        return sql(matcher.operator, value, wanted)
+    found = sql("regexp_matches", value, wanted)
     return found if matcher.operator == "=~" else sql("not", found)

@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
+import json
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Literal
 
 import promql_parser as parser
 
+from oncedb.data_classes import dataclass
 from oncedb.errors import OutOfRangeError, ParseError, UnsupportedError
 from oncedb.functions.promql.labels import NAME
-from oncedb.promql.times import LATEST, whole_milliseconds
+from oncedb.metrics.go_literals import unquoted
+from oncedb.metrics.times import LATEST, whole_milliseconds
+from oncedb.plan.expressions import Parameter
+from oncedb.promql.patterns import anchored, is_found
 
 _MOST_OPERATORS = 2000  # the parser recurses, and would overflow the machine's stack on some thousands more
 _MOST_CHARACTERS = 1_000_000
-_STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`|#[^\r\n]*""")
-_ESCAPES = re.compile(r"((?:\\x[89a-fA-F][0-9a-fA-F]|\\[23][0-7]{2})+)|\\.")
+_STRING_OR_COMMENT = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*`|#[^\r\n]*"""
+_NO_OFFSET = r"(?<![\w:])(?i:offset)\s+(?:-?(?:0+(?:ms|[smhdwy]))+|0+)(?![\w.])"
+_DIGITS = r"\d+(?:_\d+)*+"
+_GROUPED_NUMBER = rf"(?<![\w:.])(?=[\d.]++_){_DIGITS}(?:\.{_DIGITS})?(?![\w.])"
+_RESPELLED = re.compile(rf"[=!]~|{_STRING_OR_COMMENT}|{_NO_OFFSET}|{_GROUPED_NUMBER}")
 
 
 @dataclass(frozen=True)
@@ -90,7 +99,7 @@ class Function:
     args: tuple[Node, ...]
 
 
-Node = float | str | Selector | Range | Subquery | Aggregation | Binary | Function
+Node = float | str | Selector | Range | Subquery | Aggregation | Binary | Function | Parameter  # see `shapes`
 
 _MATCH_OPERATORS = (
     (parser.MatchOp.Equal, "="),
@@ -100,16 +109,40 @@ _MATCH_OPERATORS = (
 )
 
 
+def parts_of(node: Node) -> tuple[Node, ...]:
+    match node:
+        case Range():
+            return (node.selector,)
+        case Subquery():
+            return (node.body,)
+        case Binary():
+            return node.left, node.right
+        case Aggregation():
+            return (node.operand,) if node.parameter is None else (node.parameter, node.operand)
+        case Function():
+            return node.args
+    return ()
+
+
+def all_parts(tree: Node) -> list[Node]:
+    """The tree itself is the first."""
+    parts = [tree]
+    for part in parts:
+        parts += parts_of(part)
+    return parts
+
+
 def parse(text: str, opened: frozenset[Selector] = frozenset()) -> Node:
     """The `opened` selectors do not see samples at the very instant that they are read for."""
     if len(text) > _MOST_CHARACTERS:
         raise UnsupportedError(f"the query has more than {_MOST_CHARACTERS:,} characters")
-    unquoted = _STRING_OR_COMMENT.sub("", text)
-    if len(re.findall(r"(?i)[-+*/%^<>(\[]|[=!]=|\b(?:and|or|unless|atan2)\b", unquoted)) > _MOST_OPERATORS:
+    bare = re.sub(_STRING_OR_COMMENT, "", text)
+    if len(re.findall(r"(?i)[-+*/%^<>(\[]|[=!]=|\b(?:and|or|unless|atan2)\b", bare)) > _MOST_OPERATORS:
         raise UnsupportedError(f"the query has more than {_MOST_OPERATORS:,} operators and brackets")
     try:
-        tree = _converted(parser.parse(_STRING_OR_COMMENT.sub(_with_bytes_decoded, text)))
-        return _with_opened(tree, opened) if opened else tree
+        respelled, patterns = _respelled(text)
+        tree: Node = _completed(_converted(parser.parse(respelled)), patterns, opened)
+        return tree
     except ValueError as error:
         raise ParseError(f"invalid PromQL: {error}") from None
     except OverflowError:
@@ -120,27 +153,44 @@ def parse(text: str, opened: frozenset[Selector] = frozenset()) -> Node:
         raise ParseError(f"invalid PromQL: {error}") from None
 
 
-def _with_opened(node: Any, opened: frozenset[Selector]) -> Any:
+def _respelled(text: str) -> tuple[str, dict[str, str]]:
+    """For the parser, whose strings and patterns are not Go's, and which refuses `offset 0s` and `1_000`.
+
+    Each matcher's pattern gets a stand-in, which matches the empty text if the pattern does.
+    """
+    patterns: dict[str, str] = {}
+    is_pattern = False
+
+    def respelled(token: re.Match[str]) -> str:
+        nonlocal is_pattern
+        if token[0][0].isdigit():
+            return token[0].replace("_", "")
+        if token[0][0] not in "\"'`":
+            is_pattern = is_pattern or token[0][0] in "=!"
+            return token[0] if token[0][0] in "=!" else " "
+        value = unquoted(token[0])
+        if is_pattern:
+            stand_in, is_pattern = f"{len(patterns)}{'|' * is_found(anchored(value), '')}", False
+            patterns[stand_in], value = value, stand_in
+        return json.dumps(value, ensure_ascii=False)
+
+    return _RESPELLED.sub(respelled, text), patterns
+
+
+def _completed(node: Any, patterns: Mapping[str, str], opened: frozenset[Selector]) -> Any:
+    """With its matchers' own patterns again, and those selectors opened."""
     if isinstance(node, Selector):
+        matchers = (replace(m, value=patterns[m.value]) if "~" in m.operator else m for m in node.matchers)
+        node = replace(node, matchers=tuple(matchers))
         return replace(node, shift=replace(node.shift, is_open=node in opened))
     if isinstance(node, tuple):
-        return tuple(_with_opened(each, opened) for each in node)
+        return tuple([_completed(each, patterns, opened) for each in node])
     if isinstance(node, Range | Subquery | Aggregation | Binary | Function):
-        return replace(node, **{name: _with_opened(each, opened) for name, each in vars(node).items()})
+        fields = dict(vars(node))
+        for name, each in fields.items():
+            fields[name] = _completed(each, patterns, opened)
+        return type(node)(**fields)
     return node
-
-
-def _with_bytes_decoded(string: re.Match[str]) -> str:
-    """Escapes such as `\\xc3\\xa9` are the bytes of UTF-8, but the parser takes each for a character."""
-
-    def decoded(escapes: re.Match[str]) -> str:
-        return (
-            escapes[1].encode().decode("unicode_escape").encode("latin-1").decode()
-            if escapes[1]
-            else escapes[0]
-        )
-
-    return _ESCAPES.sub(decoded, string[0]) if string[0][0] in "\"'" else string[0]
 
 
 def _converted(node: Any) -> Node:

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from oncedb import functions
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import BIGINT, DOUBLE, INTEGER, VARCHAR, SqlType
 from oncedb.functions.promql.labels import NAME
 from oncedb.plan.expressions import AggregateCall, Column, Expr, SortKey, new_column, substitute
-from oncedb.plan.nodes import Aggregate, Compute, Filter, Grid, Join, JoinKind, Plan, Series, Values
-from oncedb.plan.types import BIGINT, DOUBLE, INTEGER, VARCHAR, SqlType
+from oncedb.plan.nodes import (
+    Aggregate,
+    AnyGrid,
+    Compute,
+    Filter,
+    GivenGrid,
+    Join,
+    JoinKind,
+    Plan,
+    Series,
+    Values,
+)
 from oncedb.promql.expressions import NO_LABELS, Operand, expr, only_labels, op, sql, without_labels
 from oncedb.promql.syntax import Grouping
 
@@ -162,14 +174,17 @@ class Groups:
         return Vector(plan, self.labels, self.step, expr(value), self._rows.known).with_value(value)
 
 
-def every_step(grid: Grid) -> Vector:
+def every_step(grid: AnyGrid) -> Vector:
     """A series without labels that is always 1."""
     number, step = new_column("step", BIGINT), new_column("step", INTEGER)
-    plan = Compute(Series(number, 0, 1, grid.count), ((step, functions.cast(number, INTEGER)),))
+    numbers: Plan = Series(number, 0, 1, grid.count)
+    if isinstance(grid, GivenGrid) and grid.count > 1:
+        numbers = Filter(numbers, (sql("<", number, grid.instants),))
+    plan = Compute(numbers, ((step, functions.cast(number, INTEGER)),))
     return Vector(plan, NO_LABELS, step, expr(1.0), Known(within=frozenset()))
 
 
-def as_vector(scalar: Scalar, grid: Grid) -> Vector:
+def as_vector(scalar: Scalar, grid: AnyGrid) -> Vector:
     vector, (value,) = every_step(grid).reading(scalar)
     return vector.with_value(value)
 

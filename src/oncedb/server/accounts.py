@@ -6,10 +6,11 @@ import hmac
 import ipaddress
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from oncedb.data_classes import dataclass
 from oncedb.errors import FileError, InvalidInputError
-from oncedb.server.options import Options
+from oncedb.server.options import ServerOptions
 
 ROOT = "root"
 
@@ -31,7 +32,7 @@ class Account:
 Accounts = Mapping[str, Account]
 
 
-def read_accounts(options: Options) -> Accounts:
+def read_accounts(options: ServerOptions) -> Accounts:
     """Root goes without a password only on loopback, and only while nobody else has one."""
     accounts = list(_users(options.users_file)) if options.users_file is not None else []
     if options.password == "":
@@ -46,7 +47,7 @@ def read_accounts(options: Options) -> Accounts:
     if not is_loopback(options.host) and not all(account.password for account in accounts):
         raise InvalidInputError(
             f'will not listen on "{options.host}" without a password',
-            hint="Give one with --password-file, ONCEDB_PASSWORD or --users.",
+            hint="--no-password is for loopback only.",
         )
     return {account.name: account for account in accounts}
 

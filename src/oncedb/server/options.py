@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from oncedb.data_classes import dataclass
 
 LOOPBACK = "127.0.0.1"
 
@@ -26,13 +28,15 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Options:
+class ServerOptions:
     database: str | None = None
     git: str | None = None
     host: str = LOOPBACK
     mysql_port: int | None = None  # 0 for any that is free
     http_port: int | None = None
-    password: str | None = field(default=None, repr=False)  # of root
+    password: str | None = field(
+        default=None, repr=False
+    )  # of root; the command makes one, unless told not to
     users_file: str | None = None
     allow_writes: bool = False  # to root
     tls_certificate: str | None = None

@@ -10,8 +10,8 @@ from collections import deque
 from collections.abc import Sequence
 from statistics import fmean
 
-from oncedb.session.recent import Recent
-from oncedb.session.requests import Request
+from oncedb.bounded_cache import BoundedCache
+from oncedb.session.requests import PromqlRequest, Request
 
 LIGHT = 0.05  # seconds for a query, on average
 
@@ -22,7 +22,7 @@ _REMEMBERED_COMBINATIONS = 4
 
 class Experience:
     def __init__(self) -> None:
-        self._seconds: Recent[int, float] = Recent(_REMEMBERED_QUERIES, _REMEMBERED_QUERIES)
+        self._seconds: BoundedCache[int, float] = BoundedCache(_REMEMBERED_QUERIES)
         self._combinations: deque[frozenset[int]] = deque(maxlen=_REMEMBERED_COMBINATIONS)
 
     def is_worth_planning(self, requests: Sequence[Request]) -> bool:
@@ -34,13 +34,25 @@ class Experience:
         if not recurs:
             self._combinations.append(texts)
         known = [seconds for text in texts if (seconds := self._seconds.get(text)) is not None]
-        return recurs or len(known) < len(texts) or fmean(known) >= LIGHT
+        if len(known) < len(texts):
+            return recurs or _may_share(requests)
+        return recurs or fmean(known) >= LIGHT
 
     def timed(self, requests: Sequence[Request], seconds: float, cpu_seconds: float) -> None:
         """On a busy machine all lasts long. Waiting counts a little, since other processes read git."""
         texts = _texts(requests)
         for text in texts:
-            self._seconds.put(text, max(cpu_seconds, seconds * _WEIGHT_OF_WAITING) / len(texts), 1)
+            self._seconds.put(text, max(cpu_seconds, seconds * _WEIGHT_OF_WAITING) / len(texts))
+
+
+def _may_share(requests: Sequence[Request]) -> bool:
+    """New PromQL queries mostly have plans already, those of their shapes. Only a shared range gains more."""
+    if not all(isinstance(request, PromqlRequest) for request in requests):
+        return True
+    from oncedb.promql.reading import read
+
+    ranged = [each for text in {request.text for request in requests} for each in read(text).ranged]
+    return len(set(ranged)) < len(ranged)
 
 
 def _texts(requests: Sequence[Request]) -> frozenset[int]:

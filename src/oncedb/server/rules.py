@@ -8,11 +8,12 @@ import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
+from oncedb.engine.runner import Progress
 from oncedb.errors import Error
 from oncedb.server.service import Service
 from oncedb.session import Session
-from oncedb.session.runner import Progress
 from oncedb.workloads import Workload
+from oncedb.workloads.evaluation import task_of
 
 _RETRY_SECONDS = 5
 _INSISTENCE = 0.05  # seconds between interrupts
@@ -47,8 +48,9 @@ async def following(service: Service, path: str) -> AsyncIterator[None]:
         while not stop.is_set():
             try:
                 for evaluation in workload.follow(stop=stop):
-                    earlier = service.evaluations.get(key := (evaluation.group, evaluation.name))
-                    service.evaluations[key] = evaluation
+                    earlier = service.evaluations.get(key := task_of(evaluation))
+                    if earlier is None or evaluation.error is None or evaluation.time >= earlier.time:
+                        service.evaluations[key] = evaluation
                     if evaluation.error and str(evaluation.error) != str(earlier and earlier.error):
                         _log.warning("at %s: %s", evaluation.time, evaluation.error)
             except Exception as error:

@@ -13,17 +13,18 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeVar
 
+from oncedb.bounded_cache import BoundedCache
+from oncedb.data_classes import dataclass
+from oncedb.engine.runner import Progress
 from oncedb.errors import Error
 from oncedb.server.planning import Experience
 from oncedb.server.sessions import Profile, Sessions
 from oncedb.session import Session
 from oncedb.session.answers import Answer
-from oncedb.session.recent import Recent
 from oncedb.session.requests import Request
-from oncedb.session.runner import Progress
 
 T = TypeVar("T")
 
@@ -64,7 +65,7 @@ class _Solo(_Run):
 
 
 @dataclass(eq=False, kw_only=True)
-class _Batch(_Run):
+class _QueryGroup(_Run):
     profile: Profile
     pace: int | None  # None: no other query may join
     tickets: list[_Ticket] = field(default_factory=list)
@@ -88,7 +89,7 @@ class Watch:
                 f"{label}, {partitions[0]}/{partitions[1]} partitions",
                 partitions[0] / partitions[1],
             )
-        if isinstance(run, _Batch) and len(run.tickets) > 1:
+        if isinstance(run, _QueryGroup) and len(run.tickets) > 1:
             label += f", in a batch of {len(run.tickets)}"
         return label, fraction
 
@@ -106,9 +107,9 @@ class Scheduler:
         self._sessions, self._window, self._most_running = sessions, window, most_running
         self._loop = asyncio.get_running_loop()
         self._threads = ThreadPoolExecutor(most_running, "oncedb-server")
-        self._waiting: deque[_Solo | _Batch] = deque()
+        self._waiting: deque[_Solo | _QueryGroup] = deque()
         self._running: set[_Run] = set()
-        self._durations: Recent[int, float] = Recent(_REMEMBERED_DURATIONS, _REMEMBERED_DURATIONS)
+        self._durations: BoundedCache[int, float] = BoundedCache(_REMEMBERED_DURATIONS)
         self._experience = Experience()
         self._timer: asyncio.TimerHandle | None = None
 
@@ -162,14 +163,14 @@ class Scheduler:
         """Once nothing awaits a statement."""
         await asyncio.to_thread(self._threads.shutdown)
 
-    def _batch_for(self, ticket: _Ticket, profile: Profile, delay: float) -> _Batch:
+    def _batch_for(self, ticket: _Ticket, profile: Profile, delay: float) -> _QueryGroup:
         """A batch takes in more queries until it starts, so batches grow with the load."""
         pace = math.ceil(math.log(max(self._duration(ticket) / _QUICK, 1), 4)) if self._window else None
         for run in reversed(self._waiting) if pace is not None else ():
-            fits = isinstance(run, _Batch) and (run.pace, run.profile) == (pace, profile)
-            if fits and isinstance(run, _Batch) and len(run.tickets) < LARGEST_BATCH:
+            fits = isinstance(run, _QueryGroup) and (run.pace, run.profile) == (pace, profile)
+            if fits and isinstance(run, _QueryGroup) and len(run.tickets) < LARGEST_BATCH:
                 return run
-        self._waiting.append(batch := _Batch(self._loop.time() + delay, profile=profile, pace=pace))
+        self._waiting.append(batch := _QueryGroup(self._loop.time() + delay, profile=profile, pace=pace))
         return batch
 
     def _duration(self, ticket: _Ticket) -> float:
@@ -187,14 +188,14 @@ class Scheduler:
                 return
             self._start(self._waiting.popleft())
 
-    def _start(self, run: _Solo | _Batch) -> None:
+    def _start(self, run: _Solo | _QueryGroup) -> None:
         run.started = self._loop.time()
         self._running.add(run)
         work = run.work if isinstance(run, _Solo) else self._work_of(run)
         future = self._loop.run_in_executor(self._threads, work, run.report)
         future.add_done_callback(lambda _: self._end(run, future))
 
-    def _work_of(self, batch: _Batch) -> Callable[[Progress], list[Answer | Error]]:
+    def _work_of(self, batch: _QueryGroup) -> Callable[[Progress], list[Answer | Error]]:
         batch.session = session = self._sessions.borrow(batch.profile)
         batch.tickets.sort(key=lambda ticket: ticket.request.text)  # the same queries make the same batch
         requests = [ticket.request for ticket in batch.tickets]
@@ -212,7 +213,7 @@ class Scheduler:
 
         return work
 
-    def _end(self, run: _Solo | _Batch, future: asyncio.Future[Any]) -> None:
+    def _end(self, run: _Solo | _QueryGroup, future: asyncio.Future[Any]) -> None:
         self._running.remove(run)
         failure = future.exception()
         if isinstance(run, _Solo):
@@ -222,7 +223,7 @@ class Scheduler:
         run.session = None
         self._dispatch()
 
-    def _end_batch(self, batch: _Batch, result: Sequence[Answer | Error] | BaseException) -> None:
+    def _end_batch(self, batch: _QueryGroup, result: Sequence[Answer | Error] | BaseException) -> None:
         assert batch.session and batch.started is not None
         self._sessions.give_back(batch.profile, batch.session)
         seconds = self._loop.time() - batch.started
@@ -233,11 +234,11 @@ class Scheduler:
             outcomes = [result] if isinstance(result, BaseException) else result
             for ticket, outcome in zip(batch.tickets, outcomes, strict=True):
                 if len(outcomes) == 1 or seconds < self._duration(ticket):
-                    self._durations.put(hash(ticket.request.text), seconds, 1)
+                    self._durations.put(hash(ticket.request.text), seconds)
                 _settle(ticket.outcome, outcome)
         batch.tickets = []
 
-    def _split(self, batch: _Batch) -> None:
+    def _split(self, batch: _QueryGroup) -> None:
         """So that a slow query holds up nobody else."""
         if batch.tickets and not batch.is_stopping:
             self.counts["split_batches"] += 1
@@ -246,7 +247,7 @@ class Scheduler:
     def _withdraw(self, ticket: _Ticket) -> None:
         """A batch that is running stops, and starts again without the query."""
         batch = ticket.watch.run
-        if not isinstance(batch, _Batch) or ticket not in batch.tickets:
+        if not isinstance(batch, _QueryGroup) or ticket not in batch.tickets:
             return
         if batch.started is None:
             batch.tickets.remove(ticket)
@@ -255,14 +256,14 @@ class Scheduler:
             return
         if len(batch.tickets) == 1:
             seconds = max(self._loop.time() - batch.started, self._duration(ticket))
-            self._durations.put(hash(ticket.request.text), seconds, 1)
+            self._durations.put(hash(ticket.request.text), seconds)
         self._regroup(batch, [[other for other in batch.tickets if other is not ticket]])
 
-    def _regroup(self, batch: _Batch, groups: Sequence[list[_Ticket]]) -> None:
+    def _regroup(self, batch: _QueryGroup, groups: Sequence[list[_Ticket]]) -> None:
         batch.tickets = []
         batch.stop()
         for tickets in filter(None, groups):
-            self._waiting.appendleft(again := _Batch(profile=batch.profile, pace=None, tickets=tickets))
+            self._waiting.appendleft(again := _QueryGroup(profile=batch.profile, pace=None, tickets=tickets))
             for ticket in tickets:
                 ticket.watch.run = again
         self._dispatch()

@@ -6,23 +6,24 @@ import ssl
 
 from oncedb.errors import FileError, InvalidInputError
 from oncedb.server.accounts import read_accounts
-from oncedb.server.options import Options
+from oncedb.server.options import ServerOptions
 from oncedb.server.scheduler import Scheduler
 from oncedb.server.sessions import Sessions
 from oncedb.workloads import Evaluation
+from oncedb.workloads.tasks import Task
 
 
 class Service:
     """Making one checks the options, and listens nowhere."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: ServerOptions) -> None:
         self.limits, self.version = options.limits, options.version
         self.accounts = read_accounts(options)
         self.tls = _tls_context(options.tls_certificate, options.tls_key)
         has_writers = any(account.writes for account in self.accounts.values())
         self.sessions = Sessions(options, writable=has_writers or options.rules_file is not None)
         self.scheduler = Scheduler(self.sessions, options.batch_window, self.limits.running)
-        self.evaluations: dict[tuple[str | None, str], Evaluation] = {}  # the latest, by group and name
+        self.evaluations: dict[Task, Evaluation] = {}  # the latest of each
 
 
 def _tls_context(certificate: str | None, key: str | None) -> ssl.SSLContext | None:

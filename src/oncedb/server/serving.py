@@ -6,11 +6,12 @@ import asyncio
 import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from oncedb.data_classes import dataclass
 from oncedb.errors import InvalidInputError
 from oncedb.server.mysql.listener import listen as listen_mysql
-from oncedb.server.options import LOOPBACK, Options
+from oncedb.server.options import LOOPBACK, ServerOptions
 from oncedb.server.prometheus.listener import listen as listen_http
 from oncedb.server.rules import following
 from oncedb.server.service import Service
@@ -23,7 +24,7 @@ class Server:
 
 
 @asynccontextmanager
-async def serving(options: Options) -> AsyncIterator[Server]:
+async def serving(options: ServerOptions) -> AsyncIterator[Server]:
     """At the end of the block statements are stopped, and open transactions are rolled back."""
     server = Server(Service(options))
     host = LOOPBACK if options.host.lower() == "localhost" else options.host

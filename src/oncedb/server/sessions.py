@@ -8,11 +8,11 @@ from __future__ import annotations
 import asyncio
 from typing import NamedTuple
 
+from oncedb.engine.settings import Settings, default_memory_limit
 from oncedb.errors import InvalidInputError
-from oncedb.server.options import Options
+from oncedb.server.options import ServerOptions
 from oncedb.session import Session
 from oncedb.session.opening import open_database
-from oncedb.session.settings import Settings, default_memory_limit
 from oncedb.sources.git import GitFolder
 from oncedb.sql.names import MAIN, Schema
 
@@ -29,7 +29,7 @@ class Profile(NamedTuple):
 
 
 class Sessions:
-    def __init__(self, options: Options, *, writable: bool) -> None:
+    def __init__(self, options: ServerOptions, *, writable: bool) -> None:
         if options.database is None and (writable or options.git is None):
             raise InvalidInputError(
                 "writes need a database: give --db" if writable else "there is nothing to serve: give --db"
@@ -72,7 +72,7 @@ class Sessions:
             self._idle.pop(0)[1].close()
 
 
-def _settings(options: Options) -> Settings:
+def _settings(options: ServerOptions) -> Settings:
     share = default_memory_limit() // _SHARE_OF_MEMORY
     settings = Settings(
         memory_limit=share, max_temp_directory_size=share, dialect="mysql", enable_external_access=False

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from oncedb.plan.datum import from_datums
+from oncedb.columns.datum import from_datums
+from oncedb.columns.vectors import Relation
+from oncedb.datatypes.types import BIGINT, VARCHAR
 from oncedb.plan.guarantees import EXACT, Guarantee
-from oncedb.plan.types import BIGINT, VARCHAR
-from oncedb.plan.vectors import Relation
 
 
 class AnswerKind(Enum):

@@ -11,33 +11,51 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+from oncedb.columns.vectors import Relation
 from oncedb.errors import Error, InterruptError, InvalidInputError
+from oncedb.loading import loading
 from oncedb.optimizer.sketches import guarantee_of
 from oncedb.plan.nodes import Query
-from oncedb.plan.vectors import Relation
 from oncedb.session.answers import Answer
 from oncedb.session.dispatch import Dispatcher
 from oncedb.session.parameters import parameter_literals
+from oncedb.session.planning.stages import Approximate
+from oncedb.session.planning.together import BatchSelect, QueryBatch, require_query, spellings_of
 from oncedb.session.requests import Member, Request, SqlRequest
-from oncedb.session.stages import Approximate
-from oncedb.session.together import Batch, Several, require_query
+from oncedb.session.statements.explain import explain, explain_run
+from oncedb.sql.shapes import names_with
 from oncedb.storage import Snapshot
 
 T = TypeVar("T")
 
 
 def run_batch(
-    dispatcher: Dispatcher, requests: Sequence[Request], idle: Container[int] = (), jointly: bool = True
+    dispatcher: Dispatcher,
+    requests: Sequence[Request],
+    idle: Container[int] = (),
+    jointly: bool = True,
+    *,
+    recurs: bool = False,
 ) -> list[Answer | Error]:
-    """Only an interrupt is raised. Unless they are planned `jointly`, only equal queries share."""
+    """Only an interrupt is raised. Unless they are planned `jointly`, only equal queries share.
+
+    The plans of a batch that `recurs` keep their literals, by which a workload's cache knows its parts.
+    """
     snapshot = dispatcher.database.snapshot()
-    members = [_outcome(partial(_member, dispatcher, request, snapshot), request) for request in requests]
+    member_of = partial(_member, dispatcher, snapshot=snapshot)
+    members = [_outcome(partial(member_of, request, as_written=recurs), request) for request in requests]
     good = {at: member for at, member in enumerate(members) if isinstance(member, Member)}
     repeats = _repeats(dispatcher, good, snapshot) if dispatcher.settings.sharing else {}
     good = {at: member for at, member in good.items() if at not in repeats}
     due = {repeats.get(at, at) for at in range(len(requests)) if at not in idle}
     shares = jointly and len(good) > 1 and dispatcher.settings.sharing
-    shared = _together(dispatcher, good, due, snapshot) if shares else {}
+    shared = {}
+    if shares:
+        written = {
+            at: member if recurs or isinstance(requests[at], SqlRequest) else member_of(requests[at])
+            for at, member in good.items()
+        }
+        shared = _together(dispatcher, written, due, snapshot, is_traced=not recurs)
     outcomes = {
         at: shared.get(at) or _outcome(partial(_alone, dispatcher, member, snapshot), requests[at])
         for at, member in good.items()
@@ -56,17 +74,17 @@ def explain_batch(
     """One plan of them all, after what is shared and why. The first error of any is raised."""
     if not requests:
         raise InvalidInputError("there is no query to explain")
-    snapshot, linking_before = dispatcher.database.snapshot(), dispatcher.links.build_seconds
+    snapshot, linking_before = dispatcher.database.snapshot(), dispatcher.learned.seconds
     members = [_member(dispatcher, request, snapshot) for request in requests]
     names = tuple(request.name or f"query {number}" for number, request in enumerate(requests, 1))
-    batch, parameters = Batch.of([(member.query, member.parameters) for member in members])
+    batch, parameters = QueryBatch.of([(member.query, member.parameters) for member in members])
     prepared = dispatcher.planner.prepare(replace(batch, explained=names), parameters, snapshot)
     texts = (f"-- {name}\n{request.text.strip()}" for name, request in zip(names, requests, strict=True))
-    page_of = "\n\n".join(texts) if html else None
+    format, text = "html" if html else "text", "\n\n".join(texts)
     if not analyze:
-        return dispatcher.queries.explain(prepared, page_of)
-    linking = dispatcher.links.build_seconds - linking_before
-    return dispatcher.queries.analyze(prepared, parameters, linking, page_of)
+        return explain(prepared, format, text)
+    linking = dispatcher.learned.seconds - linking_before
+    return explain_run(dispatcher.queries, prepared, linking, format, text)
 
 
 def _outcome(work: Callable[[], T], request: Request | None = None) -> T | Error:
@@ -79,12 +97,20 @@ def _outcome(work: Callable[[], T], request: Request | None = None) -> T | Error
         return error
 
 
-def _member(dispatcher: Dispatcher, request: Request, snapshot: Snapshot) -> Member:
+def _member(
+    dispatcher: Dispatcher, request: Request, snapshot: Snapshot, *, as_written: bool = True
+) -> Member:
     if not isinstance(request, SqlRequest):
-        from oncedb.session.promql import promql_member
+        with loading():
+            from oncedb.session.promql import promql_member
 
         member = promql_member(
-            request.text, request.period, snapshot, request.opened, ordered=request.ordered
+            request.text,
+            request.period,
+            snapshot,
+            request.opened,
+            ordered=request.ordered,
+            as_written=as_written,
         )
         return member if request.spreads_labels else replace(member, answer=Answer)
     if len(statements := dispatcher.planner.parse(request.text)) != 1:
@@ -108,17 +134,23 @@ def _repeats(dispatcher: Dispatcher, members: dict[int, Member], snapshot: Snaps
 
 
 def _together(
-    dispatcher: Dispatcher, members: dict[int, Member], due: Container[int], snapshot: Snapshot
+    dispatcher: Dispatcher,
+    members: dict[int, Member],
+    due: Container[int],
+    snapshot: Snapshot,
+    *,
+    is_traced: bool,
 ) -> dict[int, Answer]:
     """The answers of those that share. Whose fault an error is shows when each of the rest runs alone."""
-    batch, parameters = Batch.of([(member.query, member.parameters) for member in members.values()])
+    batch, parameters = QueryBatch.of([(member.query, member.parameters) for member in members.values()])
+    batch = replace(batch, is_traced=is_traced)
     prepared = _outcome(partial(dispatcher.planner.prepare, batch, parameters, snapshot))
-    if isinstance(prepared, Error) or not prepared.program:
+    if isinstance(prepared, Error) or not prepared.executable:
         return {}
-    assert isinstance(prepared.statement, Several)
+    assert isinstance(prepared.statement, BatchSelect)
     places = list(members)
     skipped = {number for number, at in enumerate(prepared.statement.members) if places[at] not in due}
-    results = dispatcher.queries.each(prepared, parameters, skipped)
+    results = dispatcher.queries.each(prepared, skipped)
     return {
         places[at]: _answer(members[places[at]], query, rows)
         for (at, query), rows in zip(prepared.statement.members.items(), results, strict=True)
@@ -129,11 +161,11 @@ def _together(
 def _alone(dispatcher: Dispatcher, member: Member, snapshot: Snapshot) -> Answer:
     prepared = dispatcher.planner.prepare(member.query, member.parameters, snapshot)
     query = require_query(prepared.statement).query
-    return _answer(member, query, dispatcher.queries.rows(prepared, member.parameters))
+    return _answer(member, query, dispatcher.queries.rows(prepared))
 
 
 def _answer(member: Member, query: Query, rows: Relation) -> Answer:
-    answer = member.answer(query.names, rows)
+    answer = member.answer(names_with(query.names, spellings_of(member.query)), rows)
     return (
         replace(answer, guarantee=guarantee_of(query.plan))
         if isinstance(member.query, Approximate)

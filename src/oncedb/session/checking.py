@@ -6,14 +6,14 @@ from datetime import datetime
 from functools import lru_cache
 
 from oncedb.errors import Error, InvalidInputError
+from oncedb.metrics.schema import SAMPLES, SERIES
+from oncedb.metrics.times import period
 from oncedb.promql.lowering import lower
-from oncedb.promql.schema import SAMPLES, SERIES
 from oncedb.promql.syntax import Node, parse
-from oncedb.promql.times import period
 from oncedb.promql.timing import nestings, timing
 from oncedb.session.dispatch import Dispatcher
 from oncedb.session.parameters import parameter_literals
-from oncedb.session.planner import CACHED_PLANS
+from oncedb.session.planning.cache import CACHED_PLANS
 from oncedb.sql.statements import Select
 
 _NO_METRICS_YET = [f'table "{table.name}" does not exist' for table in (SERIES, SAMPLES)]

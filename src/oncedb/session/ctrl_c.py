@@ -3,6 +3,7 @@
 Python raises KeyboardInterrupt wherever the main thread happens to be, and drops it if that is a finalizer
 or a weak reference's callback. So while a statement runs, Ctrl-C also cancels it, as `interrupt` would.
 In the code that takes and frees the writer's lock it only cancels, since an exception could leave that held.
+So it does while another thread runs the statement.
 """
 
 from __future__ import annotations
@@ -19,8 +20,9 @@ T = TypeVar("T")
 
 # The wrappers in `signal` try each handler as an enum, which would slow every small query.
 _signal = import_module("_signal")
-_LOCKING = {"contextlib", "oncedb.session.transactions"} | {
-    f"oncedb.storage.{module}" for module in ("database", "folder", "medium", "system", "transaction")
+_LOCKING = {"contextlib", "oncedb.deep_stack", "oncedb.session.transactions"} | {
+    f"oncedb.storage.{module}"
+    for module in ("database", "folder", "medium", "system", "transaction", "writer_lock")
 }
 
 

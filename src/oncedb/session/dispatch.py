@@ -2,64 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
+from oncedb.caching import cached_property
+from oncedb.deep_stack import has_deep_stack, on_deep_stack
+from oncedb.engine.runner import Runner
+from oncedb.engine.settings import Settings
 from oncedb.errors import CatalogError, Error, InvalidInputError, TransactionError, UnsupportedError
-from oncedb.plan import sizes
+from oncedb.learned.work import LearnedWork
+from oncedb.loading import loading
 from oncedb.plan.expressions import Literal
 from oncedb.session.answers import NOTHING, Answer, count_answer
-from oncedb.session.links import LinkPolicy
-from oncedb.session.namespace import Namespace
+from oncedb.session.catalog.namespace import Namespace
+from oncedb.session.catalog.user_functions import UserFunction
 from oncedb.session.parameters import Parameters, parameter_literals
-from oncedb.session.planner import Planner
-from oncedb.session.queries import Queries
-from oncedb.session.runner import Runner
-from oncedb.session.settings import Settings
+from oncedb.session.planning.cache import plan_cache
+from oncedb.session.planning.planner import Planner, Prepared
+from oncedb.session.planning.shallow import is_shallow
+from oncedb.session.setup import Setup
+from oncedb.session.statements.select import Queries
 from oncedb.session.transactions import Transactions
-from oncedb.session.user_functions import UserFunction
-from oncedb.session.writes import Writes
-from oncedb.sources import write_file
 from oncedb.sql import ParsedStatement
 from oncedb.sql import statements as sql
 from oncedb.sql.binder import transaction_control
-from oncedb.sql.many import bulk_insert
+from oncedb.sql.commands.bulk_insert import bulk_insert
+from oncedb.sql.shapes import names_with
 from oncedb.storage import Database
 
-_PIECES_IN_LIMIT = 64  # COPY holds several copies of a piece on each thread while it encodes it
-_LEAST_PIECE = 1 << 19
+if TYPE_CHECKING:
+    from oncedb.session.statements.writes import Writes
 
 
 class Dispatcher:
-    def __init__(self, database: Database, runner: Runner) -> None:
-        self.transactions = Transactions(database)
-        self.database = self.transactions.main
-        self.links = LinkPolicy(database.links, runner)
-        self.namespace = Namespace(database.path, self.transactions.temporary)
-        self._external = self.namespace.external
-        self.planner = Planner(runner, self.links, self.namespace)
-        self.queries = Queries(runner, self.links)
-        self._writes = Writes(
-            self.transactions, self.namespace, self.planner, self.queries, runner, self.links
+    def __init__(self, database: Database, runner: Runner, connection: Dispatcher | None = None) -> None:
+        """A cursor's is given that of its `connection`."""
+        self.transactions: Transactions = Transactions(
+            database, connection.transactions if connection else None
         )
+        self.database = self.transactions.main
+        self.learned = LearnedWork(database, runner)
+        self.namespace = Namespace(database.path, self.transactions.temporaries)
+        self._external = self.namespace.external
+        self.planner = Planner(plan_cache(database), runner, self.learned, self.namespace)
+        self.setup: Setup = Setup(
+            runner, self.namespace, self.planner, connection.setup if connection else None
+        )
+        self.queries = Queries(runner, self.learned)
         self._runner = runner
-        self._first_settings = runner.settings  # what RESET goes back to
+        self.first_settings = runner.settings  # what RESET goes back to
 
     @property
     def settings(self) -> Settings:
         return self._runner.settings
+
+    @cached_property
+    def _writes(self) -> Writes:
+        with loading():
+            from oncedb.session.statements.writes import Writes
+
+        links = self.learned.links
+        return Writes(self.transactions, self.namespace, self.planner, self.queries, self._runner, links)
+
+    def catch_up(self) -> None:
+        """With what the connection and its other cursors have changed."""
+        if self.setup.catch_up() | self.namespace.temporaries_have_changed():
+            self.planner.unbind()
 
     def execute_text(self, text: str, parameters: Parameters) -> Answer:
         if not (statements := self.planner.parse(text)):
             return NOTHING
         for parsed in statements[:-1]:
             self.execute(parsed, None)
+            self.catch_up()
         return self.execute(statements[-1], parameters)
 
     def execute(self, parsed: ParsedStatement, parameters: Parameters) -> Answer:
         try:
             self._runner.check_interrupt()
-            if control := transaction_control(parsed.tree):
+            if control := None if parsed.shape else transaction_control(parsed.tree):
                 parameter_literals(parsed.parameters, parameters)  # it takes none
             match control:
                 case sql.Begin():
@@ -93,11 +115,8 @@ class Dispatcher:
     def commit_or_roll_back(self, *, commit: bool) -> None:
         """For the connection's methods. They need no transaction, but raise if they do the opposite."""
         state = self.transactions
-        has_failed, has_autocommitted, state.has_autocommitted = (
-            state.has_failed,
-            state.has_autocommitted,
-            False,
-        )
+        has_failed, has_autocommitted = state.has_failed, state.has_autocommitted
+        state.of_connection.has_autocommitted = False
         if state.is_open:
             self.end_transaction(commit=commit)
             if commit and has_failed:
@@ -112,51 +131,73 @@ class Dispatcher:
         try:
             self.transactions.end(commit=commit)
         finally:
-            self.planner.drop_outdated(self.database.latest())
+            self.planner.unbind()
 
     def create_function(self, function: UserFunction) -> None:
-        self.namespace.functions[function.name.lower()] = function
-        self.planner.drop_all()
+        with self.setup.changing():
+            self.namespace.functions[function.name.lower()] = function
+        self.planner.unbind()
 
     def remove_function(self, name: str) -> None:
-        if self.namespace.functions.pop(str(name).lower(), None) is None:
-            raise CatalogError(f'no function was created as "{name}"')
-        self.planner.drop_all()
+        with self.setup.changing():
+            if self.namespace.functions.pop(str(name).lower(), None) is None:
+                raise CatalogError(f'no function was created as "{name}"')
+        self.planner.unbind()
 
     def register(self, name: str, data: object) -> None:
-        self._external.register(name, data)
-        self.planner.drop_outdated(self.database.latest())
+        with self._changing_names():
+            self._external.register(name, data)
 
     def unregister(self, name: str) -> None:
-        self._external.unregister(name)
-        self.planner.drop_outdated(self.database.latest())
+        with self._changing_names():
+            self._external.unregister(name)
+
+    @contextmanager
+    def _changing_names(self) -> Iterator[None]:
+        with self.setup.changing():
+            yield
+        self.planner.unbind()
 
     def _execute(self, parsed: ParsedStatement, parameters: Sequence[Literal]) -> Answer:
-        linking_before = self.links.build_seconds
+        if not has_deep_stack() and any(parameter.type.is_nested for parameter in parameters):
+            return on_deep_stack(self._execute, parsed, parameters)
+        linking_before = self.learned.seconds
         prepared = self.planner.prepare(parsed, parameters, self.database.snapshot())
+        if has_deep_stack() or is_shallow(prepared.planned):
+            return self._run(parsed, parameters, prepared, linking_before)
+        return on_deep_stack(self._run, parsed, parameters, prepared, linking_before)
+
+    def _run(
+        self,
+        parsed: ParsedStatement,
+        parameters: Sequence[Literal],
+        prepared: Prepared,
+        linking_before: float,
+    ) -> Answer:
         match statement := prepared.statement:
             case sql.Select():
-                return Answer(statement.query.names, self.queries.rows(prepared, parameters))
+                return Answer(
+                    names_with(statement.query.names, parsed.spellings), self.queries.rows(prepared)
+                )
             case sql.Explain():
-                page_of = parsed.text if statement.html else None
+                with loading():
+                    from oncedb.session.statements.explain import explain, explain_run
+
                 if not statement.analyze:
-                    return self.queries.explain(prepared, page_of)
-                linking = self.links.build_seconds - linking_before
-                return self.queries.analyze(prepared, parameters, linking, page_of)
+                    return explain(prepared, statement.format, parsed.text)
+                linking = self.learned.seconds - linking_before
+                return explain_run(self.queries, prepared, linking, statement.format, parsed.text)
             case sql.CopyTo():
-                self._runner.settings.require_external_access(f'write "{statement.path}"')
-                types = [column.type for column in statement.query.outputs]
-                with closing(self.queries.batches(prepared, parameters)) as batches:
-                    options = dict(statement.options)
-                    most = max(self._runner.settings.memory_limit // _PIECES_IN_LIMIT, _LEAST_PIECE)
-                    rows = (piece for batch in batches for piece in sizes.pieces(batch, most))
-                    return count_answer(
-                        write_file(statement.path, statement.query.names, types, rows, options)
-                    )
+                with loading():
+                    from oncedb.session.statements.copy import copy_to
+
+                return copy_to(self.queries, self._runner.settings, prepared)
             case sql.Use() | sql.Attach() | sql.Detach():
-                self._change_namespace(statement)
+                with self._changing_names():
+                    self._change_namespace(statement)
             case sql.Set() | sql.Reset():
-                self._runner.settings = self._runner.settings.after(statement, self._first_settings)
+                with self.setup.changing():
+                    self._runner.settings = self._runner.settings.after(statement, self.first_settings)
             case sql.NoChange():
                 pass
             case _:
@@ -166,10 +207,9 @@ class Dispatcher:
     def _change_namespace(self, statement: sql.Use | sql.Attach | sql.Detach) -> None:
         match statement:
             case sql.Use():
-                self.namespace.current = statement.schema
+                self.namespace.current, self.setup.has_own_schema = statement.schema, True
             case sql.Attach():
                 self._runner.settings.require_external_access(f'attach "{statement.path}"')
                 self.namespace.attach(statement.name, statement.path, statement.if_not_exists)
             case sql.Detach():
                 self.namespace.detach(statement.name, statement.if_exists)
-        self.planner.drop_outdated(self.database.latest())

@@ -3,10 +3,26 @@
 from __future__ import annotations
 
 import os
+import re
 
-from oncedb.execution import CODEC
+from oncedb.errors import UnsupportedError
+from oncedb.execution import CODEC, SURVEYOR
 from oncedb.storage import Database
+
+# What other databases do not take for a path: `:memory:a`, `md:x`, `sqlite:///x`, `s3://x`.
+_SCHEME = re.compile(r":\w+:|[A-Za-z][A-Za-z0-9+]+:|[\w+.-]+://")
 
 
 def open_database(path: str | os.PathLike[str] | None = None, *, read_only: bool = False) -> Database:
-    return Database(path, read_only=read_only, codec=CODEC)
+    """A folder that exists is opened whatever its name."""
+    if path is not None and not os.path.isdir(path):
+        path = os.path.expanduser(os.fsdecode(path))
+        if scheme := _SCHEME.match(path):  # the rest can hold a password, so it is not shown
+            what = "named databases in memory" if path.startswith(":") else "URLs and connection strings"
+            raise UnsupportedError(
+                f'cannot open "{scheme[0]}...": {what} are not supported',
+                hint="A database is a local folder. To make one of this name, give its absolute path.",
+            )
+    database = Database(path, read_only=read_only, codec=CODEC, surveyor=SURVEYOR)
+    SURVEYOR.expect(sum(table.size for table in database.last_seen.tables))
+    return database

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from datetime import date, datetime
+from decimal import Decimal
 
+from oncedb.deep_stack import on_deep_stack
 from oncedb.errors import InvalidInputError
 from oncedb.plan.expressions import Literal
 from oncedb.plan.literals import literal
 
 Parameters = Sequence[object] | Mapping[str, object] | None
 
+_FLAT = frozenset({type(None), bool, int, float, Decimal, str, bytes, date, datetime})
+
 
 def parameter_literals(placeholders: Sequence[int | str], given: Parameters) -> list[Literal]:
-    return list(map(literal, parameter_values(placeholders, given)))
+    values = parameter_values(placeholders, given)
+    return [literal(value) if type(value) in _FLAT else on_deep_stack(literal, value) for value in values]
 
 
 def parameter_values(placeholders: Sequence[int | str], given: Parameters) -> list[object]:

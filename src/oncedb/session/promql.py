@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import functools
-from dataclasses import dataclass
+from dataclasses import field
 
 import numpy as np
 
-from oncedb.errors import CatalogError, InvalidInputError
+from oncedb.columns.datum import from_datums
+from oncedb.columns.vectors import Array, Coded, Relation, Text, integer_dtype, padded
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import VARCHAR
+from oncedb.errors import InvalidInputError
 from oncedb.functions.promql.labels import NAME, decode
-from oncedb.plan.arrow import from_arrow, numbers_of, to_arrow
-from oncedb.plan.datum import from_datums, to_datums
-from oncedb.plan.gathering import take
-from oncedb.plan.nodes import Scan
-from oncedb.plan.traversal import nodes
-from oncedb.plan.types import VARCHAR
-from oncedb.plan.vectors import Array, Coded, Relation, Text, Vector, integer_dtype, padded
+from oncedb.metrics.schema import column_name
+from oncedb.metrics.storing import has_metrics
+from oncedb.metrics.times import Period, period
+from oncedb.promql.label_sets import runs_of
 from oncedb.promql.lowering import lower
-from oncedb.promql.schema import SAMPLES, SERIES, column_name
+from oncedb.promql.reading import read
+from oncedb.promql.shapes import Shape
 from oncedb.promql.syntax import Selector, parse
-from oncedb.promql.times import Period, period
-from oncedb.promql.timing import Nesting, Timing, nestings, timing
+from oncedb.promql.timing import Timing, timing
 from oncedb.session.answers import Answer
-from oncedb.session.catalog import StatementCatalog
 from oncedb.session.dispatch import Dispatcher
-from oncedb.session.planner import CACHED_PLANS
 from oncedb.session.requests import Member
 from oncedb.sql.statements import Select
 from oncedb.storage import Snapshot
@@ -34,18 +32,16 @@ from oncedb.storage import Snapshot
 class Evaluation:
     """A query at any times that fit `timing`. Equal ones share a cached plan."""
 
-    text: str
+    text: str = field(compare=False)
+    form: Shape | str  # or else its text, if the literals are part of the plan
     timing: Timing
     has_tables: bool
     opened: frozenset[Selector] = frozenset()
     ordered: bool = True
 
-    def bind(self, catalog: StatementCatalog) -> Select:
-        tree = parse(self.text, self.opened)
+    def bind(self) -> Select:
+        tree = self.form.tree if isinstance(self.form, Shape) else parse(self.form, self.opened)
         query = lower(tree, self.timing, has_tables=self.has_tables, ordered=self.ordered)
-        scanned = {node.table for node in nodes(query.plan) if isinstance(node, Scan)}
-        for table in (SERIES, SAMPLES) if self.has_tables else ():
-            catalog.allow_appends(table.ref, SAMPLES.ref not in scanned)  # or else it relies on their link
         return Select(query=query)
 
 
@@ -56,7 +52,7 @@ def run_promql(dispatcher: Dispatcher, text: object, *times: object) -> Answer:
     snapshot = dispatcher.database.snapshot()
     member = promql_member(text, period(*times), snapshot)
     prepared = dispatcher.planner.prepare(member.query, member.parameters, snapshot)
-    return member.answer((), dispatcher.queries.rows(prepared, member.parameters))
+    return member.answer((), dispatcher.queries.rows(prepared))
 
 
 def promql_member(
@@ -66,52 +62,25 @@ def promql_member(
     opened: frozenset[Selector] = frozenset(),
     *,
     ordered: bool = True,
+    as_written: bool = False,
 ) -> Member:
-    assumed, times = timing(when, _subqueries(text))
-    return Member(
-        Evaluation(text, assumed, has_metrics(snapshot), opened, ordered), times, with_label_columns
-    )
-
-
-@functools.lru_cache(CACHED_PLANS)
-def _subqueries(text: str) -> tuple[Nesting, ...]:
-    return tuple(nestings(parse(text)))
+    """Its literals are parameters, unless it is wanted `as_written`, to be compared with other queries."""
+    reading = read(text)
+    shape = None if as_written or opened or when.grid.every else reading.shape
+    given, outline = (shape.values, shape.outline) if shape else ((), None)
+    assumed, values = timing(when, reading.subqueries, given, outline)
+    query = Evaluation(text, shape or text, assumed, has_metrics(snapshot), opened, ordered)
+    return Member(query, values, with_label_columns)
 
 
 def with_label_columns(_: tuple[str, ...], rows: Relation) -> Answer:
-    labels = _label_columns(rows.vectors[0])
+    """A column for each label that some row has: the metric's name, then the rest in order."""
+    texts, positions, edges = runs_of(rows.vectors[0])
+    series, counts = list(map(decode, texts)), edges[1:] - edges[:-1]
+    labels = sorted({name for each in series for name in each}, key=lambda name: (name != NAME, name))
+    vectors = [_spread([each.get(name) for each in series], positions, counts) for name in labels]
     names = (*map(column_name, labels), "timestamp", "value")
-    return Answer(names, Relation((*labels.values(), *rows.vectors[1:]), rows.rows))
-
-
-def has_metrics(snapshot: Snapshot) -> bool:
-    """Whether both tables are there. Another table of either name is an error."""
-    for wanted in (SERIES, SAMPLES):
-        if (table := snapshot.find(wanted.name)) and (table.name, table.fields) != (
-            wanted.name,
-            wanted.fields,
-        ):
-            columns = ", ".join(f"{field.name} {field.type}" for field in wanted.fields)
-            raise CatalogError(
-                f'metrics need the table {wanted.name}({columns}), but "{table.name}" is another'
-            )
-    return all(snapshot.find(wanted.name) for wanted in (SERIES, SAMPLES))
-
-
-def _label_columns(label_sets: Vector) -> dict[str, Vector]:
-    """A vector for each label that some row has: the metric's name, then the rest in order."""
-    entries: Vector
-    if isinstance(label_sets, Coded):
-        entries, codes = label_sets.entries, label_sets.codes
-    else:
-        encoded = to_arrow(label_sets).dictionary_encode()
-        entries, codes = from_arrow(encoded.dictionary, VARCHAR), numbers_of(encoded.indices)
-    starts = np.flatnonzero(np.append(len(codes) > 0, codes[1:] != codes[:-1]))  # of runs of one series
-    used, positions = np.unique(codes[starts], return_inverse=True)
-    runs, texts = (positions, np.diff(starts, append=len(codes))), to_datums(take(entries, used))
-    series = [decode(str(text)) for text in texts]
-    names = sorted({name for labels in series for name in labels}, key=lambda name: (name != NAME, name))
-    return {name: _spread([labels.get(name) for labels in series], *runs) for name in names}
+    return Answer(names, Relation((*vectors, *rows.vectors[1:]), rows.rows))
 
 
 def _spread(values: list[str | None], positions: Array, counts: Array) -> Coded:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from oncedb.columns.vectors import Relation
+from oncedb.data_classes import dataclass
 from oncedb.plan.expressions import Literal
-from oncedb.plan.vectors import Relation
 from oncedb.session.answers import Answer
 from oncedb.session.parameters import Parameters
-from oncedb.session.stages import Plannable
+from oncedb.session.planning.stages import Plannable
 
 if TYPE_CHECKING:
+    from oncedb.metrics.times import Period
     from oncedb.promql.syntax import Selector
-    from oncedb.promql.times import Period
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class PromqlRequest:
     name: str = ""
     opened: frozenset[Selector] = frozenset()  # those that do not see samples at the instant itself
     ordered: bool = True
-    spreads_labels: bool = True  # or else the answer has one column of label sets
+    spreads_labels: bool = True  # or else the answer has one column of label sets, which `runs_of` reads
 
 
 Request = SqlRequest | PromqlRequest

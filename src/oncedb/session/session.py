@@ -7,28 +7,29 @@ import threading
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
+from oncedb.deep_stack import deep_recursion, on_deep_stack
+from oncedb.engine.runner import Progress, Runner
+from oncedb.engine.settings import Settings
 from oncedb.errors import Error, InternalError, InvalidInputError, OutOfMemoryError, UnsupportedError
-from oncedb.execution import Kept
-from oncedb.recursion_limit import deep_recursion
+from oncedb.execution import EntryCache
+from oncedb.forking import new_reentrant_lock
+from oncedb.loading import loading
 from oncedb.session.answers import Answer
-from oncedb.session.batches import explain_batch, run_batch
+from oncedb.session.catalog.external import Variables
+from oncedb.session.catalog.user_functions import UserFunction
 from oncedb.session.ctrl_c import stoppable
 from oncedb.session.dispatch import Dispatcher
-from oncedb.session.external import Variables
-from oncedb.session.holding import detached
-from oncedb.session.loading import IfExists, load_files
-from oncedb.session.mending import IndexMender
-from oncedb.session.opening import open_database
+from oncedb.session.open_databases import OPEN_DATABASES
 from oncedb.session.parameters import Parameters
 from oncedb.session.requests import Request
-from oncedb.session.runner import Progress, Runner
-from oncedb.session.settings import Settings
-from oncedb.session.user_functions import UserFunction
+from oncedb.session.rows.index_repair import IndexRepair
+from oncedb.session.rows.intermediates import detached
 from oncedb.sql import ParsedStatement
 from oncedb.storage import Database, Snapshot
 
 if TYPE_CHECKING:
     from oncedb.promql.syntax import Node
+    from oncedb.session.statements.load import IfExists
 
 T = TypeVar("T")
 
@@ -43,30 +44,46 @@ class Session:
         read_only: bool = False,
         settings: Mapping[str, object] | None = None,
         cluster: str | None = None,
+        connection: Session | None = None,
     ) -> None:
-        """Sessions that are given one open `Database` share its mapped files and its links."""
+        """Sessions of one database share its mapped files, its links and its plans.
+
+        One with a `connection` is a cursor's: see `for_cursor`.
+        """
         if not isinstance(path, str | os.PathLike | Database | None):
             raise InvalidInputError(f"a database's path must be a str or a Path, not {type(path).__name__}")
         if isinstance(path, str | os.PathLike) and "\0" in os.fsdecode(path):
             raise InvalidInputError("a database's path cannot have a NUL character in it")
-        chosen = Settings()
+        parent = connection.check_open() if connection else None
+        chosen = parent.first_settings if parent else Settings()
         for name, value in (settings or {}).items():
             chosen = chosen if value is None else chosen.changed(name, value)
-        self._lock = threading.RLock()
+        self._lock = new_reentrant_lock()
+        self._connection = connection
         self._runner = Runner(chosen)
         if not isinstance(path, Database):
-            path = open_database(None if path in ("", ":memory:") else path, read_only=read_only)
-        self._mender = IndexMender(self._runner)
-        self._open: Dispatcher | None = Dispatcher(path, self._runner)
+            path = OPEN_DATABASES.get(None if path in ("", ":memory:") else path, read_only=read_only)
+        self._index_repair = IndexRepair(self._runner)
+        self._open: Dispatcher | None = Dispatcher(path, self._runner, parent)
         if cluster is not None:
-            from oncedb.cluster import ClusterClient
+            with loading():
+                from oncedb.cluster import ClusterClient
 
             self._runner.cluster = ClusterClient(cluster, path)
+
+    def for_cursor(self) -> Session:
+        """It has its own transactions and temporary tables, but takes part in a transaction of this one."""
+        session = Session(self.check_open().database.whole, connection=self)
+        session._runner.cluster = self._runner.cluster
+        return session
+
+    def while_waiting_to_write(self, call: Callable[[], None]) -> None:
+        self._runner.make_way = call
 
     def execute(self, text: str, parameters: Parameters = None, variables: Variables | None = None) -> Answer:
         """Runs each statement of the text, and answers the last, which alone takes the parameters."""
         _check_text(text)
-        return self._guarded(lambda it: it.execute_text(text, parameters), variables=variables)
+        return self._in_turn(lambda it: it.execute_text(text, parameters), variables=variables)
 
     def execute_many(
         self, text: str, sets: Iterable[Parameters], variables: Variables | None = None
@@ -85,19 +102,22 @@ class Session:
         requests: Sequence[Request],
         progress: Progress | None = None,
         variables: Variables | None = None,
-        kept: Kept | None = None,
+        cache: EntryCache | None = None,
         idle: Container[int] = (),
         jointly: bool = True,
     ) -> list[Answer | Error]:
         """Plans queries together, on one snapshot. An error of one is its outcome, and is not raised.
 
-        A workload hands the same `kept` to each of its batches. Requests at the `idle` positions are planned
+        A workload hands the same `cache` to each of its batches. Requests at the `idle` positions are planned
         with the rest, but are not run and have no outcome: one plan then serves whichever are due.
         """
 
+        with loading():
+            from oncedb.session.batches import run_batch
+
         def work(dispatcher: Dispatcher) -> list[Answer | Error]:
-            self._runner.kept = kept
-            return run_batch(dispatcher, requests, idle, jointly)
+            self._runner.cache = cache
+            return run_batch(dispatcher, requests, idle, jointly, recurs=cache is not None)
 
         return self._guarded(work, progress, variables)
 
@@ -110,44 +130,54 @@ class Session:
         html: bool = False,
     ) -> Answer:
         """What they share and why, and their plan."""
+        with loading():
+            from oncedb.session.batches import explain_batch
+
         return self._guarded(
             lambda it: explain_batch(it, requests, analyze=analyze, html=html), variables=variables
         )
 
     def parse(self, text: str) -> Sequence[ParsedStatement]:
-        return self._guarded(lambda it: it.planner.parse(text))
+        return self._in_turn(lambda it: it.planner.parse(text))
 
     def execute_parsed(
         self, parsed: ParsedStatement, progress: Progress | None = None, parameters: Parameters = None
     ) -> Answer:
-        return self._guarded(lambda it: it.execute(parsed, parameters), progress)
+        return self._in_turn(lambda it: it.execute(parsed, parameters), progress)
 
     def load(
         self, paths: Sequence[str], if_exists: IfExists, progress: Progress | None = None
     ) -> dict[str, int]:
         """Loads each file into the table named after it, all or none. Returns the rows that each gained."""
+        with loading():
+            from oncedb.session.statements.load import load_files
+
         return self._guarded(lambda it: load_files(it.database, self._runner, paths, if_exists), progress)
 
     def load_metrics(self, sources: Sequence[object], progress: Progress | None = None) -> int:
         """Loads tables, files or texts of samples, all or none. Returns how many samples were new."""
-        from oncedb.session.metrics import load_metrics
+        with loading():
+            from oncedb.session.statements.load_metrics import load_metrics
 
         return self._guarded(lambda it: load_metrics(it.database, self._runner, sources), progress)
 
     def promql(self, text: str, *times: object, progress: Progress | None = None) -> Answer:
         """`times` are the time, the start, the end and the step."""
-        from oncedb.session.promql import run_promql
+        with loading():
+            from oncedb.session.promql import run_promql
 
         return self._guarded(lambda it: run_promql(it, text, *times), progress)
 
     def check_sql(self, text: str) -> bool:
         """Raises unless it is a query that a workload can run. Returns whether it takes `$time`."""
-        from oncedb.session.checking import check_sql
+        with loading():
+            from oncedb.session.checking import check_sql
 
         return self._guarded(lambda it: check_sql(it, text))
 
     def check_promql(self, text: str) -> Node:
-        from oncedb.session.checking import check_promql
+        with loading():
+            from oncedb.session.checking import check_promql
 
         return self._guarded(lambda _: check_promql(text))
 
@@ -156,24 +186,37 @@ class Session:
 
     def end_transaction(self, *, commit: bool) -> None:
         """Of the open one, if there is one."""
-        self._guarded(lambda it: it.commit_or_roll_back(commit=commit))
+        self._in_turn(lambda it: it.commit_or_roll_back(commit=commit))
+
+    @property
+    def transaction_thread(self) -> threading.Thread | None:
+        """The one that began this session's own transaction, if that is open."""
+        return span.thread if (it := self._open) and (span := it.transactions.own).is_open else None
+
+    @property
+    def is_writer(self) -> bool:
+        return bool((it := self._open) and it.database.is_writing)
+
+    @property
+    def is_closed(self) -> bool:
+        return self._open is None
 
     def register(self, name: str, data: object) -> None:
-        self._guarded(lambda it: it.register(name, data))
+        self._in_turn(lambda it: it.register(name, data))
 
     def unregister(self, name: str) -> None:
-        self._guarded(lambda it: it.unregister(name))
+        self._in_turn(lambda it: it.unregister(name))
 
     def create_function(self, function: UserFunction) -> None:
-        self._guarded(lambda it: it.create_function(function))
+        self._in_turn(lambda it: it.create_function(function))
 
     def remove_function(self, name: str) -> None:
-        self._guarded(lambda it: it.remove_function(name))
+        self._in_turn(lambda it: it.remove_function(name))
 
     @property
     def link_seconds(self) -> float:
         """The time spent building links since the session opened."""
-        return self.check_open().links.build_seconds
+        return self.check_open().learned.seconds
 
     @property
     def settings(self) -> Settings:
@@ -202,13 +245,15 @@ class Session:
             dispatcher, self._open = self._open, None
             if dispatcher and dispatcher.transactions.is_open:
                 dispatcher.transactions.end(commit=False)
-            if self._runner.cluster:
+            if self._runner.cluster and not self._connection:
                 self._runner.cluster.close()
+            if dispatcher and not self._connection:
+                OPEN_DATABASES.release(dispatcher.database.whole)
 
     def _check_caller(self) -> None:
-        if (dispatcher := self._open) and (functions := dispatcher.namespace.functions):
+        if (dispatcher := self._open) and (functions := dispatcher.setup.functions):
             thread = threading.get_ident()
-            if any(thread in function.threads for function in list(functions.values())):
+            if any(thread in function.threads for function in functions.values()):
                 raise InvalidInputError("a Python function cannot use the connection that is calling it")
 
     def _guarded(
@@ -217,33 +262,52 @@ class Session:
         progress: Progress | None = None,
         variables: Variables | None = None,
     ) -> T:
+        return self._in_turn(lambda it: on_deep_stack(work, it), progress, variables)
+
+    def _in_turn(
+        self,
+        work: Callable[[Dispatcher], T],
+        progress: Progress | None = None,
+        variables: Variables | None = None,
+    ) -> T:
+        """For work that asks for a deep stack itself, where it needs one."""
         self._check_caller()
         with deep_recursion, self._lock:
-            dispatcher = self.check_open()
-            external = dispatcher.namespace.external
-            try:
-                self._runner.begin(progress)
-                external.see_variables(variables)
-                outcome = stoppable(lambda: work(dispatcher), self._runner.interrupt)
-                if not dispatcher.transactions.is_open:
-                    self._mender.after_statement(dispatcher.database.whole)
-                if not dispatcher.transactions.is_writing:
-                    return outcome
-                with dispatcher.transactions.statement():
-                    return detached(self._runner, outcome)
-            except Error:
-                raise
-            except MemoryError as error:
-                raise OutOfMemoryError("the machine has run out of memory") from error
-            except RecursionError:
-                raise UnsupportedError("the statement is nested too deeply") from None
-            except Exception as error:
-                raise InternalError(
-                    f"{type(error).__name__}: {error}", hint="This is a bug in OnceDB."
-                ) from error
-            finally:
-                external.see_variables(None)
-                self._runner.end()
+            state, connection = self.check_open().transactions, self._connection
+            self._runner.begin(progress)
+            if connection and not state.is_open and connection.transaction_thread:
+                with connection._lock:
+                    if connection.transaction_thread:
+                        with state.joining_connection():
+                            return self._run(work, variables)
+            return self._run(work, variables)
+
+    def _run(self, work: Callable[[Dispatcher], T], variables: Variables | None) -> T:
+        dispatcher = self.check_open()
+        external = dispatcher.namespace.external
+        try:
+            external.see_variables(variables)
+            dispatcher.catch_up()
+            outcome = stoppable(lambda: work(dispatcher), self._runner.interrupt)
+            if not dispatcher.transactions.is_open:
+                self._index_repair.after_statement(dispatcher.database.whole)
+            if not dispatcher.transactions.is_writing:
+                return outcome
+            with dispatcher.transactions.statement():
+                return detached(self._runner, outcome)
+        except Error:
+            raise
+        except MemoryError as error:
+            raise OutOfMemoryError("the machine has run out of memory") from error
+        except RecursionError:
+            raise UnsupportedError("the statement is nested too deeply") from None
+        except Exception as error:
+            raise InternalError(
+                f"{type(error).__name__}: {error}", hint="This is a bug in OnceDB."
+            ) from error
+        finally:
+            external.see_variables(None)
+            self._runner.end()
 
 
 def _check_text(text: object) -> None:

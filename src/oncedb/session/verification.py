@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
+from oncedb.columns.arrow import take, to_text
+from oncedb.columns.integers import flat_dtype, resized
+from oncedb.columns.tables import Children, Index, Link, LinkKey
+from oncedb.columns.vector_table import live_flags
+from oncedb.columns.vectors import Array, Flat, Vector
+from oncedb.data_classes import dataclass
+from oncedb.engine.runner import Runner
 from oncedb.errors import Error, FileError, ParseError, UnsupportedError
 from oncedb.execution import build_children, build_index, build_link
-from oncedb.plan.arrow import take, to_text
-from oncedb.plan.integers import flat_dtype, resized
-from oncedb.plan.tables import Children, Index, Link, LinkKey
-from oncedb.plan.vectors import Array, Flat, Vector
-from oncedb.session.links import LinkPolicy
-from oncedb.session.mending import rebuild_index
-from oncedb.session.relations import live_flags
-from oncedb.session.runner import Runner
+from oncedb.learned.links import Links
+from oncedb.session.rows.index_repair import rebuild_index
 from oncedb.sql import parse
-from oncedb.sql.defaults import parse_default
+from oncedb.sql.commands.defaults import parse_default
 from oncedb.storage import Database, ForeignKey, LinkCache, LinkEntry, StoredTable, StoredView
 
 T = TypeVar("T")
@@ -155,7 +156,7 @@ class _Check:
             self._report.problems.append(Problem("link cache", message, partial(_remove_links, [name])))
         # An outdated link is checked as a query would extend it.
         every = [table.ref for table in self._snapshot.tables]
-        entries = LinkPolicy(self._database.links, self._runner).catch_up(self._snapshot, every)
+        entries = Links(self._database.links, self._runner).entries_among(self._snapshot, every)
         for key, entry in entries.items():
             if entry.linked and not set(entry.files) & set(damaged):
                 find = partial(self._wrong_link, entry)
@@ -166,10 +167,10 @@ class _Check:
         return f"link from {_named(child, key.child_fields)} to {_named(parent, key.parent_fields)}"
 
     def _wrong_link(self, entry: LinkEntry) -> str | None:
-        link = LinkPolicy(self._database.links, self._runner).load(entry)
+        link = Links(self._database.links, self._runner).load(entry)
         if link is None or entry.has_children != (link.children is not None):
             return "its row numbers are out of range"
-        expected = LinkPolicy(LinkCache(None), self._runner).build(self._snapshot, entry.key)
+        expected = Links(LinkCache(None), self._runner).built(self._snapshot, entry.key)
         if expected is None:
             return "the parent's key is not unique"
         live = live_flags(self._snapshot.table(entry.key.child.name))

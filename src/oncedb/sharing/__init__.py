@@ -3,7 +3,7 @@
 normal_form.py   makes equal computations one object
 memo.py          groups readers, and holds a producer for each covering need
 costs.py         what a node costs
-selection.py     who shares; clusters.py finds the covers that leave demanding readers out
+selection.py     who shares; subgroups.py finds the covers that leave demanding readers out
 rewriting.py     puts that choice into the plan
 explaining.py    says what was chosen, and why
 """

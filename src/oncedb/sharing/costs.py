@@ -6,9 +6,11 @@ Every cost is in proportion to rows, so a small table makes the same choices as 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
-from oncedb.functions.aggregates import HOLISTIC, QUANTILES
+from oncedb.columns.tables import Catalog, ResidentTable, StreamedTable
+from oncedb.data_classes import dataclass
+from oncedb.functions import aggregate_traits
 from oncedb.optimizer.estimates import Estimates
 from oncedb.optimizer.facts import Facts, origin
 from oncedb.plan.expressions import Call, Column, Expr, columns_of, walk
@@ -27,7 +29,6 @@ from oncedb.plan.nodes import (
     Window,
 )
 from oncedb.plan.patterns import column_test
-from oncedb.plan.tables import Catalog, ResidentTable, StreamedTable
 from oncedb.plan.traversal import feeds_readers_in_one_pass, inputs
 from oncedb.sharing.sample_costs import for_each_series
 
@@ -47,7 +48,7 @@ _LEAST_REACHED = 0.25  # of an aggregate's work, when a join filters its keys
 
 
 @dataclass(frozen=True)
-class Work:
+class NodeCost:
     own: float
     inputs: tuple[tuple[Plan, float], ...]  # each with how much of its work this node causes
 
@@ -77,10 +78,10 @@ class Costs:
     ) -> None:
         self._catalog, self._facts, self._estimates, self._shares = catalog, facts, estimates, shares
         self._rows = estimates.rows
-        self._work: dict[Plan, Work] = {}
+        self._work: dict[Plan, NodeCost] = {}
         self._from_scratch: dict[Plan, float] = {}
 
-    def work(self, node: Plan) -> Work:
+    def work(self, node: Plan) -> NodeCost:
         if (work := self._work.get(node)) is None:
             work = self._work[node] = self._derive(node)
         return work
@@ -97,34 +98,38 @@ class Costs:
         """About what one more reader of a producer would cost."""
         return self._rows(producer) * (_BY_ROW if feeds_readers_in_one_pass(producer) else _OTHER)
 
-    def _derive(self, node: Plan) -> Work:
+    def _derive(self, node: Plan) -> NodeCost:
         if isinstance(node, Compute):
-            return Work(0.0, ((node.input, 1.0),))
+            return NodeCost(0.0, ((node.input, 1.0),))
         if flows(node):
             return self._of_block(node)
         if isinstance(node, Shared):
             share = self._shares[node]
             passed_on = node.producer and feeds_readers_in_one_pass(node.input)
             each = _PASSED_ON if passed_on else _REREAD if share < 1 else 0.0
-            return Work(self._rows(node) * each, ((node.input, share),) if share else ())
+            return NodeCost(self._rows(node) * each, ((node.input, share),) if share else ())
         if isinstance(node, Limit) and node.count is not None:
             share = min((node.count + node.offset) / self._rows(node.input), 1.0)
             if isinstance(sort := node.input, Sort):
-                return Work(self._rows(sort) * (_TOP + _SORTED * share), ((sort.input, 1.0),))
+                return NodeCost(self._rows(sort) * (_TOP + _SORTED * share), ((sort.input, 1.0),))
             if flows(node.input):
                 block = self._of_block(node.input)
-                return Work(block.own * share + self._rows(node), block.inputs)
+                return NodeCost(block.own * share + self._rows(node), block.inputs)
         if isinstance(node, Resample | Panes) and node.stored:
-            return Work(self._rows(node.input) * for_each_series(node, self._catalog), ((node.input, 1.0),))
+            return NodeCost(
+                self._rows(node.input) * for_each_series(node, self._catalog), ((node.input, 1.0),)
+            )
         consumed = sum(map(self._rows, inputs(node)))
         own = consumed * self._for_each_row(node) + self._rows(node) * _OTHER
-        return Work(own, tuple((child, 1.0) for child in inputs(node)))
+        return NodeCost(own, tuple((child, 1.0) for child in inputs(node)))
 
     def _for_each_row(self, node: Plan) -> float:
         if not isinstance(node, Aggregate):
             return _SORTED if isinstance(node, Sort) else _WINDOWED if isinstance(node, Window) else _OTHER
         calls = [call for _, call in node.aggregates]
-        orders = {(c.order, c.name in QUANTILES) for c in calls if c.name in HOLISTIC or c.order}
+        orders = {
+            (c.order, aggregate_traits(c).quantile) for c in calls if aggregate_traits(c).holistic or c.order
+        }
         misses = next((cost for groups, cost in _TABLE_MISSES if self._rows(node) >= groups), 0.0)
         keys = self._without_dependents(node.input, [expr for _, expr in node.keys])
         read = [*keys, *(expr for call in calls for expr in call.expressions)]
@@ -175,7 +180,7 @@ class Costs:
                 block.leaves.append((leaf, node))
         return block
 
-    def _of_block(self, top: Plan) -> Work:
+    def _of_block(self, top: Plan) -> NodeCost:
         block, read = self._block(top), list[tuple[Plan, float]]()
         cost = self._rows(top) * block.joins * _JOINED
         tested = [(leaf, named, _own(block.conjuncts, named)) for leaf, named in block.leaves]
@@ -192,7 +197,7 @@ class Costs:
                 read.append((leaf, self._reached(leaf, own, joined)))
             cost += rows * _testing(own, in_simd=not _arrives_by_row(leaf))
             cost += self._rows(leaf) * passing * _JOINED * bool(block.joins)
-        return Work(cost, tuple(read))
+        return NodeCost(cost, tuple(read))
 
     def _skipping(self, scan: Scan, named: Plan, conjuncts: Iterable[Expr]) -> list[Expr]:
         """Those that spare the scan the rows that fail them."""

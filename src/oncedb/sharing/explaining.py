@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from oncedb.plan.display import plan_lines
 from oncedb.plan.nodes import Panes, Plan, Resample, Scan, Shared
-from oncedb.plan.report import LoneReport, ProducerReport, ReaderReport, SharingReport
 from oncedb.plan.traversal import inputs
 from oncedb.sharing.memo import Derivation, Group, Memo
-from oncedb.sharing.selection import Balance, Selection, Use
+from oncedb.sharing.report import LoneReport, ProducerReport, ReaderReport, SharingReport
+from oncedb.sharing.selection import Benefit, Selection, Use
 
 
-class Explaining:
+class Explainer:
     def __init__(self, memo: Memo, selection: Selection, producers: Mapping[Plan, str]) -> None:
         self._memo, self._selection, self._producers = memo, selection, producers
         self._owners: defaultdict[Use, list[str]] = defaultdict(list)
@@ -23,12 +23,12 @@ class Explaining:
         uses = [self._claim(name, [Use(part) for part in parts]) for name, parts, _ in queries]
         for producer, name in self._producers.items():
             self._claim(name, [Use(producer, as_producer=True)])
-        balances = {balance.offer.producer: balance for balance in self._selection.balances()}
-        producers = tuple(self._producer(name, balances[plan]) for plan, name in self._producers.items())
+        benefits = {benefit.offer.producer: benefit for benefit in self._selection.benefits()}
+        producers = tuple(self._producer(name, benefits[plan]) for plan, name in self._producers.items())
         alone = [
             LoneReport(name, reason)
             for (name, _, is_whole), own in zip(queries, uses, strict=True)
-            if not any(self._selection.way(use).derivation for use in own)
+            if not any(self._selection.alternative(use).derivation for use in own)
             for reason in dict.fromkeys(self._reasons(own)) or _nothing_in_common(is_whole, len(queries))
         ]
         return SharingReport(producers, tuple(alone), tuple(name for name, _, _ in queries))
@@ -41,18 +41,18 @@ class Explaining:
             uses += (child for child, _ in self._selection.below(use) if not child.as_producer)
         return uses
 
-    def _producer(self, name: str, balance: Balance) -> ProducerReport:
+    def _producer(self, name: str, benefit: Benefit) -> ProducerReport:
         readers: list[ReaderReport] = []
-        for use in balance.readers:
-            derivation = self._selection.way(use).derivation
+        for use in benefit.readers:
+            derivation = self._selection.alternative(use).derivation
             assert derivation
             group = derivation.offer.group
             need = group.kind.describe(self._memo.needs(use.node)[group])
             readers += (ReaderReport(owner, need, _steps(derivation)) for owner in self._owners[use])
-        kind = balance.offer.group.kind
-        cover = kind.describe(balance.offer.cover)
-        sources = tuple(dict.fromkeys(_sources(balance.offer.producer)))
-        return ProducerReport(name, kind.name, cover, balance.shared, balance.alone, tuple(readers), sources)
+        kind = benefit.offer.group.kind
+        cover = kind.describe(benefit.offer.cover)
+        sources = tuple(dict.fromkeys(_sources(benefit.offer.producer)))
+        return ProducerReport(name, kind.name, cover, benefit.shared, benefit.alone, tuple(readers), sources)
 
     def _reasons(self, uses: Sequence[Use]) -> Iterator[str]:
         for use in uses:
@@ -62,13 +62,13 @@ class Explaining:
                     yield f"{group.kind.name}: {self._why_not(group, readers)}"
 
     def _why_not(self, group: Group, readers: Sequence[Use]) -> str:
-        if not (balance := self._selection.if_all_shared(group)):
+        if not (benefit := self._selection.if_all_shared(group)):
             return "no one need covers it and the others"
         count = sum(len(self._owners[use]) for use in readers)
         costs = (
-            f"one producer for {count} readers would cost {balance.shared:,.0f}, against {balance.alone:,.0f}"
+            f"one producer for {count} readers would cost {benefit.shared:,.0f}, against {benefit.alone:,.0f}"
         )
-        return costs + (", which gains too little" if balance.gain > 0 else "")
+        return costs + (", which gains too little" if benefit.gain > 0 else "")
 
 
 def _nothing_in_common(is_whole: bool, queries: int) -> tuple[str, ...]:

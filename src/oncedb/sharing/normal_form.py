@@ -11,9 +11,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from itertools import islice
 
+from oncedb.data_classes import dataclass
 from oncedb.functions import is_volatile
 from oncedb.optimizer.facts import Facts
 from oncedb.optimizer.predicates import is_safe
@@ -33,7 +34,7 @@ from oncedb.plan.nodes import (
     Values,
     Window,
 )
-from oncedb.plan.patterns import MIRRORED, is_call
+from oncedb.plan.patterns import MIRRORED, is_call, is_connective
 from oncedb.plan.traversal import expressions, inputs, map_expressions, map_inputs, nodes
 
 Names = Mapping[Column, Expr]
@@ -270,7 +271,7 @@ class NormalForms:
         """With the operands of comparisons, AND, OR and IN in one order."""
         if not isinstance(expr, Call):
             return expr
-        if expr.name in ("and", "or"):
+        if is_connective(expr):
             args = tuple(map(self._tidy, expr.args))
             return Call(expr.name, self._sorted(args) if self._is_safe(expr) else args, expr.type)
         if is_call(expr, "in") and self._is_safe(expr):

@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import lru_cache
 
 from oncedb.optimizer.estimates import Estimates
 from oncedb.plan.display import show_expr
-from oncedb.plan.expressions import Column, Expr, Literal, all_of, any_of, columns_of, predicate
+from oncedb.plan.expressions import (
+    AggregateCall,
+    Call,
+    Column,
+    Expr,
+    Literal,
+    all_of,
+    any_of,
+    columns_of,
+    predicate,
+    walk,
+)
 from oncedb.plan.nodes import Filter, Plan
 from oncedb.plan.patterns import column_test
+from oncedb.plan.tracing import peek, picked
 
 Conjuncts = frozenset[Expr]
 
@@ -22,9 +33,21 @@ def in_order(exprs: Iterable[Expr]) -> list[Expr]:
     return sorted(exprs, key=_place)
 
 
-@lru_cache(4096)
-def _place(expr: Expr) -> tuple[list[int], str]:
-    return sorted(column.id for column in expr.columns), show_expr(expr)
+def calls_in_order(calls: Iterable[AggregateCall]) -> list[AggregateCall]:
+    def place(call: AggregateCall) -> tuple[str, bool, list[object]]:
+        return call.name, call.distinct, [_place(each) for each in (*call.args, call.filter) if each]
+
+    return sorted(calls, key=place)
+
+
+def _place(expr: Expr) -> tuple[list[int], list[str]]:
+    return sorted(column.id for column in expr.columns), list(map(_word, walk(expr)))
+
+
+def _word(term: Expr) -> str:
+    if isinstance(term, Call):
+        return term.name
+    return repr(peek(term)) if isinstance(term, Literal) else show_expr(term)
 
 
 def split(rows: Plan) -> tuple[Plan, tuple[Expr, ...]]:
@@ -68,17 +91,14 @@ def _outermost(
     column: Column,
     limits: list[list[tuple[str, tuple[Expr, ...]]]],
     side: str,
-    pick: Callable[[list[int]], int],
+    pick: Callable[..., int],
 ) -> Iterator[Expr]:
+    signs = side, f"{side}=", "="
     ends = [
-        next(
-            (v.value for sign, (v, *_) in own if sign in (side, f"{side}=", "=") and isinstance(v, Literal)),
-            None,
-        )
-        for own in limits
+        next((v for sign, (v, *_) in own if sign in signs and isinstance(v, Literal)), None) for own in limits
     ]
-    if len(known := [end for end in ends if isinstance(end, int)]) == len(ends):
-        yield predicate(f"{side}=", column, Literal(pick(known), column.type))
+    if len(known := [end for end in ends if end and not end.is_null]) == len(ends):
+        yield predicate(f"{side}=", column, picked(pick, known, column.type))
 
 
 def describe(filters: Collection[Conjuncts]) -> str:

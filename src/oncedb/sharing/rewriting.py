@@ -36,7 +36,7 @@ def _open_inputs(node: Plan, facts: Facts) -> list[Plan]:
     return [] if isinstance(node, Recursive) else [n for n in inputs(node) if not facts.outer_columns(n)]
 
 
-class Rewriting:
+class Rewriter:
     def __init__(self, forms: NormalForms, facts: Facts, selection: Selection) -> None:
         self._forms, self._facts, self._selection = forms, facts, selection
         self._done: dict[Plan, Plan] = {}
@@ -50,7 +50,7 @@ class Rewriting:
 
     def _derived(self, node: Plan) -> Plan | None:
         normal = self._forms.of(node)
-        if not normal or not self._selection.way(Use(normal[0])).derivation:
+        if not normal or not self._selection.alternative(Use(normal[0])).derivation:
             return None
         plan, names = self._instance(Use(normal[0]), {})
         return computed(plan, ((c, substitute(normal[1][c], names)) for c in sorted(node.columns)))
@@ -61,7 +61,7 @@ class Rewriting:
 
     def _instance(self, use: Use, outer: dict[Column, Column], *, whole: bool = True) -> _Instance:
         node = use.node
-        if whole and (derivation := self._selection.way(use).derivation):
+        if whole and (derivation := self._selection.alternative(use).derivation):
             return _with_columns(*self._instance(Use(derivation.plan), outer), derivation.names, node)
         if isinstance(node, Shared):
             return self._reading(node, outer)

@@ -12,18 +12,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from oncedb.columns.tables import Catalog
 from oncedb.optimizer.estimates import Estimates
 from oncedb.optimizer.facts import Facts
 from oncedb.plan.nodes import Plan, Scan, Series, Together
-from oncedb.plan.report import SharingReport
-from oncedb.plan.tables import Catalog
 from oncedb.plan.traversal import nodes
 from oncedb.sharing import kinds
 from oncedb.sharing.costs import Costs
-from oncedb.sharing.explaining import Explaining
+from oncedb.sharing.explaining import Explainer
 from oncedb.sharing.memo import Memo
 from oncedb.sharing.normal_form import NormalForms
-from oncedb.sharing.rewriting import Rewriting, comparable_parts
+from oncedb.sharing.report import SharingReport
+from oncedb.sharing.rewriting import Rewriter, comparable_parts
 from oncedb.sharing.selection import Selection
 
 _MOST_READINGS = 100  # of one source by one query; choosing among more takes longer than running them
@@ -51,9 +51,9 @@ def share(plan: Plan, catalog: Catalog, explained: Sequence[str] = ()) -> tuple[
     memo, costs = Memo(kinds.KINDS, forms, facts, estimates), Costs(catalog, facts, estimates, forms.shares)
     selection = Selection([part for query in parts for part in query], memo, costs, estimates)
     selection.choose()
-    rewriting = Rewriting(forms, facts, selection)
+    rewriting = Rewriter(forms, facts, selection)
     shared = rewriting.rewritten(plan)
     if not explained:
         return shared, SharingReport()
     named = list(zip(explained, parts, (forms.of(query) is not None for query in queries), strict=True))
-    return shared, Explaining(memo, selection, rewriting.producers).report(named)
+    return shared, Explainer(memo, selection, rewriting.producers).report(named)

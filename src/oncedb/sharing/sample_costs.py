@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import math
 
+from oncedb.columns.tables import Catalog
 from oncedb.functions.promql.panes import panes_needed
-from oncedb.plan.nodes import Panes, Resample
-from oncedb.plan.tables import Catalog
+from oncedb.plan.nodes import Grid, Panes, Resample
 from oncedb.plan.traversal import panes_of
 
 _FETCH = 60.0  # finding a series' samples
 _SAMPLE, _PANE, _WINDOW, _MERGE = 4.0, 8.0, 10.0, 2.0
 _HELD = 0.001  # a kept pane's memory, at each evaluation
 _USUAL_INTERVAL = 15e6  # microseconds between a series' samples
+_USUAL_STEP = 60e6
 
 
 def for_each_series(node: Resample | Panes, catalog: Catalog) -> float:
     """For one evaluation. A query that recurs keeps its panes, whether or not it shares them."""
-    grid = node.grid
+    if not isinstance(grid := node.grid, Grid):
+        return _reading(node, grid.count * _USUAL_STEP, catalog) + grid.count * _WINDOW
     if isinstance(node, Panes):
         new = min(grid.every or math.inf, grid.step * grid.count)
         return _reading(node, new, catalog) + new / grid.step * _PANE + grid.count * _HELD
+    assert isinstance(node.width, int)
     own = needed[0].panes(needed[1]) if grid.every and (needed := panes_needed(node)) else None
     if not (panes := (shared := panes_of(node)) or own):
         return _reading(node, grid.end - grid.start + node.width, catalog) + grid.count * _WINDOW

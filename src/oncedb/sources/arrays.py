@@ -8,10 +8,10 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from oncedb.plan.arrow import to_arrow
-from oncedb.plan.datum import from_datums
-from oncedb.plan.types import VARCHAR, Datum, SqlType
-from oncedb.plan.vectors import Array
+from oncedb.columns.arrow import to_arrow
+from oncedb.columns.datum import from_datums
+from oncedb.columns.vectors import Array
+from oncedb.datatypes.types import VARCHAR, Datum, SqlType
 
 
 def array_of(values: Sequence[Datum], type: SqlType = VARCHAR) -> pa.Array:

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import copy
 import os
+import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from oncedb.columns.sizes import size_of
+from oncedb.columns.tables import Field, Partition, Restriction, Statistics
+from oncedb.columns.vectors import Relation
+from oncedb.datatypes.types import VARCHAR, Datum, Form, SqlType
 from oncedb.errors import BindError, ConversionError, FileError, InvalidInputError
-from oncedb.plan.tables import Field, Partition, Restriction, Statistics
-from oncedb.plan.types import VARCHAR, Datum, Form, SqlType
-from oncedb.plan.vectors import Relation
 from oncedb.sources.arrays import array_of, from_numpy
 from oncedb.sources.footers import ChunkFacts
 from oncedb.sources.hive import folder_columns
-from oncedb.sources.options import Options
+from oncedb.sources.options import FileOptions
 from oncedb.sources.parallel import in_order
 from oncedb.sources.paths import STANDARD_INPUT, File, Listing, find, patterns_of
 from oncedb.sources.source import Source
@@ -41,13 +44,13 @@ class FileRecipe(NamedTuple):
 
     def open(self, listing: Listing) -> FileSource:
         """`listing` is the recipe's own, as this process sees it."""
-        return self.kind(listing, Options(*self.options))
+        return self.kind(listing, FileOptions(*self.options))
 
 
 class FileSource(Source):
     """A subclass reads the files' own fields, which come first. Files are known by their numbers."""
 
-    def __init__(self, paths: object, options: Options, format: str) -> None:
+    def __init__(self, paths: object, options: FileOptions, format: str) -> None:
         self._patterns = [] if isinstance(paths, Listing) else patterns_of(paths)
         self._format, self._options = format, (options.owner, options.given)
         self._filename = options.flag_or_text("filename")
@@ -55,7 +58,10 @@ class FileSource(Source):
         self._hive_types = options.named_types("hive_types") or {}
         self._guess_hive_types = options.flag("hive_types_autocast") is not False
         self._union_by_name = bool(options.flag("union_by_name"))
+        self.decoded = Counter[tuple[int, str]]()  # for each field, the "rows" and the "bytes" so far
+        started = time.time_ns()
         self._files = list(paths.files) if isinstance(paths, Listing) else find(self._patterns, format)
+        self.is_settled = all(file.was_settled_by(started) for file in self._files)
         self._chosen: Sequence[int] = range(len(self._files))
         self._constants: dict[int, Sequence[Datum]] = {}  # by field, a value for each file
         self._statistics: dict[int, Statistics] = {}
@@ -63,9 +69,16 @@ class FileSource(Source):
 
     def is_current(self) -> bool:
         try:
-            return self._files == find(self._patterns, self._format)
+            return (self.is_settled or self.reads_standard_input) and self._files == find(
+                self._patterns, self._format
+            )
         except FileError:
             return False
+
+    @property
+    def state(self) -> Hashable:
+        """Another if any file is. That can be relied on only if it `is_settled`."""
+        return tuple(self._files)
 
     @property
     def reads_standard_input(self) -> bool:
@@ -82,6 +95,9 @@ class FileSource(Source):
             summarize = self._summarize_constant if field in self._constants else self._summarize
             self._statistics[field] = summarize(field)
         return self._statistics[field]
+
+    def described_fields(self) -> list[int]:
+        return list(self._statistics)
 
     def partitions(self) -> Sequence[Partition]:
         return [partition for partition, _ in self._partitions]
@@ -100,6 +116,10 @@ class FileSource(Source):
         self._require_readable(fields)
         pieces = self._all_pieces(fields, restrictions)
         return (read and partial(self._morsel, file, fields, read) for file, read in pieces)
+
+    def relations(self, fields: Sequence[int]) -> Iterator[Relation]:
+        """Every row of some fields."""
+        return in_order(filter(None, self.morsels(fields, ())))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         fields, names = range(len(self.fields)), [field.name for field in self.fields]
@@ -192,6 +212,9 @@ class FileSource(Source):
         except (ConversionError, InvalidInputError) as error:
             raise FileError(f'cannot read "{file.path}": {error.message}') from None
         self._check(file, fields, relation)
+        for field, vector in zip(fields, relation.vectors, strict=True):
+            self.decoded[field, "rows"] += relation.rows
+            self.decoded[field, "bytes"] += size_of(vector)
         return relation
 
 

@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import json
+import re
 from bisect import bisect_left
-from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
-from oncedb.plan.tables import Restriction
-from oncedb.plan.types import Form, Kind, SqlType
+from oncedb.columns.tables import Restriction
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import Form, Kind, SqlType
 
 _NANOS = {"milliseconds": 1_000_000, "microseconds": 1000, "nanoseconds": 1}
+# Parquet's first statistics compared everything with a sign, even single bytes. Arrow does not tell which
+# kind a file has, so others are trusted only from these writers, and from these versions on.
+_SOUND_WRITERS = {
+    "parquet-mr": (1, 10),
+    "parquet-cpp-arrow": (4,),
+    "parquet-rs": (24,),
+    "duckdb": (),
+    "polars": (),
+}
 
 
 @dataclass(frozen=True)
@@ -50,8 +61,18 @@ def chunk_facts(metadata: Any, group: int, column: int, type: SqlType) -> ChunkF
     if nulls is None and statistics.has_null_count:
         nulls = statistics.null_count
     distinct = statistics.distinct_count if statistics.has_distinct_count else None
-    bounds = _bounds(statistics, schema, type) if statistics.has_min_max else None
+    is_signed = schema.physical_type.startswith("INT") and not (type.is_integer and type.bounds[0] == 0)
+    is_sound = statistics.has_min_max and (is_signed or _orders_soundly(metadata.created_by))
+    bounds = _bounds(statistics, schema, type) if is_sound else None
     return ChunkFacts(row_group.num_rows, nulls, bounds, distinct)
+
+
+@lru_cache(maxsize=64)
+def _orders_soundly(created_by: str | None) -> bool:
+    """It reads like `parquet-mr version 1.8.1 (build 4aba4da)`."""
+    name, _, rest = (created_by or "").lower().partition(" ")
+    version = tuple(map(int, re.findall(r"\d{1,9}", rest.partition("(")[0])))
+    return name in _SOUND_WRITERS and version >= _SOUND_WRITERS[name]
 
 
 def _bounds(statistics: Any, schema: Any, type: SqlType) -> tuple[Any, Any] | None:

@@ -1,12 +1,13 @@
-"""What a file's name says of its format, and what Parquet files carry beyond their own types."""
+"""What a file's name and first bytes say of it, and what Parquet files carry beyond their own types."""
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 
 FORMATS = {
-    **dict.fromkeys(("parquet", "pq"), "parquet"),
+    **dict.fromkeys(("parquet", "parq", "pq"), "parquet"),
     **dict.fromkeys(("csv", "tsv", "tab", "txt", "tbl"), "csv"),
     **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
 }
@@ -16,6 +17,11 @@ CODECS = {"gz": "gzip", "zst": "zstd", "bz2": "bz2", "lz4": "lz4", "xz": "xz", "
 # type itself. Those are INTERVALs, which are held as text, and the keys in the names of its folders.
 TYPES_KEY = b"oncedb.types"
 
+_MARKS = {  # UTF-32's start as UTF-16's do
+    "utf-8-sig": (codecs.BOM_UTF8,),
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
 _ENDING = re.compile(rf"(?:\.(\w+?))??(?:\.({'|'.join(CODECS)}))?$", re.IGNORECASE)
 
 
@@ -29,3 +35,8 @@ def ending(path: str) -> tuple[str, str | None]:
 def file_stem(path: str) -> str:
     """`orders` for `data/orders.csv.gz`."""
     return _ENDING.sub("", os.path.basename(os.path.normpath(path)), count=1)
+
+
+def marked_encoding(head: bytes) -> str | None:
+    """The one that a byte-order mark names. Its decoder drops the mark."""
+    return next((name for name, marks in _MARKS.items() if head.startswith(marks)), None)

@@ -9,9 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from oncedb.columns.tables import Restriction, Statistics
+from oncedb.columns.vectors import Relation
 from oncedb.errors import InvalidInputError
-from oncedb.plan.tables import Restriction, Statistics
-from oncedb.plan.vectors import Relation
+from oncedb.sources.objects import array_of_objects
 from oncedb.sources.source import MORSEL_ROWS, Source, fields_of, uuid_text
 
 
@@ -49,12 +50,16 @@ class FrameSource(Source):
 
 def _as_table(data: object, name: str) -> tuple[pa.Table, dict[int, str]]:
     """Also, by position, why Arrow refused any columns."""
-    pandas = sys.modules.get("pandas")
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     try:
         if isinstance(data, pa.Table):
             return data, {}
         if pandas is not None and isinstance(data, pandas.DataFrame):
-            return _from_pandas(data, name)
+            return _by_column(list(data.items()), partial(_from_pandas, pandas), name)
+        if polars is not None and isinstance(data, polars.LazyFrame):
+            data = data.collect() if polars.Object in data.collect_schema().dtypes() else data
+        if polars is not None and isinstance(data, polars.DataFrame) and polars.Object in data.dtypes:
+            return _by_column(list(data.to_dict().items()), partial(_from_polars, polars), name)
         if hasattr(data, "__arrow_c_stream__"):
             return pa.RecordBatchReader.from_stream(data).read_all(), {}
     except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as error:
@@ -65,15 +70,30 @@ def _as_table(data: object, name: str) -> tuple[pa.Table, dict[int, str]]:
     )
 
 
-def _from_pandas(frame: Any, name: str) -> tuple[pa.Table, dict[int, str]]:
-    columns, refused = [], {}
-    for position, (label, column) in enumerate(frame.items()):
+def _by_column(
+    columns: Sequence[tuple[object, Any]], convert: Callable[[Any], Any], name: str
+) -> tuple[pa.Table, dict[int, str]]:
+    arrays, refused = [], {}
+    for position, (label, column) in enumerate(columns):
         try:
-            columns.append(pa.array(column, from_pandas=True))
+            arrays.append(convert(column))
         except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
-            columns.append(pa.nulls(len(frame), pa.string()))
+            arrays.append(pa.nulls(len(column), pa.string()))
             refused[position] = f'column "{label}" of {name} has values of no one SQL type: {error}'
-    return pa.Table.from_arrays(columns, [str(label) for label in frame.columns]), refused
+    return pa.Table.from_arrays(arrays, [str(label) for label, _ in columns]), refused
+
+
+def _from_pandas(pandas: Any, column: Any) -> pa.Array | pa.ChunkedArray:
+    is_coded = isinstance(column.dtype, pandas.CategoricalDtype)
+    values = column.dtype.categories if is_coded else column
+    if values.dtype == object and pandas.api.types.infer_dtype(values) != "string":
+        return array_of_objects(column.tolist())
+    return pa.array(column, from_pandas=True)
+
+
+def _from_polars(polars: Any, column: Any) -> pa.Array | pa.ChunkedArray:
+    """Polars would give the addresses of its objects."""
+    return array_of_objects(column.to_list()) if column.dtype == polars.Object else column.to_arrow()
 
 
 def _unwrapped(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -8,10 +8,10 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from urllib.parse import quote, unquote
 
+from oncedb.columns.tables import Field
+from oncedb.datatypes.types import BIGINT, DATE, TIMESTAMP, VARCHAR, Datum, SqlType
 from oncedb.errors import BindError, ConversionError, FileError
 from oncedb.functions.parsing import parse
-from oncedb.plan.tables import Field
-from oncedb.plan.types import BIGINT, DATE, TIMESTAMP, VARCHAR, Datum, SqlType
 from oncedb.sources.paths import File
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"

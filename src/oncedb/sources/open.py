@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
+from oncedb.columns.tables import Field
+from oncedb.columns.vectors import Relation
+from oncedb.datatypes.types import SqlType
 from oncedb.errors import FileError, UnsupportedError
-from oncedb.plan.tables import Field
-from oncedb.plan.types import SqlType
-from oncedb.plan.vectors import Relation
+from oncedb.loading import loading
 from oncedb.sources.files import FileSource
 from oncedb.sources.formats import FORMATS, ending
-from oncedb.sources.options import Options
-from oncedb.sources.paths import find, patterns_of
+from oncedb.sources.options import FileOptions
+from oncedb.sources.paths import find, format_of, patterns_of
 
 Given = Mapping[str, object] | None
 
@@ -20,21 +21,24 @@ _HINT = "Use read_csv, read_json or read_parquet."
 
 
 def read_csv(paths: object, options: Given = None) -> FileSource:
-    from oncedb.sources.text.csv import CsvSource
+    with loading():
+        from oncedb.sources.text.csv import CsvSource
 
-    return CsvSource(paths, Options("read_csv", options))
+    return CsvSource(paths, FileOptions("read_csv", options))
 
 
 def read_json(paths: object, options: Given = None) -> FileSource:
-    from oncedb.sources.text.json import JsonSource
+    with loading():
+        from oncedb.sources.text.json import JsonSource
 
-    return JsonSource(paths, Options("read_json", options))
+    return JsonSource(paths, FileOptions("read_json", options))
 
 
 def read_parquet(paths: object, options: Given = None) -> FileSource:
-    from oncedb.sources.parquet import ParquetSource
+    with loading():
+        from oncedb.sources.parquet import ParquetSource
 
-    return ParquetSource(paths, Options("read_parquet", options))
+    return ParquetSource(paths, FileOptions("read_parquet", options))
 
 
 _READERS = {"csv": read_csv, "json": read_json, "parquet": read_parquet}
@@ -56,7 +60,11 @@ def read_into(path: object, fields: Sequence[Field], options: Given = None) -> F
     if format is None:
         raise UnsupportedError(f'the format "{named}" is not supported', hint="Use CSV, JSON or PARQUET.")
     if format == "json" and "array" in given:
-        given["format"] = "array" if Options("COPY", {"array": given.pop("array")}).flag("array") else "auto"
+        given["format"] = (
+            "array" if FileOptions("COPY", {"array": given.pop("array")}).flag("array") else "auto"
+        )
+    if format == "csv":  # a table gets what the file holds
+        given = {"trim": False, "skip_empty_rows": False} | given
     if format != "parquet":
         given["columns"] = {field.name: field.type for field in fields}
     return _READERS[format](path, given)
@@ -70,7 +78,8 @@ def write_file(
     options: Given = None,
 ) -> int:
     """`COPY … TO`. Gives the number of rows. An option that is a bare word is True, and columns a list."""
-    from oncedb.sources import writing
+    with loading():
+        from oncedb.sources import writing
 
     return writing.write_file(path, names, types, batches, options)
 
@@ -79,7 +88,7 @@ def _format_of(pattern: str) -> str | None:
     """By its ending, or by those of the files that it names. A folder with any Parquet is that."""
     if not os.path.isdir(pattern) and (format := FORMATS.get(ending(pattern)[0])):
         return format
-    found = {FORMATS.get(ending(file.path)[0]) for file in find([pattern], None)}
+    found = {format_of(file.path) for file in find([pattern], None)}
     if len(found) > 1 and not (os.path.isdir(pattern) and "parquet" in found):
         raise FileError(f'"{pattern}" names files of several kinds', hint=_HINT)
     return "parquet" if "parquet" in found else found.pop()

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 
+from oncedb.datatypes.type_names import parse_type
+from oncedb.datatypes.types import SqlType
 from oncedb.errors import InvalidInputError, UnsupportedError
-from oncedb.plan.types import SqlType
-from oncedb.sources.type_names import named_type
 
 _FLAGS = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 
 
-class Options:
+class FileOptions:
     """A getter takes an option's name and then its synonyms, and gives None if it is absent."""
 
     def __init__(self, owner: str, given: Mapping[str, object] | None) -> None:
@@ -57,6 +57,13 @@ class Options:
             raise self.invalid("delim", value, "one or more characters, without a line end")
         return value and value.replace("\\t", "\t")
 
+    def line_end(self) -> str | None:
+        value = self.text("new_line")
+        value = value and value.replace("\\r", "\r").replace("\\n", "\n")
+        if value not in (None, "\n", "\r\n", "\r"):
+            raise self.invalid("new_line", value, r"'\n', '\r\n' or '\r'")
+        return value
+
     def choice(self, *names: str, among: Collection[str]) -> str | None:
         value = self.text(*names)
         if value is not None and value.lower() not in among:
@@ -85,7 +92,7 @@ class Options:
         if isinstance(items, list | tuple) and items:
             pairs = [item if isinstance(item, tuple) else (at, item) for at, item in enumerate(items)]
             if all(len(pair) == 2 and isinstance(pair[1], str | SqlType) for pair in pairs):
-                return {key: named_type(type) if isinstance(type, str) else type for key, type in pairs}
+                return {key: parse_type(type) if isinstance(type, str) else type for key, type in pairs}
         raise self.invalid(name, value, "a struct such as {'zip': 'VARCHAR'}")
 
     def named_types(self, name: str) -> dict[str, SqlType] | None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import TypeVar
+
+from oncedb.deep_stack import DeepPool
+from oncedb.machine import cores
 
 T = TypeVar("T")
 
@@ -15,9 +17,8 @@ _MOST_THREADS = 8  # the caller's thread, which reads and cuts the file, cannot 
 
 def in_order(tasks: Iterable[Callable[[], T]]) -> Generator[T]:
     """The tasks' results. Only a few tasks are drawn ahead, and none outlives the generator."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(cores, _MOST_THREADS)
-    pool = ThreadPoolExecutor(threads, "oncedb-files")
+    threads = min(cores(), _MOST_THREADS)
+    pool = DeepPool(threads, "oncedb-files")
     running: deque[Future[T]] = deque()
     try:
         for task in tasks:

@@ -8,16 +8,16 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from oncedb.columns.integers import extremes
+from oncedb.columns.tables import Field, Restriction, Statistics
+from oncedb.columns.vectors import Flat, Relation, Vector
+from oncedb.datatypes.types import BIGINT, DOUBLE, FLOAT, NULL, Kind, SqlType, list_of, struct_of
 from oncedb.errors import BindError, FileError
 from oncedb.functions.coercion import Operand, common_type
-from oncedb.plan.integers import extremes
-from oncedb.plan.tables import Field, Restriction, Statistics
-from oncedb.plan.types import BIGINT, Kind, SqlType, list_of, struct_of
-from oncedb.plan.vectors import Flat, Relation, Vector
 from oncedb.sources.arrays import from_numpy
 from oncedb.sources.files import FileSource, Piece, lacks_column
 from oncedb.sources.footers import ChunkFacts
-from oncedb.sources.options import Options
+from oncedb.sources.options import FileOptions
 from oncedb.sources.parquet_file import ParquetFile
 from oncedb.sources.paths import File
 
@@ -30,11 +30,12 @@ class ParquetSource(FileSource):
     A morsel is a row group. It is checked against `statistics`, so a false footer raises FileError.
     """
 
-    def __init__(self, paths: object, options: Options) -> None:
+    def __init__(self, paths: object, options: FileOptions) -> None:
         super().__init__(paths, options, "parquet")
         binary_as_text, numbered = bool(options.flag("binary_as_string")), options.flag(_ROW_NUMBER)
         options.finish()
         self._parts = [ParquetFile(file, binary_as_text) for file in self._files]
+        self.written_names = self._parts[0].names
         named = self._parts if self._union_by_name else self._parts[:1]
         self._keys = list(dict.fromkeys(key for part in named for key in part.columns))
         fields = list(map(self._field, self._keys))
@@ -127,9 +128,10 @@ def _holding(a: SqlType, b: SqlType) -> SqlType | None:
             members[name] = member
         return struct_of(members.items())
     try:
-        return common_type([Operand(a), Operand(b)])
+        shared = common_type([Operand(a), Operand(b)], comparing=True)  # which keeps every decimal place
     except BindError:
         return None
+    return DOUBLE if shared == FLOAT and NULL not in (a, b) else shared  # a FLOAT has only 7 digits
 
 
 def _is_within(vector: Vector, bounds: tuple[int, int] | None) -> bool:

@@ -6,24 +6,26 @@ import itertools
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from oncedb.caching import cached_property
+from oncedb.columns.tables import Field
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.type_names import parse_type
+from oncedb.datatypes.types import BLOB, INTERVAL, VARCHAR, Form, SqlType
 from oncedb.errors import FileError, InvalidInputError
 from oncedb.functions.parsing import parse
-from oncedb.plan.tables import Field
-from oncedb.plan.types import BLOB, INTERVAL, VARCHAR, Form, SqlType
 from oncedb.sources.arrays import array_of, from_numpy, present, whole
 from oncedb.sources.footers import ChunkFacts, chunk_facts
 from oncedb.sources.formats import TYPES_KEY
 from oncedb.sources.paths import File, reading
 from oncedb.sources.source import fields_of, uuid_text
-from oncedb.sources.type_names import named_type
 
 _BUFFER_BYTES = 1 << 20
 
@@ -44,7 +46,7 @@ class ParquetFile:
             self._metadata, schema = opened.metadata, opened.schema_arrow
             sizes = (self._metadata.row_group(group).num_rows for group in range(opened.num_row_groups))
             self.starts = [0, *itertools.accumulate(sizes)]  # of each row group, and the end of the last
-        self.noted_types = _noted_types(schema)
+        self.names, self.noted_types = schema.names, _noted_types(schema)
         self.columns: dict[str, Column] = {}  # by lower-case name
         self._facts: dict[str, list[ChunkFacts]] = {}
         stored = [t.storage_type if isinstance(t, pa.UuidType | pa.JsonType) else t for t in schema.types]
@@ -99,7 +101,10 @@ class ParquetFile:
         if column.field.type.form is not Form.TEXT or column.field.type.is_nested or column.convert:
             return False
         row_group = self._metadata.row_group(group)
-        return bool(row_group.column(column.leaves[0]).total_uncompressed_size < 4 * row_group.num_rows)
+        chunk = row_group.column(column.leaves[0])
+        if any(encoding.startswith("DELTA") for encoding in chunk.encodings):  # compact without a dictionary
+            return False
+        return bool(chunk.total_uncompressed_size < 4 * row_group.num_rows)
 
     def _retyped(self, column: Column, binary_as_text: bool) -> Column:
         def read_as(type: SqlType, convert: Callable[[pa.Array], pa.Array]) -> Column:
@@ -138,7 +143,7 @@ def _noted_types(schema: pa.Schema) -> dict[str, SqlType]:
     """A note that makes no sense is passed over: the columns are then read as Parquet types them."""
     with suppress(ValueError, AttributeError, InvalidInputError):
         notes = json.loads((schema.metadata or {}).get(TYPES_KEY, "{}"))
-        return {name: named_type(type) for name, type in notes.items()}
+        return {name: parse_type(type) for name, type in notes.items()}
     return {}
 
 

@@ -10,16 +10,23 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from typing import IO
 
 import pyarrow as pa
 
+from oncedb.data_classes import dataclass
 from oncedb.errors import FileError, InvalidInputError, UnsupportedError
 from oncedb.sources.formats import FORMATS, ending
 
 STANDARD_INPUT = "/dev/stdin"
+
+_CLOCK_TICK, _COARSE_CLOCK_TICK = 20 * 10**6, 2 * 10**9  # ns; some file systems keep only whole seconds
+
+# A numbered file without a format in its name, such as Hive's `000000_0` and Spark's `part-00000-….c000`.
+_PART = re.compile(r"(?=.*\d)[^.]*(\.c?\d+)?(\.(gz|zst|bz2|lz4|snappy|deflate|lzo))?", re.IGNORECASE)
+_LOGGED_TABLES = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}  # a log says which of the files count
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,11 @@ class File:
             stream = pa.OSFile(os.fsencode(_location(self.path, self.base)))
             self.require_unchanged()
             yield stream
+
+    def was_settled_by(self, time_ns: int) -> bool:
+        """Whether a later write would get another stamp. Within one tick of the clock it may get the same."""
+        changed = self.stamp[-1]
+        return abs(time_ns - changed) > (_CLOCK_TICK if changed % 10**9 else _COARSE_CLOCK_TICK)
 
     def require_unchanged(self) -> None:
         if _found(self.path, self.root, self.base) != self:
@@ -103,12 +115,31 @@ def find(patterns: list[str], format: str | None) -> list[File]:
 def _below(folder: str, format: str | None) -> Iterator[str]:
     """Passes over what Hive and Spark take for hidden: `.x`, and `_x` unless it is a partition."""
     with reading(folder), os.scandir(folder) as listing:
-        entries = [e for e in listing if e.name[0] != "." and (e.name[0] != "_" or "=" in e.name)]
+        entries = list(listing)
     for entry in entries:
+        if table := _LOGGED_TABLES.get(entry.name):
+            raise UnsupportedError(
+                f'cannot read "{folder}": {table} tables are not supported',
+                hint="Their files can hold deleted rows. To read those too, give a glob: '**/*.parquet'.",
+            )
+        if entry.name[0] == "." or (entry.name[0] == "_" and "=" not in entry.name):
+            continue
         if entry.is_dir():
             yield from _below(entry.path, format)
-        elif (found := FORMATS.get(ending(entry.name)[0])) and format in (None, found):
+        elif _PART.fullmatch(entry.name) and ending(entry.name)[0] not in FORMATS:
+            with reading(entry.path):
+                yield from [entry.path] if entry.stat().st_size else []  # Hive leaves empty ones
+        elif (found := format_of(entry.path)) and format in (None, found):
             yield entry.path
+
+
+def format_of(path: str) -> str | None:
+    """By its name or, if that names no kind of file, by Parquet's first bytes."""
+    extension, name = ending(path)[0], os.path.basename(path)
+    if extension in FORMATS or (extension and not _PART.fullmatch(name)) or not os.path.isfile(path):
+        return FORMATS.get(extension)
+    with reading(path), open(_location(path, ""), "rb") as stream:
+        return "parquet" if stream.read(4) == b"PAR1" else None
 
 
 def _location(path: str, base: str) -> str:

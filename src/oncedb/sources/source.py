@@ -9,12 +9,12 @@ from types import MappingProxyType
 import numpy as np
 import pyarrow as pa
 
+from oncedb.columns.arrow import from_arrow, sql_type
+from oncedb.columns.tables import Field, StreamedTable
+from oncedb.columns.vectors import Relation
+from oncedb.datatypes.names import unique_names
+from oncedb.datatypes.types import VARCHAR
 from oncedb.errors import BindError, ConversionError, InvalidInputError, UnsupportedError
-from oncedb.plan.arrow import from_arrow, sql_type
-from oncedb.plan.names import unique_names
-from oncedb.plan.tables import Field, StreamedTable
-from oncedb.plan.types import VARCHAR
-from oncedb.plan.vectors import Relation
 from oncedb.sources.arrays import from_numpy, present
 
 MORSEL_ROWS = 1 << 17
@@ -23,6 +23,7 @@ MORSEL_ROWS = 1 << 17
 class Source(StreamedTable):
     """A table outside the database. It can be read any number of times, side by side."""
 
+    written_names: Sequence[str] = ()  # of a file's first fields, before repeats were told apart
     _unreadable: Mapping[int, str] = MappingProxyType({})  # why, for each field of a type that we lack
 
     def is_current(self) -> bool:

@@ -9,31 +9,49 @@ from sqlglot import exp
 
 from oncedb.errors import Error, InvalidInputError, ParseError
 from oncedb.plan.expressions import Literal
-from oncedb.sql.altering import bind_alter
-from oncedb.sql.change_grammar import VacuumSyntax
-from oncedb.sql.commands import bind_attach, bind_copy, bind_use
+from oncedb.plan.tracing import FIRST_SPELLING, Trace
+from oncedb.sql.commands.alter import bind_alter
+from oncedb.sql.commands.copy_attach import bind_attach, bind_copy, bind_use
+from oncedb.sql.commands.create_drop import bind_create, bind_drop
+from oncedb.sql.commands.insert import bind_insert
+from oncedb.sql.commands.update_delete import bind_delete, bind_update
 from oncedb.sql.context import Context, Environment
-from oncedb.sql.definitions import bind_create, bind_drop
-from oncedb.sql.insert import bind_insert
+from oncedb.sql.expressions.scalars import bind_expr
+from oncedb.sql.grammar.changes import VacuumSyntax
+from oncedb.sql.grammar.statements import ExplainSyntax
 from oncedb.sql.lookup import stored_table
 from oncedb.sql.names import Names
 from oncedb.sql.parsing import ParsedStatement
-from oncedb.sql.queries import bind_query
-from oncedb.sql.scalars import bind_expr
-from oncedb.sql.statement_grammar import ExplainSyntax
+from oncedb.sql.queries.query import bind_query
+from oncedb.sql.queries.table_functions import python_value
 from oncedb.sql.statements import Begin, Detach, End, Explain, Reset, Select, Set, Statement, Vacuum
 from oncedb.sql.syntax import identifier, is_query, only, span_of, too_deep, unsupported
-from oncedb.sql.table_functions import python_value
-from oncedb.sql.updating import bind_delete, bind_update
 
 
-def bind(parsed: ParsedStatement, names: Names, parameters: Sequence[Literal] = ()) -> Statement:
-    """`parameters` has a value for each of `parsed.parameters`."""
+def bind(
+    parsed: ParsedStatement,
+    names: Names,
+    parameters: Sequence[Literal] = (),
+    trace: Trace | None = None,
+    first_place: int = FIRST_SPELLING,
+) -> Statement:
+    """`parameters` has a value for each of `parsed.parameters`. `first_place` is that of its spellings."""
     if len(parameters) != len(parsed.parameters):
         expected = len(parsed.parameters)
         raise InvalidInputError(f"the statement takes {expected} parameters, but is given {len(parameters)}")
+    writes = not is_query(parsed.tree)
     context = Context(
-        parsed.text, names, parsed.parameters, parameters, bind_query, bind_expr, parsed.dialect
+        parsed.text,
+        names,
+        parsed.parameters,
+        parameters,
+        bind_query,
+        bind_expr,
+        parsed.dialect,
+        writes,
+        trace,
+        parsed.shape,
+        first_place,
     )
     try:
         try:
@@ -87,7 +105,7 @@ def _bind_statement(node: exp.Expr, environment: Environment) -> Statement:
         case ExplainSyntax():
             if not is_query(node.this):
                 raise unsupported(node, "EXPLAIN of anything but a query")
-            return Explain(bind_query(node.this, environment), node.args["analyze"], node.args["html"])
+            return Explain(bind_query(node.this, environment), node.args["analyze"], node.args["format"])
     return Select(bind_query(node, environment))
 
 

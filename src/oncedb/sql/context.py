@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TypeVar
+from dataclasses import field, replace
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 from sqlglot import exp
 
 from oncedb import functions
+from oncedb.caching import cached_property
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.moments import DAY
+from oncedb.datatypes.types import DATE, TIME, Datum, SqlType
 from oncedb.errors import BindError, Error, Span, UnsupportedError
+from oncedb.loading import deferred
 from oncedb.plan.expressions import (
     AggregateCall,
     Column,
@@ -24,11 +29,17 @@ from oncedb.plan.expressions import (
     new_column,
 )
 from oncedb.plan.nodes import Join, Plan, Query
-from oncedb.plan.types import Datum
-from oncedb.sql.mysql import calls as mysql
+from oncedb.plan.tracing import FIRST_SPELLING, NOW, Trace, pinned
+from oncedb.sql.building import one_row, outer_columns
 from oncedb.sql.names import Name, Names
-from oncedb.sql.rows import one_row, outer_columns
 from oncedb.sql.scope import Scope
+from oncedb.sql.shapes import Shape
+
+if TYPE_CHECKING:
+    from oncedb.sql.mysql import calls as mysql
+    from oncedb.sql.mysql import conversions
+else:
+    mysql, conversions = deferred("oncedb.sql.mysql.calls"), deferred("oncedb.sql.mysql.conversions")
 
 T = TypeVar("T")
 
@@ -44,12 +55,21 @@ class Context:
     bind_query: Callable[[exp.Expr, Environment], Query]  # queries and their parts contain each other
     bind_expr: Callable[[exp.Expr, Clause], Expr]  # and so do expressions
     dialect: str
+    writes: bool = False
+    trace: Trace | None = None
+    shape: Shape | None = None
+    first_place: int = FIRST_SPELLING  # in the trace, of this text's spellings
     assumed: set[int] = field(default_factory=set)
     depth: int = 0  # of the expression being bound
 
     def of_text(self, text: str, dialect: str) -> Context:
         """For stored SQL that the statement reads: a view, or a DEFAULT."""
-        return replace(self, text=text, dialect=dialect, parameter_keys=(), parameters=())
+        return replace(self, text=text, dialect=dialect, writes=False, parameter_keys=(), parameters=())
+
+    @cached_property
+    def mysql(self) -> conversions.Conversions | None:
+        """None in the default dialect."""
+        return conversions.Conversions(strict=self.writes) if self.dialect == "mysql" else None
 
     @cached_property
     def _lower_text(self) -> str:
@@ -61,7 +81,24 @@ class Context:
 
     def value(self, expr: Expr) -> Datum:
         """Of an expression that reads no column and no parameter."""
-        return expr.value if isinstance(expr, Literal) else self.names.evaluate(expr)
+        return expr.value if isinstance(expr, Literal) else self.names.evaluate(pinned(expr))
+
+    def place_of(self, node: exp.Expr) -> int | None:
+        """In the trace, of a literal's spelling or an IN list's. None if it is not traced."""
+        slot = node.meta.get("slot") if self.trace and self.shape else None
+        return None if slot is None else self.first_place + int(slot)
+
+    def rely_on_spelling(self, *nodes: exp.Expr) -> None:
+        """For what reads the literals within these from the syntax itself."""
+        for part in (part for node in nodes for part in node.find_all(exp.Literal, exp.In)):
+            if self.trace and (place := self.place_of(part)) is not None:
+                self.trace.pin(place)
+
+    def now(self, type: SqlType) -> Literal:
+        """The statement's time, as a TIMESTAMPTZ, a TIMESTAMP, a DATE or a TIME."""
+        if self.trace and (now := self.trace.literal(self.trace.step(_part_of_time, [NOW], type), type)):
+            return now
+        return Literal(_part_of_time(self.names.now(), type), type)
 
     def assume(self, index: int) -> Literal:
         """A parameter's value, on which the statement then depends."""
@@ -87,8 +124,22 @@ class Context:
         return Literal(self.value(map_args(expr, self._literal)), expr.type)
 
     def call(self, name: str, *args: Expr) -> Expr:
-        call = mysql.call if self.dialect == "mysql" else functions.call
+        call = partial(mysql.call, self.mysql) if self.mysql else functions.call
         return self.typed(lambda operands: call(name, operands), args)
+
+    def aggregate(self, name: str, args: Sequence[Expr], build: Callable[[Sequence[Expr]], Expr]) -> Expr:
+        """`build` makes the aggregate or window function of that name."""
+        return self.typed(
+            partial(mysql.aggregate, self.mysql, name, build=build) if self.mysql else build, args
+        )
+
+    def convert(self, value: Expr, type: SqlType) -> Expr:
+        """The cast that a column or a condition implies."""
+        return self.mysql.to(value, type) if self.mysql else functions.cast(value, type)
+
+
+def _part_of_time(micros: int, type: SqlType) -> int:
+    return micros // DAY if type == DATE else micros % DAY if type == TIME else micros
 
 
 @dataclass(frozen=True, eq=False)

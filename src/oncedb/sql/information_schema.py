@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from oncedb.columns.tables import Field
+from oncedb.datatypes.types import INTEGER, VARCHAR, Datum, Kind, SqlType
 from oncedb.errors import CatalogError, Error
 from oncedb.plan.expressions import Column, new_column
 from oncedb.plan.nodes import Query, Scan, Values
-from oncedb.plan.tables import Field
 from oncedb.plan.traversal import nodes
-from oncedb.plan.types import INTEGER, VARCHAR, Datum, Kind, SqlType
 from oncedb.sql.context import Environment
 from oncedb.sql.names import TEMPORARY, Entry, View
+from oncedb.sql.queries.views import bind_view
 from oncedb.sql.syntax import did_you_mean
-from oncedb.sql.views import bind_view
 
+T = TypeVar("T")
 Rows = Iterator[Sequence[Datum]]
 
 
@@ -128,9 +129,13 @@ _TABLES: dict[str, tuple[dict[str, SqlType], Callable[[Environment], Rows]]] = {
 }
 
 
-def bind_information_schema(name: str, environment: Environment) -> Query:
-    if name.lower() not in _TABLES:
-        hint = did_you_mean(name, _TABLES) or f"It has {', '.join(_TABLES)}."
+def table_named(name: str, tables: Mapping[str, T]) -> T:
+    if name.lower() not in tables:
+        hint = did_you_mean(name, tables) or f"It has {', '.join(tables)}."
         raise CatalogError(f'information_schema has no table "{name}"', hint=hint)
-    columns, rows = _TABLES[name.lower()]
+    return tables[name.lower()]
+
+
+def bind_information_schema(name: str, environment: Environment) -> Query:
+    columns, rows = table_named(name, _TABLES)
     return constant_rows(columns, rows(environment))

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
+from oncedb.columns.tables import TableRef
 from oncedb.errors import CatalogError
-from oncedb.plan.tables import TableRef
 from oncedb.sql.context import Environment
 from oncedb.sql.names import MAIN, TEMPORARY, Entry, Name, Schema, View
 from oncedb.sql.syntax import did_you_mean, only, span_of, unsupported

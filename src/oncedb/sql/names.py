@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from oncedb.columns.tables import Catalog, Field, TableRef
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import Datum
 from oncedb.functions import PythonFunction
 from oncedb.plan.expressions import Expr
-from oncedb.plan.tables import Catalog, Field, TableRef
-from oncedb.plan.types import Datum
 
 MAIN = "main"  # the schema that every catalog has
 _PART = r'"(?:[^"]|"")*"|[^."]*'
@@ -49,6 +49,13 @@ class View:
     dialect: str = "duckdb"
 
 
+class Reference(NamedTuple):
+    fields: tuple[int, ...]
+    parent: str  # as it is stored
+    parent_fields: tuple[int, ...]
+    enforced: bool
+
+
 @dataclass(frozen=True)
 class Entry:
     """A table or a view, spelled as the catalog spells it. Fields are named by position."""
@@ -59,6 +66,8 @@ class Entry:
     primary_key: tuple[int, ...] = ()
     unique_keys: tuple[tuple[int, ...], ...] = ()
     defaults: tuple[tuple[int, str], ...] = ()  # SQL
+    foreign_keys: tuple[Reference, ...] = ()
+    indexes: tuple[tuple[str, int], ...] = ()  # each one's name and field
 
 
 class Names(Catalog, Protocol):
@@ -93,7 +102,7 @@ class Names(Catalog, Protocol):
         """The value of an expression that reads no column and no parameter."""
 
     def now(self) -> int:
-        """The statement's time, as a TIMESTAMPTZ. A statement that asks is bound anew for each run."""
+        """The statement's time, as a TIMESTAMPTZ. A statement that asks is planned anew for each run."""
 
     def git_folders(self) -> Sequence[str]:
         """The attached folders of repositories, the one in use first."""

@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from importlib.machinery import EXTENSION_SUFFIXES
+from typing import TYPE_CHECKING
 
+import sqlglot.parser
 from sqlglot import exp
 from sqlglot.errors import ParseError as SqlglotParseError
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
+from oncedb.caching import cached_property
+from oncedb.data_classes import dataclass
 from oncedb.errors import Error, ParseError, Span, UnsupportedError
+from oncedb.loading import deferred
 from oncedb.sql import limits
-from oncedb.sql.grammar import DIALECT, Tokenizer, UnexpectedTokenError
-from oncedb.sql.mysql import tokens as mysql
-from oncedb.sql.statement_grammar import StatementParser
+from oncedb.sql.grammar.parser import DIALECT, Tokenizer, UnexpectedTokenError
+from oncedb.sql.grammar.statements import StatementParser
+from oncedb.sql.shapes import MOST_LITERALS, Shape, Spelling, is_repeatable, number_literals
 from oncedb.sql.syntax import did_you_mean, too_deep
 
+if TYPE_CHECKING:
+    from oncedb.sql.mysql import grammar as mysql_grammar
+    from oncedb.sql.mysql import tokens as mysql
+else:
+    mysql, mysql_grammar = deferred("oncedb.sql.mysql.tokens"), deferred("oncedb.sql.mysql.grammar")
+
+_IS_COMPILED = sqlglot.parser.__file__.endswith(tuple(EXTENSION_SUFFIXES))
 _STATEMENTS = (
     *("SELECT", "WITH", "FROM", "VALUES", "TABLE", "(", "DESCRIBE", "DESC", "SHOW", "SUMMARIZE", "EXPLAIN"),
     *("CREATE", "INSERT", "DROP", "ALTER", "COPY", "SET", "RESET", "USE", "ATTACH", "DETACH"),
@@ -52,12 +64,52 @@ class ParsedStatement:
 
     text: str  # this statement alone; spans point into it
     parameters: tuple[int | str, ...]  # by `Parameter.index`: the position, from 0, or the name
-    tree: exp.Expr
+    read_tree: Callable[[], exp.Expr]
     dialect: str = "duckdb"
+    shape: Shape | None = None  # if it is known by its outline; its tree is then read only if it is bound
+    spellings: Sequence[Spelling] = ()
+
+    @cached_property
+    def tree(self) -> exp.Expr:
+        return self.read_tree()
+
+    def with_tree(self, tree: exp.Expr) -> ParsedStatement:
+        """Another statement, made from this one's syntax. It has no parameters."""
+        return ParsedStatement(self.text, (), lambda: tree, self.dialect)
+
+
+def shape_of(text: str, statements: Sequence[ParsedStatement], spellings: Sequence[Spelling]) -> Shape | None:
+    """If any other text of its outline is sure to be the same statement, but for its literals."""
+    if len(statements) != 1 or not 0 < len(spellings) <= MOST_LITERALS:
+        return None
+    [parsed] = statements
+    if not is_repeatable(parsed.tree):
+        return None
+    if parsed.dialect == "mysql" and "information_schema" in text.lower():  # whose strings are respelled
+        return None
+    if not text.startswith(parsed.text) or not number_literals(parsed.tree, text):
+        return None
+    return Shape(parsed.parameters, len(text) - len(parsed.text), spellings)
+
+
+def of_shape(text: str, dialect: str, shape: Shape, spellings: Sequence[Spelling]) -> ParsedStatement:
+    own = text[: len(text) - shape.tail]
+
+    def read_tree() -> exp.Expr:
+        [parsed] = parse(own, dialect)
+        number_literals(parsed.tree, own)
+        return parsed.tree
+
+    return ParsedStatement(own, shape.parameters, read_tree, dialect, shape, spellings)
 
 
 def parse(text: str, dialect: str = "duckdb") -> list[ParsedStatement]:
     """The statements between the semicolons, empty ones left out. `SET dialect` holds for those after it."""
+    if _IS_COMPILED:
+        raise UnsupportedError(
+            "OnceDB extends sqlglot's parser, which the compiled sqlglot[c] does not allow",
+            hint="Run: pip uninstall sqlglotc",
+        )
     limits.check_text(text)
     statements = []
     offset = 0
@@ -124,10 +176,12 @@ def _dialect_set_by(tokens: Sequence[Token]) -> str | None:
 
 def _parse_statement(text: str, tokens: list[Token], dialect: str) -> ParsedStatement:
     parameters, parameter_at = _number_parameters(tokens)
-    return ParsedStatement(text, parameters, _parse_tree(text, tokens, parameter_at), dialect)
+    parser = (mysql_grammar.MysqlParser if dialect == "mysql" else StatementParser)(parameter_at)
+    tree = _parse_tree(text, tokens, parser)
+    return ParsedStatement(text, parameters, lambda: tree, dialect)
 
 
-def _parse_tree(text: str, tokens: list[Token], parameter_at: dict[int, int]) -> exp.Expr:
+def _parse_tree(text: str, tokens: list[Token], parser: StatementParser) -> exp.Expr:
     words = [text[token.start : token.end + 1].upper() for token in tokens[:6]] + [""] * 6
     _refuse_by_first_words(words, tokens)
     if words[0] not in _STATEMENTS:
@@ -135,7 +189,6 @@ def _parse_tree(text: str, tokens: list[Token], parameter_at: dict[int, int]) ->
     if words[0] == "INSERT" and words[1] not in ("INTO", "OR"):
         raise _syntax_error(text, tokens, 1)
     limits.check_tokens(tokens)
-    parser = StatementParser(parameter_at)
     try:
         [tree] = parser.parse(tokens, text)
     except UnexpectedTokenError as error:

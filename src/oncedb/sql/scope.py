@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
+from oncedb.caching import cached_property
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.names import unique_names
 from oncedb.errors import BindError
 from oncedb.plan.expressions import Column
-from oncedb.plan.names import unique_names
 from oncedb.plan.nodes import Plan
 from oncedb.sql.names import Schema
 

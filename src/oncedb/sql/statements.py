@@ -6,10 +6,11 @@ named by a string has its `Name.stored`.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from oncedb.columns.tables import Field, TableRef
+from oncedb.data_classes import dataclass
 from oncedb.plan.nodes import Query
-from oncedb.plan.tables import Field, TableRef
 from oncedb.sql.names import Schema, View
 
 
@@ -249,7 +250,7 @@ class Reset(_Bound):
 class Explain(_Bound):
     query: Query
     analyze: bool = False
-    html: bool = False
+    format: str = "text"  # or "html" or "program"
 
 
 Statement = (

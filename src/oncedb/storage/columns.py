@@ -1,22 +1,25 @@
-"""Reads one state of one column, and proves what plan/vectors.py guarantees before anyone uses it."""
+"""Reads one state of one column, and proves what columns/vectors.py guarantees before anyone uses it."""
 
 from __future__ import annotations
 
 import itertools
-import threading
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
+from oncedb.caching import cached_property
+from oncedb.columns.integers import extremes, is_ascending
+from oncedb.columns.surveys import Survey
+from oncedb.columns.symbols import Symbols
+from oncedb.columns.tables import ZONE_ROWS, Zones
+from oncedb.columns.vectors import INT128, Array, Coded, Compressed, Flat, Strings, Text, Vector, allocate
+from oncedb.data_classes import dataclass
 from oncedb.errors import FileError, InternalError
-from oncedb.plan.integers import extremes, is_ascending
-from oncedb.plan.symbols import Symbols
-from oncedb.plan.tables import ZONE_ROWS, Zones
-from oncedb.plan.vectors import INT128, Array, Coded, Compressed, Flat, Strings, Text, Vector, allocate
+from oncedb.forking import new_lock
 from oncedb.storage import flags
-from oncedb.storage.contents import is_well_formed
-from oncedb.storage.extents import Extent, begins_with, checksums
+from oncedb.storage.contents import is_well_formed, least_doubtful
+from oncedb.storage.extents import Extent, begins_with, checksums, surveyed
 from oncedb.storage.medium import Medium
 from oncedb.storage.records import ColumnRecord, Encoding, Part
 from oncedb.storage.system import run_all
@@ -56,7 +59,7 @@ class StoredColumn:
         self.record = record
         self.problem: str | None = None  # why the files could not be pinned
         self._medium = medium
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._vector: Vector | None = None
         proof = earlier._proof if earlier else None
         self._proof: _Proof | None = proof if proof and proof.is_prefix_of(record) else None
@@ -164,13 +167,19 @@ class StoredColumn:
     def _verify(self, vector: Vector) -> _Proof:
         if not len(vector):
             return _Proof(self.record, None)
-        self._verify_checksums(*Part)
+        surveys = self._verify_checksums(*Part)
         if isinstance(vector, Coded):
             self._verify_entries(self.entries())
+        if vector.valid is None and (survey := surveys.get(Part.VALUES)):
+            self._require(survey.ascending or not self.record.ascending, Part.VALUES, "it is out of order")
+            self._require_bounds(survey.extremes())
+            return _Proof(
+                self.record, Zones(_joined([survey.zones.minimum]), _joined([survey.zones.maximum]))
+            )
         proven = self._proof.record.rows // ZONE_ROWS if self._proof else 0
         starts = range(proven * ZONE_ROWS, len(vector), _TASK_ROWS) or [len(vector) - ZONE_ROWS]
         proven = starts[0] // ZONE_ROWS
-        zones = [z for z in run_all([partial(self._verify_rows, vector, at) for at in starts]) if z]
+        zones = [z for z in run_all([partial(self._verify_rows, vector, at, surveys) for at in starts]) if z]
         if not zones:
             return _Proof(self.record, None)
         if self._proof and (known := self._proof.zones):
@@ -178,19 +187,29 @@ class StoredColumn:
         minimum, maximum = _joined([z.minimum for z in zones]), _joined([z.maximum for z in zones])
         return _Proof(self.record, Zones(minimum, maximum))
 
-    def _verify_checksums(self, *parts: Part) -> None:
+    def _verify_checksums(self, *parts: Part) -> Mapping[Part, Survey]:
+        """Returns what was found out on the way."""
         self._require_pinned()
+        surveys: dict[Part, Survey] = {}
         for part in parts:
             if extent := self.record.parts.get(part):
-                found = checksums(self._bytes[part], self._proof.record.parts[part] if self._proof else None)
+                if self._proof:
+                    found = checksums(self._bytes[part], self._proof.record.parts[part])
+                else:
+                    found, survey = surveyed(self._array(part), self._medium.surveyor)
+                    surveys |= {part: survey} if survey else {}
                 self._require(found == (extent.blocks, extent.tail), part, "its checksum does not match")
+        return surveys
 
-    def _verify_offsets(self, text: Strings, start: int, stop: int | None = None) -> None:
+    def _verify_offsets(
+        self, text: Strings, start: int, stop: int | None = None, survey: Survey | None = None
+    ) -> None:
         size = self.record.length(Part.BYTES)
         ends_fit = text.offsets[0] == 0 and text.offsets[-1] == size
         some = text.offsets[start:stop]  # whose bytes may be read before the other offsets are verified
         inside = some[0] >= 0 and some[-1] <= size
-        self._require(ends_fit and inside and is_ascending(some), Part.OFFSETS, "bad offsets")
+        ascends = survey.ascending if survey else is_ascending(some)
+        self._require(ends_fit and inside and ascends, Part.OFFSETS, "bad offsets")
 
     def _verify_entries(self, entries: Text) -> None:
         self._require(is_well_formed(entries), Part.BYTES, f"an entry is not a {entries.type}")
@@ -198,7 +217,7 @@ class StoredColumn:
         distinct = {data[start:end] for start, end in itertools.pairwise(entries.offsets.tolist())}
         self._require(len(distinct) == len(entries), Part.OFFSETS, "its dictionary repeats an entry")
 
-    def _verify_rows(self, vector: Vector, start: int) -> Zones | None:
+    def _verify_rows(self, vector: Vector, start: int, surveys: Mapping[Part, Survey]) -> Zones | None:
         stop = start + _TASK_ROWS
         valid = None
         if vector.valid is not None:
@@ -206,7 +225,11 @@ class StoredColumn:
             self._require(are_flags, Part.VALID, "a flag is neither 0 nor 1")
             valid = vector.valid[start:stop].view(np.bool_)
         if isinstance(vector, Strings):
-            self._verify_offsets(vector, start, stop + 1)
+            self._verify_offsets(vector, start, stop + 1, surveys.get(Part.OFFSETS))
+            first, end = int(vector.offsets[start]), int(vector.offsets[min(stop, len(vector))])
+            survey = surveys.get(Part.BYTES)
+            if survey and first < end and survey.extremes(first, end)[1] < least_doubtful(vector):
+                return None
             problem = f"a value is not a {vector.type}"
             if symbols := self.record.parts.get(Part.SYMBOLS):
                 problem += f" by the symbols in {self._medium.describe(symbols.file)}"
@@ -230,8 +253,11 @@ class StoredColumn:
                 found = int(zones.minimum.min()), int(zones.maximum.max())
             else:
                 found = extremes(values if valid is None else values[valid])
-            self._require(_within(found, self.record.bounds), Part.VALUES, "a value is out of bounds")
+            self._require_bounds(found)
         return zones
+
+    def _require_bounds(self, found: tuple[int, int]) -> None:
+        self._require(_within(found, self.record.bounds), Part.VALUES, "a value is out of bounds")
 
 
 def _within(inner: tuple[int, int], outer: tuple[int, int] | None) -> bool:

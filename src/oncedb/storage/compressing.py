@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from oncedb.plan.gathering import empty_nulls, take, to_text
-from oncedb.plan.symbols import Codec, Symbols
-from oncedb.plan.types import Kind
-from oncedb.plan.vectors import Compressed, Text
+from oncedb.columns.gathering import empty_nulls, take, to_text
+from oncedb.columns.symbols import Codec, Symbols
+from oncedb.columns.vectors import Compressed, Text
+from oncedb.datatypes.types import Kind
 from oncedb.storage.records import ColumnRecord, Encoding, Part
 
 _LEAST_BYTES = 1 << 22

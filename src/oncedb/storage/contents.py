@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import numpy as np
-import pyarrow as pa
 
-from oncedb.plan import nested
-from oncedb.plan.gathering import bitmap, empty_nulls, take, to_text
-from oncedb.plan.integers import extremes
-from oncedb.plan.sizes import spans
-from oncedb.plan.symbols import ESCAPE
-from oncedb.plan.types import Form, Kind, SqlType
-from oncedb.plan.vectors import Compressed, Flat, Strings, Text
+from oncedb.columns import nested
+from oncedb.columns.gathering import bitmap, empty_nulls, take, to_text
+from oncedb.columns.integers import extremes
+from oncedb.columns.sizes import spans
+from oncedb.columns.symbols import ESCAPE
+from oncedb.columns.vectors import Array, Compressed, Flat, Strings, Text
+from oncedb.datatypes.types import Form, Kind, SqlType
+from oncedb.loading import pa
 
 _PIECE_ROWS = 1 << 16  # bounds the memory that lists are unpacked into
 _PIECE_BYTES = 1 << 20  # and that compressed text is
@@ -33,14 +33,20 @@ def is_well_formed(text: Strings, start: int = 0, stop: int | None = None) -> bo
     return True
 
 
+def least_doubtful(text: Strings) -> int:
+    """Rows are sure to be well formed if all their stored bytes are less."""
+    if isinstance(text, Compressed):
+        return next((code for code, symbol in enumerate(text.symbols.texts) if not symbol.isascii()), ESCAPE)
+    return 0 if text.type.is_nested else 128
+
+
 def _expands_to_utf8(text: Compressed, start: int, stop: int) -> bool:
-    """Rows are expanded only where an escape or a symbol that is not ASCII may be among them."""
-    doubtful = next((code for code, symbol in enumerate(text.symbols.texts) if not symbol.isascii()), ESCAPE)
-    offsets = text.offsets[start : stop + 1]
+    """Rows are expanded only where they may hold a byte that is not ASCII."""
+    doubtful, offsets = least_doubtful(text), text.offsets[start : stop + 1]
     for span in spans(stop - start, lambda rows: int(offsets[rows.stop] - offsets[rows.start]), _PIECE_BYTES):
         ends = offsets[span.start : span.stop + 1]
         stream = text.stream[ends[0] : ends[-1]]
-        if stream.max(initial=0) < doubtful:
+        if stream.max(initial=0) < doubtful or _escapes_only_ascii(stream, ends, doubtful):
             continue
         rows = np.flatnonzero(np.diff(ends))
         if (text.stream[ends[rows + 1] - 1] == ESCAPE).any():  # it would take a byte of the next row
@@ -51,6 +57,17 @@ def _expands_to_utf8(text: Compressed, start: int, stop: int) -> bool:
         if not _is_utf8(to_text(take(text, start + span.start + rows))):
             return False
     return True
+
+
+def _escapes_only_ascii(stream: Array, ends: Array, doubtful: int) -> bool:
+    """Whether each doubtful code is an escape, which an ASCII byte of its own row follows."""
+    escapes = np.flatnonzero(stream == ESCAPE)
+    if doubtful < ESCAPE and len(escapes) != np.count_nonzero(stream >= doubtful):
+        return False
+    following = (escapes + 1 + ends[0]).astype(ends.dtype)
+    return not (ends[ends.searchsorted(following)] == following).any() and bool(
+        (stream[escapes + 1] < 128).all()
+    )
 
 
 def _is_utf8(text: Text) -> bool:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from oncedb.columns.surveys import Surveyor
+from oncedb.columns.symbols import Codec
 from oncedb.errors import FileError, InvalidInputError
-from oncedb.plan.symbols import Codec
+from oncedb.forking import new_lock
 from oncedb.storage.folder import Folder
 from oncedb.storage.link_files import LinkFolder
 from oncedb.storage.links import LinkCache
@@ -36,8 +37,9 @@ class Database:
         *,
         read_only: bool = False,
         codec: Codec | None = None,
+        surveyor: Surveyor | None = None,
     ) -> None:
-        """The `codec` for long text comes from above, since it takes generated code."""
+        """The `codec` for long text and the `surveyor` come from above, since they take generated code."""
         self.path = None if path is None else os.path.abspath(path)
         self.read_only = read_only
         self._medium: Medium
@@ -49,10 +51,11 @@ class Database:
                 folder.require_database()
             else:
                 folder.create_if_absent(encode(Manifest()), LOCK_TIMEOUT)
-        self._medium.codec = codec
+        self._medium.codec, self._medium.surveyor = codec, surveyor
         self.link_folder = None if self.path is None else LinkFolder(self.path, writable=not read_only)
         self.links = LinkCache(self.link_folder)
-        self._loading = threading.Lock()
+        self._loading = new_lock()
+        self.last_seen_at = 0  # no file of `last_seen` was written after this time
         self._latest: tuple[bytes | None, Snapshot] = None, Snapshot(self._medium, Manifest())
         self.snapshot()
         if not read_only and self.leftovers():
@@ -120,6 +123,7 @@ class Database:
                 if pinned or self._medium.manifest(STAMP_BYTES) == data[:STAMP_BYTES]:
                     # Without its stamp it is loaded again next time, when the files may be in reach.
                     self._latest = data[:STAMP_BYTES] if pinned else None, snapshot
+                    self.last_seen_at = self._medium.committed_at()
                     self.links.forget_stale(snapshot)
                     return snapshot
 

@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from oncedb.plan.integers import narrowed
-from oncedb.plan.vectors import Array, Compressed, Flat, Strings
+from oncedb.columns.integers import narrowed
+from oncedb.columns.vectors import Array, Compressed, Flat, Strings
 from oncedb.storage.records import ColumnRecord, Encoding
 
 

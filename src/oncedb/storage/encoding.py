@@ -9,14 +9,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
-from oncedb.plan.arrow import flat_dtype, take, to_text
-from oncedb.plan.arrow_buffers import borrow
-from oncedb.plan.gathering import empty_nulls
-from oncedb.plan.integers import extremes, is_ascending, narrowed, resized, zero_nulls
-from oncedb.plan.types import BLOB, INTEGER, Form, SqlType
-from oncedb.plan.vectors import (
+from oncedb.columns.arrow import flat_dtype, take, to_text
+from oncedb.columns.arrow_buffers import borrow
+from oncedb.columns.gathering import empty_nulls
+from oncedb.columns.integers import extremes, is_ascending, narrowed, resized, zero_nulls
+from oncedb.columns.vectors import (
     Array,
     Coded,
     Compressed,
@@ -27,6 +25,8 @@ from oncedb.plan.vectors import (
     blank_entries,
     integer_dtype,
 )
+from oncedb.datatypes.types import BLOB, INTEGER, Form, SqlType
+from oncedb.loading import pa
 from oncedb.storage import compressing, distinct, flags
 from oncedb.storage.columns import StoredColumn
 from oncedb.storage.extents import extend, new_token

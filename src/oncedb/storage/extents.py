@@ -8,20 +8,23 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from oncedb.columns.integers import is_ascending
+from oncedb.columns.surveys import BLOCK, Survey, Surveyor
+from oncedb.columns.tables import ZONE_ROWS, Zones
+from oncedb.columns.vectors import Array, Packed
+from oncedb.data_classes import dataclass
 from oncedb.errors import FileError
-from oncedb.plan.vectors import Array
 from oncedb.storage.medium import Medium
 from oncedb.storage.system import run_all
 
-BLOCK = 1 << 18
 FILE_NAME = re.compile(r"[0-9a-f]{24}\.col")
 _TASK = 32 * BLOCK
+_LEAST_SURVEYED = 4  # blocks
 
 
 def new_token() -> str:
@@ -68,6 +71,35 @@ def checksums(data: Array, known: Extent | None = None) -> tuple[int, int]:
         partial(_sum_blocks, data[at : at + _TASK], at // BLOCK) for at in range(start, len(data), _TASK)
     ]
     return (blocks + sum(run_all(tasks))) % 2**64, _hash_tail(data)
+
+
+def surveyed(values: Array, surveyor: Surveyor | None) -> tuple[tuple[int, int], Survey | None]:
+    """The `checksums` of some values and, where the same pass can tell, a survey of them all."""
+    data, blocks = values.view(np.uint8), (values.nbytes - 1) // BLOCK
+    is_suitable = blocks >= _LEAST_SURVEYED and values.dtype.kind in "iu"
+    if not (surveyor and is_suitable and (head := surveyor.values(values, blocks))):
+        return checksums(data), None
+    rest = values[blocks * BLOCK // values.itemsize :]
+    starts = np.arange(0, len(rest), ZONE_ROWS)
+    zones = Zones(
+        np.append(head.zones.minimum, np.minimum.reduceat(rest, starts)),
+        np.append(head.zones.maximum, np.maximum.reduceat(rest, starts)),
+    )
+    hashes = (head.hashes + _sum_blocks(rest.view(np.uint8), blocks)) % 2**64
+    return (hashes, _hash_tail(data)), Survey(hashes, zones, head.ascending and is_ascending(rest))
+
+
+def surveyed_numbers(numbers: Packed, surveyor: Surveyor | None) -> tuple[tuple[int, int], Survey | None]:
+    """The same for row numbers, which must fit their bytes."""
+    blocks = len(numbers.data) // BLOCK
+    if (
+        surveyor
+        and blocks >= _LEAST_SURVEYED
+        and numbers.rows
+        and (survey := surveyor.packed(numbers, blocks))
+    ):
+        return (survey.hashes, _hash_tail(numbers.data)), survey
+    return checksums(numbers.data), None
 
 
 def begins_with(data: Array, whole: Extent, prefix: Extent) -> bool:

@@ -6,13 +6,13 @@ Committed bytes never change, so the file has only whole bytes. The last few fla
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from oncedb.plan.mapping import default_temp_directory, unnamed_file
-from oncedb.plan.vectors import PADDING, Array
+from oncedb.columns.mapping import default_temp_directory, unnamed_file
+from oncedb.columns.vectors import PADDING, Array
+from oncedb.data_classes import dataclass
 
 _IN_MEMORY = 1 << 27  # bytes of flags in the whole process. More go to temporary files
 _PIECE_ROWS = 1 << 20

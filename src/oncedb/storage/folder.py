@@ -5,29 +5,28 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from oncedb.columns.vectors import PADDING, Array
 from oncedb.errors import FileError
-from oncedb.plan.vectors import PADDING, Array
+from oncedb.file_system import Access, sync, sync_path
 from oncedb.storage.extents import FILE_NAME, new_token
 from oncedb.storage.medium import Medium
 from oncedb.storage.system import (
+    created,
     map_file,
     open_file,
     opened,
-    opened_folder,
-    release,
     run_all,
     start_writeback,
-    try_lock,
     write_at,
 )
+from oncedb.storage.writer_lock import LOCK, try_writer_lock
 
 MANIFEST = "oncedb.manifest"
 _NEXT_MANIFEST = "oncedb.manifest.new"
-_LOCK = "oncedb.lock"
 _CREATING = "oncedb.creating"  # tells a folder that has no manifest yet from one that has lost it
 _ZEROS = bytes(PADDING)
 _SYNC_THREADS = 8  # they wait for the disk, which serves several at once
@@ -51,6 +50,7 @@ class Folder(Medium):
         self._lock: ExitStack | None = None
         self._written: set[str] = set()  # by the holder of the lock
         self._created: set[str] = set()
+        self._access: Access | None = None  # of those, once there is one
 
     def create_if_absent(self, manifest: bytes, timeout: float) -> None:
         """Makes a database of a missing or empty folder. One that holds anything else is refused."""
@@ -59,10 +59,10 @@ class Folder(Medium):
         with _failing_as("create", self.path):
             os.makedirs(self.path, exist_ok=True)
             os.close(open_file(self._creating, os.O_WRONLY | os.O_CREAT))
-            _sync_folder(self.path)
+            sync_path(self.path)
             for parent in Path(self.path).parents:  # any of them may have just gained an entry
                 if os.access(parent, os.R_OK | os.W_OK) and parent.stat().st_dev == os.stat(self.path).st_dev:
-                    _sync_folder(str(parent))
+                    sync_path(str(parent))
         if not self.lock(timeout):
             raise FileError(f'another process is still creating "{self.path}"')
         try:
@@ -91,9 +91,9 @@ class Folder(Medium):
         unfinished = os.path.lexists(self._creating)
         if os.path.lexists(self._manifest):
             return True
-        if not names or (unfinished and names <= {_CREATING, _LOCK, _NEXT_MANIFEST}):
+        if not names or (unfinished and names <= {_CREATING, LOCK, _NEXT_MANIFEST}):
             return False
-        if _LOCK in names or any(map(FILE_NAME.fullmatch, names)):
+        if LOCK in names or any(map(FILE_NAME.fullmatch, names)):
             raise FileError(f"{self.describe()} is missing", hint="Restore the folder from a backup.")
         raise FileError(f'"{self.path}" is not a OnceDB database: it has files, but no {MANIFEST}')
 
@@ -110,6 +110,10 @@ class Folder(Medium):
         except OSError as error:
             raise FileError(f"cannot read {self.describe()}: {error.strerror}") from error
 
+    def committed_at(self) -> int:
+        with _failing_as("read", self._manifest):
+            return os.lstat(self._manifest).st_ctime_ns
+
     def pin(self, file: str, length: int) -> Array:
         with _failing_as("read", path := self._file(file)), opened(path) as descriptor:
             return map_file(descriptor, length + PADDING)[:length]
@@ -119,19 +123,19 @@ class Folder(Medium):
             return os.pread(descriptor, stop - start, start)
 
     def lock(self, timeout: float) -> bool:
-        """The folder is locked as well, where it can be, so that removing the lock's file lets nobody in."""
         deadline = time.monotonic() + timeout
-        with _failing_as("lock", path := os.path.join(self.path, _LOCK)), ExitStack() as held:
-            file = held.enter_context(opened(path, os.O_RDWR | os.O_CREAT))
-            folder = held.enter_context(opened_folder(self.path))
-            for descriptor in (file, folder):
-                held.callback(release, descriptor)  # closing is not enough if the process has forked
-            while not (try_lock(file) and try_lock(folder, required=False)):
+        with _failing_as("lock", os.path.join(self.path, LOCK)):
+            while not (held := try_writer_lock(self.path, self.access)):
                 if time.monotonic() >= deadline:
                     return False
                 time.sleep(0.005)
-            self._lock = held.pop_all()
-            return True
+        self._lock, self._access = held, None
+        return True
+
+    def access(self, *others: str) -> Access | None:
+        """For a new file of data: nobody may read it who cannot read all that it may be made from."""
+        columns = map(self._file, filter(FILE_NAME.fullmatch, os.listdir(self.path)))
+        return Access.narrowest([self._manifest, *columns, *others])
 
     def unlock(self) -> None:
         held, self._lock = self._lock, None
@@ -142,11 +146,10 @@ class Folder(Medium):
         self._written.add(file)
         if not start:
             self._created.add(file)
-        flags = os.O_WRONLY if start else os.O_WRONLY | os.O_CREAT | os.O_EXCL
         with _failing_as("write", path := self._file(file)):
             if start and os.lstat(path).st_nlink > 1:
                 self._unshare(file, start)
-            with opened(path, flags) as descriptor:
+            with opened(path, os.O_WRONLY) if start else self._create(path) as descriptor:
                 write_at(descriptor, start, data)
                 write_at(descriptor, start + len(data), _ZEROS)
                 if len(data) >= 1 << 16:
@@ -158,14 +161,14 @@ class Folder(Medium):
         with _failing_as("write", draft := os.path.join(self.path, _NEXT_MANIFEST)):
             with suppress(FileNotFoundError):
                 os.unlink(draft)
-            with opened(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
+            with created(draft, Access.narrowest([self._manifest])) as descriptor:
                 write_at(descriptor, 0, manifest)
-                os.fsync(descriptor)
+                sync(descriptor)
             if changed:
-                _sync_folder(self.path)  # new files' names must be durable before they are referred to
+                sync_path(self.path)  # new files' names must be durable before they are referred to
             os.replace(draft, self._manifest)
         try:
-            _sync_folder(self.path)
+            sync_path(self.path)
         except OSError as error:
             raise FileError(
                 f'cannot sync "{self.path}": {error.strerror}',
@@ -186,11 +189,11 @@ class Folder(Medium):
         return found
 
     def sweep(self, lengths: Mapping[str, int]) -> None:
-        created, self._created, self._written = self._created, set(), set()
+        new, self._created, self._written = self._created, set(), set()
         leftovers = self.leftovers(lengths)
-        if once_named := set(leftovers) - lengths.keys() - created - {_NEXT_MANIFEST}:
+        if once_named := set(leftovers) - lengths.keys() - new - {_NEXT_MANIFEST}:
             try:
-                _sync_folder(self.path)  # the manifest that named them must be gone for good
+                sync_path(self.path)  # the manifest that named them must be gone for good
             except OSError:
                 leftovers = [name for name in leftovers if name not in once_named]
         for name in leftovers:
@@ -201,13 +204,17 @@ class Folder(Medium):
                 else:
                     os.unlink(os.path.join(self.path, name))
 
+    def _create(self, path: str) -> AbstractContextManager[int]:
+        self._access = self._access or self.access()
+        return created(path, self._access)
+
     def _unshare(self, file: str, length: int) -> None:
         """Puts a copy in place of a hard link, as `cp -al` makes: the other name is not ours to write."""
         data, copy = self.pin(file, length), self._file(f"{new_token()}.col")
-        with opened(copy, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
+        with self._create(copy) as descriptor:
             write_at(descriptor, 0, data)
             write_at(descriptor, length, _ZEROS)
-            os.fsync(descriptor)
+            sync(descriptor)
         os.replace(copy, self._file(file))
 
     def _file(self, file: str) -> str:
@@ -216,9 +223,4 @@ class Folder(Medium):
 
     def _sync(self, file: str) -> None:
         with _failing_as("write", path := self._file(file)), opened(path, os.O_WRONLY) as descriptor:
-            os.fsync(descriptor)
-
-
-def _sync_folder(path: str) -> None:
-    with opened_folder(path) as descriptor:
-        os.fsync(descriptor)
+            sync(descriptor)

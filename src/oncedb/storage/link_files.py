@@ -12,15 +12,16 @@ import stat
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
 from xxhash import xxh3_128_hexdigest
 
-from oncedb.plan.vectors import PADDING, Array
+from oncedb.columns.vectors import PADDING, Array
+from oncedb.data_classes import dataclass
 from oncedb.storage.extents import checksums, new_token
-from oncedb.storage.system import map_file, opened, try_lock, write_at
+from oncedb.storage.folder import Folder
+from oncedb.storage.system import created, map_file, opened, try_lock, write_at
 
 Versions = tuple[tuple[str, ...], tuple[str, ...]]  # the ids of the child's key columns, and of the parent's
 
@@ -63,7 +64,7 @@ class Item:
 class LinkFolder:
     def __init__(self, database: str, *, writable: bool) -> None:
         self._path = os.path.join(database, "links")
-        self._writable = writable
+        self._database, self._writable = Folder(database), writable
         self._modified: int | None = None
         self._seen: dict[str, tuple[int, ...]] = {}
 
@@ -99,9 +100,12 @@ class LinkFolder:
         head = b"%s %s\n" % (xxh3_128_hexdigest(line).encode(), line)
         draft = f"{new_token()}.new"
         try:
+            if (access := self._database.access(self._inside(item.name))) is None:
+                return  # the database is gone
             with suppress(FileExistsError):
-                os.mkdir(self._path)
-            with opened(self._inside(draft), os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
+                os.mkdir(self._path, 0o700)
+                access.for_folder().give_to(self._path)
+            with created(self._inside(draft), access) as descriptor:
                 try_lock(descriptor, required=False)  # which shows that its writer lives
                 write_at(descriptor, 0, head)
                 end = len(head)

@@ -9,17 +9,20 @@ Two forms save room, where restoring them is quick:
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from oncedb.columns.integers import is_ascending
+from oncedb.columns.surveys import Survey, Surveyor
+from oncedb.columns.tables import Children, Link, LinkKey
+from oncedb.columns.vectors import INT128, Array, Flat, Packed
+from oncedb.data_classes import dataclass
 from oncedb.errors import FileError
-from oncedb.plan.integers import is_ascending
-from oncedb.plan.tables import Children, Link, LinkKey
-from oncedb.plan.vectors import INT128, Array, Flat, Packed
+from oncedb.storage.extents import surveyed, surveyed_numbers
 from oncedb.storage.link_files import Item
 from oncedb.storage.snapshot import StoredTable
 from oncedb.storage.system import run_all
@@ -34,6 +37,8 @@ _TESTED_AT_ONCE = 1 << 20
 
 class LinkTools(Protocol):
     """What reading a link takes from the engine."""
+
+    surveyor: Surveyor | None
 
     def check(self, link: Link) -> bool:
         """Whether generated code may follow its row numbers without looking."""
@@ -103,7 +108,7 @@ def compact_children(item: Item, children: Children) -> Item:
 
 def read_link(item: Item, sides: Sides, tools: LinkTools) -> Link | None:
     facts, rows, limit = item.facts, sides.child_rows, sides.parent_rows
-    if (facts.get("rows"), facts.get("limit")) != (rows, limit) or not item.is_intact():
+    if (facts.get("rows"), facts.get("limit")) != (rows, limit):
         return None
     if item.arrays:
         packed = Packed(item.arrays[0], rows, limit, bool(facts.get("nullable")))
@@ -115,15 +120,26 @@ def read_link(item: Item, sides: Sides, tools: LinkTools) -> Link | None:
         return None
     packed = replace(packed, ascending=bool(facts.get("ascending")))
     link = Link(packed, facts.get("orphans", 0), facts.get("null_keys", 0))
+    if item.checksums:
+        found, survey = surveyed_numbers(packed, tools.surveyor)
+        if [found] != [*item.checksums]:
+            return None
+        if survey:
+            in_order = not packed.ascending or (survey.ascending and not packed.nullable)
+            return link if in_order and survey.extremes()[1] < limit + packed.nullable else None
     is_proven = not item.arrays and not packed.ascending  # by the way that it was made
     return link if is_proven or tools.check(link) else None
 
 
 def read_children(item: Item, sides: Sides, tools: LinkTools) -> Children | None:
-    if not 1 <= len(item.arrays) <= 3 or any(len(array) % 4 for array in item.arrays) or not item.is_intact():
+    if not 1 <= len(item.arrays) <= 3 or any(len(array) % 4 for array in item.arrays):
+        return None
+    if (surveys := _surveys(item, tools)) is None:
         return None
     offsets, *listed = (array.view(np.int32) for array in item.arrays)
-    if len(offsets) != sides.parent_rows + 1 or offsets[0] != 0 or not _throughout(offsets, is_ascending):
+    if len(offsets) != sides.parent_rows + 1 or offsets[0] != 0:
+        return None
+    if not (surveys[0].ascending if surveys[0] else _throughout(offsets, is_ascending)):
         return None
     if (count := int(offsets[-1])) > sides.child_rows:
         return None
@@ -132,8 +148,20 @@ def read_children(item: Item, sides: Sides, tools: LinkTools) -> Children | None
     rows = listed[0] if len(listed) == 1 else _spelled_runs(listed[0], listed[1], count, tools)
     if rows is None or len(rows) != count:
         return None
-    in_range = _throughout(rows.view(np.uint32), lambda piece: piece.max() < sides.child_rows)
+    if len(listed) == 1 and surveys[1]:
+        least, greatest = surveys[1].extremes()
+        in_range = least >= 0 and greatest < sides.child_rows
+    else:
+        in_range = _throughout(rows.view(np.uint32), lambda piece: piece.max() < sides.child_rows)
     return Children(offsets, rows) if in_range else None
+
+
+def _surveys(item: Item, tools: LinkTools) -> list[Survey | None] | None:
+    """One for each array of a backward index, where it can be had. None if the item is not intact."""
+    if not item.checksums:  # it was made in this process
+        return [None] * len(item.arrays)
+    found = [surveyed(array.view(np.int32), tools.surveyor) for array in item.arrays]
+    return [survey for _, survey in found] if [sums for sums, _ in found] == [*item.checksums] else None
 
 
 def _throughout(values: Array, holds: Callable[[Array], object]) -> bool:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from oncedb.plan.tables import Children, Link, LinkKey
+from oncedb.columns.tables import Children, Link, LinkKey
+from oncedb.data_classes import dataclass
+from oncedb.forking import new_reentrant_lock
 from oncedb.storage.columns import Mark
 from oncedb.storage.link_files import Item, LinkFolder, Role, Versions, is_current
 from oncedb.storage.link_forms import (
@@ -45,6 +46,10 @@ class LinkEntry:
     _sides: Sides = field(repr=False, compare=False)
 
     @property
+    def children_size(self) -> int:
+        return self._items[Role.CHILDREN].size if self.has_children else 0
+
+    @property
     def files(self) -> list[str]:
         return [item.name for item in self._items.values()]
 
@@ -72,7 +77,7 @@ class LinkCache:
 
     def __init__(self, folder: LinkFolder | None) -> None:
         self._folder = folder
-        self._lock = threading.RLock()
+        self._lock = new_reentrant_lock()
         self._items: dict[Versions, Mapping[Role, Item]] = {}
         self._listings: WeakKeyDictionary[Snapshot, Mapping[LinkKey, LinkEntry]] = WeakKeyDictionary()
         self._links: WeakKeyDictionary[Item, Link] = WeakKeyDictionary()  # built here, or verified
@@ -175,6 +180,18 @@ class LinkCache:
         for role, item in entry._items.items():
             if role is not Role.NOTES:
                 self._drop(item)
+
+    def forget(self, entry: LinkEntry) -> None:
+        """Drops all that is known of a join."""
+        for item in entry._items.values():
+            self._drop(item)
+
+    def forget_children(self, snapshot: Snapshot, entry: LinkEntry) -> None:
+        """Drops a link's backward index, and how often it was wanted."""
+        if children := entry._items.get(Role.CHILDREN):
+            self._drop(children)
+            self._links.pop(entry._items[Role.PARENTS], None)
+        self._note(snapshot, entry.key, "children_wanted", lambda _: 0)
 
     def count_join(self, snapshot: Snapshot, key: LinkKey) -> int:
         """Adds one and returns the count. Processes that count at the same moment may count as one."""

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import partial
 from typing import TypeAlias
 
-import pyarrow as pa
-
+from oncedb.columns.arrow import concat, take
+from oncedb.columns.arrow_buffers import borrow
+from oncedb.columns.sizes import size_of
+from oncedb.columns.vectors import MAX_ROWS, Relation, Vector
+from oncedb.deep_stack import DeepPool
 from oncedb.errors import ConstraintError, ConversionError, InternalError, InvalidInputError, OutOfRangeError
-from oncedb.plan.arrow import concat, take
-from oncedb.plan.arrow_buffers import borrow
-from oncedb.plan.sizes import size_of
-from oncedb.plan.vectors import MAX_ROWS, Relation, Vector
+from oncedb.loading import pa
+from oncedb.machine import cores
 from oncedb.storage import encoding
 from oncedb.storage.medium import Medium
 from oncedb.storage.records import ColumnRecord, TableRecord
-from oncedb.storage.system import cores
 
 Batch: TypeAlias = "pa.RecordBatch | Relation"
 
@@ -33,7 +33,7 @@ def append_batches(
     """The table's columns with the batches added; the very same records if there were no rows."""
     rows = table.columns[0].rows
     added = 0
-    with ThreadPoolExecutor(threads or cores(), "oncedb-load") as pool:
+    with DeepPool(threads or cores(), "oncedb-load") as pool:
 
         def start(step: Callable[[], ColumnRecord]) -> Future[ColumnRecord]:
             return pool.submit(step) if added >= _THREADED_ROWS else _finished(step())

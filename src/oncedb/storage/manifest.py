@@ -12,12 +12,12 @@ from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
+from oncedb.columns.arrow import flat_dtype
+from oncedb.columns.symbols import TABLE_BYTES
+from oncedb.columns.tables import Field
+from oncedb.columns.vectors import MAX_ROWS
+from oncedb.datatypes.types import INTEGER, Form, Kind, SqlType
 from oncedb.errors import FileError
-from oncedb.plan.arrow import flat_dtype
-from oncedb.plan.symbols import TABLE_BYTES
-from oncedb.plan.tables import Field
-from oncedb.plan.types import INTEGER, Form, Kind, SqlType
-from oncedb.plan.vectors import MAX_ROWS
 from oncedb.storage.extents import FILE_NAME, Extent
 from oncedb.storage.records import ColumnRecord, Encoding, IndexRecord, Manifest, Part, TableRecord
 from oncedb.storage.schema import ForeignKey, IndexDefinition, StoredView, TableSchema

@@ -8,9 +8,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from oncedb.columns.surveys import Surveyor
+from oncedb.columns.symbols import Codec
+from oncedb.columns.vectors import Array, allocate
 from oncedb.errors import FileError
-from oncedb.plan.symbols import Codec
-from oncedb.plan.vectors import Array, allocate
+from oncedb.forking import new_lock
 
 
 class Medium(ABC):
@@ -21,6 +23,7 @@ class Medium(ABC):
     """
 
     codec: Codec | None = None  # without one, text is not compressed, and cannot be read if it has been
+    surveyor: Surveyor | None = None  # without one, verifying takes several passes
     packs_flags = True  # NULL flags are worth keeping as bits, though a reader makes bytes of them
 
     @abstractmethod
@@ -30,6 +33,10 @@ class Medium(ABC):
     @abstractmethod
     def manifest(self, limit: int | None = None) -> bytes:
         """The manifest, or its first `limit` bytes."""
+
+    def committed_at(self) -> int:
+        """When the manifest was written, in nanoseconds of the clock that stamps the files."""
+        return 0
 
     @abstractmethod
     def pin(self, file: str, length: int) -> Array:
@@ -68,7 +75,7 @@ class Memory(Medium):
     def __init__(self, manifest: bytes) -> None:
         self._manifest = manifest
         self._files: dict[str, Array] = {}
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     def describe(self, file: str | None = None) -> str:
         return "the database in memory"

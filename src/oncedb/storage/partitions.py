@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow.compute as pc
 
-from oncedb.plan.arrow import to_arrow
-from oncedb.plan.datum import to_datums
-from oncedb.plan.gathering import take
-from oncedb.plan.tables import Partition
-from oncedb.plan.types import Datum
-from oncedb.plan.vectors import Array, Coded, Flat, Vector
+from oncedb.columns.arrow import to_arrow
+from oncedb.columns.datum import to_datums
+from oncedb.columns.gathering import take
+from oncedb.columns.tables import Partition
+from oncedb.columns.vectors import Array, Coded, Flat, Vector
+from oncedb.datatypes.types import Datum
+from oncedb.loading import pc
 
 _CHUNK = 1 << 20
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
-from oncedb.plan.types import Form, SqlType
-from oncedb.plan.vectors import INT128
+from oncedb.columns.vectors import INT128
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import Form, SqlType
 from oncedb.storage.extents import Extent, new_token
 from oncedb.storage.schema import StoredView, TableSchema
 

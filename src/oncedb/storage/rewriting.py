@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from oncedb.plan.arrow import concat, flat_dtype, take, to_text
-from oncedb.plan.integers import resized
-from oncedb.plan.sizes import size_of
-from oncedb.plan.types import SqlType
-from oncedb.plan.vectors import Array, Flat, Vector
+from oncedb.columns.arrow import concat, flat_dtype, take, to_text
+from oncedb.columns.integers import resized
+from oncedb.columns.sizes import size_of
+from oncedb.columns.vectors import Array, Flat, Vector
+from oncedb.datatypes.types import SqlType
+from oncedb.loading import pc
 from oncedb.storage import encoding
 from oncedb.storage.medium import Medium
 from oncedb.storage.records import ColumnRecord
@@ -57,8 +58,6 @@ def _differing(old: Vector, new: Vector) -> Array:
         ours, theirs = (resized(each.data, dtype).view(f"V{dtype.itemsize}") for each in (old, new))
         unequal = ours != theirs
     else:
-        import pyarrow.compute as pc  # here, since it is slow to import
-
         texts = (encoding.as_binary(to_text(each)) for each in (old, new))
         unequal = pc.not_equal(*texts).fill_null(False).to_numpy(zero_copy_only=False)
     was, now = (np.ones(len(old), bool) if each.valid is None else each.valid != 0 for each in (old, new))

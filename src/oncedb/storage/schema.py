@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from oncedb.plan.tables import Field
+from oncedb.columns.tables import Field
+from oncedb.data_classes import dataclass
 
 
 @dataclass(frozen=True)

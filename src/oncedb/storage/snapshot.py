@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from oncedb.caching import cached_property
+from oncedb.columns.integers import extremes
+from oncedb.columns.tables import Index, Partition, ResidentTable, Statistics, TableRef, Zones
+from oncedb.columns.vectors import Array, Flat, Vector, allocate
+from oncedb.datatypes.types import BOOLEAN
 from oncedb.errors import CatalogError, FileError
-from oncedb.plan.integers import extremes
-from oncedb.plan.tables import Index, Partition, ResidentTable, Statistics, TableRef, Zones
-from oncedb.plan.types import BOOLEAN
-from oncedb.plan.vectors import Array, Flat, Vector, allocate
 from oncedb.storage import distinct
 from oncedb.storage.columns import Mark, StoredColumn
 from oncedb.storage.medium import Medium

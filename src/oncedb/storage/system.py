@@ -8,12 +8,14 @@ import fcntl
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from oncedb.plan.mapping import mapped
-from oncedb.plan.vectors import Array
+from oncedb.columns.mapping import mapped
+from oncedb.columns.vectors import Array
+from oncedb.deep_stack import DeepPool
+from oncedb.file_system import Access
+from oncedb.machine import cores
 
 T = TypeVar("T")
 
@@ -22,9 +24,9 @@ _sync_file_range = getattr(_libc, "sync_file_range", None)  # Linux has it
 _SYNC_FILE_RANGE_WRITE = 2
 
 
-def open_file(path: str, flags: int) -> int:
+def open_file(path: str, flags: int, mode: int = 0o666) -> int:
     """Opens a regular file; never through a symbolic link, and never waiting on a pipe."""
-    descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666)
+    descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, mode)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
         raise OSError(errno.EINVAL, "not a regular file", path)
@@ -40,9 +42,17 @@ def opened(path: str, flags: int = os.O_RDONLY) -> Iterator[int]:
         os.close(descriptor)
 
 
+def create_file(path: str, access: Access | None) -> int:
+    """Without `access`, the umask decides."""
+    descriptor = open_file(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600 if access else 0o666)
+    if access:
+        access.give_to(descriptor)
+    return descriptor
+
+
 @contextmanager
-def opened_folder(path: str) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+def created(path: str, access: Access | None) -> Iterator[int]:
+    descriptor = create_file(path, access)
     try:
         yield descriptor
     finally:
@@ -86,13 +96,9 @@ def map_file(descriptor: int, size: int) -> Array:
     return mapped(descriptor, size)
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def run_all(tasks: Sequence[Callable[[], T]], threads: int | None = None) -> list[T]:
     """The tasks' results, in order. No task is still running when this returns or raises."""
     if len(tasks) < 2 or (threads := threads or cores()) < 2:
         return [task() for task in tasks]
-    with ThreadPoolExecutor(threads, "oncedb-storage") as pool:
+    with DeepPool(threads, "oncedb-storage") as pool:
         return list(pool.map(lambda task: task(), tasks))

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
+from oncedb.columns.tables import Field, Index
+from oncedb.columns.vectors import Array, Flat, Vector
+from oncedb.datatypes.types import INTEGER
 from oncedb.errors import CatalogError, ConstraintError, InternalError, InvalidInputError
-from oncedb.plan.tables import Field, Index
-from oncedb.plan.types import INTEGER
-from oncedb.plan.vectors import Array, Flat, Vector
 from oncedb.storage.encoding import append, empty_column, write_plain
 from oncedb.storage.extents import new_token
 from oncedb.storage.loading import Batch, append_batches
@@ -37,6 +38,7 @@ class Transaction:
         self._base = self._snapshot = base
         self._manifest = base.manifest
         self._end: Callable[[Snapshot | None], None] | None = end
+        self._process = os.getpid()
 
     def __enter__(self) -> Self:
         return self
@@ -247,12 +249,14 @@ class Transaction:
 
     def _finish(self, committed: Snapshot | None) -> None:
         end, self._end = self._end, None
-        if end is not None:
+        if end is not None and self._process == os.getpid():  # a fork's copy is not its own to undo
             end(committed)
 
     def _require_open(self) -> None:
         if self._end is None:
             raise InvalidInputError("the transaction is over")
+        if self._process != os.getpid():
+            raise InvalidInputError("the transaction is the parent process's")
 
     def _require_unused(self, name: str) -> None:
         self._require_open()

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import get_close_matches
 
 import yaml
 
+from oncedb.data_classes import dataclass
 from oncedb.errors import Error, FileError, InterruptError, InvalidInputError
 
 

@@ -4,29 +4,29 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache, partial
 from itertools import chain, islice
 
+from oncedb.data_classes import dataclass
 from oncedb.errors import Error, InterruptError
-from oncedb.execution import Kept
-from oncedb.functions.promql.labels import NAME
+from oncedb.functions.promql.labels import NAME, encode
+from oncedb.metrics.resampling.cache import WorkloadCache
+from oncedb.metrics.times import SECOND, Period
 from oncedb.plan.nodes import Grid
-from oncedb.promql.lowering import LOOKBACK
 from oncedb.promql.syntax import Selector
-from oncedb.promql.times import SECOND, Period
+from oncedb.promql.timing import LOOKBACK
 from oncedb.session import Session
 from oncedb.session.answers import Answer
 from oncedb.session.requests import PromqlRequest, Request, SqlRequest
 from oncedb.workloads.evaluation import Evaluation, Outcome
 from oncedb.workloads.reads import can_be_ranged
 from oncedb.workloads.rules import Alerter, Recorder
-from oncedb.workloads.schedule import Step
+from oncedb.workloads.schedule import Tick
 from oncedb.workloads.stages import Stages
 from oncedb.workloads.storing import Store, StoredSeries, selector_of
 from oncedb.workloads.tasks import Alert, Rule, Task
-from oncedb.workloads.vectors import InstantVector, instant_vectors, spread
+from oncedb.workloads.vectors import InstantVector, has_labels, instant_vectors, spread
 
 LONGEST_STRETCH = 256  # steps; their results are held in memory
 
@@ -51,16 +51,20 @@ class Evaluator:
         self._stored = StoredSeries(session)
         self._opened: Mapping[Task, frozenset[Selector]] = {}
         self._memories: dict[Rule, _Memory] = {}
-        self._kept = Kept()
+        self._recorded = defaultdict[Rule, set[str]](set)
+        self._cache = WorkloadCache()
         self._counts: dict[int, int] = {}  # the steps of the last range query with each interval
         self._every: dict[tuple[str, int], int] = {}  # how often each query runs, under any of its names
         for task in sorted(tasks, key=lambda task: -(task.every or 0)):
             self._every |= {(task.text, task.offset): task.every} if task.every else {}
 
-    def evaluate(self, steps: Iterable[Step], fewest: int = 2) -> Iterator[Evaluation]:
+    def evaluate(
+        self, steps: Iterable[Tick], fewest: int = 2, *, replaces: bool = True
+    ) -> Iterator[Evaluation]:
         """In order of time, then of the file. A rule's series are stored before its evaluation is given.
 
-        Fewer steps than `fewest` are not made a stretch.
+        Fewer steps than `fewest` are not made a stretch. Where it `replaces`, a rule's samples from an
+        earlier evaluation of a step are removed if they no longer arise.
         """
         steps, self._counts = iter(steps), {}
         if not (firsts := list(islice(steps, fewest))):
@@ -69,25 +73,39 @@ class Evaluator:
         sharing = self._session.settings.sharing
         shares = sharing and self._ranged and len(firsts) == fewest
         stages = self._stages.over_a_stretch(self._opened) if shares else None
+        exposed = self._stages.exposed(self._opened) if replaces else set()  # with any, there is no stretch
         while stretch := list(islice(steps, LONGEST_STRETCH if stages else 1)):
             times = defaultdict[Task, list[int]](list)
             for time, due in stretch:
                 for task in due:
                     times[task].append(time)
+            self._withdraw(
+                [rule for rule in self._rules if rule in exposed and rule in times], stretch[0].time
+            )
             store, outcomes = Store(self._session, self._rules), dict[tuple[Task, int], Outcome]()
             idle = self._repeating - times.keys() if len(stretch) == 1 and sharing else set()
             for stage in stages if stages and len(stretch) > 1 else self._stages.at_one_time({*times, *idle}):
                 if own := {task: times[task] for task in stage if task in times}:
-                    outcomes |= self._run_stage(own, [task for task in stage if task in idle], store)
+                    outcomes |= self._run_stage(
+                        own, [task for task in stage if task in idle], store, replaces
+                    )
             yield from (Evaluation(task, time, outcomes[task, time]) for time, due in stretch for task in due)
 
-    def batches(self, step: Step) -> list[list[Request]]:
+    def batches(self, step: Tick) -> list[list[Request]]:
         """What each stage of a step would ask for."""
         self._opened = self._stages.opened(self._stored)
         return [[self._request(task, [step.time]) for task in s] for s in self._stages.at_one_time(step.due)]
 
+    def _withdraw(self, rules: Sequence[Rule], time: int) -> None:
+        """Removes what they have stored for a step that is about to be evaluated again."""
+        store = Store(self._session, self._rules)
+        for rule in (rule for rule in rules if any(self._stored(known[NAME]) for known in rule.writes)):
+            coming = () if isinstance(rule, Alert) else Recorder(rule).labels(self._alone(rule, time))
+            store.clear(rule, self._series_of(rule).union(coming), [time])
+        store.flush()
+
     def _run_stage(
-        self, times: _Times, idle: Sequence[Task], store: Store
+        self, times: _Times, idle: Sequence[Task], store: Store, replaces: bool
     ) -> dict[tuple[Task, int], Outcome]:
         """The `idle` tasks are only planned, so that a stage has one plan and one set of panes."""
         outcomes: dict[tuple[Task, int], Outcome] = {}
@@ -95,6 +113,9 @@ class Evaluator:
         self._resume({task: each[0] for task, each in times.items() if isinstance(task, Rule)}, results)
         for task, time in ((task, time) for task, each in times.items() for time in each):
             outcomes[task, time] = self._outcome(task, time, results[task, time], store)
+        for rule in (task for task in times if replaces and isinstance(task, Rule)):
+            done = [time for time in times[rule] if not isinstance(outcomes[rule, time], Error)]
+            store.clear(rule, self._series_of(rule), done)
         try:
             store.flush()
         except InterruptError:
@@ -102,6 +123,12 @@ class Evaluator:
         except Error as error:
             outcomes |= {(task, time): error for task, time in outcomes if isinstance(task, Rule)}
         return outcomes
+
+    def _series_of(self, rule: Rule) -> set[str]:
+        """Those that are known to be its own. Others may store a metric of a recording rule's name too."""
+        if not isinstance(rule, Alert):
+            return self._recorded[rule]
+        return {encode(s) for known in rule.writes for s in self._stored(known[NAME]) if has_labels(s, known)}
 
     def _outcome(
         self, task: Task, time: int, result: InstantVector | Answer | Error, store: Store
@@ -121,6 +148,8 @@ class Evaluator:
         except Error as error:
             return error
         store.add(task, output)
+        if not isinstance(task, Alert):
+            self._recorded[task].update(output.samples.labels, output.ended)
         return output.answer
 
     def _results(self, times: _Times, idle: Sequence[Task]) -> _Results:
@@ -149,7 +178,7 @@ class Evaluator:
         return range(times[0], times[0] + count * step, step)
 
     def _ask(self, requests: Sequence[Request], idle: Container[int] = ()) -> list[Answer | Error]:
-        return self._session.batch(requests, kept=self._kept, idle=idle) if requests else []
+        return self._session.batch(requests, cache=self._cache, idle=idle) if requests else []
 
     def _request(self, task: Task, times: Sequence[int]) -> Request:
         if task.tree is None:
@@ -178,15 +207,19 @@ class Evaluator:
             stored = [before.having(known) for known in rule.writes]
             state = Alerter(rule, *stored) if isinstance(rule, Alert) else Recorder(rule)
             self._memories[rule] = _Memory(state, time)
-            if isinstance(state, Recorder) and stored[0].labels:
+            if isinstance(state, Alerter):
+                state.recall(time, partial(self._alone, rule))
+            elif stored[0].labels:
                 recorders.append((rule, state, time - rule.every, stored[0].labels))
                 recorded.update(state.labels(_vector(results[rule, time], time - rule.offset)))
         # A series that is no longer recorded has ended, if it was this rule's. Only evaluating it can tell.
         for rule, recorder, earlier, series in recorders:
             is_missing = not recorded.issuperset(series)
-            time = earlier if is_missing else firsts[rule]
-            result = self._ask([self._request(rule, [time])])[0] if is_missing else results[rule, time]
-            recorder.resume(series, _vector(result, time - rule.offset))
+            first = _vector(results[rule, firsts[rule]], firsts[rule] - rule.offset)
+            recorder.resume(series, self._alone(rule, earlier) if is_missing else first)
+
+    def _alone(self, rule: Rule, time: int) -> InstantVector:
+        return _vector(self._ask([self._request(rule, [time])])[0], time - rule.offset)
 
     def _live_at(self, time: int) -> InstantVector:
         """The stored series of the metrics that the rules write."""

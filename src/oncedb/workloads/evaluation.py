@@ -55,6 +55,10 @@ class Evaluation:
         return f"<Evaluation of {self.name!r} at {self.time}{', failed' if self.error else ''}>"
 
 
+def task_of(evaluation: Evaluation) -> Task:
+    return evaluation._task
+
+
 def answer_of(evaluation: Evaluation) -> Answer:
     if isinstance(evaluation._outcome, Error):
         raise evaluation._outcome

@@ -1,21 +1,33 @@
-"""Says which steps have come due as data arrives.
+"""Says which steps have come due as time passes and data arrives, and which late samples have outdated.
 
-A workload that reads metrics goes by their clock: the time of the newest sample. Any other goes by the
-machine's.
+Live data goes by the machine's clock, a little behind it. History, whose newest sample is over a day old,
+goes by that sample. A workload that reads no metrics goes by the machine's clock itself.
 """
 
 from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from oncedb.promql.schema import SAMPLES
+from oncedb.metrics.schema import SAMPLES
+from oncedb.metrics.times import EARLIEST, SECOND
 from oncedb.session import Session
-from oncedb.workloads.schedule import Step, multiples, steps
-from oncedb.workloads.tasks import Task
+from oncedb.workloads.arrivals import HORIZON, Arrivals
+from oncedb.workloads.reads import reads
+from oncedb.workloads.schedule import Tick, multiples, steps
+from oncedb.workloads.tasks import Rule, Task
 
 MOST_MISSED_STEPS = 10_000  # of one task; after a longer gap in the data, only the latest are evaluated
+DELAY = 10 * SECOND  # for samples to arrive; Prometheus sends them every 5 seconds at the latest
+LONGEST_DELAY = 60 * SECOND  # while late samples keep coming
+HISTORY_PAUSE = 30 * SECOND  # after which its sender may just as well be dead
+
+_REST = 4  # after mending, this many times as long goes by before the next
+
+
+def machine_time() -> int:
+    return time.time_ns() // 1_000_000 * 1000
 
 
 class Follower:
@@ -26,43 +38,105 @@ class Follower:
         self._reads_metrics = any(
             task.tree is not None or re.search(rf"(?i)\b{SAMPLES.name}\b", task.text) for task in tasks
         )
+        lags = [read.lag for task in tasks for read in reads(task) if read.lag is not None]
+        self._ahead = -sum(lag for lag in lags if lag < 0)  # how far a step may read past its own time
         self._start = start
-        self._has_waited = False
-        self._last: dict[Task, int] = {}
+        self._arrivals = Arrivals(tasks)
+        self._has_looked = self._has_waited = self._is_live = False
+        self._next: dict[Task, int] = {}  # the earliest time for each task's next step
+        self._next_unfed: dict[Task, int] = {}  # the same by the machine's clock, while no data is live
         self._seen: object = None  # the version of the database that tasks without `every` have read
+        self._arrived = machine_time()  # when samples last came
+        self._backlog = EARLIEST, EARLIEST  # when late samples began to come, and when they last did
+        self._outdated: int | None = None  # the earliest time that a sample has come for since mending
+        self._mending_began = self._rests_until = EARLIEST
 
-    def due(self) -> Iterator[Step]:
-        """Each step is given once."""
-        version = self._session.snapshot().version
-        if (clock := self._clock()) is None:
-            self._has_waited = True
-            return
-        oldest, now = clock
-        times = {
-            task: self._repeats(task, task.every, oldest, now)
-            if task.every
-            else [now] * (version != self._seen)
+    def due(self, *, patient: bool) -> tuple[Iterator[Tick], Iterator[Tick]]:
+        """The steps of rules to evaluate again, before `mended` is called; and new ones, each given once.
+
+        A `patient` caller will soon ask again, so it can wait for the rest of a backlog.
+        """
+        snapshot, now = self._session.snapshot(), machine_time()
+        table, arrivals = snapshot.find(SAMPLES.name), self._arrivals
+        if not self._reads_metrics or (table is not None and table.fields != SAMPLES.fields):
+            changed = self._on_change(snapshot.version, now)
+            return iter(()), self._new(self._next, self._repeats(now) | changed)
+        self._note(arrivals.look(snapshot, now), now)
+        began, last = self._backlog
+        is_draining = patient and self._is_live and now - last < DELAY
+        clock = now - (LONGEST_DELAY if is_draining else DELAY) if self._is_live else arrivals.newest
+        times = self._repeats(clock) if arrivals.has_any and not (is_draining and clock < began) else {}
+        is_resting = patient and (now < self._rests_until or (is_draining and not any(times.values())))
+        again = iter(()) if is_resting else self._again(times, now)
+        changed = self._on_change(snapshot.version, arrivals.newest) if arrivals.has_any else {}
+        pause = HISTORY_PAUSE if arrivals.has_any else DELAY
+        if patient and not self._is_live and now - self._arrived >= pause and not any(times.values()):
+            unfed = self._unfed(now - DELAY, has_table=table is not None)
+            return again, self._new(self._next_unfed, unfed | changed)
+        return again, self._new(self._next, times | changed)
+
+    def mended(self, *, is_done: bool) -> None:
+        """Unless it `is_done`, the steps are given again later."""
+        now = machine_time()
+        self._outdated = None if is_done else self._outdated
+        self._rests_until = now + (_REST * (now - self._mending_began) if is_done else DELAY)
+
+    def _note(self, earliest: int | None, now: int) -> None:
+        arrivals, is_first, self._has_looked = self._arrivals, not self._has_looked, True
+        if not self._is_live and arrivals.newest >= now - HORIZON:
+            self._is_live = True
+            self._next |= self._next_unfed
+        if is_first:
+            self._has_waited = not arrivals.has_any
+            earliest = arrivals.newest  # if that is not fresh, its senders may be about to send a backlog
+        elif earliest is not None:
+            self._outdated = earliest if self._outdated is None else min(earliest, self._outdated)
+        if earliest is not None:
+            self._arrived = now
+            if earliest < now - DELAY:
+                began, last = self._backlog
+                self._backlog = began if now - last < DELAY else now, now
+
+    def _repeats(self, clock: int) -> dict[Task, Sequence[int]]:
+        times: dict[Task, Sequence[int]] = {}
+        for task, every in ((task, task.every) for task in self._tasks if task.every):
+            if task not in self._next and self._start is not None:
+                times[task] = multiples(every, self._start, clock)
+                continue
+            first = self._arrivals.oldest if self._has_waited else clock - every + 1
+            times[task] = multiples(every, self._next.get(task, first), clock)[-MOST_MISSED_STEPS:]
+        return times
+
+    def _unfed(self, clock: int, *, has_table: bool) -> dict[Task, Sequence[int]]:
+        """The present's steps, so that a rule can tell that nothing is being sent."""
+        times: dict[Task, Sequence[int]] = {}
+        for task in self._tasks if self._start is None or self._start <= clock else ():
+            if task.every and (has_table or task.tree is not None):
+                first = self._next_unfed.get(task, clock - task.every + 1)
+                times[task] = multiples(task.every, first, clock)[-MOST_MISSED_STEPS:]
+        return times
+
+    def _on_change(self, version: object, now: int) -> dict[Task, Sequence[int]]:
+        has_changed, self._seen = version != self._seen, version
+        return {task: [now] for task in self._tasks if has_changed and not task.every}
+
+    def _again(self, coming: Mapping[Task, Sequence[int]], now: int) -> Iterator[Tick]:
+        """From the earliest late sample up to each rule's next step."""
+        if self._outdated is None:
+            return iter(())
+        first = max(self._outdated - self._ahead, EARLIEST if self._start is None else self._start)
+        ends = self._next | {task: times[0] for task, times in coming.items() if times}
+        times: dict[Task, range] = {
+            task: multiples(task.every, first, ends[task] - 1)[-MOST_MISSED_STEPS:]
             for task in self._tasks
+            if isinstance(task, Rule) and task.every and task in ends
         }
-        self._seen = version
-        for step in steps(times):
-            self._last |= dict.fromkeys(step.due, step.time)
+        self._mending_began = now
+        if not any(times.values()):
+            self._outdated = None
+        return steps(times)
+
+    def _new(self, cursors: dict[Task, int], times: Mapping[Task, Sequence[int]]) -> Iterator[Tick]:
+        for step in steps({task: times[task] for task in self._tasks if task in times}):
+            cursors |= dict.fromkeys(step.due, step.time + 1)
             yield step
-
-    def _repeats(self, task: Task, every: int, oldest: int, now: int) -> Sequence[int]:
-        if task in self._last:
-            return multiples(every, self._last[task] + 1, now)[-MOST_MISSED_STEPS:]
-        if self._start is not None:
-            return multiples(every, self._start, now)
-        return multiples(every, oldest if self._has_waited else now - every + 1, now)[-MOST_MISSED_STEPS:]
-
-    def _clock(self) -> tuple[int, int] | None:
-        """The first and the last time that there is data for. A sample from the future counts as present."""
-        now = time.time_ns() // 1_000_000 * 1000
-        if not self._reads_metrics:
-            return now, now
-        table = self._session.snapshot().find(SAMPLES.name)
-        if table is not None and table.fields != SAMPLES.fields:
-            return now, now
-        bounds = table.statistics(1).bounds if table is not None and table.rows else None
-        return (bounds[0], min(bounds[1], now)) if bounds else None

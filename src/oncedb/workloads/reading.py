@@ -9,8 +9,8 @@ from typing import Any
 
 from oncedb.errors import InvalidInputError
 from oncedb.functions.promql.labels import NAME
+from oncedb.metrics.times import SECOND, duration
 from oncedb.promql.syntax import Node, Range, Subquery
-from oncedb.promql.times import SECOND, duration
 from oncedb.session import Session
 from oncedb.workloads.documents import Entry, blamed, read_document
 from oncedb.workloads.tasks import Alert, Rule, Task

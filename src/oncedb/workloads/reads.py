@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
-import pyarrow.compute as pc
-
-from oncedb.functions.batches import array_of
-from oncedb.plan.types import VARCHAR
-from oncedb.promql.expressions import anchored
+from oncedb.data_classes import dataclass
+from oncedb.promql.patterns import anchored, is_found
 from oncedb.promql.syntax import (
     Aggregation,
     Binary,
@@ -97,5 +94,4 @@ def may_match(selector: Selector, known: Mapping[str, str]) -> bool:
 def _accepts(matcher: Matcher, value: str) -> bool:
     if matcher.operator in ("=", "!="):
         return (value == matcher.value) == (matcher.operator == "=")
-    found = pc.match_substring_regex(array_of([value], VARCHAR), anchored(matcher.value))[0].as_py()
-    return bool(found) == (matcher.operator == "=~")
+    return is_found(anchored(matcher.value), value) == (matcher.operator == "=~")

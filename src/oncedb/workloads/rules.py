@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
+from oncedb.columns.datum import from_datums
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import TIMESTAMP, VARCHAR
 from oncedb.errors import InvalidInputError
 from oncedb.functions.promql.labels import NAME, decode, encode, with_label, without_labels
-from oncedb.plan.datum import from_datums
-from oncedb.plan.types import TIMESTAMP, VARCHAR
-from oncedb.promql.times import SECOND
+from oncedb.metrics.times import SECOND
 from oncedb.session.answers import Answer
 from oncedb.workloads.tasks import ALERTS, ALERTS_FOR_STATE, Alert, Rule
 from oncedb.workloads.vectors import InstantVector
@@ -78,6 +79,22 @@ class Alerter:
                 is_firing = _alert_series(labels, "firing") in self._live
                 self._active[labels] = _Active(round(seconds * 1000) * 1000, labels, float("nan"), is_firing)
 
+    def recall(self, time: int, result_at: Callable[[int], InstantVector]) -> None:
+        """Finds since when each firing alert has been missing, by the steps before `time`."""
+        rule, missing = self._rule, {labels for labels, alert in self._active.items() if alert.is_firing}
+        assert rule.every
+        for earlier in range(time - rule.every, time - rule.keep_firing - rule.every, -rule.every):
+            if not missing:
+                return
+            result = result_at(earlier)
+            for labels, source, value in zip(self._names(result), result.labels, result.values, strict=True):
+                if labels in missing:
+                    self._active[labels] = replace(self._active[labels], source=source, value=value)
+                    missing.remove(labels)
+            self._active |= {
+                labels: replace(self._active[labels], missing_since=earlier) for labels in missing
+            }
+
     def advance(self, time: int, result: InstantVector) -> Output:
         rule, active = self._rule, self._next_active(time, result)
         if rule.limit and len(active) > rule.limit:
@@ -93,7 +110,7 @@ class Alerter:
 
     def _next_active(self, time: int, result: InstantVector) -> dict[str, _Active]:
         rule, active = self._rule, {}
-        names = list(map(self._labels, result.labels, result.values))
+        names = self._names(result)
         _distinct(names)
         for labels, source, value in zip(names, result.labels, result.values, strict=True):
             before = self._active.get(labels) or _Active(time, source, value)
@@ -103,6 +120,9 @@ class Alerter:
             if labels not in active and alert.is_firing and time - missing_since < rule.keep_firing:
                 active[labels] = replace(alert, missing_since=missing_since)
         return active
+
+    def _names(self, result: InstantVector) -> list[str]:
+        return list(map(self._labels, result.labels, result.values))
 
     def _labels(self, source: str, value: float) -> str:
         rule, labels = self._rule, decode(source)

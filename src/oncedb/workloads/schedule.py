@@ -11,7 +11,7 @@ from typing import NamedTuple
 from oncedb.workloads.tasks import Task
 
 
-class Step(NamedTuple):
+class Tick(NamedTuple):
     time: int
     due: Sequence[Task]
 
@@ -21,8 +21,8 @@ def multiples(every: int, start: int, end: int) -> range:
     return range(start + -start % every, end + 1, every)
 
 
-def steps(times: Mapping[Task, Iterable[int]]) -> Iterator[Step]:
+def steps(times: Mapping[Task, Iterable[int]]) -> Iterator[Tick]:
     """In order of time, and each with its tasks in the mapping's order."""
     merged = heapq.merge(*(zip(each, repeat(task)) for task, each in times.items()), key=itemgetter(0))
     for time, pairs in groupby(merged, itemgetter(0)):
-        yield Step(time, [task for _, task in pairs])
+        yield Tick(time, [task for _, task in pairs])

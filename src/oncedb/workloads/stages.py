@@ -45,16 +45,28 @@ class Stages:
         """
         opened = {}
         for task, pairs in self._reads.items():
-            verdicts: defaultdict[Selector, list[bool]] = defaultdict(list)
+            findings: defaultdict[Selector, list[bool]] = defaultdict(list)
             for read, writers in pairs:
-                verdicts[read.selector].append(
+                findings[read.selector].append(
                     read.can_open
                     and bool(writers)
                     and all(read.lag == w.offset and not self._is_before(w, task) for w in writers)
                     and _only_they_write(read.selector, writers, stored)
                 )
-            opened[task] = frozenset(selector for selector, each in verdicts.items() if all(each))
+            opened[task] = frozenset(selector for selector, each in findings.items() if all(each))
         return opened
+
+    def exposed(self, opened: Mapping[Task, frozenset[Selector]]) -> set[Rule]:
+        """The rules whose samples from an earlier replay a task would see at its own instant, too soon."""
+        return {
+            writer
+            for task, pairs in self._reads.items()
+            for read, writers in pairs
+            for writer in writers
+            if read.selector not in opened[task]
+            and read.lag == writer.offset
+            and not self._is_before(writer, task)
+        }
 
     def at_one_time(self, due: Collection[Task]) -> list[list[Task]]:
         levels: dict[Task, int] = {}

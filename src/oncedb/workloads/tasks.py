@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from oncedb.data_classes import dataclass
 from oncedb.functions.promql.labels import NAME
 from oncedb.promql.syntax import Node
 from oncedb.workloads.templates import Template

@@ -10,7 +10,9 @@ from inspect import signature
 from typing import Any
 
 from oncedb.errors import ParseError, UnsupportedError
-from oncedb.workloads.template_functions import FUNCTIONS, NOT_SUPPORTED, shown
+from oncedb.metrics.go_literals import unquoted
+from oncedb.workloads.printf import shown
+from oncedb.workloads.template_functions import FUNCTIONS, NOT_SUPPORTED
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"|`[^`]*`'
 _ACTION = re.compile(rf"\{{\{{(-\s)?(\s*/\*.*?\*/\s*?|(?:{_STRING}|[^\"`])*?)(\s-)?\}}\}}", re.DOTALL)
@@ -44,7 +46,14 @@ class Template:
         variables = {"$labels": labels, "$value": value, "$externalLabels": {}, "$externalURL": ""}
         try:
             return str(self._whole(variables))
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, re.error) as error:
+        except (
+            ArithmeticError,
+            AttributeError,
+            LookupError,
+            TypeError,
+            ValueError,
+            UnsupportedError,
+        ) as error:
             return f"<error expanding template: {error}>"
 
 
@@ -153,10 +162,8 @@ class _Parser:
             return lambda variables: variables[name] if label is None else variables[name].get(label, "")
         if token in (".", "$"):
             raise UnsupportedError(f'"{token}" alone is not supported in a template')
-        if len(token) > 1 and token[0] == "`":
-            return _constant(token[1:-1])
         try:
-            return _constant(json.loads(token, strict=False))
+            return _constant(unquoted(token) if re.fullmatch(_STRING, token) else json.loads(token))
         except ValueError:
             if re.fullmatch(r"[-+]?\d*\.?\d+\.?", token):
                 return _constant(float(token))

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from oncedb.columns.datum import from_datums, to_datums
+from oncedb.columns.gathering import take
+from oncedb.columns.vectors import Array, Coded, Relation, Vector
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import DOUBLE, TIMESTAMP, VARCHAR
 from oncedb.functions.batches import data_of
 from oncedb.functions.promql.labels import decode
-from oncedb.plan.datum import from_datums, to_datums
-from oncedb.plan.gathering import take
-from oncedb.plan.types import DOUBLE, TIMESTAMP, VARCHAR
-from oncedb.plan.vectors import Array, Coded, Relation, Vector
 from oncedb.session.answers import Answer
 from oncedb.session.promql import with_label_columns
 

@@ -6,17 +6,18 @@ import os
 import threading
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import chain
 
-from oncedb.errors import InvalidInputError
+from oncedb.errors import FileError, InvalidInputError
+from oncedb.explain.page import joined_pages
 from oncedb.formats import plan_text
-from oncedb.plan.report_page import joined_pages
-from oncedb.promql.times import instant
+from oncedb.metrics.times import instant
 from oncedb.session import Session
 from oncedb.workloads.evaluating import Evaluator
-from oncedb.workloads.evaluation import Evaluation
+from oncedb.workloads.evaluation import Evaluation, task_of
 from oncedb.workloads.following import Follower
 from oncedb.workloads.reading import read_tasks
-from oncedb.workloads.schedule import Step, multiples, steps
+from oncedb.workloads.schedule import Tick, multiples, steps
 from oncedb.workloads.tasks import Rule, Task
 
 _POLL_SECONDS = 0.1
@@ -37,6 +38,7 @@ class Workload:
         self._evaluator = Evaluator(session, self._tasks)
         self._follower: Follower | None = None
         self._catching_up: Iterator[Evaluation] = iter(())
+        self._is_new = True  # whether the follower's next steps may be some that an earlier run has stored
 
     def run(self, time: _Time | None = None) -> list[Evaluation]:
         """Evaluates everything once, at `time` (by default, now)."""
@@ -53,10 +55,10 @@ class Workload:
     def catch_up(self, start: _Time | None = None) -> list[Evaluation]:
         """Evaluates whatever has come due since the last call, or since `start`."""
         self._begin_following(start)
-        return list(self._caught_up())
+        return list(self._caught_up(patient=False))
 
     def follow(self, start: _Time | None = None, stop: threading.Event | None = None) -> Iterator[Evaluation]:
-        """Catches up again and again as data arrives, from any process, until `stop` is set."""
+        """Catches up as time passes and data arrives, from any process, until `stop` is set."""
         self._begin_following(start)
         return self._followed(stop or threading.Event())
 
@@ -72,27 +74,41 @@ class Workload:
             return joined_pages("Workload plan", plans)
         return "\n\n".join(f"== {title} ==\n{plan.rstrip()}" for title, plan in plans.items())
 
-    def _step(self, time: _Time | None) -> Step:
-        return Step(instant("time", datetime.now(UTC) if time is None else time), self._tasks)
+    def _step(self, time: _Time | None) -> Tick:
+        return Tick(instant("time", datetime.now(UTC) if time is None else time), self._tasks)
 
     def _begin_following(self, start: _Time | None) -> None:
         self._check_writable()
         if self._follower is None or start is not None:
             first = None if start is None else instant("start", start)
             self._follower = Follower(self._session, self._tasks, first)
-            self._catching_up = iter(())
+            self._catching_up, self._is_new = iter(()), True
 
-    def _caught_up(self) -> Iterator[Evaluation]:
+    def _caught_up(self, *, patient: bool) -> Iterator[Evaluation]:
         """It begins with whatever was left of the last time."""
-        assert self._follower
-        left, new = self._catching_up, self._evaluator.evaluate(self._follower.due(), _FAR_BEHIND)
+        left, new = self._catching_up, self._due(patient=patient)
         for self._catching_up in (left, new):
             while evaluation := next(self._catching_up, None):
                 yield evaluation
 
+    def _due(self, *, patient: bool) -> Iterator[Evaluation]:
+        """Of the steps that are evaluated again, only each rule's first failure is given."""
+        assert self._follower
+        again, new = self._follower.due(patient=patient)
+        if first := next(again, None):
+            failures: dict[Task, Evaluation] = {}
+            for evaluation in self._evaluator.evaluate(chain([first], again)):
+                if evaluation.error:
+                    failures.setdefault(task_of(evaluation), evaluation)
+            self._follower.mended(is_done=not any(isinstance(e.error, FileError) for e in failures.values()))
+            yield from failures.values()
+        for evaluation in self._evaluator.evaluate(new, _FAR_BEHIND, replaces=self._is_new):
+            self._is_new = False
+            yield evaluation
+
     def _followed(self, stop: threading.Event) -> Iterator[Evaluation]:
         while not stop.is_set():
-            for evaluation in self._caught_up():
+            for evaluation in self._caught_up(patient=True):
                 yield evaluation
                 if stop.is_set():
                     return

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from oncedb.datatypes.types import BIGINT, VARCHAR, struct_of
 from oncedb.functions import resolution
 from oncedb.functions.batches import by_row
 from oncedb.functions.git.results import once_each
 from oncedb.functions.registry import declare, rewritten
 from oncedb.git import text
 from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.types import BIGINT, VARCHAR, struct_of
 
 _LINES = struct_of(
     [("Code", BIGINT), ("Comment", BIGINT), ("Blank", BIGINT), ("Name", VARCHAR), ("Language", VARCHAR)]

@@ -6,7 +6,6 @@ Each binds to one whose name starts with an underscore, and which takes the atta
 from __future__ import annotations
 
 import json
-import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,13 +14,14 @@ from functools import partial
 from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
-from oncedb.errors import CatalogError, InvalidInputError
+from oncedb.columns.vectors import Vector
+from oncedb.datatypes.types import BIGINT, VARCHAR, SqlType, list_of, struct_of
+from oncedb.errors import InvalidInputError
+from oncedb.functions.git import READING_REPOSITORIES
 from oncedb.functions.git.results import each_row, refuse
 from oncedb.functions.registry import Implementation, Values, declare
 from oncedb.git.extra import require
-from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.types import BIGINT, VARCHAR, SqlType, list_of, struct_of
-from oncedb.plan.vectors import Vector
+from oncedb.plan.expressions import Call, Literal
 
 if TYPE_CHECKING:
     from oncedb.git.changes import FileChange
@@ -29,29 +29,9 @@ if TYPE_CHECKING:
 
 _KINDS = ("Code", "Comment", "Blank", "Other")
 _COUNTS = [(kind, struct_of([("Additions", BIGINT), ("Deletions", BIGINT)])) for kind in (*_KINDS, "Total")]
-_NAMES: set[str] = set()
-
-
-def with_folders(expr: Expr, folders: Callable[[], Sequence[str]]) -> Expr:
-    """What the binder makes of each call. `folders` is asked only if the call reads a repository."""
-    if not isinstance(expr, Call) or expr.name not in _NAMES:
-        return expr
-    if not (attached := list(folders())):
-        raise CatalogError(
-            f"{expr.name} reads git repositories, and none is attached",
-            hint="ATTACH 'folder' AS git (TYPE git)",
-        )
-    return Call(f"_{expr.name}", (Literal(json.dumps(attached), VARCHAR), *expr.args), expr.type)
-
-
-def _is_hash(revision: object) -> bool:
-    """Any other name for a commit may have moved by the next statement."""
-    return re.fullmatch("[0-9a-f]{40}", str(revision)) is not None
 
 
 def _in_repository(function: Callable[..., Any]) -> Implementation:
-    revisions = slice(1 if function is _blame else 2)
-
     def batch(call: Call, args: Sequence[Values], rows: int) -> Vector:
         require("pygit2")
         from oncedb.git.discovery import find_repositories
@@ -59,7 +39,7 @@ def _in_repository(function: Callable[..., Any]) -> Implementation:
 
         folders = call.args[0]
         assert isinstance(folders, Literal)
-        paths = reversed(json.loads(str(folders.value)))
+        paths = reversed(json.loads(str(folders.value))[1:])
         locations = {location.id: location for path in paths for location in find_repositories(path)}
         opened: dict[str, Repository] = {}  # only the last: each holds its packs open
 
@@ -75,13 +55,7 @@ def _in_repository(function: Callable[..., Any]) -> Implementation:
                 warnings.warn(repository.warnings.popitem()[1], stacklevel=1)
             return result
 
-        return each_row(
-            partial(starmap, compute),
-            call,
-            args[1:],
-            rows,
-            lambda row: all(map(_is_hash, row[1:][revisions])),
-        )
+        return each_row(partial(starmap, compute), call, args[1:], rows)
 
     return Implementation(on_batch=batch, costly=True)
 
@@ -89,7 +63,7 @@ def _in_repository(function: Callable[..., Any]) -> Implementation:
 def _declare(
     name: str, function: Callable[..., Any], counts: Sequence[int], type: SqlType, about: str
 ) -> None:
-    _NAMES.add(name)
+    READING_REPOSITORIES.add(name)
     signatures = [", ".join(["VARCHAR"] * count) + " -> ?" for count in counts]
     declare(name, *signatures, bind=lambda call: replace(call, type=type), about=about)
     with_more = (f"VARCHAR, {signature}" for signature in signatures)

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from oncedb.columns import nested
+from oncedb.columns.datum import from_datums, to_datums
+from oncedb.datatypes.types import Datum, Kind, SqlType
 from oncedb.errors import BindError
 from oncedb.functions.registry import Implementation, Values
-from oncedb.plan import nested
-from oncedb.plan.datum import from_datums, to_datums
 from oncedb.plan.expressions import Call, Expr
-from oncedb.plan.types import Datum, Kind, SqlType
 
 Row = tuple[Datum, ...]
 Compute = Callable[[Sequence[Row]], Iterable[Any]]  # a result for each row
@@ -55,15 +55,9 @@ def once_each_together(compute: Compute) -> Implementation:
     return Implementation(on_batch=lambda call, args, rows: each_row(compute, call, args, rows), costly=True)
 
 
-def each_row(
-    compute: Compute,
-    call: Call,
-    args: Sequence[Values],
-    rows: int,
-    lasts: Callable[[Row], bool] = lambda row: True,
-) -> Values:
+def each_row(compute: Compute, call: Call, args: Sequence[Values], rows: int) -> Values:
     """A call that is in a filter and in the result, or whose fields are read one by one, is computed for the
-    same rows again straight away. So a thread keeps its last results, for the rows whose answer `lasts`.
+    same rows again straight away. So a thread keeps its last results.
     """
     inputs = list(zip(*(to_datums(arg) * (rows // len(arg)) for arg in args), strict=True))
     if len(_latest) > _MOST_REMEMBERED:  # cached code keeps its calls alive
@@ -73,5 +67,5 @@ def each_row(
     results = {row: known.get(row) for row in inputs}
     if missing := [row for row in results if row not in known and None not in row]:
         results.update(zip(missing, compute(missing), strict=True))
-        by_thread[thread] = {row: result for row, result in results.items() if lasts(row)}
+        by_thread[thread] = results
     return vector_of([results[row] for row in inputs], call.type)

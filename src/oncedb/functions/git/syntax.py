@@ -5,18 +5,19 @@ So a function that is applied straight to `uast(...)` is fused with it, and the 
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
-from oncedb.errors import InvalidInputError, UnsupportedError
+from oncedb.datatypes.types import VARCHAR, SqlType, list_of
+from oncedb.errors import BindError, InvalidInputError, UnsupportedError
 from oncedb.functions.git.results import Row, once_each, once_each_together, refuse
 from oncedb.functions.registry import Implementation, declare
 from oncedb.git.extra import require
-from oncedb.plan.expressions import Call, Expr, Literal
-from oncedb.plan.types import VARCHAR, SqlType, list_of
+from oncedb.plan.expressions import Call, Expr, Literal, Parameter
 
 _NOTHING = Literal("", VARCHAR)
 _PARSED = "string, VARCHAR, VARCHAR"
@@ -36,14 +37,38 @@ def _parsing(entry: str, name: str) -> Implementation:
 
         is_large = sum(len(row[0]) for row in rows if isinstance(row[0], str | bytes)) >= _WORTH_A_WORKER
         function = partial(in_worker, getattr(_calls(), entry)) if is_large else getattr(_calls(), entry)
+        if entry == "on_files":
+            _warn_of_languages(rows)
         results: list[Any] = function(name, rows)
         return results
 
     return once_each_together(compute)
 
 
+def _warn_of_languages(rows: Sequence[Row]) -> None:
+    """Each row starts with content and a language. A query of all files is bound to meet some others."""
+    for language in sorted({_calls().lacking_grammar(*row[:2]) for row in rows} - {None}):
+        warnings.warn(f'uast has no grammar for "{language:.40}", and gives NULL for it', stacklevel=1)
+
+
+def _check_language(language: Expr) -> None:
+    if isinstance(language, Parameter):
+        raise BindError("the language must be known")  # the binder then gives its value
+    if isinstance(language, Literal) and language.value and _calls().lacking_grammar("", language.value):
+        raise UnsupportedError(
+            f'uast has no grammar for "{language.value!s:.40}"', hint=f"It has {_calls().LANGUAGES}."
+        )
+
+
+def _bind_uast(call: Call) -> Expr:
+    call = replace(call, args=(*call.args, _NOTHING, _NOTHING)[:3])
+    _check_language(call.args[1])
+    return call
+
+
 def _uast_mode(mode: str, content: str | bytes, language: str) -> Any:
     _check_mode(mode)
+    _warn_of_languages([(content, language)])
     return _calls().root(content, language, mode.lower() == "semantic")
 
 
@@ -58,6 +83,7 @@ def _check_mode(mode: str) -> None:
 def _bind_mode(call: Call) -> Expr:
     if isinstance(mode := call.args[0], Literal) and isinstance(mode.value, str):
         _check_mode(mode.value)
+    _check_language(call.args[2])
     return call
 
 
@@ -67,7 +93,7 @@ declare(
     "string, VARCHAR -> BLOB",
     f"{_PARSED} -> BLOB",
     implementation=_parsing("on_files", "uast"),
-    bind=lambda call: replace(call, args=(*call.args, _NOTHING, _NOTHING)[:3]),
+    bind=_bind_uast,
     can_raise=True,
     about="The root of a file's syntax tree, or the nodes that an XPath selects: (content, language, xpath).",
 )

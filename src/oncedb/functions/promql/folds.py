@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from oncedb.codegen import Float
+from oncedb.data_classes import dataclass
 
 SHRINK = 2.0**-64  # scales values so that their sum cannot overflow
 

@@ -12,11 +12,11 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from oncedb.columns.vectors import Text, padded
+from oncedb.datatypes.types import VARCHAR
 from oncedb.errors import InvalidInputError
 from oncedb.functions.batches import by_first_vector, by_row, present
 from oncedb.plan.expressions import Call
-from oncedb.plan.types import VARCHAR
-from oncedb.plan.vectors import Text, padded
 
 NAME = "__name__"
 _REMEMBERED = 1 << 15  # results of each function: a dashboard asks about the same series again and again

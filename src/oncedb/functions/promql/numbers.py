@@ -9,11 +9,11 @@ from collections.abc import Callable
 import numpy as np
 
 from oncedb.codegen import Bool, Bytes, Code, Float, SqlValue
+from oncedb.datatypes.types import VARCHAR
 from oncedb.errors import InvalidInputError
 from oncedb.functions.batches import by_row
 from oncedb.functions.registry import generated
 from oncedb.plan.expressions import Call, Literal
-from oncedb.plan.types import VARCHAR
 
 STALE_BITS = 0x7FF0000000000002  # the NaN that marks the end of a series
 FLOAT_PATTERN = r"(?i:[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf(?:inity)?|nan))"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from oncedb.data_classes import dataclass
 from oncedb.functions.promql.ranges import RANGE_FUNCTIONS
 from oncedb.plan.expressions import Expr
 from oncedb.plan.nodes import Grid, Panes, Plan, Resample, StoredSamples
@@ -43,9 +43,11 @@ class PaneSource:
 def panes_needed(node: Resample) -> tuple[PaneSource, PaneNeed] | None:
     """Every window opens at an edge. It closes at one too, unless that takes many panes for each step."""
     parts = [RANGE_FUNCTIONS[call.name].parts for _, call in node.calls]
+    if not isinstance(grid := node.grid, Grid) or not isinstance(node.width, int):
+        return None
     if not node.stored or None in parts or node.width <= 0:
         return None
-    grid, held = node.grid, frozenset[str]().union(*filter(None, parts))
+    held = frozenset[str]().union(*filter(None, parts))
     step = grid.step if grid.count > 1 else grid.every or node.width
     width = common if (common := math.gcd(step, node.width)) * _FINEST >= min(step, node.width) else step
     source = PaneSource(node.input, node.sample, node.stored, grid.origin, bool(grid.every))

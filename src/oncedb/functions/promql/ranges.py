@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from oncedb.codegen import Float, Int
+from oncedb.data_classes import dataclass
 from oncedb.functions.promql.folds import ENDS, FOLDS, SHRINK, sum_of
 from oncedb.functions.promql.numbers import is_live
 from oncedb.functions.promql.quantiles import quantile

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Protocol
 
 from oncedb.codegen import Bool, Buffer, Code, Float, Int, Pointer, Variable
+from oncedb.data_classes import dataclass
 from oncedb.functions.promql.folds import FOLDS, Fold, State
 
 

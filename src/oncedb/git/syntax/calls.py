@@ -5,11 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from oncedb.git import linguist
+from oncedb.git.syntax.grammars import GRAMMARS, grammar_named
 from oncedb.git.syntax.imports import imports
 from oncedb.git.syntax.nodes import Nodes, parse
 from oncedb.git.syntax.properties import extract
 from oncedb.git.syntax.xpath import select
 from oncedb.git.text import as_bytes
+
+LANGUAGES = ", ".join(sorted(grammar.name for grammar in GRAMMARS))
+
+
+def lacking_grammar(content: str | bytes, language: str) -> str | None:
+    """The language, or without one that which the content declares, if it cannot be parsed."""
+    named = language or linguist.language("", as_bytes(content))
+    return named if named and not grammar_named(named) else None
 
 
 def _packed(nodes: Nodes | None) -> bytes | None:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import field, replace
 
 from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
+from oncedb.caching import cached_property
+from oncedb.data_classes import dataclass
+from oncedb.forking import new_lock
 from oncedb.git.extra import require
 
 TYPES = ("String", "Identifier", "Comment", "Import", "Function", "Bool")
 _RUBY_IMPORTS = (b"require", b"require_relative", b"load")
-_compiling = threading.Lock()
+_compiling = new_lock()
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from tree_sitter import Node
 
+from oncedb.data_classes import dataclass
 from oncedb.errors import InvalidInputError
 from oncedb.git import linguist
 from oncedb.git.syntax.grammars import GRAMMARS, Grammar, grammar_named

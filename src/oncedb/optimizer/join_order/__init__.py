@@ -1,1 +1,1 @@
-"""Choosing the order of inner joins: take a `cluster` apart, describe it as a `graph`, and `search` that."""
+"""Choosing the order of inner joins: take a `block` apart, describe it as a `graph`, and `search` that."""

@@ -1,4 +1,4 @@
-"""The conditions and links between a cluster's leaves. A set of leaves is an integer, a bit for each."""
+"""The conditions and links between a block's leaves. A set of leaves is an integer, a bit for each."""
 
 from __future__ import annotations
 
@@ -6,17 +6,17 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, permutations
 from typing import NamedTuple
 
+from oncedb.columns.tables import Slot
 from oncedb.optimizer.building import filtered
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.facts import origin
 from oncedb.optimizer.predicates import without_widening
-from oncedb.plan.expressions import Call, Column, Expr, predicate
+from oncedb.plan.expressions import Column, Expr, is_equality, is_null_safe, predicate
 from oncedb.plan.nodes import Aggregate, Compute, Filter, Join, Plan, Scan
 from oncedb.plan.patterns import column_test
-from oncedb.plan.tables import Slot
 
 
-class _Class(NamedTuple):
+class _EquivalenceClass(NamedTuple):
     """Expressions that must all be equal, each over one leaf."""
 
     operator: str
@@ -64,7 +64,7 @@ class Graph:
         self._leaf_of = {
             column.id: position for position, leaf in enumerate(leaves) for column in leaf.columns
         }
-        self._classes: list[_Class] = []
+        self._classes: list[_EquivalenceClass] = []
         self._conditions: list[_Condition] = []
         self._edges: dict[tuple[int, int], list[_Edge]] = {}
         self._sort_conjuncts(whole, conjuncts)
@@ -143,8 +143,10 @@ class Graph:
             elif not (sides := self._sides(conjunct)):
                 share = self._context.estimates.pair_selectivity(whole, conjunct)
                 self._conditions.append(_Condition(leaves, conjunct, share))
-            elif isinstance(conjunct, Call) and conjunct.name != "=":
-                self._classes.append(_Class(conjunct.name, {leaf: [expr] for expr, leaf in sides.items()}))
+            elif is_equality(conjunct) and is_null_safe(conjunct):
+                self._classes.append(
+                    _EquivalenceClass(conjunct.name, {leaf: [expr] for expr, leaf in sides.items()})
+                )
             else:
                 for other in [other for other in equal if not other.keys().isdisjoint(sides)]:
                     equal.remove(other)
@@ -156,14 +158,14 @@ class Graph:
                 by_leaf.setdefault(leaf, []).append(expr)
             for leaf, (first, *others) in by_leaf.items():
                 self._filter(leaf, [predicate("=", first, other) for other in others])
-            self._classes.append(_Class("=", by_leaf))
+            self._classes.append(_EquivalenceClass("=", by_leaf))
 
     def _filter(self, leaf: int, conjuncts: list[Expr]) -> None:
         self.leaves[leaf] = filtered(self.leaves[leaf], conjuncts)
 
     def _sides(self, conjunct: Expr) -> dict[Expr, int] | None:
         """The operands of an equality with their leaves, if each reads just one."""
-        if isinstance(conjunct, Call) and conjunct.name in ("=", "is_not_distinct"):
+        if is_equality(conjunct):
             sides = {arg: self.leaves_of(arg.columns) for arg in conjunct.args}
             if all(leaves.bit_count() == 1 for leaves in sides.values()):
                 return {arg: leaves.bit_length() - 1 for arg, leaves in sides.items()}

@@ -1,7 +1,7 @@
 """The cheapest tree of joins: dynamic programming over connected sets of leaves, or greedy if too many.
 
 Costs are in hash probes. A join through a link needs an *arm* on its right: one parent table, perhaps
-filtered, with further arms linked to it.
+filtered, with further branches linked to it.
 """
 
 from __future__ import annotations

@@ -7,11 +7,11 @@ from dataclasses import replace
 from itertools import combinations
 from math import prod
 
+from oncedb.columns.tables import Catalog, LinkKey
 from oncedb.optimizer.facts import origin
 from oncedb.optimizer.predicates import merge_classes, without_widening
 from oncedb.plan.expressions import Column, Expr
 from oncedb.plan.nodes import Aggregate, Compute, Join, JoinKind, Plan, Scan, Shared
-from oncedb.plan.tables import Catalog, LinkKey
 from oncedb.plan.traversal import bottom_up, nodes
 
 _SURELY_REPEATS = 0.3  # an estimate of distinct values below this share of the rows
@@ -19,8 +19,9 @@ _FEW_ROWS = 10_000  # so few that proof is as cheap as an estimate
 
 
 def link_candidates(plan: Plan, catalog: Catalog) -> list[tuple[LinkKey, ...]]:
-    """For each two stored tables that are equated, even through others, the ways that a link could go."""
-    scans = [node for node in nodes(plan) if isinstance(node, Scan) and node.table.source == "stored"]
+    """For each two tables or files that are equated, even through others, the ways that a link could go."""
+    scans = [node for node in nodes(plan) if isinstance(node, Scan)]
+    scans = [scan for scan in scans if scan.table.source == "stored" or scan.table.is_file]
     if len(scans) < 2:
         return []
     fields = {

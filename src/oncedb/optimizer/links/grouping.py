@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from oncedb import functions
+from oncedb.columns.tables import Catalog, LinkKey, RowNumber, Slot, TableRef
 from oncedb.optimizer.building import computed
 from oncedb.optimizer.facts import ColumnSets, Facts
-from oncedb.optimizer.links.numbers import KeyNumber, equals_of, slot_column
+from oncedb.optimizer.links.row_numbers import KeyNumber, equals_of, slot_column
 from oncedb.plan.expressions import Column, Expr, columns_of, fresh, new_column, predicate, substitute
 from oncedb.plan.nodes import Aggregate, Join, JoinKind, Plan, Scan, Shared
-from oncedb.plan.tables import Catalog, LinkKey, RowNumber, Slot, TableRef
 
 _Path = tuple[tuple[LinkKey, ...], int]  # from a parent's row along links, to a field
 

@@ -8,16 +8,17 @@ from itertools import product
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.facts import ColumnSets
 from oncedb.optimizer.links.grouping import Grouping
-from oncedb.optimizer.links.numbers import KeyNumber, equals_of, numbered
+from oncedb.optimizer.links.row_numbers import KeyNumber, equals_of, numbered
 from oncedb.optimizer.predicates import without_widening
 from oncedb.optimizer.rules.prune_columns import prune_columns
 from oncedb.plan.expressions import Column, Expr, fresh, predicate
 from oncedb.plan.nodes import Aggregate, Exchange, Join, JoinKind, Plan, Scan, Shared, Window
-from oncedb.plan.tables import Catalog
 from oncedb.plan.traversal import bottom_up, inputs, map_inputs, nodes
 
 
-def use_links(plan: Plan, catalog: Catalog, context: Context) -> Plan:
+def use_links(plan: Plan, context: Context) -> Plan:
+    """An optimized plan, with the catalog's links in place of the keys that they resolve."""
+    catalog = context.catalog
     tables = dict.fromkeys(node.table for node in nodes(plan) if isinstance(node, Scan))
     links = [link for table in tables for link in context.facts.links(table)]
     if not links:

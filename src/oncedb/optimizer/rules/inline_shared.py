@@ -5,7 +5,7 @@ from collections import Counter
 from oncedb.functions import is_volatile
 from oncedb.optimizer.building import computed
 from oncedb.optimizer.context import Context
-from oncedb.optimizer.copying import private_copy
+from oncedb.optimizer.inlining import private_copy
 from oncedb.plan.nodes import Compute, Filter, Join, Plan, Scan, Series, Shared, Values
 from oncedb.plan.traversal import bottom_up, expressions, nodes
 

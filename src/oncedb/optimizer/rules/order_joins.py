@@ -5,7 +5,7 @@ from dataclasses import replace
 from oncedb.optimizer.building import computed, filtered
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.estimates import Estimates
-from oncedb.optimizer.join_order.cluster import Cluster, take_apart
+from oncedb.optimizer.join_order.block import JoinBlock, take_apart
 from oncedb.optimizer.join_order.graph import Graph
 from oncedb.optimizer.join_order.search import Tree, cheapest_tree
 from oncedb.plan.expressions import columns_of
@@ -26,10 +26,10 @@ def order_joins(plan: Plan, context: Context) -> Plan:
 
     def visit(node: Plan) -> Plan:
         if node not in done:
-            if isinstance(node, Join) and (cluster := take_apart(node)):
-                cluster.leaves = list(map(visit, cluster.leaves))
-                cluster.attached = [replace(join, right=visit(join.right)) for join in cluster.attached]
-                done[node] = _ordered(node, cluster, context)
+            if isinstance(node, Join) and (block := take_apart(node)):
+                block.leaves = list(map(visit, block.leaves))
+                block.attached = [replace(join, right=visit(join.right)) for join in block.attached]
+                done[node] = _ordered(node, block, context)
             else:
                 done[node] = map_inputs(node, visit)
         return done[node]
@@ -37,9 +37,9 @@ def order_joins(plan: Plan, context: Context) -> Plan:
     return visit(plan)
 
 
-def _ordered(original: Join, cluster: Cluster, context: Context) -> Plan:
-    attached = [join for join in reversed(cluster.attached) if not _sank(join, cluster, context.estimates)]
-    graph = Graph(original, cluster.leaves, cluster.conjuncts, context)
+def _ordered(original: Join, block: JoinBlock, context: Context) -> Plan:
+    attached = [join for join in reversed(block.attached) if not _sank(join, block, context.estimates)]
+    graph = Graph(original, block.leaves, block.conjuncts, context)
     root = cheapest_tree(graph)
     places: dict[int, list[Join]] = {}
     for join in attached:
@@ -58,19 +58,19 @@ def _ordered(original: Join, cluster: Cluster, context: Context) -> Plan:
         return plan
 
     plan = filtered(build(root), graph.constants)
-    for definitions in reversed(cluster.definitions):
+    for definitions in reversed(block.definitions):
         plan = computed(plan, definitions)
     return plan
 
 
-def _sank(join: Join, cluster: Cluster, estimates: Estimates) -> bool:
-    """Moves `join` onto one of the cluster's leaves, if it belongs there."""
+def _sank(join: Join, block: JoinBlock, estimates: Estimates) -> bool:
+    """Moves `join` onto one of the block's leaves, if it belongs there."""
     needs = columns_of(join.conjuncts) - join.right.columns
-    for position, leaf in enumerate(cluster.leaves):
+    for position, leaf in enumerate(block.leaves):
         if join.kind in _FILTERING and needs and needs <= leaf.columns:
             reduced = replace(join, left=leaf)
             if max(estimates.rows(reduced), estimates.rows(join.right)) <= _SELECTIVE * estimates.rows(leaf):
-                cluster.leaves[position] = reduced
+                block.leaves[position] = reduced
                 return True
     return False
 

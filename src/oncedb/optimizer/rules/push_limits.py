@@ -6,6 +6,7 @@ from oncedb.functions import is_volatile
 from oncedb.optimizer.building import filtered
 from oncedb.optimizer.context import Context
 from oncedb.plan.nodes import Compute, Filter, Limit, Plan, Recursive, Window
+from oncedb.plan.patterns import is_row_number
 from oncedb.plan.traversal import bottom_up
 
 
@@ -20,7 +21,7 @@ def push_limits(plan: Plan, context: Context) -> Plan:
 
 def _only_numbers_rows(window: Window) -> bool:
     """Whether no row's value depends on the rows after it."""
-    numbers = all(call.name == "row_number" and not call.order for _, call in window.calls)
+    numbers = all(is_row_number(call) for _, call in window.calls)
     return numbers and not window.partition and not window.order
 
 

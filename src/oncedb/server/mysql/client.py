@@ -7,6 +7,9 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
+from oncedb.columns.datum import to_datums
+from oncedb.datatypes.types import BIGINT
+from oncedb.engine.runner import Progress
 from oncedb.errors import InvalidInputError, ParseError
 from oncedb.server.accounts import Account
 from oncedb.server.mysql.columns import codec_of
@@ -14,16 +17,15 @@ from oncedb.server.mysql.errors import Code, Refusal
 from oncedb.server.mysql.listings import show
 from oncedb.server.mysql.phrases import Phrase
 from oncedb.server.mysql.processes import Process, Processes
-from oncedb.server.mysql.rewriting import FUNCTIONS, rewritten
-from oncedb.server.mysql.tables import database_name
+from oncedb.server.mysql.rewriting import FUNCTIONS, has_limit, rewritten
 from oncedb.server.mysql.transactions import Transactions
-from oncedb.server.mysql.variables import VERSION, Value, Variables
+from oncedb.server.mysql.variables import NO_LIMIT, VERSION, Value, Variables
 from oncedb.server.service import Service
 from oncedb.server.sessions import Profile
 from oncedb.session.answers import NOTHING, Answer
 from oncedb.session.requests import SqlRequest
-from oncedb.session.runner import Progress
 from oncedb.sql import ParsedStatement
+from oncedb.sql.mysql.catalog import database_name
 from oncedb.sql.mysql.words import Sentence, quoted_name
 
 T = TypeVar("T")
@@ -96,7 +98,7 @@ class Client:
                 status = self._processes.status()
                 return await self.work(lambda _: show(phrase, self.session, self.variables, status))
             case "SET" | "RESET":
-                await self._set(self.variables.after_set(phrase))
+                await self._set(await self.variables.after_set(phrase, self._evaluate))
             case "USE":
                 phrase.expect("USE")
                 path = [phrase.name(), *([phrase.name()] if phrase.accept(".") else [])]
@@ -109,6 +111,11 @@ class Client:
                     self.variables.once.clear()
                 await self.transactions.run(phrase)
         return NOTHING
+
+    async def _evaluate(self, expression: Sentence) -> str | None:
+        answer = await self._execute(f"SELECT CAST(({self._text_of(expression)}) AS CHAR)")
+        [value] = to_datums(answer.relation.vectors[0])
+        return None if value is None else str(value)
 
     async def _set(self, variables: Variables) -> None:
         if variables.once != self.variables.once and self.transactions.is_open:
@@ -129,6 +136,9 @@ class Client:
 
     async def _run_in_engine(self, sentence: Sentence, parameters: Sequence[object]) -> Answer:
         text, verb, variables = self._text_of(sentence), _verb(sentence), self.variables
+        most = int(variables["sql_select_limit"] or 0)
+        if most != NO_LIMIT and verb in _QUERIES and verb != "SUMMARIZE" and not has_limit(sentence):
+            text += f" LIMIT {min(most, BIGINT.bounds[1])}"
         if verb in (*_QUERIES, "EXPLAIN", "DESCRIBE", "DESC"):
             isolation = str(variables.of_transaction("transaction_isolation"))
             if not variables["autocommit"] and not isolation.startswith("READ-"):

@@ -11,8 +11,8 @@ from itertools import count
 
 from mysql_mimic.types import Capabilities, Commands, uint_2, uint_4
 
+from oncedb.datatypes.types import VARCHAR
 from oncedb.errors import Error, InternalError, InterruptError, ParseError
-from oncedb.plan.types import VARCHAR
 from oncedb.server.mysql.client import Client
 from oncedb.server.mysql.columns import codec_of
 from oncedb.server.mysql.errors import Breach, Code, Refusal, error_packet

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pyarrow as pa
 
+from oncedb.columns.arrow import to_arrow
+from oncedb.columns.datum import from_datums
+from oncedb.columns.vectors import Relation
+from oncedb.datatypes.types import BIGINT, DOUBLE, VARCHAR, Datum
 from oncedb.errors import UnsupportedError
-from oncedb.plan.arrow import to_arrow
-from oncedb.plan.datum import from_datums
-from oncedb.plan.types import BIGINT, DOUBLE, VARCHAR, Datum
-from oncedb.plan.vectors import Relation
 from oncedb.server.mysql.phrases import Phrase
-from oncedb.server.mysql.tables import Catalog, Table, database_name
-from oncedb.server.mysql.variables import COLLATION, Variables
+from oncedb.server.mysql.tables import Catalog, Table
+from oncedb.server.mysql.variables import Variables
 from oncedb.session import Session
 from oncedb.session.answers import Answer
+from oncedb.sql.mysql.catalog import COLLATION, database_name
 from oncedb.sql.mysql.words import quoted_name
 from oncedb.sql.names import View
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import datetime as dt
 import struct
-from dataclasses import dataclass, field
+from dataclasses import field
 from decimal import Decimal
 
 from mysql_mimic.types import ColumnType
 
+from oncedb.data_classes import dataclass
 from oncedb.server.mysql.errors import Breach, Code, Refusal
 from oncedb.server.mysql.wire import Fields
 from oncedb.sql.mysql.words import Sentence

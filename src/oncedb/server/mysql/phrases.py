@@ -40,6 +40,18 @@ class Phrase:
             raise self.error()
         return self.word().value
 
+    def expression(self) -> Sentence:
+        """Up to the next comma outside parentheses."""
+        words, depth = [self.word()], 0
+        while (depth := depth + (words[-1].key == "(") - (words[-1].key == ")")) or self.next_key not in (
+            ",",
+            "",
+        ):
+            words.append(self.word())
+        start = words[0].start
+        moved = (word._replace(start=word.start - start, end=word.end - start) for word in words)
+        return Sentence(self._sentence.text[start : words[-1].end], tuple(moved))
+
     def rest(self) -> str:
         start = self.word().start
         self._position = len(self._sentence.words)

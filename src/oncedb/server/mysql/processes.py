@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from oncedb.data_classes import dataclass
 from oncedb.server.accounts import Account
 from oncedb.server.mysql.errors import Code, Refusal
 from oncedb.server.mysql.listings import listing

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from mysql_mimic import packets
 from mysql_mimic.types import Capabilities, ServerStatus, uint_len
 
+from oncedb.columns.arrow import take
+from oncedb.datatypes.types import SqlType
 from oncedb.errors import Error
 from oncedb.formats import plan_text
-from oncedb.plan.arrow import take
-from oncedb.plan.types import SqlType
 from oncedb.server.mysql.client import Client
 from oncedb.server.mysql.columns import codec_of, column_definition
 from oncedb.server.mysql.errors import error_packet

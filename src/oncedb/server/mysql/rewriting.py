@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import accumulate
 from typing import NamedTuple
 
 from oncedb.errors import UnsupportedError
 from oncedb.server.mysql.variables import Value, Variables
-from oncedb.sql.mysql.words import HEX, NAME, STRING, Sentence, Word, quoted_name, quoted_text
+from oncedb.sql.mysql.words import HEX, STRING, Sentence, Word, quoted_name, quoted_text
 
 FUNCTIONS = (
     "CONNECTION_ID",
@@ -21,16 +22,10 @@ FUNCTIONS = (
     "VERSION",
 )
 
-_CLUES = re.compile(rf"(?i)@|[\udc80-\udcff]|_binary|_utf8|dual|information_schema|{'|'.join(FUNCTIONS)}")
+_CLUES = re.compile(rf"(?i)@|[\udc80-\udcff]|_binary|_utf8|dual|{'|'.join(FUNCTIONS)}")
 _NOT_TEXT = re.compile("[\udc80-\udcff]")  # bytes that could not be decoded
+_LIMITS = "LIMIT", "FETCH"
 _ENDS_OF_ITEM = "", ",", "FROM", "LIMIT", "UNION", "WHERE"
-_CLAUSES = (
-    *("WHERE", "JOIN", "LEFT", "RIGHT", "INNER", "FULL", "CROSS", "NATURAL", "ON", "USING", "LIMIT", "UNION"),
-    *("EXCEPT", "INTERSECT", "HAVING"),
-)
-_SCHEMA_COLUMNS = dict.fromkeys(("tables", "views", "columns"), ("table_catalog", "table_schema")) | {
-    "schemata": ("catalog_name", "schema_name")
-}
 
 
 class _Edit(NamedTuple):
@@ -50,6 +45,12 @@ def rewritten(
         parts += sentence.text[done:start], f" {text} "
         done = end
     return "".join((*parts, sentence.text[done:]))
+
+
+def has_limit(sentence: Sentence) -> bool:
+    """Whether a query has one of its own, outside all parentheses."""
+    depths = accumulate((key == "(") - (key == ")") for key in sentence.keys)
+    return any(not depth and key in _LIMITS for depth, key in zip(depths, sentence.keys, strict=True))
 
 
 class _Rewriter:
@@ -97,27 +98,11 @@ class _Rewriter:
                 return _Edit(1, self._blob(word))
             case "FROM", "DUAL", *_:
                 return _Edit(2, "")
-            case _, ".", name, after, _ if name and word.value.lower() == "information_schema":
-                return self._catalog_table(self._words[at + 2].value.lower(), before, after)
         return None
 
     def _blob(self, word: Word) -> str:
         digits = word.value if word.key == HEX else word.value.encode(self._codec, "surrogateescape").hex()
         return f"x'{digits}'"
-
-    def _catalog_table(self, table: str, before: str, after: str) -> _Edit | None:
-        """MySQL has only databases. A schema `main` goes by its catalog's name, as in SHOW DATABASES."""
-        if table not in _SCHEMA_COLUMNS:
-            return None
-        if after == ".":
-            return _Edit(2, "")
-        if before not in ("FROM", "JOIN", ","):
-            return None
-        catalog, schema = _SCHEMA_COLUMNS[table]
-        named = f"CASE {schema} WHEN 'main' THEN {catalog} ELSE {schema} END AS {schema}"
-        has_alias = after == NAME or (after.isidentifier() and after not in _CLAUSES)
-        query = f"(SELECT * REPLACE ({named}) FROM information_schema.{table})"
-        return _Edit(3, query if has_alias else f"{query} AS `{table}`")
 
 
 def _value(words: int, value: Value) -> _Edit:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from mysql_mimic.types import ColumnType, uint_len
 
+from oncedb.columns import nested
+from oncedb.columns.arrow import to_arrow
+from oncedb.columns.datum import show
+from oncedb.columns.vectors import INT128, Array, Flat, Vector
+from oncedb.datatypes.types import BLOB, Form, Kind, SqlType
 from oncedb.errors import OutOfRangeError
-from oncedb.plan.arrow import to_arrow
-from oncedb.plan.datum import show
-from oncedb.plan.types import BLOB, Kind
-from oncedb.plan.vectors import INT128, Array, Flat, Vector
 from oncedb.server.mysql.columns import is_text, mysql_type
 from oncedb.server.mysql.wire import LONGEST_PACKET, Wire
 from oncedb.sources.arrays import array_of, from_numpy, mask_of, present, scalar, text_buffers
@@ -45,6 +47,7 @@ def send_rows(wire: Wire, vectors: Sequence[Vector], codec: str, *, binary: bool
     """Returns how many bytes they took."""
     for vector in vectors:
         _check_years(vector)
+    vectors = list(map(_finite, vectors))
     rows = _binary_rows(vectors, codec) if binary else _text_rows(vectors, codec)
     sizes = np.diff(text_buffers(rows)[0])
     if sizes.max() >= LONGEST_PACKET:
@@ -125,6 +128,26 @@ def _fixed(vector: Vector) -> Array | None:
         seconds, fields["micros"] = np.divmod(micros, 1_000_000)
         fields["hour"], fields["minute"], fields["second"] = seconds // 3600, seconds // 60 % 60, seconds % 60
     return fields
+
+
+def _finite(vector: Vector) -> Vector:
+    """MySQL and JSON have no NaN and no infinity, and some drivers would read their names as digits."""
+    type = vector.type
+    if type.form is Form.FLOAT and isinstance(vector, Flat):
+        finite = np.isfinite(vector.data)
+        return replace(
+            vector, valid=(finite if vector.valid is None else finite & (vector.valid != 0)).view(np.uint8)
+        )
+    if not type.is_nested or not _holds_floats(type):
+        return vector
+    if type.kind is Kind.LIST:
+        offsets, elements = nested.elements(vector)
+        return nested.lists(offsets, _finite(elements), vector.valid)
+    return nested.structs(type, list(map(_finite, nested.fields(vector))), len(vector), vector.valid)
+
+
+def _holds_floats(type: SqlType) -> bool:
+    return type.form is Form.FLOAT or any(_holds_floats(member) for _, member in type.members)
 
 
 def _check_years(vector: Vector) -> None:

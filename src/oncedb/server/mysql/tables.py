@@ -6,27 +6,17 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from oncedb.plan.tables import Field, TableRef
-from oncedb.server.mysql.columns import is_text, mysql_type
+from oncedb.columns.tables import Field, TableRef
+from oncedb.server.mysql.columns import is_text
 from oncedb.server.mysql.errors import Code, Refusal
-from oncedb.server.mysql.variables import COLLATION, Value
+from oncedb.server.mysql.variables import Value
 from oncedb.session import Session
+from oncedb.sql.mysql.catalog import COLLATION, database_name, descriptions, foreign_key_name, keys, type_name
 from oncedb.sql.mysql.words import quoted_name
 from oncedb.sql.names import MAIN, TEMPORARY, Entry, Name, Schema, View
 from oncedb.storage import TableSchema
 
 Rows = Iterator[Sequence[Value]]
-
-
-def database_name(schema: Schema) -> str:
-    """MySQL has only databases. A schema `main` goes by its catalog's name, and any other by its own."""
-    return schema.catalog if schema.name == MAIN else schema.name
-
-
-class Key(NamedTuple):
-    name: str
-    kind: str  # as in CREATE TABLE
-    fields: tuple[int, ...]
 
 
 class Catalog:
@@ -81,32 +71,16 @@ class Table(NamedTuple):
     def name(self) -> str:
         return self.entry.name.name
 
-    def keys(self) -> Iterator[Key]:
-        declared = self.declared
-        if declared.primary_key:
-            yield Key("PRIMARY", "PRIMARY KEY", declared.primary_key)
-        for fields in declared.unique:
-            yield Key("_".join(declared.fields[field].name for field in fields), "UNIQUE KEY", fields)
-        yield from (Key(index.name, "KEY", (index.field,)) for index in declared.indexes)
-
     def columns(self, *, full: bool) -> Rows:
         """Of SHOW COLUMNS."""
-        marks = {field: key.kind[:3] for key in reversed(list(self.keys())) for field in key.fields}
-        for position, field in enumerate(self.declared.fields):
-            name, type = field.name, mysql_type(field.type).name
-            nullable = "YES" if self.declared.allows_null(position) else "NO"
-            mark, default = marks.get(position, "").replace("KEY", "MUL"), self._default(position)
-            if default and (text := re.fullmatch(r"'((?:[^']|'')*)'", default)):
-                default = text[1].replace("''", "'")
-            if full:
-                collation = COLLATION if is_text(field.type) else None
-                yield name, type, collation, nullable, mark, default, "", "select", ""
-            else:
-                yield name, type, nullable, mark, default, ""
+        fields = self.declared.fields
+        for field, (name, type, *rest) in zip(fields, descriptions(self.entry, fields), strict=True):
+            collation = COLLATION if is_text(field.type) else None
+            yield (name, type, collation, *rest, "", "select", "") if full else (name, type, *rest, "")
 
     def index_rows(self) -> Rows:
         """Of SHOW INDEX."""
-        for key in self.keys():
+        for key in keys(self.entry, self.declared.fields):
             for place, field in enumerate(key.fields, 1):
                 column, nullable = self.declared.fields[field].name, "YES" * self.declared.allows_null(field)
                 start = self.name, int(key.kind == "KEY"), key.name, place, column
@@ -118,16 +92,16 @@ class Table(NamedTuple):
             columns = f" ({', '.join(map(quoted_name, view.columns))})" if view.columns else ""
             return f"CREATE VIEW {quoted_name(self.name)}{columns} AS {view.sql}"
         lines = list(map(self._column_line, range(len(self.declared.fields))))
-        for key in self.keys():
+        for key in keys(self.entry, self.declared.fields):
             name = "" if key.kind == "PRIMARY KEY" else f" {quoted_name(key.name)}"
             lines.append(f"{key.kind}{name} {self._listed(key.fields)}")
-        for number, reference in enumerate(self.declared.foreign_keys, 1):
+        for number, reference in enumerate(self.declared.foreign_keys):
             parent = catalog.parent(self, reference.parent)
             target, schema = quoted_name(parent.name), parent.entry.name.schema
             if schema != self.entry.name.schema:
                 target = f"{quoted_name(database_name(schema))}.{target}"
             lines.append(
-                f"CONSTRAINT {quoted_name(f'{self.name}_ibfk_{number}')} "
+                f"CONSTRAINT {quoted_name(foreign_key_name(self.entry, number))} "
                 f"FOREIGN KEY {self._listed(reference.fields)} "
                 f"REFERENCES {target} {parent._listed(reference.parent_fields)}"
             )
@@ -137,16 +111,13 @@ class Table(NamedTuple):
         return f"CREATE {kind} {quoted_name(self.name)} (\n{body}\n) {options}"
 
     def _column_line(self, position: int) -> str:
-        field, default = self.declared.fields[position], self._default(position)
-        line = f"{quoted_name(field.name)} {mysql_type(field.type).name}"
+        field, default = self.declared.fields[position], dict(self.declared.defaults).get(position)
+        line = f"{quoted_name(field.name)} {type_name(field.type)}"
         line += "" if self.declared.allows_null(position) else " NOT NULL"
         if default is None:
             return line
         is_literal = re.fullmatch(r"'([^']|'')*'|[-\w.]+|\(.*\)", default)
         return f"{line} DEFAULT {default if is_literal else f'({default})'}"
-
-    def _default(self, position: int) -> str | None:
-        return dict(self.declared.defaults).get(position)
 
     def _listed(self, fields: Sequence[int]) -> str:
         return f"({','.join(quoted_name(self.declared.fields[field].name) for field in fields)})"

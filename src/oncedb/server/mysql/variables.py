@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
 from copy import copy
 from dataclasses import fields, replace
 
 from mysql_mimic.charset import CharacterSet
 
+from oncedb.engine.settings import Settings
 from oncedb.errors import UnsupportedError
 from oncedb.server.mysql.errors import Code, Refusal
 from oncedb.server.mysql.phrases import Phrase
 from oncedb.server.options import Limits
-from oncedb.session.settings import Settings
+from oncedb.sql.mysql.catalog import COLLATION
+from oncedb.sql.mysql.words import Sentence
 
 Value = str | int | None
+Evaluate = Callable[[Sentence], Awaitable[str | None]]  # an expression, as text
 
+NO_LIMIT = 2**64 - 1
 VERSION = "8.0.29-OnceDB"  # clients choose their ways by the number
-COLLATION = "utf8mb4_bin"
 CHARSETS = dict.fromkeys(("utf8mb4", "utf8mb3", "utf8", "ascii", "binary"), CharacterSet.utf8mb4) | {
     "latin1": CharacterSet.latin1
 }
@@ -25,8 +29,12 @@ _ISOLATION_LEVELS = "READ UNCOMMITTED", "READ COMMITTED", "REPEATABLE READ", "SE
 _ALIASES = {"tx_isolation": "transaction_isolation", "tx_read_only": "transaction_read_only"}
 _SWITCHES = {"on": 1, "true": 1, "1": 1, "off": 0, "false": 0, "0": 0}
 _UTC = "utc", "system", "+00:00", "+0:00", "-00:00", "gmt"
-# These would change how the client quotes and escapes, or what its operators mean.
-_FOREIGN_MODES = {"ANSI", "ANSI_QUOTES", "NO_BACKSLASH_ESCAPES", "PIPES_AS_CONCAT", "ORACLE", "POSTGRESQL"}
+# Each asks for what holds anyway, or is about something that we refuse. Any other would change a meaning.
+_MODES = {
+    *("ONLY_FULL_GROUP_BY", "STRICT_ALL_TABLES", "STRICT_TRANS_TABLES", "TRADITIONAL", "IGNORE_SPACE"),
+    *("NO_ZERO_DATE", "NO_ZERO_IN_DATE", "ERROR_FOR_DIVISION_BY_ZERO", "NO_AUTO_VALUE_ON_ZERO"),
+    *("NO_ENGINE_SUBSTITUTION", "NO_AUTO_CREATE_USER", "NO_DIR_IN_CREATE", "NO_UNSIGNED_SUBTRACTION"),
+}
 _FREE_SETTINGS = (
     *("links", "learn_links", "partition_joins", "sharing", "disabled_rules", "join_filter_limit"),
     "git_skip_unreadable",
@@ -62,7 +70,7 @@ def _defaults(limits: Limits, *, writes: bool, tls: bool) -> dict[str, Value]:
         "sql_auto_is_null": 0,
         "sql_mode": "ONLY_FULL_GROUP_BY,STRICT_ALL_TABLES",
         "sql_safe_updates": 0,
-        "sql_select_limit": 2**64 - 1,
+        "sql_select_limit": NO_LIMIT,
         "system_time_zone": "UTC",
         "time_zone": "+00:00",
         "transaction_isolation": "READ-COMMITTED",
@@ -109,7 +117,7 @@ class Variables:
         for of in ("client", "connection", "results"):
             self.assign(f"character_set_{of}", name)
 
-    def after_set(self, phrase: Phrase) -> Variables:
+    async def after_set(self, phrase: Phrase, evaluate: Evaluate) -> Variables:
         """A copy, so that a statement changes all of its variables or none."""
         changed = copy(self)
         changed._values, changed.once = dict(self._values), dict(self.once)
@@ -118,13 +126,13 @@ class Variables:
             changed.reset(phrase.name().lower())
         else:
             phrase.expect("SET")
-            changed._read_assignment(phrase)
+            await changed._read_assignment(phrase, evaluate)
             while phrase.accept(","):
-                changed._read_assignment(phrase)
+                await changed._read_assignment(phrase, evaluate)
         phrase.end()
         return changed
 
-    def _read_assignment(self, phrase: Phrase) -> None:
+    async def _read_assignment(self, phrase: Phrase, evaluate: Evaluate) -> None:
         if phrase.accept("GLOBAL", "PERSIST", "PERSIST_ONLY", "@ @ GLOBAL", "@ @ PERSIST"):
             raise Refusal(Code.DENIED, "a client can change only its own variables, not the server's")
         scope = phrase.accept("SESSION", "LOCAL", "@ @ SESSION .", "@ @ LOCAL .", "@ @")
@@ -144,10 +152,10 @@ class Variables:
             phrase.expect("=", ":=", "TO")
             if phrase.accept("DEFAULT"):
                 self.reset(name)
+            elif len((value := phrase.expression()).words) > 1:
+                self.assign(name, await evaluate(value))
             else:
-                self.assign(
-                    name, None if phrase.accept("NULL") else (phrase.accept("-") or "") + phrase.word().value
-                )
+                self.assign(name, None if value.keys == ("NULL",) else value.words[0].value)
 
     def _characteristic(self, phrase: Phrase) -> tuple[str, Value]:
         if phrase.accept("ISOLATION LEVEL"):
@@ -194,8 +202,15 @@ class Variables:
                 return word
             case "transaction_isolation" if word.upper().replace("-", " ") in _ISOLATION_LEVELS:
                 return word.upper().replace(" ", "-")
-            case "sql_mode" if text is not None and _FOREIGN_MODES.isdisjoint(text.upper().split(",")):
-                return text.upper()
+            case "sql_mode" if text is not None:
+                modes = dict.fromkeys(filter(None, map(str.strip, text.upper().split(","))))
+                if foreign := sorted(modes.keys() - _MODES):
+                    raise Refusal(Code.WRONG_VALUE, f'the sql_mode "{foreign[0]:.40}" is not supported')
+                return ",".join(modes)
+            case "sql_select_limit" if word.isdecimal() and len(word) <= 20:
+                return min(int(word), NO_LIMIT)
+            case "net_write_timeout" if word.isdecimal():  # Connector/J asks for more before it streams
+                return first
             case "time_zone" if word in _UTC:
                 return first
             case "max_execution_time" if word.isdecimal() and len(word) < 20 and int(word) <= int(first or 0):

@@ -10,11 +10,12 @@ from typing import TypeVar
 
 from aiohttp import web
 
+from oncedb.columns.datum import to_datums
 from oncedb.errors import Error, OutOfMemoryError, ParseError
 from oncedb.formats import json_lines
 from oncedb.functions.promql.labels import decode
-from oncedb.plan.datum import to_datums
-from oncedb.promql.times import Period
+from oncedb.metrics.storing import has_metrics
+from oncedb.metrics.times import Period
 from oncedb.server.accounts import Account
 from oncedb.server.prometheus.arguments import Arguments, BadDataError, invalid
 from oncedb.server.prometheus.metadata import series_query, unescaped_name
@@ -22,7 +23,6 @@ from oncedb.server.prometheus.remote_write import read_write_request
 from oncedb.server.prometheus.results import result_json, result_type
 from oncedb.server.service import Service
 from oncedb.session.answers import Answer
-from oncedb.session.promql import has_metrics
 from oncedb.session.requests import PromqlRequest, Request
 from oncedb.workloads.evaluation import Evaluation, answer_of
 
@@ -90,7 +90,7 @@ class Api:
             kind = await _perhaps_on_thread(len(text) > _SHORT_QUERY, lambda: result_type(text))
         except ParseError as error:
             raise invalid("query", error.message) from None
-        answer = await self._run(PromqlRequest(text, period), arguments)
+        answer = await self._run(PromqlRequest(text, period, spreads_labels=False), arguments)
         if (rows := answer.relation.rows) > self._limits.samples:
             raise OutOfMemoryError(
                 f"the result has {rows:,} samples, and the limit is {self._limits.samples:,}"

@@ -11,8 +11,8 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 
 from oncedb.errors import Error
-from oncedb.promql.lowering import LOOKBACK
-from oncedb.promql.times import EARLIEST, LATEST, SECOND, Period, duration, instant, period
+from oncedb.metrics.times import EARLIEST, LATEST, SECOND, Period, duration, instant, period
+from oncedb.promql.timing import LOOKBACK
 
 T = TypeVar("T")
 

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import re
 
+from oncedb.columns.datum import to_python
+from oncedb.datatypes.types import TIMESTAMP
+from oncedb.deep_stack import on_deep_stack
 from oncedb.errors import Error
 from oncedb.functions.promql.labels import NAME
-from oncedb.plan.datum import to_python
-from oncedb.plan.types import TIMESTAMP
-from oncedb.promql.expressions import anchored
-from oncedb.promql.schema import SAMPLES, SERIES
+from oncedb.metrics.schema import SAMPLES, SERIES
+from oncedb.metrics.times import EARLIEST, LATEST
+from oncedb.promql.patterns import anchored
 from oncedb.promql.syntax import Matcher, Selector, Shift, parse
-from oncedb.promql.times import EARLIEST, LATEST
-from oncedb.recursion_limit import deep_recursion
 from oncedb.server.prometheus.arguments import Arguments, invalid
 from oncedb.session.requests import SqlRequest
 from oncedb.sql.mysql.words import quoted_name
 
-_TESTS = {"=": "{} = ?", "!=": "{} <> ?", "=~": "regexp_matches({}, ?)", "!~": "NOT regexp_matches({}, ?)"}
+_TESTS = {
+    "=": "{} = ?",
+    "!=": "{} <> ?",
+    "=~": "regexp_full_match({}, ?)",
+    "!~": "NOT regexp_full_match({}, ?)",
+}
 
 
 def series_query(arguments: Arguments, catalog: str) -> SqlRequest:
@@ -38,8 +43,7 @@ def series_query(arguments: Arguments, catalog: str) -> SqlRequest:
 def _matchers(text: str) -> list[Matcher]:
     """With each pattern anchored."""
     try:
-        with deep_recursion:
-            selector = parse(text)
+        selector = on_deep_stack(parse, text)
         if isinstance(selector, Selector) and selector.shift == Shift():
             return [
                 Matcher(

@@ -12,35 +12,40 @@ from google.protobuf.message import DecodeError
 
 from oncedb.errors import Error, InvalidInputError, UnsupportedError
 from oncedb.functions.promql.labels import encode
-from oncedb.promql.samples import Samples
-from oncedb.promql.times import EARLIEST, LATEST
+from oncedb.metrics.samples import Samples
+from oncedb.metrics.times import EARLIEST, LATEST
 from oncedb.server.prometheus.arguments import BadDataError
 
 _Field = descriptor_pb2.FieldDescriptorProto
-# Each field's number, and its type or the message that it is a list of. A value is read as its bits, since a
-# stale marker is one NaN among many. Exemplars and metadata are passed over.
+# Each field's number, and its type; in brackets for a list. A value is read as its bits, since a stale marker
+# is one NaN among many. Each series is read by itself, so that it fails alone. Exemplars and metadata are
+# passed over.
 _MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
-    "WriteRequest": {"timeseries": (1, "TimeSeries")},
-    "TimeSeries": {"labels": (1, "Label"), "samples": (2, "Sample"), "histograms": (4, "Histogram")},
-    "Label": {"name": (1, _Field.TYPE_STRING), "value": (2, _Field.TYPE_STRING)},
+    "WriteRequest": {"timeseries": (1, [_Field.TYPE_BYTES])},
+    "TimeSeries": {
+        "labels": (1, ["Label"]),
+        "samples": (2, ["Sample"]),
+        "histograms": (4, [_Field.TYPE_BYTES]),
+    },
+    "Label": {"name": (1, _Field.TYPE_BYTES), "value": (2, _Field.TYPE_BYTES)},
     "Sample": {"bits": (1, _Field.TYPE_FIXED64), "timestamp": (2, _Field.TYPE_INT64)},
-    "Histogram": {},
 }
 
 
 def read_write_request(body: bytes, most_bytes: int) -> tuple[Samples, list[str]]:
     """The samples, and why each series that cannot be stored is not among them."""
     try:
-        request = _request_class().FromString(_decompressed(body, most_bytes))
+        request = _message_class("WriteRequest").FromString(_decompressed(body, most_bytes))
     except (DecodeError, OSError, pa.ArrowException) as error:
         raise BadDataError(f"the body is not a WriteRequest in snappy: {error}") from None
     labels, counts, times, bits, left_out = [], [], [], [], []
-    for series in request.timeseries:
-        own_times = [sample.timestamp for sample in series.samples]
+    for message in request.timeseries:
         try:
+            series = _message_class("TimeSeries").FromString(message)
+            own_times = [sample.timestamp for sample in series.samples]
             label_set = _checked_labels(series, own_times)
-        except Error as error:
-            left_out.append(error.message)
+        except (DecodeError, Error) as error:
+            left_out.append(error.message if isinstance(error, Error) else "it is not a TimeSeries")
             continue
         if own_times:
             labels.append(label_set)
@@ -53,7 +58,10 @@ def read_write_request(body: bytes, most_bytes: int) -> tuple[Samples, list[str]
 
 
 def _checked_labels(series: Any, times: list[int]) -> str:
-    labels = {label.name: label.value for label in series.labels}
+    try:
+        labels = {label.name.decode(): label.value.decode() for label in series.labels}
+    except UnicodeDecodeError as error:
+        raise InvalidInputError(f"a label is not UTF-8: {error.object[:80]!r}") from None
     if series.histograms:
         raise UnsupportedError("native histograms are not supported")
     if len(labels) < len(series.labels) or "" in labels or not any(labels.values()):
@@ -76,15 +84,15 @@ def _decompressed(body: bytes, most_bytes: int) -> bytes:
 
 
 @cache
-def _request_class() -> Any:
+def _message_class(wanted: str) -> Any:
     file = descriptor_pb2.FileDescriptorProto(name="remote.proto", syntax="proto3")
     for message_name, fields in _MESSAGES.items():
         message = file.message_type.add(name=message_name)
         for name, (number, type) in fields.items():
-            if isinstance(type, str):
-                message.field.add(name=name, number=number, type_name=type, label=_Field.LABEL_REPEATED)
-            else:
-                message.field.add(name=name, number=number, type=type)
+            field = message.field.add(name=name, number=number)
+            if isinstance(type, list):
+                field.label, [type] = _Field.LABEL_REPEATED, type
+            setattr(field, "type_name" if isinstance(type, str) else "type", type)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("WriteRequest"))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(wanted))

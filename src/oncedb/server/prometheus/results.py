@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oncedb.columns.datum import to_datums
+from oncedb.columns.vectors import Array
 from oncedb.functions.batches import data_of
-from oncedb.plan.arrow import take
-from oncedb.plan.datum import to_datums
-from oncedb.plan.vectors import Array, Coded, Vector
-from oncedb.promql.schema import label_name
-from oncedb.promql.syntax import Binary, Function, Node, Range, Subquery, parse
-from oncedb.recursion_limit import deep_recursion
+from oncedb.functions.promql.labels import decode, encode
+from oncedb.promql.label_sets import runs_of
+from oncedb.promql.reading import read
+from oncedb.promql.syntax import Binary, Function, Node, Range, Subquery
 from oncedb.session.answers import Answer
 from oncedb.sources.arrays import array_of, from_numpy, mask_of, text_buffers
 from oncedb.sources.writing.cells import joined
@@ -28,8 +28,7 @@ _SCALAR_FUNCTIONS = "pi", "scalar", "time"
 
 def result_type(query: str) -> ResultType:
     """Of an instant query."""
-    with deep_recursion:
-        node = parse(query)
+    node = read(query).tree
     if isinstance(node, str | Range | Subquery):
         return "string" if isinstance(node, str) else "matrix"
     operands: list[Node] = [node]
@@ -48,8 +47,8 @@ def result_type(query: str) -> ResultType:
 
 def result_json(answer: Answer, kind: ResultType, limit: int | None) -> tuple[bytes, bool]:
     """The `result`, and whether its series were within the limit. A series' rows lie together."""
-    *labels, times, values = answer.relation.vectors
-    if not (rows := answer.relation.rows):
+    label_sets, times, values = answer.relation.vectors
+    if not answer.relation.rows:
         return b"[]", True
     if kind == "string":
         return f"[{_seconds(data_of(times))[0]},{json.dumps(to_datums(values)[0])}]".encode(), True
@@ -58,34 +57,19 @@ def result_json(answer: Answer, kind: ResultType, limit: int | None) -> tuple[by
         return f'[{_seconds(data_of(times))[0]},"{text}"]'.encode(), True
     samples = joined("[", _seconds(data_of(times)), ',"', _numbers(data_of(values)), '"],')
     offsets, data = text_buffers(samples)
-    starts = _starts(labels, rows) if kind == "matrix" else np.arange(rows)
-    edges = offsets[np.append(starts, rows)].tolist()
-    names = list(map(label_name, answer.names[:-2]))
-    columns = [to_datums(take(vector, starts)) for vector in labels]
-    metrics = [
-        {name: column[number] for name, column in zip(names, columns, strict=True) if column[number]}
-        for number in range(len(starts))
-    ]
+    texts, positions, edges = runs_of(label_sets)
+    if kind == "vector":
+        positions, edges = positions.repeat(edges[1:] - edges[:-1]), np.arange(edges[-1] + 1)
+    metrics, cuts = [texts[at] for at in positions.tolist()], offsets[edges].tolist()
     order = list(range(len(metrics)))
     if kind == "matrix":  # Grafana gives out colours in this order
-        order.sort(key=lambda number: sorted(metrics[number].items()))
+        order.sort(key=lambda number: sorted(decode(metrics[number]).items()))
     opening, closing = (b',"values":[', b"]}") if kind == "matrix" else (b',"value":', b"}")
     series = []
     for number in order[:limit]:
-        metric = json.dumps(metrics[number], separators=(",", ":")).encode()
-        own = data[edges[number] : edges[number + 1] - 1].data
+        metric, own = encode(decode(metrics[number])).encode(), data[cuts[number] : cuts[number + 1] - 1].data
         series.append(b"".join((b'{"metric":', metric, opening, own, closing)))
-    return b"[" + b",".join(series) + b"]", len(series) == len(starts)
-
-
-def _starts(labels: list[Vector], rows: int) -> Array:
-    differs = np.arange(rows) == 0
-    for vector in labels:
-        assert isinstance(vector, Coded)
-        for part in (vector.codes, vector.valid):
-            if part is not None:
-                differs[1:] |= part[1:] != part[:-1]
-    return np.flatnonzero(differs)
+    return b"[" + b",".join(series) + b"]", len(series) == len(metrics)
 
 
 def _seconds(micros: Array) -> pa.Array:

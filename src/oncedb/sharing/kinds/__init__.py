@@ -7,14 +7,14 @@ from oncedb.sharing.kinds.group_bys import GroupBys
 from oncedb.sharing.kinds.identical import Identical
 from oncedb.sharing.kinds.percentiles import Percentiles
 from oncedb.sharing.kinds.scans import Scans
-from oncedb.sharing.kinds.summaries import Summaries
+from oncedb.sharing.kinds.sketches import Sketches
 from oncedb.sharing.kinds.top_k import TopK
 from oncedb.sharing.kinds.windows import Windows
 
 KINDS: list[Kind[Any, Any]] = [
     Identical(),
     TopK(),
-    Summaries(),
+    Sketches(),
     Percentiles(),
     Scans(),
     GroupBys(),

@@ -10,7 +10,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from oncedb.optimizer.building import column_for, combined, computed, filtered, is_combinable
+from oncedb.functions import aggregate_traits
+from oncedb.optimizer.building import column_for, computed, filtered
+from oncedb.optimizer.combining import can_roll_up, rolled_up
 from oncedb.optimizer.estimates import Estimates
 from oncedb.optimizer.predicates import is_safe
 from oncedb.plan.display import show_aggregate, show_expr
@@ -18,7 +20,7 @@ from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, map_args,
 from oncedb.plan.nodes import Aggregate, Filter, Plan
 from oncedb.plan.traversal import expressions
 from oncedb.sharing import predicates
-from oncedb.sharing.predicates import Conjuncts, in_order, split
+from oncedb.sharing.predicates import Conjuncts, calls_in_order, in_order, split
 
 
 class Grouping(NamedTuple):
@@ -34,11 +36,11 @@ class GroupBys:
         if not isinstance(node, Aggregate):
             return None
         calls = [call for _, call in node.aggregates]
-        if not all(is_combinable(call) or _is_of_distinct_values(call) for call in calls):
+        if not all(can_roll_up(call) or _is_of_distinct_values(call) for call in calls):
             return None
         source, conjuncts = _rows_of(node)
         keys = {expr for _, expr in node.keys}.union(*(call.expressions for call in calls if call.distinct))
-        combinable = frozenset(filter(is_combinable, calls))
+        combinable = frozenset(filter(can_roll_up, calls))
         return source, Grouping(frozenset((frozenset(conjuncts),)), frozenset(keys), combinable)
 
     def cover(self, needs: Sequence[Grouping]) -> Grouping:
@@ -52,9 +54,7 @@ class GroupBys:
         return Aggregate(
             filtered(key, predicates.union(key, cover.filters, estimates)),
             tuple((column_for(expr), expr) for expr in keys),
-            tuple(
-                (new_column(call.name, call.type), call) for call in sorted(cover.calls, key=show_aggregate)
-            ),
+            tuple((new_column(call.name, call.type), call) for call in calls_in_order(cover.calls)),
         )
 
     def derive(self, reader: Plan, producer: Plan) -> Plan:
@@ -67,12 +67,13 @@ class GroupBys:
         keys = tuple((column, _over_groups(expr, made)) for column, expr in reader.keys)
         parts = [(column, call, partial[call]) for column, call in reader.aggregates if not call.distinct]
         distinct = [
-            (c, call.map(lambda e: _over_groups(e, made))) for c, call in reader.aggregates if call.distinct
+            (c, call.map(lambda e: _over_groups(e, made)), None)
+            for c, call in reader.aggregates
+            if call.distinct
         ]
         if {expr for _, expr in keys} == set(made.values()) and not distinct and (keys or not own):
             return computed(groups, (*keys, *((column, part) for column, _, part in parts)))
-        totals, counts = combined(parts)
-        return computed(Aggregate(groups, keys, (*totals, *distinct)), counts)
+        return rolled_up(groups, keys, (*parts, *distinct))
 
     def describe(self, need: Grouping) -> str:
         keys = f"by {', '.join(map(show_expr, in_order(need.keys)))}" if need.keys else "in one group"
@@ -81,7 +82,7 @@ class GroupBys:
 
 
 def _is_of_distinct_values(call: AggregateCall) -> bool:
-    return call.distinct and call.name in ("count", "sum") and not call.order
+    return call.distinct and aggregate_traits(call).additive and not call.order
 
 
 def _rows_of(node: Aggregate) -> tuple[Plan, tuple[Expr, ...]]:

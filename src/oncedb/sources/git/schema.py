@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
+from oncedb.caching import cached_property
+from oncedb.columns.tables import Field
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import BIGINT, BLOB, TIMESTAMP, VARCHAR, list_of
 from oncedb.git.discovery import Location
-from oncedb.plan.tables import Field
-from oncedb.plan.types import BIGINT, BLOB, TIMESTAMP, VARCHAR, list_of
 
 _TYPES = {
     "commit_author_when": TIMESTAMP,

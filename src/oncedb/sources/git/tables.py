@@ -7,24 +7,25 @@ import re
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
+from oncedb.caching import cached_property
+from oncedb.columns.arrow import to_arrow
+from oncedb.columns.tables import Partition, Restriction, Statistics
+from oncedb.columns.vectors import Relation
 from oncedb.errors import FileError
 from oncedb.git.discovery import Location
 from oncedb.git.extra import require
-from oncedb.plan.arrow import to_arrow
-from oncedb.plan.tables import Partition, Restriction, Statistics
-from oncedb.plan.vectors import Relation
 from oncedb.sources.git.schema import SCHEMAS, Size, distinct_values
 from oncedb.sources.git.vectors import repeated, vector_of
 from oncedb.sources.source import Source
 
 if TYPE_CHECKING:
     from oncedb.git.repository import Pinned
-    from oncedb.git.scans import Batch, Request
+    from oncedb.git.scans import Request, ScannedRows
 
 _HASH = re.compile("[0-9a-f]{40}")
 _KEYS = ("repository_id", "ref_name", "file_path", "commit_hash", "tree_hash", "blob_hash")
@@ -207,7 +208,9 @@ class GitTable(Source):
             self._snapshot.unreadable(error)
         return self._relation_of(pinned.location, batches, fields)
 
-    def _relation_of(self, location: Location, batches: Sequence[Batch], fields: Sequence[int]) -> Relation:
+    def _relation_of(
+        self, location: Location, batches: Sequence[ScannedRows], fields: Sequence[int]
+    ) -> Relation:
         rows = sum(batch.rows for batch in batches)
         for batch in batches:
             for message in batch.warnings:

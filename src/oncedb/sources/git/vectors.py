@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from oncedb.plan import nested
-from oncedb.plan.datum import from_datums
-from oncedb.plan.types import VARCHAR, Kind, SqlType
-from oncedb.plan.vectors import Array, Flat, Text, allocate, padded
+from oncedb.columns import nested
+from oncedb.columns.datum import from_datums
+from oncedb.columns.vectors import Array, Flat, Text, allocate, padded
+from oncedb.datatypes.types import VARCHAR, Kind, SqlType
 
 
 def vector_of(values: list[Any], type: SqlType, nullable: bool) -> Flat | Text:

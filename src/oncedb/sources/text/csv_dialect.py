@@ -3,22 +3,35 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from oncedb.plan.vectors import Array
+from oncedb.caching import cached_property
+from oncedb.columns.vectors import Array
+from oncedb.data_classes import dataclass
 
 # Two bytes that UTF-8 never has.
 QUOTED = 0xFF  # for Arrow, starts a value in quotes, where that matters; in a mask, fills a comment
 STRAY = 0xFE  # for Arrow, a quote that is part of a value without quotes; in a mask, a quote gone wrong
-UNUSED = (
-    b"\x1f"  # the delimiter of a file with one column, and Arrow's where the file's is longer than a byte
-)
+UNUSED = b"\x1f"  # the delimiter of a file with one column, and Arrow's in place of a long one
 
+_NEEDS_QUOTES = re.compile(rb'[,;|\t\r\n"]|^$|^[\0- ]|[\0- ]$|^\xef\xbb\xbf')
 _MATTERS = np.isin(np.arange(256), list(b"Nn#\\"))  # the first bytes of NA, NULL and the like
+
+
+class Row(NamedTuple):
+    """A record that is not empty, among a file's first or last."""
+
+    start: int
+    end: int
+    cells: list[str]  # without quotes or padding
+    quoted: list[bool]  # which cells have quotes that they do not need
+    filled: int  # how many are not blank
+    is_apart: bool  # an empty row is above it
+    is_prose: bool  # each of its delimiters is a comma before a space or between digits
+    is_broken: bool  # a quote has gone wrong
 
 
 @dataclass(frozen=True)
@@ -58,9 +71,8 @@ class Dialect:
             return self._tokens.sub(blank, data)
         inside = np.zeros(len(data), np.bool_)
         inside[quotes] = True
-        return np.where(
-            np.logical_xor.accumulate(inside), np.uint8(ord("x")), np.frombuffer(data, np.uint8)
-        ).tobytes()
+        inside = np.logical_xor.accumulate(inside)
+        return np.where(inside, np.uint8(ord("x")), np.frombuffer(data, np.uint8)).tobytes()
 
     def lines(self, data: bytes) -> Iterator[tuple[int, bytes, int]]:
         """Each record but for comments: its start, its mask without the line end, and its end."""
@@ -71,22 +83,26 @@ class Dialect:
             if not comment or line.strip():
                 yield start, line, end
 
-    def cells(self, data: bytes, start: int, mask: bytes) -> list[str]:
-        """Of one of `lines`, without quotes or padding."""
-        cells = []
-        for part in mask.split(self.delimiter):
-            cell = data[start : start + len(part)].strip()
-            start += len(part) + len(self.delimiter)
-            if self.quote and len(cell) > 1 and cell[:1] == cell[-1:] == self.quote:
-                cell = self._doubled(cell[1:-1]).replace(self.quote * 2, self.quote)
-            cells.append(cell.decode(errors="replace").strip())
-        return cells
+    def rows(self, data: bytes) -> Iterator[Row]:
+        is_apart = False
+        for start, mask, end in self.lines(data):
+            cells, quoted, at = [], [], start
+            for part in mask.split(self.delimiter):
+                cell, at = data[at : at + len(part)].strip(), at + len(part) + len(self.delimiter)
+                if has_quotes := len(cell) > 1 and cell[:1] == cell[-1:] == self.quote:
+                    cell = self._doubled(cell[1:-1]).replace(self.quote * 2, self.quote)
+                cells.append(cell.decode(errors="replace").strip())
+                quoted.append(has_quotes and not _NEEDS_QUOTES.search(cell))
+            if filled := len(cells) - cells.count(""):
+                is_prose = self.delimiter == b"," and not re.search(rb"\D,[^ ]|,[^ \d]", mask)
+                yield Row(start, end, cells, quoted, filled, is_apart, is_prose, STRAY in mask)
+            is_apart = not filled and data[start:end].count(b'"') != 2  # which is a row of NULLs
 
-    def for_arrow(self, data: bytes, *, mark_all: bool) -> bytes | None:
+    def for_arrow(self, data: bytes, nulls: Sequence[str]) -> bytes | None:
         """Whole records without comments, as RFC 4180 has them; None if a quote has gone wrong.
 
         Arrow does not say which values had quotes. So QUOTED is put at both ends of those that would
-        otherwise be trimmed or taken for missing, or with `mark_all` of them all.
+        otherwise be trimmed or taken for missing, or are as long as one of `nulls`.
         """
         quotes = self._paired_quotes(data, may_comment=False)
         if quotes is None:
@@ -101,10 +117,10 @@ class Dialect:
         apart = quotes[2::2] != quotes[1:-1:2] + 1  # the others are doubled quotes within a value
         opens, closes = quotes[::2][np.append(True, apart)], quotes[1::2][np.append(apart, True)]
         first = array[opens + 1]
-        marked = (
-            (first == ord(" ")) | (array[closes - 1] == ord(" ")) | (_MATTERS[first] & (closes - opens <= 5))
-        )
-        if not (marked := marked | mark_all).any():
+        marked = (first == ord(" ")) | (array[closes - 1] == ord(" "))
+        marked |= _MATTERS[first] & (closes - opens <= 5)
+        marked |= np.isin(closes - opens - 1, [len(null.encode()) for null in nulls])
+        if not marked.any():
             return data
         return np.insert(array, np.concatenate([opens[marked] + 1, closes[marked]]), QUOTED).tobytes()
 
@@ -118,7 +134,8 @@ class Dialect:
         array = np.frombuffer(data, np.uint8)
         quotes = np.flatnonzero(array == ord(self.quote))
         outside = np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])
-        return quotes if self._borders[array.take(outside, mode="clip")].all() else None
+        borders = np.isin(np.arange(256), list(b"\r\n" + self.delimiter + self.quote))
+        return quotes if borders[array.take(outside, mode="clip")].all() else None
 
     def _tidied(self, data: bytes) -> bytes | None:
         """Without padding around quotes, and with only the quotes that `_paired_quotes` would take."""
@@ -141,27 +158,16 @@ class Dialect:
         return self.escape.join(part.replace(self.escape + self.quote, self.quote * 2) for part in parts)
 
     @cached_property
-    def _borders(self) -> Array:
-        return np.isin(np.arange(256), list(b"\r\n" + self.delimiter + self.quote))
-
-    @cached_property
     def _tokens(self) -> re.Pattern[bytes]:
         """A value in quotes with its padding, or a comment. `closed` is absent if the value ends badly."""
-        delimiter, quote, escape, comment = map(
-            re.escape, (self.delimiter, self.quote, self.escape, self.comment)
-        )
-        never = b"(?!)"
+        never, delimiter, escape = b"(?!)", re.escape(self.delimiter), re.escape(self.escape)
+        quote, comment = re.escape(self.quote) or never, re.escape(self.comment) or never
         pad = b"" if self.delimiter.startswith(b" ") else b" *+"
-        start = rb"(?:(?<![^\r\n])|(?<=%b))" % delimiter
-        escaped = rb"|%b[\s\S]?" % escape if escape else b""
-        inner = rb"(?:[^%b%b]++|%b%b%b)*+" % (quote or b'"', escape, quote or b'"', quote or b'"', escaped)
-        ends = rb"%b%b(?=%b|[\r\n]|\Z|%b)" % (quote, pad, delimiter, comment or never)
-        value = rb"%b%b%b(%b)(?:(?P<closed>)%b|%b?)" % (
-            start,
-            pad,
-            quote or never,
-            inner,
-            ends,
-            quote or b'"',
-        )
-        return re.compile(rb"%b|(?P<comment>%b[^\r\n]*)" % (value, comment or never))
+        opens = rb"(?:(?<![^\r\n])|(?<=%b))%b%b" % (delimiter, pad, quote)
+        plain = b"[^%b%b]" % (re.escape(self.quote or b'"'), escape)
+        inner = rb"(?:%b++|%b%b|%b[\s\S]?)*+" % (plain, quote, quote, escape or never)
+        ends = rb"%b%b(?=%b|[\r\n]|\Z|%b)" % (quote, pad, delimiter, comment)
+        said = rb' *+[^\t\r\n"]' if self.delimiter == b"\t" else rb' ++[^\s,;|"]'  # "Go" said the fox
+        speech = rb"(?:(?!%b|%b)[^\r\n\\])++(?!%b)%b%b" % (delimiter, quote, ends, quote, said)
+        value = rb"%b(?!%b)(%b)(?:(?P<closed>)%b|(?:%b)?)" % (opens, speech, inner, ends, quote)
+        return re.compile(rb"%b|(?P<comment>%b[^\r\n]*)" % (value, comment))

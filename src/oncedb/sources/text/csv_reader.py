@@ -4,73 +4,61 @@ from __future__ import annotations
 
 import itertools
 import re
+from codecs import BOM_UTF8
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from oncedb.errors import FileError
 from oncedb.sources.arrays import array_of, flags_of, only_where, text_buffers, whole
+from oncedb.sources.formulas import unescaped
 from oncedb.sources.paths import reading
 from oncedb.sources.text.columns import Cells, Column
 from oncedb.sources.text.csv_dialect import QUOTED, STRAY
-from oncedb.sources.text.csv_layout import Layout
+from oncedb.sources.text.csv_layout import CsvLayout
+from oncedb.sources.text.csv_options import CsvOptions
 from oncedb.sources.text.decoding import Block, TextFile
 from oncedb.sources.text.source import Reader
 
 
-@dataclass(frozen=True)
-class Rules:
-    """The options that say what becomes of rows and cells."""
-
-    nulls: Sequence[str]
-    quoted_nulls: bool
-    never_null: Sequence[str]  # lower-case names
-    trims: bool
-    pads: bool
-    skips_empty: bool
-    skips_bad: bool
-    footer: int
-
-
 class CsvReader(Reader):
-    def __init__(self, text: TextFile, layout: Layout, columns: Sequence[Column], rules: Rules) -> None:
-        self.text, self.layout = text, layout
+    def __init__(
+        self, text: TextFile, layout: CsvLayout, columns: Sequence[Column], given: CsvOptions
+    ) -> None:
+        self.text, self.layout, self.delimiter = text, layout, layout.delimiter
         self.columns = {column.name.lower(): column for column in columns}
-        self.delimiter = layout.dialect.delimiter.decode()
-        self.last_line = b""  # once the blocks have been read
-        self._dialect, self._rules = layout.dialect, rules
+        self.tail = b""  # its last lines, once the blocks have been read
+        self._dialect, self._given, self._width = layout.dialect, given, len(columns)
         self._positions = {key: str(position) for position, key in enumerate(self.columns)}
-        self._width = len(columns)
         named = [position for position, name in enumerate(layout.header, 1) if name]
-        self._least = 1 if rules.pads else max(named, default=self._width)  # a header may end in delimiters
+        self._least = 1 if given.pads else max(named, default=self._width)  # a header may end in delimiters
         self._filler = b" \t" + self._dialect.delimiter
-        self._skips_empty = rules.skips_empty and self._width > 1  # else an empty line is a NULL
+        self._strips_end = given.skips_empty and not layout.is_exact
+        self._skips_empty = self._strips_end and self._width > 1  # else an empty line is a NULL
+        are_needless = layout.quotes_all if self._width > 1 else self._strips_end and given.has_markers
+        self._quoted_nulls = are_needless if given.quoted_nulls is None else given.quoted_nulls
 
     def blocks(self) -> Generator[Block]:
         for block in self.text.blocks(self.layout.start, self._dialect.cut) if self._width else ():
             if block.is_last:
                 block = block._replace(data=self._without_footer(block.data))
-                self.last_line = (block.data[-4096:].rstrip(self._filler + b"\r\n").splitlines() or [b""])[-1]
+                self.tail = block.data[-4096:]
+            if self._given.line_end or self._given.is_strict:
+                self._require_line_end(block)
             yield block
 
     def cells(self, block: Block, keys: Sequence[str]) -> tuple[list[Cells], int]:
-        names = [self._positions[key] for key in keys]
-        table = None
-        if not self._needs_mending(block.data):
-            with suppress(pa.ArrowInvalid):
-                table = self._parse(block.data, names)
+        names, table = [self._positions[key] for key in keys], None
+        with suppress(pa.ArrowInvalid):
+            table = None if self._needs_mending(block.data) else self._parse(block.data, names)
         if table is None:
             with reading(self.text.file.path):
                 table = self._parse(b"".join(line for _, line in self._records(block)), names)
-        assert table is not None
-        return [self._cells(whole(table[name]), key) for key, name in zip(keys, names, strict=True)], len(
-            table
-        )
+        unescapes = self._given.unescapes and b"'" in block.data
+        return [self._cells(whole(table[self._positions[key]]), key, unescapes) for key in keys], len(table)
 
     def offset(self, block: Block, row: int) -> int:
         return next(itertools.islice(self._records(block), row, None))[0]
@@ -78,29 +66,35 @@ class CsvReader(Reader):
     def _without_footer(self, data: bytes) -> bytes:
         """Nor the empty lines at the end, nor the Ctrl-Z with which DOS ends a file."""
         data = data.removesuffix(b"\x1a")
-        if self._rules.footer:
+        if footer := self._given.footer:
             starts = [start for start, mask, _ in self._dialect.lines(data) if mask.strip(self._filler)]
-            data = data[: starts[-self._rules.footer]] if len(starts) >= self._rules.footer else b""
-        return data.rstrip(b"\r\n") if self._rules.skips_empty else data
+            data = data[: starts[-footer]] if len(starts) >= footer else b""
+        return data.rstrip(b"\r\n") if self._strips_end else data
+
+    def _require_line_end(self, block: Block) -> None:
+        end = (self._given.line_end or "").encode()
+        for found in re.finditer(rb"\r\n?|\n", self._dialect.mask(block.data)):
+            if found[0] != (end := end or found[0]):
+                hint = "Without new_line and strict_mode, any line end will do."
+                raise self.text.error(block.offset + found.start(), f"its end is not {end.decode()!r}", hint)
 
     def _needs_mending(self, data: bytes) -> bool:
-        """For what Arrow would take without complaint: comments, and rows of bare delimiters."""
-        if self._dialect.comment and self._dialect.comment in data:
-            return True
-        if not self._skips_empty:
-            return False
+        """For what Arrow would take without complaint: comments, and rows that are refused or empty."""
+        header, longest, comment = self.layout.header_line, self._given.longest_row, self._dialect.comment
         array = np.frombuffer(data, np.uint8)
-        firsts = (
-            array.take(np.append(np.flatnonzero(array[:-1] <= ord("\r")) + 1, 0), mode="clip")
-            if data
-            else array
-        )
-        if not any((firsts == byte).any() for byte in self._filler):
+        firsts = data[:1] + array[np.flatnonzero(array[:-1] <= ord("\r")) + 1].tobytes()  # of every line
+        if header and (header[:1] in firsts or BOM_UTF8[:1] in firsts) and header in data:
+            may_repeat = re.search(re.escape(header) + rb"(?![^\r\n])", data)
+            if may_repeat and header in data.replace(BOM_UTF8, b"").splitlines():
+                return True
+        if comment and comment in data:
+            return True
+        if longest and max(map(len, self._dialect.mask(data).splitlines()), default=0) > longest:
+            return True
+        if not self._skips_empty or not any(byte in firsts for byte in self._filler):
             return False
-        empty = rb"[%b]++(?:[\r\n]|\Z)" % re.escape(self._filler)
-        return any(
-            re.search(end + empty, b"\n" + data) for end in (b"\n", b"\r") if end == b"\n" or end in data
-        )
+        data, empty = b"\n" + data, rb"[%b]++(?:[\r\n]|\Z)" % re.escape(self._filler)
+        return any(end in data and re.search(end + empty, data) for end in (b"\n", b"\r"))
 
     def _records(self, block: Block) -> Iterator[tuple[int, bytes]]:
         """The rows that count, each after its offset, and with as many fields as the table."""
@@ -111,60 +105,51 @@ class CsvReader(Reader):
             line, count = data[start : start + len(mask)], mask.count(delimiter) + 1
             if count > width and not (extra := mask.split(delimiter, width)[-1]).strip(self._filler):
                 line, count = line[: -len(delimiter + extra)], width
-            if STRAY not in mask and self._least <= count <= width:
+            if not (fault := self._fault(line, mask, count)):
                 yield start, line + delimiter * (width - count) + b"\n"
-            elif not self._rules.skips_bad or (STRAY in mask and len(line.splitlines()) > 1):
-                raise self._bad_row(block, start, mask, count)
+            elif not self._given.skips_bad or (STRAY in mask and len(line.splitlines()) > 1):
+                problem, hint = fault
+                if block.is_last and start + len(mask) >= len(data.rstrip()) and STRAY not in mask:
+                    hint += f" If it is a footer, add skip_footer = {(self._given.footer or 0) + 1}."
+                raise self.text.error(block.offset + start + max(mask.find(STRAY), 0), problem, hint)
 
-    def _bad_row(self, block: Block, start: int, mask: bytes, count: int) -> FileError:
-        if STRAY in mask:
-            start += mask.index(STRAY)
-            text = block.data[start : start + 60].splitlines()[0].decode(errors="ignore")
-            names = [column.name for column in self.columns.values()]
-            name = names[min(mask[: mask.index(STRAY)].count(self._dialect.delimiter), len(names) - 1)]
-            problem = f'the quote that opens {text!r} in column "{name}" is not closed where a value ends'
+    def _fault(self, line: bytes, mask: bytes, count: int) -> tuple[str, str] | None:
+        """What is wrong with a row of `count` fields, and what to do about it."""
+        if line and line.removeprefix(BOM_UTF8) == self.layout.header_line:
+            hint = "Skip such rows with ignore_errors = true, or keep them as data with header_rows = 1."
+            return "this row repeats the header", hint
+        if self._given.longest_row and len(line) > self._given.longest_row:
+            return f"this row has {len(line):,} bytes", "Raise the option max_line_size, or leave it out."
+        if (at := mask.find(STRAY)) >= 0:
+            text = line[at : at + 60].splitlines()[0].decode(errors="ignore")
+            name = list(self.columns.values())[: mask[:at].count(self._dialect.delimiter) + 1][-1].name
             hint = "Add quote = '' if quotes are ordinary characters here, or escape = '\\' if that is used."
-            return self.text.error(block.offset + start, problem, hint)
-        text = block.data[start : start + min(len(mask), 120)].decode(errors="ignore")
-        problem = f"{text!r} has {count} field{'s' * (count != 1)}, but the table has {self._width}"
-        remedy = (
-            "null_padding = true to fill short rows"
-            if count < self._width
-            else "skip = N to pass over titles"
-        )
-        if block.is_last and start + len(mask) >= len(block.data):
-            remedy = f"skip_footer = {self._rules.footer + 1} to leave out this row"
+            return f'the quote that opens {text!r} in column "{name}" is not closed where a value ends', hint
+        if self._least <= count <= self._width:
+            return None
+        text, fields = line[:120].decode(errors="ignore"), f"{count} field{'s' * (count != 1)}"
+        remedy = "null_padding = true to fill short rows" if count < self._width else "skip = N after titles"
         hint = f"The delimiter is {self.delimiter!r}. Try {remedy}, or ignore_errors = true to skip bad rows."
-        return self.text.error(block.offset + start, problem, hint)
+        return f"{text!r} has {fields}, but the table has {self._width}", hint
 
-    def _parse(self, data: bytes, names: Sequence[str]) -> pa.Table | None:
-        """None if a quote has gone wrong."""
+    def _parse(self, data: bytes, names: Sequence[str]) -> pa.Table:
         names, dialect = names or ["0"], self._dialect
         if not data or (self._width > 1 and not data.strip(b"\r\n")):
             return pa.schema([(name, pa.binary()) for name in names]).empty_table()
-        if (tidy := dialect.for_arrow(data, mark_all=not self._rules.quoted_nulls)) is None:
-            return None
-        return arrow_csv.read_csv(
-            pa.BufferReader(tidy),
-            arrow_csv.ReadOptions(
-                column_names=list(self._positions.values()), block_size=len(tidy) + 1, use_threads=False
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=dialect.arrow_delimiter.decode(),
-                quote_char=dialect.quote.decode() or False,
-                newlines_in_values=True,
-                ignore_empty_lines=self._width > 1,
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.binary()), include_columns=names, null_values=[]
-            ),
-        )
+        if (tidy := dialect.for_arrow(data, () if self._quoted_nulls else self._given.nulls)) is None:
+            raise pa.ArrowInvalid("a quote has gone wrong")
+        read = arrow_csv.ReadOptions(use_threads=False, block_size=len(tidy) + 1)
+        read.column_names = list(self._positions.values())
+        parse = arrow_csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=self._width > 1)
+        parse.delimiter, parse.quote_char = dialect.arrow_delimiter.decode(), dialect.quote.decode() or False
+        types = dict.fromkeys(names, pa.binary())
+        convert = arrow_csv.ConvertOptions(column_types=types, include_columns=names, null_values=[])
+        return arrow_csv.read_csv(pa.BufferReader(tidy), read, parse, convert)
 
-    def _cells(self, raw: pa.Array, key: str) -> Cells:
+    def _cells(self, raw: pa.Array, key: str, unescapes: bool) -> Cells:
         """Trimmed, without the bytes that `for_arrow` put in, and with NULL where the options say."""
-        rules, rows = self._rules, len(raw)
-        offsets, data = text_buffers(raw)
-        if rules.trims and len(data) and data.min() <= ord(" "):
+        given, (offsets, data) = self._given, text_buffers(raw)
+        if given.trims and len(data) and data.min() <= ord(" "):
             edges = data.take(np.concatenate([offsets[:-1], offsets[1:] - 1]), mode="clip")
             if (edges == ord(" ")).any():
                 offsets, data = text_buffers(pc.ascii_trim(raw.view(pa.string()), " "))
@@ -174,13 +159,10 @@ class CsvReader(Reader):
             before = marks.searchsorted(offsets).astype(offsets.dtype)
             data = np.where(data == STRAY, np.uint8(ord(self._dialect.quote)), data)
             offsets, data, quoted = offsets - before, np.delete(data, marks), np.diff(before) > 0
-        buffers = [pa.py_buffer(offsets), pa.py_buffer(data)]
-        text = pa.Array.from_buffers(pa.string(), rows, [None, *buffers])
-        nulls = (
-            np.diff(offsets) == 0 if rules.nulls == [""] else flags_of(pc.is_in(text, array_of(rules.nulls)))
-        )
-        if quoted is not None and not rules.quoted_nulls:
+        text = pa.Array.from_buffers(pa.string(), len(raw), [None, *map(pa.py_buffer, (offsets, data))])
+        is_usual = given.nulls == [""]
+        nulls = np.diff(offsets) == 0 if is_usual else flags_of(pc.is_in(text, array_of(given.nulls)))
+        if quoted is not None and not self._quoted_nulls:
             nulls &= ~quoted
-        if key in rules.never_null or not nulls.any():
-            return Cells(text, quoted)
-        return Cells(only_where(text, ~nulls), quoted)
+        text = unescaped(text) if unescapes else text
+        return Cells(text if key in given.never_null else only_where(text, ~nulls), quoted)

@@ -2,55 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import pyarrow as pa
 
-from oncedb.errors import FileError
-from oncedb.plan.arrow import sql_type
-from oncedb.plan.types import HUGEINT, Form, SqlType
-from oncedb.sources.options import Options
+from oncedb.columns.arrow import sql_type
+from oncedb.datatypes.types import HUGEINT, Form, SqlType
+from oncedb.errors import BindError, FileError
+from oncedb.sources.options import FileOptions
 from oncedb.sources.source import field_names
 from oncedb.sources.text import json_shapes as shapes
 from oncedb.sources.text.columns import Cells, Column, Finding, Spellings
 from oncedb.sources.text.decoding import Block
 from oncedb.sources.text.json_reader import JsonReader
 from oncedb.sources.text.json_shapes import Shape
-from oncedb.sources.text.source import Reader, TextSource
+from oncedb.sources.text.source import TextSource
 
 _LAYOUTS = {"auto": None, "array": True, "newline_delimited": False, "nd": False, "unstructured": False}
 
 
-class JsonSource(TextSource):
+class JsonSource(TextSource[JsonReader]):
     """Strings may be dates and times. Among numbers or booleans, they may also be those, or `NA`."""
 
-    _readers: Sequence[JsonReader]
-
-    def __init__(self, paths: object, options: Options) -> None:
+    def __init__(self, paths: object, options: FileOptions) -> None:
         super().__init__(paths, options, "json")
         is_array = _LAYOUTS[options.choice("format", among=_LAYOUTS) or "auto"]
         records = options.flag_or_text("records")
-        are_records = (
-            None if records in (None, "auto") else Options("read_json", {"records": records}).flag("records")
-        )
+        given = FileOptions("read_json", {} if records in (None, "auto") else {"records": records})
+        are_records = given.flag("records")
         declared = options.named_types("columns")
-        self._spellings = Spellings(options, [None])
-        options.without_effect("auto_detect", "maximum_object_size", "maximum_sample_files")
+        self._spellings = Spellings(options, [None], None)
+        if options.flag("auto_detect") is False and not declared:
+            raise BindError('with auto_detect = false, read_json needs the option "columns"')
+        options.without_effect("maximum_object_size", "maximum_sample_files")
         options.finish()
         self._readers = [JsonReader(text, is_array, are_records, self._ignore_errors) for text in self._texts]
         try:
             found = self._find_shapes()
         except RecursionError:
-            raise FileError(
-                f'cannot read "{self._files[0].path}": its values are nested too deeply'
-            ) from None
+            raise FileError(f'cannot read "{self._files[0].path}": it is nested too deeply') from None
         if not found and not declared:
             raise FileError(f'cannot read "{self._files[0].path}": it is empty, or its records have no keys')
         if declared:
             spelled = {key.lower(): key for key in reversed(found)}
             self._keys = [name if name in found else spelled.get(name.lower(), name) for name in declared]
         else:
-            self._keys = list(found)
+            self._keys = self.written_names = list(found)
         unseen = set()
         for key, name in zip(self._keys, field_names(declared or found), strict=True):
             type = declared[name] if declared else None
@@ -60,16 +55,12 @@ class JsonSource(TextSource):
             reader.columns = {key: reader.columns[key] for key in self._keys if key in reader.columns}
         if unseen:
             self._survey_columns(lambda key, _: key in unseen)
-        self._choose_conventions()
-        self._describe(
-            list(map(self._choose_type, self._keys)), [reader.rows for reader in self._readers], {}
-        )
+        self._describe(self._choose_types(), [reader.rows for reader in self._readers], {})
 
     def _find_shapes(self) -> dict[str, Shape]:
         """On the way, each file gets a column for every key that has strings, and that looks at them."""
 
-        def look(reader: Reader, block: Block) -> tuple[tuple[dict[str, Shape], dict[str, Finding]], int]:
-            assert isinstance(reader, JsonReader)
+        def look(reader: JsonReader, block: Block) -> tuple[tuple[dict[str, Shape], dict[str, Finding]], int]:
             seen, strings, rows = reader.survey(block)
             findings = {}
             for key, values in strings.items():
@@ -82,18 +73,16 @@ class JsonSource(TextSource):
             found = shapes.merged_fields([*found.items(), *seen.items()])
             for key, finding in findings.items():
                 reader.columns[key].add(finding)
-            assert isinstance(reader, JsonReader)
-            reader.expect_strings(frozenset(key for key, shape in found.items() if shape == shapes.TEXT))
+            reader.strings = [key for key, shape in found.items() if shape == shapes.TEXT]
         return found
 
     def _set_column(self, key: str, name: str, shape: Shape, declared: SqlType | None) -> bool:
         """In every file. True if its values are to be read from text that has yet to be looked at."""
         arrow = shapes.arrow_for(shape)
         is_guessed = declared is None and shape in (shapes.TEXT, shapes.MIXED)
-        type = (
-            None if is_guessed else declared or (HUGEINT if pa.types.is_decimal(arrow) else sql_type(arrow))
-        )
-        spellings = self._spellings.guesses if shape == shapes.MIXED else self._spellings.moments
+        natural = HUGEINT if pa.types.is_decimal(arrow) else sql_type(arrow)
+        type = None if is_guessed else declared or natural
+        spellings = self._spellings.of(None) if shape == shapes.MIXED else self._spellings.moments
         if type is not None:
             is_typed = type.is_nested == pa.types.is_nested(arrow) and arrow != shapes.TEXT
             is_typed &= not declared or type.is_nested or type == sql_type(arrow) or type.form is Form.FLOAT
@@ -105,5 +94,5 @@ class JsonSource(TextSource):
             if is_guessed and shape == shapes.TEXT and key in reader.columns:
                 reader.columns[key].name = name
             else:
-                reader.columns[key] = Column(name, spellings, type=type)
+                reader.columns[key] = Column(name, spellings, type)
         return shape == shapes.MIXED if is_guessed else len(spellings) > 1

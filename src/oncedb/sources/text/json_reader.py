@@ -13,20 +13,23 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
+from oncedb.columns.vectors import Array
+from oncedb.datatypes.types import VARCHAR
 from oncedb.errors import ConversionError
-from oncedb.plan.types import VARCHAR
-from oncedb.plan.vectors import Array
-from oncedb.sources.arrays import whole
+from oncedb.sources.arrays import mask_of, whole
 from oncedb.sources.text import json_shapes as shapes
 from oncedb.sources.text.columns import Cells
 from oncedb.sources.text.decoding import Block, TextFile
-from oncedb.sources.text.json_shapes import Shape
+from oncedb.sources.text.json_shapes import Fraction, Shape
 from oncedb.sources.text.source import Reader
+from oncedb.sources.text.spellings import doubles_hold, matches
 
 VALUE_COLUMN = "json"  # of a file whose values are not records
 
 _BETWEEN = re.compile(r"[ \t\r\n,]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_TINY = re.compile(rb"-(?<=\d[eE]-)(?![012]\d\d\D)\d{3,}[\s,\]}]")  # an exponent at which 0 is near
+_PIECE = 1 << 19  # bytes, which stay in the processor's cache
 _IS_MARK = np.isin(np.arange(256), list(b'"[]{},'))
 _DEPTH_CHANGE = np.isin(np.arange(256), list(b"[{")).astype(np.int8) - np.isin(np.arange(256), list(b"]}"))
 
@@ -38,38 +41,27 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-_DECODER = json.JSONDecoder(
-    object_pairs_hook=_object, parse_float=shapes.Fraction, parse_constant=shapes.Fraction
-)
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=Fraction, parse_constant=Fraction)
 
 
 class JsonReader(Reader):
     """The file is values one after another, on lines of their own or not, or one array of them."""
 
-    def __init__(
-        self, text: TextFile, is_array: bool | None, are_records: bool | None, skips_bad: bool
-    ) -> None:
-        self.text = text
-        self.columns = {}
+    def __init__(self, text: TextFile, is_array: bool | None, are_records: bool | None, skips: bool) -> None:
+        self.text, self.columns = text, {}
         self.types: dict[str, pa.DataType] = {}  # in which `cells` reads each key
+        self.strings: list[str] = []  # keys known to hold them, which Arrow is not to interpret
         head = text.head(1 << 16)[0]
         first, _, rest = head.strip().partition(b"\n")
         if is_array is None:
-            is_array = first.startswith(b"[") and not (
-                first.rstrip().endswith(b"]") and rest.lstrip()[:1] == b"["
-            )
+            is_array = first.startswith(b"[") and (first.rstrip()[-1:], rest.lstrip()[:1]) != (b"]", b"[")
         elif is_array and first and not first.startswith(b"["):
             raise text.error(head.index(first), "expected a JSON array", "Leave out the option format.")
         self._is_array, self._start = is_array and bool(first), head.find(b"[") + 1 if is_array else 0
         opening = re.match(rb'(?:\s|,|null)*([-\d"\[]|true|false)', head[self._start :])
         self._are_records = not opening if are_records is None else are_records
-        self._skips_bad = skips_bad and not is_array
-        self._mended: set[int] = (
-            set()
-        )  # the offsets of blocks with lines to skip, which Arrow might not notice
-        self._strings: frozenset[str] = (
-            frozenset()
-        )  # keys known to hold them, which Arrow is not to interpret
+        self._skips_bad = skips and not is_array
+        self._mended = set[int]()  # the offsets of blocks with lines to skip, which Arrow might not notice
 
     def blocks(self) -> Generator[Block]:
         for block in self.text.blocks(self._start, _last_comma if self._is_array else _last_value):
@@ -83,8 +75,11 @@ class JsonReader(Reader):
     def survey(self, block: Block) -> tuple[dict[str, Shape], dict[str, pa.Array], int]:
         """The shape of each key, the values of those that are strings, and the number of rows."""
         with suppress(pa.ArrowException, shapes.Inexact):
-            table = self._parse(block, dict.fromkeys(self._strings, shapes.TEXT), "infer")
+            table = self._parse(block, dict.fromkeys(self.strings, shapes.TEXT), "infer")
             found = {name: shapes.shape_of_array(whole(table[name])) for name in table.column_names}
+            has_floats = "double" in str(list(found.values()))
+            if has_floats and not _numbers_fit_doubles(block.data):
+                raise shapes.Inexact
             strings = [name for name, shape in found.items() if shape == shapes.TEXT]
             if any(table[name].type != shapes.TEXT for name in strings):
                 table = self._parse(block, dict.fromkeys(strings, shapes.TEXT), "ignore")
@@ -94,9 +89,6 @@ class JsonReader(Reader):
         strings = [name for name, shape in found.items() if shape == shapes.TEXT]
         return found, {name: self._array(block, records, name, shapes.TEXT) for name in strings}, len(records)
 
-    def expect_strings(self, keys: frozenset[str]) -> None:
-        self._strings = keys
-
     def cells(self, block: Block, keys: Sequence[str]) -> tuple[list[Cells], int]:
         try:
             table = self._parse(block, {key: self.types[key] for key in keys}, "ignore")
@@ -104,10 +96,8 @@ class JsonReader(Reader):
         except pa.ArrowException:
             records = [record for _, record in self._values(block)]
             arrays, rows = [self._array(block, records, key, self.types[key]) for key in keys], len(records)
-        are_spelled = (bool(self.columns[key].offered) or self.columns[key].type == VARCHAR for key in keys)
-        return [
-            Cells(a.cast(shapes.TEXT) if text else a) for a, text in zip(arrays, are_spelled, strict=True)
-        ], rows
+        are_text = (self.columns[key].offered or self.columns[key].type == VARCHAR for key in keys)
+        return [Cells(a.cast(shapes.TEXT) if t else a) for a, t in zip(arrays, are_text, strict=True)], rows
 
     def offset(self, block: Block, row: int) -> int:
         start = next(itertools.islice(self._values(block), row, None))[0]
@@ -116,24 +106,17 @@ class JsonReader(Reader):
     def _parse(self, block: Block, types: Mapping[str, pa.DataType], others: str) -> pa.Table:
         """Raises one of Arrow's errors for any block that is not for Arrow."""
         data = block.data
-        if (
-            not self._are_records
-            or not data.rstrip(b" \t\r\n,").endswith(b"}")
-            or block.offset in self._mended
-        ):
+        if not self._are_records or data.rstrip(b" \t\r\n,")[-1:] != b"}" or block.offset in self._mended:
             raise pa.ArrowInvalid
         if self._is_array:
             array = np.frombuffer(data, np.uint8).copy()
             positions, marks = _outermost(data)
             array[positions[marks == ord(",")]] = ord(" ")
             data = array.tobytes()
-        table = arrow_json.read_json(
-            pa.BufferReader(data),
-            arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            arrow_json.ParseOptions(
-                pa.schema(types), newlines_in_values=True, unexpected_field_behavior=others
-            ),
-        )
+        read = arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+        parse = arrow_json.ParseOptions(pa.schema(types), newlines_in_values=True)
+        parse.unexpected_field_behavior = others
+        table = arrow_json.read_json(pa.BufferReader(data), read, parse)
         table.validate()
         return table
 
@@ -153,11 +136,7 @@ class JsonReader(Reader):
                     end = text.find("\n", start) + 1 or len(text)
                     continue
                 problem, at = getattr(error, "msg", str(error)), getattr(error, "pos", start)
-                if (
-                    not self._is_array
-                    and text[start:at].count("\n") == 1
-                    and not text[:at].rpartition("\n")[2]
-                ):
+                if not self._is_array and text[start:at].count("\n") == 1 and text[at - 1] == "\n":
                     at = start  # a line that was cut short is noticed at the start of the next
                 line = text[max(text.rfind("\n", 0, at) + 1, at - 40) : at + 40].partition("\n")[0]
                 hint = None if self._is_array else "The option ignore_errors = true skips such lines."
@@ -165,9 +144,7 @@ class JsonReader(Reader):
                 raise self.text.error(offset, f"invalid JSON in {line!r}: {problem}", hint) from None
             yield start, (value or {}) if self._are_records else {VALUE_COLUMN: value}
 
-    def _array(
-        self, block: Block, records: Sequence[Mapping[str, Any]], key: str, type: pa.DataType
-    ) -> pa.Array:
+    def _array(self, block: Block, records: list[dict[str, Any]], key: str, type: pa.DataType) -> pa.Array:
         values: list[Any] = []
         try:
             values.extend(shapes.conformed(record.get(key), type) for record in records)
@@ -177,6 +154,32 @@ class JsonReader(Reader):
                 hint="Its type was guessed from the first rows. Without sample_size, every row is looked at.",
             ) from None
         return pa.array(values, type)
+
+
+def _numbers_fit_doubles(data: bytes) -> bool:
+    """Whether every number would come back from a DOUBLE. Quick tests spare most blocks a search."""
+    may_be_tiny = may_be_long = False
+    for start in range(0, len(data), _PIECE):
+        array = np.frombuffer(data, np.uint8)[start : start + _PIECE + 16]
+        is_numeral = array - np.uint8(ord(".")) < 12
+        may_be_tiny |= bool((is_numeral[:-2] & (array[1:-1] > ord("D")) & (array[2:] == ord("-"))).any())
+        words = is_numeral[: len(array) // 4 * 4].view(np.uint32) == 0x01010101
+        may_be_long |= bool((words[:-2] & words[1:-1] & words[2:]).any())  # as 17 numerals in a row do
+    if may_be_tiny and _TINY.search(data):
+        return False
+    return not may_be_long or doubles_hold(_long_fractions(data))
+
+
+def _long_fractions(data: bytes) -> pa.Array:
+    """Those with more digits than every DOUBLE holds. Some may be in strings."""
+    array = np.frombuffer(data, np.uint8)
+    is_numeral = (array - np.uint8(ord("0")) < 10) | (array == ord("."))
+    starts, ends = np.flatnonzero(np.diff(is_numeral, prepend=False, append=False)).reshape(-1, 2).T
+    long = (ends - starts > 16) & (array.take(ends, mode="clip") | 0x20 != ord("e"))
+    offsets = np.append(np.stack([starts[long], ends[long]], 1), len(data)).astype(np.int32)
+    parts = pa.Array.from_buffers(pa.string(), len(offsets) - 1, [None, *map(pa.py_buffer, (offsets, data))])
+    runs = parts.filter(mask_of(np.arange(len(parts)) % 2 == 0))
+    return runs.filter(mask_of(matches(runs, r"\d+\.\d+")))
 
 
 def _outermost(data: bytes) -> tuple[Array, Array]:

@@ -12,7 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from oncedb.sources.arrays import integers_of
+from oncedb.sources.arrays import array_of, integers_of
+from oncedb.sources.text.spellings import doubles_hold
 
 Shape: TypeAlias = "pa.DataType"
 
@@ -30,7 +31,7 @@ class Fraction(str):
 
 
 class Inexact(Exception):
-    """Arrow may have rounded an integer."""
+    """Arrow may have rounded a number."""
 
 
 def merged(a: Shape, b: Shape) -> Shape:
@@ -80,6 +81,8 @@ def shape_of_values(values: list[Any]) -> Shape:
         objects = [value for value in values if value]
         names = dict.fromkeys(name for value in objects for name in value)
         return MIXED if len(names) > _MOST_FIELDS else _struct(fields_of_objects(objects))
+    if Fraction in kinds and not doubles_hold(array_of([v for v in values if type(v) is Fraction])):
+        return MIXED
     if int in kinds and kinds <= {int, Fraction}:
         size = max(abs(value) for value in values if isinstance(value, int))
         limits = zip((_EXACT, 2**63, 10**38), _INTEGERS, strict=True)

@@ -3,68 +3,59 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oncedb.caching import cached_property
+from oncedb.columns.arrow import arrow_type
+from oncedb.columns.vectors import Array
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.moments import DAY, HOUR, MINUTE, SECOND
+from oncedb.datatypes.types import DATE, TIME, TIMESTAMP, TIMESTAMPTZ
 from oncedb.errors import InvalidInputError
-from oncedb.plan.arrow import arrow_type
-from oncedb.plan.moments import DAY
-from oncedb.plan.types import DATE, TIME, TIMESTAMP, TIMESTAMPTZ
-from oncedb.plan.vectors import Array
+from oncedb.functions.dates.strptime import read_moments
 from oncedb.sources.arrays import array_of, flags_of, from_numpy, integers_of, present, text_buffers
-from oncedb.sources.text.spellings import Convention, Spelling
+from oncedb.sources.options import FileOptions
+from oncedb.sources.text.spellings import Convention, Spelling, matches
 
 _ISO = "%Y-%m-%d"
 _USUAL: dict[str, Convention | None] = {
-    **dict.fromkeys((_ISO, "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y")),
-    **dict.fromkeys(("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y"), Convention.DAY_FIRST),
+    **dict.fromkeys((_ISO, "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y")),
+    **dict.fromkeys(("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y", "%d.%m.%y"), Convention.DAY_FIRST),
     **dict.fromkeys(("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y"), Convention.MONTH_FIRST),
-    "%y-%m-%d": Convention.YEAR_FIRST,
+    **dict.fromkeys(("%y-%m-%d", "%y/%m/%d", "%y.%m.%d"), Convention.YEAR_FIRST),
     **dict.fromkeys(
         ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d/%b/%Y", "%b %d, %Y", "%b %d %Y", "%a, %d %b %Y")
     ),
 }
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH_NAME = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 )
-_PARTS = {
-    **{letter: rf"(?P<{letter}>\d\d?)" for letter in "dmHMS"},
-    **dict.fromkeys("bBh", f"(?P<b>{_MONTH_NAME})"),
-    **dict.fromkeys("aA", "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"),
-    **dict.fromkeys("fgn", r"(?P<f>\d+)"),
-    **dict.fromkeys("zZ", r"(?:Z|UTC|GMT|(?P<sign>[-+])(?P<zH>\d\d)(?::?(?P<zM>\d\d))?)"),
-    "Y": r"(?P<Y>\d{4})",
-    "y": r"(?P<y>\d\d)",
-    "I": r"(?P<H>\d\d?)",
-    "j": r"(?P<j>\d{1,3})",
-    "p": "(?P<p>[AP]M)",
-    "%": "%",
+_SHAPES = {  # of the usual formats' parts; strptime would also take `24` for a year of four digits
+    **dict.fromkeys(("%d", "%m"), r"\d\d?"),
+    "%b": f"(?:{_MONTH_NAME})",
+    "%a": "[a-z]{3,9}",
+    "%Y": r"\d{4}",
+    "%y": r"\d\d",
+    " ": r"\s+",
+    ".": r"\.",
 }
-_COMPOSITES = {"%c": "%Y-%m-%d %H:%M:%S", "%x": _ISO, "%F": _ISO, "%X": "%H:%M:%S", "%T": "%H:%M:%S"}
 _CLOCK = (
     r"(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?"
     "(?:[ \N{NARROW NO-BREAK SPACE}]?(?P<p>[AP]M))?"
 )
-_AFTER_DATE = {
-    DATE: "",
-    TIMESTAMP: f"(?:(?:T|,? +){_CLOCK})?",
-    TIMESTAMPTZ: f"(?:T|,? +){_CLOCK} ?{_PARTS['z']}",
-}
+_ZONE = r"(?:Z|UTC|GMT|(?P<sign>[-+])(?P<zH>\d\d)(?::?(?P<zM>\d\d))?)"
+_AFTER_DATE = {DATE: "", TIMESTAMP: f"(?:(?:T|,? +){_CLOCK})?", TIMESTAMPTZ: f"(?:T|,? +){_CLOCK} ?{_ZONE}"}
 
 
 @dataclass(frozen=True)
 class Moment(Spelling):
     format: str = ""  # as for strptime
     after: str = ""  # a pattern for what follows that
-    is_guess: bool = True
 
     @property
     def option(self) -> str:
@@ -82,17 +73,26 @@ class Moment(Spelling):
         if not len(coded.dictionary):
             return pa.nulls(len(text), arrow_type(self.type))
         found = pc.extract_regex(coded.dictionary, f"(?i)^{self._pattern}$")
-        micros, valid = _micros(dict(zip(found.type.names, found.flatten(), strict=True)), len(found))
+        parts = dict(zip(found.type.names, found.flatten(), strict=True))
+        micros, valid = _clock(parts, len(found))
+        if self.format:
+            dates = parts["date"]
+            if self.is_guess and "%b" in self.format:
+                dates = pc.replace_substring_regex(dates, r"(\pL{3})\pL+", r"\1")
+            elif "%n" in self.format:
+                dates = pc.replace_substring_regex(dates, r"([.,]\d{6})\d+", r"\1")
+            days = read_moments(dates, self.format.replace("%n", "%f"))
+            valid &= days.valid != 0
+            if not self.is_guess and "%Y" in self.format:
+                valid &= matches(dates, r".*\d{4}.*")
+            micros += days.data
         values = (micros // DAY).astype(np.int32) if self.type == DATE else micros
-        values = values % DAY if self.type == TIME else values
         return from_numpy(values, arrow_type(self.type), valid & present(found)).take(coded.indices)
 
     def _is_plain(self, text: pa.Array) -> bool:
         """Arrow is slow to refuse a whole array, and takes an hour without its minutes."""
         lengths = np.diff(text_buffers(text)[0])
-        return bool(
-            lengths.max(initial=0) <= 26 + 6 * (self.type == TIMESTAMPTZ) and not (lengths == 13).any()
-        )
+        return bool(lengths.max(initial=0) <= 26 + 6 * (self.type == TIMESTAMPTZ) and 13 not in lengths)
 
     @cached_property
     def _marks(self) -> frozenset[str]:
@@ -101,33 +101,26 @@ class Moment(Spelling):
     @cached_property
     def _pattern(self) -> str:
         """In the syntax that `re` and Arrow share."""
-        pattern = ""
-        for piece in re.findall(
-            r"%-?.?|\s+|.", re.sub("%.", lambda m: _COMPOSITES.get(m[0], m[0]), self.format)
-        ):
-            if piece[0] != "%":
-                pattern += r"\s+" if piece.isspace() else re.escape(piece)
-            elif len(piece) > 1 and piece[-1] in _PARTS:
-                pattern += _PARTS[piece[-1]]
-            else:
-                raise InvalidInputError(f"the format {self.format!r} has the unknown specifier {piece}")
-        if self.is_guess and {"%m", "%y"} <= set(re.split("[-.]", self.format)):
+        if not self.is_guess:
+            return f"(?P<date>.+?){self.after}"
+        pattern = re.sub("%.|[ .]", lambda part: _SHAPES[part[0]], self.format)
+        if re.search(r"^%y|%[md][-.]%y", self.format):
             pattern = pattern.replace(r"\d\d?", r"\d\d")  # 1.2.10 is a version
-        return pattern + self.after
+        return f"(?P<date>{pattern}){self.after}"
 
 
-def moment_spellings(dates: str | None, timestamps: str | None) -> tuple[list[Moment], list[Moment]]:
+def moment_spellings(options: FileOptions) -> tuple[list[Moment], list[Moment]]:
     """Those of the formats that the user gave, and the usual ones that those leave open."""
-    given = []
-    if dates is not None:
-        given += _with_times(dates, None, is_guess=False)
+    dates = options.text("dateformat", "date_format")
+    timestamps = options.text("timestampformat", "timestamp_format")
+    given = [] if dates is None else _with_times(dates, None, is_guess=False)
     if timestamps is not None:
         type = TIMESTAMPTZ if re.search("%[zZ]", timestamps) else TIMESTAMP
-        given.append(Moment(type, None, timestamps, is_guess=False))
+        given.append(Moment(type, format=timestamps, is_guess=False))
     for moment in given:
-        names = re.findall(r"\(\?P<(\w+)>", moment._pattern)
-        if not names or len(set(names)) < len(names):
-            raise InvalidInputError(f"the format {moment.format!r} must have one specifier for each part")
+        if "%" not in moment.format:
+            raise InvalidInputError(f"the format {moment.format!r} has no specifier, such as %Y")
+        moment.read(array_of(["0"]))  # a bad format is refused even if no column has dates
     usual = [Moment(TIME, after=_CLOCK)]
     for format, convention in _USUAL.items():
         if not (convention and dates):
@@ -137,17 +130,16 @@ def moment_spellings(dates: str | None, timestamps: str | None) -> tuple[list[Mo
 
 def _with_times(format: str, convention: Convention | None, *, is_guess: bool) -> list[Moment]:
     """A format of dates also reads them with a time of day after them."""
-    if re.search("%-?[HIMSXTcpzZfgn]", format):
-        return [Moment(DATE, convention, format, "", is_guess)]
-    return [Moment(type, convention, format, after, is_guess) for type, after in _AFTER_DATE.items()]
+    afters = {DATE: ""} if re.search("%-?[HIMSXTcpzZfgn]", format) else _AFTER_DATE
+    return [Moment(type, convention, is_guess, format=format, after=after) for type, after in afters.items()]
 
 
-def _micros(parts: Mapping[str, pa.Array], rows: int) -> tuple[Array, Array]:
-    """Since 1970, from the groups of a pattern; and which of them are moments that exist."""
+def _clock(parts: dict[str, pa.Array], rows: int) -> tuple[Array, Array]:
+    """Microseconds since midnight in UTC, from the groups of a pattern; and which times exist."""
 
-    def number(name: str, default: int = 0) -> Array:
+    def number(name: str) -> Array:
         if name not in parts:
-            return np.full(rows, default)
+            return np.zeros(rows, np.int64)
         return integers_of(pc.ascii_lpad(parts[name], 1, "0").cast(pa.int64()))
 
     def starts_with(name: str, letter: str) -> Array:
@@ -155,26 +147,13 @@ def _micros(parts: Mapping[str, pa.Array], rows: int) -> tuple[Array, Array]:
             return np.zeros(rows, np.bool_)
         return flags_of(pc.starts_with(pc.ascii_lower(parts[name]), letter))
 
-    year, month, day, hour = number("Y", 1900), number("m", 1), number("d", 1), number("H")
-    if "y" in parts:
-        year = number("y") + np.where(number("y") < 69, 2000, 1900)
-    if "b" in parts:
-        names = pc.ascii_lower(pc.utf8_slice_codeunits(parts["b"], 0, 3))
-        month = integers_of(pc.index_in(names, array_of(_MONTHS))) + 1
+    hour = number("H")
     morning, afternoon = starts_with("p", "a"), starts_with("p", "p")
-    valid = (month >= 1) & (month <= 12) & (hour < np.where(morning | afternoon, 13, 24))
+    valid = hour < np.where(morning | afternoon, 13, 24)
     valid &= (number("M") < 60) & (number("S") < 60) & (number("zH") < 24) & (number("zM") < 60)
-    months = (year - 1970) * 12 + month - 1
-    if "j" in parts:
-        day = number("j")
-    first, following = (
-        m.astype("M8[M]").astype("M8[D]").astype(np.int64)
-        for m in (months, months + (12 if "j" in parts else 1))
-    )
-    valid &= (day >= 1) & (day <= following - first)
     hour = np.where(morning | afternoon, hour % 12 + 12 * afternoon, hour)
     zone = (number("zH") * 60 + number("zM")) * np.where(starts_with("sign", "-"), -1, 1)
-    micros = ((((first + day - 1) * 24 + hour) * 60 + number("M") - zone) * 60 + number("S")) * 1_000_000
+    micros = hour * HOUR + (number("M") - zone) * MINUTE + number("S") * SECOND
     if "f" in parts:
         digits = pc.ascii_rpad(pc.utf8_slice_codeunits(parts["f"], 0, 6), 6, "0")
         micros += integers_of(digits.cast(pa.int64()))

@@ -5,28 +5,30 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from oncedb.columns.arrow import from_arrow
+from oncedb.columns.datum import show, to_datums
+from oncedb.columns.tables import Field, Restriction
+from oncedb.datatypes.types import VARCHAR, SqlType, decimal
 from oncedb.errors import ConversionError, InvalidInputError
-from oncedb.plan.arrow import from_arrow
-from oncedb.plan.datum import show, to_datums
-from oncedb.plan.tables import Field, Restriction
-from oncedb.plan.types import VARCHAR, SqlType
 from oncedb.sources.arrays import mask_of
 from oncedb.sources.files import FileSource, Piece
-from oncedb.sources.options import Options
+from oncedb.sources.options import FileOptions
 from oncedb.sources.parallel import in_order
 from oncedb.sources.progress import report
 from oncedb.sources.text.columns import Cells, Column, Finding
 from oncedb.sources.text.conventions import presumed, shown_by
-from oncedb.sources.text.decoding import Block, Storage, TextFile
-from oncedb.sources.text.spellings import Convention, Spelling
+from oncedb.sources.text.decoding import Block, TextFile, text_files
+from oncedb.sources.text.spellings import EXACT, Convention, Spelling
 
 T = TypeVar("T")
+R = TypeVar("R", bound="Reader")
 
 
 class Reader(ABC):
@@ -52,33 +54,31 @@ class Reader(ABC):
         return self.text.place(block.offset + self.offset(block, row))
 
 
-class TextSource(FileSource):
+class TextSource(FileSource, Generic[R]):
     """Opening one reads its files through, so that no later value can contradict a type."""
 
-    _readers: Sequence[Reader]
+    _readers: Sequence[R]
 
-    def __init__(self, paths: object, options: Options, format: str) -> None:
+    def __init__(self, paths: object, options: FileOptions, format: str) -> None:
         super().__init__(paths, options, format)
-        storage = Storage.of(options)
-        self._texts = [TextFile(file, storage) for file in self._files]
+        self._texts = text_files(self._files, options)
         self._sample_rows = options.integer("sample_size", least=-1) or -1
         self._ignore_errors = bool(options.flag("ignore_errors"))
         self._keys: list[str] = []
         options.without_effect("parallel", "buffer_size")
 
-    def _survey(self, look: Callable[[Reader, Block], tuple[T, int]]) -> Iterator[tuple[Reader, T]]:
+    def _survey(self, look: Callable[[R, Block], tuple[T, int]]) -> Iterator[tuple[R, T]]:
         """What `look` finds in each block of the sample, in order. Also counts the rows."""
 
-        def task(reader: Reader, block: Block) -> tuple[Reader, int, bool, tuple[T, int]]:
+        def task(reader: R, block: Block) -> tuple[R, int, bool, tuple[T, int]]:
             return reader, block.offset + len(block.data), block.is_last, look(reader, block)
 
         done, total = 0, sum(file.size for file in self._files) or 1
         for readers in [self._readers] if self._sample_rows < 0 else [[reader] for reader in self._readers]:
             for reader in readers:
                 reader.rows = 0
-            with closing(
-                in_order(partial(task, r, block) for r in readers for block in r.blocks())
-            ) as results:
+            tasks = (partial(task, reader, block) for reader in readers for block in reader.blocks())
+            with closing(in_order(tasks)) as results:
                 for reader, end, is_last, (found, rows) in results:
                     yield reader, found
                     size = reader.text.file.size
@@ -99,29 +99,50 @@ class TextSource(FileSource):
             for key, finding in findings.items():
                 reader.columns[key].add(finding)
 
-    def _choose_conventions(self) -> None:
-        """A column that fits two follows the other columns of its file, or else the other files."""
-        shown = [shown_by(reader.columns.values()) for reader in self._readers]
+    def _parts(self, key: str) -> list[Column]:
+        return [reader.columns[key] for reader in self._readers if key in reader.columns]
+
+    def _choose_types(self) -> list[Field]:
+        """Where two conventions fit, the file's other columns decide, or else the other files."""
+        shown = [shown_by(reader.columns.values(), reader.delimiter) for reader in self._readers]
         everywhere = set[Convention]().union(*shown)
         for reader, nearby in zip(self._readers, shown, strict=True):
             for key, column in reader.columns.items():
-                if column.found.values and column.spellings and column.spellings[0].convention:
+                if column.found["values"] and column.spellings and column.spellings[0].convention:
                     left = presumed(column, nearby, everywhere, reader.delimiter)
                     rivals = list({s.convention: s for s in reversed(left) if s.convention}.values())[::-1]
                     if len(rivals) > 1:
                         self._require_agreement(reader, key, rivals)
                     column.spellings = [s for s in left if s.convention in (None, left[0].convention)]
+        return list(map(self._choose_type, self._keys))
 
     def _choose_type(self, key: str) -> Field:
         """The first that fits the column in every file."""
-        columns = [reader.columns[key] for reader in self._readers if key in reader.columns]
-        type = columns[0].type
-        if columns[0].is_guessed and (filled := [column for column in columns if column.found.values]):
+        columns = self._parts(key)
+        wanted = columns[0].type
+        if columns[0].is_guessed and (filled := [column for column in columns if column.found["values"]]):
             shared = set.intersection(*({spelling.type for spelling in c.spellings} for c in filled))
-            type = next((s.type for s in filled[0].spellings if s.type in shared), VARCHAR)
+            signs = set[str]().union(*(column.found for column in filled))
+            if "code" in signs and not signs & {".", ","}:
+                shared = set()
+            wanted = next((s.type for s in filled[0].spellings if s.type in shared), VARCHAR)
         for column in columns:
-            column.type, column.spellings = type, [s for s in column.spellings if s.type == type][:1]
+            column.spellings = [s for s in column.spellings if s.type == wanted][:1]
+        type = self._measure(key) if columns[0].is_guessed and wanted == EXACT else wanted
+        for column in columns:
+            column.type = type
+            column.spellings = [replace(s, type=type) for s in column.spellings if type != VARCHAR]
         return Field(columns[0].name, type)
+
+    def _measure(self, key: str) -> SqlType:
+        """The DECIMAL that holds every value of a column, if there is one."""
+
+        def look(reader: Reader, block: Block) -> tuple[tuple[int, int], int]:
+            cells, rows = reader.cells(block, [key] if key in reader.columns else [])
+            return reader.columns[key].digits(cells[0]) if cells else (0, 0), rows
+
+        whole, scale = map(max, zip(*(digits for _, digits in self._survey(look)), strict=True))
+        return decimal(EXACT.precision, scale) if whole + scale <= EXACT.precision else VARCHAR
 
     def _require_agreement(self, reader: Reader, key: str, rivals: Sequence[Spelling]) -> None:
         """Raises at the first value that the spellings read differently."""
@@ -150,9 +171,9 @@ class TextSource(FileSource):
     def _read(self, reader: Reader, block: Block, fields: Sequence[int]) -> Piece:
         """A row that does not fit is dropped, if it is to be, whichever of its columns are read."""
         wanted = [self._keys[field] for field in fields]
-        checked = [
-            key for key, column in reader.columns.items() if self._ignore_errors and self._may_misfit(column)
-        ]
+        is_sure = self._sample_rows < 0  # of the types that were guessed
+        checked = [k for k, c in reader.columns.items() if c.spellings and not (c.is_guessed and is_sure)]
+        checked = checked if self._ignore_errors else []
         keys = [key for key in dict.fromkeys([*wanted, *checked]) if key in reader.columns]
         columns, rows = reader.cells(block, keys)
         arrays, dropped = {}, np.zeros(rows, np.bool_)
@@ -167,19 +188,14 @@ class TextSource(FileSource):
             rows -= int(dropped.sum())
         return Piece([arrays[key] if key in arrays else pa.nulls(rows) for key in wanted], rows)
 
-    def _may_misfit(self, column: Column) -> bool:
-        return bool(column.spellings) and (not column.is_guessed or self._sample_rows > 0)
-
     def _misfit(self, reader: Reader, block: Block, key: str, cells: Cells, row: int) -> ConversionError:
         column = reader.columns[key]
         if column.is_guessed:
             hint = "The type was guessed from the first rows. Without sample_size, every row is looked at."
         else:
             hint = "Give it another type, say how it is spelled, or skip such rows with ignore_errors = true."
-        problem = (
-            f'{cells.values[row].as_py()!r:.200} does not fit column "{column.name}", which is {column.type}'
-        )
-        return ConversionError(f"{reader.place(block, row)}: {problem}", hint=hint)
+        problem = f'{cells.values[row].as_py()!r:.200} does not fit column "{column.name}"'
+        return ConversionError(f"{reader.place(block, row)}: {problem}, which is {column.type}", hint=hint)
 
 
 def _shown(values: pa.Array, type: SqlType) -> list[str]:

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
+import math
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
+from decimal import Decimal
 from enum import Enum
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oncedb.caching import cached_property
+from oncedb.columns.arrow import arrow_type, from_arrow, to_arrow
+from oncedb.columns.vectors import Array, Flat, Text, Vector
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import BIGINT, DOUBLE, VARCHAR, Form, Kind, SqlType, decimal
 from oncedb.functions.nested_casts import cast_members
 from oncedb.functions.parsing import parse
-from oncedb.plan.arrow import arrow_type, from_arrow, to_arrow
-from oncedb.plan.types import BIGINT, DOUBLE, VARCHAR, Form, Kind, SqlType
-from oncedb.plan.vectors import Array, Flat, Text, Vector
-from oncedb.sources.arrays import array_of, flags_of, integers_of, only_where, present, text_buffers
+from oncedb.sources.arrays import array_of, flags_of, integers_of, mask_of, only_where, present, text_buffers
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N")
+EXACT = decimal(38, 0)  # for numbers that a DOUBLE would change; their scale is measured once it is chosen
 
 _EXACT = 2**53  # a DOUBLE holds every integer below this
+_DIGITS = 15  # and every number of this many digits
 _MINUS = "\N{MINUS SIGN}"
 _GAPS = "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
 
@@ -39,42 +43,36 @@ class Convention(Enum):
 
 
 @dataclass(frozen=True)
-class Spelling(ABC):
+class Spelling:
+    """Whatever CAST takes, of the text that the pattern `only` matches."""
+
     type: SqlType
     convention: Convention | None = None
+    is_guess: bool = True
+    only: str = "(?s:.*)"
 
-    @abstractmethod
     def read(self, text: pa.Array) -> pa.Array:
         """The values of trimmed text, with NULL for each that is not spelled this way."""
+        coded = text.dictionary_encode()
+        distinct = only_where(coded.dictionary, matches(coded.dictionary, self.only))
+        return _cast(distinct, self.type).take(coded.indices)
 
     def may_fit(self, value: str) -> bool:
         """A quick test that spares `read` most columns."""
-        return True
+        return re.fullmatch(self._pattern, value, re.ASCII) is not None
+
+    def fits(self, text: pa.Array) -> bool:
+        """Whether it reads every value, of which none is NULL, and loses nothing."""
+        return not self.read(text).null_count
 
     @property
     def option(self) -> str:
         """How a user asks for its convention."""
-        return ""
+        return f"decimal_separator = '{self.convention.value if self.convention else '.'}'"
 
-
-@dataclass(frozen=True)
-class Cast(Spelling):
-    """Whatever CAST takes, for a type that the user gave. But to CAST, `03/04/24` is in the year 3."""
-
-    def read(self, text: pa.Array) -> pa.Array:
-        if self.type.kind in (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
-            text = only_where(text, ~matches(text, r"\d\d?\D.*"))
-        return _cast_each(text, self.type)
-
-
-@dataclass(frozen=True)
-class Boolean(Spelling):
-    def may_fit(self, value: str) -> bool:
-        return value.lower() in ("true", "false")
-
-    def read(self, text: pa.Array) -> pa.Array:
-        lower = pc.ascii_lower(text)
-        return only_where(lower, flags_of(pc.is_in(lower, array_of(["true", "false"])))).cast(pa.bool_())
+    @cached_property
+    def _pattern(self) -> str:
+        return self.only
 
 
 @dataclass(frozen=True)
@@ -82,36 +80,41 @@ class Number(Spelling):
     """Without a convention, plain digits. With one, that decimal separator, and groups of thousands.
 
     A guess takes no text that would lose something as a number: `007`, `+4712345678`, or in a DOUBLE
-    an integer that it would round.
+    digits that it would round.
     """
 
-    is_guess: bool = True
     group: str | None = None  # the separator of thousands, if the user gave one
-
-    @property
-    def option(self) -> str:
-        return f"decimal_separator = '{self._point}'"
-
-    def may_fit(self, value: str) -> bool:
-        return re.fullmatch(self._pattern, value, re.ASCII) is not None
 
     def read(self, text: pa.Array) -> pa.Array:
         if (values := self._read_plain(text)) is not None:
             return values
-        fits = matches(text, self._pattern)
-        text = only_where(text, fits & ~matches(text, r"\+\d{8,}") if self.is_guess else fits)
-        text = pc.replace_substring_regex(text, f"^[+]|[{self._groups} ]", "")
-        text = pc.replace_substring(pc.replace_substring(text, _MINUS, "-"), self._point, ".")
+        text = self.plain(text)
         if self.type.is_integer and not self.is_guess:
             text = pc.replace_substring_regex(text, r"\.0*$", "")
         try:
             values = text.cast(arrow_type(self.type))
         except pa.ArrowInvalid:
-            values = _cast_each(text, self.type)
+            values = Spelling(self.type).read(text)
         if self.type.form is Form.FLOAT and (large := _sizes(values) >= _EXACT).any():
             rounded = large & matches(text, r"-?\d+") & self.is_guess
             return only_where(values, ~rounded & ~(np.isinf(_sizes(values)) & matches(text, r".*\d")))
         return values
+
+    def fits(self, text: pa.Array) -> bool:
+        if self.is_guess and self.type == EXACT:
+            return not self.plain(text).null_count
+        if (values := self.read(text)).null_count or not (self.is_guess and self.type == DOUBLE):
+            return not values.null_count
+        lengths = np.diff(text_buffers(text)[0])
+        text = text.filter(mask_of((lengths > _DIGITS + 1) | ((lengths > 5) & (_sizes(values) == 0))))
+        return doubles_hold(text if self._point == "." and self._read_plain(text) else self.plain(text))
+
+    def plain(self, text: pa.Array) -> pa.Array:
+        """Spelled as in SQL, with NULL for what is not spelled this way."""
+        fits = matches(text, self._pattern)
+        text = only_where(text, fits & ~matches(text, r"\+\d{8,}") if self.is_guess else fits)
+        text = pc.replace_substring_regex(text, f"^[+]|[{self._groups} ]", "")
+        return pc.replace_substring(pc.replace_substring(text, _MINUS, "-"), self._point, ".")
 
     @property
     def _point(self) -> str:
@@ -120,13 +123,8 @@ class Number(Spelling):
     @property
     def _groups(self) -> str:
         """For a class of characters."""
-        if self.group:
-            return (
-                self.group
-                if self.group.isalnum() or not self.group.isascii()
-                else f"\\x{ord(self.group):02x}"
-            )
-        return _GAPS + ("." if self._point == "," else ",")
+        usual = _GAPS + ("." if self._point == "," else ",")
+        return "".join(f"\\x{ord(mark):02x}" if mark.isascii() else mark for mark in self.group or usual)
 
     @cached_property
     def _pattern(self) -> str:
@@ -137,7 +135,8 @@ class Number(Spelling):
         point, sign = f"[{self._point}]", f"[-+{_MINUS}]?"
         if not self.type.is_integer:
             spaced = rf"[1-9]\d{{0,2}}(?: \d{{3}})+{point}\d+"  # without a fraction it may be a phone number
-            number = rf"{sign}(?:(?:{whole})(?:{point}\d*)?|{point}\d+|{spaced})(?:[eE][-+]?\d+)?"
+            number = rf"{sign}(?:(?:{whole})(?:{point}\d*)?|{point}\d+|{spaced})"
+            number += "" if self.is_guess and self.type.kind is Kind.DECIMAL else r"(?:[eE][-+]?\d+)?"
             return number + "|[-+]?(?i:nan|inf|infinity)" if self.type.form is Form.FLOAT else number
         return f"{sign}(?:{whole})" + ("" if self.is_guess else f"(?:{point}0*)?")
 
@@ -163,19 +162,30 @@ class Number(Spelling):
 
 def fitting(text: pa.Array, spellings: Sequence[Spelling]) -> set[Spelling]:
     """Those that fit every value of trimmed text, which has at least one."""
-    values = text.drop_null()
+    values = text.drop_null() if spellings else text[:0]
     sample = [values[row].as_py() for row in range(0, len(values), len(values) // 8 + 1)]
-    found: set[Spelling] = set()
-    are_small_integers = False
+    found, are_small_integers = set[Spelling](), False
     for spelling in spellings:
-        if are_small_integers and isinstance(spelling, Number):
-            found.add(spelling)
-        elif all(map(spelling.may_fit, sample)) and not (read := spelling.read(values)).null_count:
+        is_wider = are_small_integers or (spelling.type == EXACT and replace(spelling, type=DOUBLE) in found)
+        is_implied = is_wider and isinstance(spelling, Number)
+        if is_implied or (all(map(spelling.may_fit, sample)) and spelling.fits(values)):
             found.add(spelling)
             if spelling == Number(BIGINT):
-                integers = integers_of(read)
-                are_small_integers = integers.min() > -_EXACT and integers.max() < _EXACT
+                are_small_integers = np.diff(text_buffers(values)[0]).max() <= _DIGITS
     return found
+
+
+def doubles_hold(numbers: pa.Array) -> bool:
+    """Whether each would come back from a DOUBLE, or is one that was printed with needless digits."""
+
+    def holds(text: str) -> bool:
+        value, written = float(text), Decimal(text)
+        if "e" in text.lower() or not written.is_finite() or Decimal(repr(value)) == written:
+            return 0 < abs(value) < math.inf or not (written and written.is_finite())
+        return abs(value) < 1e10 and Decimal(f"{value:.{len(text.partition('.')[2])}f}") == written
+
+    differ = pc.not_equal(numbers.cast(pa.float64()).cast(pa.string()), numbers)
+    return all(map(holds, numbers.filter(differ).to_pylist()))
 
 
 def matches(text: pa.Array, pattern: str) -> Array:
@@ -195,19 +205,14 @@ def _sizes(floats: pa.Array) -> Array:
     return sizes
 
 
-def _cast_each(text: pa.Array, type: SqlType) -> pa.Array:
-    coded = text.dictionary_encode()
-    if type.is_nested:
-        return _cast_nested(coded.dictionary, type).take(coded.indices)
-    return array_of([parse(value, type) for value in coded.dictionary.to_pylist()], type).take(coded.indices)
-
-
-def _cast_nested(text: pa.Array, type: SqlType) -> pa.Array:
-    """A value with a member that does not fit is itself NULL. Those are found by halving."""
+def _cast(text: pa.Array, type: SqlType) -> pa.Array:
+    """A nested value with a member that does not fit is itself NULL. Those are found by halving."""
+    if not type.is_nested:
+        return array_of([None if each is None else parse(each, type) for each in text.to_pylist()], type)
 
     def cast(members: Vector, target: SqlType) -> Flat | Text:
         texts = to_arrow(members)
-        values = texts if target == VARCHAR else _cast_each(texts, target)
+        values = texts if target == VARCHAR else Spelling(target).read(texts)
         misfits.append(values.null_count - texts.null_count)
         return from_arrow(values, target)
 
@@ -217,4 +222,4 @@ def _cast_nested(text: pa.Array, type: SqlType) -> pa.Array:
         return values
     if (half := len(text) // 2) == 0:
         return pa.nulls(1, values.type)
-    return pa.concat_arrays([_cast_nested(text[:half], type), _cast_nested(text[half:], type)])
+    return pa.concat_arrays([_cast(text[:half], type), _cast(text[half:], type)])

@@ -9,12 +9,12 @@ from functools import partial
 
 import pyarrow as pa
 
+from oncedb.columns.tables import Field
+from oncedb.columns.vectors import Relation
+from oncedb.datatypes.types import SqlType
 from oncedb.errors import FileError, InvalidInputError, UnsupportedError
-from oncedb.plan.tables import Field
-from oncedb.plan.types import SqlType
-from oncedb.plan.vectors import Relation
 from oncedb.sources.formats import FORMATS, ending
-from oncedb.sources.options import Options
+from oncedb.sources.options import FileOptions
 from oncedb.sources.parallel import in_order
 from oncedb.sources.source import field_names
 from oncedb.sources.writing.atomic import new_file
@@ -36,7 +36,7 @@ def write_file(
         raise InvalidInputError(f"expected the path of a file, not {target!r}")
     if "://" in target:
         raise UnsupportedError(f'cannot write "{target}": URLs are not supported')
-    given = Options("COPY TO", options)
+    given = FileOptions("COPY TO", options)
     fields = list(map(Field, field_names(names), types))
     partitioning = Partitioning.of(given, fields)
     format = _format(target, given, partitioning.stored, [fields[key] for key in partitioning.keys])
@@ -63,7 +63,7 @@ def _write_one(path: str, batches: Iterable[Relation], format: Format) -> int:
     return total
 
 
-def _format(path: str, options: Options, fields: Sequence[Field], keys: Sequence[Field]) -> Format:
+def _format(path: str, options: FileOptions, fields: Sequence[Field], keys: Sequence[Field]) -> Format:
     extension, codec = ending(path)
     name = options.text("format")
     if name is not None and name.lower() not in FORMATS:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import secrets
 import shutil
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import IO
+
+from oncedb.file_system import Access, sync_path
 
 
 @contextmanager
@@ -25,12 +28,14 @@ def new_file(path: str) -> Iterator[IO[bytes]]:
         os.close(os.open(target, os.O_WRONLY))  # a rename would get past a file that is read-only
     draft = hidden_beside(target)
     try:
-        with open(draft, "xb") as file:
-            if exists:
-                os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
+        access = Access.narrowest([target])
+        with open(draft, "xb", opener=partial(os.open, mode=0o600 if access else 0o666)) as file:
+            if access:
+                access.give_to(file.fileno())
             yield file
-        sync(draft)
+        sync_path(draft)
         os.replace(draft, target)
+        _sync_names(os.path.dirname(target))
     finally:
         with suppress(OSError):
             os.unlink(draft)
@@ -40,23 +45,63 @@ def new_file(path: str) -> Iterator[IO[bytes]]:
 def draft_folder(target: str) -> Iterator[str]:
     """Whatever has not been moved out of it by the end is removed."""
     draft = hidden_beside(target)
-    os.makedirs(draft)
+    os.makedirs(draft, 0o700 if os.path.exists(target) else 0o777)
     try:
         yield draft
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def replace_folder(draft: str, target: str) -> None:
+def publish_folder(draft: str, target: str, *, merge: bool) -> None:
+    """Replaces the target, or adds to it. What is new is as private as anything that the target held."""
+    folders, files = _contents(draft)
+    old_folders, old_files = _contents(target)
+    for paths, earlier in ((files, old_files), (folders[1:], old_folders[1:]), ([draft], old_folders[:1])):
+        access = Access.narrowest(earlier)
+        for path in paths:
+            if access:
+                access.give_to(path)
+            sync_path(path)
+    if not old_folders:
+        os.rename(draft, target)
+    elif merge:
+        moves = list(_moves(draft, target))
+        for source, destination in moves:
+            os.replace(source, destination)
+        for folder in {os.path.dirname(destination) for _, destination in moves}:
+            _sync_names(folder)
+    else:
+        _replace_folder(draft, target)
+    _sync_names(os.path.dirname(target))
+
+
+def _contents(root: str) -> tuple[list[str], list[str]]:
+    """The folders, from the root on, and the files."""
+    found = list(os.walk(root))
+    return [each[0] for each in found], [os.path.join(at, name) for at, _, names in found for name in names]
+
+
+def _moves(draft: str, target: str) -> Iterator[tuple[str, str]]:
+    for name in os.listdir(draft):
+        source, destination = os.path.join(draft, name), os.path.join(target, name)
+        if not (os.path.isdir(source) and os.path.lexists(destination)):
+            yield source, destination
+        elif os.path.isdir(destination):
+            yield from _moves(source, destination)
+        else:
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), destination)
+
+
+def _replace_folder(draft: str, target: str) -> None:
     """Between its two renames there is no folder, but never a mixture of old and new."""
     old = hidden_beside(target)
-    shutil.copymode(target, draft)
     os.rename(target, old)
     try:
         os.rename(draft, target)
     except BaseException:
         os.rename(old, target)
         raise
+    _sync_names(os.path.dirname(target))  # the old files go only once the new ones are there for good
     shutil.rmtree(old, ignore_errors=True)
 
 
@@ -64,9 +109,10 @@ def hidden_beside(path: str) -> str:
     return os.path.join(os.path.dirname(path), f".oncedb-{secrets.token_hex(8)}.tmp")
 
 
-def sync(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+def _sync_names(folder: str) -> None:
+    """A folder that can be written but not read cannot be synced, and some file systems sync none."""
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        sync_path(folder)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):
+            raise

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oncedb.functions.date_formats import format_moments
-from oncedb.plan import nested
-from oncedb.plan.arrow import arrow_type, take, to_arrow
-from oncedb.plan.datum import show, to_datums
-from oncedb.plan.moments import DAY
-from oncedb.plan.types import Datum, Form, Kind
-from oncedb.plan.vectors import Array, Flat, Vector
+from oncedb.columns import nested
+from oncedb.columns.arrow import arrow_type, take, to_arrow
+from oncedb.columns.datum import show, to_datums
+from oncedb.columns.vectors import Array, Flat, Vector
+from oncedb.datatypes.moments import DAY
+from oncedb.datatypes.types import Datum, Form, Kind
+from oncedb.functions.dates.formats import format_moments
 from oncedb.sources.arrays import array_of, flags_of, from_numpy, mask_of, present, scalar, text_buffers
 
 Formats = Mapping[Kind, str]  # strftime's, for the kinds of moment that are not to be ISO

@@ -9,14 +9,14 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from oncedb.columns.arrow import arrow_type, to_arrow
+from oncedb.columns.integers import extremes
+from oncedb.columns.tables import Field
+from oncedb.columns.vectors import Flat, Relation
+from oncedb.datatypes.types import HUGEINT, INTERVAL, NULL, SqlType
 from oncedb.errors import OutOfRangeError, UnsupportedError
-from oncedb.plan.arrow import arrow_type, to_arrow
-from oncedb.plan.integers import extremes
-from oncedb.plan.tables import Field
-from oncedb.plan.types import HUGEINT, INTERVAL, NULL, SqlType
-from oncedb.plan.vectors import Flat, Relation
 from oncedb.sources.formats import TYPES_KEY
-from oncedb.sources.options import Options
+from oncedb.sources.options import FileOptions
 from oncedb.sources.writing.cells import shown
 from oncedb.sources.writing.writer import Writer
 
@@ -29,7 +29,7 @@ _CODECS |= {"lz4_raw": "lz4", "uncompressed": "none"}
 class ParquetFormat:
     extension = "parquet"
 
-    def __init__(self, options: Options, fields: Sequence[Field], keys: Sequence[Field]) -> None:
+    def __init__(self, options: FileOptions, fields: Sequence[Field], keys: Sequence[Field]) -> None:
         self.codec = _CODECS[options.choice("compression", "codec", among=_CODECS) or "snappy"]
         self.level = options.integer("compression_level", least=-131_072)
         self.group_rows = options.integer("row_group_size", least=1) or _GROUP_ROWS

@@ -7,23 +7,23 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from oncedb.columns.arrow import take, to_arrow
+from oncedb.columns.datum import show, to_datums
+from oncedb.columns.sizes import spelled_size
+from oncedb.columns.tables import Field
+from oncedb.columns.vectors import Array, Relation, Vector
+from oncedb.data_classes import dataclass
 from oncedb.errors import FileError, InvalidInputError, UnsupportedError
-from oncedb.plan.arrow import take, to_arrow
-from oncedb.plan.datum import show, to_datums
-from oncedb.plan.sizes import spelled_size
-from oncedb.plan.tables import Field
-from oncedb.plan.vectors import Array, Relation, Vector
 from oncedb.sources.arrays import integers_of
 from oncedb.sources.hive import folder_name
-from oncedb.sources.options import Options
+from oncedb.sources.options import FileOptions
 from oncedb.sources.source import position_of
-from oncedb.sources.writing.atomic import draft_folder, replace_folder, sync
+from oncedb.sources.writing.atomic import draft_folder, publish_folder
 from oncedb.sources.writing.writer import Format, Writer, pieces
 
 HELD_BYTES = 1 << 27  # of rows that wait for their row groups to fill, over all partitions
@@ -38,7 +38,7 @@ class Partitioning:
     pattern: str
 
     @staticmethod
-    def of(options: Options, fields: Sequence[Field]) -> Partitioning:
+    def of(options: FileOptions, fields: Sequence[Field]) -> Partitioning:
         names = options.texts("partition_by") or []
         keys = list(dict.fromkeys(position_of(name, fields, "partition_by") for name in names))
         dropped = [] if options.flag("write_partition_columns") else keys
@@ -86,10 +86,8 @@ def write_partitions(
                     held = 0
                     for writer in files.values():
                         writer.flush()
-        for file in files:
-            sync(os.path.join(draft, file))
         _check_target(path, how.mode)
-        _publish(draft, target, list(files), how.mode)
+        publish_folder(draft, target, merge=how.mode != "overwrite")
     return rows
 
 
@@ -111,18 +109,6 @@ def _is_partition(folder: str, name: str) -> bool:
     if os.path.isdir(os.path.join(folder, name)):
         return "=" in name
     return name in ("_SUCCESS", "._SUCCESS.crc", "_metadata", "_common_metadata", ".DS_Store")
-
-
-def _publish(draft: str, target: str, files: Sequence[str], mode: str | None) -> None:
-    if not os.path.exists(target):
-        os.rename(draft, target)
-    elif mode == "overwrite" or not os.listdir(target):
-        replace_folder(draft, target)
-    else:
-        for file in files:
-            os.makedirs(os.path.dirname(os.path.join(target, file)), exist_ok=True)
-        for file in files:
-            os.replace(os.path.join(draft, file), os.path.join(target, file))
 
 
 def _split(rows: Relation, fields: Sequence[Field], how: Partitioning) -> Iterator[tuple[str, Relation]]:

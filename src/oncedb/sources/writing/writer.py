@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, Protocol
 
-from oncedb.plan import sizes
-from oncedb.plan.vectors import Relation
+from oncedb.columns import sizes
+from oncedb.columns.vectors import Relation
 
 PIECE_ROWS = 1 << 16
 _PIECE_BYTES = 1 << 22

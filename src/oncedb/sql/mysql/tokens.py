@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from string import ascii_letters
+from itertools import combinations
 from typing import ClassVar
 
 from sqlglot.tokenizer_core import Token, TokenType
 
 from oncedb.errors import Span, UnsupportedError
-from oncedb.sql import grammar
+from oncedb.sql.grammar import parser as grammar
+
+VERSION_NUMBER = 80029  # the MySQL that this dialect follows
 
 # Any other character stands for itself. The last two keep their backslash, which LIKE then reads.
 _ESCAPES = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a", "%": r"\%", "_": r"\_"}
-_OPERATORS = {"^": "the operator ^", "XOR": "XOR"}
+_CLOCK_UNITS = "DAY", "HOUR", "MINUTE", "SECOND", "MICROSECOND"
+_PAIRED_UNITS = "YEAR_MONTH", *map("_".join, combinations(_CLOCK_UNITS, 2))  # each would pass for an alias
+_REFUSED_WORDS = {"^": "the operator ^", "XOR": "XOR", **{unit: f"the unit {unit}" for unit in _PAIRED_UNITS}}
 _SYNONYMS = {"EXPLODE": "unnest", "CURDATE": "today"}  # of functions
 # What the parser would only call a syntax error, by one of its words. `;` stands for a statement's start.
 _PHRASES = {
@@ -23,8 +27,13 @@ _PHRASES = {
     "REPLACE": (r"; REPLACE .*", "REPLACE"),
     "LOCK": (r"; LOCK TABLES?", "LOCK TABLES"),
     "UNLOCK": (r"; UNLOCK TABLES?", "UNLOCK TABLES"),
-    "SEPARATOR": (r"""(?s)(?!(AS|SELECT|,) ).* SEPARATOR ['"].*""", "SEPARATOR"),
 }
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|`[^`]*+`?"""
+_QUOTED_OR_COMMENT = re.compile(
+    rf"{_QUOTED}|(?:#|--(?=\s))[^\n]*"
+    rf"|/\*!(?P<version>[0-9]{{5}})?(?P<body>(?:{_QUOTED}|(?!/\*|\*/).)*+)\*/|/\*.*?(?:\*/|\Z)",
+    re.DOTALL,
+)
 
 
 class Tokenizer(grammar.Tokenizer):
@@ -32,9 +41,9 @@ class Tokenizer(grammar.Tokenizer):
     IDENTIFIERS: ClassVar = ["`"]
     IDENTIFIER_ESCAPES: ClassVar = ["`"]
     STRING_ESCAPES: ClassVar = ["'", '"', "\\"]
-    COMMENTS: ClassVar = ["--", *(f"--{first}" for first in ascii_letters + "-=*#_"), "#", ("/*", "*/")]
+    COMMENTS: ClassVar = ["--", "#", ("/*", "*/")]
     NESTED_COMMENTS = False
-    DASH_COMMENT_REQUIRES_BOUNDARY = True  # drivers turn `a-%s` and -1 into `a--1`; but `--word` is one
+    DASH_COMMENT_REQUIRES_BOUNDARY = True  # drivers turn `a-%s` and -1 into `a--1`
     COMMENTS_TERMINATE_AT_NEWLINE_ONLY = True
     KEYWORDS: ClassVar = {
         **grammar.Tokenizer.KEYWORDS,
@@ -45,6 +54,20 @@ class Tokenizer(grammar.Tokenizer):
         "REGEXP": TokenType.RLIKE,
         "RLIKE": TokenType.RLIKE,
     }
+
+    def tokenize(self, sql: str) -> list[Token]:
+        return super().tokenize(with_comments_opened(sql))
+
+
+def with_comments_opened(text: str) -> str:
+    """MySQL runs what is in `/*! … */`, unless that names a later version. The marks become spaces."""
+
+    def opened(found: re.Match[str]) -> str:
+        if found["body"] is None or int(found["version"] or 0) > VERSION_NUMBER:
+            return found[0]
+        return f"{found['body']}  ".rjust(len(found[0]))
+
+    return _QUOTED_OR_COMMENT.sub(opened, text) if "/*!" in text else text
 
 
 def translate(tokens: Sequence[Token], text: str) -> Iterator[Token]:
@@ -59,8 +82,14 @@ def translate(tokens: Sequence[Token], text: str) -> Iterator[Token]:
                 raise _refused(
                     "a DEFAULT in double quotes or with backslashes", token
                 )  # it is stored as text
-        elif written.upper() in _OPERATORS:
-            raise _refused(_OPERATORS[written.upper()], token)
+        elif written.upper() in _REFUSED_WORDS and _may_be_keyword(tokens, position):
+            raise _refused(_REFUSED_WORDS[written.upper()], token)
+        elif written.upper() == "SQL_NO_CACHE":  # no result is kept anyway
+            continue
+        elif (
+            written.upper() == "MOD" and following != TokenType.L_PAREN and _may_be_keyword(tokens, position)
+        ):
+            token.token_type = TokenType.MOD
         elif following == TokenType.L_PAREN and written.upper() in _SYNONYMS:
             token.text = _SYNONYMS[written.upper()]
         elif following and (phrase := _PHRASES.get(written.upper())):
@@ -68,6 +97,10 @@ def translate(tokens: Sequence[Token], text: str) -> Iterator[Token]:
             if re.fullmatch(phrase[0], " ".join([";", *around][-3:]).upper()):
                 raise _refused(phrase[1], token)
         yield token
+
+
+def _may_be_keyword(tokens: Sequence[Token], position: int) -> bool:
+    return tokens[position - 1].token_type not in (TokenType.DOT, TokenType.ALIAS)
 
 
 def _refused(feature: str, token: Token) -> UnsupportedError:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
+from oncedb.caching import cached_property
+from oncedb.data_classes import dataclass
 from oncedb.errors import ParseError
-from oncedb.sql.grammar import DIALECT
-from oncedb.sql.mysql.tokens import Tokenizer, translate
+from oncedb.sql.grammar.parser import DIALECT
+from oncedb.sql.mysql.tokens import Tokenizer, translate, with_comments_opened
 
 NAME, STRING, HEX = "`name`", "'string'", "x'hex'"  # the keys of words that are never keywords
 
@@ -40,6 +40,7 @@ class Sentence:
 
 def sentences(text: str) -> tuple[Sentence, ...]:
     """Empty statements are left out."""
+    text = with_comments_opened(text)
     try:
         tokens = list(translate(Tokenizer(DIALECT).tokenize(text), text))
     except TokenError:

@@ -1,0 +1,1 @@
+"""Seeded data, made once and kept in the data folder."""

@@ -1,0 +1,19 @@
+"""Further suites, which are not on the scoreboard."""
+
+NAMES = (
+    "cached",
+    "loading",
+    "memory",
+    "distinct-queries",
+    "reuse",
+    "dashboard",
+    "replay",
+    "promql",
+    "changes",
+    "server",
+    "cluster",
+    "star",
+    "partitions",
+    "git",
+    "point",
+)

@@ -1,0 +1,121 @@
+"""Vectors to and from Arrow."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from oncedb.columns import nested
+from oncedb.columns.arrow_buffers import borrow
+from oncedb.columns.arrow_types import arrow_type, sql_type
+from oncedb.columns.gathering import bitmap, concat, concat_flat, concat_text, empty_nulls, take, to_text
+from oncedb.columns.integers import flat_dtype, resized
+from oncedb.columns.vectors import INT128, Array, Flat, Text, Vector, padded
+from oncedb.datatypes.types import Form, Kind, SqlType
+from oncedb.errors import InvalidInputError, OutOfRangeError
+from oncedb.loading import pa
+
+__all__ = [
+    "arrow_type",
+    "concat",
+    "flat_dtype",
+    "from_arrow",
+    "numbers_of",
+    "sql_type",
+    "take",
+    "to_arrow",
+    "to_text",
+]
+
+_INT32 = np.dtype(np.int32)
+
+
+def from_arrow(
+    array: pa.Array | pa.ChunkedArray, type: SqlType, *, nullable: bool | None = None
+) -> Flat | Text:
+    """A padded copy whose layout depends on `type` alone: `flat_dtype`, or text with int64 offsets.
+
+    A NULL holds 0 or no bytes. `valid` is present if `nullable`; if that is None, only where needed.
+    An array of another type is cast, and raises ConversionError if a value does not fit.
+    """
+    chunks = (array.chunks or [pa.nulls(0)]) if isinstance(array, pa.ChunkedArray) else [array]
+    parts = [borrow(chunk, type) for chunk in chunks]
+    vector: Flat | Text
+    if type.form is Form.TEXT:
+        vector = concat_text([empty_nulls(to_text(part)) for part in parts])
+    else:
+        vector = concat_flat(parts, flat_dtype(type))
+    if vector.valid is None:
+        return replace(vector, valid=padded(np.ones(len(vector), np.uint8))) if nullable else vector
+    if nullable is False:
+        if not vector.valid.all():
+            raise InvalidInputError("a NULL was found where there should be none")
+        return replace(vector, valid=None)
+    return vector
+
+
+def to_arrow(vector: Vector) -> pa.Array:
+    """An array of `arrow_type`, or of its large form past 2 GB of text. It may share the vector's memory."""
+    if isinstance(vector, Flat):
+        return _flat_to_arrow(vector)
+    if vector.type.is_nested:
+        return _nested_to_arrow(vector)
+    text = to_text(vector)
+    offsets, data, arrow = text.offsets, text.data, arrow_type(text.type)
+    if first := offsets[0]:
+        offsets, data = offsets - first, data[first:]
+    if (size := offsets[-1]) < 2**31:
+        offsets = offsets.astype(_INT32, copy=False)
+    else:
+        arrow = pa.large_string() if text.type.kind is Kind.VARCHAR else pa.large_binary()
+    buffers = [bitmap(text.valid), pa.py_buffer(offsets), pa.py_buffer(data[:size])]
+    return pa.Array.from_buffers(arrow, len(text), buffers)
+
+
+def numbers_of(array: pa.Array) -> Array:
+    """A view of numbers without NULLs. Arrow's own `to_numpy` would first import pandas, which is slow."""
+    return np.from_dlpack(array)
+
+
+@cache
+def _arrow_layout(type: SqlType) -> tuple[pa.DataType, np.dtype[Any]]:
+    arrow = arrow_type(type)
+    if pa.types.is_decimal(arrow):
+        return arrow, INT128
+    if pa.types.is_unsigned_integer(arrow):
+        return arrow, np.dtype(f"u{arrow.byte_width}")
+    return arrow, flat_dtype(type)
+
+
+def _flat_to_arrow(vector: Flat) -> pa.Array:
+    kind = vector.type.kind
+    if kind is Kind.NULL:
+        return pa.nulls(len(vector))
+    arrow, dtype = _arrow_layout(vector.type)
+    data = resized(vector.data, dtype)
+    if kind is Kind.BOOLEAN:
+        data = np.packbits(data, bitorder="little")
+    elif kind is Kind.INTERVAL:
+        data = data.copy()
+        micros, limit = data["high"], (2**63 - 1) // 1000
+        if (((micros > limit) | (micros < -limit)) & (1 if vector.valid is None else vector.valid)).any():
+            raise OutOfRangeError("an INTERVAL has more hours than Arrow's nanoseconds can hold")
+        micros *= 1000
+    return pa.Array.from_buffers(arrow, len(vector), [bitmap(vector.valid), pa.py_buffer(data)])
+
+
+def _nested_to_arrow(vector: Vector) -> pa.Array:
+    buffers = [bitmap(vector.valid)]
+    if vector.type.kind is Kind.STRUCT:
+        children = [to_arrow(field) for field in nested.fields(vector)]
+        names = [field.name for field in arrow_type(vector.type)]
+        arrow = pa.struct([(name, child.type) for name, child in zip(names, children, strict=True)])
+    else:
+        offsets, elements = nested.elements(vector)
+        children, small = [to_arrow(elements)], offsets[-1] < 2**31
+        buffers.append(pa.py_buffer(offsets.astype(_INT32) if small else offsets))
+        arrow = (pa.list_ if small else pa.large_list)(children[0].type)
+    return pa.Array.from_buffers(arrow, len(vector), buffers, children=children)

@@ -1,0 +1,135 @@
+"""Picking rows out of vectors, and joining vectors end to end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oncedb.columns.arrow_functions import call_arrow
+from oncedb.columns.integers import assign, flat_dtype, resized
+from oncedb.columns.vectors import Array, Coded, Compressed, Flat, Strings, Text, Vector, allocate, padded
+from oncedb.loading import pa
+
+_INT32 = np.dtype(np.int32)
+_INT64 = np.dtype(np.int64)
+
+
+def to_text(vector: Vector) -> Text:
+    """Text as it is, and codes or compressed text spelled out."""
+    if isinstance(vector, Coded):
+        offsets, data = _gather_text(vector.entries, vector.codes, vector.valid)
+        return Text(vector.type, offsets, data, vector.valid)
+    if isinstance(vector, Compressed):
+        return Text(vector.type, *_gather_text(vector, np.arange(len(vector)), vector.valid), vector.valid)
+    assert isinstance(vector, Text)
+    return vector
+
+
+def take(vector: Vector, rows: Array | slice) -> Vector:
+    """The given rows, padded. A run of rows shares the vector's memory, and its padding."""
+    if isinstance(rows, slice):
+        start, stop, step = rows.indices(len(vector))
+        if step == 1 and start < stop:
+            return _run(vector, start, stop)
+        rows = np.arange(start, stop, step)
+    valid = None if vector.valid is None else _gather(vector.valid, rows)
+    if isinstance(vector, Flat):
+        return Flat(vector.type, _gather(vector.data, rows), valid, vector.bounds)
+    if isinstance(vector, Coded):
+        return Coded(vector.type, _gather(vector.codes, rows), vector.entries, valid, vector.distinct)
+    return Text(vector.type, *_gather_text(vector, rows, valid), valid)
+
+
+def concat(vectors: Sequence[Vector]) -> Vector:
+    """One or more vectors of one type, end to end and padded. Codes into the same entries stay codes."""
+    first = vectors[0]
+    if isinstance(first, Flat):
+        dtypes = {vector.data.dtype for vector in vectors if isinstance(vector, Flat)}
+        return concat_flat(vectors, dtypes.pop() if len(dtypes) == 1 else flat_dtype(first.type))
+    if isinstance(first, Coded):
+        codes = [v.codes for v in vectors if isinstance(v, Coded) and v.entries is first.entries]
+        if len(codes) == len(vectors):
+            joined = _join(codes, max((part.dtype for part in codes), key=lambda dtype: dtype.itemsize))
+            return Coded(first.type, joined, first.entries, _join_validity(vectors), first.distinct)
+    return concat_text([to_text(vector) for vector in vectors])
+
+
+def bitmap(valid: Array | None) -> pa.Buffer | None:
+    return None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+
+
+def _run(vector: Vector, start: int, stop: int) -> Vector:
+    valid = None if vector.valid is None else vector.valid[start:stop]
+    if isinstance(vector, Flat):
+        return Flat(vector.type, vector.data[start:stop], valid, vector.bounds, vector.ascending)
+    if isinstance(vector, Coded):
+        return Coded(vector.type, vector.codes[start:stop], vector.entries, valid, vector.distinct)
+    return replace(vector, offsets=vector.offsets[start : stop + 1], valid=valid)
+
+
+def _gather(values: Array, rows: Array) -> Array:
+    return padded(values.take(rows))
+
+
+def _gather_text(text: Strings, rows: Array, valid: Array | None) -> tuple[Array, Array]:
+    """Padded int64 offsets and bytes of the given rows, with no bytes where `valid` is 0."""
+    starts = text.offsets.take(rows)
+    lengths = text.offsets[1:].take(rows) - starts
+    if valid is not None:
+        lengths *= valid
+    if isinstance(text, Compressed):
+        return text.symbols.codec.expand(text.symbols, text.stream, starts, lengths)
+    offsets = allocate(len(rows) + 1, _INT64, zeroed=True)
+    lengths.cumsum(out=offsets[1:])
+    size = int(offsets[-1])
+    if size <= 4096:  # an index per byte is quicker than a call into Arrow
+        return offsets, _gather(text.data, (starts - offsets[:-1]).repeat(lengths) + np.arange(size))
+    if text.offsets.dtype == _INT32 and size < 2**31:
+        arrow, source = pa.binary(), text.offsets
+    else:
+        arrow, source = pa.large_binary(), resized(text.offsets, _INT64)
+    whole = pa.Array.from_buffers(arrow, len(text), [None, pa.py_buffer(source), pa.py_buffer(text.data)])
+    picks = pa.Array.from_buffers(pa.int64(), len(rows), [bitmap(valid), pa.py_buffer(resized(rows, _INT64))])
+    return offsets, padded(np.frombuffer(call_arrow("take", whole, picks).buffers()[2], np.uint8, size))
+
+
+def empty_nulls(text: Text) -> Text:
+    if text.valid is None or not np.diff(text.offsets)[text.valid == 0].any():
+        return text
+    return Text(text.type, *_gather_text(text, np.arange(len(text)), text.valid), text.valid)
+
+
+def _join(parts: Sequence[Array], dtype: np.dtype[Any]) -> Array:
+    joined = allocate(sum(map(len, parts)), dtype)
+    start = 0
+    for part in parts:
+        assign(joined[start : start + len(part)], part)
+        start += len(part)
+    return joined
+
+
+def _join_validity(vectors: Sequence[Vector]) -> Array | None:
+    if all(vector.valid is None for vector in vectors):
+        return None
+    parts = [np.ones(len(v), np.uint8) if v.valid is None else v.valid for v in vectors]
+    return _join(parts, np.dtype(np.uint8))
+
+
+def concat_flat(vectors: Sequence[Vector], dtype: np.dtype[Any]) -> Flat:
+    parts = [vector.data for vector in vectors if isinstance(vector, Flat)]
+    assert len(parts) == len(vectors)
+    return Flat(vectors[0].type, _join(parts, dtype), _join_validity(vectors))
+
+
+def concat_text(texts: Sequence[Text]) -> Text:
+    offsets = allocate(sum(map(len, texts)) + 1, _INT64, zeroed=True)
+    row = 0
+    for text in texts:
+        shift = offsets[row] - text.offsets[0]
+        np.add(text.offsets[1:], shift, out=offsets[row + 1 : row + 1 + len(text)], dtype=_INT64)
+        row += len(text)
+    data = _join([text.data[text.offsets[0] : text.offsets[-1]] for text in texts], np.dtype(np.uint8))
+    return Text(texts[0].type, offsets, data, _join_validity(texts))

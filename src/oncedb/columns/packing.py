@@ -1,0 +1,36 @@
+"""Appending and changing single row numbers of a `Packed` vector."""
+
+from __future__ import annotations
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from oncedb.columns.vectors import Array, Packed, allocate
+
+# The zeroed memory that a vector may grow into. It passes to the first that grows from it.
+_ROOM: WeakKeyDictionary[Packed, Array] = WeakKeyDictionary()
+
+
+def with_numbers(old: Packed, shape: Packed, rows: Array, numbers: Array) -> Packed:
+    """`old` with other numbers at some rows, which ascend and include all that `shape` has more.
+
+    `shape` has as many bits, and gives all but the data. Appending copies nothing, as a rule.
+    """
+    bits, kept = old.bits, rows[: rows.searchsorted(old.rows)]
+    used, size = (-(-count * bits // 8) for count in (old.rows, shape.rows))
+    room = _ROOM.pop(old, None)
+    if room is None or len(kept) or len(room) < size + 16:
+        room = allocate((size + size // 4 + 1024) // 8 * 8, np.uint8, zeroed=True)
+        room[:used] = old.data[:used]
+        if spare := old.rows * bits % 8:
+            room[used - 1] &= (1 << spare) - 1
+    flips = numbers.astype(np.uint64)
+    flips[: len(kept)] ^= old.numbers_at(kept).astype(np.uint64)
+    words, first = room.view("<u8"), rows.astype(np.int64) * bits
+    shifts = (first & 63).astype(np.uint64)
+    np.bitwise_xor.at(words, first >> 6, flips << shifts)
+    np.bitwise_xor.at(words, (first >> 6) + 1, flips >> np.uint64(1) >> np.uint64(63) - shifts)
+    new = Packed(room[:size], shape.rows, shape.limit, shape.nullable, shape.ascending)
+    _ROOM[new] = room
+    return new

@@ -1,0 +1,68 @@
+"""How many bytes rows take, and cutting them into pieces by that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from oncedb.columns.gathering import take
+from oncedb.columns.vectors import Array, Coded, Compressed, Flat, Relation, Strings, Vector
+
+_SAMPLE_ROWS = 1024
+_PYTHON_BYTES, _PYTHON_VALUES = 1 << 20, 1 << 15
+
+
+def size_of(vector: Vector, *, spelled: bool = False) -> int:
+    """The bytes of its rows. If `spelled`, codes count as their text, which is estimated."""
+    rows = len(vector)
+    if isinstance(vector, Flat):
+        return rows * (vector.data.itemsize + 1)
+    if not isinstance(vector, Coded):
+        return rows * 9 + text_size(vector)
+    if not spelled or not rows:
+        return rows * (vector.codes.itemsize + 1)
+    codes = vector.codes[:: 1 + rows // _SAMPLE_ROWS]
+    return rows * 9 + text_size(vector.entries, codes) * rows // len(codes)
+
+
+def text_size(text: Strings, rows: Array | None = None) -> int:
+    """The bytes of some of its strings, or of all. Those of compressed text are estimated."""
+    offsets = text.offsets
+    size = offsets[-1] - offsets[0] if rows is None else (offsets[1:].take(rows) - offsets.take(rows)).sum()
+    return int(size * text.expansion if isinstance(text, Compressed) else size)
+
+
+def spelled_size(relation: Relation) -> int:
+    return sum(size_of(vector, spelled=True) for vector in relation.vectors)
+
+
+def picked(relation: Relation, rows: Array | slice) -> Relation:
+    """With no regard for the limit. A slice shares the relation's memory."""
+    count = len(range(relation.rows)[rows] if isinstance(rows, slice) else rows)
+    return Relation(tuple(take(vector, rows) for vector in relation.vectors), count)
+
+
+def spans(count: int, cost: Callable[[slice], int], most: int, longest: int | None = None) -> Iterator[slice]:
+    """Covers `count` rows with runs that each cost at most `most`, or are one row."""
+    start, length = 0, min(count, most)
+    while start < count:
+        length = min(length, count - start, longest or count)
+        while (found := cost(slice(start, start + length))) > most and length > 1:
+            length = max(length * most // found * 7 // 8, 1)
+        yield slice(start, start + length)
+        start += length
+        length *= 1 + (2 * found < most)
+
+
+def pieces(relation: Relation, most: int, most_rows: int | None = None) -> Iterator[Relation]:
+    """Runs of its rows that take about `most` bytes at most, with their text spelled out; at least one."""
+    if relation.rows <= 1 or (
+        relation.rows <= (most_rows or relation.rows) and spelled_size(relation) <= most
+    ):
+        return iter((relation,))
+    runs = spans(relation.rows, lambda span: spelled_size(picked(relation, span)), most, most_rows)
+    return (picked(relation, span) for span in runs)
+
+
+def python_pieces(relation: Relation) -> Iterator[Relation]:
+    """As many rows as are turned into Python's values at a time."""
+    return pieces(relation, _PYTHON_BYTES, max(_PYTHON_VALUES // (len(relation.vectors) + 1), 1))

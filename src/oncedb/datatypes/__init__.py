@@ -1,0 +1,1 @@
+"""SQL's types, their names, and how time is counted."""

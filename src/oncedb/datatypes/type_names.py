@@ -1,0 +1,121 @@
+"""What the names of types mean, in SQL and wherever else a user writes one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from oncedb.datatypes import types
+from oncedb.datatypes.types import MAX_DIGITS, Kind, SqlType
+from oncedb.errors import BindError, CatalogError, Error, InvalidInputError, UnsupportedError
+
+_SYNONYMS = {
+    Kind.BOOLEAN: "BOOL, LOGICAL",
+    Kind.TINYINT: "INT1",
+    Kind.SMALLINT: "INT2, INT16, SHORT",
+    Kind.INTEGER: "INT, INT4, INT32, SIGNED",
+    Kind.BIGINT: "INT8, INT64, LONG",
+    Kind.HUGEINT: "INT128",
+    Kind.UTINYINT: "UINT8",
+    Kind.USMALLINT: "UINT16",
+    Kind.UINTEGER: "UINT32",
+    Kind.UBIGINT: "UINT64",
+    Kind.FLOAT: "FLOAT4, REAL",
+    Kind.DOUBLE: "FLOAT8, DOUBLE PRECISION",
+    Kind.DECIMAL: "DEC, NUMERIC",
+    Kind.VARCHAR: "TEXT, STRING, JSON, BPCHAR, NCHAR, NVARCHAR, "
+    "CHAR, CHAR VARYING, CHARACTER, CHARACTER VARYING",
+    Kind.BLOB: "BYTEA, BINARY, VARBINARY",
+    Kind.DATE: "DATE",
+    Kind.TIME: "TIME WITHOUT TIME ZONE",
+    Kind.TIMESTAMP: "DATETIME, TIMESTAMP_US, TIMESTAMP WITHOUT TIME ZONE",
+    Kind.TIMESTAMPTZ: "TIMESTAMPTZ",
+    Kind.INTERVAL: "INTERVAL",
+}
+_KINDS = {name: kind for kind, names in _SYNONYMS.items() for name in (kind.value, *names.split(", "))}
+_UNSUPPORTED = (
+    "BIGNUM",
+    "VARINT",
+    "BITSTRING",
+    "UHUGEINT",
+    "UINT128",
+    "TIME_NS",
+    "TUPLE",
+    "UNION",
+    "GUID",
+    "OID",
+)
+_SIZED = r"([A-Z][A-Z0-9_ ]*?) ?(?:\( ?(\d{1,9}) ?(?:, ?(\d{1,9}) ?)?\))?"
+
+
+def is_type_name(name: str) -> bool:
+    return name.upper() in _KINDS
+
+
+def named_type(name: str, sizes: Sequence[int] = ()) -> SqlType:
+    """A type that has no members, from its name and the numbers in brackets after it."""
+    if (kind := _KINDS.get(name.upper())) is None:
+        if name.upper() in _UNSUPPORTED:
+            raise UnsupportedError(f"the type {name.upper()} is not supported")
+        close = get_close_matches(name.upper(), Kind.__members__, n=1)
+        raise CatalogError(
+            f'type "{name}" does not exist', hint=f'Did you mean "{close[0]}"?' if close else None
+        )
+    if kind is Kind.DECIMAL:
+        precision, scale = (*sizes, 0)[:2] if sizes else (18, 3)
+        if len(sizes) > 2 or not 1 <= precision <= MAX_DIGITS or scale > precision:
+            raise BindError(f"DECIMAL takes a width from 1 to {MAX_DIGITS}, and a scale no greater than that")
+        return types.decimal(precision, scale)
+    if kind is Kind.FLOAT and len(sizes) == 1:
+        return types.FLOAT if sizes[0] <= 24 else types.DOUBLE  # bits of mantissa
+    in_micros = list(sizes) == [6] and kind in (Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.TIME)
+    if sizes and not in_micros and kind is not Kind.VARCHAR:  # whose length DuckDB does not enforce either
+        raise UnsupportedError(f"a size or precision for {kind.value} is not supported")
+    return SqlType(kind)
+
+
+def struct_type(fields: Sequence[tuple[str, SqlType]]) -> SqlType:
+    if not fields or len({name.lower() for name, _ in fields}) < len(fields):
+        raise BindError("a STRUCT needs fields, each with a name of its own")
+    return types.struct_of(fields)
+
+
+def parse_type(text: str) -> SqlType:
+    """A type outside any statement: 'INTEGER', 'DECIMAL(9,2)', 'VARCHAR[]', 'STRUCT(x INT, y DATE)'."""
+    try:
+        return _parsed(text)
+    except Error as error:
+        raise InvalidInputError(
+            f"{text!r:.200} is not a type that OnceDB has: {error.message}", hint=error.hint
+        ) from None
+
+
+def _parsed(text: str) -> SqlType:
+    text = text.strip()
+    if text.endswith("[]") or text.upper().endswith(" ARRAY"):
+        return types.list_of(_parsed(text[: -2 if text.endswith("]") else -6]))
+    if match := re.fullmatch(r"(?:STRUCT|ROW)\s*\((.+)\)", text, re.IGNORECASE | re.DOTALL):
+        return struct_type(list(map(_member, _split(match[1]))))
+    if match := re.fullmatch(_SIZED, " ".join(text.upper().split())):
+        name, *sizes = match.groups()
+        return named_type(name, [int(size) for size in sizes if size])
+    raise InvalidInputError("expected a name, and any sizes in brackets")
+
+
+def _member(text: str) -> tuple[str, SqlType]:
+    if not (match := re.fullmatch(r'\s*(?:"((?:[^"]|"")+)"|(\w+)\s)(.+)', text, re.DOTALL)):
+        raise InvalidInputError(f"expected the name and the type of a field, not {text!r}")
+    return match[2] or match[1].replace('""', '"'), _parsed(match[3])
+
+
+def _split(text: str) -> list[str]:
+    """At the commas outside brackets and quotes."""
+    parts, depth = [""], 0
+    for token in re.findall(r'"[^"]*"|.', text, re.DOTALL):
+        depth += (token == "(") - (token == ")")
+        if token == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return parts

@@ -1,0 +1,209 @@
+"""SQL types, and the machine form that each one takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import Enum
+
+from oncedb.caching import cached_property
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.names import quoted_if_needed
+
+MAX_DIGITS = 38  # of a DECIMAL
+
+
+class Kind(Enum):
+    NULL = "NULL"  # the type of a bare NULL, which casts to anything
+    BOOLEAN = "BOOLEAN"
+    TINYINT = "TINYINT"
+    SMALLINT = "SMALLINT"
+    INTEGER = "INTEGER"
+    BIGINT = "BIGINT"
+    HUGEINT = "HUGEINT"
+    UTINYINT = "UTINYINT"
+    USMALLINT = "USMALLINT"
+    UINTEGER = "UINTEGER"
+    UBIGINT = "UBIGINT"
+    FLOAT = "FLOAT"
+    DOUBLE = "DOUBLE"
+    DECIMAL = "DECIMAL"  # an integer: the value times 10 ** scale
+    VARCHAR = "VARCHAR"  # UTF-8
+    BLOB = "BLOB"
+    DATE = "DATE"  # days since 1970-01-01
+    TIME = "TIME"  # microseconds since midnight
+    TIMESTAMP = "TIMESTAMP"  # microseconds since 1970-01-01
+    TIMESTAMPTZ = "TIMESTAMP WITH TIME ZONE"  # the same, in UTC
+    INTERVAL = "INTERVAL"  # see `pack_interval`
+    LIST = "LIST"  # bytes that compare as the values do: see `columns.nested`
+    STRUCT = "STRUCT"  # likewise
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every expression's hash comes here
+
+
+class Form(Enum):
+    """How generated code holds a value."""
+
+    BOOL = "bool"
+    INT = "int"
+    FLOAT = "float"
+    TEXT = "text"
+
+
+def _signed(bits: int) -> tuple[int, int]:
+    return -(1 << bits - 1), (1 << bits - 1) - 1
+
+
+_INTEGER_BOUNDS = {
+    Kind.TINYINT: _signed(8),
+    Kind.SMALLINT: _signed(16),
+    Kind.INTEGER: _signed(32),
+    Kind.BIGINT: _signed(64),
+    Kind.HUGEINT: _signed(128),
+    Kind.UTINYINT: (0, 2**8 - 1),
+    Kind.USMALLINT: (0, 2**16 - 1),
+    Kind.UINTEGER: (0, 2**32 - 1),
+    Kind.UBIGINT: (0, 2**64 - 1),
+}
+_BOUNDS = _INTEGER_BOUNDS | {
+    Kind.NULL: (0, 0),
+    Kind.BOOLEAN: (0, 1),
+    Kind.DATE: _signed(32),
+    Kind.TIME: _signed(64),
+    Kind.TIMESTAMP: _signed(64),
+    Kind.TIMESTAMPTZ: _signed(64),
+    Kind.INTERVAL: _signed(128),
+}
+_FORMS = {
+    Kind.BOOLEAN: Form.BOOL,
+    Kind.FLOAT: Form.FLOAT,
+    Kind.DOUBLE: Form.FLOAT,
+    Kind.VARCHAR: Form.TEXT,
+    Kind.BLOB: Form.TEXT,
+    Kind.LIST: Form.TEXT,
+    Kind.STRUCT: Form.TEXT,
+}
+
+
+@dataclass(frozen=True)
+class SqlType:
+    kind: Kind
+    precision: int = 0  # DECIMAL only
+    scale: int = 0
+    members: tuple[tuple[str, SqlType], ...] = ()  # a STRUCT's fields; a LIST's element, without a name
+
+    def __str__(self) -> str:
+        match self.kind:
+            case Kind.DECIMAL:
+                return f"DECIMAL({self.precision},{self.scale})"
+            case Kind.LIST if self.members:
+                return f"{_spelled(self.element)}[]"
+            case Kind.STRUCT if self.members:
+                fields = (
+                    f"{name and quoted_if_needed(name)} {_spelled(type)}".lstrip()
+                    for name, type in self.members
+                )
+                return f"{'TUPLE' if self.is_unnamed else 'STRUCT'}({', '.join(fields)})"
+        return str(self.kind.value)
+
+    @property
+    def element(self) -> SqlType:
+        """Of a LIST."""
+        return self.members[0][1]
+
+    @property
+    def is_nested(self) -> bool:
+        return self.kind in (Kind.LIST, Kind.STRUCT)
+
+    @property
+    def is_unnamed(self) -> bool:
+        """Whether it is that of a row value such as `(1, 'a')`: a STRUCT whose fields' names are empty."""
+        return self.kind is Kind.STRUCT and not any(name for name, _ in self.members)
+
+    @cached_property
+    def form(self) -> Form:
+        return _FORMS.get(self.kind, Form.INT)
+
+    @cached_property
+    def bounds(self) -> tuple[int, int]:
+        """The least and greatest machine value of a type of the INT or BOOL form."""
+        if self.kind is Kind.DECIMAL:
+            return 1 - 10**self.precision, 10**self.precision - 1
+        return _BOUNDS[self.kind]
+
+    @cached_property
+    def is_integer(self) -> bool:
+        return self.kind in _INTEGER_BOUNDS
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        return self.is_integer or self.kind in (Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE)
+
+    @cached_property
+    def is_ordinal(self) -> bool:
+        """Whether values are machine integers that compare as the values do, so that ranges apply."""
+        return self.form in (Form.INT, Form.BOOL) and self.kind is not Kind.INTERVAL
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether equal values are the very same, as 0.0 and -0.0 are not."""
+        return self.is_ordinal or self.form is Form.TEXT
+
+    @cached_property
+    def is_machine_number(self) -> bool:
+        """Whether a float or a signed 64-bit integer holds its values, in their order."""
+        return self.form is Form.FLOAT or (self.is_ordinal and self.bounds[1] < 2**63)
+
+    def holds(self, narrow: SqlType) -> bool:
+        """Whether its machine values include all those of another type."""
+        return self.bounds[0] <= narrow.bounds[0] and narrow.bounds[1] <= self.bounds[1]
+
+
+def _spelled(member: SqlType) -> str:
+    return '"NULL"' if member.kind is Kind.NULL else str(member)
+
+
+NULL = SqlType(Kind.NULL)
+BOOLEAN = SqlType(Kind.BOOLEAN)
+TINYINT = SqlType(Kind.TINYINT)
+SMALLINT = SqlType(Kind.SMALLINT)
+INTEGER = SqlType(Kind.INTEGER)
+BIGINT = SqlType(Kind.BIGINT)
+HUGEINT = SqlType(Kind.HUGEINT)
+UTINYINT = SqlType(Kind.UTINYINT)
+USMALLINT = SqlType(Kind.USMALLINT)
+UINTEGER = SqlType(Kind.UINTEGER)
+UBIGINT = SqlType(Kind.UBIGINT)
+FLOAT = SqlType(Kind.FLOAT)
+DOUBLE = SqlType(Kind.DOUBLE)
+VARCHAR = SqlType(Kind.VARCHAR)
+BLOB = SqlType(Kind.BLOB)
+DATE = SqlType(Kind.DATE)
+TIME = SqlType(Kind.TIME)
+TIMESTAMP = SqlType(Kind.TIMESTAMP)
+TIMESTAMPTZ = SqlType(Kind.TIMESTAMPTZ)
+INTERVAL = SqlType(Kind.INTERVAL)
+
+# A value as the engine holds it (see `Kind`): a DATE is an int, a VARCHAR a str, a LIST bytes, NULL None.
+Datum = bool | int | float | str | bytes | None
+
+
+def decimal(precision: int, scale: int) -> SqlType:
+    return SqlType(Kind.DECIMAL, precision, scale)
+
+
+def list_of(element: SqlType) -> SqlType:
+    return SqlType(Kind.LIST, members=(("", element),))
+
+
+def struct_of(fields: Iterable[tuple[str, SqlType]]) -> SqlType:
+    return SqlType(Kind.STRUCT, members=tuple(fields))
+
+
+def pack_interval(months: int, days: int, micros: int) -> int:
+    """One signed 128-bit integer: months in the low 32 bits, then days, then microseconds."""
+    return micros << 64 | (days & 0xFFFFFFFF) << 32 | months & 0xFFFFFFFF
+
+
+def unpack_interval(packed: int) -> tuple[int, int, int]:
+    months, days = (((packed >> shift) + 2**31) % 2**32 - 2**31 for shift in (0, 32))
+    return months, days, packed >> 64

@@ -1,0 +1,1 @@
+"""A connection's way into the optimizer and the executor, under its settings."""

@@ -1,0 +1,191 @@
+"""The settings of a connection: their names, defaults and checks."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import field, replace
+from difflib import get_close_matches
+from functools import cache
+from typing import Any
+
+from oncedb.caching import cached_property
+from oncedb.data_classes import dataclass
+from oncedb.errors import CatalogError, FileError, InvalidInputError, UnsupportedError
+from oncedb.execution import Resources
+from oncedb.machine import cores, memory_bytes
+from oncedb.optimizer import OPTIONAL_RULES
+from oncedb.sql.statements import Reset, Set
+from oncedb.storage.database import LOCK_TIMEOUT
+
+MAX_THREADS = 1024
+_MAX_INTEGER = 2**63 - 1
+_UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
+}
+_BOOLEANS = dict.fromkeys(("true", "on", "1"), True) | dict.fromkeys(("false", "off", "0"), False)
+_ONLY_IN_DUCKDB = re.compile(
+    r"(allow|arrow|auto|debug|default|disabled?|enable|explain|force|http|max|preserve|profil|s3|scalar)\w*_\w+"
+    r"|timezone|calendar|search_path|schema|integer_division|ieee_floating_point_ops"
+    r"|order_by_non_integer_literal|lambda_syntax|old_implicit_casting|\w+_threshold|worker_threads"
+)
+
+
+@cache
+def default_memory_limit() -> int:
+    return memory_bytes() * 4 // 5
+
+
+def default_threads() -> int:
+    return min(cores(), MAX_THREADS)
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int = field(default_factory=default_threads)
+    memory_limit: int = field(default_factory=default_memory_limit)
+    temp_directory: str | None = None
+    max_temp_directory_size: int | None = None
+    links: bool = True
+    learn_links: bool = True
+    keep_files: bool = True
+    join_filter_limit: int = 10_000
+    partition_joins: bool = True
+    sharing: bool = True
+    disabled_rules: frozenset[str] = frozenset()
+    lock_timeout: float = LOCK_TIMEOUT
+    dialect: str = "duckdb"
+    git_max_blob_size: int = 5 * 2**20
+    git_skip_unreadable: bool = False
+    enable_external_access: bool = True
+
+    @cached_property
+    def resources(self) -> Resources:
+        return Resources(self.threads, self.memory_limit, self.temp_directory, self.max_temp_directory_size)
+
+    @cached_property
+    def planning(self) -> tuple[object, ...]:
+        """Those that a plan, or the links that it may have, depend on."""
+        return (
+            self.links,
+            self.learn_links,
+            self.keep_files,
+            self.memory_limit,
+            self.join_filter_limit,
+            self.partition_joins,
+            self.sharing,
+            self.disabled_rules,
+            self.enable_external_access,
+        )
+
+    def changed(self, name: str, value: object) -> Settings:
+        """With one setting changed. The value may be of the setting's own type, or text."""
+        read = _READERS[_known(name)]
+        try:
+            return replace(self, **{name: read(value)})
+        except ValueError as expected:
+            raise InvalidInputError(f"{name} must be {expected}, not {value!r}") from None
+
+    def reset(self, name: str, original: Settings) -> Settings:
+        return replace(self, **{_known(name): getattr(original, name)})
+
+    def after(self, statement: Set | Reset, original: Settings) -> Settings:
+        """As SQL changes them. RESET goes back to `original`. Once shut in, SQL cannot let itself out."""
+        name = statement.name
+        if name.endswith(("_directory", "_directory_size", "_path")):
+            self.require_external_access(f"change {name}")
+        wanted = (
+            self.changed(name, statement.value) if isinstance(statement, Set) else self.reset(name, original)
+        )
+        if not self.enable_external_access and wanted.enable_external_access:
+            raise InvalidInputError("enable_external_access cannot be turned on again on this connection")
+        return wanted
+
+    def require_external_access(self, action: str) -> None:
+        """Asked before the file system is, so that the refusal is the same whatever is there."""
+        if not self.enable_external_access:
+            raise FileError(f"cannot {action}: enable_external_access is false")
+
+
+def _known(name: str) -> str:
+    if name not in _READERS:
+        close = get_close_matches(name, _READERS, n=1)
+        hint = f'Did you mean "{close[0]}"?' if close else f"The settings are {', '.join(_READERS)}."
+        if _ONLY_IN_DUCKDB.fullmatch(name):
+            raise UnsupportedError(f'the setting "{name}" is not supported', hint=hint)
+        raise CatalogError(f'there is no setting "{name}"', hint=hint)
+    return name
+
+
+# Each reader returns the value that is meant, or raises a ValueError that says what it expected.
+
+
+def _integer(low: int, high: int) -> Callable[[object], int]:
+    def read(value: object) -> int:
+        if re.fullmatch(r"[0-9]{1,19}", text := str(value).strip()) and low <= int(text) <= high:
+            return int(text)
+        raise ValueError(f"a whole number from {low}" + (f" to {high}" if high < _MAX_INTEGER else " up"))
+
+    return read
+
+
+def _boolean(value: object) -> bool:
+    if (text := str(value).strip().lower()) in _BOOLEANS:
+        return _BOOLEANS[text]
+    raise ValueError("true or false")
+
+
+def _size(value: object) -> int:
+    match = re.fullmatch(r"([0-9]{1,19}(?:\.[0-9]*)?) *([a-z]*)", str(value).strip().lower())
+    if match and (size := int(float(match[1]) * _UNITS.get(match[2], 0))):
+        return min(size, _MAX_INTEGER)
+    raise ValueError("a size such as '500MB' or '2GiB'")
+
+
+def _seconds(value: object) -> float:
+    if match := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]*)?) *(|s|ms|min)", str(value).strip().lower()):
+        return float(match[1]) * {"ms": 0.001, "min": 60}.get(match[2], 1)
+    raise ValueError("a number of seconds, or a time such as '500ms' or '2min'")
+
+
+def _folder(value: object) -> str:
+    if isinstance(value, str | os.PathLike) and "\0" not in (path := os.fsdecode(value)):
+        return path and os.path.abspath(os.path.expanduser(path))
+    raise ValueError("a folder's path, or '' for none")
+
+
+def _dialect(value: object) -> str:
+    if (name := str(value).strip().lower()) in ("duckdb", "mysql"):
+        return name
+    raise ValueError("'duckdb' or 'mysql'")
+
+
+def _rules(value: object) -> frozenset[str]:
+    listed = value if isinstance(value, list | tuple | set | frozenset) else str(value).split(",")
+    names = frozenset(str(name).strip().lower() for name in listed) - {""}
+    if not names.issubset(OPTIONAL_RULES):
+        raise ValueError(f"a comma-separated choice of {', '.join(sorted(OPTIONAL_RULES))}")
+    return names
+
+
+_READERS: dict[str, Callable[[object], Any]] = {
+    "threads": _integer(1, MAX_THREADS),
+    "memory_limit": _size,
+    "temp_directory": _folder,
+    "max_temp_directory_size": _size,
+    "links": _boolean,
+    "learn_links": _boolean,
+    "keep_files": _boolean,
+    "partition_joins": _boolean,
+    "sharing": _boolean,
+    "join_filter_limit": _integer(0, _MAX_INTEGER),
+    "disabled_rules": _rules,
+    "lock_timeout": _seconds,
+    "dialect": _dialect,
+    "git_max_blob_size": _size,
+    "git_skip_unreadable": _boolean,
+    "enable_external_access": _boolean,
+}

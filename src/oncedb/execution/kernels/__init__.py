@@ -1,0 +1,1 @@
+"""How a kernel is written: batches of row numbers, bindings, expressions, readers and writers."""

@@ -1,0 +1,78 @@
+"""Functions that Arrow computes: the kernel writes out arguments, calls Python, and reads the results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from oncedb import functions
+from oncedb.codegen import Int, SqlValue
+from oncedb.columns.arrow import from_arrow, to_arrow
+from oncedb.columns.datum import from_datums
+from oncedb.execution.kernels.kernel import Kernel
+from oncedb.execution.kernels.readers import Reader
+from oncedb.execution.kernels.writers import Writer
+from oncedb.execution.runtime.workers import Worker
+from oncedb.functions import room
+from oncedb.plan.expressions import Call, Literal, Parameter
+
+if TYPE_CHECKING:
+    from oncedb.execution.kernels.expressions import Row
+
+_ROW_COST = 32
+
+
+class CallSite:
+    """One use of a batch function. Results last until its next `flush`."""
+
+    def __init__(self, kernel: Kernel, call: Call) -> None:
+        self._kernel, self._call = kernel, call
+        kernel.row_cost = _ROW_COST
+        self._arguments = Writer(kernel)
+        self._result_cell = kernel.new_cells(4)
+        self._layout = from_arrow(to_arrow(from_datums([], call.type)), call.type, nullable=True).layout
+
+    def enqueue(self, values: Sequence[SqlValue]) -> Int:
+        """Adds one row's `varying_arguments`, and returns where its result will be."""
+        self._arguments.reserve(self._kernel.int(1))
+        position = self._arguments.count
+        self._arguments.write(position, values)
+        self._arguments.count = position + 1
+        return position
+
+    def flush(self) -> None:
+        with self._kernel.when(self._arguments.count > 0):
+            self._kernel.request(self._compute, self._arguments.count)
+            self._arguments.count = self._kernel.int(0)
+
+    def result(self, position: Int) -> SqlValue:
+        value = Reader(self._kernel, self._call.type, self._layout, self._result_cell, None).read(position)
+        assert isinstance(value, SqlValue)
+        return value
+
+    def _compute(self, worker: Worker, rows: int) -> None:
+        call, run = self._call, worker.run
+        varying = iter(self._arguments.vectors(run, worker.results, [(worker, 0, rows)]))
+        arguments = [
+            from_datums([arg.value if isinstance(arg, Literal) else run.parameters[arg.index]], arg.type)
+            if isinstance(arg, Literal | Parameter)
+            else next(varying)
+            for arg in call.args
+        ]
+        with room.provided_by(run.memory.working):
+            worker.held[self] = result = functions.compute_batch(call, arguments, rows)
+        assert len(result) == rows and result.layout == self._layout
+        for offset, word in enumerate(result.arguments):
+            worker.frame[self._result_cell + offset] = word
+
+
+def varying_arguments(row: Row, call: Call) -> list[SqlValue]:
+    return [row.value(arg) for arg in call.args if not isinstance(arg, Literal | Parameter)]
+
+
+def call_now(row: Row, call: Call) -> SqlValue:
+    """A batch of one row, for where there is no larger one: in the condition of an outer or semi join."""
+    site = CallSite(row.kernel, call)
+    position = site.enqueue(varying_arguments(row, call))
+    site.flush()
+    return site.result(position)

@@ -1,0 +1,161 @@
+"""Reading a vector from generated code: one way per encoding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from oncedb.caching import cached_property
+from oncedb.codegen import Bool, Buffer, Bytes, Int, ScalarOnly, SqlValue, simd
+from oncedb.codegen.text import MAX_LENGTH
+from oncedb.columns.symbols import LONGEST, Symbols
+from oncedb.columns.vectors import MAX_ROWS, Coded, Compressed, Layout, Packed, Strings, Text, Vector
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import Form, SqlType
+from oncedb.execution.kernels.decompression import expand
+from oncedb.execution.kernels.kernel import Arena, Kernel
+from oncedb.physical.values import Value
+
+AnyVector = Vector | Packed
+_ARGUMENTS = 4  # the length of a vector's `arguments`
+
+
+@dataclass(frozen=True, eq=False)
+class Lanes:
+    """The `simd.LANES` rows from `first` on. Those past the vector's end read its padding."""
+
+    first: Int
+
+
+@dataclass(eq=False)
+class Reference:
+    """A string as a position in a text vector that outlives the run; the bytes are read only if needed."""
+
+    type: SqlType
+    position: Int
+    valid: Bool
+    entries: Value[Strings]
+    distinct: bool  # equal strings have equal positions
+
+    def only_if(self, condition: Bool) -> Reference:
+        return Reference(self.type, self.position, self.valid & condition, self.entries, self.distinct)
+
+    def safe_position(self) -> Int:
+        return self.valid.code.select(self.valid, self.position, self.valid.code.int(0))
+
+    def is_compressed(self, kernel: Kernel) -> bool:
+        return Reader.of(kernel, self.entries, self.type).layout.encoding is Compressed
+
+    def fetch(self, kernel: Kernel) -> SqlValue:
+        """If it `is_compressed`, the bytes last only until this code runs again."""
+        text = Reader.of(kernel, self.entries, self.type).text(self.safe_position())
+        return SqlValue(
+            self.type, Bytes(text.start, kernel.select(self.valid, text.length, kernel.int(0))), self.valid
+        )
+
+
+Reading = SqlValue | Reference
+
+
+class Reader:
+    def __init__(
+        self, kernel: Kernel, type: SqlType, layout: Layout, cell: int, source: Value[AnyVector] | None
+    ) -> None:
+        """The cells from `cell` on hold a vector's `arguments`. Without a `source` the vector is fleeting."""
+        self._kernel, self._type, self.layout, self._source = kernel, type, layout, source
+        self._cell = cell
+        self._data = kernel.cell(cell + 1).load_pointer()
+        if layout.nullable and layout.encoding is not Packed:
+            self._valid = Buffer(kernel.cell(cell + 2).load_pointer(), 1, 0, 1)
+        if layout.encoding is Packed:
+            self._limit = kernel.cell(cell + 3).load_int(8, 0, layout.high)
+        elif layout.encoding in (Text, Compressed):
+            self._bytes = kernel.cell(cell + 3).load_pointer()
+        elif layout.encoding is Coded:
+            assert source
+            self._entries = source.attr("entries")
+
+    @cached_property
+    def _rows(self) -> Int:
+        with self._kernel.once():
+            return self._kernel.cell(self._cell).load_int(8, 0, MAX_ROWS)
+
+    @staticmethod
+    def of(kernel: Kernel, vector: Value[AnyVector], type: SqlType) -> Reader:
+        if (vector, type) not in kernel.memo:
+            layout = kernel.assume(vector.attr("layout"))
+            cell = kernel.words(vector.map(arguments_of), _ARGUMENTS)
+            with kernel.once():
+                kernel.memo[vector, type] = Reader(kernel, type, layout, cell, vector)
+        reader: Reader = kernel.memo[vector, type]
+        return reader
+
+    @staticmethod
+    def of_piece(kernel: Kernel, position: int, type: SqlType, layout: Layout) -> Reader:
+        """A column of whichever piece of a streamed table the kernel is called with."""
+        if position not in kernel.signature.piece_cells:
+            kernel.signature.piece_cells[position] = kernel.new_cells(_ARGUMENTS)
+        with kernel.once():
+            return Reader(kernel, type, layout, kernel.signature.piece_cells[position], None)
+
+    def read(self, row: Int | Lanes) -> Reading:
+        kernel, layout, type = self._kernel, self.layout, self._type
+        if isinstance(row, Int) and row.lanes > 1:
+            kernel.gathers += 1
+            row = simd.at_most(row, self._rows)
+        if layout.encoding is Packed:
+            if isinstance(row, Lanes):
+                number = simd.unpack_lanes(self._data, layout.width, row.first)
+            else:
+                number = simd.unpack(self._data, layout.width, row)
+            return SqlValue(type, number, number < self._limit if layout.nullable else kernel.bool(True))
+        valid = _element(self._valid, row) > 0 if layout.nullable else kernel.bool(True)
+        if layout.encoding in (Text, Compressed):
+            if self._source is None:
+                return SqlValue(type, self.text(row), valid)
+            position = simd.ramp(row.first, simd.LANES) if isinstance(row, Lanes) else row
+            return Reference(type, position, valid, self._source, False)  # type: ignore[arg-type]
+        if type.form is Form.FLOAT:
+            if isinstance(row, Lanes):
+                return SqlValue(
+                    type, (self._data + row.first * layout.width).load_float(layout.width, simd.LANES), valid
+                )
+            return SqlValue(type, self._data.plus(row, layout.width).load_float(layout.width), valid)
+        number = _element(Buffer(self._data, layout.width, layout.low, layout.high), row)
+        if layout.encoding is Coded:
+            return Reference(type, number, valid, self._entries, layout.distinct)
+        return SqlValue(type, number > 0 if type.form is Form.BOOL else number, valid)
+
+    def text(self, row: Int | Lanes) -> Bytes:
+        kernel, source, stored = self._kernel, self._source, self.stored_text(row)
+        if self.layout.encoding is Text:
+            return stored
+        assert source
+        room = Arena(kernel)
+        room.rewind()
+        target = room.take(stored.length * LONGEST)
+        return Bytes(target, expand(stored, kernel.pointer(source.attr("symbols.table")), target))
+
+    def stored_text(self, row: Int | Lanes) -> Bytes:
+        if isinstance(row, Lanes) or row.lanes > 1:
+            raise ScalarOnly
+        offsets = Buffer(self._data, self.layout.width, 0, min(2**46, (1 << 8 * self.layout.width - 1) - 1))
+        start = offsets[row]
+        return Bytes(self._bytes + start, (offsets[row + 1] - start).within(0, MAX_LENGTH))
+
+
+def _element(buffer: Buffer, row: Int | Lanes) -> Int:
+    return buffer.consecutive(row.first, simd.LANES) if isinstance(row, Lanes) else buffer[row]
+
+
+def arguments_of(vector: AnyVector) -> Sequence[int]:
+    """A fact even of a constant, so that the run holds the vector whose addresses these are."""
+    return vector.arguments
+
+
+def symbols_of(vector: AnyVector) -> Symbols:
+    assert isinstance(vector, Compressed)
+    return vector.symbols
+
+
+def fetched(kernel: Kernel, reading: Reading) -> SqlValue:
+    return reading.fetch(kernel) if isinstance(reading, Reference) else reading

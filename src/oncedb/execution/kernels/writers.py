@@ -1,0 +1,195 @@
+"""Columns that a thread appends to from generated code, and that grow on request."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oncedb.codegen import Bool, Buffer, Bytes, Float, Int
+from oncedb.codegen.code import MAX_COUNT
+from oncedb.columns.vectors import (
+    MAX_ROWS,
+    Array,
+    Coded,
+    Flat,
+    Strings,
+    Text,
+    Vector,
+    blank_entries,
+    integer_dtype,
+)
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import SqlType
+from oncedb.execution.arrays.numbers import checked_rows
+from oncedb.execution.kernels.kernel import BLOCK, SLACK, Kernel
+from oncedb.execution.kernels.readers import Reading, Reference
+from oncedb.execution.runtime.results import Results
+from oncedb.execution.runtime.run import Run
+from oncedb.execution.runtime.workers import Worker, for_each
+from oncedb.physical.values import Value
+
+Segment = tuple[Worker, int, int]  # some rows that a worker wrote: first and end
+
+_DATA, _VALID, _BYTES, _BYTE_CAPACITY = range(4)
+_MANY_ROWS = 1 << 16
+_BOLDEST_GROWTH = 128
+_COPIED_BY_ONE_THREAD = 1 << 20  # bytes
+
+
+@dataclass(frozen=True)
+class _Column:
+    type: SqlType
+    dtype: np.dtype[Any]  # of the values, codes or offsets
+    nullable: bool
+    cell: int
+    bounds: tuple[int, int] | None = None
+    entries: Value[Strings] | None = None
+    distinct: bool = False
+    is_text: bool = False
+
+
+class Writer:
+    def __init__(self, kernel: Kernel, count_cell: int | None = None, expected: float = 0) -> None:
+        """`expected` is about how many rows all threads will write."""
+        self._kernel, self._expected = kernel, expected
+        self.count_cell = kernel.new_cells() if count_cell is None else count_cell
+        self._capacity = kernel.new_cells()
+        self._columns: list[_Column] = []
+
+    @property
+    def count(self) -> Int:
+        return self._kernel.cell(self.count_cell).load_int(8, 0, MAX_ROWS)
+
+    @count.setter
+    def count(self, rows: Int) -> None:
+        self._kernel.cell(self.count_cell).store_int(8, rows)
+
+    def reserve(self, more: Int) -> None:
+        kernel, rows = self._kernel, self.count + more
+        with kernel.when(rows > kernel.cell(self._capacity).load_int(8), rare=True):
+            kernel.request(self._grow, rows)
+
+    def write(self, row: Int, readings: Sequence[Reading]) -> None:
+        """Called once, since the readings' shapes decide the columns'. Rows are written in order."""
+        self._columns = [self._plan(reading) for reading in readings]
+        kernel = self._kernel
+        for column, reading in zip(self._columns, readings, strict=True):
+            data = reading.safe_position() if isinstance(reading, Reference) else reading.or_zero()
+            values = Buffer(
+                kernel.cell(column.cell + _DATA).load_pointer(), column.dtype.itemsize, 0, MAX_COUNT
+            )
+            if isinstance(data, Bytes):
+                self._write_text(column, values, row, data)
+            elif isinstance(data, Float):
+                values.address(row).store(data)
+            else:
+                values[row] = data.to_int() if isinstance(data, Bool) else data
+            if column.nullable:
+                Buffer(kernel.cell(column.cell + _VALID).load_pointer(), 1)[row] = reading.valid.to_int()
+
+    def _plan(self, reading: Reading) -> _Column:
+        type, nullable, cell = reading.type, reading.valid.constant is not True, self._kernel.new_cells(4)
+        if isinstance(reading, Reference):
+            dtype = integer_dtype(0, min(reading.position.high, MAX_ROWS))
+            return _Column(type, dtype, nullable, cell, entries=reading.entries, distinct=reading.distinct)
+        data = reading.data
+        if isinstance(data, Bytes):
+            return _Column(type, np.dtype(np.int64), nullable, cell, is_text=True)
+        if isinstance(data, Float):
+            return _Column(type, np.dtype(f"f{data.bits // 8}"), nullable, cell)
+        bounds = (
+            (0, 1)
+            if isinstance(data, Bool)
+            else (max(data.low, type.bounds[0]), min(data.high, type.bounds[1]))
+        )
+        return _Column(type, integer_dtype(*bounds), nullable, cell, bounds)
+
+    def _write_text(self, column: _Column, offsets: Buffer, row: Int, text: Bytes) -> None:
+        kernel, start = self._kernel, offsets[row]
+        end = start + text.length
+
+        def grow(worker: Worker, size: int) -> None:
+            _resize(worker, column.cell + _BYTES, 2 * size, np.dtype(np.uint8))
+            worker.frame[column.cell + _BYTE_CAPACITY] = 2 * size
+
+        with kernel.when(end > kernel.cell(column.cell + _BYTE_CAPACITY).load_int(8), rare=True):
+            kernel.request(grow, end)
+        text.copy_to(kernel.cell(column.cell + _BYTES).load_pointer() + start)
+        offsets[row + 1] = end
+
+    def _grow(self, worker: Worker, rows: int) -> None:
+        checked_rows(rows)
+        first = not worker.frame[self._capacity]
+        capacity = (
+            max(rows * 4, BLOCK + SLACK) if rows < _MANY_ROWS else self._large_capacity(worker.run, rows)
+        )
+        for column in self._columns:
+            _resize(worker, column.cell + _DATA, capacity + 1, column.dtype)
+            if column.nullable:
+                _resize(worker, column.cell + _VALID, capacity, np.dtype(np.uint8))
+            if column.is_text and first:
+                worker.held[column.cell + _DATA][0] = 0
+                _resize(worker, column.cell + _BYTES, 4096, np.dtype(np.uint8))
+                worker.frame[column.cell + _BYTE_CAPACITY] = 4096
+        worker.frame[self._capacity] = capacity
+
+    def _large_capacity(self, run: Run, rows: int) -> int:
+        """Pages that are never written cost nothing, so where there is room it asks for too many."""
+        likely = min(int(1.5 * self._expected / run.resources.threads), _BOLDEST_GROWTH * rows)
+        size = likely * sum(column.dtype.itemsize + 1 for column in self._columns)
+        is_cheap = size * run.resources.threads <= run.memory.piece
+        return min(max(2 * rows, likely * is_cheap), MAX_ROWS)
+
+    def vectors(self, run: Run, results: Results, segments: Sequence[Segment]) -> tuple[Vector, ...]:
+        """The segments, none of them empty, end to end."""
+        return tuple(_assemble(run, results, column, segments) for column in self._columns)
+
+
+def _resize(worker: Worker, cell: int, count: int, dtype: np.dtype[Any]) -> None:
+    larger = worker.run.memory.spillable(count, dtype)
+    if (old := worker.held.get(cell)) is not None:
+        larger[: len(old)] = old
+    worker.point(cell, larger)
+
+
+def _join(run: Run, parts: Sequence[Array], dtype: np.dtype[Any]) -> Array:
+    if len(parts) == 1:
+        return parts[0]
+    whole = run.memory.spillable(sum(map(len, parts)), dtype)
+    if whole.nbytes <= _COPIED_BY_ONE_THREAD:
+        return np.concatenate(parts, out=whole) if parts else whole
+    ends = list(itertools.accumulate(map(len, parts)))
+
+    def copy(at: int) -> None:
+        whole[ends[at] - len(parts[at]) : ends[at]] = parts[at]
+
+    for_each(run, len(parts), copy)
+    return whole
+
+
+def _assemble(run: Run, results: Results, column: _Column, segments: Sequence[Segment]) -> Vector:
+    def slices(cell: int, extra: int = 0) -> list[Array]:
+        return [worker.held[column.cell + cell][first : end + extra] for worker, first, end in segments]
+
+    valid = _join(run, slices(_VALID), np.dtype(np.uint8)) if column.nullable else None
+    if column.is_text:
+        bounds = slices(_DATA, 1)
+        pieces = [
+            worker.held[column.cell + _BYTES][o[0] : o[-1]]
+            for (worker, *_), o in zip(segments, bounds, strict=True)
+        ]
+        offsets, row = run.memory.spillable(sum(end - first for _, first, end in segments) + 1, np.int64), 0
+        offsets[0] = 0
+        for part in bounds:
+            np.add(part[1:], offsets[row] - part[0], out=offsets[row + 1 : row + len(part)])
+            row += len(part) - 1
+        return Text(column.type, offsets, _join(run, pieces, np.dtype(np.uint8)), valid)
+    data = _join(run, slices(_DATA), column.dtype)
+    if column.entries:
+        if not len(entries := results[column.entries]):
+            entries = blank_entries(column.type)
+        return Coded(column.type, data, entries, valid, column.distinct)
+    return Flat(column.type, data, valid, column.bounds)

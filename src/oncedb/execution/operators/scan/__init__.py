@@ -1,0 +1,1 @@
+"""Reading tables and series, and skipping what cannot pass the conditions."""

@@ -1,1 +1,0 @@
-"""Partitioned tables: skipping partitions, and running a subplan on one batch of them at a time."""

@@ -1,0 +1,1 @@
+"""What pipelines build for several operators: relations, bitmaps, hash tables and sorted rows."""

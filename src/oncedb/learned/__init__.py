@@ -1,0 +1,1 @@
+"""Work that outlives a statement, so that it is done once. `kind` is the mechanism; each kind has a file."""

@@ -1,0 +1,27 @@
+"""The table function `oncedb_kept()`."""
+
+from __future__ import annotations
+
+from oncedb.columns.datum import from_datums
+from oncedb.columns.tables import Table, TableRef
+from oncedb.columns.vector_table import VectorTable
+from oncedb.datatypes.types import BIGINT, VARCHAR, Datum
+from oncedb.learned.kept_files import SHELF
+
+KEPT_LISTING = TableRef("oncedb_kept", "oncedb_kept")
+
+_COLUMNS = {"file": VARCHAR, "columns": VARCHAR} | dict.fromkeys(
+    ("rows", "links", "size_bytes", "uses"), BIGINT
+)
+
+
+def list_kept() -> Table:
+    rows: list[tuple[Datum, ...]] = []
+    with SHELF.lock:
+        for ref, file in sorted(SHELF.files.items(), key=lambda each: each[0].name):
+            if table := file.table:
+                names = ", ".join(table.fields[field].name for field in sorted(table.columns))
+                links = sum(each.link is not None for each in list(file.links.values()))
+                rows.append((ref.name, names, table.rows, links, file.size, file.uses))
+    vectors = [from_datums([row[n] for row in rows], type) for n, type in enumerate(_COLUMNS.values())]
+    return VectorTable(list(_COLUMNS), vectors)

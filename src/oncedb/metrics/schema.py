@@ -1,0 +1,35 @@
+"""The two tables that hold metrics, and the columns of a table of samples such as a result."""
+
+from __future__ import annotations
+
+import re
+
+from oncedb.columns.tables import Field, TableRef
+from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import DOUBLE, INTEGER, TIMESTAMP, VARCHAR
+
+
+@dataclass(frozen=True)
+class MetricTable:
+    name: str
+    fields: tuple[Field, ...]
+
+    @property
+    def ref(self) -> TableRef:
+        return TableRef("stored", self.name)
+
+
+SERIES = MetricTable("series", (Field("id", INTEGER), Field("name", VARCHAR), Field("labels", VARCHAR)))
+SAMPLES = MetricTable(
+    "samples", (Field("series", INTEGER), Field("timestamp", TIMESTAMP), Field("value", DOUBLE))
+)
+
+_RESERVED = re.compile("(label_)*(timestamp|value)")
+
+
+def column_name(label: str) -> str:
+    return f"label_{label}" if _RESERVED.fullmatch(label) else label
+
+
+def label_name(column: str) -> str:
+    return column.removeprefix("label_") if _RESERVED.fullmatch(column) else column

@@ -1,0 +1,40 @@
+"""Aggregates from their results over parts of the rows: over finer groups, or over partitions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from oncedb.datatypes.types import HUGEINT
+from oncedb.functions import aggregate_traits
+from oncedb.optimizer.building import computed, or_else
+from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, new_column
+from oncedb.plan.nodes import Aggregate, Plan
+
+
+def can_roll_up(call: AggregateCall) -> bool:
+    """Whether a rule may compute it from finer groups."""
+    return aggregate_traits(call).rolls_up and not call.distinct and not call.order
+
+
+def rolled_up(
+    parts: Plan,
+    keys: Iterable[tuple[Column, Expr]],
+    aggregates: Iterable[tuple[Column, AggregateCall, Column | None]],
+) -> Plan:
+    """`parts` grouped by `keys`.
+
+    Each aggregate is its result, its call, and the column of `parts` that holds the call's partial results.
+    A call without such a column is applied to `parts` as it stands.
+    """
+    totals: list[tuple[Column, AggregateCall]] = []
+    counts: list[tuple[Column, Expr]] = []
+    for column, call, partial in aggregates:
+        if partial is None:
+            totals.append((column, call))
+        elif aggregate_traits(call).counts:
+            total = new_column(column.label, HUGEINT)
+            totals.append((total, AggregateCall("sum", (partial,), HUGEINT)))
+            counts.append((column, or_else(Call("cast", (total,), call.type), Literal(0, call.type))))
+        else:
+            totals.append((column, AggregateCall(call.name, (partial,), call.type)))
+    return computed(Aggregate(parts, tuple(keys), tuple(totals)), counts)

@@ -1,0 +1,1 @@
+"""Rules that move, merge and lower aggregates."""

@@ -1,0 +1,1 @@
+"""Filter pushdown, and the rules that `push_filters` tries on its way down."""

@@ -1,0 +1,1 @@
+"""Rules that turn subqueries into ordinary joins."""

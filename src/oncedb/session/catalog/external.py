@@ -1,0 +1,118 @@
+"""The tables outside the database that a connection reads: registered data, variables and files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+from oncedb.bounded_cache import BoundedCache
+from oncedb.columns.tables import Field, Table, TableRef
+from oncedb.errors import BindError, CatalogError, InvalidInputError, UnsupportedError
+from oncedb.loading import deferred
+
+if TYPE_CHECKING:
+    from oncedb import sources
+else:
+    sources = deferred("oncedb.sources")
+
+_READERS = ("read_file", "read_parquet", "read_csv", "read_json")  # functions of `sources`
+_ALIASES = {"parquet_scan": "read_parquet", "read_csv_auto": "read_csv"}
+_ALIASES |= dict.fromkeys(("read_json_auto", "read_ndjson", "read_ndjson_auto"), "read_json")
+_OTHER_FUNCTIONS = ("oncedb_links", "oncedb_kept", "range", "generate_series", "unnest", "repeat")
+_ONLY_IN_DUCKDB = re.compile(
+    r"(duckdb|pragma|parquet|json|test|sql|tpch|tpcds|icu|pg)_\w+|read_(text|blob|xlsx|\w+_objects\w*)"
+    r"|glob|query|query_table|sniff_csv|summary|histogram\w*|repeat_row|dbgen|dsdgen"
+)
+_OPEN_FILES = 64  # whose schemas and footers are remembered
+
+Variables = Callable[[str], object]  # the data frame in the caller's variable of a name, or None
+
+
+class ExternalTables:
+    def __init__(self) -> None:
+        self.registered: dict[str, tuple[TableRef, sources.Source]] = {}  # by lower-case name
+        self._files: BoundedCache[TableRef, sources.Source] = BoundedCache(_OPEN_FILES)
+        self.see_variables(None)
+
+    def see_variables(self, variables: Variables | None) -> None:
+        """For one call of the connection, in which each is read once: a stream has only one reading."""
+        self._variables = variables
+        self.variable_tables: dict[str, Table] = {}
+
+    def variable(self, name: str) -> Table | None:
+        if (
+            name not in self.variable_tables
+            and self._variables
+            and (data := self._variables(name)) is not None
+        ):
+            self.variable_tables[name] = sources.FrameSource(data, f'the variable "{name}"')
+        return self.variable_tables.get(name)
+
+    def register(self, name: str, data: object) -> None:
+        """The name hides any stored table's, and replaces an earlier registration."""
+        if not isinstance(name, str) or not name:
+            raise InvalidInputError(f"a table's name must be a str with something in it, not {name!r:.40}")
+        self.registered[name.lower()] = TableRef("registered", name), sources.FrameSource(data, f'"{name}"')
+
+    def unregister(self, name: str) -> None:
+        if self.registered.pop(str(name).lower(), None) is None:
+            raise CatalogError(f'no table is registered as "{name}"')
+
+    def find(self, name: str) -> TableRef | None:
+        found = self.registered.get(name.lower())
+        return found[0] if found else None
+
+    def names(self) -> Iterable[str]:
+        return (ref.name for ref, _ in self.registered.values())
+
+    def source(self, ref: TableRef) -> sources.Source:
+        """A file is opened again if it has changed."""
+        if ref.source == "registered":
+            return self.registered[ref.name.lower()][1]
+        source = self._files.get(ref)
+        if source is None or not source.is_current():
+            self._files.drop(ref)
+            self._files.put(ref, source := _open(ref))
+        return source
+
+
+def _open(ref: TableRef) -> sources.Source:
+    (_, first), *options = ref.options
+    if ref.source == "copy":
+        assert isinstance(first, tuple)
+        return sources.read_into(ref.name, first, dict(options))
+    source: sources.Source = getattr(sources, ref.source)(first, dict(options))
+    return source
+
+
+def copy_ref(path: str, fields: Sequence[Field], options: Mapping[str, object]) -> TableRef:
+    """The name of what COPY FROM reads. Its first option is the fields to read the file as."""
+    return TableRef("copy", path, (("", tuple(fields)), *_frozen_options(options)))
+
+
+def file_ref(function: str, args: Sequence[object], options: Mapping[str, object]) -> TableRef:
+    """The name of what a table function reads. Its first option is the paths; the rest are the caller's."""
+    function = _ALIASES.get(function, function)
+    if function not in _READERS:
+        if _ONLY_IN_DUCKDB.fullmatch(function):
+            raise UnsupportedError(f'the table function "{function}" is not supported')
+        close = get_close_matches(function, [*_READERS, *_OTHER_FUNCTIONS], n=1)
+        hint = f'Did you mean "{close[0]}"?' if close else None
+        raise CatalogError(f'table function "{function}" does not exist', hint=hint)
+    if len(args) != 1:
+        raise BindError(f"{function} takes a path or a list of paths, and then options by name")
+    paths = _frozen(args[0])
+    name = ", ".join(map(str, paths)) if isinstance(paths, tuple) else str(paths)
+    return TableRef(function, name, (("", paths), *_frozen_options(options)))
+
+
+def _frozen_options(options: Mapping[str, object]) -> list[tuple[str, object]]:
+    return [(key, _frozen(options[key])) for key in sorted(options)]
+
+
+def _frozen(value: object) -> object:
+    if isinstance(value, dict):
+        return tuple((key, _frozen(item)) for key, item in value.items())
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -1,0 +1,195 @@
+"""The tables and links that one statement sees."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from oncedb.columns.tables import Link, LinkKey, Table, TableRef
+from oncedb.datatypes.types import Datum
+from oncedb.engine.runner import Runner
+from oncedb.functions import PythonFunction
+from oncedb.learned.file_links import FileLinks
+from oncedb.learned.kept_files import Columns, KeptFile
+from oncedb.learned.kept_listing import KEPT_LISTING, list_kept
+from oncedb.learned.kept_table import KeptTable
+from oncedb.learned.link_listing import LINK_LISTING, list_links
+from oncedb.learned.work import LearnedWork
+from oncedb.loading import loading
+from oncedb.plan.expressions import Expr
+from oncedb.session.catalog.namespace import Namespace
+from oncedb.sql.commands.bulk_insert import PARAMETER_TABLE
+from oncedb.sql.names import Entry, Name, Schema
+from oncedb.storage import LinkEntry, Snapshot
+
+if TYPE_CHECKING:
+    from oncedb.sources import FileSource
+    from oncedb.sources.git import GitSnapshot
+
+
+class StatementCatalog:
+    """What a statement's names stand for in one snapshot, and the tables and links that it has opened."""
+
+    def __init__(
+        self, snapshot: Snapshot, namespace: Namespace, learned: LearnedWork, runner: Runner
+    ) -> None:
+        self.snapshot = snapshot
+        self.lasts = True  # False once it has opened something that may differ in the next run, unnoticed
+        self._namespace = namespace
+        self._external = namespace.external
+        self._schemas = namespace.schemas(snapshot)
+        self._repositories: dict[str, GitSnapshot] = {}  # by folder
+        self._learned, self._kept_files = learned.links, learned.kept_files
+        self._runner = runner
+        self._tables: dict[TableRef, Table] = {}
+        self._files: list[FileSource] = []
+        self._columns: list[Columns] = []  # what it reads of the files that can be kept
+        self._shelved: dict[TableRef, KeptFile] = {}
+        self.file_links = FileLinks(runner, self._tables, self._shelved)
+        self._file_links: Mapping[LinkKey, Link] = {}
+        self._linkable: Collection[TableRef] = ()
+        self._links: dict[LinkKey, Link] = {}
+        # Weak, since a listing holds other tables' links too. None: the statement can use no links.
+        self._listing: weakref.ref[Mapping[LinkKey, LinkEntry]] | None = None
+
+    def schemas(self) -> Sequence[Schema]:
+        return self._schemas
+
+    def current_schema(self) -> Schema:
+        """If another connection has dropped that one, the database's `main`."""
+        return self._namespace.current if self._namespace.current in self._schemas else self._schemas[0]
+
+    def find(self, name: Name) -> Entry | None:
+        return self._namespace.find(name, self.snapshot)
+
+    def entries(self) -> Sequence[Entry]:
+        return list(dict.fromkeys(filter(None, map(self.find, self._namespace.names(self.snapshot)))))
+
+    def variable(self, name: str) -> TableRef | None:
+        # The parameters of `executemany` pose as a variable, and are no way out.
+        if not self._runner.settings.enable_external_access and name != PARAMETER_TABLE:
+            return None
+        if (table := self._external.variable(name)) is None:
+            return None
+        self.lasts = False
+        self._tables[ref := TableRef("variable", name)] = table
+        return ref
+
+    def python_function(self, name: str) -> PythonFunction | None:
+        return self._namespace.functions.get(name)
+
+    def git_folders(self) -> Sequence[str]:
+        attached = self._namespace.attached
+        return [attached[name].path for name in sorted(attached, key=self._namespace.current.catalog.__ne__)]
+
+    def evaluate(self, expr: Expr) -> Datum:
+        return self._runner.evaluate([expr])[0]
+
+    def table(self, ref: TableRef) -> Table:
+        if (table := self._tables.get(ref)) is None:
+            table = self._tables[ref] = self._open(ref)
+        return table
+
+    def prefer_kept(self, wanted: Iterable[tuple[TableRef, frozenset[int]]]) -> list[TableRef]:
+        """Puts a kept table in the place of each file that has these fields kept. Returns those files."""
+        for ref, fields in wanted:
+            table = self.table(ref)
+            source = next((each for each in self._files if each is table), None)
+            if source and (columns := self._kept_files.columns(ref, source, fields)):
+                self._columns.append(columns)
+                self._shelved[ref] = columns.file
+                if (kept := columns.file.table) and fields <= kept.columns.keys():
+                    self._tables[ref] = kept
+        return [ref for ref in self._shelved if isinstance(self._tables[ref], KeptTable)]
+
+    def keep_files(self) -> None:
+        """Counts a run towards keeping the columns that it reads, and keeps those that are due."""
+        for columns in self._columns:
+            columns.file.uses += 1
+            self._kept_files.want(self.snapshot, columns, saving=1)
+
+    def open_links(self, tables: Collection[TableRef]) -> Mapping[LinkKey, Link]:
+        """Takes the links among some tables, verifying any that come from disk."""
+        if self._runner.settings.links and any(ref.source == "stored" for ref in tables):
+            self._linkable = tables
+            self._listing = weakref.ref(entries := self._learned.entries_among(self.snapshot, tables))
+            loaded = {entry.key: self._learned.load(entry) for entry in self._usable(entries)}
+            self._links = {key: link for key, link in loaded.items() if link}
+        if self._runner.settings.links and self._shelved:
+            for ref in (each for each in tables if each.source == "stored"):
+                self.table(ref)
+            built = self.file_links.built().items()
+            self._file_links = {
+                key: link for key, link in built if key.child in tables and key.parent in tables
+            }
+        return {**self._links, **self._file_links}
+
+    def links(self, child: TableRef) -> Sequence[LinkKey]:
+        return [key for key in (*self._links, *self._file_links) if key.child == child]
+
+    def link(self, key: LinkKey) -> Link:
+        return self._links.get(key) or self._file_links[key]
+
+    def why_no_link(self, key: LinkKey) -> str:
+        if self._runner.settings.links and not key.is_stored:
+            return self.file_links.why_none(key)
+        return self._learned.why_none(self.snapshot, key)
+
+    def is_current(self) -> bool:
+        """Whether it serves another run on the same snapshot and names."""
+        return self.lasts and all(file.is_current() for file in self._files) and self.has_current_links()
+
+    def has_current_links(self) -> bool:
+        """False once a link among its tables has come, gone, or gained its backward index."""
+        if (
+            self._listing is None
+            or (entries := self._learned.cache.entries(self.snapshot)) is self._listing()
+        ):
+            return True
+        held = {key: link.children is not None for key, link in self._links.items()}
+        if held != {entry.key: entry.has_children for entry in self._usable(entries)}:
+            return False
+        self._listing = weakref.ref(entries)
+        return True
+
+    def _open(self, ref: TableRef) -> Table:
+        if ref.source == "stored":
+            return self.snapshot.table(ref.name)
+        if ref.source == "temporary":
+            return self._namespace.holder(ref.name).snapshot().table(ref.name)
+        if ref.source == "git":
+            return self._git_snapshot(str(dict(ref.options)["folder"])).table(ref.name)
+        if ref == LINK_LISTING:
+            self.lasts = False
+            return list_links(self.snapshot, self._learned, build=self._runner.settings.links)
+        if ref == KEPT_LISTING:
+            self.lasts = False
+            self._runner.settings.require_external_access("list the kept files")
+            return list_kept()
+        if ref.source != "registered":
+            self._runner.settings.require_external_access(f'read "{ref.name}"')
+        with loading():
+            from oncedb.sources import FileSource, reporting_to
+
+        with reporting_to(self._runner.report):
+            source = self._external.source(ref)
+        if isinstance(source, FileSource):
+            self._files.append(source)
+        return source
+
+    def _git_snapshot(self, path: str) -> GitSnapshot:
+        self.lasts = False  # refs move
+        if path not in self._repositories:
+            folder = next(folder for folder in self._namespace.attached.values() if folder.path == path)
+            settings = self._runner.settings
+            self._repositories[path] = folder.snapshot(
+                max_blob_size=settings.git_max_blob_size,
+                skip_unreadable=settings.git_skip_unreadable,
+                progress=self._runner.report,
+            )
+        return self._repositories[path]
+
+    def _usable(self, entries: Mapping[LinkKey, LinkEntry]) -> list[LinkEntry]:
+        tables = self._linkable
+        return [e for key, e in entries.items() if e.linked and key.child in tables and key.parent in tables]

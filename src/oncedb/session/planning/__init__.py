@@ -1,0 +1,1 @@
+"""From a parsed statement to a program, and the caches that spare a repeated one that work."""

@@ -1,0 +1,1 @@
+"""What the statements that write have in common: appending rows, checking keys and keeping indexes."""

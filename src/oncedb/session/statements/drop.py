@@ -1,0 +1,69 @@
+"""DROP, of a table, a view, a schema or an index."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from oncedb.errors import CatalogError
+from oncedb.session.answers import NOTHING, Answer
+from oncedb.session.statements.context import Write
+from oncedb.sql import statements as sql
+from oncedb.sql.names import MAIN, Name
+from oncedb.storage import (
+    Transaction,
+)
+
+
+def drop_table(write: Write, statement: sql.DropTable) -> Answer:
+    if not statement.if_exists or write.transaction.snapshot().find(statement.name):
+        write.transaction.drop_table(statement.name)
+    return NOTHING
+
+
+def drop_view(write: Write, statement: sql.DropView) -> Answer:
+    if not statement.if_exists or statement.name.lower() in write.transaction.snapshot().manifest.views:
+        write.transaction.drop_view(statement.name)
+    return NOTHING
+
+
+def drop_schema(write: Write, statement: sql.DropSchema) -> Answer:
+    manifest, key = write.transaction.snapshot().manifest, statement.name.lower()
+    if key == MAIN:
+        raise CatalogError('the schema "main" cannot be dropped')
+    if key not in map(str.lower, manifest.schemas):
+        if statement.if_exists:
+            return NOTHING
+        raise CatalogError(f'schema "{statement.name}" does not exist')
+    tables, views = (
+        [name for name in names if Name.of_stored("", name).schema.name == key]
+        for names in (manifest.tables, manifest.views)
+    )
+    if (tables or views) and not statement.cascade:
+        message = f'schema "{statement.name}" still holds "{[*tables, *views][0]}"'
+        raise CatalogError(message, hint="Add CASCADE to drop all that it holds.")
+    drop_tables(write.transaction, tables)
+    for view in views:
+        write.transaction.drop_view(view)
+    write.transaction.set_schemas(name for name in manifest.schemas if name.lower() != key)
+    return NOTHING
+
+
+def drop_index(write: Write, statement: sql.DropIndex) -> Answer:
+    if not statement.if_exists or has_index(write, statement.name):
+        write.transaction.drop_index(statement.name)
+    return NOTHING
+
+
+def has_index(write: Write, name: str) -> bool:
+    tables = write.transaction.snapshot().tables
+    return any(index.name.lower() == name.lower() for table in tables for index in table.schema.indexes)
+
+
+def drop_tables(transaction: Transaction, names: Iterable[str]) -> None:
+    """Children first, since a parent cannot go before them."""
+    left = [transaction.snapshot().table(name) for name in names]
+    while left:
+        parents = {k.parent for t in left for k in t.schema.foreign_keys if k.enforced and k.parent != t.name}
+        table = min(left, key=lambda table: table.name in parents)
+        transaction.drop_table(table.name)
+        left.remove(table)

@@ -1,0 +1,76 @@
+"""Runs a prepared statement's query: for its rows, or as a stream to be stored."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Generator, Sequence
+from typing import TYPE_CHECKING
+
+from oncedb.columns.vector_table import Beside, VectorTable
+from oncedb.columns.vectors import Relation, Vector
+from oncedb.engine.runner import Runner
+from oncedb.errors import DataError, Error, InvalidInputError, OutOfMemoryError
+from oncedb.execution import Run
+from oncedb.learned.work import LearnedWork
+from oncedb.plan.nodes import Query
+from oncedb.session.planning.planner import Prepared
+from oncedb.sql.statements import AT_HAND
+
+if TYPE_CHECKING:
+    from oncedb.explain import Profile
+
+
+class Queries:
+    def __init__(self, runner: Runner, learned: LearnedWork) -> None:
+        self._runner = runner
+        self._learned = learned
+
+    def rows(self, prepared: Prepared) -> Relation:
+        assert prepared.executable
+        run = self._start(prepared)
+        try:
+            relation = prepared.executable.run(run)
+        except (DataError, InvalidInputError, OutOfMemoryError):
+            if not prepared.unshared:
+                raise
+            # A producer works on more rows than any one reader, and may overflow on those.
+            return self.rows(prepared.unshared())
+        self._learn_from(run, prepared)
+        return relation
+
+    def each(
+        self,
+        prepared: Prepared,
+        skipped: Container[int],
+        profile: Profile | None = None,
+    ) -> list[Relation | Error | None]:
+        """For queries that were planned together."""
+        assert prepared.executable
+        run = self._start(prepared, profile)
+        outcomes = prepared.executable.each(run, skipped)
+        self._learn_from(run, prepared)
+        return outcomes
+
+    def batches(self, prepared: Prepared) -> Generator[Relation]:
+        """Nothing runs until the first is drawn. Closing the generator stops the run."""
+        if prepared.executable:
+            run = self._start(prepared)
+            yield from prepared.executable.batches(run)
+            self._learn_from(run, prepared)
+
+    def over(self, prepared: Prepared, query: Query, vectors: Sequence[Vector]) -> Relation:
+        """Runs one of the statement's further queries, with these vectors as `AT_HAND`."""
+        catalog = Beside(prepared.catalog, {AT_HAND: VectorTable([""] * len(vectors), vectors)})
+        return self._runner.run_once(query, catalog, prepared.arguments)
+
+    def _start(self, prepared: Prepared, profile: Profile | None = None) -> Run:
+        return self._runner.new_run(prepared.catalog, prepared.arguments, profile=profile)
+
+    def _learn_from(self, run: Run, prepared: Prepared) -> None:
+        catalog, indexes = prepared.catalog, self._learned.backward_indexes
+        for key in run.wanted_children - prepared.binding.settled_children:
+            if not (
+                indexes.want(catalog.snapshot, key, 1)
+                if key.is_stored
+                else catalog.file_links.want_children(key)
+            ):
+                prepared.binding.settled_children.add(key)

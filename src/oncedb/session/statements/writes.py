@@ -1,0 +1,153 @@
+"""Runs each statement that writes, inside a transaction of the database that it writes to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from oncedb.columns.vectors import Relation
+from oncedb.engine.runner import Runner
+from oncedb.learned.links import Links
+from oncedb.plan.expressions import Literal
+from oncedb.session.answers import NOTHING, Answer
+from oncedb.session.catalog.namespace import Namespace
+from oncedb.session.parameters import Parameters, parameter_literals
+from oncedb.session.planning.planner import Planner, Prepared
+from oncedb.session.rows.intermediates import end_to_end
+from oncedb.session.statements import alter, create, delete, drop, insert, update, vacuum
+from oncedb.session.statements.context import Write
+from oncedb.session.statements.executemany import BulkRows
+from oncedb.session.statements.select import Queries
+from oncedb.session.transactions import Store, Transactions
+from oncedb.sql import ParsedStatement
+from oncedb.sql import statements as sql
+from oncedb.sql.commands.bulk_insert import BulkInsert
+from oncedb.storage import Snapshot, Transaction
+
+_STATEMENTS: Mapping[type, Callable[[Write, Any], Answer]] = {
+    sql.Insert: insert.insert,
+    sql.Update: update.update,
+    sql.Delete: delete.delete,
+    sql.AlterTable: alter.alter_table,
+    sql.DropColumn: alter.drop_column,
+    sql.Rename: alter.rename,
+    sql.Vacuum: vacuum.vacuum,
+    sql.CreateTable: create.create_table,
+    sql.CreateView: create.create_view,
+    sql.CreateSchema: create.create_schema,
+    sql.CreateIndex: create.create_index,
+    sql.DropTable: drop.drop_table,
+    sql.DropView: drop.drop_view,
+    sql.DropSchema: drop.drop_schema,
+    sql.DropIndex: drop.drop_index,
+    sql.NoChange: lambda *_: NOTHING,
+}
+
+
+class Writes:
+    def __init__(
+        self,
+        transactions: Transactions,
+        namespace: Namespace,
+        planner: Planner,
+        queries: Queries,
+        runner: Runner,
+        links: Links,
+    ) -> None:
+        self._main, self._namespace = transactions.main, namespace
+        self._external = namespace.external
+        self._planner = planner
+        self._queries = queries
+        self._runner = runner
+        self._links = links
+
+    def run(self, parsed: ParsedStatement, parameters: Sequence[Literal], prepared: Prepared) -> Answer:
+        """Any exception, Ctrl-C too, rolls the statement back."""
+        for store in self._stores_of(prepared.statement):
+            with self._runner.transaction(store) as transaction:
+                # Another writer may have got in first.
+                snapshot = transaction.snapshot() if store is self._main else prepared.catalog.snapshot
+                if self._is_outdated(prepared, snapshot):
+                    prepared = self._planner.prepare(parsed, parameters, snapshot)
+                with closing(self._queries.batches(prepared)) as batches:
+                    rows = partial(self._queries.rows, prepared)
+                    answer = self._apply(store, transaction, prepared, batches, rows)
+                self._runner.check_interrupt()
+        self._planner.unbind()
+        return answer
+
+    def insert_many(
+        self, parsed: ParsedStatement, bulk: BulkInsert, sets: Sequence[Parameters]
+    ) -> Answer | None:
+        """None if the table refers to itself: a row can only refer to one from an earlier statement."""
+        first = parameter_literals(parsed.parameters, sets[0])
+        prepared = self._planner.prepare(parsed, first, self._main.snapshot())
+        [store] = self._stores_of(prepared.statement)
+        with self._runner.transaction(store) as transaction:
+            if self._is_outdated(prepared, snapshot := self._main.snapshot()):
+                prepared = self._planner.prepare(parsed, first, snapshot)
+            assert isinstance(prepared.statement, sql.Insert)
+            table = transaction.snapshot().table(prepared.statement.table.name)
+            if any(key.enforced and key.parent == table.name for key in table.schema.foreign_keys):
+                return None
+            source = BulkRows(self._planner, self._queries, self._external)
+            with closing(source.batches(parsed, bulk, sets, snapshot)) as batches:
+                answer = self._apply(
+                    store,
+                    transaction,
+                    prepared,
+                    batches,
+                    lambda: end_to_end(self._runner, list(batches)),
+                )
+            self._runner.check_interrupt()
+        self._planner.unbind()
+        return answer
+
+    def _is_outdated(self, prepared: Prepared, snapshot: Snapshot) -> bool:
+        if not self._namespace.temporaries_have_changed():
+            return snapshot is not prepared.catalog.snapshot
+        self._planner.unbind()
+        return True
+
+    def _stores_of(self, statement: sql.Statement) -> Sequence[Store]:
+        namespace = self._namespace
+        match statement:
+            case sql.CreateTable(temporary=True) | sql.CreateView(temporary=True):
+                return [namespace.temporary]
+            case sql.DropTable(temporary=True) | sql.DropView(temporary=True) | sql.Rename(temporary=True):
+                return [namespace.holder(statement.name)]
+            case sql.Vacuum(table=None):
+                return self._main, namespace.temporary
+            case (
+                sql.Insert()
+                | sql.Update()
+                | sql.Delete()
+                | sql.AlterTable()
+                | sql.DropColumn()
+                | sql.CreateIndex()
+                | sql.Vacuum()
+            ) if statement.table and statement.table.source == "temporary":
+                return [namespace.holder(statement.table.name)]
+            case sql.DropIndex():
+                for store in namespace.temporaries:
+                    indexes = (i for table in store.snapshot().tables for i in table.schema.indexes)
+                    if any(index.name.lower() == statement.name.lower() for index in indexes):
+                        return [store]
+        return [self._main]
+
+    def _apply(
+        self,
+        store: Store,
+        transaction: Transaction,
+        prepared: Prepared,
+        batches: Iterable[Relation],
+        rows: Callable[[], Relation],
+    ) -> Answer:
+        links, run_over = (
+            self._links if store is self._main else None,
+            partial(self._queries.over, prepared),
+        )
+        write = Write(transaction, self._runner, links, batches, rows, run_over)
+        return _STATEMENTS[type(prepared.statement)](write, prepared.statement)

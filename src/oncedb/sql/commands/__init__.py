@@ -1,0 +1,1 @@
+"""Binding the statements that are not plain queries: definitions, changes to rows, COPY and DESCRIBE."""

@@ -1,0 +1,350 @@
+"""CREATE and DROP."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from oncedb import functions
+from oncedb.columns.tables import Field
+from oncedb.datatypes.names import unique_names
+from oncedb.datatypes.types import INTEGER, NULL, Form, SqlType
+from oncedb.errors import BindError, CatalogError, ParseError
+from oncedb.sql.building import project
+from oncedb.sql.commands.defaults import require_self_contained
+from oncedb.sql.context import Clause, Environment
+from oncedb.sql.expressions.scalars import bind_expr
+from oncedb.sql.lookup import (
+    find_entry,
+    new_name,
+    schemas_named,
+    stored_table,
+    table_name,
+    unknown_schema,
+    unknown_table,
+)
+from oncedb.sql.names import TEMPORARY, Name, View
+from oncedb.sql.statements import (
+    CreateIndex,
+    CreateSchema,
+    CreateTable,
+    CreateView,
+    DropIndex,
+    DropSchema,
+    DropTable,
+    DropView,
+    ForeignKey,
+)
+from oncedb.sql.syntax import did_you_mean, identifier, only, span_of, unsupported
+from oncedb.sql.type_names import data_type
+
+# What an enforced key does anyway, since no row is deleted or given another key from under it.
+_DEFAULT_KEY_OPTIONS = [
+    f"ON {event} {action}" for event in ("DELETE", "UPDATE") for action in ("NO ACTION", "RESTRICT")
+]
+
+
+def positions(nodes: Sequence[exp.Expr], table: str, fields: Sequence[Field]) -> tuple[int, ...]:
+    """Where the named fields are."""
+    index = {field.name.lower(): position for position, field in enumerate(fields)}
+    found: list[int] = []
+    for node in nodes:
+        name = identifier(node)
+        if (position := index.get(name.lower())) is None:
+            hint = did_you_mean(name, (field.name for field in fields))
+            raise BindError(f'table "{table}" has no column "{name}"', span=span_of(node), hint=hint)
+        if position in found:
+            raise BindError(f'column "{name}" is listed twice', span=span_of(node))
+        found.append(position)
+    return tuple(found)
+
+
+def table_and_list(node: exp.Expr) -> tuple[exp.Expr, list[exp.Expr]]:
+    """The parts of `t` or `t (a, b)`."""
+    return (node.this, node.expressions) if isinstance(node, exp.Schema) else (node, [])
+
+
+def bind_create(
+    node: exp.Create, environment: Environment
+) -> CreateTable | CreateView | CreateSchema | CreateIndex:
+    if node.kind == "INDEX":
+        return _create_index(node, environment)
+    if node.kind == "SCHEMA":
+        only(node, "this", "kind", "exists")
+        return CreateSchema(_schema_name(node.this, environment), bool(node.args.get("exists")))
+    if node.kind not in ("TABLE", "VIEW"):
+        raise unsupported(node, f"CREATE {node.kind}")
+    properties = node.args["properties"].expressions if node.args.get("properties") else []
+    partitioning = [
+        p for p in properties if isinstance(p, exp.PartitionedByProperty) and node.kind == "TABLE"
+    ][:1]
+    properties = [property for property in properties if not any(property is each for each in partitioning)]
+    for property in properties:
+        if not isinstance(property, exp.TemporaryProperty):
+            raise unsupported(property)
+    only(node, "this", "kind", "expression", "replace", "exists", "properties")
+    target, elements = table_and_list(node.this)
+    name = new_name(target, environment, temporary=bool(properties))
+    or_replace, if_not_exists = bool(node.args.get("replace")), bool(node.args.get("exists"))
+    if or_replace and if_not_exists:
+        raise ParseError("OR REPLACE and IF NOT EXISTS exclude each other", span=span_of(target))
+    temporary = name.schema == TEMPORARY
+    known = environment.context.names.find(name)
+    if known and not isinstance(known.content, View) and known.content.source == "registered":
+        message = f'"{name.name}" is the name of a registered table'
+        raise CatalogError(message, span=span_of(target), hint="Unregister it first.")
+    if node.kind == "VIEW":
+        view = _view(node, name, elements, environment)
+        return CreateView(name.stored, view, or_replace, if_not_exists, temporary)
+    table = CreateTable(
+        name.stored, (), or_replace=or_replace, if_not_exists=if_not_exists, temporary=temporary
+    )
+    if node.expression:
+        return _partitioned(_table_from_query(table, elements, node.expression, environment), partitioning)
+    table = replace(table, fields=defined_fields(elements))
+    if not table.fields:
+        raise ParseError("a table needs at least one column", span=span_of(target))
+    return _partitioned(with_constraints(table, elements, environment), partitioning)
+
+
+def with_constraints(
+    table: CreateTable, elements: Sequence[exp.Expr], environment: Environment
+) -> CreateTable:
+    """Foreign keys come last, as they may refer to this table's own primary key."""
+    for constraint, own in sorted(
+        _constraints(elements), key=lambda c: isinstance(c[0], exp.Reference | exp.ForeignKey)
+    ):
+        table = constrained(table, constraint, own, environment)
+    return table
+
+
+def _partitioned(table: CreateTable, clauses: Sequence[exp.Expr]) -> CreateTable:
+    for clause in clauses:
+        listed = clause.this.expressions if isinstance(clause.this, exp.Schema) else [clause.this]
+        names = [node.this if isinstance(node, exp.Column) and not node.table else node for node in listed]
+        if not names or not all(isinstance(name, exp.Identifier) for name in names):
+            raise unsupported(clause, "PARTITIONED BY anything but a list of the table's columns")
+        table = replace(table, partitioned_by=positions(names, table.name, table.fields))
+        for name, position in zip(names, table.partitioned_by, strict=True):
+            if not (type := table.fields[position].type).is_ordinal and type.form is not Form.TEXT:
+                raise BindError(
+                    f"a table cannot be partitioned by a column of type {type}", span=span_of(name)
+                )
+    return table
+
+
+def _schema_name(node: exp.Expr, environment: Environment) -> str:
+    """sqlglot puts a schema's name where it would be in a table's."""
+    catalog = node.text("catalog")
+    if not isinstance(node, exp.Table) or node.this or not node.db:
+        raise ParseError("expected the name of a schema", span=span_of(node))
+    if catalog and catalog.lower() != environment.context.names.schemas()[0].catalog.lower():
+        if not schemas_named("", catalog, environment):
+            raise unknown_schema(catalog, node.db, node, environment)
+        raise CatalogError(f'the schemas of "{catalog}" cannot be changed', span=span_of(node))
+    return node.db
+
+
+def _view(node: exp.Create, name: Name, columns: Sequence[exp.Expr], environment: Environment) -> View:
+    """The query is bound now only to check it."""
+    context = environment.context
+    if not node.expression:
+        raise ParseError("CREATE VIEW needs AS and a query", span=span_of(node))
+    if context.parameter_keys:
+        raise BindError("a view cannot have parameters", span=span_of(node.find(exp.Placeholder) or node))
+    query = Environment(context, views=(name,)).bind_query(node.expression)
+    if len(columns) > len(query.names):
+        message = f"the query has {len(query.names)} columns, but {len(columns)} names are given"
+        raise BindError(message, span=span_of(columns[-1]))
+    return View(node.meta["query"], tuple(map(identifier, columns)), context.dialect)
+
+
+def _storable(type: SqlType) -> SqlType:
+    """A column of bare NULLs is stored as INTEGER."""
+    if type.is_nested:
+        return replace(type, members=tuple((name, _storable(member)) for name, member in type.members))
+    return INTEGER if type == NULL else type
+
+
+def _table_from_query(
+    table: CreateTable, elements: Sequence[exp.Expr], node: exp.Expr, environment: Environment
+) -> CreateTable:
+    query = environment.bind_query(node)
+    given = [identifier(element) for element in elements]
+    if len(given) > len(query.names):
+        message = f"the query has {len(query.names)} columns, but {len(given)} names are given"
+        raise BindError(message, span=span_of(elements[-1]))
+    exprs = [
+        column if (type := _storable(column.type)) == column.type else functions.cast(column, type)
+        for column in query.outputs
+    ]
+    query = project(query.plan, exprs, unique_names([*given, *query.names[len(given) :]]))
+    fields = tuple(Field(name, column.type) for name, column in zip(query.names, query.outputs, strict=True))
+    return replace(table, fields=fields, query=query)
+
+
+def defined_fields(elements: Sequence[exp.Expr]) -> tuple[Field, ...]:
+    fields: dict[str, Field] = {}
+    for node in elements:
+        if isinstance(node, exp.Identifier | exp.ColumnDef):
+            if not node.args.get("kind"):
+                if node.find(exp.ComputedColumnConstraint):
+                    raise unsupported(node, "a generated column")
+                raise ParseError(f'column "{node.name}" needs a type', span=span_of(node))
+            only(node, "this", "kind", "constraints")
+            if node.name.lower() in fields:
+                raise CatalogError(f'column "{node.name}" is defined twice', span=span_of(node.this))
+            fields[node.name.lower()] = Field(identifier(node.this), data_type(node.args["kind"]))
+    return tuple(fields.values())
+
+
+def _constraints(elements: Sequence[exp.Expr]) -> Iterator[tuple[exp.Expr, list[exp.Expr]]]:
+    """Each constraint, with the name of the column on which it is written, if any."""
+    for node in elements:
+        if isinstance(node, exp.ColumnDef):
+            yield from (
+                (constraint.args.get("kind") or constraint, [node.this]) for constraint in node.constraints
+            )
+        elif isinstance(node, exp.Constraint):
+            yield from _constraints(node.expressions)
+        else:
+            yield node, []
+
+
+def constrained(
+    table: CreateTable, node: exp.Expr, own: list[exp.Expr], environment: Environment
+) -> CreateTable:
+    def key(names: Sequence[exp.Expr]) -> tuple[int, ...]:
+        if not names:
+            raise ParseError("a constraint needs at least one column", span=span_of(node))
+        return positions(names, table.name, table.fields)
+
+    match node:
+        case exp.NotNullColumnConstraint():
+            return (
+                table
+                if node.args.get("allow_null")
+                else replace(table, not_null=table.not_null.union(key(own)))
+            )
+        case exp.PrimaryKeyColumnConstraint() | exp.PrimaryKey():
+            only(node, "expressions", "include")
+            if include := node.args.get("include"):
+                only(include)
+            if table.primary_key:
+                raise BindError(f'table "{table.name}" has more than one primary key', span=span_of(node))
+            fields = key(own or node.expressions)
+            return replace(table, primary_key=fields, not_null=table.not_null.union(fields))
+        case exp.DefaultColumnConstraint():
+            [field] = key(own)
+            require_self_contained(node)
+            if field in dict(table.defaults):
+                raise ParseError("a column can have only one DEFAULT", span=span_of(node))
+            value = bind_expr(node.this, Clause("a DEFAULT", environment))
+            functions.cast(value, table.fields[field].type, try_=True)  # raises if there is no such cast
+            return replace(table, defaults=(*table.defaults, (field, node.meta["sql"])))
+        case exp.UniqueColumnConstraint():
+            only(node, "this")
+            fields = key(node.this.expressions if node.this else own)
+            return replace(table, unique_keys=(*table.unique_keys, fields))
+        case exp.Reference() | exp.ForeignKey():
+            foreign = _foreign_key(node, key(own or node.expressions), table.fields, environment, table)
+            return replace(table, foreign_keys=(*table.foreign_keys, foreign))
+    raise unsupported(node)
+
+
+def _foreign_key(
+    node: exp.Expr,
+    key: tuple[int, ...],
+    fields: Sequence[Field],
+    environment: Environment,
+    child: CreateTable,
+) -> ForeignKey:
+    if isinstance(node, exp.ForeignKey):
+        only(node, "expressions", "reference")
+        if not node.args.get("reference"):
+            raise ParseError("FOREIGN KEY needs REFERENCES", span=span_of(node))
+        node = node.args["reference"]
+    only(node, "this", "options")
+    options = [option.upper() for option in node.args.get("options") or ()]
+    for option in options:
+        if option not in (*_DEFAULT_KEY_OPTIONS, "NOT ENFORCED"):
+            raise unsupported(node, f"{option} on a foreign key")
+
+    target, names = table_and_list(node.this)
+    if _is_named(child, target, environment):
+        parent, parent_fields, parent_key = child.name, child.fields, child.primary_key
+    else:
+        ref, _ = stored_table(target, environment)
+        if child.temporary != (ref.source == "temporary"):
+            raise BindError(
+                "a foreign key cannot join a temporary table and a stored one", span=span_of(node)
+            )
+        table = environment.context.names.table(ref)
+        parent, parent_fields, parent_key = ref.name, table.fields, next(iter(table.unique_keys), ())
+    if not (parent_key := positions(names, parent, parent_fields) or parent_key):
+        raise BindError(f'table "{parent}" has no primary key to refer to', span=span_of(node))
+    if len(parent_key) != len(key):
+        message = f"the foreign key has {len(key)} columns, but refers to {len(parent_key)}"
+        raise BindError(message, span=span_of(node))
+    for ours, theirs in ((fields[a], parent_fields[b]) for a, b in zip(key, parent_key, strict=True)):
+        if ours.type != theirs.type and not (ours.type.is_integer and theirs.type.is_integer):
+            message = f'"{ours.name}" is {ours.type}, but refers to "{theirs.name}", which is {theirs.type}'
+            raise BindError(message, span=span_of(node))
+    return ForeignKey(key, parent, parent_key, enforced="NOT ENFORCED" not in options)
+
+
+def _is_named(table: CreateTable, node: exp.Expr, environment: Environment) -> bool:
+    own = Name.of_stored("", table.name.lower())
+    schemas = schemas_named(node.text("catalog"), node.text("db"), environment)
+    here = not node.text("db") or any(schema.name.lower() == own.schema.name for schema in schemas)
+    return here and table_name(node).lower() == own.name
+
+
+def _create_index(node: exp.Create, environment: Environment) -> CreateIndex:
+    if node.args.get("unique"):
+        raise unsupported(node, "CREATE UNIQUE INDEX")
+    only(node, "this", "kind", "exists")
+    index, params = node.this, node.this.args.get("params")
+    only(index, "this", "table", "params")
+    if not index.name or not index.args.get("table") or not params or not params.args.get("columns"):
+        raise ParseError("expected CREATE INDEX name ON table (column)", span=span_of(node))
+    for key in ("where", "using"):
+        if params.args.get(key):
+            raise unsupported(params.args[key], f"an index with {key.upper()}")
+    only(params, "columns")
+    if len(params.args["columns"]) > 1:
+        raise unsupported(params, "an index on several columns")
+    table, _ = stored_table(index.args["table"], environment)
+    fields = environment.context.names.table(table).fields
+    [field] = positions([params.args["columns"][0].this], table.name, fields)
+    return CreateIndex(index.name, table, field, bool(node.args.get("exists")))
+
+
+def bind_drop(node: exp.Drop, environment: Environment) -> DropTable | DropView | DropSchema | DropIndex:
+    """Nothing depends on a view, and CASCADE drops no table that refers to another, so it is for schemas."""
+    if node.kind not in ("TABLE", "VIEW", "SCHEMA", "INDEX"):
+        raise unsupported(node, f"DROP {node.kind}")
+    only(node, "tables", "kind", "exists", "restrict", "cascade")
+    targets = node.args.get("tables") or []
+    if len(targets) != 1:
+        raise unsupported(node, "dropping anything but one object at a time")
+    [target], if_exists = targets, bool(node.args.get("exists"))
+    if node.kind == "SCHEMA":
+        return DropSchema(_schema_name(target, environment), if_exists, bool(node.args.get("cascade")))
+    if node.kind == "INDEX":
+        return DropIndex(table_name(target), if_exists)
+    entry = find_entry(target, environment)
+    if entry is None:
+        if not if_exists:
+            raise unknown_table(target, environment, node.kind.lower())
+        name = Name(TEMPORARY, "")  # which nothing is called
+    elif node.kind == "TABLE":
+        name = stored_table(target, environment)[1].name
+    elif isinstance(entry.content, View):
+        name = entry.name
+    else:
+        raise CatalogError(f'"{target.name}" is a table, not a view', span=span_of(target))
+    drop = DropTable if node.kind == "TABLE" else DropView
+    return drop(name.stored, if_exists, temporary=name.schema == TEMPORARY)

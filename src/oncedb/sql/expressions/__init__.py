@@ -1,0 +1,1 @@
+"""Binding expressions: `scalars` is the way in."""

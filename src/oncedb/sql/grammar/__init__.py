@@ -1,0 +1,1 @@
+"""sqlglot's grammar, made to take what DuckDB takes. `sql.parsing` runs it."""

@@ -1,0 +1,1 @@
+"""Binding queries, a file for each clause: `query` is the way in."""

@@ -1,0 +1,116 @@
+"""Joining two parts of a FROM clause."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from oncedb import functions
+from oncedb.errors import BindError
+from oncedb.plan.expressions import Expr, new_column, operands
+from oncedb.plan.nodes import Compute, Join, JoinKind, Plan, Unnest
+from oncedb.sql.building import is_one_row, outer_columns
+from oncedb.sql.context import Clause, Environment, Subqueries
+from oncedb.sql.expressions.scalars import bind_condition
+from oncedb.sql.expressions.subqueries import filtered, split_conjuncts
+from oncedb.sql.scope import Binding, Scope
+from oncedb.sql.syntax import did_you_mean, identifier, only, pointing_at, span_of, unsupported
+
+_KINDS = {
+    **{("", kind): JoinKind.INNER for kind in ("", "INNER", "CROSS")},
+    **{(side, kind): JoinKind.LEFT for side in ("LEFT", "RIGHT") for kind in ("", "OUTER")},
+    **{("FULL", kind): JoinKind.FULL for kind in ("", "OUTER")},
+    **{(side, kind): JoinKind[kind] for side in ("", "LEFT") for kind in ("SEMI", "ANTI")},
+}
+
+
+def cross_join(left: Scope, right: Scope) -> Scope:
+    plan: Plan = Join(JoinKind.INNER, left.plan, right.plan)
+    if isinstance(right.plan, Unnest) and is_one_row(right.plan.input):
+        plan = replace(right.plan, input=left.plan)  # which spares a dependent join
+    return Scope(plan, left.star + right.star, left.qualified + right.qualified)
+
+
+def bind_join(node: exp.Expr, left: Scope, right: Scope, environment: Environment) -> Scope:
+    only(node, "this", "side", "kind", "method", "on", "using")
+    method, side, word = node.text("method"), node.text("side"), node.text("kind")
+    kind = _KINDS.get((side, word))
+    if kind is None or method not in ("", "NATURAL"):
+        raise unsupported(node, " ".join(filter(None, (method, side, word, "JOIN"))))
+    if side in ("RIGHT", "FULL") and outer_columns(right.plan) & left.plan.columns:
+        raise BindError(f"the right side of a {side} JOIN cannot read its left side", span=span_of(node))
+
+    clause = Clause("a join condition", environment, cross_join(left, right))
+    with pointing_at(node):
+        pairs = _common_columns(node, left, right)
+        conjuncts: Sequence[Expr] = [environment.context.call("=", a.column, b.column) for a, b in pairs]
+    if on := node.args.get("on"):
+        conjuncts = operands("and", bind_condition(on, clause))
+    first, second = (right, left) if side == "RIGHT" else (left, right)
+    plan = _join(node, kind, first.plan, second.plan, conjuncts, clause.subqueries)
+    if not kind.keeps_right_columns:
+        return replace(left, plan=plan)
+    scope = replace(clause.scope, plan=plan)
+    if pairs and environment.context.mysql:  # `*` has the common columns first
+        lefts = {pair[side == "RIGHT"]: pair[0] for pair in pairs}
+        common = [lefts[binding] for binding in first.star if binding in lefts]
+        scope = replace(scope, star=tuple(dict.fromkeys((*common, *first.star, *second.star))))
+    return _merge(scope, pairs, side)
+
+
+def _common_columns(node: exp.Expr, left: Scope, right: Scope) -> list[tuple[Binding, Binding]]:
+    """The columns that USING or NATURAL pairs up."""
+    names = [identifier(name) for name in node.args.get("using") or ()]
+    if node.text("method"):
+        theirs = {binding.name.lower() for binding in right.star}
+        names = [binding.name for binding in left.star if binding.name.lower() in theirs]
+        if not names:
+            raise BindError("the two sides of the NATURAL JOIN have no column name in common")
+
+    def find(name: str, scope: Scope, side: str) -> Binding:
+        if binding := scope.find(name):
+            return binding
+        hint = did_you_mean(name, (binding.name for binding in scope.star))
+        raise BindError(f'column "{name}" in USING does not exist on the {side} of the join', hint=hint)
+
+    return list(dict.fromkeys((find(name, left, "left"), find(name, right, "right")) for name in names))
+
+
+def _join(
+    node: exp.Expr, kind: JoinKind, left: Plan, right: Plan, conjuncts: Sequence[Expr], subqueries: Subqueries
+) -> Plan:
+    if kind is JoinKind.INNER:
+        early, late = split_conjuncts(conjuncts, subqueries)
+        return filtered(Join(kind, left, right, early), late, subqueries)
+    # A subquery goes to the side that it reads. One that reads both makes the right side dependent.
+    for column in subqueries.joins:
+        read = subqueries.reads([column])
+        if not read & right.columns:
+            left = subqueries.attach(left, [column])
+        elif kind is JoinKind.FULL and read & left.columns:
+            raise unsupported(node, "a subquery that reads both sides of a FULL JOIN")
+        else:
+            right = replace(subqueries.joins[column], left=right)
+    return Join(kind, left, right, tuple(conjuncts))
+
+
+def _merge(scope: Scope, pairs: Sequence[tuple[Binding, Binding]], side: str) -> Scope:
+    """Each pair becomes one column, in the left one's place: that of the side whose rows are all kept."""
+    if not pairs:
+        return scope
+    merged = {}
+    definitions = []
+    for left, right in pairs:
+        column = right.column if side == "RIGHT" else left.column
+        if side == "FULL":
+            either = functions.call("coalesce", [left.column, right.column])
+            column = new_column(left.name, either.type)
+            definitions.append((column, either))
+        merged[left] = left._replace(column=column)
+    dropped = {right for _, right in pairs}
+    star = tuple(merged.get(binding, binding) for binding in scope.star if binding not in dropped)
+    return Scope(
+        Compute(scope.plan, tuple(definitions)) if definitions else scope.plan, star, scope.qualified
+    )
