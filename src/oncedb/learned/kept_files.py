@@ -146,7 +146,7 @@ class KeptFiles(Kind[Columns]):
     def _build(self, snapshot: Snapshot, key: Columns) -> None:
         assert key.source
         file, before = key.file, key.file.table
-        if not key.missing:
+        if not key.missing or not key.source.is_certain:
             return
         try:
             table = with_columns(self._runner, key.source, before, key.fields, self._describe(key))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from oncedb.caching import cached_property
@@ -89,7 +90,8 @@ class Dispatcher:
                 case sql.End():
                     self.end_transaction(commit=control.commit)
                 case None if not self.transactions.is_open:
-                    return self._execute(parsed, parameter_literals(parsed.parameters, parameters))
+                    run = partial(self._execute, parsed, parameter_literals(parsed.parameters, parameters))
+                    return run() if self._runner.cluster else self._external.restarting(run)
                 case None:
                     with self.transactions.statement():
                         return self._execute(parsed, parameter_literals(parsed.parameters, parameters))

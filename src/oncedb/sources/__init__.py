@@ -5,6 +5,7 @@ from oncedb.sources.formats import file_stem
 from oncedb.sources.frames import FrameSource
 from oncedb.sources.open import read_csv, read_file, read_into, read_json, read_parquet, write_file
 from oncedb.sources.progress import reporting_to
+from oncedb.sources.provisional import provisionally
 from oncedb.sources.source import Source
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "FrameSource",
     "Source",
     "file_stem",
+    "provisionally",
     "read_csv",
     "read_file",
     "read_into",

@@ -67,6 +67,12 @@ def only_where(array: pa.Array, flags: Array) -> pa.Array:
     return array.take(from_numpy(np.arange(len(array)), pa.int64(), flags))
 
 
+def with_validity(text: pa.Array, flags: Array) -> pa.Array:
+    """As `only_where`, without a copy, for whole text without NULLs whose other rows are empty."""
+    bitmap = pa.py_buffer(np.packbits(flags, bitorder="little"))
+    return pa.Array.from_buffers(text.type, len(text), [bitmap, *text.buffers()[1:]])
+
+
 def whole(column: pa.ChunkedArray) -> pa.Array:
     if column.num_chunks == 1:
         return column.chunk(0)

@@ -141,7 +141,7 @@ class FileSource(Source):
 
     def _describe(self, own: Sequence[Field], rows: Sequence[int], key_types: Mapping[str, SqlType]) -> None:
         """Ends a subclass's `__init__`. `rows` are each file's; `key_types` are noted in the files."""
-        fields = list(own)
+        fields, self._constants = list(own), {}
         positions = {field.name.lower(): position for position, field in enumerate(fields)}
         if self._filename:
             name = "filename" if self._filename is True else self._filename

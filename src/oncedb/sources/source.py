@@ -24,6 +24,7 @@ class Source(StreamedTable):
     """A table outside the database. It can be read any number of times, side by side."""
 
     written_names: Sequence[str] = ()  # of a file's first fields, before repeats were told apart
+    is_certain = True  # False while its types rest on a start, and reading the rest may fail for that
     _unreadable: Mapping[int, str] = MappingProxyType({})  # why, for each field of a type that we lack
 
     def is_current(self) -> bool:

@@ -5,17 +5,27 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from oncedb.bounded_cache import BoundedCache
 from oncedb.columns.tables import Field, Table, TableRef
-from oncedb.errors import BindError, CatalogError, InvalidInputError, UnsupportedError
+from oncedb.errors import (
+    BindError,
+    CatalogError,
+    Error,
+    FileError,
+    InterruptError,
+    InvalidInputError,
+    UnsupportedError,
+)
 from oncedb.loading import deferred
 
 if TYPE_CHECKING:
     from oncedb import sources
 else:
     sources = deferred("oncedb.sources")
+
+T = TypeVar("T")
 
 _READERS = ("read_file", "read_parquet", "read_csv", "read_json")  # functions of `sources`
 _ALIASES = {"parquet_scan": "read_parquet", "read_csv_auto": "read_csv"}
@@ -35,6 +45,24 @@ class ExternalTables:
         self.registered: dict[str, tuple[TableRef, sources.Source]] = {}  # by lower-case name
         self._files: BoundedCache[TableRef, sources.Source] = BoundedCache(_OPEN_FILES)
         self.see_variables(None)
+        self._guesses: set[sources.Source] | None = None  # the statement's, if it can start again
+
+    def restarting(self, run: Callable[[], T]) -> T:
+        """Lets a statement take types from the starts of files. If it then fails, it runs again without."""
+        self._guesses = guesses = set[Any]()
+        try:
+            return run()
+        except Error as error:
+            if isinstance(error, InterruptError) or all(source.is_certain for source in guesses):
+                raise
+        finally:
+            self._guesses = None
+        return run()
+
+    def require_certain(self) -> None:
+        """Starts the statement again if it has not read enough to know its types."""
+        if not all(source.is_certain for source in self._guesses or ()):
+            raise FileError("the types of a file's columns are not certain")
 
     def see_variables(self, variables: Variables | None) -> None:
         """For one call of the connection, in which each is read once: a stream has only one reading."""
@@ -72,10 +100,20 @@ class ExternalTables:
         if ref.source == "registered":
             return self.registered[ref.name.lower()][1]
         source = self._files.get(ref)
-        if source is None or not source.is_current():
+        if source is None or not self.can_use(source):
             self._files.drop(ref)
-            self._files.put(ref, source := _open(ref))
+            with sources.provisionally(self._guesses is not None):
+                self._files.put(ref, source := _open(ref))
+            self._takes(source)
         return source
+
+    def can_use(self, source: sources.Source) -> bool:
+        return source.is_current() and self._takes(source)
+
+    def _takes(self, source: sources.Source) -> bool:
+        if not source.is_certain and self._guesses is not None:
+            self._guesses.add(source)
+        return source.is_certain or self._guesses is not None
 
 
 def _open(ref: TableRef) -> sources.Source:

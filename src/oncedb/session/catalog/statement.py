@@ -99,7 +99,9 @@ class StatementCatalog:
             if source and (columns := self._kept_files.columns(ref, source, fields)):
                 self._columns.append(columns)
                 self._shelved[ref] = columns.file
-                if (kept := columns.file.table) and fields <= kept.columns.keys():
+                if (kept := columns.file.table) and kept.fields != source.fields:
+                    self._external.require_certain()
+                elif kept and fields <= kept.columns.keys():
                     self._tables[ref] = kept
         return [ref for ref in self._shelved if isinstance(self._tables[ref], KeptTable)]
 
@@ -136,9 +138,13 @@ class StatementCatalog:
             return self.file_links.why_none(key)
         return self._learned.why_none(self.snapshot, key)
 
+    def require_certain_types(self) -> None:
+        """Of its files, before rows are stored or sent where they cannot be taken back."""
+        self._external.require_certain()
+
     def is_current(self) -> bool:
         """Whether it serves another run on the same snapshot and names."""
-        return self.lasts and all(file.is_current() for file in self._files) and self.has_current_links()
+        return self.lasts and all(map(self._external.can_use, self._files)) and self.has_current_links()
 
     def has_current_links(self) -> bool:
         """False once a link among its tables has come, gone, or gained its backward index."""

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 from oncedb.columns import sizes
+from oncedb.columns.vectors import Relation
 from oncedb.engine.settings import Settings
 from oncedb.session.answers import Answer, count_answer
 from oncedb.session.planning.planner import Prepared
@@ -20,9 +23,21 @@ def copy_to(queries: Queries, settings: Settings, prepared: Prepared) -> Answer:
     statement = prepared.statement
     assert isinstance(statement, sql.CopyTo)
     settings.require_external_access(f'write "{statement.path}"')
+    if statement.path.startswith("/dev/") or _is_pipe(statement.path):
+        prepared.catalog.require_certain_types()
     types = [column.type for column in statement.query.outputs]
+    most = max(settings.memory_limit // _PIECES_IN_LIMIT, _LEAST_PIECE)
+
+    def rows(batches: Iterable[Relation]) -> Iterator[Relation]:
+        yield from (piece for batch in batches for piece in sizes.pieces(batch, most))
+        prepared.catalog.require_certain_types()
+
     with closing(queries.batches(prepared)) as batches:
-        options = dict(statement.options)
-        most = max(settings.memory_limit // _PIECES_IN_LIMIT, _LEAST_PIECE)
-        rows = (piece for batch in batches for piece in sizes.pieces(batch, most))
-        return count_answer(write_file(statement.path, statement.query.names, types, rows, options))
+        names, options = statement.query.names, dict(statement.options)
+        return count_answer(write_file(statement.path, names, types, rows(batches), options))
+
+
+def _is_pipe(path: str) -> bool:
+    return os.path.exists(path := os.path.expanduser(path)) and not (
+        os.path.isfile(path) or os.path.isdir(path)
+    )

@@ -74,6 +74,8 @@ class Writes:
                 with closing(self._queries.batches(prepared)) as batches:
                     rows = partial(self._queries.rows, prepared)
                     answer = self._apply(store, transaction, prepared, batches, rows)
+                if prepared.executable:
+                    prepared.catalog.require_certain_types()
                 self._runner.check_interrupt()
         self._planner.unbind()
         return answer

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from oncedb.columns.tables import Field
 from oncedb.datatypes.keywords import KEYWORDS
@@ -17,23 +17,25 @@ from oncedb.sources.files import lacks_column
 from oncedb.sources.formulas import unescaped
 from oncedb.sources.options import FileOptions
 from oncedb.sources.source import position_of
-from oncedb.sources.text.columns import Column
+from oncedb.sources.text.choosing import Columns, Readings, Unsettled, choose
+from oncedb.sources.text.columns import Column, Finding, Reading
 from oncedb.sources.text.csv_layout import find_layouts
 from oncedb.sources.text.csv_options import CsvOptions
 from oncedb.sources.text.csv_reader import CsvReader
+from oncedb.sources.text.decoding import Block
 from oncedb.sources.text.source import TextSource
 from oncedb.sources.text.spellings import MISSING
 from oncedb.sources.text.totals import refuse_totals
 
 
-class CsvSource(TextSource[CsvReader]):
+class CsvSource(TextSource[CsvReader, Mapping[str, Finding]]):
     """Each file has its own layout, encoding and spellings. Their columns are matched by name."""
 
     def __init__(self, paths: object, options: FileOptions) -> None:
         super().__init__(paths, options, "csv")
-        given = CsvOptions(options, skips_bad=self._ignore_errors)
+        self._given = given = CsvOptions(options, skips_bad=self._ignore_errors)
         self._readers = [
-            CsvReader(text, layout, _columns(layout.header, given), given)
+            CsvReader(text, layout, _columns(layout.header, given), given, self._compiles)
             for text, layout in find_layouts(self._texts, given)
         ]
         found = [Field(c.name, c.type) for reader in self._readers for c in reader.columns.values()]
@@ -44,37 +46,54 @@ class CsvSource(TextSource[CsvReader]):
                 position_of(
                     name, list(dict.fromkeys(found)), "types" if name in given.types else "force_not_null"
                 )
-        self._survey_columns(lambda _, column: column.is_guessed or len(column.offered) > 1)
-        self._match_columns(len(given.names))
-        fields = self._choose_types()
-        self._choose_text_nulls()
-        for reader in self._readers if given.footer is None else ():
-            refuse_totals(reader)
-        self._describe(fields, [reader.rows for reader in self._readers], {})
-
-    def _match_columns(self, named: int) -> None:
-        """A delimiter at the end of every line makes no column."""
-        for reader in self._readers:
-            for at, (key, column) in reversed(list(enumerate(reader.columns.items()))):
-                if at < max(named, 1) or reader.layout.header[at] or column.found or not column.is_guessed:
-                    break
-                del reader.columns[key]
         self.written_names = self._readers[0].layout.header
-        self._keys = list(dict.fromkeys(key for reader in self._readers for key in reader.columns))
-        for reader in self._readers:
-            for key in self._keys if reader.columns and not self._union_by_name else ():
-                if key not in reader.columns:
-                    owner = next(other for other in self._readers if key in other.columns)
-                    raise lacks_column(reader.text.file, owner.columns[key].name, owner.text.file)
+        self._open()
 
-    def _choose_text_nulls(self) -> None:
-        """A marker is NULL if a column that is not text uses it too. But NA among codes is Namibia's."""
-        shown = {sign for r in self._readers for c in r.columns.values() if c.spellings for sign in c.found}
-        for parts in map(self._parts, self._keys):
-            found = sum((column.found for column in parts), Counter[str]())
-            spared = "NA" if 0 < found["values"] <= 2 * found["capitals"] else ""
-            for column in parts if parts[0].is_guessed and parts[0].type == VARCHAR else ():
-                column.nulls = [each for each in MISSING if each in shown and found[each] and each != spared]
+    def _look(self, reader: CsvReader, block: Block) -> tuple[Mapping[str, Finding], int]:
+        return reader.look(
+            block, [k for k, c in reader.columns.items() if c.is_guessed or len(c.offered) > 1]
+        )
+
+    def _add(self, reader: CsvReader, found: Mapping[str, Finding]) -> bool:
+        return all([reader.columns[key].add(it, reader.readings.get(key)) for key, it in found.items()])
+
+    def _choose(self, *, is_final: bool) -> Readings:
+        columns: Columns = {reader: self._real_columns(reader) for reader in self._readers}
+        owners = {key: reader for reader in reversed(self._readers) for key in columns[reader]}
+        for reader, own in columns.items() if not self._union_by_name else ():
+            if own and (lacked := next((key for key in owners if key not in own), None)):
+                if not is_final:
+                    raise Unsettled
+                owner = owners[lacked]
+                raise lacks_column(reader.text.file, owner.columns[lacked].name, owner.text.file)
+        readings = choose(columns, is_final=is_final)
+        _add_text_nulls(readings, owners)
+        for reader in self._readers if is_final and self._given.footer is None else ():
+            refuse_totals(reader, readings[reader])
+        return readings
+
+    def _real_columns(self, reader: CsvReader) -> dict[str, Column]:
+        """A delimiter at the end of every line makes no column."""
+        columns, named = dict(reader.columns), max(len(self._given.names), 1)
+        for at, (key, column) in reversed(list(enumerate(columns.items()))):
+            if at < named or reader.layout.header[at] or column.found or not column.is_guessed:
+                break
+            del columns[key]
+        return columns
+
+
+def _add_text_nulls(readings: Readings, keys: Iterable[str]) -> None:
+    """A marker is NULL if a column that is not text uses it too. But NA among codes is Namibia's."""
+    typed = (r.columns[key] for r, own in readings.items() for key, it in own.items() if it.spelling)
+    shown = {sign for column in typed for sign in column.found}
+    for key in keys if not shown.isdisjoint(MISSING) else ():
+        parts = {reader.columns[key]: own for reader, own in readings.items() if key in own}
+        found = sum((column.found for column in parts), Counter[str]())
+        spared = "NA" if 0 < found["values"] <= 2 * found["capitals"] else ""
+        nulls = tuple(each for each in MISSING if each in shown and each != spared)
+        for column, own in parts.items():
+            if column.is_guessed and own[key].type == VARCHAR:
+                own[key] = Reading(VARCHAR, nulls=nulls)
 
 
 def _columns(header: Sequence[str], given: CsvOptions) -> list[Column]:

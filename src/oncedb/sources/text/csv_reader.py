@@ -13,7 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from oncedb.sources.arrays import array_of, flags_of, only_where, text_buffers, whole
+from oncedb.columns.vectors import Array
+from oncedb.sources.arrays import array_of, flags_of, only_where, text_buffers, whole, with_validity
+from oncedb.sources.compiled.csv_fields import Fields, record_end
 from oncedb.sources.formulas import unescaped
 from oncedb.sources.paths import reading
 from oncedb.sources.text.columns import Cells, Column
@@ -21,14 +23,15 @@ from oncedb.sources.text.csv_dialect import QUOTED, STRAY
 from oncedb.sources.text.csv_layout import CsvLayout
 from oncedb.sources.text.csv_options import CsvOptions
 from oncedb.sources.text.decoding import Block, TextFile
-from oncedb.sources.text.source import Reader
+from oncedb.sources.text.reader import Reader
 
 
 class CsvReader(Reader):
     def __init__(
-        self, text: TextFile, layout: CsvLayout, columns: Sequence[Column], given: CsvOptions
+        self, text: TextFile, layout: CsvLayout, columns: Sequence[Column], given: CsvOptions, compiles: bool
     ) -> None:
-        self.text, self.layout, self.delimiter = text, layout, layout.delimiter
+        super().__init__(text, compiles)
+        self.layout, self.delimiter, self.block_count = layout, layout.delimiter, None if columns else 0
         self.columns = {column.name.lower(): column for column in columns}
         self.tail = b""  # its last lines, once the blocks have been read
         self._dialect, self._given, self._width = layout.dialect, given, len(columns)
@@ -42,26 +45,56 @@ class CsvReader(Reader):
         self._quoted_nulls = are_needless if given.quoted_nulls is None else given.quoted_nulls
 
     def blocks(self) -> Generator[Block]:
-        for block in self.text.blocks(self.layout.start, self._dialect.cut) if self._width else ():
+        for block in self.text.blocks(self.layout.start, self._cut) if self._width else ():
             if block.is_last:
-                block = block._replace(data=self._without_footer(block.data))
+                block = block.up_to(len(self._without_footer(block.data)))
                 self.tail = block.data[-4096:]
             if self._given.line_end or self._given.is_strict:
                 self._require_line_end(block)
             yield block
 
     def cells(self, block: Block, keys: Sequence[str]) -> tuple[list[Cells], int]:
+        """Each column of a block is cut out once."""
+        if Fields not in block.found:
+            block.found[Fields] = self._fields(block)
+        if (missing := [key for key in keys if key not in block.found]) or block.rows is None:
+            found, block.rows = self._read(block, missing)
+            block.found.update(found)
+        return [block.found[key] for key in keys], block.rows
+
+    def offset(self, block: Block, row: int) -> int:
+        return next(itertools.islice(self._records(block), row, None))[0]
+
+    def _is_usual(self, block: Block) -> bool:
+        """Whether compiled code may try it."""
+        dialect = self._dialect
+        is_plain = not any(mark and mark in block.buffer for mark in (dialect.escape, dialect.comment))
+        return self.compiles and is_plain and len(dialect.delimiter) == 1 and block.size > 0
+
+    def _cut(self, block: Block) -> int:
+        marks = self._dialect.delimiter, self._dialect.quote
+        end = record_end(block.buffer, block.size, *marks) if self._is_usual(block) else None
+        return self._dialect.cut(block.data) if end is None else end
+
+    def _fields(self, block: Block) -> Fields | None:
+        if not self._is_usual(block) or self._given.longest_row:
+            return None
+        marks = self._dialect.delimiter, self._dialect.quote
+        return Fields.of(block.buffer, block.size, *marks, self._width, self.layout.header_line)
+
+    def _read(self, block: Block, keys: Sequence[str]) -> tuple[dict[str, Cells], int]:
+        unescapes = self._given.unescapes and b"'" in block.buffer
+        if fields := block.found[Fields]:
+            found = (fields.column(int(self._positions[key]), self._given.trims) for key in keys)
+            return {k: self._cells(k, unescapes, *f) for k, f in zip(keys, found, strict=True)}, fields.rows
         names, table = [self._positions[key] for key in keys], None
         with suppress(pa.ArrowInvalid):
             table = None if self._needs_mending(block.data) else self._parse(block.data, names)
         if table is None:
             with reading(self.text.file.path):
                 table = self._parse(b"".join(line for _, line in self._records(block)), names)
-        unescapes = self._given.unescapes and b"'" in block.data
-        return [self._cells(whole(table[self._positions[key]]), key, unescapes) for key in keys], len(table)
-
-    def offset(self, block: Block, row: int) -> int:
-        return next(itertools.islice(self._records(block), row, None))[0]
+        found = (self._unmarked(whole(table[self._positions[key]])) for key in keys)
+        return {k: self._cells(k, unescapes, *f) for k, f in zip(keys, found, strict=True)}, len(table)
 
     def _without_footer(self, data: bytes) -> bytes:
         """Nor the empty lines at the end, nor the Ctrl-Z with which DOS ends a file."""
@@ -146,8 +179,8 @@ class CsvReader(Reader):
         convert = arrow_csv.ConvertOptions(column_types=types, include_columns=names, null_values=[])
         return arrow_csv.read_csv(pa.BufferReader(tidy), read, parse, convert)
 
-    def _cells(self, raw: pa.Array, key: str, unescapes: bool) -> Cells:
-        """Trimmed, without the bytes that `for_arrow` put in, and with NULL where the options say."""
+    def _unmarked(self, raw: pa.Array) -> tuple[pa.Array, Array | None]:
+        """Trimmed, and without the bytes that `for_arrow` put in; and which values had those."""
         given, (offsets, data) = self._given, text_buffers(raw)
         if given.trims and len(data) and data.min() <= ord(" "):
             edges = data.take(np.concatenate([offsets[:-1], offsets[1:] - 1]), mode="clip")
@@ -159,10 +192,17 @@ class CsvReader(Reader):
             before = marks.searchsorted(offsets).astype(offsets.dtype)
             data = np.where(data == STRAY, np.uint8(ord(self._dialect.quote)), data)
             offsets, data, quoted = offsets - before, np.delete(data, marks), np.diff(before) > 0
-        text = pa.Array.from_buffers(pa.string(), len(raw), [None, *map(pa.py_buffer, (offsets, data))])
+        buffers = [None, *map(pa.py_buffer, (offsets, data))]
+        return pa.Array.from_buffers(pa.string(), len(raw), buffers), quoted
+
+    def _cells(self, key: str, unescapes: bool, text: pa.Array, quoted: Array | None) -> Cells:
+        """With NULL where the options say."""
+        given, offsets = self._given, text_buffers(text)[0]
         is_usual = given.nulls == [""]
-        nulls = np.diff(offsets) == 0 if is_usual else flags_of(pc.is_in(text, array_of(given.nulls)))
+        nulls = offsets[1:] == offsets[:-1] if is_usual else flags_of(pc.is_in(text, array_of(given.nulls)))
         if quoted is not None and not self._quoted_nulls:
             nulls &= ~quoted
         text = unescaped(text) if unescapes else text
-        return Cells(text if key in given.never_null else only_where(text, ~nulls), quoted)
+        if key not in given.never_null and nulls.any():
+            text = with_validity(text, ~nulls) if is_usual else only_where(text, ~nulls)
+        return Cells(text, quoted, compiles=self.compiles)

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from oncedb.caching import cached_property
 from oncedb.errors import FileError
+from oncedb.sources.compiled import SLACK
 from oncedb.sources.formats import CODECS, marked_encoding
 from oncedb.sources.options import FileOptions
 from oncedb.sources.paths import File
@@ -35,10 +37,21 @@ _OTHER_FORMATS = {
 _ENCODING_HINT = "Name its encoding, as in encoding = 'windows-1252', 'utf-16-le', 'shift_jis' or 'gbk'."
 
 
-class Block(NamedTuple):
-    offset: int  # in the UTF-8 stream
-    data: bytes
-    is_last: bool
+class Block:
+    """Whole records. They start its buffer, which ends with `SLACK` zeros."""
+
+    def __init__(self, number: int, offset: int, buffer: bytes, size: int, *, is_last: bool = False) -> None:
+        self.number, self.buffer, self.size, self.is_last = number, buffer, size, is_last
+        self.offset = offset  # in the UTF-8 stream
+        self.found: dict[object, Any] = {}  # what its reader has parsed of it
+        self.rows: int | None = None
+
+    @cached_property
+    def data(self) -> bytes:
+        return self.buffer[: self.size]
+
+    def up_to(self, size: int) -> Block:
+        return Block(self.number, self.offset, self.buffer, size, is_last=self.is_last)
 
 
 def text_files(files: Sequence[File], options: FileOptions) -> list[TextFile]:
@@ -69,22 +82,25 @@ class TextFile(NamedTuple):
                 data += chunk
         return data, True
 
-    def blocks(self, start: int, cut: Callable[[bytes], int]) -> Generator[Block]:
-        """From the offset `start`. `cut` gives the end of the last whole record in some bytes, or 0.
+    def blocks(self, start: int, cut: Callable[[Block], int]) -> Generator[Block]:
+        """From the offset `start`. `cut` gives the end of the last whole record in a block, or 0.
 
         The last block is the only one that may be empty, and it is a short one only if the file is.
         """
-        pending, offset, skip, enough = b"", start, start, BLOCK_BYTES
+        pending, skip, enough = Block(0, start, bytes(SLACK), 0), start, BLOCK_BYTES
         for chunk in self._chunks(BLOCK_BYTES):
-            if len(pending) >= enough // 2 and len(chunk) >= BLOCK_BYTES // 8:
+            end = 0
+            if pending.size >= enough // 2 and len(chunk) >= BLOCK_BYTES // 8:
                 if end := cut(pending):
-                    yield Block(offset, pending[:end], False)
-                    pending, offset, enough = pending[end:], offset + end, BLOCK_BYTES
-                elif (enough := 4 * len(pending)) > 4 * LONGEST_RECORD:
-                    raise self.error(offset, "this record is over 256 MB; is a quote never closed?")
-            pending += chunk[skip:]
+                    yield pending.up_to(end)
+                    enough = BLOCK_BYTES
+                elif (enough := 4 * pending.size) > 4 * LONGEST_RECORD:
+                    raise self.error(pending.offset, "this record is over 256 MB; is a quote never closed?")
+            buffer = b"".join((pending.buffer[end : pending.size], chunk[skip:], bytes(SLACK)))
+            pending = Block(pending.number + (end > 0), pending.offset + end, buffer, len(buffer) - SLACK)
             skip = max(skip - len(chunk), 0)
-        yield Block(offset, pending, True)
+        pending.is_last = True
+        yield pending
 
     def error(self, offset: int, problem: str, hint: str | None = None) -> FileError:
         return FileError(f"{self.place(offset)}: {problem}", hint=hint)
@@ -111,7 +127,7 @@ class TextFile(NamedTuple):
             while True:
                 state = decoder.getstate()
                 try:
-                    is_ready = encoding == "utf-8" and not state[0] and data.isascii()
+                    is_ready = encoding.startswith("utf-8") and state == (b"", 0) and data.isascii()
                     text = data if is_ready else decoder.decode(data, final=not data).encode()
                 except UnicodeDecodeError as error:
                     decoder.setstate((b"", state[1]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import re
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,11 +17,13 @@ from oncedb.columns.vectors import Array
 from oncedb.datatypes.types import VARCHAR
 from oncedb.errors import ConversionError
 from oncedb.sources.arrays import mask_of, whole
+from oncedb.sources.compiled.json_members import last_outer_comma
 from oncedb.sources.text import json_shapes as shapes
-from oncedb.sources.text.columns import Cells
+from oncedb.sources.text.columns import Cells, Column
 from oncedb.sources.text.decoding import Block, TextFile
+from oncedb.sources.text.flat_records import FlatRecords
 from oncedb.sources.text.json_shapes import Fraction, Shape
-from oncedb.sources.text.source import Reader
+from oncedb.sources.text.reader import Reader
 from oncedb.sources.text.spellings import doubles_hold, matches
 
 VALUE_COLUMN = "json"  # of a file whose values are not records
@@ -47,10 +49,12 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=Fraction, par
 class JsonReader(Reader):
     """The file is values one after another, on lines of their own or not, or one array of them."""
 
-    def __init__(self, text: TextFile, is_array: bool | None, are_records: bool | None, skips: bool) -> None:
-        self.text, self.columns = text, {}
+    def __init__(
+        self, text: TextFile, is_array: bool | None, are_records: bool | None, skips: bool, compiles: bool
+    ) -> None:
+        super().__init__(text, compiles)
         self.types: dict[str, pa.DataType] = {}  # in which `cells` reads each key
-        self.strings: list[str] = []  # keys known to hold them, which Arrow is not to interpret
+        self.strings: dict[str, Column] = {}  # what has been found in each key's
         head = text.head(1 << 16)[0]
         first, _, rest = head.strip().partition(b"\n")
         if is_array is None:
@@ -64,40 +68,72 @@ class JsonReader(Reader):
         self._mended = set[int]()  # the offsets of blocks with lines to skip, which Arrow might not notice
 
     def blocks(self) -> Generator[Block]:
-        for block in self.text.blocks(self._start, _last_comma if self._is_array else _last_value):
+        for block in self.text.blocks(self._start, self._last_comma if self._is_array else _last_value):
             if block.is_last and self._is_array:
                 if not (data := block.data.rstrip()).endswith(b"]"):
                     list(self._values(block))  # which raises if it has more to say
                     raise self.text.error(block.offset + len(data), "the array is never closed")
-                block = block._replace(data=data[:-1])
+                block = block.up_to(len(data) - 1)
             yield block
 
-    def survey(self, block: Block) -> tuple[dict[str, Shape], dict[str, pa.Array], int]:
-        """The shape of each key, the values of those that are strings, and the number of rows."""
+    def survey(
+        self, block: Block, known: Mapping[str, Shape]
+    ) -> tuple[dict[str, Shape], Callable[[str], Cells], int]:
+        """The shape of each key, a way to the values of those that are strings, and the number of rows."""
+        if (flat := self._flat(block, known)) and (found := flat.shapes(known)) is not None:
+            return found, flat.strings, flat.rows
         with suppress(pa.ArrowException, shapes.Inexact):
-            table = self._parse(block, dict.fromkeys(self.strings, shapes.TEXT), "infer")
+            table = self._parse(block, {key: s for key, s in known.items() if s == shapes.TEXT}, "infer")
             found = {name: shapes.shape_of_array(whole(table[name])) for name in table.column_names}
             has_floats = "double" in str(list(found.values()))
             if has_floats and not _numbers_fit_doubles(block.data):
                 raise shapes.Inexact
+            block.found[pa.Table] = table
             strings = [name for name, shape in found.items() if shape == shapes.TEXT]
             if any(table[name].type != shapes.TEXT for name in strings):
                 table = self._parse(block, dict.fromkeys(strings, shapes.TEXT), "ignore")
-            return found, {name: whole(table[name]) for name in strings}, len(table)
+            return found, lambda key: Cells(whole(table[key]), compiles=self.compiles), len(table)
         records = [record for _, record in self._values(block)]
         found = shapes.fields_of_objects(records)
-        strings = [name for name, shape in found.items() if shape == shapes.TEXT]
-        return found, {name: self._array(block, records, name, shapes.TEXT) for name in strings}, len(records)
+        return found, lambda key: Cells(self._array(block, records, key, shapes.TEXT)), len(records)
 
     def cells(self, block: Block, keys: Sequence[str]) -> tuple[list[Cells], int]:
+        def as_wanted(key: str, cells: Cells) -> Cells:
+            is_text = self.columns[key].offered or self.columns[key].type == VARCHAR
+            if not is_text or cells.values.type == shapes.TEXT:
+                return cells
+            return Cells(cells.values.cast(shapes.TEXT), compiles=self.compiles)
+
+        found, rows = self._typed(block, keys)
+        return list(map(as_wanted, keys, found)), rows
+
+    def _typed(self, block: Block, keys: Sequence[str]) -> tuple[list[Cells], int]:
+        if (flat := self._flat(block, self.types)) and (found := flat.typed(keys, self.types)) is not None:
+            return found, flat.rows
+        table = block.found.get(pa.Table)
         try:
-            table = self._parse(block, {key: self.types[key] for key in keys}, "ignore")
+            if table is None or any(
+                k not in table.schema.names or table[k].type != self.types[k] for k in keys
+            ):
+                table = self._parse(block, {key: self.types[key] for key in keys}, "ignore")
             arrays, rows = [whole(table[key]) for key in keys], len(table)
         except pa.ArrowException:
             records = [record for _, record in self._values(block)]
             arrays, rows = [self._array(block, records, key, self.types[key]) for key in keys], len(records)
-        are_text = (self.columns[key].offered or self.columns[key].type == VARCHAR for key in keys)
-        return [Cells(a.cast(shapes.TEXT) if t else a) for a, t in zip(arrays, are_text, strict=True)], rows
+        return [Cells(array, compiles=self.compiles) for array in arrays], rows
+
+    def _flat(self, block: Block, known: Mapping[str, pa.DataType]) -> FlatRecords | None:
+        if FlatRecords not in block.found:
+            may_be = self.compiles and self._are_records and not any(map(pa.types.is_nested, known.values()))
+            block.found[FlatRecords] = FlatRecords.of(block, known) if may_be else None
+        flat: FlatRecords | None = block.found[FlatRecords]
+        return flat
+
+    def _last_comma(self, block: Block) -> int:
+        if self.compiles:
+            return last_outer_comma(block.buffer, block.size)
+        positions, marks = _outermost(block.data)
+        return int(positions[marks == ord(",")].max(initial=-1)) + 1
 
     def offset(self, block: Block, row: int) -> int:
         start = next(itertools.islice(self._values(block), row, None))[0]
@@ -195,16 +231,11 @@ def _outermost(data: bytes) -> tuple[Array, Array]:
     return positions[outermost], marks[outermost]
 
 
-def _last_comma(data: bytes) -> int:
-    positions, marks = _outermost(data)
-    return int(positions[marks == ord(",")].max(initial=-1)) + 1
-
-
-def _last_value(data: bytes) -> int:
+def _last_value(block: Block) -> int:
     """Only between two records can a line end in `}` and the next start with `{`."""
     for joint in (b"}\n{", b"}\r\n{"):
-        if (found := data.rfind(joint)) >= 0:
+        if (found := block.buffer.rfind(joint)) >= 0:
             return found + len(joint) - 1
-    if data.lstrip()[:1] not in b"[{":
+    if (data := block.data).lstrip()[:1] not in b"[{":
         return data.rfind(b"\n") + 1
     return int(_outermost(data)[0].max(initial=-1)) + 1

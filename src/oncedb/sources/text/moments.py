@@ -58,6 +58,14 @@ class Moment(Spelling):
     after: str = ""  # a pattern for what follows that
 
     @property
+    def takes_plain(self) -> bool:
+        return self.is_guess and self.format == _ISO
+
+    @property
+    def is_uniform(self) -> bool:
+        return self.is_guess
+
+    @property
     def option(self) -> str:
         return f"dateformat = '{self.format}'"
 

@@ -2,165 +2,148 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
-from dataclasses import replace
+import itertools
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from oncedb.columns.arrow import from_arrow
-from oncedb.columns.datum import show, to_datums
 from oncedb.columns.tables import Field, Restriction
-from oncedb.datatypes.types import VARCHAR, SqlType, decimal
-from oncedb.errors import ConversionError, InvalidInputError
+from oncedb.errors import ConversionError, FileError
+from oncedb.forking import new_lock
+from oncedb.sources import compiled
 from oncedb.sources.arrays import mask_of
 from oncedb.sources.files import FileSource, Piece
+from oncedb.sources.formats import ending
 from oncedb.sources.options import FileOptions
 from oncedb.sources.parallel import in_order
+from oncedb.sources.paths import File
 from oncedb.sources.progress import report
-from oncedb.sources.text.columns import Cells, Column, Finding
-from oncedb.sources.text.conventions import presumed, shown_by
-from oncedb.sources.text.decoding import Block, TextFile, text_files
-from oncedb.sources.text.spellings import EXACT, Convention, Spelling
+from oncedb.sources.provisional import is_provisional
+from oncedb.sources.text.choosing import Readings, Unsettled
+from oncedb.sources.text.columns import Cells
+from oncedb.sources.text.decoding import Block, text_files
+from oncedb.sources.text.reader import Reader
 
+F = TypeVar("F")
+R = TypeVar("R", bound=Reader)
 T = TypeVar("T")
-R = TypeVar("R", bound="Reader")
+
+START_BYTES = 1 << 21  # the least that is surveyed at first
+_EXPANSION = 4  # of a compressed file, for estimates
 
 
-class Reader(ABC):
-    """Of one file."""
+class TextSource(FileSource, Generic[R, F]):
+    """Opening one surveys its files, so that no value can contradict a type. `F` is what is found in a block.
 
-    text: TextFile
-    columns: dict[str, Column]  # by key, which is the same in every file of a table
-    rows = 0  # an estimate if not all were looked at
-    delimiter = ","
-
-    @abstractmethod
-    def blocks(self) -> Generator[Block]: ...
-
-    @abstractmethod
-    def cells(self, block: Block, keys: Sequence[str]) -> tuple[list[Cells], int]:
-        """Those columns, and the number of rows."""
-
-    @abstractmethod
-    def offset(self, block: Block, row: int) -> int:
-        """Where a row of `cells` starts in the block. It may be slow."""
-
-    def place(self, block: Block, row: int) -> str:
-        return self.text.place(block.offset + self.offset(block, row))
-
-
-class TextSource(FileSource, Generic[R]):
-    """Opening one reads its files through, so that no later value can contradict a type."""
+    Within `provisionally` it surveys only a start, and goes on while that leaves a choice open. Each other
+    block is surveyed as it is first read. Once they show that the start misled, every read fails.
+    """
 
     _readers: Sequence[R]
 
     def __init__(self, paths: object, options: FileOptions, format: str) -> None:
         super().__init__(paths, options, format)
         self._texts = text_files(self._files, options)
+        self._compiles = sum(map(_text_size, self._files)) >= compiled.LEAST_BYTES
         self._sample_rows = options.integer("sample_size", least=-1) or -1
         self._ignore_errors = bool(options.flag("ignore_errors"))
         self._keys: list[str] = []
+        self._lock, self._is_refuted, self._unsurveyed = new_lock(), False, 0
         options.without_effect("parallel", "buffer_size")
 
-    def _survey(self, look: Callable[[R, Block], tuple[T, int]]) -> Iterator[tuple[R, T]]:
-        """What `look` finds in each block of the sample, in order. Also counts the rows."""
+    def is_current(self) -> bool:
+        return not self._is_refuted and super().is_current()
 
-        def task(reader: R, block: Block) -> tuple[R, int, bool, tuple[T, int]]:
-            return reader, block.offset + len(block.data), block.is_last, look(reader, block)
+    @abstractmethod
+    def _look(self, reader: R, block: Block) -> tuple[F, int]:
+        """Also the number of rows. On any thread."""
 
-        done, total = 0, sum(file.size for file in self._files) or 1
-        for readers in [self._readers] if self._sample_rows < 0 else [[reader] for reader in self._readers]:
-            for reader in readers:
-                reader.rows = 0
-            tasks = (partial(task, reader, block) for reader in readers for block in reader.blocks())
-            with closing(in_order(tasks)) as results:
-                for reader, end, is_last, (found, rows) in results:
-                    yield reader, found
-                    size = reader.text.file.size
-                    report("reading", (done + min(end, size)) / total)
-                    done += size if is_last else 0
-                    reader.rows += rows
-                    if not is_last and 0 < self._sample_rows <= reader.rows:
-                        reader.rows = max(reader.rows, reader.rows * size // end)
-                        break
+    @abstractmethod
+    def _add(self, reader: R, found: F) -> bool:
+        """Returns False if it is plain that a choice made so far was wrong."""
 
-    def _survey_columns(self, is_wanted: Callable[[str, Column], bool]) -> None:
-        def look(reader: Reader, block: Block) -> tuple[dict[str, Finding], int]:
-            keys = [key for key, column in reader.columns.items() if is_wanted(key, column)]
-            cells, rows = reader.cells(block, keys)
-            return {key: reader.columns[key].look(c) for key, c in zip(keys, cells, strict=True)}, rows
+    @abstractmethod
+    def _choose(self, *, is_final: bool) -> Readings:
+        """Unless it `is_final` it reads nothing, and may raise Unsettled."""
 
-        for reader, findings in self._survey(look):
-            for key, finding in findings.items():
-                reader.columns[key].add(finding)
+    def _open(self) -> None:
+        """Ends a subclass's `__init__`."""
+        if self._sample_rows > 0:
+            for reader in self._readers:
+                self._survey(_blocks([reader]), self._sample_rows)
+        else:
+            with closing(_blocks(self._readers)) as blocks:
+                if is_provisional() and self._open_on_start(blocks):
+                    return
+                self._survey(blocks)
+        self._adopt(self._choose(is_final=True))
 
-    def _parts(self, key: str) -> list[Column]:
-        return [reader.columns[key] for reader in self._readers if key in reader.columns]
+    def _open_on_start(self, blocks: Iterator[tuple[R, Block]]) -> bool:
+        for doublings in itertools.count():
+            self._survey(itertools.islice(blocks, 1 << doublings))
+            self._unsurveyed = sum(not reader.is_surveyed for reader in self._readers)
+            if not self._unsurveyed:
+                break
+            if sum(reader.bytes for reader in self._readers) >= START_BYTES:
+                with suppress(Unsettled):
+                    self._adopt(self._choose(is_final=False))
+                    self.is_certain = bool(self.partitioned_by)  # a query may skip the very files that tell
+                    break
+        return not self.is_certain
 
-    def _choose_types(self) -> list[Field]:
-        """Where two conventions fit, the file's other columns decide, or else the other files."""
-        shown = [shown_by(reader.columns.values(), reader.delimiter) for reader in self._readers]
-        everywhere = set[Convention]().union(*shown)
-        for reader, nearby in zip(self._readers, shown, strict=True):
-            for key, column in reader.columns.items():
-                if column.found["values"] and column.spellings and column.spellings[0].convention:
-                    left = presumed(column, nearby, everywhere, reader.delimiter)
-                    rivals = list({s.convention: s for s in reversed(left) if s.convention}.values())[::-1]
-                    if len(rivals) > 1:
-                        self._require_agreement(reader, key, rivals)
-                    column.spellings = [s for s in left if s.convention in (None, left[0].convention)]
-        return list(map(self._choose_type, self._keys))
+    def _adopt(self, readings: Readings) -> None:
+        fields: dict[str, Field] = {}
+        for reader in self._readers:
+            reader.readings = readings[reader]
+            for key, reading in reader.readings.items():
+                fields.setdefault(key, Field(reader.columns[key].name, reading.type))
+        self._keys = list(fields)
+        density = sum(r.rows for r in self._readers) / max(sum(r.bytes for r in self._readers), 1)
+        rows = [
+            each.rows if each.is_surveyed else max(each.rows, int(density * _text_size(each.text.file)))
+            for each in self._readers
+        ]
+        self._describe(list(fields.values()), rows, {})
 
-    def _choose_type(self, key: str) -> Field:
-        """The first that fits the column in every file."""
-        columns = self._parts(key)
-        wanted = columns[0].type
-        if columns[0].is_guessed and (filled := [column for column in columns if column.found["values"]]):
-            shared = set.intersection(*({spelling.type for spelling in c.spellings} for c in filled))
-            signs = set[str]().union(*(column.found for column in filled))
-            if "code" in signs and not signs & {".", ","}:
-                shared = set()
-            wanted = next((s.type for s in filled[0].spellings if s.type in shared), VARCHAR)
-        for column in columns:
-            column.spellings = [s for s in column.spellings if s.type == wanted][:1]
-        type = self._measure(key) if columns[0].is_guessed and wanted == EXACT else wanted
-        for column in columns:
-            column.type = type
-            column.spellings = [replace(s, type=type) for s in column.spellings if type != VARCHAR]
-        return Field(columns[0].name, type)
+    def _survey(self, blocks: Iterable[tuple[R, Block]], most_rows: float = math.inf) -> None:
+        total = sum(map(_text_size, self._files)) or 1
+        done = sum(reader.bytes for reader in self._readers) if most_rows == math.inf else 0
+        with closing(looked_at(blocks, self._look)) as results:
+            for reader, block, (found, rows) in results:
+                self._add(reader, found)
+                reader.count(block, rows)
+                report("reading", min((done := done + block.size) / total, 1.0))
+                if reader.rows >= most_rows:
+                    break
 
-    def _measure(self, key: str) -> SqlType:
-        """The DECIMAL that holds every value of a column, if there is one."""
+    def _verify(self, reader: R, block: Block) -> None:
+        """Surveys a block that is about to be read. After the last, the choices are made again."""
+        looked = None if block.number in reader.surveyed else self._look(reader, block)
+        with self._lock:
+            if looked and block.number not in reader.surveyed and not self._is_refuted:
+                self._is_refuted = True  # also if this is cut short
+                holds = self._add(reader, looked[0])
+                reader.count(block, looked[1])
+                self._unsurveyed -= reader.is_surveyed
+                if holds and not self._unsurveyed:
+                    holds = self.is_certain = self._agrees_with(self._choose(is_final=True))
+                    self.rows = sum(each.rows for each in self._readers)
+                self._is_refuted = not holds
+            if self._is_refuted:
+                raise FileError(f'the start of "{reader.text.file.path}" is not like the rest')
 
-        def look(reader: Reader, block: Block) -> tuple[tuple[int, int], int]:
-            cells, rows = reader.cells(block, [key] if key in reader.columns else [])
-            return reader.columns[key].digits(cells[0]) if cells else (0, 0), rows
-
-        whole, scale = map(max, zip(*(digits for _, digits in self._survey(look)), strict=True))
-        return decimal(EXACT.precision, scale) if whole + scale <= EXACT.precision else VARCHAR
-
-    def _require_agreement(self, reader: Reader, key: str, rivals: Sequence[Spelling]) -> None:
-        """Raises at the first value that the spellings read differently."""
-        column = reader.columns[key]
-        for block in reader.blocks():
-            (cells,), _ = reader.cells(block, [key])
-            readings = [column.read(cells, spelling)[0] for spelling in rivals]
-            if all(reading.equals(readings[0]) for reading in readings):
-                continue
-            shown = [_shown(reading, s.type) for reading, s in zip(readings, rivals, strict=True)]
-            for row, meanings in enumerate(zip(*shown, strict=True)):
-                if len(set(meanings)) > 1 and "NULL" not in meanings:
-                    value = cells.values[row].as_py()
-                    raise InvalidInputError(
-                        f'{reader.place(block, row)}: {value!r} in column "{column.name}" '
-                        f"is ambiguous: it could be {' or '.join(dict.fromkeys(meanings))}",
-                        hint=f"Say which with the option {' or '.join(s.option for s in rivals)}.",
-                    )
+    def _agrees_with(self, final: Readings) -> bool:
+        return all(
+            list(ours := reader.readings) == list(final[reader])
+            and all(ours[key].agrees_with(it, reader.columns[key]) for key, it in final[reader].items())
+            for reader in self._readers
+        )
 
     def _pieces(
         self, number: int, fields: Sequence[int], restrictions: Sequence[Restriction]
@@ -168,17 +151,19 @@ class TextSource(FileSource, Generic[R]):
         reader = self._readers[number]
         return (partial(self._read, reader, block, fields) for block in reader.blocks())
 
-    def _read(self, reader: Reader, block: Block, fields: Sequence[int]) -> Piece:
+    def _read(self, reader: R, block: Block, fields: Sequence[int]) -> Piece:
         """A row that does not fit is dropped, if it is to be, whichever of its columns are read."""
-        wanted = [self._keys[field] for field in fields]
+        if not self.is_certain:
+            self._verify(reader, block)
+        wanted, readings = [self._keys[field] for field in fields], reader.readings
         is_sure = self._sample_rows < 0  # of the types that were guessed
-        checked = [k for k, c in reader.columns.items() if c.spellings and not (c.is_guessed and is_sure)]
-        checked = checked if self._ignore_errors else []
-        keys = [key for key in dict.fromkeys([*wanted, *checked]) if key in reader.columns]
+        typed = (key for key, reading in readings.items() if reading.spelling and self._ignore_errors)
+        checked = [key for key in typed if not (is_sure and reader.columns[key].is_guessed)]
+        keys = [key for key in dict.fromkeys([*wanted, *checked]) if key in readings]
         columns, rows = reader.cells(block, keys)
         arrays, dropped = {}, np.zeros(rows, np.bool_)
         for key, cells in zip(keys, columns, strict=True):
-            arrays[key], misfits = reader.columns[key].read(cells)
+            arrays[key], misfits = reader.columns[key].read(cells, readings[key])
             if misfits is not None:
                 if not self._ignore_errors:
                     raise self._misfit(reader, block, key, cells, int(misfits.argmax()))
@@ -189,14 +174,25 @@ class TextSource(FileSource, Generic[R]):
         return Piece([arrays[key] if key in arrays else pa.nulls(rows) for key in wanted], rows)
 
     def _misfit(self, reader: Reader, block: Block, key: str, cells: Cells, row: int) -> ConversionError:
-        column = reader.columns[key]
+        column, type = reader.columns[key], reader.readings[key].type
         if column.is_guessed:
             hint = "The type was guessed from the first rows. Without sample_size, every row is looked at."
         else:
             hint = "Give it another type, say how it is spelled, or skip such rows with ignore_errors = true."
         problem = f'{cells.values[row].as_py()!r:.200} does not fit column "{column.name}"'
-        return ConversionError(f"{reader.place(block, row)}: {problem}, which is {column.type}", hint=hint)
+        return ConversionError(f"{reader.place(block, row)}: {problem}, which is {type}", hint=hint)
 
 
-def _shown(values: pa.Array, type: SqlType) -> list[str]:
-    return [show(datum, type).removesuffix(".0") for datum in to_datums(from_arrow(values, type))]
+def looked_at(
+    blocks: Iterable[tuple[R, Block]], look: Callable[[R, Block], T]
+) -> Generator[tuple[R, Block, T]]:
+    """Side by side, and in order."""
+    return in_order(partial(lambda *pair: (*pair, look(*pair)), *pair) for pair in blocks)
+
+
+def _blocks(readers: Iterable[R]) -> Generator[tuple[R, Block]]:
+    return ((reader, block) for reader in readers for block in reader.blocks())
+
+
+def _text_size(file: File) -> int:
+    return file.size * (_EXPANSION if ending(file.path)[1] else 1)

@@ -66,6 +66,16 @@ class Spelling:
         return not self.read(text).null_count
 
     @property
+    def takes_plain(self) -> bool:
+        """Whether it reads plain values of its type as `compiled.plain_values` does."""
+        return False
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether the plain values of one class all fit it, or none does."""
+        return True
+
+    @property
     def option(self) -> str:
         """How a user asks for its convention."""
         return f"decimal_separator = '{self.convention.value if self.convention else '.'}'"
@@ -84,6 +94,14 @@ class Number(Spelling):
     """
 
     group: str | None = None  # the separator of thousands, if the user gave one
+
+    @property
+    def takes_plain(self) -> bool:
+        return self._point == "." and self.is_uniform
+
+    @property
+    def is_uniform(self) -> bool:
+        return self.group != "."
 
     def read(self, text: pa.Array) -> pa.Array:
         if (values := self._read_plain(text)) is not None:

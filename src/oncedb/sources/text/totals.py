@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow as pa
 from oncedb.columns.vectors import Array
 from oncedb.errors import InvalidInputError
 from oncedb.sources.arrays import integers_of
+from oncedb.sources.text.columns import Reading
 from oncedb.sources.text.csv_header import kind
 from oncedb.sources.text.csv_reader import CsvReader
 
@@ -41,18 +42,18 @@ def floats(numbers: pa.Array) -> Array:
     return integers_of(numbers.cast(pa.float64(), safe=False)).view(np.float64)
 
 
-def refuse_totals(reader: CsvReader) -> None:
+def refuse_totals(reader: CsvReader, readings: Mapping[str, Reading]) -> None:
     """A number in quotes that it does not need is data, unless the file has them everywhere."""
     dialect = reader.layout.dialect
-    keys = [key for key, column in reader.columns.items() if column.type.is_numeric]
+    keys = [key for key, reading in readings.items() if reading.type.is_numeric]
     tail = [row.cells for line in reader.tail.splitlines()[-4 * LAST_ROWS :] for row in dialect.rows(line)]
-    if not keys or len(reader.columns) < 2 or not any(is_labelled(c, is_last=c is tail[-1]) for c in tail):
+    if not keys or len(readings) < 2 or not any(is_labelled(c, is_last=c is tail[-1]) for c in tail):
         return
     sums = dict.fromkeys(keys, 0.0)
     for block in reader.blocks():
         columns, rows = reader.cells(block, keys)
         for key, column in zip(keys, columns, strict=True):
-            values = floats(reader.columns[key].read(column)[0])
+            values = floats(reader.columns[key].read(column, readings[key])[0])
             for row in totals(values, sums[key]) if block.is_last else ():
                 line = next(dialect.rows(block.data[reader.offset(block, row) :]))
                 is_data = line.quoted[list(reader.columns).index(key)] and not reader.layout.quotes_all

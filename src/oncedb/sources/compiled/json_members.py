@@ -1,0 +1,300 @@
+"""Finds the members of JSON records that hold no list or object."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from enum import IntFlag
+
+import numpy as np
+import pyarrow as pa
+
+from oncedb.codegen import Bool, Buffer, Bytes, Code, Int, Junction, Pointer, Variable, simd
+from oncedb.codegen.procedures import Procedure
+from oncedb.columns.vectors import Array
+from oncedb.sources.compiled import SLACK
+
+_GULP = 32
+_MOST_NEW_KEYS = 200  # each costs another start
+_DECLINED, _NEW_KEY = -1, -2  # the second less its position
+_ABSENT, _NULL = 0, -1  # in place of a value's start
+_ESCAPES = np.zeros(256, np.uint8)
+_ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
+_HEX = np.full(256, -1, np.int8)
+_HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
+
+
+class Holds(IntFlag):
+    STRINGS = 1
+    NUMBERS = 2  # or anything else that is made of their characters
+    BOOLEANS = 4
+    ESCAPES = 8
+
+
+class Members:
+    def __init__(self, buffer: bytes, keys: list[str], spans: Array, holds: Array, rows: int) -> None:
+        self._buffer, self._spans, self.rows = buffer, spans, rows
+        self._positions = {key: position for position, key in enumerate(keys)}
+        self.holds = dict(zip(keys, map(Holds, holds.tolist()), strict=True))
+        self._room = np.empty(len(buffer) + SLACK, np.uint8)
+
+    @staticmethod
+    def of(buffer: bytes, size: int, known: Iterable[str]) -> Members | None:
+        """Other keys follow the known ones, as they appear. None also for JSON that is invalid."""
+        spelled = {key: json.dumps(key, ensure_ascii=False).encode() for key in known}
+        spans, met = np.empty(size + SLACK, np.int32), set[str]()
+        while len(met) < _MOST_NEW_KEYS:
+            keys, names = list(spelled), b"".join(spelled.values()) + bytes(SLACK)
+            starts = np.cumsum([0, *map(len, spelled.values())])
+            holds, most = np.zeros(len(keys), np.int64), size // max(2 * len(keys), 1)
+            rows = _split(buffer, size, names, starts, len(keys), spans, most, holds)
+            if rows > _NEW_KEY:
+                return None if rows == _DECLINED else Members(buffer, keys, spans, holds, rows)
+            text = buffer[_NEW_KEY - rows : _NEW_KEY - rows + 1024].decode(errors="ignore")
+            try:
+                key, length = json.JSONDecoder().raw_decode(text)
+                name = text[:length].encode()
+                key.encode()  # fails on half of a pair
+            except ValueError:
+                return None
+            if key in met:
+                return None
+            met.add(key)
+            spelled[key] = name  # if it is known, it has escapes that it does not need
+        return None
+
+    def text(self, key: str) -> pa.Array | None:
+        """Strings without quotes or escapes, and the rest as written. None if an escape is invalid.
+
+        Each key can be asked for once.
+        """
+        offsets, valid = np.empty(self.rows + 1, np.int32), np.empty(self.rows, np.bool_)
+        spans, step = self._spans[2 * self._positions[key] :], 2 * len(self._positions)
+        nulls = _cut(self._buffer, spans, step, self.rows, offsets, self._room, valid, _ESCAPES, _HEX)
+        if nulls < 0:
+            return None
+        data, self._room = self._room[: offsets[-1]], self._room[offsets[-1] :]
+        bitmap = pa.py_buffer(np.packbits(valid, bitorder="little")) if nulls else None
+        buffers = [bitmap, pa.py_buffer(offsets), pa.py_buffer(data)]
+        return pa.Array.from_buffers(pa.string(), self.rows, buffers, nulls)
+
+
+class _Cursor:
+    """The zeros after the data stop every step, since JSON has none."""
+
+    def __init__(self, data: Pointer, done: Junction) -> None:
+        self.code, self._data, self._done = data.code, data, done
+        self.at: Variable[Int] = self.code.counter(0)
+
+    @property
+    def here(self) -> Pointer:
+        return self._data + self.at.value
+
+    def sees(self, character: str) -> Bool:
+        return self.here.load_int(1).equals(ord(character))
+
+    def require(self, condition: Bool) -> None:
+        with self.code.when(~condition, rare=True):
+            self._done.arrive(self.code.int(_DECLINED))
+
+    def take(self, character: str) -> None:
+        self.skip()
+        self.require(self.sees(character))
+        self.at.value += 1
+
+    def skip(self, also: str = "") -> None:
+        """Whitespace, and the characters given."""
+        skipped = self.code.word(sum(1 << ord(each) for each in " \t\r\n" + also))
+        with self.code.loop() as loop:
+            byte = self.here.load_int(1, 0, 255)
+            loop.exit_if(byte > max(map(ord, " " + also)))
+            loop.exit_if((skipped >> byte & 1).equals(0))
+            self.at.value += 1
+
+    def pass_string(self, holds: Variable[Int]) -> None:
+        """From after its first quote to its last."""
+        with self.code.loop() as loop:
+            gulp = self.here.load_int(1, lanes=_GULP)
+            stops = (gulp.equals(ord('"')) | gulp.equals(ord("\\")) | (gulp & -32).equals(0)).mask()
+            with self.code.when(stops.equals(0)):
+                self.at.value += _GULP
+                loop.repeat()
+            self.at.value += stops.trailing_zeros()
+            loop.exit_if(self.sees('"'))
+            self.require(self.sees("\\"))
+            holds.value |= int(Holds.ESCAPES)
+            self.at.value += 2
+
+
+@Procedure
+def _split(
+    code: Code,
+    data: Pointer,
+    size: Int,
+    names: Pointer,
+    name_starts: Pointer,
+    keys: Int,
+    found: Pointer,
+    most_rows: Int,
+    all_held: Pointer,
+) -> Int:
+    """`found` gets a start and an end for each key of each row. Returns the number of rows."""
+    done, rows, key, holds, start = code.junction(), *(code.counter(0) for _ in range(4))
+    cursor, starts, held = _Cursor(data, done), Buffer(name_starts, 8, 0, 2**31), Buffer(all_held, 8, 0, 15)
+    at, keys = cursor.at, keys.within(0, 2**24)
+    with code.loop() as records:
+        cursor.skip(",")
+        records.exit_if(at.value >= size)
+        cursor.require(cursor.sees("{") & (rows.value < most_rows))
+        at.value += 1
+        spans = found.plus(rows.value.within(0, 2**31) * keys, 8)
+        with code.count(0, keys, 4) as each:  # and some of the next row's, for which there is room
+            spans.plus(each, 8).store(simd.spread(code.int(_ABSENT), _GULP))
+        key.value = code.int(0)
+        cursor.skip()
+        with code.when(~cursor.sees("}")), code.loop() as members:
+            tried = code.counter(0)
+            with code.loop() as search:  # from the key after the last, which it nearly always is
+                with code.when(tried.value >= keys, rare=True):
+                    cursor.require(cursor.sees('"'))
+                    done.arrive(_NEW_KEY - at.value)
+                key.value = code.select(key.value < keys, key.value, code.int(0))
+                first = starts[key.value]
+                name = Bytes(names + first, starts[key.value + 1] - first)
+                search.exit_if(Bytes(cursor.here, name.length).equals(name))
+                key.value, tried.value = key.value + 1, tried.value + 1
+            at.value += starts[key.value + 1] - starts[key.value]
+            cursor.take(":")
+            cursor.skip()
+            span = Buffer(spans.plus(key.value, 8), 4)
+            cursor.require(span[0].equals(_ABSENT))
+            with code.choice(cursor.sees('"')) as (string, other):
+                with string:
+                    at.value += 1
+                    start.value, holds.value = at.value, code.int(int(Holds.STRINGS))
+                    cursor.pass_string(holds)
+                    span[0], span[1] = start.value, at.value
+                    at.value += 1
+                with other:
+                    span[0] = at.value
+                    gulp = cursor.here.load_int(1, lanes=_GULP)
+                    is_numeral = ((gulp > ord(",")) & (gulp <= ord("9"))) | gulp.equals(ord("+"))
+                    length = (~(is_numeral | (gulp | 32).equals(ord("e"))).mask()).trailing_zeros()
+                    at.value, holds.value = at.value + length, code.int(int(Holds.NUMBERS))
+                    with code.when(length.equals(0)):
+                        word = cursor.here.load_word()
+                        is_null, is_true, is_false = (
+                            (word & (1 << 8 * len(text)) - 1).equals(int.from_bytes(text, "little"))
+                            for text in (b"null", b"true", b"false")
+                        )
+                        cursor.require(is_null | is_true | is_false)
+                        span[0] = code.select(is_null, code.int(_NULL), at.value)
+                        at.value += 4 + is_false.to_int()
+                        holds.value = (~is_null).to_int() * int(Holds.BOOLEANS)
+                    span[1] = at.value
+            held[key.value] |= holds.value
+            key.value += 1
+            cursor.skip()
+            members.exit_if(cursor.sees("}"))
+            cursor.require(cursor.sees(","))
+            at.value += 1
+            cursor.skip()
+        at.value += 1
+        cursor.require(at.value <= size)
+        rows.value += 1
+    return done.finish(rows.value)
+
+
+@Procedure
+def _cut(
+    code: Code,
+    data: Pointer,
+    found: Pointer,
+    step: Int,
+    rows: Int,
+    starts: Pointer,
+    room: Pointer,
+    valid: Pointer,
+    escapes: Pointer,
+    hex: Pointer,
+) -> Int:
+    """Returns the number of NULLs."""
+    done, size, nulls = code.junction(), code.counter(0), code.counter(0)
+    cursor, offsets = _Cursor(data, done), Buffer(starts, 4)
+    at = cursor.at
+
+    def put(byte: Int) -> None:
+        (room + size.value).store_int(1, byte)
+        size.value += 1
+
+    def code_unit() -> Int:
+        cursor.require(cursor.sees("\\") & (cursor.here + 1).load_int(1).equals(ord("u")))
+        a, b, c, d = (Buffer(hex, 1, -1, 15)[(cursor.here + n).load_int(1, 0, 255)] for n in range(2, 6))
+        cursor.require((a | b | c | d) >= 0)
+        at.value += 6
+        return (((a * 16 + b) * 16 + c) * 16 + d).within(0, 0xFFFF)
+
+    offsets[0] = code.int(0)
+    with code.count(0, rows.within(0, 2**31)) as row:
+        span = Buffer(found.plus(row * step.within(0, 2**25), 4), 4)
+        is_given = span[0] > _ABSENT
+        (valid + row).store_int(1, is_given.to_int())
+        nulls.value += (~is_given).to_int()
+        at.value, end = span[0], code.select(is_given, span[1], code.int(_NULL))
+        with code.loop() as loop:
+            loop.exit_if(at.value >= end)
+            gulp = cursor.here.load_int(1, lanes=_GULP)
+            (room + size.value).store(gulp)
+            most = (end - at.value).least(_GULP)
+            taken = gulp.equals(ord("\\")).mask().trailing_zeros().least(most)
+            size.value, at.value = size.value + taken, at.value + taken
+            loop.repeat_if(taken.equals(most))
+            escaped = Buffer(escapes, 1, 0, 255)[(cursor.here + 1).load_int(1, 0, 255)]
+            with code.when(escaped > 0):
+                put(escaped)
+                at.value += 2
+                loop.repeat()
+            point = code.counter(code_unit(), 0, 0x10FFFF)
+            with code.when((point.value >> 11).equals(0xD800 >> 11)):
+                high, low = point.value - 0xD800, code_unit() - 0xDC00
+                cursor.require((high < 1024) & ~low.outside(0, 1023))
+                point.value = 0x10000 + high * 1024 + low
+            value = point.value
+            more = sum(((value >= least).to_int() for least in (0x80, 0x800, 0x10000)), code.int(0))
+            first = (code.word(0xF0E0C000) >> more * 8) | (value.word() >> more * 6)
+            put(first.to_int())
+            with code.count(0, more) as each:
+                put((value.word() >> (more - each - 1) * 6 & 63 | 128).to_int())
+        offsets[row + 1] = size.value
+    return done.finish(nulls.value)
+
+
+def last_outer_comma(buffer: bytes, size: int) -> int:
+    """The position after the last comma that is inside no value, or 0."""
+    return _last_outer_comma(buffer, size)
+
+
+@Procedure
+def _last_outer_comma(code: Code, data: Pointer, size: Int) -> Int:
+    depth, end = code.counter(0, -(2**40)), code.counter(0)
+    in_string, escaped = code.variable(code.word(0)), code.counter(-1, -1)
+    with code.count(0, size, simd.LANES) as at:
+        lanes, present = (data + at).load_int(1, lanes=simd.LANES), code.low_bits(size - at)
+        hidden = code.variable(escaped.value.equals(at).to_int().word())
+        with code.set_bits(lanes.equals(ord("\\")).mask()) as bit, code.when(~escaped.value.equals(at + bit)):
+            escaped.value = at + bit + 1
+            hidden.value |= code.word(2) << bit
+        inside = lanes.equals(ord('"')).mask() & ~hidden.value
+        for shift in (1, 2, 4, 8, 16, 32):
+            inside ^= inside << shift
+        inside ^= in_string.value
+        in_string.value = code.word(0) - (inside >> 63)
+        bare = present & ~inside
+        opens, closes = ((lanes | 32).equals(ord(mark)).mask() & bare for mark in "{}")
+        commas = lanes.equals(ord(",")).mask() & bare
+        with code.when(~closes.equals(0) | depth.value.equals(0)), code.set_bits(commas) as bit:
+            before = code.low_bits(bit)
+            is_outer = (depth.value + (opens & before).count_ones()).equals((closes & before).count_ones())
+            end.value = code.select(is_outer, at + bit + 1, end.value)
+        depth.value += opens.count_ones() - closes.count_ones()
+    return end.value
