@@ -14,9 +14,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from oncedb.columns.arrow import to_arrow
 from oncedb.columns.sizes import size_of
 from oncedb.columns.tables import Field, Partition, Restriction, Statistics
-from oncedb.columns.vectors import Relation
+from oncedb.columns.vectors import Flat, Relation, Text, Vector
 from oncedb.datatypes.types import VARCHAR, Datum, Form, SqlType
 from oncedb.errors import BindError, ConversionError, FileError, InvalidInputError
 from oncedb.sources.arrays import array_of, from_numpy
@@ -31,8 +32,9 @@ from oncedb.sources.source import Source
 class Piece(NamedTuple):
     """Some rows of one file."""
 
-    columns: Sequence[pa.Array | pa.ChunkedArray]
+    columns: Sequence[pa.Array | pa.ChunkedArray | Flat | Text]  # a vector is as a morsel has it
     rows: int
+    decoded: int = 0  # rows, if some have been left out
 
 
 class FileRecipe(NamedTuple):
@@ -125,7 +127,8 @@ class FileSource(Source):
         fields, names = range(len(self.fields)), [field.name for field in self.fields]
         self._require_readable(fields)
         for piece in in_order(read for _, read in self._all_pieces(fields, ()) if read):
-            yield from pa.Table.from_arrays(piece.columns, names).to_batches()
+            arrays = [to_arrow(each) if isinstance(each, Flat | Text) else each for each in piece.columns]
+            yield from pa.Table.from_arrays(arrays, names).to_batches()
 
     @abstractmethod
     def _pieces(
@@ -136,8 +139,8 @@ class FileSource(Source):
     def _summarize(self, field: int) -> Statistics:
         return Statistics()
 
-    def _check(self, file: File, fields: Sequence[int], relation: Relation) -> None:
-        """That a morsel is as `statistics` says."""
+    def _check(self, file: File, field: int, vector: Vector, rows: int) -> None:
+        """That a column which Arrow has read is as `statistics` says."""
 
     def _describe(self, own: Sequence[Field], rows: Sequence[int], key_types: Mapping[str, SqlType]) -> None:
         """Ends a subclass's `__init__`. `rows` are each file's; `key_types` are noted in the files."""
@@ -203,19 +206,22 @@ class FileSource(Source):
 
         piece = read()
         own = iter(piece.columns)
-        return Piece([constant(f) if f in self._constants else next(own) for f in fields], piece.rows)
+        return piece._replace(columns=[constant(f) if f in self._constants else next(own) for f in fields])
 
     def _morsel(self, file: File, fields: Sequence[int], read: Callable[[], Piece]) -> Relation:
-        piece = read()
-        try:
-            relation = self._relation(fields, piece.columns, piece.rows)
-        except (ConversionError, InvalidInputError) as error:
-            raise FileError(f'cannot read "{file.path}": {error.message}') from None
-        self._check(file, fields, relation)
-        for field, vector in zip(fields, relation.vectors, strict=True):
-            self.decoded[field, "rows"] += relation.rows
-            self.decoded[field, "bytes"] += size_of(vector)
-        return relation
+        piece, vectors = read(), []
+        decoded = piece.decoded or piece.rows
+        for field, column in zip(fields, piece.columns, strict=True):
+            if not isinstance(column, Flat | Text):
+                try:
+                    column = self._vector(field, column)
+                except (ConversionError, InvalidInputError) as error:
+                    raise FileError(f'cannot read "{file.path}": {error.message}') from None
+                self._check(file, field, column, piece.rows)
+            vectors.append(column)
+            self.decoded[field, "rows"] += decoded
+            self.decoded[field, "bytes"] += size_of(column) * decoded // max(piece.rows, 1)
+        return Relation(tuple(vectors), piece.rows)
 
 
 def lacks_column(lacking: File, name: str, having: File) -> FileError:

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 
-from oncedb.columns.integers import extremes
 from oncedb.columns.tables import Field, Restriction, Statistics
-from oncedb.columns.vectors import Flat, Relation, Vector
+from oncedb.columns.vectors import Vector
 from oncedb.datatypes.types import BIGINT, DOUBLE, FLOAT, NULL, Kind, SqlType, list_of, struct_of
 from oncedb.errors import BindError, FileError
 from oncedb.functions.coercion import Operand, common_type
+from oncedb.sources import compiled
 from oncedb.sources.arrays import from_numpy
 from oncedb.sources.files import FileSource, Piece, lacks_column
 from oncedb.sources.footers import ChunkFacts
 from oncedb.sources.options import FileOptions
+from oncedb.sources.parquet_chunks import Chunk, is_within
 from oncedb.sources.parquet_file import ParquetFile
 from oncedb.sources.paths import File
 
@@ -35,6 +36,7 @@ class ParquetSource(FileSource):
         binary_as_text, numbered = bool(options.flag("binary_as_string")), options.flag(_ROW_NUMBER)
         options.finish()
         self._parts = [ParquetFile(file, binary_as_text) for file in self._files]
+        self._compiles = sum(file.size for file in self._files) >= compiled.LEAST_BYTES
         self.written_names = self._parts[0].names
         named = self._parts if self._union_by_name else self._parts[:1]
         self._keys = list(dict.fromkeys(key for part in named for key in part.columns))
@@ -74,18 +76,42 @@ class ParquetSource(FileSource):
             if any(self._chunks(part, r.field)[group].rules_out(r) for r in restrictions):
                 yield None
             elif part.starts[group] < part.starts[group + 1]:
-                yield partial(self._read, part, group, fields)
+                yield partial(self._read, part, group, fields, restrictions)
 
-    def _read(self, part: ParquetFile, group: int, fields: Sequence[int]) -> Piece:
+    def _read(
+        self, part: ParquetFile, group: int, fields: Sequence[int], restrictions: Sequence[Restriction]
+    ) -> Piece:
+        """The restricted columns come first, and the others are picked only where those pass."""
+
+        @cache
+        def chunk(field: int) -> Chunk | None:
+            if not self._compiles or field == len(self._keys):
+                return None
+            return part.chunk(
+                stream, group, self._keys[field], self.fields[field].type, self.statistics(field)
+            )
+
         def column(field: int) -> pa.Array | pa.ChunkedArray:
             if field == len(self._keys):
-                return from_numpy(np.arange(start, stop), pa.int64())
-            return arrays[key] if (key := self._keys[field]) in arrays else pa.nulls(stop - start)
+                array = from_numpy(np.arange(start, stop), pa.int64())
+            else:
+                array = arrays[key] if (key := self._keys[field]) in arrays else pa.nulls(stop - start)
+            return array if rows is None else array.take(from_numpy(rows, pa.int32()))
 
-        start, stop = part.starts[group : group + 2]
-        keys = {self._keys[field] for field in fields if field < len(self._keys)}
-        arrays = part.read(group, [key for key in part.columns if key in keys])
-        return Piece(list(map(column, fields)), stop - start)
+        (start, stop), rows = part.starts[group : group + 2], None
+        if not fields:
+            return Piece([], stop - start)
+        with part.file.open() as stream:
+            for restriction in restrictions if len(fields) > 1 else ():
+                if restriction.field in fields and (restricted := chunk(restriction.field)):
+                    rows = restricted.passing(restriction, rows)
+                if rows is not None and not len(rows):
+                    return Piece([pa.nulls(0)] * len(fields), 0)
+            vectors = {field: (found := chunk(field)) and found.vector(rows) for field in fields}
+        keys = {self._keys[f] for f, vector in vectors.items() if vector is None and f < len(self._keys)}
+        arrays = part.read(group, [key for key in part.columns if key in keys]) if keys else {}
+        columns = [column(field) if vectors[field] is None else vectors[field] for field in fields]
+        return Piece(columns, stop - start if rows is None else len(rows), stop - start)
 
     def _chunks(self, part: ParquetFile, field: int) -> Sequence[ChunkFacts]:
         return (
@@ -106,11 +132,10 @@ class ParquetSource(FileSource):
             distinct = min(distinct or rows, sum(chunk.distinct or 0 for chunk in chunks))
         return Statistics(any(chunk.nulls != 0 for chunk in chunks), bounds, distinct)
 
-    def _check(self, file: File, fields: Sequence[int], relation: Relation) -> None:
-        for field, vector in zip(fields, relation.vectors, strict=True):
-            if len(vector) != relation.rows or not _is_within(vector, self.statistics(field).bounds):
-                name = self.fields[field].name
-                raise FileError(f'"{file.path}" is damaged: column "{name}" is not as its footer says')
+    def _check(self, file: File, field: int, vector: Vector, rows: int) -> None:
+        if len(vector) != rows or not is_within(vector, self.statistics(field).bounds):
+            name = self.fields[field].name
+            raise FileError(f'"{file.path}" is damaged: column "{name}" is not as its footer says')
 
 
 def _holding(a: SqlType, b: SqlType) -> SqlType | None:
@@ -132,10 +157,3 @@ def _holding(a: SqlType, b: SqlType) -> SqlType | None:
     except BindError:
         return None
     return DOUBLE if shared == FLOAT and NULL not in (a, b) else shared  # a FLOAT has only 7 digits
-
-
-def _is_within(vector: Vector, bounds: tuple[int, int] | None) -> bool:
-    if bounds is None or not isinstance(vector, Flat):
-        return True
-    present = vector.data if vector.valid is None else vector.data[vector.valid != 0]
-    return not len(present) or all(bounds[0] <= value <= bounds[1] for value in extremes(present))

@@ -1,4 +1,4 @@
-"""One Parquet file: its footer, and its row groups as Arrow arrays."""
+"""One Parquet file: its footer, and its row groups as chunks or Arrow arrays."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from oncedb.caching import cached_property
-from oncedb.columns.tables import Field
+from oncedb.columns.tables import Field, Statistics
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.type_names import parse_type
 from oncedb.datatypes.types import BLOB, INTERVAL, VARCHAR, Form, SqlType
@@ -24,6 +24,7 @@ from oncedb.functions.parsing import parse
 from oncedb.sources.arrays import array_of, from_numpy, present, whole
 from oncedb.sources.footers import ChunkFacts, chunk_facts
 from oncedb.sources.formats import TYPES_KEY
+from oncedb.sources.parquet_chunks import Chunk, Extent, Leaf
 from oncedb.sources.paths import File, reading
 from oncedb.sources.source import fields_of, uuid_text
 
@@ -36,6 +37,7 @@ class Column:
     leaves: range  # Parquet numbers the columns that hold values; a nested one has several
     unreadable: str | None = None
     convert: Callable[[pa.Array], pa.Array] | None = None  # for a type that Arrow reads as another
+    arrow: pa.DataType | None = None
 
 
 class ParquetFile:
@@ -49,11 +51,12 @@ class ParquetFile:
         self.names, self.noted_types = schema.names, _noted_types(schema)
         self.columns: dict[str, Column] = {}  # by lower-case name
         self._facts: dict[str, list[ChunkFacts]] = {}
+        self._leaves: dict[str, Leaf | None] = {}
         stored = [t.storage_type if isinstance(t, pa.UuidType | pa.JsonType) else t for t in schema.types]
         fields, unreadable = fields_of(pa.schema(zip(schema.names, stored, strict=True)), f'"{file.path}"')
         ends = itertools.accumulate(map(_leaf_count, stored), initial=0)
         for position, (field, leaves) in enumerate(zip(fields, itertools.pairwise(ends), strict=True)):
-            column = Column(field, range(*leaves), unreadable.get(position))
+            column = Column(field, range(*leaves), unreadable.get(position), arrow=stored[position])
             self.columns[field.name.lower()] = self._retyped(column, binary_as_text)
 
     @cached_property
@@ -75,6 +78,21 @@ class ParquetFile:
                     leaf, groups = column.leaves[0], range(len(sizes))
                     self._facts[key] = [chunk_facts(self._metadata, group, leaf, type) for group in groups]
         return self._facts[key]
+
+    def chunk(self, stream: Any, group: int, key: str, type: SqlType, statistics: Statistics) -> Chunk | None:
+        """None if it is for `read`."""
+        if (column := self.columns.get(key)) is None or column.convert or column.unreadable:
+            return None
+        if key not in self._leaves:
+            self._leaves[key] = Leaf.of(self._metadata.schema.column(column.leaves[0]), column.arrow)
+        if (leaf := self._leaves[key]) is None or (not leaf.width and type != column.field.type):
+            return None
+        if not (
+            extent := Extent.of(self._metadata.row_group(group).column(column.leaves[0]), self.file.size)
+        ):
+            return None
+        stored, rows = stream.read_at(extent.size, extent.start), self.starts[group + 1] - self.starts[group]
+        return Chunk.of(stored, extent.codec, leaf, rows, type, statistics)
 
     def read(self, group: int, keys: Sequence[str]) -> dict[str, pa.Array | pa.ChunkedArray]:
         """`keys` are in the file's order."""

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from oncedb.columns.arrow import from_arrow, sql_type
 from oncedb.columns.tables import Field, StreamedTable
-from oncedb.columns.vectors import Relation
+from oncedb.columns.vectors import Flat, Relation, Text
 from oncedb.datatypes.names import unique_names
 from oncedb.datatypes.types import VARCHAR
 from oncedb.errors import BindError, ConversionError, InvalidInputError, UnsupportedError
@@ -41,15 +41,14 @@ class Source(StreamedTable):
                 hint = f'Leave it out, as in SELECT * EXCLUDE ("{self.fields[field].name}").'
                 raise UnsupportedError(self._unreadable[field], hint=hint)
 
+    def _vector(self, field: int, column: pa.Array | pa.ChunkedArray) -> Flat | Text:
+        try:
+            return from_arrow(column, self.fields[field].type, nullable=self.statistics(field).nullable)
+        except (ConversionError, InvalidInputError) as error:
+            raise type(error)(f'column "{self.fields[field].name}": {error.message}') from None
+
     def _relation(self, fields: Sequence[int], columns: Sequence[pa.ChunkedArray], rows: int) -> Relation:
-        vectors = []
-        for field, column in zip(fields, columns, strict=True):
-            name, type_ = self.fields[field].name, self.fields[field].type
-            try:
-                vectors.append(from_arrow(column, type_, nullable=self.statistics(field).nullable))
-            except (ConversionError, InvalidInputError) as error:
-                raise type(error)(f'column "{name}": {error.message}') from None
-        return Relation(tuple(vectors), rows)
+        return Relation(tuple(map(self._vector, fields, columns)), rows)
 
 
 def fields_of(schema: pa.Schema, owner: str) -> tuple[list[Field], dict[int, str]]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from oncedb.codegen import Bool, Buffer, Bytes, Code, Int, Junction, Pointer, Word, simd
 from oncedb.codegen.procedures import Procedure
 from oncedb.columns.vectors import Array
-from oncedb.sources.compiled import SLACK
+from oncedb.sources.compiled import AHEAD, SLACK
 
 _NO_QUOTE = 0xFF  # which UTF-8 never has
 _LINE_FEED, _RETURN, _SPACE, _TAB = b"\n\r \t"
@@ -159,7 +159,8 @@ def _cut(
     size, any_quoted, start, end = (code.counter(0) for _ in range(4))
     offsets[0] = code.int(0)
     with code.count(0, rows.within(0, 2**31)) as row:
-        index = row * width.within(1, 2**20)
+        index = row * (width := width.within(1, 2**20))
+        (data + ends[(row + AHEAD).least((rows - 1).within(0, 2**31)) * width]).prefetch()
         start.value = ends[index] + 1
         end.value = _without_return(data, start.value, ends[index + 1])
         is_quoted = (start.value < end.value) & _byte(data + start.value).equals(quote)

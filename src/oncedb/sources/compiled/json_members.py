@@ -12,7 +12,7 @@ import pyarrow as pa
 from oncedb.codegen import Bool, Buffer, Bytes, Code, Int, Junction, Pointer, Variable, simd
 from oncedb.codegen.procedures import Procedure
 from oncedb.columns.vectors import Array
-from oncedb.sources.compiled import SLACK
+from oncedb.sources.compiled import AHEAD, SLACK
 
 _GULP = 32
 _MOST_NEW_KEYS = 200  # each costs another start
@@ -236,7 +236,11 @@ def _cut(
 
     offsets[0] = code.int(0)
     with code.count(0, rows.within(0, 2**31)) as row:
-        span = Buffer(found.plus(row * step.within(0, 2**25), 4), 4)
+        span, later = (
+            Buffer(found.plus(each * step.within(0, 2**25), 4), 4)
+            for each in (row, (row + AHEAD).least((rows - 1).within(0, 2**31)))
+        )
+        (data + later[0]).prefetch()
         is_given = span[0] > _ABSENT
         (valid + row).store_int(1, is_given.to_int())
         nulls.value += (~is_given).to_int()
