@@ -14,6 +14,7 @@ from oncedb.execution.runtime.results import Unfinished
 pytest.register_assert_rewrite("oracle")
 
 from oracle import Pair  # noqa: E402
+from services import S3Service, WebServer, isolate, serving  # noqa: E402
 
 
 def pytest_configure(config):
@@ -65,3 +66,29 @@ def duck():
 def both(db, duck):
     """OnceDB and DuckDB side by side: `both.execute(statements)`, then `both.check(query)`."""
     return Pair(db, duck)
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """The service. Tests ask for a `bucket` too."""
+    service = S3Service()
+    with serving(service.server):
+        with pytest.MonkeyPatch.context() as patch:
+            isolate(patch, tmp_path_factory.mktemp("home"), service.endpoint)
+            service.owner = service.client()
+        yield service
+
+
+@pytest.fixture
+def bucket(s3, monkeypatch, tmp_path_factory):
+    """An empty one. The AWS variables name its service, and no keys."""
+    isolate(monkeypatch, tmp_path_factory.getbasetemp() / "home", s3.endpoint)
+    return s3.bucket(s3.owner)
+
+
+@pytest.fixture
+def web(monkeypatch, tmp_path):
+    server = WebServer()
+    isolate(monkeypatch, tmp_path, f"http://{server.address}")
+    with serving(server):
+        yield server

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from oncedb.data_classes import dataclass
+from oncedb.redaction import masked_sql, redacted
 
 
 @dataclass(frozen=True)
@@ -14,14 +15,23 @@ class Span:
 
 
 class Error(Exception):
-    """Says what went wrong, where in the SQL if that is known, and what to try."""
+    """Says what went wrong, where in the SQL if that is known, and what to try. It shows no credentials."""
 
     def __init__(self, message: str, *, span: Span | None = None, hint: str | None = None) -> None:
-        super().__init__(message)
-        self.message = message
+        self.message = redacted(message)
+        super().__init__(self.message)
         self.span = span
-        self.hint = hint
-        self.sql: str | None = None  # the text that `span` points into; set by whoever has it
+        self.hint = hint and redacted(hint)
+        self._sql: str | None = None
+
+    @property
+    def sql(self) -> str | None:
+        """The text that `span` points into; set by whoever has it."""
+        return self._sql
+
+    @sql.setter
+    def sql(self, text: str | None) -> None:
+        self._sql = text and masked_sql(text)
 
     def __str__(self) -> str:
         return "\n".join(part for part in (self.message, self._excerpt(), self.hint) if part)

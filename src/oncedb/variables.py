@@ -19,7 +19,9 @@ def _table_named(frame: FrameType, name: str) -> object:
     local = frame.f_locals
     value = local[name] if name in local else frame.f_globals.get(name)
     value = collected(value)
-    return value if hasattr(type(value), "__arrow_c_stream__") else None
+    datasets = sys.modules.get("pyarrow.dataset")
+    is_dataset = datasets is not None and isinstance(value, datasets.Dataset)
+    return value if is_dataset or hasattr(type(value), "__arrow_c_stream__") else None
 
 
 def collected(data: object) -> object:

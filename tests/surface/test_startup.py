@@ -11,7 +11,7 @@ from oncedb.functions.families import RARE_FAMILIES
 from oncedb.loading import loading
 
 NOT_FOR_A_JOIN = (
-    *("pyarrow", "pandas", "regex", "yaml", "promql_parser", "sqlglot.dialects.mysql"),
+    *("pyarrow", "pandas", "regex", "yaml", "promql_parser", "sqlglot.dialects.mysql", "boto3", "urllib3"),
     *(f"oncedb.{name}" for name in ("sources", "git", "promql", "metrics", "workloads", "cluster", "server")),
     *(f"oncedb.{name}" for name in ("explain", "formats", "sql.mysql", "session.batches")),
     *(f"oncedb.session.statements.{name}" for name in ("writes", "copy", "load")),

@@ -22,6 +22,7 @@ from prompt_toolkit.output import create_output
 
 from oncedb.cli.completion import KEYWORDS, completions
 from oncedb.cli.scripts import is_command, is_complete, tokens
+from oncedb.redaction import masked_sql
 
 Tables = Mapping[str, Sequence[str]]  # each one's columns
 
@@ -74,6 +75,8 @@ def _history() -> History:
 
 class _History(FileHistory):
     def store_string(self, string: str) -> None:
+        if masked_sql(string) != string:  # it has credentials in it
+            return
         with suppress(OSError, UnicodeError):  # a full disk must not cost the statement
             super().store_string(string)
 

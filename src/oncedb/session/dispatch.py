@@ -195,6 +195,9 @@ class Dispatcher:
             case sql.Use() | sql.Attach() | sql.Detach():
                 with self._changing_names():
                     self._change_namespace(statement)
+            case sql.CreateSecret() | sql.DropSecret():
+                with self._changing_names():
+                    self._change_secrets(statement)
             case sql.Set() | sql.Reset():
                 with self.setup.changing():
                     self._runner.settings = self._runner.settings.after(statement, self.first_settings)
@@ -203,6 +206,18 @@ class Dispatcher:
             case _:
                 return self._writes.run(parsed, parameters, prepared)
         return NOTHING
+
+    def _change_secrets(self, statement: sql.CreateSecret | sql.DropSecret) -> None:
+        secrets, name = self.namespace.secrets, statement.name
+        if isinstance(statement, sql.DropSecret):
+            if secrets.pop(name, None) is None and not statement.if_exists:
+                raise InvalidInputError(f'secret "{name}" does not exist')
+            return
+        self.settings.require_external_access("create a secret")
+        if name not in secrets or statement.or_replace:
+            secrets[name] = statement.secret
+        elif not statement.if_not_exists:
+            raise InvalidInputError(f'secret "{name}" already exists', hint="Use CREATE OR REPLACE SECRET.")
 
     def _change_namespace(self, statement: sql.Use | sql.Attach | sql.Detach) -> None:
         match statement:

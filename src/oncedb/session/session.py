@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
+from oncedb.credentials import SECRETS
 from oncedb.deep_stack import deep_recursion, on_deep_stack
 from oncedb.engine.runner import Progress, Runner
 from oncedb.engine.settings import Settings
@@ -285,6 +286,7 @@ class Session:
     def _run(self, work: Callable[[Dispatcher], T], variables: Variables | None) -> T:
         dispatcher = self.check_open()
         external = dispatcher.namespace.external
+        earlier_secrets = SECRETS.set(dispatcher.namespace.secrets)
         try:
             external.see_variables(variables)
             dispatcher.catch_up()
@@ -306,6 +308,7 @@ class Session:
                 f"{type(error).__name__}: {error}", hint="This is a bug in OnceDB."
             ) from error
         finally:
+            SECRETS.reset(earlier_secrets)
             external.see_variables(None)
             self._runner.end()
 

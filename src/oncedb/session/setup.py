@@ -1,4 +1,4 @@
-"""What a connection and its cursors have in common: settings, functions, frames and attached folders.
+"""What a connection and its cursors have in common: settings, functions, frames, secrets, attachments.
 
 Each session works on a copy, which no other thread changes under a running statement.
 """
@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from oncedb.columns.tables import TableRef
+from oncedb.credentials import Secret
 from oncedb.data_classes import dataclass
 from oncedb.engine.runner import Runner
 from oncedb.engine.settings import Settings
@@ -30,6 +31,7 @@ class _Version:
     functions: Mapping[str, UserFunction]
     registered: Mapping[str, tuple[TableRef, Source]]
     attached: Mapping[str, GitFolder]
+    secrets: Mapping[str, Secret]
     schema: Schema  # the connection's
 
 
@@ -64,6 +66,8 @@ class Setup:
         self._runner.settings = latest.settings
         namespace.functions, namespace.attached = dict(latest.functions), dict(latest.attached)
         namespace.external.registered = dict(latest.registered)
+        namespace.secrets.clear()  # in place, since a running statement refers to them
+        namespace.secrets.update(latest.secrets)
         if not self.has_own_schema:
             namespace.current = latest.schema
         self._copied = latest
@@ -83,5 +87,6 @@ class Setup:
                 dict(namespace.functions),
                 dict(namespace.external.registered),
                 dict(namespace.attached),
+                dict(namespace.secrets),
                 earlier if self._is_cursor else namespace.current,
             )

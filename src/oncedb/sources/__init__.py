@@ -1,5 +1,6 @@
 """Tables that are read in place (CSV, JSON and Parquet files, and frames), and the writing of files."""
 
+from oncedb.sources.datasets import source_of
 from oncedb.sources.files import FileSource
 from oncedb.sources.formats import file_stem
 from oncedb.sources.frames import FrameSource
@@ -18,5 +19,6 @@ __all__ = [
     "read_json",
     "read_parquet",
     "reporting_to",
+    "source_of",
     "write_file",
 ]

@@ -25,16 +25,25 @@ _MARKS = {  # UTF-32's start as UTF-16's do
 _ENDING = re.compile(rf"(?:\.(\w+?))??(?:\.({'|'.join(CODECS)}))?$", re.IGNORECASE)
 
 
+def is_url(path: str) -> bool:
+    return "://" in path and bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", path))
+
+
+def without_query(path: str) -> str:
+    """A web address up to its `?` or `#`. In any other path those are ordinary."""
+    return re.split("[?#]", path)[0] if path[:8].lower().startswith(("http://", "https://")) else path
+
+
 def ending(path: str) -> tuple[str, str | None]:
     """The extension and the codec: "csv" and "gzip" for `a.CSV.gz`."""
-    match = _ENDING.search(path)
+    match = _ENDING.search(without_query(path))
     assert match
     return (match[1] or "").lower(), CODECS.get((match[2] or "").lower())
 
 
 def file_stem(path: str) -> str:
     """`orders` for `data/orders.csv.gz`."""
-    return _ENDING.sub("", os.path.basename(os.path.normpath(path)), count=1)
+    return _ENDING.sub("", os.path.basename(os.path.normpath(without_query(path))), count=1)
 
 
 def marked_encoding(head: bytes) -> str | None:

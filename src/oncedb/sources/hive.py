@@ -12,7 +12,8 @@ from oncedb.columns.tables import Field
 from oncedb.datatypes.types import BIGINT, DATE, TIMESTAMP, VARCHAR, Datum, SqlType
 from oncedb.errors import BindError, ConversionError, FileError
 from oncedb.functions.parsing import parse
-from oncedb.sources.paths import File
+from oncedb.sources.file import File
+from oncedb.sources.formats import without_query
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _GUESSES = {
@@ -87,7 +88,7 @@ def _value(text: str, type: SqlType) -> Datum:
 
 def _folder_keys(path: str) -> dict[str, str | None]:
     """The values that the folders of a file's path give, by key."""
-    pairs = (folder.partition("=") for folder in path.split(os.sep)[:-1])
+    pairs = (folder.partition("=") for folder in without_query(path).split(os.sep)[:-1])
     return {_plain(key): None if text == _NULL else _plain(text) for key, mark, text in pairs if key and mark}
 
 

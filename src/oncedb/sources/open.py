@@ -11,9 +11,10 @@ from oncedb.datatypes.types import SqlType
 from oncedb.errors import FileError, UnsupportedError
 from oncedb.loading import loading
 from oncedb.sources.files import FileSource
+from oncedb.sources.folders import format_of
 from oncedb.sources.formats import FORMATS, ending
 from oncedb.sources.options import FileOptions
-from oncedb.sources.paths import find, format_of, patterns_of
+from oncedb.sources.paths import find, for_each, patterns_of
 
 Given = Mapping[str, object] | None
 
@@ -88,7 +89,9 @@ def _format_of(pattern: str) -> str | None:
     """By its ending, or by those of the files that it names. A folder with any Parquet is that."""
     if not os.path.isdir(pattern) and (format := FORMATS.get(ending(pattern)[0])):
         return format
-    found = {format_of(file.path) for file in find([pattern], None)}
-    if len(found) > 1 and not (os.path.isdir(pattern) and "parquet" in found):
+    files = find([pattern], None)
+    found = set(for_each(files, format_of))
+    is_folder = files[0].root.rstrip("/") == pattern.rstrip("/")
+    if len(found) > 1 and not (is_folder and "parquet" in found):
         raise FileError(f'"{pattern}" names files of several kinds', hint=_HINT)
     return "parquet" if "parquet" in found else found.pop()

@@ -8,6 +8,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from oncedb.errors import Error, InvalidInputError, ParseError
+from oncedb.loading import loading
 from oncedb.plan.expressions import Literal
 from oncedb.plan.tracing import FIRST_SPELLING, Trace
 from oncedb.sql.commands.alter import bind_alter
@@ -18,7 +19,7 @@ from oncedb.sql.commands.update_delete import bind_delete, bind_update
 from oncedb.sql.context import Context, Environment
 from oncedb.sql.expressions.scalars import bind_expr
 from oncedb.sql.grammar.changes import VacuumSyntax
-from oncedb.sql.grammar.statements import ExplainSyntax
+from oncedb.sql.grammar.statements import ExplainSyntax, SecretSyntax
 from oncedb.sql.lookup import stored_table
 from oncedb.sql.names import Names
 from oncedb.sql.parsing import ParsedStatement
@@ -102,6 +103,11 @@ def _bind_statement(node: exp.Expr, environment: Environment) -> Statement:
             return bind_attach(node, environment)
         case exp.Detach():
             return Detach(node.name, bool(node.args.get("exists")))
+        case SecretSyntax():
+            with loading():
+                from oncedb.sql.commands.secrets import bind_secret
+
+            return bind_secret(node, environment)
         case ExplainSyntax():
             if not is_query(node.this):
                 raise unsupported(node, "EXPLAIN of anything but a query")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import field
 from importlib.machinery import EXTENSION_SUFFIXES
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ from oncedb.caching import cached_property
 from oncedb.data_classes import dataclass
 from oncedb.errors import Error, ParseError, Span, UnsupportedError
 from oncedb.loading import deferred
+from oncedb.redaction import masked_sql
 from oncedb.sql import limits
 from oncedb.sql.grammar.parser import DIALECT, Tokenizer, UnexpectedTokenError
 from oncedb.sql.grammar.statements import StatementParser
@@ -40,7 +42,7 @@ _REFUSED_STATEMENTS = (
     *("PIVOT", "UNPIVOT", "PREPARE", "EXECUTE", "DEALLOCATE", "INSTALL", "LOAD"),
 )
 _REFUSED_OBJECTS = (
-    *("SEQUENCE", "TYPE", "MACRO", "FUNCTION", "SECRET", "DATABASE", "TRIGGER", "RECURSIVE", "MATERIALIZED"),
+    *("SEQUENCE", "TYPE", "MACRO", "FUNCTION", "DATABASE", "TRIGGER", "RECURSIVE", "MATERIALIZED"),
 )
 # Syntax that the parser does not know: it stops at, or just after, one of these words.
 _REFUSED_WORDS = {
@@ -62,12 +64,12 @@ _OFTEN_MISTYPED = (
 class ParsedStatement:
     """A statement's syntax. Binding does not change it, so it can be bound any number of times."""
 
-    text: str  # this statement alone; spans point into it
+    text: str = field(repr=False)  # this statement alone; spans point into it
     parameters: tuple[int | str, ...]  # by `Parameter.index`: the position, from 0, or the name
     read_tree: Callable[[], exp.Expr]
     dialect: str = "duckdb"
     shape: Shape | None = None  # if it is known by its outline; its tree is then read only if it is bound
-    spellings: Sequence[Spelling] = ()
+    spellings: Sequence[Spelling] = field(default=(), repr=False)
 
     @cached_property
     def tree(self) -> exp.Expr:
@@ -259,4 +261,5 @@ def _syntax_error(text: str, tokens: Sequence[Token], index: int) -> Error:
         end = tokens[-1].end + 1
         return ParseError("syntax error at end of input", span=Span(end, end + 1), hint=hint)
     span = _span(tokens[index])
-    return ParseError(f'syntax error at or near "{text[span.start : span.end][:40]}"', span=span, hint=hint)
+    near = masked_sql(text)[span.start : span.end][:40]
+    return ParseError(f'syntax error at or near "{near}"', span=span, hint=hint)

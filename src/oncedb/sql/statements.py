@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import field
 
 from oncedb.columns.tables import Field, TableRef
+from oncedb.credentials import Secret
 from oncedb.data_classes import dataclass
 from oncedb.plan.nodes import Query
 from oncedb.sql.names import Schema, View
@@ -236,6 +237,20 @@ class DropIndex(_Bound):
 
 
 @dataclass(frozen=True)
+class CreateSecret(_Bound):
+    name: str  # lower case
+    secret: Secret
+    or_replace: bool = False
+    if_not_exists: bool = False
+
+
+@dataclass(frozen=True)
+class DropSecret(_Bound):
+    name: str  # lower case
+    if_exists: bool = False
+
+
+@dataclass(frozen=True)
 class Set(_Bound):
     name: str  # lower case
     value: object  # a Python value; a bare word, as in `SET links = off`, is a str
@@ -263,6 +278,8 @@ Statement = (
     | Use
     | Attach
     | Detach
+    | CreateSecret
+    | DropSecret
     | CopyTo
     | Insert
     | DropTable

@@ -166,7 +166,8 @@ class Client:
     def _sees_its_own(self) -> bool:
         """Whether a query could mean something else to this client than to the others."""
         temporary = self._namespace.temporary.latest()
-        return bool(self.transactions.is_open or temporary.tables or temporary.manifest.views)
+        has_own = temporary.tables or temporary.manifest.views or self._namespace.secrets
+        return bool(self.transactions.is_open or has_own)
 
     async def _execute(self, text: str, parameters: Sequence[object] = ()) -> Answer:
         return await self.work(

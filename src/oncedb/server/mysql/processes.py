@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import field
 
 from oncedb.data_classes import dataclass
+from oncedb.redaction import masked_sql
 from oncedb.server.accounts import Account
 from oncedb.server.mysql.errors import Code, Refusal
 from oncedb.server.mysql.listings import listing
@@ -69,9 +70,8 @@ class Processes:
         for each in self._open.values():
             if each.account and asker.oversees(each.account):
                 state, fraction = ("", 0.0) if each.text is None else each.watch.progress()
-                text = (
-                    each.text and each.text[: None if full else _SHOWN_TEXT].encode(errors="replace").decode()
-                )
+                text = each.text and masked_sql(each.text)[: None if full else _SHOWN_TEXT]
+                text = text and text.encode(errors="replace").decode()
                 doing = "Sleep" if text is None else "Query", int(time.monotonic() - each.since), state, text
                 rows.append(
                     (each.id, each.account.name, each.host, each.database, *doing, round(fraction * 100, 1))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oncedb.columns.tables import TableRef
+from oncedb.credentials import Secret
 from oncedb.errors import CatalogError
 from oncedb.loading import deferred
 from oncedb.session.catalog.external import ExternalTables
@@ -36,6 +37,7 @@ class Namespace:
         self._seen: list[Snapshot] = []
         self.attached: dict[str, git.GitFolder] = {}  # by catalog
         self.functions: dict[str, UserFunction] = {}  # by lower-case name
+        self.secrets: dict[str, Secret] = {}  # likewise
 
     def holder(self, name: str) -> Store:
         """Of the temporary table or view that is stored under a name."""

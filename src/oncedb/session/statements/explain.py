@@ -9,6 +9,7 @@ from oncedb.errors import Error
 from oncedb.explain import Profile, plan_report, plan_text, program_text
 from oncedb.explain.page import report_page
 from oncedb.explain.sharing import sharing_lines
+from oncedb.redaction import masked_sql
 from oncedb.session.answers import Answer, plan_answer
 from oncedb.session.planning.planner import Prepared
 from oncedb.session.statements.select import Queries
@@ -48,7 +49,7 @@ def _explained(prepared: Prepared, format: str, text: str, profile: Profile | No
     plan, program = executable.query.plan, profile.program if profile else executable.program
     if format == "html":
         report = replace(plan_report(plan, program, profile), times=times, sharing=prepared.planned.sharing)
-        return report_page(report, text)
+        return report_page(report, masked_sql(text))
     if format == "program":
         lines = [program_text(program, profile)]
     else:

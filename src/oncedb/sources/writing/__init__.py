@@ -13,14 +13,16 @@ from oncedb.columns.tables import Field
 from oncedb.columns.vectors import Relation
 from oncedb.datatypes.types import SqlType
 from oncedb.errors import FileError, InvalidInputError, UnsupportedError
-from oncedb.sources.formats import FORMATS, ending
+from oncedb.sources.formats import FORMATS, ending, is_url
 from oncedb.sources.options import FileOptions
 from oncedb.sources.parallel import in_order
+from oncedb.sources.remote.urls import require_known
 from oncedb.sources.source import field_names
 from oncedb.sources.writing.atomic import new_file
 from oncedb.sources.writing.lines import CsvFormat, JsonFormat
 from oncedb.sources.writing.parquet import ParquetFormat
 from oncedb.sources.writing.partitions import Partitioning, write_partitions
+from oncedb.sources.writing.uploads import new_object
 from oncedb.sources.writing.writer import Format, pieces
 
 
@@ -34,8 +36,8 @@ def write_file(
     target = os.path.expanduser(os.fsdecode(path))
     if not target or "\0" in target:
         raise InvalidInputError(f"expected the path of a file, not {target!r}")
-    if "://" in target:
-        raise UnsupportedError(f'cannot write "{target}": URLs are not supported')
+    if is_url(target):
+        require_known(target, "write")
     given = FileOptions("COPY TO", options)
     fields = list(map(Field, field_names(names), types))
     partitioning = Partitioning.of(given, fields)
@@ -56,7 +58,8 @@ def _write_one(path: str, batches: Iterable[Relation], format: Format) -> int:
 
     total = 0
     tasks = (partial(encode, piece) for piece in pieces(batches))
-    with new_file(path) as file, closing(format.open(file)) as writer, closing(in_order(tasks)) as results:
+    target = new_object(path) if is_url(path) else new_file(path)
+    with target as file, closing(format.open(file)) as writer, closing(in_order(tasks)) as results:
         for encoded, rows in results:
             writer.write(encoded)
             total += rows

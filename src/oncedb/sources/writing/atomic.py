@@ -41,38 +41,52 @@ def new_file(path: str) -> Iterator[IO[bytes]]:
             os.unlink(draft)
 
 
-@contextmanager
-def draft_folder(target: str) -> Iterator[str]:
-    """Whatever has not been moved out of it by the end is removed."""
-    draft = hidden_beside(target)
-    os.makedirs(draft, 0o700 if os.path.exists(target) else 0o777)
-    try:
-        yield draft
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+class LocalFolder:
+    """Where `PARTITION_BY` writes, if it is given a path."""
 
+    def __init__(self, path: str) -> None:
+        self._target = os.path.realpath(path)
 
-def publish_folder(draft: str, target: str, *, merge: bool) -> None:
-    """Replaces the target, or adds to it. What is new is as private as anything that the target held."""
-    folders, files = _contents(draft)
-    old_folders, old_files = _contents(target)
-    for paths, earlier in ((files, old_files), (folders[1:], old_folders[1:]), ([draft], old_folders[:1])):
-        access = Access.narrowest(earlier)
-        for path in paths:
-            if access:
-                access.give_to(path)
-            sync_path(path)
-    if not old_folders:
-        os.rename(draft, target)
-    elif merge:
-        moves = list(_moves(draft, target))
-        for source, destination in moves:
-            os.replace(source, destination)
-        for folder in {os.path.dirname(destination) for _, destination in moves}:
-            _sync_names(folder)
-    else:
-        _replace_folder(draft, target)
-    _sync_names(os.path.dirname(target))
+    def entries(self) -> dict[str, bool]:
+        names = os.listdir(self._target) if os.path.exists(self._target) else []
+        return {name: os.path.isdir(os.path.join(self._target, name)) for name in names}
+
+    @contextmanager
+    def draft(self) -> Iterator[str]:
+        """Whatever has not been moved out of it by the end is removed."""
+        draft = hidden_beside(self._target)
+        os.makedirs(draft, 0o700 if os.path.exists(self._target) else 0o777)
+        try:
+            yield draft
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def publish(self, draft: str, *, merge: bool) -> None:
+        """Replaces the target, or adds to it. What is new is as private as anything that the target held."""
+        target = self._target
+        folders, files = _contents(draft)
+        old_folders, old_files = _contents(target)
+        for paths, earlier in (
+            (files, old_files),
+            (folders[1:], old_folders[1:]),
+            ([draft], old_folders[:1]),
+        ):
+            access = Access.narrowest(earlier)
+            for path in paths:
+                if access:
+                    access.give_to(path)
+                sync_path(path)
+        if not old_folders:
+            os.rename(draft, target)
+        elif merge:
+            moves = list(_moves(draft, target))
+            for source, destination in moves:
+                os.replace(source, destination)
+            for folder in {os.path.dirname(destination) for _, destination in moves}:
+                _sync_names(folder)
+        else:
+            _replace_folder(draft, target)
+        _sync_names(os.path.dirname(target))
 
 
 def _contents(root: str) -> tuple[list[str], list[str]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -20,10 +20,12 @@ from oncedb.columns.vectors import Array, Relation, Vector
 from oncedb.data_classes import dataclass
 from oncedb.errors import FileError, InvalidInputError, UnsupportedError
 from oncedb.sources.arrays import integers_of
+from oncedb.sources.formats import is_url
 from oncedb.sources.hive import folder_name
 from oncedb.sources.options import FileOptions
 from oncedb.sources.source import position_of
-from oncedb.sources.writing.atomic import draft_folder, publish_folder
+from oncedb.sources.writing.atomic import LocalFolder
+from oncedb.sources.writing.uploads import BucketFolder
 from oncedb.sources.writing.writer import Format, Writer, pieces
 
 HELD_BYTES = 1 << 27  # of rows that wait for their row groups to fill, over all partitions
@@ -68,12 +70,12 @@ class Partitioning:
 def write_partitions(
     path: str, fields: Sequence[Field], batches: Iterable[Relation], format: Format, how: Partitioning
 ) -> int:
-    target = os.path.realpath(path)
-    _check_target(path, how.mode)
+    target = BucketFolder(path) if is_url(path) else LocalFolder(path)
+    _check_target(path, target.entries(), how.mode)
     name = how.pattern.replace("{i}", "0").replace("{uuid}", str(uuid.uuid4())) + f".{format.extension}"
     files: dict[str, Writer] = {}
     rows = held = 0
-    with draft_folder(target) as draft:
+    with target.draft() as draft:
         with ExitStack() as stack:
             for piece in pieces(batches):
                 for folder, part in _split(piece, fields, how):
@@ -86,27 +88,27 @@ def write_partitions(
                     held = 0
                     for writer in files.values():
                         writer.flush()
-        _check_target(path, how.mode)
-        publish_folder(draft, target, merge=how.mode != "overwrite")
+        _check_target(path, target.entries(), how.mode)
+        target.publish(draft, merge=how.mode != "overwrite")
     return rows
 
 
-def _check_target(path: str, mode: str | None) -> None:
-    if not os.path.exists(path):
-        return
-    entries = os.listdir(path)
+def _check_target(path: str, entries: Mapping[str, bool], mode: str | None) -> None:
+    """`entries` has the names in the folder, each with whether it is a folder itself."""
     if entries and mode is None:
         hint = "Add OVERWRITE to replace its partitions, or APPEND to add to them."
         raise FileError(f'cannot write "{path}": the folder is not empty', hint=hint)
-    others = [name for name in entries if not _is_partition(path, name)] if mode == "overwrite" else []
+    others = (
+        [name for name in entries if not _is_partition(name, entries[name])] if mode == "overwrite" else []
+    )
     if others:
         hint = "Use a folder that holds only partitions, or OVERWRITE_OR_IGNORE."
         raise FileError(f'cannot overwrite "{path}": that would delete "{min(others)}" too', hint=hint)
 
 
-def _is_partition(folder: str, name: str) -> bool:
+def _is_partition(name: str, is_folder: bool) -> bool:
     """Or one of the files that Spark and macOS leave among them."""
-    if os.path.isdir(os.path.join(folder, name)):
+    if is_folder:
         return "=" in name
     return name in ("_SUCCESS", "._SUCCESS.crc", "_metadata", "_common_metadata", ".DS_Store")
 

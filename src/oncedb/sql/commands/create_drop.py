@@ -12,6 +12,9 @@ from oncedb.columns.tables import Field
 from oncedb.datatypes.names import unique_names
 from oncedb.datatypes.types import INTEGER, NULL, Form, SqlType
 from oncedb.errors import BindError, CatalogError, ParseError
+from oncedb.plan.nodes import Scan
+from oncedb.plan.traversal import nodes
+from oncedb.redaction import redacted
 from oncedb.sql.building import project
 from oncedb.sql.commands.defaults import require_self_contained
 from oncedb.sql.context import Clause, Environment
@@ -158,6 +161,11 @@ def _view(node: exp.Create, name: Name, columns: Sequence[exp.Expr], environment
     if len(columns) > len(query.names):
         message = f"the query has {len(query.names)} columns, but {len(columns)} names are given"
         raise BindError(message, span=span_of(columns[-1]))
+    if name.schema != TEMPORARY and redacted(node.meta["query"]) != node.meta["query"]:
+        files = [each.table for each in nodes(query.plan) if isinstance(each, Scan) and each.table.is_file]
+        if any("***" in file.name for file in files):
+            message = "a view that is stored cannot read a URL that has a password or a signature in it"
+            raise BindError(message, hint="Use CREATE TEMPORARY VIEW.")
     return View(node.meta["query"], tuple(map(identifier, columns)), context.dialect)
 
 

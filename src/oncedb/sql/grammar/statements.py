@@ -16,6 +16,16 @@ class ExplainSyntax(exp.Expression):
     arg_types: ClassVar = {"this": True, "analyze": True, "format": True}
 
 
+class SecretSyntax(exp.Expression):
+    arg_types: ClassVar = {
+        "this": False,
+        "drop": True,
+        "exists": False,
+        "replace": False,
+        "expressions": False,
+    }
+
+
 class StatementParser(ChangeParser):
     """DESCRIBE, SHOW and SUMMARIZE are queries: each comes out as a SELECT * from its own node.
 
@@ -23,6 +33,8 @@ class StatementParser(ChangeParser):
     """
 
     def _parse_statement(self) -> exp.Expr | None:
+        if self._word() in ("create", "drop") and (secret := self._secret()):
+            return secret
         parse = {
             "explain": self._explain,
             "reset": self._reset,
@@ -45,6 +57,32 @@ class StatementParser(ChangeParser):
             start = next(k for k, token in enumerate(self._tokens) if token.token_type == TokenType.ALIAS)
             node.meta["query"] = self._text_from(start + 1)
         return node
+
+    def _secret(self) -> exp.Expr | None:
+        """CREATE SECRET or DROP SECRET. For any other statement it reads nothing."""
+        start, drop = self._index, self._word() == "drop"
+        self._advance()
+        replace = not drop and self._match_text_seq("OR", "REPLACE")
+        is_persistent = self._match_text_seq("PERSISTENT")
+        self._match_texts(("TEMP", "TEMPORARY"))
+        if self._word() != "secret":
+            self._retreat(start)
+            return None
+        if is_persistent:
+            raise self._refuse("a PERSISTENT secret")
+        self._advance()
+        exists = bool(self._parse_exists(not_=not drop))
+        name = self._name() if drop or self._word() not in ("(", "in") else None
+        if self._word() in ("in", "from"):
+            raise self._refuse(f"{self._word().upper()} a storage of secrets")
+        options = [] if drop else self._parse_wrapped_csv(self._secret_option)
+        return SecretSyntax(this=name, drop=drop, exists=exists, replace=replace, expressions=options)
+
+    def _secret_option(self) -> exp.Expr:
+        """Only a bare word before a value is a name, so that no error takes a stray key for one."""
+        self._need(self._word().isidentifier() and self._next.text not in (",", ")"))
+        name, value = self._option()
+        return exp.CopyParameter(this=name, expression=self._need(value))
 
     def _parse_schema(self, this: exp.Expr | None = None) -> exp.Expr | None:
         """In `INSERT INTO t (VALUES (1))` the parentheses hold no list of columns."""
@@ -73,23 +111,22 @@ class StatementParser(ChangeParser):
 
     def _options(self) -> list[tuple[str, exp.Expr | None]]:
         """`(name value, name = value, name)`. A value in parentheses is a list."""
+        return self._parse_wrapped_csv(self._option)
 
-        def option() -> tuple[str, exp.Expr | None]:
-            name = self._need(self._curr).text.lower()
-            self._need(name.isidentifier())
-            self._advance()
-            if self._curr.token_type in (TokenType.COMMA, TokenType.R_PAREN):
-                return name, None
-            self._match(TokenType.EQ)
-            if self._curr.token_type == TokenType.L_PAREN:
-                return name, exp.Array(expressions=self._parse_wrapped_csv(self._parse_bitwise))
-            if self._match(TokenType.STAR):
-                return name, exp.Var(this="*")
-            if self._word().isidentifier() and self._word() not in ("true", "false"):
-                return name, exp.Var(this=self._name().name)
-            return name, self._need(self._parse_bitwise())
-
-        return self._parse_wrapped_csv(option)
+    def _option(self) -> tuple[str, exp.Expr | None]:
+        name = self._need(self._curr).text.lower()
+        self._need(name.isidentifier())
+        self._advance()
+        if self._curr.token_type in (TokenType.COMMA, TokenType.R_PAREN):
+            return name, None
+        self._match(TokenType.EQ)
+        if self._curr.token_type == TokenType.L_PAREN:
+            return name, exp.Array(expressions=self._parse_wrapped_csv(self._parse_bitwise))
+        if self._match(TokenType.STAR):
+            return name, exp.Var(this="*")
+        if self._word().isidentifier() and self._word() not in ("true", "false"):
+            return name, exp.Var(this=self._name().name)
+        return name, self._need(self._parse_bitwise())
 
     def _option_nodes(self) -> list[exp.Expr]:
         self._match(TokenType.WITH)

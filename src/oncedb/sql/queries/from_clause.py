@@ -16,6 +16,7 @@ from oncedb.errors import BindError, Error, ParseError
 from oncedb.loading import deferred
 from oncedb.plan.expressions import Column, Literal, new_column
 from oncedb.plan.nodes import Compute, Query, Scan
+from oncedb.redaction import redacted
 from oncedb.sql.building import one_row
 from oncedb.sql.commands.describe import bind_describe, bind_show, bind_summarize
 from oncedb.sql.context import Clause, Environment
@@ -151,7 +152,7 @@ def _bind_name(node: exp.Table, environment: Environment) -> Scope:
         if not node.db and not environment.views and (frame := environment.context.names.variable(name)):
             return _aliased(node, scan(frame, node.alias or name, environment), name)
         if not node.db and ("." in name or "/" in name or _is_string(node.this, environment)):
-            stem = PurePosixPath(name).name.partition(".")[0]
+            stem = PurePosixPath(redacted(name)).name.partition(".")[0]
             table = environment.context.names.function("read_file", [name], {})
             return _aliased(node, scan(table, node.alias or stem, environment), stem)
     raise unknown_table(node, environment)
