@@ -10,7 +10,7 @@ import pytest
 
 import oncedb
 from oncedb.learned.kept_files import SHELF
-from oncedb.sources import paths
+from oncedb.sources.file import _CLOCK_TICK
 from oracle import explain, uses_link
 from random_campaign import engines, insert
 from random_queries import random_query
@@ -25,7 +25,7 @@ def in_own_folder(tmp_path, monkeypatch):
 
 def settle():
     """A file that has only just been written is not kept."""
-    time.sleep(paths._CLOCK_TICK / 1e9 * 1.5)
+    time.sleep(_CLOCK_TICK / 1e9 * 1.5)
 
 
 def write(db, name, query):
