@@ -19,7 +19,7 @@ from oncedb.sources.files import FileSource, Piece, lacks_column
 from oncedb.sources.footers import ChunkFacts
 from oncedb.sources.options import FileOptions
 from oncedb.sources.parquet_file import ParquetFile
-from oncedb.sources.paths import File
+from oncedb.sources.paths import File, for_each
 
 _ROW_NUMBER = "file_row_number"
 
@@ -34,7 +34,7 @@ class ParquetSource(FileSource):
         super().__init__(paths, options, "parquet")
         binary_as_text, numbered = bool(options.flag("binary_as_string")), options.flag(_ROW_NUMBER)
         options.finish()
-        self._parts = [ParquetFile(file, binary_as_text) for file in self._files]
+        self._parts = for_each(self._files, lambda file: ParquetFile(file, binary_as_text))
         self.written_names = self._parts[0].names
         named = self._parts if self._union_by_name else self._parts[:1]
         self._keys = list(dict.fromkeys(key for part in named for key in part.columns))

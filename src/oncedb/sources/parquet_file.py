@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -79,7 +79,7 @@ class ParquetFile:
     def read(self, group: int, keys: Sequence[str]) -> dict[str, pa.Array | pa.ChunkedArray]:
         """`keys` are in the file's order."""
         columns = [self.columns[key] for key in keys]
-        with self.file.open() as stream:
+        with self.file.open(self._bytes_of(group, columns)) as stream:
             reader = pq.ParquetReader()
             reader.open(
                 stream,
@@ -95,6 +95,12 @@ class ParquetFile:
             arrays = map(_storage, reader.read_row_group(group, leaves, use_threads=False).columns)
             found = zip(keys, columns, arrays, strict=True)
             return {key: c.convert(whole(array)) if c.convert else array for key, c, array in found}
+
+    def _bytes_of(self, group: int, columns: Sequence[Column]) -> Iterator[range]:
+        for column in columns:
+            for chunk in map(self._metadata.row_group(group).column, column.leaves):
+                start = min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0)
+                yield range(start, start + chunk.total_compressed_size)
 
     def _is_coded(self, group: int, column: Column) -> bool:
         """Text so compact that it can only be a small dictionary is read as one, which is much quicker."""
