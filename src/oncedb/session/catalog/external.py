@@ -11,6 +11,7 @@ from oncedb.bounded_cache import BoundedCache
 from oncedb.columns.tables import Field, Table, TableRef
 from oncedb.errors import BindError, CatalogError, InvalidInputError, UnsupportedError
 from oncedb.loading import deferred
+from oncedb.redaction import redacted
 
 if TYPE_CHECKING:
     from oncedb import sources
@@ -47,14 +48,14 @@ class ExternalTables:
             and self._variables
             and (data := self._variables(name)) is not None
         ):
-            self.variable_tables[name] = sources.FrameSource(data, f'the variable "{name}"')
+            self.variable_tables[name] = sources.source_of(data, f'the variable "{name}"')
         return self.variable_tables.get(name)
 
     def register(self, name: str, data: object) -> None:
         """The name hides any stored table's, and replaces an earlier registration."""
         if not isinstance(name, str) or not name:
             raise InvalidInputError(f"a table's name must be a str with something in it, not {name!r:.40}")
-        self.registered[name.lower()] = TableRef("registered", name), sources.FrameSource(data, f'"{name}"')
+        self.registered[name.lower()] = TableRef("registered", name), sources.source_of(data, f'"{name}"')
 
     def unregister(self, name: str) -> None:
         if self.registered.pop(str(name).lower(), None) is None:
@@ -105,7 +106,7 @@ def file_ref(function: str, args: Sequence[object], options: Mapping[str, object
         raise BindError(f"{function} takes a path or a list of paths, and then options by name")
     paths = _frozen(args[0])
     name = ", ".join(map(str, paths)) if isinstance(paths, tuple) else str(paths)
-    return TableRef(function, name, (("", paths), *_frozen_options(options)))
+    return TableRef(function, redacted(name), (("", paths), *_frozen_options(options)))
 
 
 def _frozen_options(options: Mapping[str, object]) -> list[tuple[str, object]]:
