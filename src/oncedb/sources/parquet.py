@@ -20,7 +20,7 @@ from oncedb.sources.footers import ChunkFacts
 from oncedb.sources.options import FileOptions
 from oncedb.sources.parquet_chunks import Chunk, is_within
 from oncedb.sources.parquet_file import ParquetFile
-from oncedb.sources.paths import File
+from oncedb.sources.paths import File, for_each
 
 _ROW_NUMBER = "file_row_number"
 
@@ -35,7 +35,7 @@ class ParquetSource(FileSource):
         super().__init__(paths, options, "parquet")
         binary_as_text, numbered = bool(options.flag("binary_as_string")), options.flag(_ROW_NUMBER)
         options.finish()
-        self._parts = [ParquetFile(file, binary_as_text) for file in self._files]
+        self._parts = for_each(self._files, lambda file: ParquetFile(file, binary_as_text))
         self._compiles = sum(file.size for file in self._files) >= compiled.LEAST_BYTES
         self.written_names = self._parts[0].names
         named = self._parts if self._union_by_name else self._parts[:1]
@@ -101,15 +101,15 @@ class ParquetSource(FileSource):
         (start, stop), rows = part.starts[group : group + 2], None
         if not fields:
             return Piece([], stop - start)
-        with part.file.open() as stream:
+        with part.open(group, [self._keys[field] for field in fields if field < len(self._keys)]) as stream:
             for restriction in restrictions if len(fields) > 1 else ():
                 if restriction.field in fields and (restricted := chunk(restriction.field)):
                     rows = restricted.passing(restriction, rows)
                 if rows is not None and not len(rows):
                     return Piece([pa.nulls(0)] * len(fields), 0)
             vectors = {field: (found := chunk(field)) and found.vector(rows) for field in fields}
-        keys = {self._keys[f] for f, vector in vectors.items() if vector is None and f < len(self._keys)}
-        arrays = part.read(group, [key for key in part.columns if key in keys]) if keys else {}
+            keys = {self._keys[f] for f, vector in vectors.items() if vector is None and f < len(self._keys)}
+            arrays = part.read(stream, group, [key for key in part.columns if key in keys]) if keys else {}
         columns = [column(field) if vectors[field] is None else vectors[field] for field in fields]
         return Piece(columns, stop - start if rows is None else len(rows), stop - start)
 

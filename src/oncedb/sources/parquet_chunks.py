@@ -22,7 +22,6 @@ from oncedb.sources.compiled import parquet_pages
 from oncedb.sources.compiled.gathering import gathered, gathered_text, passing_rows
 from oncedb.sources.footers import ChunkFacts
 
-_CODECS = {"UNCOMPRESSED": None, "SNAPPY": "snappy", "ZSTD": "zstd"}  # those whose sizes can be checked
 _WIDTHS = {"INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8, "BYTE_ARRAY": 0}
 _ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"}
 _FEW_TEXTS, _MOST_PASSING = 256, 0.5
@@ -60,20 +59,16 @@ class Leaf(NamedTuple):
         return Leaf(width, arrow, is_optional) if width and is_as_stored else None
 
 
-class Extent(NamedTuple):
-    """Where a chunk is in its file."""
+def bytes_of(chunk: Any) -> range:
+    """Where a chunk is in its file, by the footer."""
+    start = min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0)
+    return range(start, start + chunk.total_compressed_size)
 
-    start: int
-    size: int
-    codec: str | None
 
-    @staticmethod
-    def of(chunk: Any, file_size: int) -> Extent | None:
-        if chunk.compression not in _CODECS or not _ENCODINGS.issuperset(chunk.encodings) or chunk.file_path:
-            return None
-        start = min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0)
-        is_within = 0 < start <= start + (size := chunk.total_compressed_size) <= file_size
-        return Extent(start, size, _CODECS[chunk.compression]) if is_within else None
+def is_usual(chunk: Any) -> bool:
+    return (
+        chunk.compression in parquet_pages.CODECS and {*chunk.encodings} <= _ENCODINGS and not chunk.file_path
+    )
 
 
 class Chunk:
@@ -84,10 +79,10 @@ class Chunk:
 
     @staticmethod
     def of(
-        stored: bytes, codec: str | None, leaf: Leaf, rows: int, type: SqlType, statistics: Statistics
+        stored: bytes, codec: str, leaf: Leaf, rows: int, type: SqlType, statistics: Statistics
     ) -> Chunk | None:
         """None if it is not usual, or not as the statistics say. Arrow then says what is wrong."""
-        pages = parquet_pages.decode(stored, codec and pa.Codec(codec), leaf.width, leaf.is_optional, rows)
+        pages = parquet_pages.decode(stored, codec, leaf.width, leaf.is_optional, rows)
         if pages is None or (pages.has_nulls and not statistics.nullable):
             return None
         if not leaf.width:

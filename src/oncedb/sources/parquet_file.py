@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,7 +24,7 @@ from oncedb.functions.parsing import parse
 from oncedb.sources.arrays import array_of, from_numpy, present, whole
 from oncedb.sources.footers import ChunkFacts, chunk_facts
 from oncedb.sources.formats import TYPES_KEY
-from oncedb.sources.parquet_chunks import Chunk, Extent, Leaf
+from oncedb.sources.parquet_chunks import Chunk, Leaf, bytes_of, is_usual
 from oncedb.sources.paths import File, reading
 from oncedb.sources.source import fields_of, uuid_text
 
@@ -79,6 +79,11 @@ class ParquetFile:
                     self._facts[key] = [chunk_facts(self._metadata, group, leaf, type) for group in groups]
         return self._facts[key]
 
+    def open(self, group: int, keys: Sequence[str]) -> AbstractContextManager[Any]:
+        """To read those of these columns that it has."""
+        leaves = (leaf for key in keys if key in self.columns for leaf in self.columns[key].leaves)
+        return self.file.open(bytes_of(self._metadata.row_group(group).column(leaf)) for leaf in leaves)
+
     def chunk(self, stream: Any, group: int, key: str, type: SqlType, statistics: Statistics) -> Chunk | None:
         """None if it is for `read`."""
         if (column := self.columns.get(key)) is None or column.convert or column.unreadable:
@@ -87,32 +92,29 @@ class ParquetFile:
             self._leaves[key] = Leaf.of(self._metadata.schema.column(column.leaves[0]), column.arrow)
         if (leaf := self._leaves[key]) is None or (not leaf.width and type != column.field.type):
             return None
-        if not (
-            extent := Extent.of(self._metadata.row_group(group).column(column.leaves[0]), self.file.size)
-        ):
+        chunk = self._metadata.row_group(group).column(column.leaves[0])
+        if not is_usual(chunk) or not 0 < (extent := bytes_of(chunk)).start < extent.stop <= self.file.size:
             return None
-        stored, rows = stream.read_at(extent.size, extent.start), self.starts[group + 1] - self.starts[group]
-        return Chunk.of(stored, extent.codec, leaf, rows, type, statistics)
+        stored, rows = stream.read_at(len(extent), extent.start), self.starts[group + 1] - self.starts[group]
+        return Chunk.of(stored, chunk.compression, leaf, rows, type, statistics)
 
-    def read(self, group: int, keys: Sequence[str]) -> dict[str, pa.Array | pa.ChunkedArray]:
+    def read(self, stream: Any, group: int, keys: Sequence[str]) -> dict[str, pa.Array | pa.ChunkedArray]:
         """`keys` are in the file's order."""
-        columns = [self.columns[key] for key in keys]
-        with self.file.open() as stream:
-            reader = pq.ParquetReader()
-            reader.open(
-                stream,
-                metadata=self._metadata,
-                read_dictionary=[column.leaves[0] for column in columns if self._is_coded(group, column)],
-                buffer_size=_BUFFER_BYTES,
-                pre_buffer=False,
-                coerce_int96_timestamp_unit="us",
-                page_checksum_verification=True,
-                arrow_extensions_enabled=False,
-            )
-            leaves = [leaf for column in columns for leaf in column.leaves]
-            arrays = map(_storage, reader.read_row_group(group, leaves, use_threads=False).columns)
-            found = zip(keys, columns, arrays, strict=True)
-            return {key: c.convert(whole(array)) if c.convert else array for key, c, array in found}
+        columns, reader = [self.columns[key] for key in keys], pq.ParquetReader()
+        reader.open(
+            stream,
+            metadata=self._metadata,
+            read_dictionary=[column.leaves[0] for column in columns if self._is_coded(group, column)],
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",
+            page_checksum_verification=True,
+            arrow_extensions_enabled=False,
+        )
+        leaves = [leaf for column in columns for leaf in column.leaves]
+        arrays = map(_storage, reader.read_row_group(group, leaves, use_threads=False).columns)
+        found = zip(keys, columns, arrays, strict=True)
+        return {key: c.convert(whole(array)) if c.convert else array for key, c, array in found}
 
     def _is_coded(self, group: int, column: Column) -> bool:
         """Text so compact that it can only be a small dictionary is read as one, which is much quicker."""

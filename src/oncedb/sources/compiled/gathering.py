@@ -20,7 +20,7 @@ def gathered(entries: Array, codes: Array) -> Array:
     return values
 
 
-def gathered_text(data: bytes, positions: Array) -> tuple[Array, Array]:
+def gathered_text(data: Array, positions: Array) -> tuple[Array, Array]:
     """Padded offsets and bytes. At each int32 position is a length of four bytes, and then the text."""
     offsets = allocate(len(positions) + 1, np.int64)
     _measure(data, positions, len(positions), offsets)

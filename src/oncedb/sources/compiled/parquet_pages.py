@@ -11,7 +11,9 @@ import pyarrow as pa
 from oncedb.codegen import Bool, Buffer, Code, Int, Junction, Pointer, Variable, simd
 from oncedb.codegen.procedures import Procedure
 from oncedb.columns.vectors import Array
-from oncedb.sources.compiled import SLACK
+from oncedb.sources.compiled import SLACK, snappy
+
+CODECS = "UNCOMPRESSED", "SNAPPY", "ZSTD"  # of others Arrow does not tell whether they filled the page
 
 # A header's numbers lie in a row by their Thrift ids: its own, and then those of the struct within it.
 _IDS = 10
@@ -32,16 +34,16 @@ class Pages(NamedTuple):
     entries: Array  # a row of bytes each; for text, of the int32 position in `data` of its length and bytes
     codes: Array | None  # None if each row has the next entry
     has_nulls: bool
-    data: bytes
+    data: Array
 
 
-def decode(stored: bytes, codec: pa.Codec | None, width: int, is_optional: bool, rows: int) -> Pages | None:
+def decode(stored: bytes, codec: str, width: int, is_optional: bool, rows: int) -> Pages | None:
     """`width` is a value's, or 0 for text. None for any other encoding, and for any damage."""
     headers = np.empty((_MOST_PAGES, 2 * _IDS), np.int64)
     if (count := _headers(stored, len(stored), headers, _MOST_PAGES)) <= 0:
         return None
     headers = headers[:count]
-    if (data := _expanded(memoryview(stored), headers.tolist(), codec)) is None:
+    if (data := _expanded(stored, headers, codec)) is None:
         return None
     most = min(2 * rows, len(data) // (width or 4))
     entries, codes = np.empty((most + 1, width or 4), np.uint8), np.empty(rows + SLACK, np.int32)
@@ -53,39 +55,43 @@ def decode(stored: bytes, codec: pa.Codec | None, width: int, is_optional: bool,
     return Pages(entries[:found], codes[:rows] if in_dictionary or nulls else None, nulls > 0, data)
 
 
-def _expanded(stored: memoryview, headers: list[list[int]], codec: pa.Codec | None) -> bytes | None:
-    """The bodies of the pages, one after another."""
-    parts = []
-    if sum(header[_SIZE] for header in headers) > _MOST_BYTES:
+def _expanded(stored: bytes, headers: Array, codec: str) -> Array | None:
+    """The bodies of the pages, one after another, and then zeros."""
+    pages, view = headers.tolist(), memoryview(stored)
+    if (total := sum(header[_SIZE] for header in pages)) > _MOST_BYTES:
         return None
-    for header in headers:
-        body, size = stored[header[_START] : header[_START] + header[_STORED_SIZE]], header[_SIZE]
-        if header[_CHECKSUM] != _ABSENT and zlib.crc32(body) != header[_CHECKSUM] % 2**32:
+    data, at, parts = np.empty(total + SLACK, np.uint8), 0, []
+    for header in pages:
+        start, length, size = header[_START], header[_STORED_SIZE], header[_SIZE]
+        if (
+            header[_CHECKSUM] != _ABSENT
+            and zlib.crc32(view[start : start + length]) != header[_CHECKSUM] % 2**32
+        ):
             return None
         is_second = header[_KIND] == _DATA_2
         plain = header[_LEVELS_SIZE] if is_second else 0
-        if codec is None or (is_second and not header[_IS_COMPRESSED]) or plain == size:
+        if codec == "UNCOMPRESSED" or (is_second and not header[_IS_COMPRESSED]):
             plain = size
-        if not 0 <= plain <= len(body) or plain > size:
+        if not 0 <= plain <= min(length, size):
             return None
-        parts.append(body[:plain])
-        if codec and plain < size:
-            if codec.name == "snappy" and _snappy_size(body[plain:]) != size - plain:
-                return None  # Arrow would leave the rest of its buffer as it found it
-            try:
-                parts.append(codec.decompress(body[plain:], size - plain))
-            except (OSError, pa.ArrowException):
-                return None
-    return b"".join([*parts, bytes(SLACK)])
-
-
-def _snappy_size(compressed: memoryview) -> int:
-    size = 0
-    for place, byte in enumerate(compressed[:5]):
-        size |= (byte & 127) << 7 * place
-        if byte < 128:
-            break
-    return size
+        if plain:
+            data[at : at + plain] = view[start : start + plain]
+        if plain < size:
+            parts.append((start + plain, length - plain, at + plain, size - plain))
+        at += size
+    if codec == "SNAPPY":
+        if not snappy.expand(stored, parts, data):
+            return None
+    else:
+        try:
+            for start, length, at, size in parts:
+                data[at : at + size] = memoryview(
+                    pa.decompress(view[start : start + length], size, codec)
+                ).cast("B")
+        except (OSError, pa.ArrowException):
+            return None
+    data[total:] = 0
+    return data
 
 
 class _Cursor:
