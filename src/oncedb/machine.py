@@ -17,6 +17,15 @@ def cores() -> int:
     return min([allowed, *_core_quotas()])
 
 
+@cache
+def reuse_freed_memory() -> None:
+    """Has glibc keep blocks of megabytes for the next use, in place of mapping and clearing each anew.
+
+    It does so up to the size of the largest block that has been freed; see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    bytes(1 << 24)
+
+
 def memory_bytes() -> int:
     limits = (*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes"))
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *(limit for (limit,) in limits)])

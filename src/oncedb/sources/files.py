@@ -20,6 +20,7 @@ from oncedb.columns.tables import Field, Partition, Restriction, Statistics
 from oncedb.columns.vectors import Flat, Relation, Text, Vector
 from oncedb.datatypes.types import VARCHAR, Datum, Form, SqlType
 from oncedb.errors import BindError, ConversionError, FileError, InvalidInputError
+from oncedb.machine import reuse_freed_memory
 from oncedb.sources.arrays import array_of, from_numpy
 from oncedb.sources.footers import ChunkFacts
 from oncedb.sources.hive import folder_columns
@@ -53,6 +54,7 @@ class FileSource(Source):
     """A subclass reads the files' own fields, which come first. Files are known by their numbers."""
 
     def __init__(self, paths: object, options: FileOptions, format: str) -> None:
+        reuse_freed_memory()
         self._patterns = [] if isinstance(paths, Listing) else patterns_of(paths)
         self._format, self._options = format, (options.owner, options.given)
         self._filename = options.flag_or_text("filename")

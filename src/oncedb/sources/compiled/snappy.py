@@ -15,16 +15,32 @@ _GULP = 16
 _LONGEST = 64  # of a piece that has its length in its first byte
 
 
+def _meaning(tag: int) -> tuple[int, ...]:
+    """Of a piece's first byte: its length; the mask and base of its distance; the least distance at which
+    one gulp copies it; and all ones if it is a literal, which has no distance.
+    """
+    kind, length = tag & 3, (tag >> 2 & 7) + 4 if tag & 3 == 1 else (tag >> 2) + 1
+    least = 2**32 if kind == 3 or length > _GULP else length * (kind > 0)
+    return length, (0, 0xFF, 0xFFFF, 0)[kind], (tag >> 5 << 8) * (kind == 1), least, -(kind == 0), 0, 0, 0
+
+
+_TAGS = np.array(list(map(_meaning, range(256))), np.int64)
+
+
 def expand(stored: bytes, parts: Sequence[tuple[int, int, int, int]], target: Array) -> bool:
     """A part is a start and a length in each of the two, within them. False if any is damaged.
 
     Nothing is written outside the parts.
     """
-    return not parts or _expand(stored + bytes(SLACK), np.array(parts, np.int64), len(parts), target) == 0
+    steps, table = np.empty(len(stored) + SLACK, np.uint8), np.array(parts, np.int64)
+    return not parts or _expand(stored + bytes(SLACK), table, len(parts), target, _TAGS, steps) == 0
 
 
 @Procedure
-def _expand(code: Code, stored: Pointer, parts: Pointer, count: Int, target: Pointer) -> Int:
+def _expand(
+    code: Code, stored: Pointer, parts: Pointer, count: Int, target: Pointer, tags: Pointer, steps: Pointer
+) -> Int:
+    """Which kind of piece comes next is unpredictable, so a short one of any kind takes no branch."""
     done = code.junction()
     read, written, length, distance = (code.counter(0) for _ in range(4))
 
@@ -43,18 +59,18 @@ def _expand(code: Code, stored: Pointer, parts: Pointer, count: Int, target: Poi
             read.value += 1
             loop.exit_if(byte < 128)
         require(length.value.equals(size))
+        with code.count(0, end, 32) as at:  # how far on the next piece would be, if one began at each byte
+            lanes = (source + at).load_int(1, lanes=32)
+            step = code.select((lanes & 3).equals(0), ((lanes >> 2) & 63) + 2, (lanes & 3) + 1)
+            (steps + at).store_int(1, step)
         with code.loop() as loop:
             loop.exit_if((at := read.value) >= end)
-            # Which kind comes next is unpredictable, so a short piece of any kind is copied without a branch.
             word, filled = (source + at).load_word(), written.value
             tag = (source + at).load_int(1, 0, 255)
-            kind, high = tag & 3, tag >> 2
-            literal, near = -kind.equals(0).to_int(), -kind.equals(1).to_int()  # all ones, or none
-            short = high + 1 + (((high & 7) + 3 - high) & near)
-            back = ((word >> 8) & 0xFFFF & ~(near.word() & 0xFF00)).to_int(0, 0xFFFF) | (tag >> 5 << 8) & near
-            is_odd = kind.equals(3) | (short > _GULP) | (filled + _GULP > size)
-            is_odd |= (((back - short) | (filled - back)) & (literal ^ -1)) < 0
-            with code.when(is_odd, rare=True):
+            short, mask, base, least, literal = (Buffer(tags + tag * 64, 8, -1, 2**32)[n] for n in range(5))
+            back = (source + (at + 1)).load_int(8) & mask.within(0, 0xFFFF) | base
+            with code.when(((back - least) | (filled - back) | (size - _GULP - filled)) < 0, rare=True):
+                kind, high = tag & 3, tag >> 2
                 extra = code.select(kind.equals(0), (high - 59).greatest(0), kind + kind.equals(3).to_int())
                 number = ((word >> 8) & code.low_bits(extra * 8)).to_int(0, 2**32)
                 length.value = code.select(kind.equals(0) & (extra > 0), number + 1, short)
@@ -78,6 +94,6 @@ def _expand(code: Code, stored: Pointer, parts: Pointer, count: Int, target: Poi
             earlier, given = (room + (filled - back)).word(), (source + (at + 1)).word()
             origin = Pointer.at(earlier ^ ((earlier ^ given) & literal.word()))
             (room + filled).store(origin.load_int(1, lanes=_GULP))
-            read.value, written.value = at + 1 + kind + ((high + 1) & literal), filled + short
+            read.value, written.value = at + (steps + at).load_int(1, 0, 255), filled + short
         require(read.value.equals(end) & written.value.equals(size))
     return done.finish(code.int(0))
