@@ -20,3 +20,14 @@ def save(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def as_large(monkeypatch):
+    """Calling it says whether small files go the way of large ones: through compiled code, in one pass."""
+
+    def choose(is_large):
+        monkeypatch.setattr("oncedb.sources.compiled.LEAST_BYTES", 0 if is_large else 2**62)
+        monkeypatch.setattr("oncedb.sources.text.source.START_BYTES", 0 if is_large else 2**62)
+
+    return choose

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from oncedb.sources.arrays import from_numpy
 from oncedb.sources.files import FileSource, Piece, lacks_column
 from oncedb.sources.footers import ChunkFacts
 from oncedb.sources.options import FileOptions
-from oncedb.sources.parquet_chunks import Chunk, is_within
+from oncedb.sources.parquet_chunks import Chunk, RowFilter, is_within
 from oncedb.sources.parquet_file import ParquetFile
 from oncedb.sources.paths import File, for_each
 
@@ -72,24 +72,23 @@ class ParquetSource(FileSource):
         self, number: int, fields: Sequence[int], restrictions: Sequence[Restriction]
     ) -> Iterator[Callable[[], Piece] | None]:
         part = self._parts[number]
+        filters = [RowFilter(each) for each in restrictions if each.field in fields and len(fields) > 1]
         for group in range(len(part.starts) - 1):
             if any(self._chunks(part, r.field)[group].rules_out(r) for r in restrictions):
                 yield None
             elif part.starts[group] < part.starts[group + 1]:
-                yield partial(self._read, part, group, fields, restrictions)
+                yield partial(self._read, part, group, fields, filters)
 
     def _read(
-        self, part: ParquetFile, group: int, fields: Sequence[int], restrictions: Sequence[Restriction]
+        self, part: ParquetFile, group: int, fields: Sequence[int], filters: Sequence[RowFilter]
     ) -> Piece:
         """The restricted columns come first, and the others are picked only where those pass."""
 
-        @cache
         def chunk(field: int) -> Chunk | None:
-            if not self._compiles or field == len(self._keys):
-                return None
-            return part.chunk(
-                stream, group, self._keys[field], self.fields[field].type, self.statistics(field)
-            )
+            if field not in chunks and self._compiles and field < len(self._keys):
+                type, statistics = self.fields[field].type, self.statistics(field)
+                chunks[field] = part.chunk(stream, group, self._keys[field], type, statistics)
+            return chunks.get(field)
 
         def column(field: int) -> pa.Array | pa.ChunkedArray:
             if field == len(self._keys):
@@ -99,12 +98,13 @@ class ParquetSource(FileSource):
             return array if rows is None else array.take(from_numpy(rows, pa.int32()))
 
         (start, stop), rows = part.starts[group : group + 2], None
+        chunks: dict[int, Chunk | None] = {}
         if not fields:
             return Piece([], stop - start)
         with part.open(group, [self._keys[field] for field in fields if field < len(self._keys)]) as stream:
-            for restriction in restrictions if len(fields) > 1 else ():
-                if restriction.field in fields and (restricted := chunk(restriction.field)):
-                    rows = restricted.passing(restriction, rows)
+            for each in filters:
+                if restricted := chunk(each.restriction.field):
+                    rows = restricted.passing(each, rows)
                 if rows is not None and not len(rows):
                     return Piece([pa.nulls(0)] * len(fields), 0)
             vectors = {field: (found := chunk(field)) and found.vector(rows) for field in fields}

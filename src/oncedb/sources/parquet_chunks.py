@@ -6,25 +6,29 @@ Entries are converted, checked and filtered once each, however many rows have th
 from __future__ import annotations
 
 import itertools
-from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from oncedb.columns.arrow import from_arrow
+from oncedb.caching import cached_property
+from oncedb.columns.arrow import arrow_type, flat_dtype, from_arrow, sql_type
 from oncedb.columns.integers import extremes
 from oncedb.columns.tables import Restriction, Statistics
-from oncedb.columns.vectors import Array, Flat, Text, allocate, padded
-from oncedb.datatypes.types import BLOB, VARCHAR, SqlType
+from oncedb.columns.vectors import Array, Flat, Text
+from oncedb.datatypes.types import BLOB, Form, SqlType
 from oncedb.errors import DataError, InvalidInputError
-from oncedb.sources.compiled import parquet_pages
-from oncedb.sources.compiled.gathering import gathered, gathered_text, passing_rows
+from oncedb.sources.compiled.gathering import Column, passing, picked, texts_at
+from oncedb.sources.compiled.parquet_pages import CODECS, Pages, Stored
 from oncedb.sources.footers import ChunkFacts
 
 _WIDTHS = {"INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8, "BYTE_ARRAY": 0}
 _ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"}
-_FEW_TEXTS, _MOST_PASSING = 256, 0.5
+_FEW_TEXTS, _MOST_LISTED, _MOST_PASSING = 256, 1 << 24, 0.5
+_LEAST, _GREATEST = -(2**63), 2**63 - 1
+
+Bounds = tuple[int, int]
 
 
 class Leaf(NamedTuple):
@@ -65,97 +69,109 @@ def bytes_of(chunk: Any) -> range:
     return range(start, start + chunk.total_compressed_size)
 
 
-def is_usual(chunk: Any) -> bool:
-    return (
-        chunk.compression in parquet_pages.CODECS and {*chunk.encodings} <= _ENCODINGS and not chunk.file_path
-    )
+def stored_as(chunk: Any, rows: int) -> Stored | None:
+    """None if it is left to Arrow."""
+    if chunk.compression not in CODECS or not _ENCODINGS.issuperset(chunk.encodings) or chunk.file_path:
+        return None
+    return Stored(chunk.total_compressed_size, chunk.total_uncompressed_size, chunk.compression, rows)
+
+
+class RowFilter:
+    """A restriction, as each chunk of a scan applies it."""
+
+    def __init__(self, restriction: Restriction) -> None:
+        self.restriction, low, high = restriction, restriction.low, restriction.high
+        self.low = max(low, _LEAST) if isinstance(low, int) else _LEAST
+        self.high = min(high, _GREATEST) if isinstance(high, int) else _GREATEST
+        is_listed = restriction.values is not None and 0 < self.high - self.low < _MOST_LISTED
+        self._values = restriction.values if is_listed else None
+        self.density = 1.0 if self._values is None else len(self._values) / (self.high - self.low + 1)
+
+    @cached_property
+    def listed(self) -> Array | None:
+        """A flag for each integer from `low` to `high`."""
+        if self._values is None:
+            return None
+        flags, values = np.zeros(self.high - self.low + 1, np.bool_), np.asarray(self._values)
+        flags[values[(values >= self.low) & (values <= self.high)].astype(np.int64) - self.low] = True
+        return flags
 
 
 class Chunk:
     def __init__(
-        self, pages: parquet_pages.Pages, entries: Flat | None, type: SqlType, nullable: bool
+        self, pages: Pages, entries: Array, type: SqlType, bounds: Bounds | None, nullable: bool
     ) -> None:
-        self._pages, self._entries, self._type, self._nullable = pages, entries, type, nullable
+        """`bounds` are those of the entries, if they are integers."""
+        self._column, self._data = Column(entries, pages.codes, pages.has_nulls), pages.data
+        self._type, self._bounds, self._nullable = type, bounds, nullable
 
     @staticmethod
-    def of(
-        stored: bytes, codec: str, leaf: Leaf, rows: int, type: SqlType, statistics: Statistics
-    ) -> Chunk | None:
-        """None if it is not usual, or not as the statistics say. Arrow then says what is wrong."""
-        pages = parquet_pages.decode(stored, codec, leaf.width, leaf.is_optional, rows)
-        if pages is None or (pages.has_nulls and not statistics.nullable):
+    def of(pages: Pages, leaf: Leaf, type: SqlType, statistics: Statistics) -> Chunk | None:
+        """None if it is not as the statistics say. Arrow then says what is wrong."""
+        if pages.has_nulls and not statistics.nullable:
             return None
         if not leaf.width:
-            return Chunk(pages, None, type, statistics.nullable) if type in (VARCHAR, BLOB) else None
-        values = _little_endian(pages.entries) if leaf.is_big_endian else pages.entries
-        try:
-            entries = from_arrow(
-                pa.Array.from_buffers(leaf.arrow, len(values), [None, pa.py_buffer(values)]), type
+            return Chunk(pages, pages.entries.view(np.int32), type, None, statistics.nullable)
+        if _is_as_vector(leaf, type):
+            entries, bounds = pages.entries.view(flat_dtype(type)), pages.bounds
+        else:
+            values = (
+                _little_endian(pages.entries.reshape(-1, leaf.width)) if leaf.is_big_endian else pages.entries
             )
-        except (DataError, InvalidInputError):
-            return None
-        if not isinstance(entries, Flat) or not is_within(entries, statistics.bounds):
-            return None
-        return Chunk(pages, entries, type, statistics.nullable)
+            try:
+                vector = from_arrow(
+                    pa.Array.from_buffers(leaf.arrow, pages.entry_count, [None, pa.py_buffer(values)]), type
+                )
+            except (DataError, InvalidInputError):
+                return None
+            if not isinstance(vector, Flat):
+                return None
+            entries, bounds = (
+                vector.data,
+                extremes(vector.data) if type.is_ordinal and len(vector) else (0, 0),
+            )
+        if not type.is_ordinal or not pages.entry_count:
+            return Chunk(pages, entries, type, None, statistics.nullable)
+        low, high = statistics.bounds or type.bounds
+        return (
+            Chunk(pages, entries, type, bounds, statistics.nullable)
+            if low <= bounds[0] <= bounds[1] <= high
+            else None
+        )
 
-    def passing(self, restriction: Restriction, rows: Array | None) -> Array | None:
+    def passing(self, filter: RowFilter, rows: Array | None) -> Array | None:
         """Those of some rows, or of all, that may meet it. It leaves them as they are if most would."""
-        passes = self._passes(restriction)
-        if passes is None or np.count_nonzero(passes) > _MOST_PASSING * len(passes):
-            return rows
-        if (codes := self._codes(rows)) is None:
-            return np.flatnonzero(passes).astype(np.int32)
-        found = passing_rows(passes, codes)
-        return found if rows is None else gathered(rows, found)
+        entries, codes, has_nulls = self._column
+        if self._type.form is Form.TEXT and 0 < len(entries) <= _FEW_TEXTS:
+            offsets, data, _ = texts_at(self._data, entries)
+            texts = [data[start:end].tobytes() for start, end in itertools.pairwise(offsets.tolist())]
+            passes = [not ChunkFacts(1, 0, (text, text)).rules_out(filter.restriction) for text in texts]
+            if sum(passes) <= _MOST_PASSING * len(passes):
+                return passing(Column(np.array(passes, np.int32), codes, has_nulls), rows, 1, 1, None)
+        elif self._bounds and entries.itemsize in (4, 8) and filter.low <= filter.high:
+            least, greatest = self._bounds
+            overlap = min(greatest, filter.high) - max(least, filter.low) + 1
+            if overlap * filter.density <= _MOST_PASSING * (greatest - least + 1):
+                return passing(self._column, rows, filter.low, filter.high, filter.listed)
+        return rows
 
     def vector(self, rows: Array | None) -> Flat | Text | None:
         """Some rows, or all, as a morsel has them. None for text that is not UTF-8."""
-        pages, codes, valid = self._pages, self._codes(rows), None
-        entries = self._positions if self._entries is None else self._entries.data
-        if codes is not None and pages.has_nulls:
-            null = (
-                np.zeros(1, entries.dtype)
-                if self._entries is not None
-                else np.array([len(pages.data) - 4], np.int32)
-            )
-            entries, valid, codes = np.concatenate([null, entries]), padded(codes >= 0, np.uint8), codes + 1
-        values = entries if codes is None else gathered(entries, codes)
-        if self._nullable and valid is None:
-            (valid := allocate(len(values), np.uint8)).fill(1)
-        if self._entries is not None:
-            return replace(self._entries, data=values, valid=valid)
-        text = Text(self._type, *gathered_text(pages.data, values), valid)
-        return text if self._type == BLOB or _is_utf8(text) else None
+        values, valid = picked(self._column, rows, self._nullable)
+        if self._type.form is not Form.TEXT:
+            return Flat(self._type, values, valid)
+        offsets, data, is_ascii = texts_at(self._data, values)
+        text = Text(self._type, offsets, data, valid)
+        return text if is_ascii or self._type == BLOB or _is_utf8(text) else None
 
-    @property
-    def _positions(self) -> Array:
-        return self._pages.entries.view(np.int32).ravel()
 
-    def _codes(self, rows: Array | None) -> Array | None:
-        codes = self._pages.codes
-        return codes if rows is None else rows if codes is None else gathered(codes, rows)
-
-    def _passes(self, restriction: Restriction) -> Array | None:
-        """For each entry. None if there is no quick way to tell."""
-        if self._entries is None:
-            if len(self._positions) > _FEW_TEXTS:
-                return None
-            offsets, data = gathered_text(self._pages.data, self._positions)
-            texts = [data[start:end].tobytes() for start, end in itertools.pairwise(offsets.tolist())]
-            return np.array([not ChunkFacts(1, 0, (t, t)).rules_out(restriction) for t in texts], np.bool_)
-        values, low, high = self._entries.data, restriction.low, restriction.high
-        if values.dtype.kind != "i" or not self._type.is_ordinal:
-            return None
-        passes: Array = values >= low if isinstance(low, int) else np.ones(len(values), np.bool_)
-        if isinstance(high, int):
-            passes &= values <= high
-        if restriction.values is not None and low != high:
-            listed = np.asarray(restriction.values)
-            if listed.dtype.kind == "i" and len(listed) <= len(values):
-                passes &= (
-                    np.isin(values, listed) if int(listed[-1]) - int(listed[0]) < 8 * len(values) else True
-                )
-        return passes
+@lru_cache(256)
+def _is_as_vector(leaf: Leaf, type: SqlType) -> bool:
+    is_same = leaf.arrow == arrow_type(type) or (
+        pa.types.is_decimal(leaf.arrow) and sql_type(leaf.arrow) == type
+    )
+    is_signed = not (pa.types.is_unsigned_integer(leaf.arrow) or leaf.is_big_endian)
+    return is_same and is_signed and flat_dtype(type).itemsize == leaf.width
 
 
 def is_within(vector: object, bounds: tuple[int, int] | None) -> bool:
@@ -174,10 +190,9 @@ def _little_endian(numbers: Array) -> Array:
 
 
 def _is_utf8(text: Text) -> bool:
-    if text.data.max(initial=0) > 127:
-        buffers = [None, pa.py_buffer(text.offsets), pa.py_buffer(text.data)]
-        try:
-            pa.Array.from_buffers(pa.large_string(), len(text), buffers).validate(full=True)
-        except pa.ArrowInvalid:
-            return False
+    buffers = [None, pa.py_buffer(text.offsets), pa.py_buffer(text.data)]
+    try:
+        pa.Array.from_buffers(pa.large_string(), len(text), buffers).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
     return True

@@ -22,9 +22,11 @@ from oncedb.datatypes.types import BLOB, INTERVAL, VARCHAR, Form, SqlType
 from oncedb.errors import FileError, InvalidInputError
 from oncedb.functions.parsing import parse
 from oncedb.sources.arrays import array_of, from_numpy, present, whole
+from oncedb.sources.compiled import SLACK
+from oncedb.sources.compiled.parquet_pages import Stored, decode
 from oncedb.sources.footers import ChunkFacts, chunk_facts
 from oncedb.sources.formats import TYPES_KEY
-from oncedb.sources.parquet_chunks import Chunk, Leaf, bytes_of, is_usual
+from oncedb.sources.parquet_chunks import Chunk, Leaf, bytes_of, stored_as
 from oncedb.sources.paths import File, reading
 from oncedb.sources.source import fields_of, uuid_text
 
@@ -51,7 +53,7 @@ class ParquetFile:
         self.names, self.noted_types = schema.names, _noted_types(schema)
         self.columns: dict[str, Column] = {}  # by lower-case name
         self._facts: dict[str, list[ChunkFacts]] = {}
-        self._leaves: dict[str, Leaf | None] = {}
+        self._usual: dict[tuple[int, str], tuple[Leaf, int, Stored] | None] = {}
         stored = [t.storage_type if isinstance(t, pa.UuidType | pa.JsonType) else t for t in schema.types]
         fields, unreadable = fields_of(pa.schema(zip(schema.names, stored, strict=True)), f'"{file.path}"')
         ends = itertools.accumulate(map(_leaf_count, stored), initial=0)
@@ -82,21 +84,34 @@ class ParquetFile:
     def open(self, group: int, keys: Sequence[str]) -> AbstractContextManager[Any]:
         """To read those of these columns that it has."""
         leaves = (leaf for key in keys if key in self.columns for leaf in self.columns[key].leaves)
-        return self.file.open(bytes_of(self._metadata.row_group(group).column(leaf)) for leaf in leaves)
+        extents = (bytes_of(self._metadata.row_group(group).column(leaf)) for leaf in leaves)
+        return self.file.open(range(each.start, min(each.stop + SLACK, self.file.size)) for each in extents)
 
     def chunk(self, stream: Any, group: int, key: str, type: SqlType, statistics: Statistics) -> Chunk | None:
         """None if it is for `read`."""
-        if (column := self.columns.get(key)) is None or column.convert or column.unreadable:
+        if (group, key) not in self._usual:
+            self._usual[group, key] = self._usual_chunk(group, key, type)
+        if (usual := self._usual[group, key]) is None:
             return None
-        if key not in self._leaves:
-            self._leaves[key] = Leaf.of(self._metadata.schema.column(column.leaves[0]), column.arrow)
-        if (leaf := self._leaves[key]) is None or (not leaf.width and type != column.field.type):
+        leaf, start, stored = usual
+        data = stream.read_at(min(stored.size + SLACK, self.file.size - start), start)
+        pages = decode(data.ljust(stored.size + SLACK), stored, leaf.width, leaf.is_optional)
+        return pages and Chunk.of(pages, leaf, type, statistics)
+
+    def _usual_chunk(self, group: int, key: str, type: SqlType) -> tuple[Leaf, int, Stored] | None:
+        if (column := self.columns.get(key)) is None or column.convert or column.unreadable or type.is_nested:
             return None
+        leaf = Leaf.of(self._metadata.schema.column(column.leaves[0]), column.arrow)
         chunk = self._metadata.row_group(group).column(column.leaves[0])
-        if not is_usual(chunk) or not 0 < (extent := bytes_of(chunk)).start < extent.stop <= self.file.size:
+        stored, extent = stored_as(chunk, self.starts[group + 1] - self.starts[group]), bytes_of(chunk)
+        if not leaf or not stored or not 0 < extent.start < extent.stop <= self.file.size:
             return None
-        stored, rows = stream.read_at(len(extent), extent.start), self.starts[group + 1] - self.starts[group]
-        return Chunk.of(stored, chunk.compression, leaf, rows, type, statistics)
+        is_text = type.form is Form.TEXT
+        return (
+            None
+            if is_text != (not leaf.width) or (is_text and type != column.field.type)
+            else (leaf, extent.start, stored)
+        )
 
     def read(self, stream: Any, group: int, keys: Sequence[str]) -> dict[str, pa.Array | pa.ChunkedArray]:
         """`keys` are in the file's order."""

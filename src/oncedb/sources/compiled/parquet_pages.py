@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import zlib
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from oncedb.codegen import Bool, Buffer, Code, Int, Junction, Pointer, Variable, simd
+from oncedb.codegen import Bool, Buffer, Bytes, Code, Int, Junction, Pointer, Variable, simd
 from oncedb.codegen.procedures import Procedure
-from oncedb.columns.vectors import Array
+from oncedb.columns.vectors import Array, allocate
 from oncedb.sources.compiled import SLACK, snappy
 
 CODECS = "UNCOMPRESSED", "SNAPPY", "ZSTD"  # of others Arrow does not tell whether they filled the page
@@ -24,74 +25,82 @@ _START = 0  # of the page's body. No field has this id
 _ABSENT = -(2**40)
 _DATA, _DICTIONARY, _DATA_2 = 0, 2, 3
 _PLAIN, _PLAIN_DICTIONARY, _RLE, _RLE_DICTIONARY = 0, 2, 3, 8
-_MOST_PAGES, _MOST_BYTES = 4096, 2**30
+_MOST_PAGES, _MOST_BYTES, _MOST_ROWS = 4096, 2**30, 2**27
 _ROWS = 0, 2**31 - 1
 
 
 class Pages(NamedTuple):
     """Row *i* holds `entries[codes[i]]`, or NULL if its code is -1."""
 
-    entries: Array  # a row of bytes each; for text, of the int32 position in `data` of its length and bytes
+    entries: (
+        Array  # padded bytes. For text each is the int32 position in `data` of its bytes, after their length
+    )
+    entry_count: int
+    bounds: tuple[int, int]  # of them, taken as integers if they have four bytes or eight
     codes: Array | None  # None if each row has the next entry
     has_nulls: bool
     data: Array
 
 
-def decode(stored: bytes, codec: str, width: int, is_optional: bool, rows: int) -> Pages | None:
-    """`width` is a value's, or 0 for text. None for any other encoding, and for any damage."""
+class Stored(NamedTuple):
+    """A chunk as the footer describes it."""
+
+    size: int
+    expanded_size: int
+    codec: str
+    rows: int
+
+
+def decode(stored: bytes, chunk: Stored, width: int, is_optional: bool) -> Pages | None:
+    """`stored` has its slack. `width` is a value's, or 0 for text. None if unusual or damaged."""
+    size, room, codec, rows = chunk
     headers = np.empty((_MOST_PAGES, 2 * _IDS), np.int64)
-    if (count := _headers(stored, len(stored), headers, _MOST_PAGES)) <= 0:
+    if (
+        not 0 < room <= _MOST_BYTES
+        or rows > _MOST_ROWS
+        or (pages := _headers(stored, size, headers, _MOST_PAGES)) <= 0
+    ):
         return None
-    headers = headers[:count]
-    if (data := _expanded(stored, headers, codec)) is None:
+    data, headers = np.empty(room + SLACK, np.uint8), headers[:pages]
+    if not _are_intact(stored, headers) or (
+        codec == "ZSTD" and not _expand_with_arrow(stored, headers, data)
+    ):
         return None
-    most = min(2 * rows, len(data) // (width or 4))
-    entries, codes = np.empty((most + 1, width or 4), np.uint8), np.empty(rows + SLACK, np.int32)
-    levels, counts = np.empty(rows + SLACK if is_optional else 0, np.int32), np.empty(2, np.int64)
-    found = _decode(data, headers, count, width, is_optional, rows, entries, most, codes, levels, counts)
-    if found < 0:
+    most = min(2 * rows, room // (width or 4))
+    entries, codes = allocate(most * (width or 4), np.uint8), np.empty(rows + SLACK, np.int32)
+    scratch, found = np.empty(max(size, 4 * rows) + SLACK, np.uint8), np.empty(4, np.int64)
+    job = stored, headers, pages, CODECS.index(codec), snappy.TAGS, data, room, width, is_optional, rows
+    if (count := _decode(*job, entries, most, codes, scratch, found)) < 0:
         return None
-    in_dictionary, nulls = counts.tolist()
-    return Pages(entries[:found], codes[:rows] if in_dictionary or nulls else None, nulls > 0, data)
+    in_dictionary, nulls, least, greatest = found.tolist()
+    used = codes[:rows] if in_dictionary or nulls else None
+    return Pages(entries[: count * (width or 4)], count, (least, greatest), used, nulls > 0, data)
 
 
-def _expanded(stored: bytes, headers: Array, codec: str) -> Array | None:
-    """The bodies of the pages, one after another, and then zeros."""
-    pages, view = headers.tolist(), memoryview(stored)
-    if (total := sum(header[_SIZE] for header in pages)) > _MOST_BYTES:
-        return None
-    data, at, parts = np.empty(total + SLACK, np.uint8), 0, []
-    for header in pages:
-        start, length, size = header[_START], header[_STORED_SIZE], header[_SIZE]
-        if (
-            header[_CHECKSUM] != _ABSENT
-            and zlib.crc32(view[start : start + length]) != header[_CHECKSUM] % 2**32
-        ):
-            return None
-        is_second = header[_KIND] == _DATA_2
-        plain = header[_LEVELS_SIZE] if is_second else 0
-        if codec == "UNCOMPRESSED" or (is_second and not header[_IS_COMPRESSED]):
-            plain = size
-        if not 0 <= plain <= min(length, size):
-            return None
-        if plain:
-            data[at : at + plain] = view[start : start + plain]
-        if plain < size:
-            parts.append((start + plain, length - plain, at + plain, size - plain))
-        at += size
-    if codec == "SNAPPY":
-        if not snappy.expand(stored, parts, data):
-            return None
-    else:
-        try:
-            for start, length, at, size in parts:
-                data[at : at + size] = memoryview(
-                    pa.decompress(view[start : start + length], size, codec)
-                ).cast("B")
-        except (OSError, pa.ArrowException):
-            return None
-    data[total:] = 0
-    return data
+def _are_intact(stored: bytes, headers: Array) -> bool:
+    return all(
+        checksum == _ABSENT or zlib.crc32(memoryview(stored)[start : start + size]) == checksum % 2**32
+        for start, _, _, size, checksum in headers[:, : _CHECKSUM + 1].tolist()
+    )
+
+
+def _expand_with_arrow(stored: bytes, headers: Array, data: Array) -> bool:
+    """What is compressed of each page, to its place."""
+    end = 0
+    for header in headers.tolist():
+        start, end, is_second = header[_START], end + header[_SIZE], header[_KIND] == _DATA_2
+        plain = (header[_LEVELS_SIZE] if header[_IS_COMPRESSED] else header[_SIZE]) if is_second else 0
+        if end > len(data) - SLACK or plain < 0:
+            return False
+        if (size := header[_SIZE] - plain) > 0:
+            try:
+                part = pa.decompress(
+                    memoryview(stored)[start + plain : start + header[_STORED_SIZE]], size, "zstd"
+                )
+            except (OSError, pa.ArrowException):
+                return False
+            data[end - size : end] = np.frombuffer(part, np.uint8)
+    return True
 
 
 class _Cursor:
@@ -187,9 +196,13 @@ def _headers(code: Code, data: Pointer, size: Int, found: Pointer, most: Int) ->
 @Procedure
 def _decode(
     code: Code,
-    data: Pointer,
+    stored: Pointer,
     headers: Pointer,
     pages: Int,
+    codec: Int,
+    tags: Pointer,
+    data: Pointer,
+    room: Int,
     width: Int,
     is_optional: Int,
     rows: Int,
@@ -199,7 +212,7 @@ def _decode(
     scratch: Pointer,
     counts: Pointer,
 ) -> Int:
-    """Returns the number of entries. `counts` gets how many are the dictionary's, and the number of NULLs."""
+    """Returns the number of entries. `counts` gets the dictionary's, the NULLs, and the entries' bounds."""
     done, width = code.junction(), width.within(0, 2**16)
     cursor, levels = _Cursor(data, done), Buffer(scratch, 4, *_ROWS)
     row, taken, in_dictionary, nulls, given = (code.counter(0, *_ROWS) for _ in range(5))
@@ -208,6 +221,15 @@ def _decode(
         cursor.at.value, cursor.end.value = cursor.end.value, (end := cursor.end.value + header[_SIZE])
         is_dictionary, is_second = header[_KIND].equals(_DICTIONARY), header[_KIND].equals(_DATA_2)
         cursor.require((is_dictionary & page.equals(0)) | is_second | header[_KIND].equals(_DATA))
+        cursor.require(end <= room)
+        size = header[_SIZE].within(*_ROWS)
+        body = Bytes(stored + header[_START], header[_STORED_SIZE].within(*_ROWS))
+        is_bare = codec.equals(CODECS.index("UNCOMPRESSED")) | (is_second & header[_IS_COMPRESSED].equals(0))
+        bare = code.select(is_bare, size, code.select(is_second, header[_LEVELS_SIZE], code.int(0)))
+        cursor.require((bare >= 0) & (bare <= size.least(body.length)))
+        (target := Bytes(data + cursor.at.value, size)).start.copy_from(body.start, bare)
+        with code.when(codec.equals(CODECS.index("SNAPPY")) & (bare < size)):
+            snappy.expand(body.slice(bare), target.slice(bare), tags, scratch, cursor.require)
         cursor.require(~header[_COUNT].outside(*_ROWS))
         given.value = count = header[_COUNT].within(*_ROWS)
         cursor.require(is_dictionary | (row.value + count <= rows))
@@ -215,12 +237,12 @@ def _decode(
         cursor.require(~is_second | header[_REPEATS_SIZE].equals(0))
         cursor.require(~is_second | (is_optional > 0) | header[_LEVELS_SIZE].equals(0))
         with code.when((is_optional > 0) & ~is_dictionary):
-            size = code.counter(header[_LEVELS_SIZE], _ABSENT)
+            levels_size = code.counter(header[_LEVELS_SIZE], _ABSENT)
             with code.when(~is_second):
                 cursor.require(header[_LEVEL_ENCODING].equals(_RLE))
-                size.value = cursor.take(4).load_int(4)
+                levels_size.value = cursor.take(4).load_int(4)
             start = cursor.at.value
-            cursor.take(size.value)
+            cursor.take(levels_size.value)
             cursor.at.value, cursor.end.value = start, cursor.at.value
             cursor.runs(code.int(1), count, scratch)
             cursor.at.value, cursor.end.value = cursor.end.value, end
@@ -244,7 +266,7 @@ def _decode(
                     with fixed:
                         (entries + first * width).copy_from(cursor.take(values * width), values * width)
                     with text, code.count(first, first + values) as entry:
-                        Buffer(entries, 4)[entry] = cursor.at.value
+                        Buffer(entries, 4)[entry] = cursor.at.value + 4
                         cursor.take(cursor.take(4).load_int(4))
                 with code.when(~is_dictionary), code.count(0, values, 16) as at:
                     codes[at] = simd.ramp(first + at, 16)
@@ -260,4 +282,21 @@ def _decode(
                 row.value, nulls.value = row.value + count, nulls.value + count - values
     cursor.require(row.value.equals(rows))
     Buffer(counts, 8)[0], Buffer(counts, 8)[1] = in_dictionary.value, nulls.value
+    for each in (4, 8):
+        with code.when(width.equals(each) & (taken.value > 0)):
+            Buffer(counts, 8)[2], Buffer(counts, 8)[3] = _bounds(Buffer(entries, each), taken.value)
     return done.finish(taken.value)
+
+
+def _bounds(numbers: Buffer, count: Int) -> tuple[Int, Int]:
+    """Of at least one. It overwrites a few after them."""
+    code, lanes = count.code, 32 // numbers.width
+    numbers[count] = first = simd.spread(numbers[0], lanes)
+    least, greatest = code.variable(first), code.variable(first)
+    with code.count(0, count, lanes) as at:
+        these = numbers.consecutive(at, lanes)
+        least.value, greatest.value = least.value.least(these), greatest.value.greatest(these)
+    low, high = (Buffer(each.address, numbers.width) for each in (least, greatest))
+    return reduce(Int.least, (low[n] for n in range(lanes))), reduce(
+        Int.greatest, (high[n] for n in range(lanes))
+    )
