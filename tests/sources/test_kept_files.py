@@ -1,16 +1,19 @@
 """Columns that queries come back to are kept in memory, and are never stale."""
 
+import gc
 import os
 import random
 import time
+from pathlib import Path
 
+import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import oncedb
 from oncedb.learned.kept_files import SHELF
-from oncedb.sources.file import _CLOCK_TICK
+from oncedb.sources.file import CLOCK_TICK, File
 from oracle import explain, uses_link
 from random_campaign import engines, insert
 from random_queries import random_query
@@ -25,7 +28,7 @@ def in_own_folder(tmp_path, monkeypatch):
 
 def settle():
     """A file that has only just been written is not kept."""
-    time.sleep(_CLOCK_TICK / 1e9 * 1.5)
+    time.sleep(CLOCK_TICK / 1e9 * 1.5)
 
 
 def write(db, name, query):
@@ -80,6 +83,144 @@ def test_a_folder_is_read_again_when_a_file_comes_or_goes(db):
         assert is_kept(db, sql)
     os.remove("parts/1.parquet")
     assert db.sql(sql).fetchall() == [(5,)]
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The names of the files that have been opened."""
+    names, open_file = set(), File.open
+    monkeypatch.setattr(
+        File, "open", lambda it, *rest: names.add(os.path.basename(it.path)) or open_file(it, *rest)
+    )
+    return names
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv", "json"])
+def test_only_new_and_changed_files_are_read(both, format, opened):
+    def part(name, first):
+        write(
+            both.db,
+            f"parts/{name}.{format}",
+            f"SELECT i AS a, 'x' || i % 7 AS s FROM range({first}, 900) r(i)",
+        )
+
+    os.mkdir("parts")
+    for name in "bcdef":
+        part(name, ord(name))
+    table = f"read_{format}('parts/*', filename = true)"
+    queries = [
+        f"SELECT filename, sum(a) FROM {table} GROUP BY 1",
+        f"SELECT s FROM {table} ORDER BY filename, s",
+    ]
+    for sql in queries * 2:
+        both.check(sql, types=False)
+    for name, is_gone in (("g", False), ("a", False), ("d", False), ("c", True)):
+        os.remove(f"parts/c.{format}") if is_gone else part(name, 5)
+        opened.clear()
+        for sql in queries:
+            both.check(sql, types=False)
+            assert is_kept(both.db, sql)
+        assert opened == (set() if is_gone else {f"{name}.{format}"})
+    with oncedb.connect() as other:
+        assert (
+            other.sql(f"SELECT s FROM {table}").fetchall()
+            == both.duck.sql(f"SELECT s FROM {table}").fetchall()
+        )
+        assert not opened
+
+
+def test_a_new_file_can_change_how_the_old_ones_read(db):
+    def answer(**files):
+        for name, text in files.items():
+            Path(f"{name}.csv").write_text(text)
+        settle()
+        [found] = {repr(db.sql("FROM '*.csv'").fetchall()) for _ in range(3)}
+        assert is_kept(db, "FROM '*.csv'")
+        return found
+
+    assert answer(a="n,s\n1,NA\n", b="n,s\n2,x\n", c="n,s\n3,y\n") == "[(1, 'NA'), (2, 'x'), (3, 'y')]"
+    assert answer(c="n,s\nNA,y\n") == "[(1, None), (2, 'x'), (None, 'y')]"
+    db.sql("FROM '*.csv';" * 9)
+    assert answer(c="n,s\n0.5,y\n") == "[(1.0, 'NA'), (2.0, 'x'), (0.5, 'y')]"
+
+
+def test_a_partitioned_folder_is_kept_with_its_partitions(both):
+    rows = "SELECT i % 4 AS k, 'v' || i % 2 AS v, i AS a FROM range(4000) r(i)"
+    both.db.sql(f"COPY ({rows}) TO 'events' (FORMAT parquet, PARTITION_BY (k, v))")
+    settle()
+    table = "'events/*/*/*.parquet'"
+    sql = f"SELECT k, v, count(DISTINCT a) FROM {table} WHERE k > 0 GROUP BY k, v"
+    for _ in range(4):
+        both.check(sql)
+        both.check(f"SELECT v, sum(a) FROM {table} WHERE k = 2 GROUP BY v")
+    assert is_kept(both.db, sql) and "partition exchange" in explain(both.db, sql)
+
+
+@pytest.mark.parametrize("kind", ["arrow", "polars", "pandas"])
+def test_frames_that_cannot_change_are_kept_while_they_are_registered(db, kind):
+    def frame(**columns):
+        table = pa.table(columns)
+        return {"arrow": lambda it: it, "polars": polars.from_arrow, "pandas": pa.Table.to_pandas}[kind](
+            table
+        )
+
+    sql = "SELECT sum(x) FROM sale JOIN shop ON shop = id"
+    db.register("sale", frame(shop=[n % 50 for n in range(9000)]))
+    for x in (1, 2):
+        db.register("shop", frame(id=range(50), x=[x] * 50))
+        assert {db.sql(sql).fetchone() for _ in range(4)} == {(9000 * x,)}
+        assert is_kept(db, sql) == uses_link(db, sql) == (kind != "pandas")
+    db.unregister("sale")
+    gc.collect()
+    assert db.sql("FROM oncedb_kept() WHERE file = 'sale'").fetchall() == []
+
+
+def as_a_later_process(sql, **settings):
+    SHELF.files.clear()
+    with oncedb.connect(file_cache="cache", **settings) as db:
+        return db.sql(sql).fetchall(), is_kept(db, sql)
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv"])
+def test_a_file_cache_serves_later_processes_and_is_never_stale(db, format, opened):
+    os.mkdir("parts")
+    for name in "abc":
+        write(db, f"parts/{name}.{format}", "SELECT i AS a, 'x' || i % 2 AS s FROM range(10) r(i)")
+    sql = "SELECT max(s), sum(a) FROM 'parts'"
+    db.sql(f"{sql}; {sql}")
+    assert os.listdir() == ["parts"]
+    SHELF.files.clear()
+    db.sql(f"SET file_cache = 'cache'; {sql}; {sql}; {sql}")
+    assert [each.stat().st_mode & 0o777 for each in (Path("cache"), *Path("cache").iterdir())] == [0o700] * 3
+    assert as_a_later_process(sql) == ([("x1", 135)], True)
+    write(db, f"parts/b.{format}", "SELECT 1::BIGINT AS a, 'y' AS s")
+    assert as_a_later_process(sql) == ([("y", 91)], True)
+    assert len(os.listdir("cache")) == 2
+
+
+def test_a_damaged_or_open_or_full_file_cache_costs_only_time(db):
+    sql = f"SELECT sum(a) FROM {write(db, 't.parquet', 'FROM range(1000) r(a)')}"
+
+    def fill(**settings):
+        SHELF.files.clear()
+        with oncedb.connect(file_cache="cache", **settings) as other:
+            other.sql(f"{sql}; {sql}")
+        return sorted(each for each in Path("cache").rglob("*") if each.is_file() and each.stat().st_size)
+
+    for position in range(len(fill())):
+        file = fill()[position]
+        data = bytearray(file.read_bytes())
+        data[len(data) // 2] ^= 1
+        file.write_bytes(data)
+        assert as_a_later_process(sql)[0] == [(499500,)]
+    fill()
+    next(Path("cache").iterdir()).chmod(0o777)
+    assert as_a_later_process(sql) == ([(499500,)], False)
+    Path("cache/mine.txt").write_text("not a column")
+    assert fill(file_cache_size=100) == [Path("cache/mine.txt")]
+    db.sql("SET enable_external_access = false")
+    with pytest.raises(oncedb.FileError, match="enable_external_access"):
+        db.sql("SET file_cache = 'elsewhere'")
 
 
 def test_a_file_that_changes_too_often_is_not_kept_each_time(db):

@@ -27,6 +27,10 @@ class TableRef:
     def is_file(self) -> bool:
         return self.source.startswith("read_")
 
+    @property
+    def may_be_kept(self) -> bool:
+        return self.is_file or self.source == "registered"
+
 
 @dataclass(frozen=True)
 class Field:

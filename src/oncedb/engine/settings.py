@@ -52,6 +52,8 @@ class Settings:
     links: bool = True
     learn_links: bool = True
     keep_files: bool = True
+    file_cache: str | None = None
+    file_cache_size: int = 10**10
     join_filter_limit: int = 10_000
     partition_joins: bool = True
     sharing: bool = True
@@ -95,7 +97,7 @@ class Settings:
     def after(self, statement: Set | Reset, original: Settings) -> Settings:
         """As SQL changes them. RESET goes back to `original`. Once shut in, SQL cannot let itself out."""
         name = statement.name
-        if name.endswith(("_directory", "_directory_size", "_path")):
+        if name.endswith(("_directory", "_directory_size", "_path", "_cache", "_cache_size")):
             self.require_external_access(f"change {name}")
         wanted = (
             self.changed(name, statement.value) if isinstance(statement, Set) else self.reset(name, original)
@@ -179,6 +181,8 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "links": _boolean,
     "learn_links": _boolean,
     "keep_files": _boolean,
+    "file_cache": _folder,
+    "file_cache_size": _size,
     "partition_joins": _boolean,
     "sharing": _boolean,
     "join_filter_limit": _integer(0, _MAX_INTEGER),

@@ -1,4 +1,4 @@
-"""Kept columns of files as learned work. They are in the process's memory, for all of its connections.
+"""Kept columns of files and frames as learned work, in the process's memory, for all of its connections.
 
 A query reads the kept table of a file if that has all the columns that it needs. Columns are kept when
 a query comes back to them, after earlier ones have decoded about as many rows of each as the file has.
@@ -7,23 +7,27 @@ a query comes back to them, after earlier ones have decoded about as many rows o
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import field
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
-from oncedb.columns.tables import Link, LinkKey, TableRef
+from oncedb.columns.tables import Field, Link, LinkKey, TableRef
 from oncedb.data_classes import dataclass
 from oncedb.errors import Error, InterruptError
 from oncedb.forking import new_reentrant_lock
-from oncedb.learned.kept_table import KeptTable, with_columns
+from oncedb.learned.kept_table import KeptColumn, KeptTable, Parts, load_columns, size_of_columns
 from oncedb.learned.kind import Item, Kind
+from oncedb.loading import loading
 from oncedb.storage import Snapshot
 
 if TYPE_CHECKING:
-    from oncedb.sources import FileSource
+    from oncedb.learned.file_cache import FileCache
+    from oncedb.sources import Source
 
 SHARE_OF_MEMORY = 0.25  # of `memory_limit`
 _COST_IN_READS = 0.9  # the rows of some files are only estimated
+_LEAST_SHARE = 0.5  # of a table's files that are unchanged, for its columns to be brought up to date at once
 _MOST_FILES = 256
 _USES_THAT_REPAY, _MOST_FAILURES = 4, 4
 
@@ -49,33 +53,55 @@ class FileLink:
 
 @dataclass(eq=False)
 class KeptFile:
-    """What is known of one table function's files, in one state of theirs."""
+    """What is known of one table function's files in one state of theirs, or of one frame."""
 
-    state: Hashable
-    decoded: Counter[tuple[int, str]] = field(default_factory=Counter)  # see `FileSource.decoded`
+    ref: TableRef
+    marks: tuple[str, ...]
+    decoded: Counter[tuple[int, str]] = field(default_factory=Counter)  # see `Source.decoded`
     table: KeptTable | None = None
+    earlier: Mapping[Field, KeptColumn] = field(default_factory=dict)  # of mostly the same files
+    source: Source | None = None  # as the files were last opened
     links: dict[LinkKey, FileLink] = field(default_factory=dict)
     uses: int = 0
+    credit: float = 0  # its uses, of which the older count for less
     failures: int = 0  # evictions, and loads that did not repay. Each doubles the cost
 
     @property
     def size(self) -> int:
-        return (self.table.size if self.table else 0) + sum(it.size for it in list(self.links.values()))
+        columns = self.table.size if self.table else size_of_columns(self.earlier.values())
+        return columns + sum(it.size for it in list(self.links.values()))
+
+    def successor(self, marks: tuple[str, ...]) -> KeptFile:
+        table, file = self.table, KeptFile(self.ref, marks)
+        columns = {table.fields[at]: it for at, it in table.columns.items()} if table else self.earlier
+        file.earlier = {key: it for key, it in columns.items() if it.parts.share_of(marks) >= _LEAST_SHARE}
+        if file.earlier:
+            file.uses, file.credit = self.uses, self.credit
+        elif self.uses < _USES_THAT_REPAY << self.failures:  # it changes too often
+            file.failures = min(self.failures + bool(table), _MOST_FAILURES)
+        return file
 
 
 class _Shelf:
     def __init__(self) -> None:
         self.lock = new_reentrant_lock()
         self.files: dict[TableRef, KeptFile] = {}  # the least recently opened first
+        self._frames = WeakKeyDictionary["Source", KeptFile]()  # each goes with its registration
         self.changes = 0  # whoever holds on to a kept table looks again when this has risen
 
-    def file(self, ref: TableRef, state: Hashable) -> KeptFile:
+    def all(self) -> list[KeptFile]:
         with self.lock:
-            known = self.files.pop(ref, None)
-            gone = [known] if known and known.state != state else []
-            self.files[ref] = file = known if known and not gone else KeptFile(state)
-            if known and gone and known.uses < _USES_THAT_REPAY << known.failures:  # it changes too often
-                file.failures = min(known.failures + bool(known.table), _MOST_FAILURES)
+            return [*self.files.values(), *self._frames.values()]
+
+    def file(self, ref: TableRef, source: Source, marks: tuple[str, ...]) -> KeptFile:
+        with self.lock:
+            if not ref.is_file:
+                return self._frames.setdefault(source, KeptFile(ref, marks))
+            known = self.files.pop(ref, None) or KeptFile(ref, marks)
+            gone = [known] if known.marks != marks else []
+            self.files[ref] = file = known.successor(marks) if gone else known
+            if not (file.source and file.source.is_certain):
+                file.source = source
             if len(self.files) > _MOST_FILES:
                 others = (each for each in self.files if each != ref)
                 gone.append(self.files.pop(min(others, key=lambda it: self.files[it].table is not None)))
@@ -89,9 +115,8 @@ SHELF = _Shelf()
 class Columns(NamedTuple):
     """Some fields of a file."""
 
-    ref: TableRef
     file: KeptFile
-    source: FileSource | None = None  # to read them from
+    source: Source | None = None  # to read them from
     fields: frozenset[int] = frozenset()
 
     @property
@@ -102,22 +127,26 @@ class Columns(NamedTuple):
 class KeptFiles(Kind[Columns]):
     """An item is all that is kept of one file, its links too."""
 
-    def columns(self, ref: TableRef, source: FileSource, fields: frozenset[int]) -> Columns | None:
+    def last_opened(self, ref: TableRef) -> Source | None:
+        """By any connection."""
+        file = SHELF.files.get(ref) if self.learns else None
+        return file.source if file else None
+
+    def columns(self, ref: TableRef, source: Source, fields: frozenset[int]) -> Columns | None:
         """None if the file is not to be kept. From now on, decoding it counts as credit."""
-        if not self.learns or self._runner.cluster or source.partitioned_by or not source.is_settled:
+        if not self.learns or self._runner.cluster or not source.marks:
             return None
-        file = SHELF.file(ref, source.state)
+        file = SHELF.file(ref, source, source.marks)
         source.decoded = file.decoded
-        return Columns(ref, file, source, fields)
+        return Columns(file, source, fields)
 
     @property
     def learns(self) -> bool:
         return self._runner.settings.keep_files
 
     def items(self, snapshot: Snapshot) -> Mapping[Columns, Item]:
-        with SHELF.lock:
-            kept = [(ref, file) for ref, file in SHELF.files.items() if file.table]
-        return {Columns(ref, file): Item(True, file.size, file.uses) for ref, file in kept}
+        kept = (file for file in SHELF.all() if file.table or file.earlier)
+        return {Columns(file): Item(file.table is not None, file.size, file.credit) for file in kept}
 
     def is_declared(self, snapshot: Snapshot, key: Columns) -> bool:
         return False
@@ -127,12 +156,19 @@ class KeptFiles(Kind[Columns]):
 
     def _add_credit(self, snapshot: Snapshot, key: Columns, saving: float) -> float:
         """None if the columns would not fit, by the size of what has been decoded of them."""
-        assert key.source
-        decoded, rows = key.file.decoded, max(key.source.rows, 1)
+        source = key.source
+        assert source
+        decoded, rows, cache = key.file.decoded, max(source.rows, 1), self._cache(key)
         size = sum(decoded[f, "bytes"] / max(decoded[f, "rows"], 1) * rows for f in key.missing)
         if size + key.file.size > self._budget(snapshot):
             return 0
-        return min((decoded[each, "rows"] for each in key.missing), default=0) / rows
+
+        def credit(field: int) -> float:
+            earlier = key.file.earlier.get(source.fields[field])
+            parts = earlier.parts if earlier else cache.parts(source.fields[field]) if cache else None
+            return max(decoded[field, "rows"] / rows if source.is_certain else 0, _serves(parts, source))
+
+        return min(map(credit, key.missing), default=0)
 
     def _cost(self, snapshot: Snapshot, key: Columns) -> float:
         return _COST_IN_READS * (1 << key.file.failures)
@@ -141,37 +177,74 @@ class KeptFiles(Kind[Columns]):
         return int(self._runner.settings.memory_limit * SHARE_OF_MEMORY)
 
     def _describe(self, key: Columns) -> str:
-        return f"keeping {key.ref.name}"
+        return f"keeping {key.file.ref.name}"
+
+    def _cache(self, key: Columns) -> FileCache | None:
+        settings = self._runner.settings
+        if not (settings.file_cache and key.file.ref.is_file):
+            return None
+        with loading():
+            from oncedb.learned.file_cache import FileCache
+
+        return FileCache(settings, key.file.ref)
 
     def _build(self, snapshot: Snapshot, key: Columns) -> None:
-        assert key.source
-        file, before = key.file, key.file.table
-        if not key.missing or not key.source.is_certain:
+        source = key.source
+        assert source
+        file, before, cache = key.file, key.file.table, self._cache(key)
+        if not key.missing:
             return
         try:
-            table = with_columns(self._runner, key.source, before, key.fields, self._describe(key))
+            table = self._extended(key, before)
         except InterruptError:
             raise
         except (Error, MemoryError):  # such as a bad value, in rows that the query may never read
             table = None
         with SHELF.lock:
-            if not table or not key.source.is_current() or (before and before.rows != _rows_of_last(table)):
-                file.failures += 1
+            if not table or not source.is_current() or table.size > self._budget(snapshot):
+                file.failures, file.earlier = file.failures + 1, {}
                 file.decoded.clear()
-            elif file.table is before:  # or else another connection has been quicker
-                file.table = table
+                return
+            if file.table is before:  # or else another connection has been quicker
+                file.table, file.earlier = table, {}
                 SHELF.changes += 1
+        for at, column in table.columns.items():
+            if cache and cache.parts(source.fields[at]) != column.parts:
+                cache.store(source.fields[at], column)
+
+    def _extended(self, key: Columns, before: KeptTable | None) -> KeptTable | None:
+        """With the missing columns, and those that were kept before some of the files changed."""
+        source = key.source
+        assert source
+        cache, earlier = self._cache(key), dict[int, "KeptColumn | None"]()
+        for at, each in enumerate(source.fields):
+            if column := key.file.earlier.get(each):
+                earlier[at] = column
+            elif at in key.missing:
+                earlier[at] = cache.load(each) if cache and _serves(cache.parts(each), source) else None
+        if not source.is_certain and not all(it and _serves(it.parts, source) for it in earlier.values()):
+            return None
+        loaded = load_columns(self._runner, source, earlier, self._describe(key))
+        columns = {**loaded, **(before.columns if before else {})}
+        return KeptTable(source, columns, before) if len({it.parts for it in columns.values()}) == 1 else None
 
     def _drop(self, snapshot: Snapshot, key: Columns) -> None:
         with SHELF.lock:
             file = key.file
-            file.table, file.links, file.uses, file.failures = None, {}, 0, file.failures + 1
+            file.table, file.earlier, file.links = None, {}, {}
+            file.uses, file.credit, file.failures = 0, 0, file.failures + 1
             file.decoded.clear()
             SHELF.changes += 1
+            for other in SHELF.all():
+                other.credit /= 2
 
     def _is_same(self, item: Columns, wanted: Columns) -> bool:
         return item.file is wanted.file
 
 
-def _rows_of_last(table: KeptTable) -> int:
-    return list(table.columns.values())[-1][0].rows
+def _serves(parts: Parts | None, source: Source) -> bool:
+    """Whether a column of these parts is worth going on from. Types from a start are right if all agree."""
+    assert source.marks
+    if parts is None or parts.marks == source.marks:
+        return parts is not None
+    return source.is_certain and parts.share_of(source.marks) >= _LEAST_SHARE

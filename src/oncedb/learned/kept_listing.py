@@ -18,10 +18,10 @@ _COLUMNS = {"file": VARCHAR, "columns": VARCHAR} | dict.fromkeys(
 def list_kept() -> Table:
     rows: list[tuple[Datum, ...]] = []
     with SHELF.lock:
-        for ref, file in sorted(SHELF.files.items(), key=lambda each: each[0].name):
+        for file in sorted(SHELF.all(), key=lambda each: each.ref.name):
             if table := file.table:
                 names = ", ".join(table.fields[field].name for field in sorted(table.columns))
                 links = sum(each.link is not None for each in list(file.links.values()))
-                rows.append((ref.name, names, table.rows, links, file.size, file.uses))
+                rows.append((file.ref.name, names, table.rows, links, file.size, file.uses))
     vectors = [from_datums([row[n] for row in rows], type) for n, type in enumerate(_COLUMNS.values())]
     return VectorTable(list(_COLUMNS), vectors)

@@ -5,8 +5,8 @@ from oncedb.sources.files import FileSource
 from oncedb.sources.formats import file_stem
 from oncedb.sources.frames import FrameSource
 from oncedb.sources.open import read_csv, read_file, read_into, read_json, read_parquet, write_file
+from oncedb.sources.opening import opening
 from oncedb.sources.progress import reporting_to
-from oncedb.sources.provisional import provisionally
 from oncedb.sources.source import Source
 
 __all__ = [
@@ -14,7 +14,7 @@ __all__ = [
     "FrameSource",
     "Source",
     "file_stem",
-    "provisionally",
+    "opening",
     "read_csv",
     "read_file",
     "read_into",

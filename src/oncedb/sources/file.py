@@ -19,7 +19,7 @@ from oncedb.errors import FileError
 
 STANDARD_INPUT = "/dev/stdin"
 
-_CLOCK_TICK, _COARSE_CLOCK_TICK = 20 * 10**6, 2 * 10**9  # ns; some file systems keep only whole seconds
+CLOCK_TICK, _COARSE_CLOCK_TICK = 20 * 10**6, 2 * 10**9  # ns; some file systems keep only whole seconds
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class File:
     def was_settled_by(self, time_ns: int) -> bool:
         """Whether a later write would get another stamp. Within one tick of the clock it may get the same."""
         changed = self.stamp[-1]
-        return abs(time_ns - changed) > (_CLOCK_TICK if changed % 10**9 else _COARSE_CLOCK_TICK)
+        return abs(time_ns - changed) > (CLOCK_TICK if changed % 10**9 else _COARSE_CLOCK_TICK)
 
     def require_unchanged(self) -> None:
         """Raises unless all that has been read of it so far was as it was found."""

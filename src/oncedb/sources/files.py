@@ -6,28 +6,32 @@ import copy
 import os
 import time
 from abc import abstractmethod
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_128_hexdigest
 
+from oncedb.caching import cached_property
 from oncedb.columns.arrow import to_arrow
-from oncedb.columns.sizes import size_of
 from oncedb.columns.tables import Field, Partition, Restriction, Statistics
 from oncedb.columns.vectors import Flat, Relation, Text, Vector
 from oncedb.datatypes.types import VARCHAR, Datum, Form, SqlType
 from oncedb.errors import BindError, ConversionError, FileError, InvalidInputError
 from oncedb.machine import reuse_freed_memory
 from oncedb.sources.arrays import array_of, from_numpy
+from oncedb.sources.file import CLOCK_TICK
 from oncedb.sources.footers import ChunkFacts
 from oncedb.sources.hive import folder_columns
+from oncedb.sources.opening import terms
 from oncedb.sources.options import FileOptions
 from oncedb.sources.parallel import in_order
 from oncedb.sources.paths import STANDARD_INPUT, File, Listing, find, patterns_of
 from oncedb.sources.source import Source
+
+_WORTH_WAITING = 1 << 24  # bytes, which take longer to read than a new file among them takes to settle
 
 
 class Piece(NamedTuple):
@@ -62,14 +66,34 @@ class FileSource(Source):
         self._hive_types = options.named_types("hive_types") or {}
         self._guess_hive_types = options.flag("hive_types_autocast") is not False
         self._union_by_name = bool(options.flag("union_by_name"))
-        self.decoded = Counter[tuple[int, str]]()  # for each field, the "rows" and the "bytes" so far
-        started = time.time_ns()
-        self._files = list(paths.files) if isinstance(paths, Listing) else find(self._patterns, format)
-        self.is_settled = all(file.was_settled_by(started) for file in self._files)
+        earlier = terms().earlier
+        self._find(paths)
+        if earlier and sum(f.size for f in self._files) >= _WORTH_WAITING and not self.is_settled:
+            time.sleep(CLOCK_TICK / 1e9)
+            self._find(paths)
+        self._inherited = earlier._learned() if isinstance(earlier, type(self)) else {}
         self._chosen: Sequence[int] = range(len(self._files))
         self._constants: dict[int, Sequence[Datum]] = {}  # by field, a value for each file
         self._statistics: dict[int, Statistics] = {}
         self._partitions: list[tuple[Partition, list[int]]] = []  # each with its files
+
+    def _find(self, paths: object) -> None:
+        self._found_at = time.time_ns()
+        self._files = list(paths.files) if isinstance(paths, Listing) else find(self._patterns, self._format)
+        self.is_settled = all(file.was_settled_by(self._found_at) for file in self._files)
+
+    def _learned(self) -> dict[File, Any]:
+        """What it has worked out of each file that is sure to be the same while its stamp is."""
+        known = zip(self._files, self._openings(), strict=True) if self.is_certain else ()
+        return {file: it for file, it in known if it and file.was_settled_by(self._found_at)}
+
+    @abstractmethod
+    def _openings(self) -> Iterable[object]:
+        """For each file what a later source finds in `_inherited`, or None."""
+
+    def _manner(self, number: int) -> object:
+        """What the values of a file depend on, besides itself, the options and their own field."""
+        return None
 
     def is_current(self) -> bool:
         try:
@@ -79,10 +103,13 @@ class FileSource(Source):
         except FileError:
             return False
 
-    @property
-    def state(self) -> Hashable:
-        """Another if any file is. That can be relied on only if it `is_settled`."""
-        return tuple(self._files)
+    @cached_property
+    def marks(self) -> tuple[str, ...] | None:
+        if not self.is_settled:
+            return None
+        keys = [self.fields[field] for field in self._constants]
+        facts = ((f.path, f.size, f.stamp, keys, self._manner(n)) for n, f in enumerate(self._files))
+        return tuple(xxh3_128_hexdigest(ascii(each).encode()) for each in facts)
 
     @property
     def reads_standard_input(self) -> bool:
@@ -106,6 +133,9 @@ class FileSource(Source):
     def partitions(self) -> Sequence[Partition]:
         return [partition for partition, _ in self._partitions]
 
+    def parts_of(self, partition: int) -> Sequence[int]:
+        return self._partitions[partition][1]
+
     def only(self, positions: Sequence[int]) -> Self:
         """It shares the whole table's statistics, so that the same code reads both."""
         part = copy.copy(self)
@@ -118,17 +148,20 @@ class FileSource(Source):
         self, fields: Sequence[int], restrictions: Sequence[Restriction]
     ) -> Iterator[Callable[[], Relation] | None]:
         self._require_readable(fields)
-        pieces = self._all_pieces(fields, restrictions)
-        return (read and partial(self._morsel, file, fields, read) for file, read in pieces)
+        pieces = self._all_pieces(self._chosen, fields, restrictions)
+        return (read and partial(self._morsel, number, fields, read) for number, read in pieces)
 
-    def relations(self, fields: Sequence[int]) -> Iterator[Relation]:
-        """Every row of some fields."""
-        return in_order(filter(None, self.morsels(fields, ())))
+    def relations(self, fields: Sequence[int], parts: Sequence[int]) -> Iterator[tuple[int, Relation]]:
+        def morsel(number: int, read: Callable[[], Piece]) -> tuple[int, Relation]:
+            return number, self._morsel(number, fields, read)
+
+        self._require_readable(fields)
+        return in_order(partial(morsel, n, read) for n, read in self._all_pieces(parts, fields, ()) if read)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         fields, names = range(len(self.fields)), [field.name for field in self.fields]
         self._require_readable(fields)
-        for piece in in_order(read for _, read in self._all_pieces(fields, ()) if read):
+        for piece in in_order(read for _, read in self._all_pieces(self._chosen, fields, ()) if read):
             arrays = [to_arrow(each) if isinstance(each, Flat | Text) else each for each in piece.columns]
             yield from pa.Table.from_arrays(arrays, names).to_batches()
 
@@ -146,7 +179,7 @@ class FileSource(Source):
 
     def _describe(self, own: Sequence[Field], rows: Sequence[int], key_types: Mapping[str, SqlType]) -> None:
         """Ends a subclass's `__init__`. `rows` are each file's; `key_types` are noted in the files."""
-        fields, self._constants = list(own), {}
+        fields, self._constants, self._inherited = list(own), {}, {}
         positions = {field.name.lower(): position for position, field in enumerate(fields)}
         if self._filename:
             name = "filename" if self._filename is True else self._filename
@@ -190,16 +223,16 @@ class FileSource(Source):
         return ChunkFacts(1, 0, (bound, bound)).rules_out(restriction)
 
     def _all_pieces(
-        self, fields: Sequence[int], restrictions: Sequence[Restriction]
-    ) -> Iterator[tuple[File, Callable[[], Piece] | None]]:
+        self, numbers: Sequence[int], fields: Sequence[int], restrictions: Sequence[Restriction]
+    ) -> Iterator[tuple[int, Callable[[], Piece] | None]]:
         own = [field for field in fields if field not in self._constants]
         inside = [r for r in restrictions if r.field not in self._constants]
-        for number in self._chosen:
+        for number in numbers:
             if any(self._rules_out(number, r) for r in restrictions if r.field in self._constants):
-                yield self._files[number], None
+                yield number, None
                 continue
             for read in self._pieces(number, own, inside):
-                yield self._files[number], read and partial(self._with_constants, number, fields, read)
+                yield number, read and partial(self._with_constants, number, fields, read)
 
     def _with_constants(self, number: int, fields: Sequence[int], read: Callable[[], Piece]) -> Piece:
         def constant(field: int) -> pa.Array:
@@ -210,9 +243,8 @@ class FileSource(Source):
         own = iter(piece.columns)
         return piece._replace(columns=[constant(f) if f in self._constants else next(own) for f in fields])
 
-    def _morsel(self, file: File, fields: Sequence[int], read: Callable[[], Piece]) -> Relation:
-        piece, vectors = read(), []
-        decoded = piece.decoded or piece.rows
+    def _morsel(self, number: int, fields: Sequence[int], read: Callable[[], Piece]) -> Relation:
+        file, piece, vectors = self._files[number], read(), []
         for field, column in zip(fields, piece.columns, strict=True):
             if not isinstance(column, Flat | Text):
                 try:
@@ -221,9 +253,7 @@ class FileSource(Source):
                     raise FileError(f'cannot read "{file.path}": {error.message}') from None
                 self._check(file, field, column, piece.rows)
             vectors.append(column)
-            self.decoded[field, "rows"] += decoded
-            self.decoded[field, "bytes"] += size_of(column) * decoded // max(piece.rows, 1)
-        return Relation(tuple(vectors), piece.rows)
+        return self._counted(fields, Relation(tuple(vectors), piece.rows), piece.decoded or piece.rows)
 
 
 def lacks_column(lacking: File, name: str, having: File) -> FileError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from oncedb.caching import cached_property
 from oncedb.columns.tables import Restriction, Statistics
 from oncedb.columns.vectors import Relation
 from oncedb.errors import InvalidInputError
@@ -28,7 +30,14 @@ class FrameSource(Source):
         fields, unreadable = fields_of(self._table.schema, name)
         self.fields, self._unreadable = tuple(fields), unreadable | refused
         self.rows = self._table.num_rows
+        self._is_fixed = isinstance(data, pa.Table | pa.RecordBatch) or type(data).__module__.startswith(
+            "polars."
+        )
         self._statistics = [Statistics(nullable=_has_nulls(column)) for column in self._table.columns]
+
+    @cached_property
+    def marks(self) -> tuple[str, ...] | None:
+        return (os.urandom(16).hex(),) if self._is_fixed else None
 
     def statistics(self, field: int) -> Statistics:
         return self._statistics[field]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -35,7 +35,9 @@ class ParquetSource(FileSource):
         super().__init__(paths, options, "parquet")
         binary_as_text, numbered = bool(options.flag("binary_as_string")), options.flag(_ROW_NUMBER)
         options.finish()
-        self._parts = for_each(self._files, lambda file: ParquetFile(file, binary_as_text))
+        self._parts = for_each(
+            self._files, lambda it: self._inherited.get(it) or ParquetFile(it, binary_as_text)
+        )
         self._compiles = sum(file.size for file in self._files) >= compiled.LEAST_BYTES
         self.written_names = self._parts[0].names
         named = self._parts if self._union_by_name else self._parts[:1]
@@ -52,6 +54,9 @@ class ParquetSource(FileSource):
                 raise BindError(f'the option "{_ROW_NUMBER}" adds a column of that name, which exists')
             fields.append(Field(_ROW_NUMBER, BIGINT))
         self._describe(fields, [part.starts[-1] for part in self._parts], self._parts[0].noted_types)
+
+    def _openings(self) -> Iterable[object]:
+        return self._parts
 
     def _field(self, key: str) -> Field:
         first = next(part for part in self._parts if key in part.columns)

@@ -52,8 +52,8 @@ class ParquetFile:
             self.starts = [0, *itertools.accumulate(sizes)]  # of each row group, and the end of the last
         self.names, self.noted_types = schema.names, _noted_types(schema)
         self.columns: dict[str, Column] = {}  # by lower-case name
-        self._facts: dict[str, list[ChunkFacts]] = {}
-        self._usual: dict[tuple[int, str], tuple[Leaf, int, Stored] | None] = {}
+        self._facts: dict[tuple[str, SqlType], list[ChunkFacts]] = {}
+        self._usual: dict[tuple[int, str, SqlType], tuple[Leaf, int, Stored] | None] = {}
         stored = [t.storage_type if isinstance(t, pa.UuidType | pa.JsonType) else t for t in schema.types]
         fields, unreadable = fields_of(pa.schema(zip(schema.names, stored, strict=True)), f'"{file.path}"')
         ends = itertools.accumulate(map(_leaf_count, stored), initial=0)
@@ -69,17 +69,19 @@ class ParquetFile:
 
     def facts(self, key: str, type: SqlType) -> list[ChunkFacts]:
         """For each row group, of a column that is read as `type`."""
-        if key not in self._facts:
+        if (key, type) not in self._facts:
             column, sizes = self.columns.get(key), [chunk.rows for chunk in self.row_numbers]
             if column is None:
-                self._facts[key] = [ChunkFacts(rows, nulls=rows) for rows in sizes]
+                self._facts[key, type] = [ChunkFacts(rows, nulls=rows) for rows in sizes]
             elif column.field.type != type or type.is_nested or column.convert or column.unreadable:
-                self._facts[key] = list(map(ChunkFacts, sizes))
+                self._facts[key, type] = list(map(ChunkFacts, sizes))
             else:
                 with reading(self.file.path):
                     leaf, groups = column.leaves[0], range(len(sizes))
-                    self._facts[key] = [chunk_facts(self._metadata, group, leaf, type) for group in groups]
-        return self._facts[key]
+                    self._facts[key, type] = [
+                        chunk_facts(self._metadata, group, leaf, type) for group in groups
+                    ]
+        return self._facts[key, type]
 
     def open(self, group: int, keys: Sequence[str]) -> AbstractContextManager[Any]:
         """To read those of these columns that it has."""
@@ -89,9 +91,9 @@ class ParquetFile:
 
     def chunk(self, stream: Any, group: int, key: str, type: SqlType, statistics: Statistics) -> Chunk | None:
         """None if it is for `read`."""
-        if (group, key) not in self._usual:
-            self._usual[group, key] = self._usual_chunk(group, key, type)
-        if (usual := self._usual[group, key]) is None:
+        if (group, key, type) not in self._usual:
+            self._usual[group, key, type] = self._usual_chunk(group, key, type)
+        if (usual := self._usual[group, key, type]) is None:
             return None
         leaf, start, stored = usual
         data = stream.read_at(min(stored.size + SLACK, self.file.size - start), start)

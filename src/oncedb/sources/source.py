@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
 import numpy as np
 import pyarrow as pa
 
+from oncedb.caching import cached_property
 from oncedb.columns.arrow import from_arrow, sql_type
+from oncedb.columns.sizes import size_of
 from oncedb.columns.tables import Field, StreamedTable
 from oncedb.columns.vectors import Flat, Relation, Text
 from oncedb.datatypes.names import unique_names
 from oncedb.datatypes.types import VARCHAR
 from oncedb.errors import BindError, ConversionError, InvalidInputError, UnsupportedError
 from oncedb.sources.arrays import from_numpy, present
+from oncedb.sources.parallel import in_order
 
 MORSEL_ROWS = 1 << 17
 
@@ -26,6 +30,26 @@ class Source(StreamedTable):
     written_names: Sequence[str] = ()  # of a file's first fields, before repeats were told apart
     is_certain = True  # False while its types rest on a start, and reading the rest may fail for that
     _unreadable: Mapping[int, str] = MappingProxyType({})  # why, for each field of a type that we lack
+
+    @cached_property
+    def marks(self) -> tuple[str, ...] | None:
+        """One for each part, such as a file. A part with the same mark has the same rows, in any process.
+
+        None if the data can change unnoticed.
+        """
+        return None
+
+    @cached_property
+    def decoded(self) -> Counter[tuple[int, str]]:
+        """For each field, the "rows" and the "bytes" so far."""
+        return Counter()
+
+    def parts_of(self, partition: int) -> Sequence[int]:
+        raise NotImplementedError(f"{type(self).__name__} is not partitioned")
+
+    def relations(self, fields: Sequence[int], parts: Sequence[int]) -> Iterator[tuple[int, Relation]]:
+        """Every row of some parts, in order, each relation with its part."""
+        return ((0, relation) for relation in in_order(filter(None, self.morsels(fields, ()))))
 
     def is_current(self) -> bool:
         """Whether the data is still as it was when opened. If not, open it again. Costs a stat per file."""
@@ -48,7 +72,14 @@ class Source(StreamedTable):
             raise type(error)(f'column "{self.fields[field].name}": {error.message}') from None
 
     def _relation(self, fields: Sequence[int], columns: Sequence[pa.ChunkedArray], rows: int) -> Relation:
-        return Relation(tuple(map(self._vector, fields, columns)), rows)
+        return self._counted(fields, Relation(tuple(map(self._vector, fields, columns)), rows), rows)
+
+    def _counted(self, fields: Sequence[int], relation: Relation, decoded: int) -> Relation:
+        """It is some of so many rows."""
+        for field, vector in zip(fields, relation.vectors, strict=True):
+            self.decoded[field, "rows"] += decoded
+            self.decoded[field, "bytes"] += size_of(vector) * decoded // max(relation.rows, 1)
+        return relation
 
 
 def fields_of(schema: pa.Schema, owner: str) -> tuple[list[Field], dict[int, str]]:

@@ -162,7 +162,7 @@ def _scan(lowering: Lowering, scan: Scan) -> Stream:
         stream = scan_pieces(Scope(tabulate), scan, table, read)
     else:
         stream = scan_table(Scope(tabulate), scan, table, read)
-        if scan.table.is_file:
+        if scan.table.may_be_kept:
             lowering.methods[scan].append(NamedMethod("kept"))
     lowering.methods[scan].append(ScanMethod(stream.source.row, len(table.partitions()), read, by_key))
     return stream

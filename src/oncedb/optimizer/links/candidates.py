@@ -21,7 +21,7 @@ _FEW_ROWS = 10_000  # so few that proof is as cheap as an estimate
 def link_candidates(plan: Plan, catalog: Catalog) -> list[tuple[LinkKey, ...]]:
     """For each two tables or files that are equated, even through others, the ways that a link could go."""
     scans = [node for node in nodes(plan) if isinstance(node, Scan)]
-    scans = [scan for scan in scans if scan.table.source == "stored" or scan.table.is_file]
+    scans = [scan for scan in scans if scan.table.source == "stored" or scan.table.may_be_kept]
     if len(scans) < 2:
         return []
     fields = {

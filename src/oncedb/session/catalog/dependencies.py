@@ -146,7 +146,9 @@ class RecordingCatalog:
     def end_binding(self, scanned: Mapping[TableRef, frozenset[int]]) -> None:
         """Given the fields that are scanned. Kept columns and links can be used from here on."""
         self._read = {}
-        self._ask(StatementCatalog.prefer_kept, tuple(each for each in scanned.items() if each[0].is_file))
+        self._ask(
+            StatementCatalog.prefer_kept, tuple(each for each in scanned.items() if each[0].may_be_kept)
+        )
         self._ask(_links_among, frozenset(scanned))
 
     def links(self, child: TableRef) -> Sequence[LinkKey]:

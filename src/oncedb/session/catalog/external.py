@@ -96,14 +96,16 @@ class ExternalTables:
     def names(self) -> Iterable[str]:
         return (ref.name for ref, _ in self.registered.values())
 
-    def source(self, ref: TableRef) -> sources.Source:
-        """A file is opened again if it has changed."""
+    def source(self, ref: TableRef, earlier: sources.Source | None) -> sources.Source:
+        """A file is opened again if it has changed. `earlier` is as another connection has opened it."""
         if ref.source == "registered":
             return self.registered[ref.name.lower()][1]
         source = self._files.get(ref)
         if source is None or not self.can_use(source):
             self._files.drop(ref)
-            with sources.provisionally(self._guesses is not None):
+            with sources.opening(
+                self._guesses is not None, source if source and source.is_certain else earlier
+            ):
                 self._files.put(ref, source := _open(ref))
             self._takes(source)
         return source

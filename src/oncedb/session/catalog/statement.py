@@ -24,7 +24,7 @@ from oncedb.sql.names import Entry, Name, Schema
 from oncedb.storage import LinkEntry, Snapshot
 
 if TYPE_CHECKING:
-    from oncedb.sources import FileSource
+    from oncedb.sources import Source
     from oncedb.sources.git import GitSnapshot
 
 
@@ -43,7 +43,7 @@ class StatementCatalog:
         self._learned, self._kept_files = learned.links, learned.kept_files
         self._runner = runner
         self._tables: dict[TableRef, Table] = {}
-        self._files: list[FileSource] = []
+        self._sources: dict[TableRef, Source] = {}  # files and registered data
         self._columns: list[Columns] = []  # what it reads of the files that can be kept
         self._shelved: dict[TableRef, KeptFile] = {}
         self.file_links = FileLinks(runner, self._tables, self._shelved)
@@ -94,14 +94,11 @@ class StatementCatalog:
     def prefer_kept(self, wanted: Iterable[tuple[TableRef, frozenset[int]]]) -> list[TableRef]:
         """Puts a kept table in the place of each file that has these fields kept. Returns those files."""
         for ref, fields in wanted:
-            table = self.table(ref)
-            source = next((each for each in self._files if each is table), None)
-            if source and (columns := self._kept_files.columns(ref, source, fields)):
+            self.table(ref)
+            if columns := self._kept_files.columns(ref, self._sources[ref], fields):
                 self._columns.append(columns)
                 self._shelved[ref] = columns.file
-                if (kept := columns.file.table) and kept.fields != source.fields:
-                    self._external.require_certain()
-                elif kept and fields <= kept.columns.keys():
+                if (kept := columns.file.table) and fields <= kept.columns.keys():
                     self._tables[ref] = kept
         return [ref for ref in self._shelved if isinstance(self._tables[ref], KeptTable)]
 
@@ -109,6 +106,7 @@ class StatementCatalog:
         """Counts a run towards keeping the columns that it reads, and keeps those that are due."""
         for columns in self._columns:
             columns.file.uses += 1
+            columns.file.credit += 1
             self._kept_files.want(self.snapshot, columns, saving=1)
 
     def open_links(self, tables: Collection[TableRef]) -> Mapping[LinkKey, Link]:
@@ -144,7 +142,11 @@ class StatementCatalog:
 
     def is_current(self) -> bool:
         """Whether it serves another run on the same snapshot and names."""
-        return self.lasts and all(map(self._external.can_use, self._files)) and self.has_current_links()
+        return (
+            self.lasts
+            and all(map(self._external.can_use, self._sources.values()))
+            and self.has_current_links()
+        )
 
     def has_current_links(self) -> bool:
         """False once a link among its tables has come, gone, or gained its backward index."""
@@ -176,12 +178,10 @@ class StatementCatalog:
         if ref.source != "registered":
             self._runner.settings.require_external_access(f'read "{ref.name}"')
         with loading():
-            from oncedb.sources import FileSource, reporting_to
+            from oncedb.sources import reporting_to
 
         with reporting_to(self._runner.report):
-            source = self._external.source(ref)
-        if isinstance(source, FileSource):
-            self._files.append(source)
+            self._sources[ref] = source = self._external.source(ref, self._kept_files.last_opened(ref))
         return source
 
     def _git_snapshot(self, path: str) -> GitSnapshot:

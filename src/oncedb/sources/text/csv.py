@@ -34,10 +34,9 @@ class CsvSource(TextSource[CsvReader, Mapping[str, Finding]]):
     def __init__(self, paths: object, options: FileOptions) -> None:
         super().__init__(paths, options, "csv")
         self._given = given = CsvOptions(options, skips_bad=self._ignore_errors)
-        self._readers = [
-            CsvReader(text, layout, _columns(layout.header, given), given, self._compiles)
-            for text, layout in find_layouts(self._texts, given)
-        ]
+        layouts = find_layouts([text for text in self._texts if text.file not in self._inherited], given)
+        new = (CsvReader(text, it, _columns(it.header, given), given, self._compiles) for text, it in layouts)
+        self._readers = [self._inherited_reader(file) or next(new) for file in self._files]
         found = [Field(c.name, c.type) for reader in self._readers for c in reader.columns.values()]
         if not found:
             raise FileError(f'cannot read "{self._files[0].path}": it is empty')

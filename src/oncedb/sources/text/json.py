@@ -40,7 +40,8 @@ class JsonSource(TextSource[JsonReader, _Found]):
         options.without_effect("maximum_object_size", "maximum_sample_files")
         options.finish()
         self._readers = [
-            JsonReader(text, is_array, are_records, self._ignore_errors, self._compiles)
+            self._inherited_reader(text.file)
+            or JsonReader(text, is_array, are_records, self._ignore_errors, self._compiles)
             for text in self._texts
         ]
         self._shapes: dict[str, Shape] = {}
@@ -52,7 +53,7 @@ class JsonSource(TextSource[JsonReader, _Found]):
 
     def _look(self, reader: JsonReader, block: Block) -> tuple[_Found, int]:
         """On the way, each file gets a column for every key that has strings, and that looks at them."""
-        seen, strings, rows = reader.survey(block, self._shapes)
+        seen, strings, rows = reader.survey(block)
         findings = {}
         for key in (key for key, shape in seen.items() if shape == shapes.TEXT):
             column = reader.strings.setdefault(key, Column(key, self._spellings.moments))
@@ -62,12 +63,17 @@ class JsonSource(TextSource[JsonReader, _Found]):
 
     def _add(self, reader: JsonReader, found: _Found) -> bool:
         seen, findings = found
+        reader.shapes = shapes.merged_fields([*reader.shapes.items(), *seen.items()])
         before, self._shapes = self._shapes, shapes.merged_fields([*self._shapes.items(), *seen.items()])
         readings = {} if self._declared else reader.readings
         holds = all([reader.strings[key].add(it, readings.get(key)) for key, it in findings.items()])
         return holds and (before == self._shapes or _outline(before) == _outline(self._shapes))
 
     def _choose(self, *, is_final: bool) -> Readings:
+        if self._outline is None:  # in the order of the files, of which some may be inherited
+            self._shapes = shapes.merged_fields(
+                pair for each in self._readers for pair in each.shapes.items()
+            )
         if self._outline != (outline := _outline(self._shapes)):
             if unseen := self._set_columns(is_final):
                 blocks = ((reader, block) for reader in self._readers for block in reader.surveyed_blocks())

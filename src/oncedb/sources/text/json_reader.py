@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import json
 import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -54,6 +55,7 @@ class JsonReader(Reader):
     ) -> None:
         super().__init__(text, compiles)
         self.types: dict[str, pa.DataType] = {}  # in which `cells` reads each key
+        self.shapes: dict[str, Shape] = {}  # of the keys that have been found
         self.strings: dict[str, Column] = {}  # what has been found in each key's
         head = text.head(1 << 16)[0]
         first, _, rest = head.strip().partition(b"\n")
@@ -76,10 +78,14 @@ class JsonReader(Reader):
                 block = block.up_to(len(data) - 1)
             yield block
 
-    def survey(
-        self, block: Block, known: Mapping[str, Shape]
-    ) -> tuple[dict[str, Shape], Callable[[str], Cells], int]:
+    def copy(self) -> Self:
+        reader = super().copy()
+        reader.strings = {key: copy.copy(column) for key, column in self.strings.items()}
+        return reader
+
+    def survey(self, block: Block) -> tuple[dict[str, Shape], Callable[[str], Cells], int]:
         """The shape of each key, a way to the values of those that are strings, and the number of rows."""
+        known = self.shapes
         if (flat := self._flat(block, known)) and (found := flat.shapes(known)) is not None:
             return found, flat.strings, flat.rows
         with suppress(pa.ArrowException, shapes.Inexact):

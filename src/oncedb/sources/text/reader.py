@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Sequence
+from typing import Self
 
 from oncedb.sources.text.columns import Cells, Column, Finding, Reading
 from oncedb.sources.text.decoding import Block, TextFile
@@ -24,6 +26,10 @@ class Reader(ABC):
     @property
     def is_surveyed(self) -> bool:
         return len(self.surveyed) == self.block_count
+
+    def copy(self) -> Self:
+        """Of one whose survey is over, for another table."""
+        return copy.copy(self)
 
     def look(self, block: Block, keys: Sequence[str]) -> tuple[dict[str, Finding], int]:
         """At some columns. Also the number of rows."""

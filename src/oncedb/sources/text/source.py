@@ -20,11 +20,11 @@ from oncedb.sources import compiled
 from oncedb.sources.arrays import mask_of
 from oncedb.sources.files import FileSource, Piece
 from oncedb.sources.formats import ending
+from oncedb.sources.opening import terms
 from oncedb.sources.options import FileOptions
 from oncedb.sources.parallel import in_order
 from oncedb.sources.paths import File
 from oncedb.sources.progress import report
-from oncedb.sources.provisional import is_provisional
 from oncedb.sources.text.choosing import Readings, Unsettled
 from oncedb.sources.text.columns import Cells
 from oncedb.sources.text.decoding import Block, text_files
@@ -41,8 +41,8 @@ _EXPANSION = 4  # of a compressed file, for estimates
 class TextSource(FileSource, Generic[R, F]):
     """Opening one surveys its files, so that no value can contradict a type. `F` is what is found in a block.
 
-    Within `provisionally` it surveys only a start, and goes on while that leaves a choice open. Each other
-    block is surveyed as it is first read. Once they show that the start misled, every read fails.
+    For a statement that may restart it surveys only a start, and goes on while that leaves a choice open.
+    Each other block is surveyed as it is first read. Once they show that the start misled, every read fails.
     """
 
     _readers: Sequence[R]
@@ -59,6 +59,16 @@ class TextSource(FileSource, Generic[R, F]):
 
     def is_current(self) -> bool:
         return not self._is_refuted and super().is_current()
+
+    def _openings(self) -> Iterable[object]:
+        return (reader if reader.is_surveyed else None for reader in self._readers)
+
+    def _inherited_reader(self, file: File) -> R | None:
+        reader: R | None = self._inherited.get(file)
+        return reader and reader.copy()
+
+    def _manner(self, number: int) -> object:
+        return list(self._readers[number].readings.items())
 
     @abstractmethod
     def _look(self, reader: R, block: Block) -> tuple[F, int]:
@@ -79,7 +89,11 @@ class TextSource(FileSource, Generic[R, F]):
                 self._survey(_blocks([reader]), self._sample_rows)
         else:
             with closing(_blocks(self._readers)) as blocks:
-                if is_provisional() and self._open_on_start(blocks):
+                if (
+                    terms().may_restart
+                    and not any(r.surveyed for r in self._readers)
+                    and self._open_on_start(blocks)
+                ):
                     return
                 self._survey(blocks)
         self._adopt(self._choose(is_final=True))
@@ -191,7 +205,7 @@ def looked_at(
 
 
 def _blocks(readers: Iterable[R]) -> Generator[tuple[R, Block]]:
-    return ((reader, block) for reader in readers for block in reader.blocks())
+    return ((reader, block) for reader in readers if not reader.is_surveyed for block in reader.blocks())
 
 
 def _text_size(file: File) -> int:
