@@ -20,7 +20,8 @@ from oncedb.errors import OutOfRangeError
 from oncedb.server.mysql.columns import is_text, mysql_type
 from oncedb.server.mysql.wire import LONGEST_PACKET, Wire
 from oncedb.sources.arrays import array_of, from_numpy, mask_of, present, scalar, text_buffers
-from oncedb.sources.writing.cells import PLAIN_DAYS, as_json, joined, shown
+from oncedb.sources.compiled.lines import PLAIN_DAYS
+from oncedb.sources.writing.cells import as_json, joined, shown
 
 _BYTES = pa.large_binary()
 _DAY = 86_400_000_000

@@ -23,7 +23,7 @@ from oncedb.sources.writing.lines import CsvFormat, JsonFormat
 from oncedb.sources.writing.parquet import ParquetFormat
 from oncedb.sources.writing.partitions import Partitioning, write_partitions
 from oncedb.sources.writing.uploads import new_object
-from oncedb.sources.writing.writer import Format, pieces
+from oncedb.sources.writing.writer import Format, Writer, pieces
 
 
 def write_file(
@@ -56,14 +56,16 @@ def _write_one(path: str, batches: Iterable[Relation], format: Format) -> int:
     def encode(piece: Relation) -> tuple[object, int]:
         return format.encode(piece), piece.rows
 
-    total = 0
+    def write(writer: Writer, encoded: object, rows: int) -> int:
+        writer.write(encoded)
+        return rows
+
     tasks = (partial(encode, piece) for piece in pieces(batches))
     target = new_object(path) if is_url(path) else new_file(path)
     with target as file, closing(format.open(file)) as writer, closing(in_order(tasks)) as results:
-        for encoded, rows in results:
-            writer.write(encoded)
-            total += rows
-    return total
+        # A pipe can block for good, and only this thread can be interrupted.
+        writes = (partial(write, writer, *each) for each in results)
+        return sum(in_order(writes, threads=1) if file.seekable() else (each() for each in writes))
 
 
 def _format(path: str, options: FileOptions, fields: Sequence[Field], keys: Sequence[Field]) -> Format:

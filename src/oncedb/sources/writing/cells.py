@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +13,15 @@ import pyarrow.compute as pc
 from oncedb.columns import nested
 from oncedb.columns.arrow import arrow_type, take, to_arrow
 from oncedb.columns.datum import show, to_datums
-from oncedb.columns.vectors import Array, Flat, Vector
+from oncedb.columns.vectors import Array, Coded, Flat, Vector
 from oncedb.datatypes.moments import DAY
 from oncedb.datatypes.types import Datum, Form, Kind
 from oncedb.functions.dates.formats import format_moments
 from oncedb.sources.arrays import array_of, flags_of, from_numpy, mask_of, present, scalar, text_buffers
+from oncedb.sources.compiled.lines import PLAIN_DAYS, holding
 
 Formats = Mapping[Kind, str]  # strftime's, for the kinds of moment that are not to be ISO
 
-PLAIN_DAYS = -719_162, 2_932_896  # the years 1 to 9999, which Arrow spells as we do
 _JSON_NON_NUMBERS = {"nan": "NaN", "-nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
@@ -63,7 +64,7 @@ def as_json(vector: Vector, formats: Formats) -> pa.Array:
         if type.kind is Kind.DECIMAL and type.scale == type.precision:
             text = pc.replace_substring(text, ".", "0.")
     else:
-        text = _json_strings(shown(vector, formats))
+        text = joined('"', json_escaped(shown(vector, formats)), '"')
     if vector.valid is not None:
         text = pc.if_else(mask_of(vector.valid != 0), text, scalar(None))
     return pc.coalesce(text, scalar("null")) if text.null_count else text
@@ -81,12 +82,21 @@ def joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
     return pc.binary_join_element_wise(*(scalar(p) if isinstance(p, str) else p for p in (*parts, between)))
 
 
-def _json_strings(text: pa.Array) -> pa.Array:
+def distinct_or_all(vector: Vector) -> tuple[Vector, Array | None]:
+    """The values that are to be spelled, and each row's among them unless they are the rows."""
+    if isinstance(vector, Coded) and len(vector.entries) <= len(vector):
+        return replace(vector.entries, type=vector.type, valid=None), vector.codes
+    return vector, None
+
+
+def json_escaped(text: pa.Array) -> pa.Array:
     data = text_buffers(text)[1]
+    if data.min(initial=32) >= 32 and not holding(text, b'"\\').any():
+        return text
     special = data[(data < 32) | (data == ord('"')) | (data == ord("\\"))]
     for character in sorted(map(chr, np.unique(special).tolist()), reverse=True):  # the backslash first
         text = pc.replace_substring(text, character, json.dumps(character)[1:-1])
-    return joined('"', text, '"')
+    return text
 
 
 def _floats(vector: Flat) -> tuple[pa.Array, Array]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import io
 import itertools
+import json
 import re
 from abc import ABC, abstractmethod
 from codecs import BOM_UTF8
@@ -15,13 +16,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oncedb.columns.arrow import to_arrow
+from oncedb.columns.arrow import take, to_arrow
 from oncedb.columns.datum import from_datums
+from oncedb.columns.integers import zero_nulls
 from oncedb.columns.tables import Field
-from oncedb.columns.vectors import Array, Relation
+from oncedb.columns.vectors import Array, Flat, Relation, Vector
 from oncedb.datatypes.types import DATE, VARCHAR, Form, Kind, SqlType
 from oncedb.errors import InvalidInputError, UnsupportedError
-from oncedb.sources.arrays import array_of, flags_of, mask_of, present, scalar, text_buffers
+from oncedb.sources.arrays import array_of, flags_of, from_numpy, mask_of, present, scalar, text_buffers
+from oncedb.sources.compiled.lines import Cells, holding, is_spelled, lines
 from oncedb.sources.formulas import escaped
 from oncedb.sources.options import FileOptions
 from oncedb.sources.source import position_of
@@ -29,7 +32,7 @@ from oncedb.sources.text import totals
 from oncedb.sources.text.csv_dialect import Dialect
 from oncedb.sources.text.csv_header import FIRST_ROWS, has_subheader, kind, marked_name, rival_header
 from oncedb.sources.text.spellings import MISSING
-from oncedb.sources.writing.cells import joined, json_objects, shown
+from oncedb.sources.writing.cells import as_json, distinct_or_all, json_escaped, shown
 from oncedb.sources.writing.writer import Writer
 
 _SUFFIXES = {"gzip": ".gz", "zstd": ".zst", "bz2": ".bz2", "lz4": ".lz4", "none": "", "uncompressed": ""}
@@ -131,6 +134,8 @@ class CsvFormat(_LineFormat):
         forced = options.texts("force_quote") or []
         positions = (position_of(name, fields, "force_quote") for name in forced)
         self._forced = set(range(len(fields)) if forced == ["*"] else positions)
+        self._has_plain_numbers = self._point == "." and _NUMERALS.isdisjoint(self._delimiter + self._quote)
+        self._has_plain_numbers &= not re.fullmatch(r"[-\d.]+", self._null)
         self._typed: int | None = None  # a column whose values have shown it to be no text
         self._marked_opening = b""
         if options.flag("header") is not False:
@@ -152,60 +157,83 @@ class CsvFormat(_LineFormat):
         return self._marked_opening if is_doubtful else self.opening
 
     def _header(self, forced: Array) -> bytes:
-        names = self._cells(array_of(self._names), VARCHAR, forced)
-        return (self._delimiter.join(names.to_pylist()) + self._line_end).encode()
+        names = (
+            self._quoted(array_of([name]), VARCHAR, forced[at : at + 1])
+            for at, name in enumerate(self._names)
+        )
+        return bytes(self._lines(list(names), 1))
 
     def encode(self, rows: Relation) -> memoryview:
-        texts = [shown(vector, self.formats) for vector in rows.vectors]
-        cells = [
-            self._cells(
-                text, vector.type, present(text) if at in self._forced else self._doubtful(rows, texts, at)
-            )
-            for at, (vector, text) in enumerate(zip(rows.vectors, texts, strict=True))
-        ]
+        cells = [self._cells(rows, at) for at in range(len(rows.vectors))]
         if self._typed is None:
-            kinds = enumerate(zip(rows.vectors, texts, strict=True))
-            typed = (at for at, (v, text) in kinds if _is_guessed(v.type) and text.null_count < len(text))
+            typed = (
+                at
+                for at, v in enumerate(rows.vectors)
+                if _is_guessed(v.type) and (v.valid is None or v.valid.any())
+            )
             self._typed = next(typed, None)
-        if not self._null and (at := self._typed) is not None and all(each.null_count for each in cells):
+        valid = [each.valid for each in cells if each.valid is not None]
+        may_be_empty = not self._null and len(valid) == len(cells)
+        if (
+            may_be_empty
+            and (at := self._typed) is not None
+            and (is_empty := ~np.logical_or.reduce(valid)).any()
+        ):
             # In such a column `""` is NULL, yet the row is not empty.
-            is_empty = ~np.logical_or.reduce(list(map(present, cells)))
-            cells[at] = pc.if_else(mask_of(is_empty), scalar(self._quote * 2), cells[at])
-        cells = [pc.coalesce(column, scalar(self._null)) if column.null_count else column for column in cells]
-        cells[-1] = joined(cells[-1], self._line_end)
-        return text_buffers(joined(*cells, between=self._delimiter))[1].data
+            text = pc.if_else(mask_of(is_empty), scalar(""), shown(rows.vectors[at], self.formats))
+            cells[at] = self._quoted(text, rows.vectors[at].type, is_empty | self._doubtful(rows, at, text))
+        return self._lines(cells, rows.rows)
 
-    def _doubtful(self, rows: Relation, texts: Sequence[pa.Array], column: int) -> Array:
-        """The cells that without quotes would pass for a header, a total or several cells."""
-        vector, text = rows.vectors[column], texts[column]
-        doubtful = np.zeros(rows.rows, np.bool_)
+    def _lines(self, cells: Sequence[Cells], rows: int) -> memoryview:
+        between, null = self._delimiter.encode(), self._null.encode()
+        columns = [each._replace(before=between * (at > 0), null=null) for at, each in enumerate(cells)]
+        return lines(columns, rows, self._quote.encode(), self._line_end.encode())
+
+    def _cells(self, rows: Relation, column: int) -> Cells:
+        vector = rows.vectors[column]
+        if self._has_plain_numbers and vector.type.kind not in self.formats and is_spelled(vector):
+            return Cells(vector, valid=vector.valid, quoted=self._doubtful(rows, column, None))
+        values, codes = distinct_or_all(vector)
+        text = shown(values, self.formats)
+        cells = self._quoted(text, vector.type, self._doubtful(rows, column, text))
+        return cells if codes is None else cells._replace(valid=vector.valid, codes=codes)
+
+    def _doubtful(self, rows: Relation, column: int, text: pa.Array | None) -> Array:
+        """The values that must have quotes, or without would pass for a header, a total or several cells."""
+        vector, width = rows.vectors[column], len(rows.vectors)
+        doubtful = np.full(rows.rows if text is None else len(text), column in self._forced)
         if vector.type.form is Form.TEXT:
             doubtful |= flags_of(pc.equal(text, scalar(self._names[column])))
-            if len(texts) == 1:
-                doubtful |= flags_of(pc.match_substring_regex(text, r"[;|\t,]"))
-        if vector.type.is_numeric and len(texts) > 1:
-            for row in totals.totals(totals.floats(to_arrow(vector))):
-                cells = [each[row].as_py() for each in texts]
-                doubtful[row] = totals.is_labelled(cells, is_last=row == rows.rows - 1)
+            if width == 1:
+                doubtful |= holding(text, b";|\t,")
+        if vector.type.is_numeric and width > 1:
+            assert isinstance(vector, Flat)
+            if vector.data.dtype.kind in "if":
+                numbers = zero_nulls(vector.data, vector.valid) / np.float64(10**vector.type.scale)
+            else:
+                numbers = totals.floats(to_arrow(vector))
+            for row in totals.totals(numbers):
+                cells = [
+                    shown(take(each, slice(row, row + 1)), self.formats)[0].as_py() for each in rows.vectors
+                ]
+                doubtful[row] |= totals.is_labelled(cells, is_last=row == rows.rows - 1)
         return doubtful
 
     def _any_of(self) -> str:
         return f"[\r\n{re.escape(self._quote)}]|{re.escape(self._delimiter)}"
 
-    def _cells(self, text: pa.Array, type: SqlType, forced: Array) -> pa.Array:
+    def _quoted(self, text: pa.Array, type: SqlType, forced: Array) -> Cells:
         if type.is_numeric and self._point != ".":
             text = pc.replace_substring(text, ".", self._point)
         if type.form is Form.TEXT and self._escapes_formulas:
             text = escaped(text)
         needed = self._need_quotes(text, type)
-        needed = forced if needed is None else forced | needed
-        if not needed.any():
-            return text
-        inner = text
-        for character in dict.fromkeys((self._escape, self._quote)):
-            if (text_buffers(text)[1] == ord(character)).any():
+        needed, inner = forced if needed is None else forced | needed, text
+        for character in dict.fromkeys((self._escape, self._quote)) if needed.any() else ():
+            if holding(text, character.encode()).any():
                 inner = pc.replace_substring(inner, character, self._escape + character)
-        return pc.if_else(mask_of(needed), joined(self._quote, inner, self._quote), text)
+        inner = text if inner is text else pc.if_else(mask_of(needed), inner, text)
+        return Cells(inner, valid=present(text) if text.null_count else None, quoted=needed)
 
     def _need_quotes(self, text: pa.Array, type: SqlType) -> Array | None:
         marks = {*self._delimiter, self._quote}
@@ -213,17 +241,15 @@ class CsvFormat(_LineFormat):
         if type.form is not Form.TEXT and type.kind not in self.formats and not marks & numerals:
             return flags_of(pc.equal(text, scalar(self._null))) if self._null else None
         (offsets, data), markers = text_buffers(text), [*MISSING, self._null]
-        if (needed := np.isin(np.diff(offsets), [len(each.encode()) for each in markers], kind="sort")).any():
-            needed = flags_of(pc.is_in(text, array_of(markers)))
-        held = data.tobytes()  # in which a byte is quicker to find
-        if specials := [b for b in {*b"\n\r#", *self._delimiter.encode(), ord(self._quote)} if b in held]:
-            special = np.isin(data, specials, kind="sort")
-            needed[offsets.searchsorted(np.flatnonzero(special), side="right") - 1] = True
-        if BOM_UTF8[0] in held:
-            needed |= flags_of(pc.starts_with(text, "\N{BYTE ORDER MARK}"))
-        if held and data.min() <= ord(" "):
-            for edge in (offsets[:-1], offsets[1:] - 1):
-                needed |= data.take(edge, mode="clip") <= ord(" ")
+        needed = holding(text, f"\n\r#{self._delimiter}{self._quote}".encode())
+        lengths = np.diff(offsets)
+        if len(short := np.flatnonzero(lengths <= max(len(each.encode()) for each in markers))):
+            needed[short] |= flags_of(pc.is_in(text.take(from_numpy(short, pa.int64())), array_of(markers)))
+        if len(data):
+            first, last = (data.take(edge, mode="clip") for edge in (offsets[:-1], offsets[1:] - 1))
+            needed |= np.minimum(first, last) <= ord(" ")
+            if (first == BOM_UTF8[0]).any():
+                needed |= flags_of(pc.starts_with(text, "\N{BYTE ORDER MARK}"))
         return needed
 
 
@@ -241,7 +267,21 @@ class JsonFormat(_LineFormat):
             self.opening, self.between, self.closing = b"[", b",", b"\n]\n"
 
     def encode(self, rows: Relation) -> memoryview:
-        objects = json_objects(self._names, rows.vectors, rows.rows, self.formats)
-        if self._is_array:
-            return text_buffers(joined("\n\t", objects, ","))[1][:-1].data
-        return text_buffers(joined(objects, "\n"))[1].data
+        cells: list[Cells] = []
+        for name, vector in zip(self._names, rows.vectors, strict=True):
+            opening = "," if cells else "\n\t{" if self._is_array else "{"
+            before = f"{opening}{json.dumps(name, ensure_ascii=False)}:".encode()
+            cells.append(self._cells(vector)._replace(before=before, null=b"null", valid=vector.valid))
+        return (
+            lines(cells, rows.rows, b'"', b"},")[:-1]
+            if self._is_array
+            else lines(cells, rows.rows, b'"', b"}\n")
+        )
+
+    def _cells(self, vector: Vector) -> Cells:
+        if vector.type.kind not in self.formats and is_spelled(vector):
+            return Cells(vector, quoted=None if vector.type.is_numeric else np.ones(len(vector), np.bool_))
+        values, codes = distinct_or_all(vector)
+        if vector.type != VARCHAR:
+            return Cells(as_json(values, self.formats), codes=codes)
+        return Cells(json_escaped(to_arrow(values)), quoted=np.ones(len(values), np.bool_), codes=codes)
