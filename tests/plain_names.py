@@ -28,5 +28,8 @@ class PlainNames:
     def git_folders(self):
         return ()
 
+    def git_budget(self):
+        return 0
+
     def now(self):
         return 0

@@ -1,6 +1,13 @@
 import pytest
 from git_command import generate
 
+from oncedb.git import kept
+
+
+@pytest.fixture(autouse=True)
+def nothing_kept():
+    kept.forget()
+
 
 @pytest.fixture(scope="session")
 def folder(tmp_path_factory):

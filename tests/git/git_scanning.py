@@ -7,7 +7,7 @@ from oncedb import functions
 from oncedb.columns.arrow import from_arrow, to_arrow
 from oncedb.columns.datum import from_datums, to_datums, to_python
 from oncedb.columns.tables import Restriction
-from oncedb.functions.git import with_folders
+from oncedb.functions.git import with_session
 from oncedb.plan.expressions import Call, Literal
 from oncedb.plan.literals import literal
 from oncedb.sources.git import GitFolder
@@ -43,12 +43,13 @@ def scan(folder, table, columns=None, settings=None, **wanted):
 
 def compute(name, *arguments, folder=None):
     """A function's result for one row of Python values. An argument may be a call: `applied(name, ...)`."""
-    expr = with_folders(applied(name, *arguments), lambda: [str(folder)] if folder else [], time.time_ns)
+    expr = applied(name, *arguments, folder=folder)
     return to_python(to_datums(_vector(expr))[0], expr.type)
 
 
-def applied(name, *arguments):
-    return functions.call(name, [each if isinstance(each, Call) else literal(each) for each in arguments])
+def applied(name, *arguments, folder=None):
+    call = functions.call(name, [each if isinstance(each, Call) else literal(each) for each in arguments])
+    return with_session(call, lambda: 1 << 26, lambda: [str(folder)] if folder else [], time.time_ns)
 
 
 def _vector(expr):

@@ -9,7 +9,7 @@ from git_command import Git
 from git_scanning import bag
 
 import oncedb
-from oncedb.git import changes
+from oncedb.git.changes import Comparer
 from oncedb.git.syntax.grammars import Grammar
 
 PROJECT = Path(__file__).parents[2]
@@ -184,8 +184,9 @@ def test_a_join_from_head_reads_no_history(git, repositories, blobs_at_head, obj
 
 
 def test_a_result_is_computed_once_however_often_it_is_read(git, repositories, monkeypatch):
-    compared, compare = [], changes.file_changes
-    monkeypatch.setattr(changes, "file_changes", lambda *args: compared.append(args[1:]) or compare(*args))
+    compared, compare = [], Comparer.changes
+    monkeypatch.setattr(Comparer, "changes", lambda *args: compared.append(args[1:]) or compare(*args))
+    git.sql("SET keep_files = false")
     stats = "SELECT commit_stats(repository_id, commit_hash) AS s FROM commits WHERE repository_id = 'alpha'"
     assert git.sql(f"SELECT sum(s.Code.Additions), max(s.Files) FROM ({stats}) WHERE s.Files > 1").fetchall()
     assert len(compared) == len(repositories["alpha"].lines("rev-list", "--all"))

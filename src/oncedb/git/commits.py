@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from oncedb.git.repository import COMMIT, DamageError, Repository
+from oncedb.git.repository import DamageError, Repository
 from oncedb.git.text import decode
 
 AUTHOR, COMMITTER = b"\nauthor ", b"\ncommitter "  # the roles
@@ -29,7 +29,7 @@ class Person(NamedTuple):
 
 def read_commit(repository: Repository, hash: str) -> Commit:
     try:
-        raw = repository.read(hash, COMMIT)
+        raw = repository.read_commit(hash)
     except KeyError:
         raise DamageError(f"the commit {hash} is missing") from None
     if not (start := _START.match(raw)):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import cache
 
-CODE, COMMENT, BLANK, OTHER = "Code", "Comment", "Blank", "Other"
+KINDS = "Code", "Comment", "Blank", "Other"
 
 
 def _block(start: str, end: str) -> str:
@@ -15,7 +16,7 @@ def _block(start: str, end: str) -> str:
 def _quoted(quote: str, *, multiline: bool = False) -> str:
     """One that is not closed runs to the end of its line, or of the file."""
     stops = "" if multiline else r"\n"
-    return rf"{quote}(?:[^{quote}\\{stops}]|\\(?s:.))*+{quote}?"
+    return rf"{quote}(?:[^{quote}\\{stops}]++|\\(?s:.))*+{quote}?"
 
 
 _C = rf"//.*|{_block(r'/[*]', r'[*]/')}"
@@ -24,6 +25,7 @@ _DOUBLE = _quoted('"')
 _CHARACTER = r"'(?:[^'\\\n]|\\.[^'\n]{0,8})'"
 _EITHER = f"{_DOUBLE}|{_quoted(chr(39))}"
 _TRIPLE = "|".join(_block(quotes, quotes) for quotes in ('"""', "'''"))
+_PLAIN = r"[^\n\"'`/#;%<={(-]"  # no comment or literal starts with one, unless it starts the line too
 
 # Languages, the pattern of their comments, and that of the literals in which nothing starts a comment.
 _SYNTAX = [
@@ -55,9 +57,11 @@ _SYNTAX = [
 
 @cache
 def _scanner(language: str) -> re.Pattern[bytes] | None:
+    """It matches all up to the next comment, and that comment."""
     for languages, comments, literals in _SYNTAX:
         if language in languages.split(","):
-            return re.compile(f"(?P<comment>{comments})|{literals}".encode(), re.MULTILINE)
+            code = rf"(?:(?!{comments})(?:{literals}|\n|.{_PLAIN}*+))*+"
+            return re.compile(rf"({code})({comments}|\Z)".encode(), re.MULTILINE)
     return None
 
 
@@ -66,12 +70,25 @@ def split_lines(content: bytes) -> list[bytes]:
     return content.removesuffix(b"\n").split(b"\n") if content else []
 
 
-def classify(content: bytes, language: str | None) -> list[str]:
-    """A line with any code on it is code. In an unknown language, every line is OTHER."""
-    lines = split_lines(content)
-    if language is None:
-        return [OTHER] * len(lines)
-    if scanner := _scanner(language):
-        content = scanner.sub(lambda t: b"\n" * t[0].count(b"\n") if t["comment"] else t[0], content)
-    pairs = zip(lines, content.split(b"\n"), strict=False)
-    return [CODE if code.strip() else COMMENT if line.strip() else BLANK for line, code in pairs]
+class Source:
+    """A line with any code on it is code. In an unknown language, every line is of the kind Other."""
+
+    def __init__(self, content: bytes, language: str | None) -> None:
+        self._is_known = language is not None
+        self._lines = self._code = split_lines(content)
+        if scanner := _scanner(language) if language else None:
+            parts = [code + b"\n" * comment.count(b"\n") for code, comment in scanner.findall(content)]
+            self._code = b"".join(parts).split(b"\n")[: len(self._lines)]
+
+    def count(self, runs: Iterable[range] | None = None) -> tuple[int, ...]:
+        """How many lines of each of `KINDS` there are in some runs of lines, or in all."""
+        total = written = code = 0
+        for run in [range(len(self._lines))] if runs is None else runs:
+            total += len(run)
+            written += _not_blank(self._lines[run.start : run.stop])
+            code += _not_blank(self._code[run.start : run.stop])
+        return (code, written - code, total - written, 0) if self._is_known else (0, 0, 0, total)
+
+
+def _not_blank(lines: list[bytes]) -> int:
+    return len(lines) - lines.count(b"") - sum(map(bytes.isspace, lines))

@@ -38,8 +38,8 @@ def find_renames(deleted: list[Entry], added: list[Entry], content: Callable[[st
         smaller, larger = sorted((size(source.hash), size(target.hash)))
         if SYMLINK in (source.mode, target.mode) or not smaller or 2 * smaller < larger:
             return 0.0
-        shared = chunks(source.hash) & chunks(target.hash)
-        return sum(len(chunk) * count for chunk, count in shared.items()) / larger
+        one, other = chunks(source.hash), chunks(target.hash)
+        return sum(len(chunk) * min(one[chunk], other[chunk]) for chunk in one.keys() & other.keys()) / larger
 
     accept(_identical(deleted, added))
     sources, targets = _by_unique_name(old), _by_unique_name(new)

@@ -60,11 +60,14 @@ def _is_closed(location: Location) -> bool:
 
 @dataclass(frozen=True)
 class Pinned:
-    """A repository as one statement sees it: refs are read once, when first needed, and then stay put."""
+    """A repository as one statement sees it: what can change is read when first needed, and stays put."""
 
     location: Location
     head: list[str | None] = field(default_factory=list)  # of threads that race, the first one's counts
     refs: list[dict[str, str]] = field(default_factory=list)
+    shallow: list[frozenset[str]] = field(default_factory=list)
+    store: list[tuple[bytes, int]] = field(default_factory=list)  # see `stores.kept_of`
+    attributes: dict[str, bool | None] = field(default_factory=dict)  # see `diffs_as_text`
 
 
 class Repository:
@@ -73,16 +76,18 @@ class Repository:
     def __init__(self, pinned: Pinned) -> None:
         self.pinned = pinned
         self.warnings: dict[str, str] = {}  # the first of each kind
+        self.commits: dict[str, bytes] = {}  # that need not be read
+        self.room_for_commits = 0  # in bytes; while there is any, those that are read are added
         if "partialclone" not in (extensions := pygit2.settings.extensions):
             pygit2.settings.set_extensions([*extensions, "partialclone"])  # it means only "objects may lack"
         self.git = pygit2.Repository(pinned.location.path, RepositoryOpenFlag.NO_SEARCH)
         weakref.finalize(self, self.git.free)  # it is in a cycle, and would keep its packs open
         self._odb = self.git.odb
-        self._folder = Path(self.git.path)
+        self.folder = Path(self.git.path)
         with suppress(FileNotFoundError):
-            self._folder /= os.fsdecode((self._folder / "commondir").read_bytes().strip())
+            self.folder /= os.fsdecode((self.folder / "commondir").read_bytes().strip())
         # Asked directly, the packs neither look for a loose copy of each object nor rescan after each miss.
-        self._packs = pygit2.OdbBackendPack(os.fspath(self._folder / "objects"))
+        self._packs = pygit2.OdbBackendPack(os.fspath(self.folder / "objects"))
 
     def warn(self, kind: str, message: str) -> None:
         self.warnings.setdefault(kind, f'git repository "{self.pinned.location.id}": {message}')
@@ -125,6 +130,11 @@ class Repository:
 
     def diffs_as_text(self, path: str) -> bool | None:
         """What the attribute `diff`, or its driver, says of a file. None leaves it to the content."""
+        if path not in (known := self.pinned.attributes):
+            known.setdefault(path, self._diffs_as_text(path))
+        return known[path]
+
+    def _diffs_as_text(self, path: str) -> bool | None:
         driver = self.git.get_attr(unescape_name(path), "diff")
         if not isinstance(driver, str):
             return driver
@@ -135,9 +145,12 @@ class Repository:
     @cached_property
     def shallow(self) -> frozenset[str]:
         """The commits whose parents a shallow clone has cut off."""
-        with suppress(FileNotFoundError):
-            return frozenset((self._folder / "shallow").read_text().split())
-        return frozenset()
+        if not self.pinned.shallow:
+            hashes = []
+            with suppress(FileNotFoundError):
+                hashes = (self.folder / "shallow").read_text().split()
+            self.pinned.shallow.append(frozenset(hashes))
+        return self.pinned.shallow[0]
 
     # Objects
 
@@ -150,6 +163,14 @@ class Repository:
         if found != kind:
             raise DamageError(f"the object {hash} is not a {_NAMES[kind]}")
         return content
+
+    def read_commit(self, hash: str) -> bytes:
+        if (raw := self.commits.get(hash)) is None:
+            raw = self.read(hash, COMMIT)
+            if self.room_for_commits > 0:
+                self.commits[hash] = raw
+                self.room_for_commits -= len(hash) + len(raw) + 8
+        return raw
 
     def read_promised(self, hash: str, kind: int) -> bytes | None:
         """None, with a warning, if a partial clone has not fetched it."""
@@ -184,7 +205,7 @@ class Repository:
 
     def _present(self, hashes: Collection[str]) -> Iterator[str]:
         """Most may be another repository's, and a miss in the whole store costs several system calls."""
-        store = self._folder / "objects"
+        store = self.folder / "objects"
         if len(hashes) < 16 or (store / "info/alternates").exists():
             return iter(hashes)
         loose: set[str] = set()

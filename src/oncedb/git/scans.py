@@ -6,6 +6,7 @@ A scan may give rows whose keys were not asked for, but gives every row whose ke
 from __future__ import annotations
 
 import itertools
+import marshal
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -24,6 +25,7 @@ Columns = dict[str, list[Any]]  # at least those asked for, and never none
 
 _BATCH_ROWS = 1 << 16
 _BATCH_OBJECTS = 1 << 12  # a batch ends after so many reads, even without rows, so that a query can stop
+_BATCH_COMMITS = 1 << 10  # few, so that threads can share a costly function of one repository's commits
 _BATCH_BYTES = 1 << 24
 _REMOTE_SETTING = re.compile(r"remote\.(.+)\.(url|pushurl|fetch|push)", re.DOTALL)
 
@@ -40,17 +42,24 @@ class ScannedRows(NamedTuple):
     rows: int
     columns: Columns
     warnings: list[str]
+    commits: bytes = b""  # packed, for a later scan
 
 
-def scan(pinned: Pinned, request: Request) -> Iterator[ScannedRows]:
+def scan(pinned: Pinned, request: Request, known: bytes = b"", room: int = 0) -> Iterator[ScannedRows]:
+    """`known` commits are not read. A last, empty batch has those and about `room` bytes of others."""
     with reading(pinned.location):
         repository = Repository(pinned)
+        repository.commits, repository.room_for_commits = marshal.loads(known) if known else {}, room
         told = 0
         for columns in _SCANS[request.table](repository, request):
             warnings = list(repository.warnings.values())[told:]
             told += len(warnings)
             rows = len(next(iter(columns.values())))
             yield ScannedRows(rows, {field: columns[field] for field in request.fields}, warnings)
+        warnings = list(repository.warnings.values())[told:]
+        packed = marshal.dumps(repository.commits) if repository.room_for_commits < room else b""
+        if warnings or packed:
+            yield ScannedRows(0, {field: [] for field in request.fields}, warnings, packed)
 
 
 def _chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -119,7 +128,7 @@ def _refs(repository: Repository, request: Request) -> Iterator[Columns]:
 
 
 def _commits(repository: Repository, request: Request) -> Iterator[Columns]:
-    for chunk in _chunks(_reachable(repository, request), _BATCH_OBJECTS):
+    for chunk in _chunks(_reachable(repository, request), _BATCH_COMMITS):
         hashes, trees, parents, raws = map(list, zip(*chunk, strict=True))
         columns: Columns = {"commit_hash": hashes, "tree_hash": trees, "commit_parents": parents}
         for prefix, role in (("commit_author", commits.AUTHOR), ("committer", commits.COMMITTER)):

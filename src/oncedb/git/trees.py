@@ -32,15 +32,18 @@ class Files(NamedTuple):
 
 def entries(repository: Repository, tree: str) -> list[Entry]:
     """None at all for a tree that a partial clone lacks."""
-    raw = repository.read_promised(tree, TREE) or b""
-    found = _ENTRY.findall(raw)
+    return list(map(entry_of, raw_entries(tree, repository.read_promised(tree, TREE) or b"")))
+
+
+def raw_entries(tree: str, raw: bytes) -> list[bytes]:
+    found: list[bytes] = _ENTRY.findall(raw)
     if sum(map(len, found)) != len(raw):
         raise DamageError(f"the tree {tree} is malformed")
-    return list(map(_entry, found))
+    return found
 
 
 @lru_cache(maxsize=1 << 15)  # from one version of a tree to the next, most entries stay
-def _entry(raw: bytes) -> Entry:
+def entry_of(raw: bytes) -> Entry:
     mode, _, name = raw[:-21].partition(b" ")
     return Entry(escape_name(name), raw[-20:].hex(), _canonical_mode(int(mode, 8)))
 

@@ -1,4 +1,4 @@
-"""Scans and parsing in other processes, since pygit2 and tree-sitter hold the GIL while they work.
+"""Scans, diffs and parsing in other processes, since pygit2 and tree-sitter hold the GIL while they work.
 
 A thread borrows a process for one call and waits for it, so there are never more processes than threads.
 They are started afresh, not forked, and import this module and nothing of the user's. One that has been
@@ -61,10 +61,10 @@ def stop_workers() -> None:
             _idle.pop().close()
 
 
-def scan_in_worker(pinned: Pinned, request: Request) -> list[ScannedRows]:
+def scan_in_worker(pinned: Pinned, request: Request, known: bytes, room: int) -> list[ScannedRows]:
     with reading(pinned.location):
         Repository(pinned).refs()  # the statement's other scans must see the same ones
-    return in_worker(scan, pinned, request)
+    return in_worker(scan, pinned, request, known, room)
 
 
 def in_worker(function: Callable[..., Iterable[T]], *arguments: object) -> list[T]:

@@ -106,3 +106,6 @@ class Names(Catalog, Protocol):
 
     def git_folders(self) -> Sequence[str]:
         """The attached folders of repositories, the one in use first."""
+
+    def git_budget(self) -> int:
+        """How many bytes of results from git's objects the process may keep."""

@@ -5,23 +5,32 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Sequence
 
-from oncedb.datatypes.types import VARCHAR
+from oncedb.datatypes.types import BIGINT, VARCHAR
 from oncedb.errors import CatalogError
 from oncedb.plan.expressions import Call, Expr, Literal
 
-READING_REPOSITORIES: set[str] = set()  # names, which `history` adds as it declares them
+# Each is added as it is declared.
+KEEPING: set[tuple[str, int]] = set()  # the name, and the number of arguments
+READING_REPOSITORIES: set[str] = set()
 
 
-def with_folders(expr: Expr, folders: Callable[[], Sequence[str]], now: Callable[[], int]) -> Expr:
-    """What the binder makes of each call. The two are asked only if the call reads a repository.
+def with_session(
+    expr: Expr, budget: Callable[[], int], folders: Callable[[], Sequence[str]], now: Callable[[], int]
+) -> Expr:
+    """What the binder makes of each call. The session is asked only for what the call needs.
 
-    The statement's time keeps its results from the next one, by when refs and attributes may have changed.
+    One whose results are kept gets an underscore before its name, and the budget as its first argument. One
+    that reads a repository gets the folders next. With them goes the statement's time, which tells its calls
+    from those of the next one, by when refs and attributes may have changed.
     """
-    if not isinstance(expr, Call) or expr.name not in READING_REPOSITORIES:
+    if not isinstance(expr, Call) or (expr.name, len(expr.args)) not in KEEPING:
         return expr
-    if not (attached := list(folders())):
-        raise CatalogError(
-            f"{expr.name} reads git repositories, and none is attached",
-            hint="ATTACH 'folder' AS git (TYPE git)",
-        )
-    return Call(f"_{expr.name}", (Literal(json.dumps([now(), *attached]), VARCHAR), *expr.args), expr.type)
+    first = [Literal(budget(), BIGINT)]
+    if expr.name in READING_REPOSITORIES:
+        if not (attached := list(folders())):
+            raise CatalogError(
+                f"{expr.name} reads git repositories, and none is attached",
+                hint="ATTACH 'folder' AS git (TYPE git)",
+            )
+        first.append(Literal(json.dumps([now(), *attached]), VARCHAR))
+    return Call(f"_{expr.name}", (*first, *expr.args), expr.type)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from oncedb.columns.vectors import Vector
 from oncedb.datatypes.types import BIGINT, VARCHAR, struct_of
 from oncedb.functions import resolution
-from oncedb.functions.batches import by_row
-from oncedb.functions.git.results import once_each
-from oncedb.functions.registry import declare, rewritten
+from oncedb.functions.batches import by_batch, by_row
+from oncedb.functions.git.results import declare_kept, each_file, each_row, one_by_one
+from oncedb.functions.registry import Values, rewritten
 from oncedb.git import text
 from oncedb.plan.expressions import Call, Expr, Literal
 
@@ -44,31 +46,37 @@ def _is_vendor(path: str) -> bool:
     return linguist.is_vendor(path)
 
 
-@by_row(
-    "language",
-    "VARCHAR -> VARCHAR",
-    "VARCHAR, string -> VARCHAR",
-    about="Linguist's name for a file's language, given its path and content; NULL if it is unknown.",
-)
-def _language(path: str, content: str | bytes | None = None) -> str | None:
+def _language(path: str, content: bytes | None = None) -> str | None:
     from oncedb.git import linguist
 
-    return linguist.language(path, None if content is None else text.as_bytes(content))
+    return linguist.language(path, content)
 
 
-def _loc(path: str, content: str | bytes) -> tuple[int, int, int, str, str] | None:
-    from oncedb.git import lines
+@by_batch("language", "VARCHAR -> VARCHAR")
+def _language_of_path(call: Call, args: Sequence[Values], rows: int) -> Vector:
+    return each_row(one_by_one(_language), call, args, rows)
+
+
+declare_kept(
+    "language",
+    "VARCHAR, string -> VARCHAR",
+    implementation=each_file("language", one_by_one(_language), content=1),
+    about="Linguist's name for a file's language, given its path and content; NULL if it is unknown.",
+)
+
+
+def _loc(path: str, content: bytes) -> tuple[int | str, ...] | None:
+    from oncedb.git.lines import Source
 
     if (language := _language(path, content)) is None:
         return None
-    kinds = lines.classify(text.as_bytes(content), language)
-    return kinds.count(lines.CODE), kinds.count(lines.COMMENT), kinds.count(lines.BLANK), path, language
+    return *Source(content, language).count()[:3], path, language
 
 
-declare(
+declare_kept(
     "loc",
     "VARCHAR, string -> ?",
-    implementation=once_each(_loc),
+    implementation=each_file("loc", one_by_one(_loc), content=1),
     bind=lambda call: replace(call, type=_LINES),
     about="A file's lines of Code, Comment and Blank, with its Name and Language.",
 )

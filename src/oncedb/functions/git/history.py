@@ -1,104 +1,131 @@
 """The functions that read a repository, which they name by its repository_id.
 
-Each binds to one whose name starts with an underscore, and which takes the attached folders first.
+Each binds to one whose name starts with an underscore, and which takes the attached folders too.
 """
 
 from __future__ import annotations
 
 import json
 import warnings
-from collections import Counter
+import weakref
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 from oncedb.columns.vectors import Vector
 from oncedb.datatypes.types import BIGINT, VARCHAR, SqlType, list_of, struct_of
 from oncedb.errors import InvalidInputError
 from oncedb.functions.git import READING_REPOSITORIES
-from oncedb.functions.git.results import each_row, refuse
-from oncedb.functions.registry import Implementation, Values, declare
+from oncedb.functions.git.results import Row, budget_of, declare_kept, each_row
+from oncedb.functions.registry import Implementation, Values
 from oncedb.git.extra import require
+from oncedb.git.kept import Kept
+from oncedb.git.lines import KINDS
 from oncedb.plan.expressions import Call, Literal
 
 if TYPE_CHECKING:
     from oncedb.git.changes import FileChange
-    from oncedb.git.repository import Repository
+    from oncedb.git.repository import Pinned, Repository
 
-_KINDS = ("Code", "Comment", "Blank", "Other")
-_COUNTS = [(kind, struct_of([("Additions", BIGINT), ("Deletions", BIGINT)])) for kind in (*_KINDS, "Total")]
+    Function = Callable[[Repository, Kept, Sequence[Row]], Sequence[Any]]  # a result for each row
+
+_COUNTS = [(kind, struct_of([("Additions", BIGINT), ("Deletions", BIGINT)])) for kind in (*KINDS, "Total")]
+_MOST_REMEMBERED = 4
+_pinned: weakref.WeakKeyDictionary[Call, dict[str, Pinned]] = weakref.WeakKeyDictionary()
 
 
-def _in_repository(function: Callable[..., Any]) -> Implementation:
-    def batch(call: Call, args: Sequence[Values], rows: int) -> Vector:
-        require("pygit2")
-        from oncedb.git.discovery import find_repositories
-        from oncedb.git.repository import Pinned, Repository, reading
+def _repositories(call: Call) -> dict[str, Pinned]:
+    """By id. A call belongs to one statement, so all its batches see them alike."""
+    from oncedb.git.discovery import find_repositories
+    from oncedb.git.repository import Pinned
 
-        folders = call.args[0]
+    if (found := _pinned.get(call)) is None:
+        folders = call.args[1]
         assert isinstance(folders, Literal)
         paths = reversed(json.loads(str(folders.value))[1:])
-        locations = {location.id: location for path in paths for location in find_repositories(path)}
-        opened: dict[str, Repository] = {}  # only the last: each holds its packs open
+        if len(_pinned) >= _MOST_REMEMBERED:  # cached code keeps its calls alive
+            _pinned.clear()
+        found = {location.id: Pinned(location) for path in paths for location in find_repositories(path)}
+        found = _pinned.setdefault(call, found)
+    return found
 
-        def compute(id: str, *arguments: str) -> Any:
-            if id not in locations:
-                raise InvalidInputError(f'no attached git repository has the repository_id "{id:.200}"')
-            with reading(locations[id]):
-                repository = opened.get(id) or Repository(Pinned(locations[id]))
-                opened.clear()
-                opened[id] = repository
-                result = function(repository, *arguments)
-            while repository.warnings:
-                warnings.warn(repository.warnings.popitem()[1], stacklevel=1)
-            return result
 
-        return each_row(partial(starmap, compute), call, args[1:], rows)
+def _in_repository(function: Function) -> Implementation:
+    def batch(call: Call, args: Sequence[Values], rows: int) -> Vector:
+        require("pygit2")
+        from oncedb.git.repository import Repository, reading
+        from oncedb.git.stores import kept_of
+
+        def compute(wanted: Sequence[Row]) -> list[Any]:
+            repositories, by_id = _repositories(call), defaultdict(list)
+            for row in wanted:
+                by_id[row[0]].append(row[1:])
+            results = {}
+            for id, arguments in by_id.items():
+                if id not in repositories:
+                    raise InvalidInputError(f'no attached git repository has the repository_id "{id:.200}"')
+                with reading(repositories[id].location):
+                    repository = Repository(repositories[id])
+                    kept, _ = kept_of(repository, budget_of(call))
+                    results[id] = iter(function(repository, kept, arguments))
+                for message in repository.warnings.values():
+                    warnings.warn(message, stacklevel=1)
+            return [next(results[row[0]]) for row in wanted]
+
+        return each_row(compute, call, args[2:], rows)
 
     return Implementation(on_batch=batch, costly=True)
 
 
-def _declare(
-    name: str, function: Callable[..., Any], counts: Sequence[int], type: SqlType, about: str
-) -> None:
+def _declare(name: str, function: Function, counts: Sequence[int], type: SqlType, about: str) -> None:
     READING_REPOSITORIES.add(name)
-    signatures = [", ".join(["VARCHAR"] * count) + " -> ?" for count in counts]
-    declare(name, *signatures, bind=lambda call: replace(call, type=type), about=about)
-    with_more = (f"VARCHAR, {signature}" for signature in signatures)
-    declare(f"_{name}", *with_more, implementation=_in_repository(function), bind=refuse, can_raise=True)
+    declare_kept(
+        name,
+        *(", ".join(["VARCHAR"] * count) + " -> ?" for count in counts),
+        implementation=_in_repository(function),
+        about=about,
+        bind=lambda call: replace(call, type=type),
+        first="BIGINT, VARCHAR",
+        can_raise=True,
+    )
 
 
-def _changes(repository: Repository, *revisions: str) -> list[FileChange] | None:
-    from oncedb.git.changes import file_changes
+def _changes(repository: Repository, kept: Kept, rows: Sequence[Row]) -> list[list[FileChange] | None]:
+    from oncedb.git.kept_changes import changes_of
 
-    return file_changes(repository, revisions[0] if len(revisions) == 2 else None, revisions[-1])
-
-
-def _counts(added: Counter[str], deleted: Counter[str]) -> list[tuple[int, int]]:
-    return [*((added[kind], deleted[kind]) for kind in _KINDS), (added.total(), deleted.total())]
+    return changes_of(repository, kept, [(row[0] if len(row) == 2 else None, row[-1]) for row in rows])
 
 
-def _file_stats(repository: Repository, *revisions: str) -> list[tuple[Any, ...]] | None:
-    if (changes := _changes(repository, *revisions)) is None:
-        return None
-    return [(path, language, *_counts(added, deleted)) for path, language, added, deleted in changes]
+def _counts(added: Sequence[int], deleted: Sequence[int]) -> list[tuple[int, int]]:
+    return [*zip(added, deleted, strict=True), (sum(added), sum(deleted))]
 
 
-def _stats(repository: Repository, *revisions: str) -> tuple[Any, ...] | None:
-    if (changes := _changes(repository, *revisions)) is None:
-        return None
-    added = sum((change.added for change in changes), Counter[str]())
-    deleted = sum((change.deleted for change in changes), Counter[str]())
-    return len(changes), *_counts(added, deleted)
+def _file_stats(repository: Repository, kept: Kept, rows: Sequence[Row]) -> list[list[Row] | None]:
+    return [
+        None
+        if changes is None
+        else [(path, language, *_counts(added, deleted)) for path, language, added, deleted in changes]
+        for changes in _changes(repository, kept, rows)
+    ]
 
 
-def _blame(repository: Repository, revision: str, path: str) -> list[tuple[int, str | None, str]] | None:
-    from oncedb.git.blame import blame
+def _stats(repository: Repository, kept: Kept, rows: Sequence[Row]) -> list[Row | None]:
+    return [None if changes is None else _sum(changes) for changes in _changes(repository, kept, rows)]
 
-    lines = blame(repository, revision, path)
-    return None if lines is None else [(number, *line) for number, line in enumerate(lines)]
+
+def _sum(changes: Sequence[FileChange]) -> Row:
+    sides = (added + deleted for _, _, added, deleted in changes)
+    sums = list(map(sum, zip(*sides, strict=True))) or [0] * 2 * len(KINDS)
+    return len(changes), *_counts(sums[: len(KINDS)], sums[len(KINDS) :])
+
+
+def _blame(repository: Repository, kept: Kept, rows: Sequence[Row]) -> list[list[Row] | None]:
+    from oncedb.git.blame import Blamer
+
+    blamer = Blamer(repository, kept)
+    files = (blamer.blame(revision, path) for revision, path in rows)
+    return [None if lines is None else [(at, *line) for at, line in enumerate(lines)] for lines in files]
 
 
 _declare(

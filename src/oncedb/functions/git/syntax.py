@@ -14,7 +14,7 @@ from typing import Any
 
 from oncedb.datatypes.types import VARCHAR, SqlType, list_of
 from oncedb.errors import BindError, InvalidInputError, UnsupportedError
-from oncedb.functions.git.results import Row, once_each, once_each_together, refuse
+from oncedb.functions.git.results import Row, declare_kept, each_file, one_by_one, refuse
 from oncedb.functions.registry import Implementation, declare
 from oncedb.git.extra import require
 from oncedb.plan.expressions import Call, Expr, Literal, Parameter
@@ -35,14 +35,12 @@ def _parsing(entry: str, name: str) -> Implementation:
     def compute(rows: Sequence[Row]) -> list[Any]:
         from oncedb.git.workers import in_worker
 
-        is_large = sum(len(row[0]) for row in rows if isinstance(row[0], str | bytes)) >= _WORTH_A_WORKER
+        is_large = sum(len(row[0]) for row in rows) >= _WORTH_A_WORKER
         function = partial(in_worker, getattr(_calls(), entry)) if is_large else getattr(_calls(), entry)
-        if entry == "on_files":
-            _warn_of_languages(rows)
         results: list[Any] = function(name, rows)
         return results
 
-    return once_each_together(compute)
+    return each_file("uast", compute, 0, _warn_of_languages if entry == "on_files" else None)
 
 
 def _warn_of_languages(rows: Sequence[Row]) -> None:
@@ -66,9 +64,8 @@ def _bind_uast(call: Call) -> Expr:
     return call
 
 
-def _uast_mode(mode: str, content: str | bytes, language: str) -> Any:
+def _uast_mode(mode: str, content: bytes, language: str) -> Any:
     _check_mode(mode)
-    _warn_of_languages([(content, language)])
     return _calls().root(content, language, mode.lower() == "semantic")
 
 
@@ -87,7 +84,7 @@ def _bind_mode(call: Call) -> Expr:
     return call
 
 
-declare(
+declare_kept(
     "uast",
     "string -> BLOB",
     "string, VARCHAR -> BLOB",
@@ -97,10 +94,12 @@ declare(
     can_raise=True,
     about="The root of a file's syntax tree, or the nodes that an XPath selects: (content, language, xpath).",
 )
-declare(
+declare_kept(
     "uast_mode",
     "VARCHAR, string, VARCHAR -> BLOB",
-    implementation=once_each(_uast_mode),
+    implementation=each_file(
+        "uast", one_by_one(_uast_mode), 1, lambda rows: _warn_of_languages([row[1:] for row in rows])
+    ),
     bind=_bind_mode,
     can_raise=True,
     about="The root, with `semantic` or `native` node types: (mode, content, language).",
@@ -112,13 +111,13 @@ def _on_nodes(name: str, rest: str, about: str, type: SqlType | None = None) -> 
 
     def bind(call: Call) -> Expr:
         nodes, *others = call.args
-        if isinstance(nodes, Call) and nodes.name == "uast":
-            return Call(f"_{name}", (*nodes.args, *others), type or call.type)
+        if isinstance(nodes, Call) and nodes.name == "_uast":
+            return Call(f"_{name}_of_file", (*nodes.args, *others), type or call.type)
         return replace(call, type=type or call.type)
 
     alone, fused = _parsing("on_nodes", name), _parsing("on_files", name)
-    declare(name, f"BLOB{rest}", implementation=alone, bind=bind, can_raise=True, about=about)
-    declare(f"_{name}", f"{_PARSED}{rest}", implementation=fused, bind=refuse, can_raise=True)
+    declare_kept(name, f"BLOB{rest}", implementation=alone, bind=bind, can_raise=True, about=about)
+    declare(f"_{name}_of_file", f"BIGINT, {_PARSED}{rest}", implementation=fused, bind=refuse, can_raise=True)
 
 
 _on_nodes(

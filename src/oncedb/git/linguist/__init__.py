@@ -13,6 +13,8 @@ from oncedb.git.text import is_binary
 
 _EXAMINED_BYTES = 50 * 1024
 _SHEBANG = re.compile(rb"#![ \t]*(?:\S*/)?(?:env[ \t]+(?:(?:-\S*|\S+=\S*)[ \t]+)*(?:\S*/)?)?([^\s/]+)")
+_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^]\\])*\]|.")  # of a pattern
+_AT_NAME = "(^|/)"
 
 Rule = tuple[list[str], list[tuple[re.Pattern[bytes], bool]]]
 
@@ -25,7 +27,26 @@ def _data() -> dict[str, Any]:
 
 @cache
 def _vendored() -> re.Pattern[str]:
-    return re.compile(_data()["vendor"])
+    """Most of the patterns start where a name does. Testing that once for them all is many times quicker."""
+    at_names, others = [], []
+    for pattern in _alternatives(_data()["vendor"]):
+        rest = pattern.removeprefix(f"(?:{_AT_NAME}")[:-1]
+        if pattern.startswith(f"(?:{_AT_NAME}") and len(_alternatives(rest)) == 1:
+            at_names.append(rest)
+        else:
+            others.append(pattern)
+    return re.compile("|".join([f"(?:^|/)(?:{'|'.join(at_names)})", *others]))
+
+
+def _alternatives(pattern: str) -> list[str]:
+    found, depth = [""], 0
+    for token in _TOKEN.findall(pattern):
+        depth += (token == "(") - (token == ")")
+        if token == "|" and not depth:
+            found.append("")
+        else:
+            found[-1] += token
+    return found
 
 
 @lru_cache(maxsize=1 << 14)
@@ -52,9 +73,7 @@ def _evidence(name: str, content: bytes | None) -> Iterator[list[str]]:
     yield data["filenames"].get(name, [])
     if content and (shebang := _SHEBANG.match(content, 0, 1024)):
         yield data["interpreters"].get(re.sub(r"\.\d+$", "", shebang[1].decode(errors="replace")), [])
-    name = name.lower()
-    extensions = [name[dot.start() :] for dot in re.finditer(r"\.", name)]  # the longest first
-    if extension := next((each for each in extensions if each in data["extensions"]), None):
+    if extension := _extension(name):
         if extension not in data["generic"]:
             yield data["extensions"][extension]
         for languages, conditions in _rules(extension):
@@ -64,6 +83,14 @@ def _evidence(name: str, content: bytes | None) -> Iterator[list[str]]:
             ):
                 yield languages
                 return
+
+
+@lru_cache(maxsize=1 << 14)
+def _extension(name: str) -> str | None:
+    """The longest that is known."""
+    name = name.lower()
+    extensions = (name[dot.start() :] for dot in re.finditer(r"\.", name))
+    return next((each for each in extensions if each in _data()["extensions"]), None)
 
 
 @cache

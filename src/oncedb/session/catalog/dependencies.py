@@ -108,6 +108,9 @@ class RecordingCatalog:
     def git_folders(self) -> Sequence[str]:
         return self._ask(StatementCatalog.git_folders)
 
+    def git_budget(self) -> int:
+        return self._ask(StatementCatalog.git_budget)
+
     def python_function(self, name: str) -> PythonFunction | None:
         self._ask(_function_identity, name)
         return self._catalog.python_function(name)

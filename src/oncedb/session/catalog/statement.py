@@ -10,6 +10,7 @@ from oncedb.columns.tables import Link, LinkKey, Table, TableRef
 from oncedb.datatypes.types import Datum
 from oncedb.engine.runner import Runner
 from oncedb.functions import PythonFunction
+from oncedb.git.kept import SHARE_OF_MEMORY as GIT_SHARE_OF_MEMORY
 from oncedb.learned.file_links import FileLinks
 from oncedb.learned.kept_files import Columns, KeptFile
 from oncedb.learned.kept_listing import KEPT_LISTING, list_kept
@@ -82,6 +83,10 @@ class StatementCatalog:
     def git_folders(self) -> Sequence[str]:
         attached = self._namespace.attached
         return [attached[name].path for name in sorted(attached, key=self._namespace.current.catalog.__ne__)]
+
+    def git_budget(self) -> int:
+        settings = self._runner.settings
+        return int(settings.memory_limit * GIT_SHARE_OF_MEMORY) if settings.keep_files else 0
 
     def evaluate(self, expr: Expr) -> Datum:
         return self._runner.evaluate([expr])[0]
@@ -187,6 +192,7 @@ class StatementCatalog:
                 max_blob_size=settings.git_max_blob_size,
                 skip_unreadable=settings.git_skip_unreadable,
                 progress=self._runner.report,
+                budget=self.git_budget(),
             )
         return self._repositories[path]
 

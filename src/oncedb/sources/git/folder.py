@@ -29,6 +29,10 @@ class GitFolder:
         max_blob_size: int = 5 << 20,
         skip_unreadable: bool = False,
         progress: Callable[[str, float], None] | None = None,
+        budget: int = 0,
     ) -> GitSnapshot:
-        """For one statement. `progress` is told of each repository as a scan reaches it."""
-        return GitSnapshot(find_repositories(self.path), max_blob_size, skip_unreadable, progress)
+        """For one statement. `progress` is told of each repository as a scan reaches it.
+
+        `budget` is that of `git/kept.py`.
+        """
+        return GitSnapshot(find_repositories(self.path), max_blob_size, skip_unreadable, progress, budget)

@@ -26,6 +26,7 @@ from oncedb.sources.source import Source
 if TYPE_CHECKING:
     from oncedb.git.repository import Pinned
     from oncedb.git.scans import Request, ScannedRows
+    from oncedb.sources.git.kept_scans import KeptScan
 
 _HASH = re.compile("[0-9a-f]{40}")
 _KEYS = ("repository_id", "ref_name", "file_path", "commit_hash", "tree_hash", "blob_hash")
@@ -44,12 +45,14 @@ class GitSnapshot:
         max_blob_size: int,
         skip_unreadable: bool,
         progress: Callable[[str, float], None] | None,
+        budget: int,
     ) -> None:
         from oncedb.git.repository import Pinned
 
         self.repositories = [Pinned(location) for location in locations]
         self.max_blob_size = max_blob_size
         self.skip_unreadable = skip_unreadable
+        self.budget = budget  # for what is kept
         self.tell: Callable[[str], None] = partial(warnings.warn, stacklevel=1)
         self._progress = progress
         self._started: dict[str, set[str]] = {}  # by table, the repositories that a scan has reached
@@ -84,6 +87,7 @@ class GitRecipe(NamedTuple):
     repositories: Sequence[Pinned]
     max_blob_size: int
     skip_unreadable: bool
+    budget: int
 
     def open(self, warn: Callable[[str], None]) -> GitTable:
         """A repository that is not there at all is no damage to be skipped: this is the wrong machine."""
@@ -91,7 +95,7 @@ class GitRecipe(NamedTuple):
         for pinned in self.repositories:
             if not os.path.isdir(pinned.location.path):
                 raise FileError(f'there is no git repository at "{pinned.location.path}"')
-        snapshot = GitSnapshot((), self.max_blob_size, self.skip_unreadable, None)
+        snapshot = GitSnapshot((), self.max_blob_size, self.skip_unreadable, None, self.budget)
         snapshot.repositories, snapshot.tell = list(self.repositories), warn
         return GitTable(snapshot, self.name, self.repositories)
 
@@ -140,7 +144,10 @@ class GitTable(Source):
             if not pinned.refs:
                 with suppress(FileError), reading(pinned.location):  # the scan will meet it again
                     Repository(pinned).refs()
-        return GitRecipe(self._name, chosen, self._snapshot.max_blob_size, self._snapshot.skip_unreadable)
+        snapshot = self._snapshot
+        return GitRecipe(
+            self._name, chosen, snapshot.max_blob_size, snapshot.skip_unreadable, snapshot.budget
+        )
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         names = [field.name for field in self.fields]
@@ -152,7 +159,9 @@ class GitTable(Source):
 
         The exception is a long walk through history, which a reader hands to a worker process.
         """
-        from oncedb.git.scans import Request, scan
+        from oncedb.git.repository import reading
+        from oncedb.git.scans import Request
+        from oncedb.sources.git.kept_scans import KeptScan, identity_of
 
         keys = self._keys(restrictions)
         is_wanted = partial(
@@ -161,18 +170,22 @@ class GitTable(Source):
         names = tuple(dict.fromkeys(self.fields[field].name for field in fields if field))
         request = Request(self._name, names, keys, self._snapshot.max_blob_size)
         use_workers = _walks_history(request) and self._has_long_history(is_wanted)
+        identity = identity_of(request, fields) if self._snapshot.budget else None
         for pinned in self._repositories:
             location = pinned.location
             if not is_wanted(location.id) or not all(keys.values()):
                 yield None
                 continue
             self._snapshot.start(self._name, location)
-            if use_workers and location.commits in _WORTH_A_TRIP:
-                yield partial(self._read_in_worker, pinned, request, fields)
-                continue
             try:
-                for batch in scan(pinned, request):
-                    yield partial(self._relation_of, location, [batch], fields)
+                with reading(location):
+                    kept = KeptScan(pinned, identity, self._snapshot.budget) if identity else None
+                if kept and (pieces := kept.pieces()) is not None:
+                    yield from map(_reader_of, pieces)
+                elif use_workers and location.commits in _WORTH_A_TRIP:
+                    yield partial(self._read_in_worker, pinned, request, fields, kept)
+                else:
+                    yield from map(_reader_of, self._read_here(pinned, request, fields, kept))
             except FileError as error:
                 self._snapshot.unreadable(error)
 
@@ -198,15 +211,34 @@ class GitTable(Source):
                 return True
         return False
 
-    def _read_in_worker(self, pinned: Pinned, request: Request, fields: Sequence[int]) -> Relation:
+    def _read_here(
+        self, pinned: Pinned, request: Request, fields: Sequence[int], kept: KeptScan | None
+    ) -> Iterator[Relation]:
+        from oncedb.git.scans import scan
+
+        for batch in scan(pinned, request, *(kept.commits() if kept else (b"", 0))):
+            piece = self._relation_of(pinned.location, [batch], fields)
+            if kept:
+                kept.add([batch], piece)
+            yield piece
+        if kept:
+            kept.finish()
+
+    def _read_in_worker(
+        self, pinned: Pinned, request: Request, fields: Sequence[int], kept: KeptScan | None
+    ) -> Relation:
         from oncedb.git.workers import scan_in_worker
 
-        batches = []
         try:
-            batches = scan_in_worker(pinned, request)
+            batches = scan_in_worker(pinned, request, *(kept.commits() if kept else (b"", 0)))
         except FileError as error:
             self._snapshot.unreadable(error)
-        return self._relation_of(pinned.location, batches, fields)
+            return self._relation_of(pinned.location, [], fields)
+        piece = self._relation_of(pinned.location, batches, fields)
+        if kept:
+            kept.add(batches, piece)
+            kept.finish()
+        return piece
 
     def _relation_of(
         self, location: Location, batches: Sequence[ScannedRows], fields: Sequence[int]
@@ -225,6 +257,10 @@ class GitTable(Source):
             else:
                 vectors.append(repeated(location.id, rows))
         return Relation(tuple(vectors), rows)
+
+
+def _reader_of(piece: Relation) -> Reader:
+    return lambda: piece
 
 
 def _admits(values: frozenset[str] | None, ranges: Iterable[Restriction], value: str) -> bool:

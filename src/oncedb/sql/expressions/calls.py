@@ -12,7 +12,7 @@ from oncedb import functions
 from oncedb.data_classes import dataclass
 from oncedb.datatypes import types
 from oncedb.errors import BindError, ParseError, UnsupportedError
-from oncedb.functions.git import with_folders
+from oncedb.functions.git import with_session
 from oncedb.functions.windows import shifts
 from oncedb.loading import deferred
 from oncedb.plan.expressions import Call, Expr, Literal, SortKey, map_args, walk
@@ -153,7 +153,7 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
     if function := names.python_function(name):
         return function.call(operands)
     call = _by_clock(name, operands, clause) or clause.context.call(name, *operands)
-    return with_folders(call, names.git_folders, names.now)
+    return with_session(call, names.git_budget, names.git_folders, names.now)
 
 
 def _by_clock(name: str, operands: Sequence[Expr], clause: Clause) -> Expr | None:
