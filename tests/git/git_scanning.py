@@ -49,7 +49,12 @@ def compute(name, *arguments, folder=None):
 
 def applied(name, *arguments, folder=None):
     call = functions.call(name, [each if isinstance(each, Call) else literal(each) for each in arguments])
-    return with_session(call, lambda: 1 << 26, lambda: [str(folder)] if folder else [], time.time_ns)
+    return with_session(
+        call,
+        lambda: 1 << 26,
+        lambda: [str(folder)] if folder else [],
+        lambda type: Literal(time.time_ns() // 1000, type),
+    )
 
 
 def _vector(expr):

@@ -250,7 +250,7 @@ def test_bad_arguments(folder, repositories):
     with pytest.raises(oncedb.CatalogError, match="none is attached"):
         compute("blame", "alpha", "HEAD", "a")
     with pytest.raises(oncedb.BindError, match="does not exist"):
-        compute("_commit_stats", 0, "[]", "alpha", "HEAD")
+        compute("_commit_stats", 0, "[]", None, "alpha", "HEAD")
     assert compute("commit_stats", "alpha", None, folder=folder) is None
 
 

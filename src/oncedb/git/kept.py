@@ -10,14 +10,14 @@ from __future__ import annotations
 import marshal
 import os
 from collections import Counter
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
 
 from oncedb.forking import new_lock
 
-SHARE_OF_MEMORY = 0.1  # of `memory_limit`
+State = TypeVar("State")
+
 _ENTRY_BYTES = 400  # about what Python takes for an entry and its key
-_STAMP_BYTES = 80
 _STORES = "stores"
 
 _Key = tuple[str, bytes, Hashable]  # the kind, the store, and the key within those
@@ -112,16 +112,14 @@ class Kept(NamedTuple):
         if self.budget:
             self.put(kind, key, packed := marshal.dumps(value), len(packed))
 
-    def of_store(self, folder: str, stamps: frozenset[int], shallow: frozenset[str]) -> Kept:
-        """A folder is the same store while it has only gained files, and its history ends where it did."""
-        store, had, was_shallow = self.get(_STORES, folder) or (b"", stamps, shallow)
-        if store and not (had <= stamps and was_shallow == shallow):
+    def of_store(self, folder: str, state: State, size: int, extends: Callable[[State], bool]) -> Kept:
+        """For a folder of objects. Its results are dropped unless its state `extends` the last one."""
+        store, last = self.get(_STORES, folder) or (b"", state)
+        if store and not extends(last):
             _SHELF.drop_store(store)
             store = b""
-        if not store or had != stamps:
-            store = store or os.urandom(16)
-            size = _ENTRY_BYTES + _STAMP_BYTES * (len(stamps) + len(shallow))
-            _SHELF.put((_STORES, b"", folder), _Entry((store, stamps, shallow), size), self.budget)
+        store = store or os.urandom(16)
+        _SHELF.put((_STORES, b"", folder), _Entry((store, state), size + _ENTRY_BYTES), self.budget)
         return Kept(self.budget, store)
 
 

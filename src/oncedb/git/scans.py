@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 import marshal
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
@@ -26,7 +27,8 @@ Columns = dict[str, list[Any]]  # at least those asked for, and never none
 _BATCH_ROWS = 1 << 16
 _BATCH_OBJECTS = 1 << 12  # a batch ends after so many reads, even without rows, so that a query can stop
 _BATCH_COMMITS = 1 << 10  # few, so that threads can share a costly function of one repository's commits
-_BATCH_BYTES = 1 << 24
+_BATCH_BYTES = 1 << 23
+_REMEMBERED_BYTES = 1 << 24
 _REMOTE_SETTING = re.compile(r"remote\.(.+)\.(url|pushurl|fetch|push)", re.DOTALL)
 
 
@@ -263,18 +265,21 @@ def _with_content(repository: Repository, request: Request, columns: Columns) ->
     if "blob_content" not in request.fields or not columns["blob_hash"]:
         yield {**columns, "blob_content": []}
         return
-    contents: list[bytes | None] = []
-    known: dict[str, bytes | None] = {}
-    held, rows = 0, len(columns["blob_hash"])
-    for end, (hash, size) in enumerate(zip(columns["blob_hash"], columns["blob_size"], strict=True), 1):
-        if hash not in known:
-            known[hash] = _content(repository, hash, size, request.max_blob_size)
-        contents.append(content := known[hash])
-        held += len(content or b"")
-        if held >= _BATCH_BYTES or end == rows:
-            part = {field: values[end - len(contents) : end] for field, values in columns.items()}
-            yield {**part, "blob_content": contents}
-            contents, known, held = [], {}, 0
+    hashes, sizes, limit = columns["blob_hash"], columns["blob_size"], request.max_blob_size
+    ends = list(itertools.accumulate(size if size and size <= limit else 0 for size in sizes))
+    known: dict[str, bytes | None] = {}  # the next commit has most of these files too
+    start = held = 0
+    while start < len(hashes):
+        end = bisect_left(ends, (ends[start - 1] if start else 0) + _BATCH_BYTES) + 1
+        part = {field: values[start:end] for field, values in columns.items()}
+        if held > _REMEMBERED_BYTES:
+            known, held = {}, 0
+        for hash, size in dict(zip(part["blob_hash"], part["blob_size"], strict=True)).items():
+            if hash not in known:
+                known[hash] = content = _content(repository, hash, size, limit)
+                held += len(content or b"")
+        yield {**part, "blob_content": list(map(known.__getitem__, part["blob_hash"]))}
+        start = end
 
 
 def _content(repository: Repository, hash: str, size: int | None, limit: int) -> bytes | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Sequence
 
-from oncedb.datatypes.types import BIGINT, VARCHAR
+from oncedb.datatypes.types import BIGINT, TIMESTAMP, VARCHAR, SqlType
 from oncedb.errors import CatalogError
 from oncedb.plan.expressions import Call, Expr, Literal
 
@@ -15,13 +15,16 @@ READING_REPOSITORIES: set[str] = set()
 
 
 def with_session(
-    expr: Expr, budget: Callable[[], int], folders: Callable[[], Sequence[str]], now: Callable[[], int]
+    expr: Expr,
+    budget: Callable[[], int],
+    folders: Callable[[], Sequence[str]],
+    now: Callable[[SqlType], Literal],
 ) -> Expr:
     """What the binder makes of each call. The session is asked only for what the call needs.
 
     One whose results are kept gets an underscore before its name, and the budget as its first argument. One
-    that reads a repository gets the folders next. With them goes the statement's time, which tells its calls
-    from those of the next one, by when refs and attributes may have changed.
+    that reads a repository gets the folders next, and then the statement's time. That tells its rows from
+    those of the next one, by when refs and attributes may have changed.
     """
     if not isinstance(expr, Call) or (expr.name, len(expr.args)) not in KEEPING:
         return expr
@@ -32,5 +35,5 @@ def with_session(
                 f"{expr.name} reads git repositories, and none is attached",
                 hint="ATTACH 'folder' AS git (TYPE git)",
             )
-        first.append(Literal(json.dumps([now(), *attached]), VARCHAR))
+        first += Literal(json.dumps(attached), VARCHAR), now(TIMESTAMP)
     return Call(f"_{expr.name}", (*first, *expr.args), expr.type)

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import json
 import warnings
-import weakref
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from oncedb.columns.vectors import Vector
@@ -22,7 +22,7 @@ from oncedb.functions.registry import Implementation, Values
 from oncedb.git.extra import require
 from oncedb.git.kept import Kept
 from oncedb.git.lines import KINDS
-from oncedb.plan.expressions import Call, Literal
+from oncedb.plan.expressions import Call
 
 if TYPE_CHECKING:
     from oncedb.git.changes import FileChange
@@ -31,24 +31,16 @@ if TYPE_CHECKING:
     Function = Callable[[Repository, Kept, Sequence[Row]], Sequence[Any]]  # a result for each row
 
 _COUNTS = [(kind, struct_of([("Additions", BIGINT), ("Deletions", BIGINT)])) for kind in (*KINDS, "Total")]
-_MOST_REMEMBERED = 4
-_pinned: weakref.WeakKeyDictionary[Call, dict[str, Pinned]] = weakref.WeakKeyDictionary()
 
 
-def _repositories(call: Call) -> dict[str, Pinned]:
-    """By id. A call belongs to one statement, so all its batches see them alike."""
+@lru_cache(maxsize=8)
+def _repositories(folders: str, statement: int) -> dict[str, Pinned]:
+    """By id. All of one statement's calls see them alike."""
     from oncedb.git.discovery import find_repositories
     from oncedb.git.repository import Pinned
 
-    if (found := _pinned.get(call)) is None:
-        folders = call.args[1]
-        assert isinstance(folders, Literal)
-        paths = reversed(json.loads(str(folders.value))[1:])
-        if len(_pinned) >= _MOST_REMEMBERED:  # cached code keeps its calls alive
-            _pinned.clear()
-        found = {location.id: Pinned(location) for path in paths for location in find_repositories(path)}
-        found = _pinned.setdefault(call, found)
-    return found
+    paths = reversed(json.loads(folders))
+    return {location.id: Pinned(location) for path in paths for location in find_repositories(path)}
 
 
 def _in_repository(function: Function) -> Implementation:
@@ -58,9 +50,10 @@ def _in_repository(function: Function) -> Implementation:
         from oncedb.git.stores import kept_of
 
         def compute(wanted: Sequence[Row]) -> list[Any]:
-            repositories, by_id = _repositories(call), defaultdict(list)
+            """Each row starts with the folders, the statement's time and the id."""
+            repositories, by_id = _repositories(*wanted[0][:2]), defaultdict(list)
             for row in wanted:
-                by_id[row[0]].append(row[1:])
+                by_id[row[2]].append(row[3:])
             results = {}
             for id, arguments in by_id.items():
                 if id not in repositories:
@@ -71,9 +64,9 @@ def _in_repository(function: Function) -> Implementation:
                     results[id] = iter(function(repository, kept, arguments))
                 for message in repository.warnings.values():
                     warnings.warn(message, stacklevel=1)
-            return [next(results[row[0]]) for row in wanted]
+            return [next(results[row[2]]) for row in wanted]
 
-        return each_row(compute, call, args[2:], rows)
+        return each_row(compute, call, args[1:], rows)
 
     return Implementation(on_batch=batch, costly=True)
 
@@ -86,7 +79,7 @@ def _declare(name: str, function: Function, counts: Sequence[int], type: SqlType
         implementation=_in_repository(function),
         about=about,
         bind=lambda call: replace(call, type=type),
-        first="BIGINT, VARCHAR",
+        first="BIGINT, VARCHAR, TIMESTAMP",
         can_raise=True,
     )
 

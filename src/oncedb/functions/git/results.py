@@ -17,7 +17,7 @@ from oncedb.columns.datum import from_datums, to_datums
 from oncedb.columns.gathering import take
 from oncedb.columns.vectors import Text, Vector
 from oncedb.data_classes import dataclass
-from oncedb.datatypes.types import Kind, SqlType
+from oncedb.datatypes.types import Datum, Kind, SqlType
 from oncedb.errors import BindError
 from oncedb.functions.git import KEEPING
 from oncedb.functions.registry import Bind, Implementation, Values, declare
@@ -36,7 +36,7 @@ _ROW_BYTES = 400
 class _Recent:
     """What one thread has lately made of one call."""
 
-    results: dict[Row, Any] = field(default_factory=dict)
+    results: dict[Row, Datum] = field(default_factory=dict)
     contents: dict[Row, bytes] = field(default_factory=dict)  # the last, by length and the other arguments
     size: int = 0
 
@@ -87,6 +87,10 @@ def vector_of(values: Sequence[Any], type: SqlType) -> Values:
     return nested.structs(type, fields, len(values), valid)
 
 
+def _datums(values: Iterable[Any], type: SqlType) -> list[Datum]:
+    return to_datums(vector_of(list(values), type))
+
+
 def one_by_one(function: Callable[..., Any]) -> Compute:
     return lambda rows: itertools.starmap(function, rows)
 
@@ -98,7 +102,8 @@ def each_row(compute: Compute, call: Call, args: Sequence[Values], rows: int) ->
     same rows again straight away. So a thread keeps its last results.
     """
     columns = [to_datums(arg) * (rows // len(arg)) for arg in args]
-    return _answer(compute, call, list(zip(*columns, strict=True)), _recent_of(call), 0)
+    inputs = list(zip(*columns, strict=True))
+    return _answer(lambda wanted: _datums(compute(wanted), call.type), call, inputs, _recent_of(call), 0)
 
 
 def each_file(
@@ -120,11 +125,12 @@ def each_file(
             if check:
                 check(wanted)
             if not kept.budget:
-                return compute(wanted)
+                return _datums(compute(wanted), call.type)
             keys = [_digest(call.name, row, content) for row in wanted]
             results = [kept.load(kind, key, ...) for key in keys]
             if missing := [at for at, result in enumerate(results) if result is ...]:
-                for at, result in zip(missing, compute([wanted[at] for at in missing]), strict=True):
+                computed = _datums(compute([wanted[at] for at in missing]), call.type)
+                for at, result in zip(missing, computed, strict=True):
                     kept.save(kind, keys[at], result)
                     results[at] = result
             return results
@@ -168,16 +174,16 @@ def _recent_of(call: Call) -> _Recent:
 
 
 def _answer(compute: Compute, call: Call, inputs: list[Row], recent: _Recent, room: int) -> Vector:
-    """Once `recent` has outgrown its room, it is left with just this batch's results."""
+    """`compute` gives datums. Once `recent` has outgrown its room, it is left with just this batch's."""
     positions = dict(zip(dict.fromkeys(inputs), itertools.count()))
     known = recent.results
     if missing := [row for row in positions if row not in known and None not in row]:
-        known.update(zip(missing, list(compute(missing)), strict=True))
+        known.update(zip(missing, compute(missing), strict=True))
         recent.size += _ROW_BYTES * len(missing)
     if recent.size > room:
         recent.results = {row: known[row] for row in positions if row in known}
         recent.contents, recent.size = {}, 0
-    distinct = vector_of(list(map(known.get, positions)), call.type)
+    distinct = from_datums(list(map(known.get, positions)), call.type)
     if len(positions) == len(inputs):
         return distinct
     return take(distinct, np.fromiter(map(positions.__getitem__, inputs), np.int32, len(inputs)))

@@ -10,7 +10,6 @@ from oncedb.columns.tables import Link, LinkKey, Table, TableRef
 from oncedb.datatypes.types import Datum
 from oncedb.engine.runner import Runner
 from oncedb.functions import PythonFunction
-from oncedb.git.kept import SHARE_OF_MEMORY as GIT_SHARE_OF_MEMORY
 from oncedb.learned.file_links import FileLinks
 from oncedb.learned.kept_files import Columns, KeptFile
 from oncedb.learned.kept_listing import KEPT_LISTING, list_kept
@@ -27,6 +26,8 @@ from oncedb.storage import LinkEntry, Snapshot
 if TYPE_CHECKING:
     from oncedb.sources import FileSource
     from oncedb.sources.git import GitSnapshot
+
+_GIT_SHARE_OF_MEMORY = 0.1  # of `memory_limit`, for what is kept of git's objects
 
 
 class StatementCatalog:
@@ -86,7 +87,7 @@ class StatementCatalog:
 
     def git_budget(self) -> int:
         settings = self._runner.settings
-        return int(settings.memory_limit * GIT_SHARE_OF_MEMORY) if settings.keep_files else 0
+        return int(settings.memory_limit * _GIT_SHARE_OF_MEMORY) if settings.keep_files else 0
 
     def evaluate(self, expr: Expr) -> Datum:
         return self._runner.evaluate([expr])[0]

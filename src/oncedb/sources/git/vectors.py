@@ -11,8 +11,8 @@ import numpy as np
 
 from oncedb.columns import nested
 from oncedb.columns.datum import from_datums
-from oncedb.columns.vectors import Array, Flat, Text, allocate, padded
-from oncedb.datatypes.types import VARCHAR, Kind, SqlType
+from oncedb.columns.vectors import PADDING, Array, Flat, Text, allocate, padded
+from oncedb.datatypes.types import BLOB, VARCHAR, Kind, SqlType
 
 
 def vector_of(values: list[Any], type: SqlType, nullable: bool) -> Flat | Text:
@@ -22,6 +22,9 @@ def vector_of(values: list[Any], type: SqlType, nullable: bool) -> Flat | Text:
         vector = nested.lists(_offsets(values), texts)
     elif type == VARCHAR and not (nullable and None in values) and (joined := "".join(values)).isascii():
         vector = Text(type, _offsets(values), padded(np.frombuffer(joined.encode(), np.uint8)))
+    elif type == BLOB and None not in values:  # contents are large, so they are padded as they are joined
+        data = np.frombuffer(bytearray().join([*values, bytes(PADDING)]), np.uint8)[:-PADDING]
+        vector = Text(type, _offsets(values), data)
     else:
         vector = from_datums(values, type)
     if nullable and vector.valid is None:

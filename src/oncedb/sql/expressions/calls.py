@@ -153,7 +153,7 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
     if function := names.python_function(name):
         return function.call(operands)
     call = _by_clock(name, operands, clause) or clause.context.call(name, *operands)
-    return with_session(call, names.git_budget, names.git_folders, names.now)
+    return with_session(call, names.git_budget, names.git_folders, clause.context.now)
 
 
 def _by_clock(name: str, operands: Sequence[Expr], clause: Clause) -> Expr | None:
