@@ -1,7 +1,7 @@
 """Queries over git repositories, against a plain Python loop and the `git` command.
 
-Each run is the first in a new process. Its time includes importing the libraries that it uses, but not
-`import oncedb`.
+A first run is in a new process. Its time includes importing the libraries that it uses, but not
+`import oncedb`. A second run follows it in the same process.
 """
 
 import json
@@ -16,6 +16,20 @@ from benchmarks.harness.engines import quoted, timed
 from benchmarks.harness.sides import Side
 
 PER_AUTHOR = "SELECT commit_author_email, count(*) FROM commits GROUP BY 1"
+CHANGED_LINES = """
+    SELECT repository_id, sum(stats.Total.Additions), sum(stats.Total.Deletions)
+    FROM (SELECT repository_id, commit_stats(repository_id, commit_hash) AS stats FROM commits)
+    GROUP BY 1"""
+BLAMED_FOLDER = "src/user/"
+BLAME = f"""
+    SELECT line.author, count(*)
+    FROM (
+        SELECT unnest(blame(repository_id, commit_hash, file_path)) AS line
+        FROM refs NATURAL JOIN commit_files
+        WHERE ref_name = 'HEAD' AND file_path LIKE '{BLAMED_FOLDER}%'
+    )
+    GROUP BY 1"""
+LANGUAGES = "SELECT language(file_path, blob_content), count(*) FROM files GROUP BY 1"
 
 
 def prepare(bench):
@@ -24,28 +38,40 @@ def prepare(bench):
 
 
 def run(bench, folders):
-    def compare(name, count, sql, rival, rival_name):
-        def work(worker):
-            side_work = (rival,) if worker.side.is_peer else (with_oncedb, sql)
+    def compare(name, count, sql, rival=None, rival_name=None):
+        def work(worker, is_first):
+            side_work = (rival,) if worker.side.is_peer else (with_oncedb, sql, is_first)
             return worker.call(*side_work, folders[count], limit=bench.limit())
 
-        case = Case(f"{count} repositories", name, differ=rows_difference)
+        peers = [Side(rival_name, "none", bench.options.threads)] if rival else []
+        first, second = (
+            Case(f"{count} repositories", f"{name}, {run} run", differ=rows_difference)
+            for run in ("first", "second")
+        )
         for _ in range(bench.options.trials):
-            with bench.workers(
-                sides=(*bench.ours, Side(rival_name, "none", bench.options.threads))
-            ) as workers:
-                case.turn(workers, work)
-        return case
+            with bench.workers(sides=(*bench.ours, *peers)) as workers:
+                first.turn(workers, lambda worker: work(worker, True))
+                second.turn(workers, lambda worker: work(worker, False))
+        return first, second
 
-    yield compare("commits per author", max(folders), PER_AUTHOR, authors_by_git_log, "git log")
+    many, few = max(folders), min(folders)
     strings = bench.corpus("git/php_strings.sql").read_text()
-    for count in folders:
-        yield compare("PHP strings", count, strings, strings_by_loop, "Python loop")
+    comparisons = {
+        "authors": ("commits per author", many, PER_AUTHOR, authors_by_git_log, "git"),
+        "stats": ("changed lines", few, CHANGED_LINES, changed_lines_by_git_log, "git"),
+        "blame": ("blame", few, BLAME, authors_by_git_blame, "git"),
+        "languages": ("language of every version", few, LANGUAGES),
+        "strings-many": ("PHP strings", many, strings, strings_by_loop, "Python loop"),
+        "strings-few": ("PHP strings", few, strings, strings_by_loop, "Python loop"),
+    }
+    for comparison in bench.named(comparisons).values():
+        yield from compare(*comparison)
 
 
-def with_oncedb(engine, sql, folder):
+def with_oncedb(engine, sql, is_first, folder):
     def query():
-        engine.execute(f"ATTACH {quoted(folder)} AS git (TYPE git); USE git; SET dialect = 'mysql'")
+        if is_first:
+            engine.execute(f"ATTACH {quoted(folder)} AS git (TYPE git); USE git; SET dialect = 'mysql'")
         return engine.arrow(sql)
 
     seconds, table = timed(query)
@@ -88,12 +114,36 @@ def strings_by_loop(_, folder):
     return seconds, [([json.dumps(p, separators=(",", ":")) for p in row[0]], *row[1:]) for row in rows]
 
 
+def git(path, *arguments):
+    return subprocess.run(["git", "-C", path, *arguments], capture_output=True, check=True).stdout.decode()
+
+
 def authors_by_git_log(_, folder):
     started = time.perf_counter()
     counts = Counter()
     for path in sorted(folder.iterdir()):
-        log = subprocess.run(
-            ["git", "-C", path, "log", "--all", "--format=%ae"], capture_output=True, check=True
-        )
-        counts.update(log.stdout.decode().splitlines())
+        counts.update(git(path, "log", "--all", "--format=%ae").splitlines())
     return time.perf_counter() - started, list(counts.items())
+
+
+def changed_lines_by_git_log(_, folder):
+    paths = sorted(folder.iterdir())
+    seconds, logs = timed(lambda: [git(path, "log", "--all", "--numstat", "--format=") for path in paths])
+    rows = []
+    for path, log in zip(paths, logs, strict=True):
+        files = [line.split() for line in log.splitlines() if line and "/cache/" not in line]  # vendored
+        rows.append((path.name, sum(int(file[0]) for file in files), sum(int(file[1]) for file in files)))
+    return seconds, rows
+
+
+def authors_by_git_blame(_, folder):
+    def blame():
+        return [
+            git(path, "blame", "--line-porcelain", "HEAD", "--", name)
+            for path in sorted(folder.iterdir())
+            for name in git(path, "ls-tree", "-r", "--name-only", "HEAD", BLAMED_FOLDER).splitlines()
+        ]
+
+    seconds, blamed = timed(blame)
+    lines = (line for text in blamed for line in text.splitlines() if line.startswith("author-mail "))
+    return seconds, list(Counter(line[13:-1] for line in lines).items())

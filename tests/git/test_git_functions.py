@@ -1,5 +1,6 @@
 """Languages, line counts, diffs and blame."""
 
+import datetime as dt
 import subprocess
 import sys
 from pathlib import Path
@@ -250,7 +251,7 @@ def test_bad_arguments(folder, repositories):
     with pytest.raises(oncedb.CatalogError, match="none is attached"):
         compute("blame", "alpha", "HEAD", "a")
     with pytest.raises(oncedb.BindError, match="does not exist"):
-        compute("_commit_stats", 0, "[]", None, "alpha", "HEAD")
+        compute("_commit_stats", 0, "[]", dt.datetime(2024, 1, 1), "alpha", "HEAD")
     assert compute("commit_stats", "alpha", None, folder=folder) is None
 
 

@@ -77,6 +77,7 @@ class _Shelf:
 
 
 _SHELF = _Shelf()
+_NAMING = new_lock()  # so that threads which meet a store at once agree on its name
 
 
 class Kept(NamedTuple):
@@ -114,12 +115,13 @@ class Kept(NamedTuple):
 
     def of_store(self, folder: str, state: State, size: int, extends: Callable[[State], bool]) -> Kept:
         """For a folder of objects. Its results are dropped unless its state `extends` the last one."""
-        store, last = self.get(_STORES, folder) or (b"", state)
-        if store and not extends(last):
-            _SHELF.drop_store(store)
-            store = b""
-        store = store or os.urandom(16)
-        _SHELF.put((_STORES, b"", folder), _Entry((store, state), size + _ENTRY_BYTES), self.budget)
+        with _NAMING:
+            store, last = self.get(_STORES, folder) or (b"", state)
+            if store and not extends(last):
+                _SHELF.drop_store(store)
+                store = b""
+            store = store or os.urandom(16)
+            _SHELF.put((_STORES, b"", folder), _Entry((store, state), size + _ENTRY_BYTES), self.budget)
         return Kept(self.budget, store)
 
 

@@ -13,7 +13,7 @@ from oncedb.git.workers import in_worker
 Span = tuple[str | None, str]  # from one revision, or else the first parent, to another
 
 _KIND = "changes"
-_WORTH_A_WORKER = 400  # commits: about as long to compare as a process takes to start
+_WORTH_A_WORKER = 256  # commits: about as long to compare as a process takes to start
 
 
 def changes_of(repository: Repository, kept: Kept, spans: Sequence[Span]) -> list[list[FileChange] | None]:
