@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from oncedb.git.changes import Changes, Comparer, FileChange
 from oncedb.git.kept import Kept
@@ -10,21 +11,28 @@ from oncedb.git.recent import HASH, commit_named
 from oncedb.git.repository import Pinned, Repository, reading
 from oncedb.git.workers import in_worker
 
+T = TypeVar("T")
 Span = tuple[str | None, str]  # from one revision, or else the first parent, to another
 
 _KIND = "changes"
 _WORTH_A_WORKER = 256  # commits: about as long to compare as a process takes to start
 
 
-def changes_of(repository: Repository, kept: Kept, spans: Sequence[Span]) -> list[list[FileChange] | None]:
-    """None where a partial clone lacks an object."""
+def changes_of(
+    repository: Repository, kept: Kept, spans: Sequence[Span], summary: Callable[[list[FileChange]], T]
+) -> list[T | None]:
+    """The summary of each one's changes. None where a partial clone lacks an object."""
 
     def hash_of(revision: str) -> str:
         return revision if HASH.fullmatch(revision) else commit_named(repository, revision)
 
     keys = [(None if start is None else hash_of(start), hash_of(end)) for start, end in spans]
-    found = {key: _if_current(repository, kept.load(_KIND, key)) for key in keys}
-    missing = [key for key, changes in found.items() if changes is None]
+    found = {
+        key: summary(changes[0])
+        for key in keys
+        if (changes := kept.load(_KIND, key)) and repository.has_attributes(changes[1])
+    }
+    missing = [key for key in dict.fromkeys(keys) if key not in found]
     if len(missing) >= _WORTH_A_WORKER:
         [(compared, warnings)] = in_worker(_compare, repository.pinned, missing)
         repository.warnings.update(warnings)
@@ -33,17 +41,8 @@ def changes_of(repository: Repository, kept: Kept, spans: Sequence[Span]) -> lis
     for key, changes in zip(missing, compared, strict=True):
         if changes:
             kept.save(_KIND, key, changes)
-            found[key] = changes[0]
-    return [found[key] for key in keys]
-
-
-def _if_current(repository: Repository, changes: Changes | None) -> list[FileChange] | None:
-    if changes is None:
-        return None
-    for path, answer in changes[1].items():
-        if repository.diffs_as_text(path) is not answer:
-            return None
-    return changes[0]
+            found[key] = summary(changes[0])
+    return list(map(found.get, keys))
 
 
 def _compared(repository: Repository, spans: Sequence[Span]) -> list[Changes | None]:

@@ -134,6 +134,12 @@ class Repository:
             known.setdefault(path, self._diffs_as_text(path))
         return known[path]
 
+    def has_attributes(self, answers: dict[str, bool | None]) -> bool:
+        """Whether `diffs_as_text` gives these."""
+        return answers.items() <= self.pinned.attributes.items() or all(
+            self.diffs_as_text(path) is answer for path, answer in answers.items()
+        )
+
     def _diffs_as_text(self, path: str) -> bool | None:
         driver = self.git.get_attr(unescape_name(path), "diff")
         if not isinstance(driver, str):

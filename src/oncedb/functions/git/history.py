@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from operator import add
 from typing import TYPE_CHECKING, Any
 
 from oncedb.columns.vectors import Vector
@@ -84,33 +85,29 @@ def _declare(name: str, function: Function, counts: Sequence[int], type: SqlType
     )
 
 
-def _changes(repository: Repository, kept: Kept, rows: Sequence[Row]) -> list[list[FileChange] | None]:
-    from oncedb.git.kept_changes import changes_of
+def _of_changes(summary: Callable[[list[FileChange]], object]) -> Function:
+    def function(repository: Repository, kept: Kept, rows: Sequence[Row]) -> list[object]:
+        from oncedb.git.kept_changes import changes_of
 
-    return changes_of(repository, kept, [(row[0] if len(row) == 2 else None, row[-1]) for row in rows])
+        spans = [(row[0] if len(row) == 2 else None, row[-1]) for row in rows]
+        return changes_of(repository, kept, spans, summary)
+
+    return function
 
 
 def _counts(added: Sequence[int], deleted: Sequence[int]) -> list[tuple[int, int]]:
     return [*zip(added, deleted, strict=True), (sum(added), sum(deleted))]
 
 
-def _file_stats(repository: Repository, kept: Kept, rows: Sequence[Row]) -> list[list[Row] | None]:
-    return [
-        None
-        if changes is None
-        else [(path, language, *_counts(added, deleted)) for path, language, added, deleted in changes]
-        for changes in _changes(repository, kept, rows)
-    ]
+def _file_stats(changes: Sequence[FileChange]) -> list[Row]:
+    return [(path, language, *_counts(added, deleted)) for path, language, added, deleted in changes]
 
 
-def _stats(repository: Repository, kept: Kept, rows: Sequence[Row]) -> list[Row | None]:
-    return [None if changes is None else _sum(changes) for changes in _changes(repository, kept, rows)]
-
-
-def _sum(changes: Sequence[FileChange]) -> Row:
-    sides = (added + deleted for _, _, added, deleted in changes)
-    sums = list(map(sum, zip(*sides, strict=True))) or [0] * 2 * len(KINDS)
-    return len(changes), *_counts(sums[: len(KINDS)], sums[len(KINDS) :])
+def _stats(changes: Sequence[FileChange]) -> Row:
+    added = deleted = (0,) * len(KINDS)
+    for _, _, more, fewer in changes:
+        added, deleted = tuple(map(add, added, more)), tuple(map(add, deleted, fewer))
+    return len(changes), *_counts(added, deleted)
 
 
 def _blame(repository: Repository, kept: Kept, rows: Sequence[Row]) -> list[list[Row] | None]:
@@ -123,14 +120,14 @@ def _blame(repository: Repository, kept: Kept, rows: Sequence[Row]) -> list[list
 
 _declare(
     "commit_file_stats",
-    _file_stats,
+    _of_changes(_file_stats),
     (2, 3),
     list_of(struct_of([("Path", VARCHAR), ("Language", VARCHAR), *_COUNTS])),
     "For each file, the lines that a commit added and deleted: (repository, [from,] to).",
 )
 _declare(
     "commit_stats",
-    _stats,
+    _of_changes(_stats),
     (2, 3),
     struct_of([("Files", BIGINT), *_COUNTS]),
     "The files that a commit changed, and the lines that it added and deleted: (repository, [from,] to).",
