@@ -136,7 +136,7 @@ def test_keep_files_turns_it_off(git, ask, objects_read):
     ask("SET keep_files = true")
     assert [bag(ask(sql)) for sql in (STATS, BLAME, OF_FILES)] == answers
     listed = {each.kind: each.entries for each in kept.kept_kinds()}
-    assert listed.items() >= {"changes": 4, "commits": 1, "blame": 1, "loc": 4, "uast": 4}.items()
+    assert listed.items() >= {"commit_stats": 4, "commits": 1, "blame": 1, "loc": 4, "uast": 4}.items()
     since(objects_read), ask("SET keep_files = false"), ask(STATS)
     assert len(since(objects_read)["blob"]) == 4
 

@@ -12,13 +12,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from oncedb.columns.vectors import Vector
-from oncedb.datatypes.types import BIGINT, VARCHAR, SqlType, list_of, struct_of
+from oncedb.datatypes.types import BIGINT, VARCHAR, Datum, SqlType, list_of, struct_of
 from oncedb.errors import InvalidInputError
 from oncedb.functions.git import READING_REPOSITORIES
-from oncedb.functions.git.results import Row, budget_of, declare_kept, each_row
+from oncedb.functions.git.results import Row, budget_of, datums_of, declare_kept, each_row
 from oncedb.functions.registry import Implementation, Values
 from oncedb.git.extra import require
 from oncedb.git.kept import Kept
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from oncedb.git.changes import FileChange
     from oncedb.git.repository import Pinned, Repository
 
-    Function = Callable[[Repository, Kept, Sequence[Row]], Sequence[Any]]  # a result for each row
+    Function = Callable[[Call, Repository, Kept, Sequence[Row]], Sequence[Datum]]  # one for each row
 
 _COUNTS = [(kind, struct_of([("Additions", BIGINT), ("Deletions", BIGINT)])) for kind in (*KINDS, "Total")]
 
@@ -50,7 +50,7 @@ def _in_repository(function: Function) -> Implementation:
         from oncedb.git.repository import Repository, reading
         from oncedb.git.stores import kept_of
 
-        def compute(wanted: Sequence[Row]) -> list[Any]:
+        def compute(wanted: Sequence[Row]) -> list[Datum]:
             """Each row starts with the folders, the statement's time and the id."""
             repositories, by_id = _repositories(*wanted[0][:2]), defaultdict(list)
             for row in wanted:
@@ -62,7 +62,7 @@ def _in_repository(function: Function) -> Implementation:
                 with reading(repositories[id].location):
                     repository = Repository(repositories[id])
                     kept, _ = kept_of(repository, budget_of(call))
-                    results[id] = iter(function(repository, kept, arguments))
+                    results[id] = iter(function(call, repository, kept, arguments))
                 for message in repository.warnings.values():
                     warnings.warn(message, stacklevel=1)
             return [next(results[row[2]]) for row in wanted]
@@ -86,11 +86,14 @@ def _declare(name: str, function: Function, counts: Sequence[int], type: SqlType
 
 
 def _of_changes(summary: Callable[[list[FileChange]], object]) -> Function:
-    def function(repository: Repository, kept: Kept, rows: Sequence[Row]) -> list[object]:
+    def function(call: Call, repository: Repository, kept: Kept, rows: Sequence[Row]) -> list[Datum]:
         from oncedb.git.kept_changes import changes_of
 
+        kind = call.name.removeprefix("_")
         spans = [(row[0] if len(row) == 2 else None, row[-1]) for row in rows]
-        return changes_of(repository, kept, spans, summary)
+        return changes_of(
+            repository, kept, spans, kind, lambda each: datums_of(map(summary, each), call.type)
+        )
 
     return function
 
@@ -110,12 +113,13 @@ def _stats(changes: Sequence[FileChange]) -> Row:
     return len(changes), *_counts(added, deleted)
 
 
-def _blame(repository: Repository, kept: Kept, rows: Sequence[Row]) -> list[list[Row] | None]:
+def _blame(call: Call, repository: Repository, kept: Kept, rows: Sequence[Row]) -> list[Datum]:
     from oncedb.git.blame import Blamer
 
     blamer = Blamer(repository, kept)
     files = (blamer.blame(revision, path) for revision, path in rows)
-    return [None if lines is None else [(at, *line) for at, line in enumerate(lines)] for lines in files]
+    numbered = (None if lines is None else [(at, *line) for at, line in enumerate(lines)] for lines in files)
+    return datums_of(numbered, call.type)
 
 
 _declare(

@@ -87,7 +87,7 @@ def vector_of(values: Sequence[Any], type: SqlType) -> Values:
     return nested.structs(type, fields, len(values), valid)
 
 
-def _datums(values: Iterable[Any], type: SqlType) -> list[Datum]:
+def datums_of(values: Iterable[Any], type: SqlType) -> list[Datum]:
     return to_datums(vector_of(list(values), type))
 
 
@@ -96,14 +96,14 @@ def one_by_one(function: Callable[..., Any]) -> Compute:
 
 
 def each_row(compute: Compute, call: Call, args: Sequence[Values], rows: int) -> Vector:
-    """Computes each distinct row that has no NULL.
+    """`compute` gives the datum of each distinct row that has no NULL.
 
     A call that is in a filter and in the result, or whose fields are read one by one, is computed for the
     same rows again straight away. So a thread keeps its last results.
     """
     columns = [to_datums(arg) * (rows // len(arg)) for arg in args]
     inputs = list(zip(*columns, strict=True))
-    return _answer(lambda wanted: _datums(compute(wanted), call.type), call, inputs, _recent_of(call), 0)
+    return _answer(compute, call, inputs, _recent_of(call), 0)
 
 
 def each_file(
@@ -111,8 +111,8 @@ def each_file(
 ) -> Implementation:
     """As `each_row`, for a function of a file, whose results are kept by the hash of its content.
 
-    `content` is that argument's position after the budget. It is passed as bytes, even if it is text. `check`
-    sees the rows that are kept too.
+    `compute` gives Python's values. `content` is that argument's position after the budget, and it is passed
+    as bytes, even if it is text. `check` sees the rows that are kept too.
     """
 
     def batch(call: Call, args: Sequence[Values], rows: int) -> Vector:
@@ -125,11 +125,11 @@ def each_file(
             if check:
                 check(wanted)
             if not kept.budget:
-                return _datums(compute(wanted), call.type)
+                return datums_of(compute(wanted), call.type)
             keys = [_digest(call.name, row, content) for row in wanted]
             results = [kept.load(kind, key, ...) for key in keys]
             if missing := [at for at, result in enumerate(results) if result is ...]:
-                computed = _datums(compute([wanted[at] for at in missing]), call.type)
+                computed = datums_of(compute([wanted[at] for at in missing]), call.type)
                 for at, result in zip(missing, computed, strict=True):
                     kept.save(kind, keys[at], result)
                     results[at] = result
@@ -174,7 +174,7 @@ def _recent_of(call: Call) -> _Recent:
 
 
 def _answer(compute: Compute, call: Call, inputs: list[Row], recent: _Recent, room: int) -> Vector:
-    """`compute` gives datums. Once `recent` has outgrown its room, it is left with just this batch's."""
+    """Once `recent` has outgrown its room, it is left with just this batch's results."""
     positions = dict(zip(dict.fromkeys(inputs), itertools.count()))
     known = recent.results
     if missing := [row for row in positions if row not in known and None not in row]:
