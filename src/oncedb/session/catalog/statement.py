@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from oncedb.sources import Source
     from oncedb.sources.git import GitSnapshot
 
+_GIT_SHARE_OF_MEMORY = 0.1  # of `memory_limit`, for what is kept of git's objects
+
 
 class StatementCatalog:
     """What a statement's names stand for in one snapshot, and the tables and links that it has opened."""
@@ -82,6 +84,10 @@ class StatementCatalog:
     def git_folders(self) -> Sequence[str]:
         attached = self._namespace.attached
         return [attached[name].path for name in sorted(attached, key=self._namespace.current.catalog.__ne__)]
+
+    def git_budget(self) -> int:
+        settings = self._runner.settings
+        return int(settings.memory_limit * _GIT_SHARE_OF_MEMORY) if settings.keep_files else 0
 
     def evaluate(self, expr: Expr) -> Datum:
         return self._runner.evaluate([expr])[0]
@@ -193,6 +199,7 @@ class StatementCatalog:
                 max_blob_size=settings.git_max_blob_size,
                 skip_unreadable=settings.git_skip_unreadable,
                 progress=self._runner.report,
+                budget=self.git_budget(),
             )
         return self._repositories[path]
 
