@@ -4,5 +4,4 @@ It takes nothing in a file on trust, and reads at most `SLACK` bytes past the en
 """
 
 SLACK = 128
-AHEAD = 24  # rows whose values are prefetched
 LEAST_BYTES = 1 << 22  # smaller files would not repay the compiling

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -11,7 +11,8 @@ import pyarrow as pa
 from oncedb.codegen import Bool, Buffer, Bytes, Code, Int, Junction, Pointer, Word, simd
 from oncedb.codegen.procedures import Procedure
 from oncedb.columns.vectors import Array
-from oncedb.sources.compiled import AHEAD, SLACK
+from oncedb.sources.compiled import SLACK
+from oncedb.sources.compiled.cutting import Cut, cutting
 
 _NO_QUOTE = 0xFF  # which UTF-8 never has
 _LINE_FEED, _RETURN, _SPACE, _TAB = b"\n\r \t"
@@ -29,7 +30,6 @@ class Fields:
 
     def __init__(self, buffer: bytes, ends: Array, rows: int, width: int, quote: int) -> None:
         self._buffer, self._ends, self.rows, self._width, self._quote = buffer, ends, rows, width, quote
-        self._room = np.empty(len(buffer) + SLACK, np.uint8)  # for the bytes of the columns to come
 
     @staticmethod
     def of(
@@ -41,16 +41,12 @@ class Fields:
         rows = _split(buffer, size, ord(delimiter), mark, width, padded, len(header), ends, table)
         return None if rows < 0 else Fields(buffer, ends, rows, width, mark)
 
-    def column(self, position: int, trims: bool) -> tuple[pa.Array, Array | None]:
-        """Its text, and which values had quotes if any had. Each column can be asked for once."""
-        offsets, quoted = np.empty(self.rows + 1, np.int32), np.empty(self.rows, np.bool_)
-        ends, padding = self._ends[position:], _SPACE if trims else _NO_QUOTE
-        any_quoted = _cut(
-            self._buffer, ends, self._width, self.rows, self._quote, padding, offsets, self._room, quoted
-        )
-        data, self._room = self._room[: offsets[-1]], self._room[offsets[-1] :]
-        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-        return pa.Array.from_buffers(pa.string(), self.rows, buffers), quoted if any_quoted else None
+    def columns(self, positions: Sequence[int], trims: bool) -> list[tuple[pa.Array, Array]]:
+        """The text of each, and which of its values had quotes."""
+        cut, padding = Cut(len(positions), self.rows, len(self._buffer)), _SPACE if trims else _NO_QUOTE
+        wanted = np.array(positions, np.int64), len(positions)
+        _cut(self._buffer, self._ends, self._width, self.rows, *wanted, self._quote, padding, *cut.arrays)
+        return [(cut.text(column), cut.flags[column]) for column in range(len(positions))]
 
 
 @contextmanager
@@ -148,47 +144,42 @@ def _cut(
     found: Pointer,
     width: Int,
     rows: Int,
+    positions: Pointer,
+    columns: Int,
     quote: Int,
     padding: Int,
-    starts: Pointer,
     room: Pointer,
+    starts: Pointer,
+    offsets: Pointer,
     quoted: Pointer,
 ) -> Int:
-    """Returns whether any value had quotes."""
-    ends, offsets = Buffer(found, 4, *_POSITIONS), Buffer(starts, 4)
-    size, any_quoted, start, end = (code.counter(0) for _ in range(4))
-    offsets[0] = code.int(0)
-    with code.count(0, rows.within(0, 2**31)) as row:
-        index = row * (width := width.within(1, 2**20))
-        (data + ends[(row + AHEAD).least((rows - 1).within(0, 2**31)) * width]).prefetch()
-        start.value = ends[index] + 1
-        end.value = _without_return(data, start.value, ends[index + 1])
-        is_quoted = (start.value < end.value) & _byte(data + start.value).equals(quote)
-        (quoted + row).store_int(1, is_quoted.to_int())
-        with code.choice(is_quoted) as (within_quotes, bare):
-            with within_quotes:
-                any_quoted.value = code.int(1)
-                start.value, end.value = start.value + 1, end.value - 1
-                with code.loop() as loop:  # up to each doubled quote, or for a gulp
-                    loop.exit_if(start.value >= end.value)
-                    gulp = (data + start.value).load_int(1, lanes=32)
-                    (room + size.value).store(gulp)
-                    first = gulp.equals(_signed(quote)).mask().trailing_zeros()
-                    taken = (first + 1).least(32).least(end.value - start.value)
-                    size.value += taken
-                    start.value += taken + (first < taken).to_int()
-            with bare:
-                for edge, step, before in ((start, 1, 0), (end, -1, 1)):
-                    with code.loop() as loop:
-                        loop.exit_if(start.value >= end.value)
-                        loop.exit_unless(_byte(data + (edge.value - before)).equals(padding))
-                        edge.value += step
-                length = end.value - start.value
-                with code.count(0, length, 32) as at:
-                    (room + size.value + at).store((data + start.value + at).load_int(1, lanes=32))
-                size.value += length
-        offsets[row + 1] = size.value
-    return any_quoted.value
+    def span(column: Int) -> Callable[[Int], tuple[Int, Int]]:
+        ends = Buffer(found.plus(Buffer(positions, 8, 0, 2**20)[column], 4), 4, *_POSITIONS)
+        return lambda row: (ends[(at := row * width.within(1, 2**20))] + 1, ends[at + 1])
+
+    start, end = code.counter(0), code.counter(0)
+    with cutting(columns, rows, span, room, starts, offsets, quoted) as (_, start.value, end.value, target):
+        first, last = _byte(data + start.value), _byte(data + (end.value - 1).greatest(0))
+        with code.when((first <= _SPACE) | (last <= _SPACE) | first.equals(quote), rare=True):
+            end.value = _without_return(data, start.value, end.value)
+            with code.choice((start.value < end.value) & first.equals(quote)) as (within_quotes, bare):
+                with within_quotes:
+                    target.flag.store_int(1, code.int(1))
+                    start.value, end.value = start.value + 1, end.value - 1
+                    with code.loop() as loop:  # up to each doubled quote, or for a gulp
+                        gulp = (data + start.value).load_int(1, lanes=32)
+                        at = gulp.equals(_signed(quote)).mask().trailing_zeros()
+                        loop.exit_if((start.value + at).equals(end.value) & (at < 32))
+                        target.copy(Bytes(data + start.value, (at + 1).least(32)))
+                        start.value += code.select(at < 32, at + 2, code.int(32))
+                with bare:
+                    for edge, step, before in ((start, 1, 0), (end, -1, 1)):
+                        with code.loop() as loop:
+                            loop.exit_if(start.value >= end.value)
+                            loop.exit_unless(_byte(data + (edge.value - before)).equals(padding))
+                            edge.value += step
+        target.copy(Bytes(data + start.value, end.value - start.value))
+    return rows
 
 
 def _byte(place: Pointer) -> Int:

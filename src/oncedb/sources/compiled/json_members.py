@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import IntFlag
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from oncedb.codegen import Bool, Buffer, Bytes, Code, Int, Junction, Pointer, Variable, simd
 from oncedb.codegen.procedures import Procedure
-from oncedb.columns.vectors import Array
-from oncedb.sources.compiled import AHEAD, SLACK
+from oncedb.sources.compiled import SLACK
+from oncedb.sources.compiled.cutting import Cut, cutting
 
 _GULP = 32
 _MOST_NEW_KEYS = 200  # each costs another start
 _DECLINED, _NEW_KEY = -1, -2  # the second less its position
-_ABSENT, _NULL = 0, -1  # in place of a value's start
+_ABSENT, _NULL = 0, 1  # in place of both its start and its end. No value starts so early
 _ESCAPES = np.zeros(256, np.uint8)
 _ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX = np.full(256, -1, np.int8)
@@ -31,52 +32,42 @@ class Holds(IntFlag):
     ESCAPES = 8
 
 
-class Members:
-    def __init__(self, buffer: bytes, keys: list[str], spans: Array, holds: Array, rows: int) -> None:
-        self._buffer, self._spans, self.rows = buffer, spans, rows
-        self._positions = {key: position for position, key in enumerate(keys)}
-        self.holds = dict(zip(keys, map(Holds, holds.tolist()), strict=True))
-        self._room = np.empty(len(buffer) + SLACK, np.uint8)
+class Members(NamedTuple):
+    rows: int
+    holds: dict[str, Holds]
+    cut: Cut  # of the keys, in order; a value's flag says that it is not NULL
 
-    @staticmethod
-    def of(buffer: bytes, size: int, known: Iterable[str]) -> Members | None:
-        """Other keys follow the known ones, as they appear. None also for JSON that is invalid."""
-        spelled = {key: json.dumps(key, ensure_ascii=False).encode() for key in known}
-        spans, met = np.empty(size + SLACK, np.int32), set[str]()
-        while len(met) < _MOST_NEW_KEYS:
-            keys, names = list(spelled), b"".join(spelled.values()) + bytes(SLACK)
-            starts = np.cumsum([0, *map(len, spelled.values())])
-            holds, most = np.zeros(len(keys), np.int64), size // max(2 * len(keys), 1)
-            rows = _split(buffer, size, names, starts, len(keys), spans, most, holds)
-            if rows > _NEW_KEY:
-                return None if rows == _DECLINED else Members(buffer, keys, spans, holds, rows)
-            text = buffer[_NEW_KEY - rows : _NEW_KEY - rows + 1024].decode(errors="ignore")
-            try:
-                key, length = json.JSONDecoder().raw_decode(text)
-                name = text[:length].encode()
-                key.encode()  # fails on half of a pair
-            except ValueError:
-                return None
-            if key in met:
-                return None
-            met.add(key)
-            spelled[key] = name  # if it is known, it has escapes that it does not need
-        return None
+    def text(self, key: str) -> pa.Array:
+        """Strings without quotes or escapes, and the rest as written."""
+        valid = self.cut.flags[position := list(self.holds).index(key)]
+        return self.cut.text(position, None if valid.all() else valid)
 
-    def text(self, key: str) -> pa.Array | None:
-        """Strings without quotes or escapes, and the rest as written. None if an escape is invalid.
 
-        Each key can be asked for once.
-        """
-        offsets, valid = np.empty(self.rows + 1, np.int32), np.empty(self.rows, np.bool_)
-        spans, step = self._spans[2 * self._positions[key] :], 2 * len(self._positions)
-        nulls = _cut(self._buffer, spans, step, self.rows, offsets, self._room, valid, _ESCAPES, _HEX)
-        if nulls < 0:
+def members(buffer: bytes, size: int, known: Iterable[str]) -> Members | None:
+    """Other keys follow the known ones, as they appear. None also for JSON that is invalid."""
+    spelled = {key: json.dumps(key, ensure_ascii=False).encode() for key in known}
+    spans, met = np.empty(size + SLACK, np.int32), set[str]()
+    while True:
+        names, starts = b"".join(spelled.values()) + bytes(SLACK), np.cumsum([0, *map(len, spelled.values())])
+        holds, most = np.zeros(len(spelled), np.int64), size // max(2 * len(spelled), 1)
+        if (rows := _split(buffer, size, names, starts, len(spelled), spans, most, holds)) > _NEW_KEY:
+            break
+        text = buffer[_NEW_KEY - rows : _NEW_KEY - rows + 1024].decode(errors="ignore")
+        try:
+            key, length = json.JSONDecoder().raw_decode(text)
+            key.encode()  # fails on half of a pair
+        except ValueError:
             return None
-        data, self._room = self._room[: offsets[-1]], self._room[offsets[-1] :]
-        bitmap = pa.py_buffer(np.packbits(valid, bitorder="little")) if nulls else None
-        buffers = [bitmap, pa.py_buffer(offsets), pa.py_buffer(data)]
-        return pa.Array.from_buffers(pa.string(), self.rows, buffers, nulls)
+        if key in met or len(met) == _MOST_NEW_KEYS:
+            return None
+        met.add(key)
+        spelled[key] = text[:length].encode()  # if it is known, it has escapes that it does not need
+    if rows == _DECLINED:
+        return None
+    cut = Cut(len(spelled), rows, size)
+    if _cut(buffer, spans, len(spelled), rows, holds, _ESCAPES, _HEX, *cut.arrays) == _DECLINED:
+        return None
+    return Members(rows, dict(zip(spelled, map(Holds, holds.tolist()), strict=True)), cut)
 
 
 class _Cursor:
@@ -176,11 +167,12 @@ def _split(
                     span[0], span[1] = start.value, at.value
                     at.value += 1
                 with other:
-                    span[0] = at.value
+                    start.value = at.value
                     gulp = cursor.here.load_int(1, lanes=_GULP)
                     is_numeral = ((gulp > ord(",")) & (gulp <= ord("9"))) | gulp.equals(ord("+"))
                     length = (~(is_numeral | (gulp | 32).equals(ord("e"))).mask()).trailing_zeros()
                     at.value, holds.value = at.value + length, code.int(int(Holds.NUMBERS))
+                    span[0], span[1] = start.value, at.value
                     with code.when(length.equals(0)):
                         word = cursor.here.load_word()
                         is_null, is_true, is_false = (
@@ -188,10 +180,11 @@ def _split(
                             for text in (b"null", b"true", b"false")
                         )
                         cursor.require(is_null | is_true | is_false)
-                        span[0] = code.select(is_null, code.int(_NULL), at.value)
                         at.value += 4 + is_false.to_int()
+                        span[0], span[1] = (
+                            code.select(is_null, code.int(_NULL), each.value) for each in (start, at)
+                        )
                         holds.value = (~is_null).to_int() * int(Holds.BOOLEANS)
-                    span[1] = at.value
             held[key.value] |= holds.value
             key.value += 1
             cursor.skip()
@@ -210,22 +203,26 @@ def _cut(
     code: Code,
     data: Pointer,
     found: Pointer,
-    step: Int,
+    keys: Int,
     rows: Int,
-    starts: Pointer,
-    room: Pointer,
-    valid: Pointer,
+    held: Pointer,
     escapes: Pointer,
     hex: Pointer,
+    room: Pointer,
+    starts: Pointer,
+    offsets: Pointer,
+    valid: Pointer,
 ) -> Int:
-    """Returns the number of NULLs."""
-    done, size, nulls = code.junction(), code.counter(0), code.counter(0)
-    cursor, offsets = _Cursor(data, done), Buffer(starts, 4)
-    at = cursor.at
+    done = code.junction()
+    at = (cursor := _Cursor(data, done)).at
+
+    def span(key: Int) -> Callable[[Int], tuple[Int, Int]]:
+        numbers = Buffer(found.plus(key, 8), 4, 0)
+        return lambda row: (numbers[(index := row * keys.within(0, 2**24) * 2)], numbers[index + 1])
 
     def put(byte: Int) -> None:
-        (room + size.value).store_int(1, byte)
-        size.value += 1
+        (target.room + target.size.value).store_int(1, byte)
+        target.size.value += 1
 
     def code_unit() -> Int:
         cursor.require(cursor.sees("\\") & (cursor.here + 1).load_int(1).equals(ord("u")))
@@ -234,24 +231,17 @@ def _cut(
         at.value += 6
         return (((a * 16 + b) * 16 + c) * 16 + d).within(0, 0xFFFF)
 
-    offsets[0] = code.int(0)
-    with code.count(0, rows.within(0, 2**31)) as row:
-        span, later = (
-            Buffer(found.plus(each * step.within(0, 2**25), 4), 4)
-            for each in (row, (row + AHEAD).least((rows - 1).within(0, 2**31)))
-        )
-        (data + later[0]).prefetch()
-        is_given = span[0] > _ABSENT
-        (valid + row).store_int(1, is_given.to_int())
-        nulls.value += (~is_given).to_int()
-        at.value, end = span[0], code.select(is_given, span[1], code.int(_NULL))
+    with cutting(keys, rows, span, room, starts, offsets, valid) as (key, at.value, end, target):
+        target.flag.store_int(1, (at.value > _NULL).to_int())
         with code.loop() as loop:
+            with code.when((Buffer(held, 8)[key] & int(Holds.ESCAPES)).equals(0)):
+                target.copy(Bytes(cursor.here, end - at.value))
+                loop.exit()
             loop.exit_if(at.value >= end)
-            gulp = cursor.here.load_int(1, lanes=_GULP)
-            (room + size.value).store(gulp)
             most = (end - at.value).least(_GULP)
-            taken = gulp.equals(ord("\\")).mask().trailing_zeros().least(most)
-            size.value, at.value = size.value + taken, at.value + taken
+            taken = cursor.here.load_int(1, lanes=_GULP).equals(ord("\\")).mask().trailing_zeros().least(most)
+            target.copy(Bytes(cursor.here, taken))
+            at.value += taken
             loop.repeat_if(taken.equals(most))
             escaped = Buffer(escapes, 1, 0, 255)[(cursor.here + 1).load_int(1, 0, 255)]
             with code.when(escaped > 0):
@@ -269,8 +259,7 @@ def _cut(
             put(first.to_int())
             with code.count(0, more) as each:
                 put((value.word() >> (more - each - 1) * 6 & 63 | 128).to_int())
-        offsets[row + 1] = size.value
-    return done.finish(nulls.value)
+    return done.finish(rows)
 
 
 def last_outer_comma(buffer: bytes, size: int) -> int:

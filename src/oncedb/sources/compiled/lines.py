@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 import pyarrow as pa
 
-from oncedb.codegen import Buffer, Code, Int, Pointer, Variable
+from oncedb.codegen import Buffer, Bytes, Code, Int, Pointer, Variable
 from oncedb.codegen.procedures import Procedure
 from oncedb.columns.integers import extremes
 from oncedb.columns.vectors import Array, Flat, Vector, address, padded
@@ -16,6 +16,7 @@ from oncedb.datatypes.types import Kind
 from oncedb.functions.dates.gregorian import civil
 from oncedb.sources.arrays import text_buffers
 from oncedb.sources.compiled import SLACK
+from oncedb.sources.compiled.cutting import copy_bytes
 
 PLAIN_DAYS = -719_162, 2_932_896  # the years 1 to 9999
 _TEXT, _NUMBER, _DATE = range(3)
@@ -104,10 +105,7 @@ def _lines(
     size, index = code.counter(0), code.counter(0)
 
     def put(source: Pointer, length: Int) -> None:
-        (text + size.value).store(source.load_int(1, lanes=16))
-        with code.count(16, length, 32) as at:
-            (text + size.value + at).store((source + at).load_int(1, lanes=32))
-        size.value += length
+        copy_bytes(Bytes(source, length), text, size)
 
     with code.count(0, rows) as row, code.count(0, count) as column, code.loop() as cell:
         numbers = Buffer(table.plus(column, 8 * _FIELDS), 8, -1, 2**62)

@@ -81,7 +81,7 @@ def _rows(
 ) -> Iterator[tuple[_Row, Variable[Int]]]:
     """Also the number of odd rows. A row that the body gives no value is odd."""
     code, offsets = data.code, Buffer(starts, 4, 0, 2**31 - 1)
-    count = code.counter(0)
+    count, seen = code.counter(0), code.variable(code.word(0))
     with code.count(0, rows) as row:
         start = offsets[row]
         text = Bytes(data + start, offsets[row + 1] - start)
@@ -91,7 +91,9 @@ def _rows(
             with code.choice(kind >= 0) as (plain, other):
                 with plain:
                     values.plus(row, 8).store(value)
-                    Buffer(examples, 8)[kind] = row
+                    with code.when((seen.value >> kind & 1).equals(0), rare=True):
+                        seen.value |= code.word(1) << kind
+                        Buffer(examples, 8)[kind] = row
                 with other:
                     Buffer(odd, 4)[count.value] = row
                     count.value += 1

@@ -85,7 +85,7 @@ class CsvReader(Reader):
     def _read(self, block: Block, keys: Sequence[str]) -> tuple[dict[str, Cells], int]:
         unescapes = self._given.unescapes and b"'" in block.buffer
         if fields := block.found[Fields]:
-            found = (fields.column(int(self._positions[key]), self._given.trims) for key in keys)
+            found = fields.columns([int(self._positions[key]) for key in keys], self._given.trims)
             return {k: self._cells(k, unescapes, *f) for k, f in zip(keys, found, strict=True)}, fields.rows
         names, table = [self._positions[key] for key in keys], None
         with suppress(pa.ArrowInvalid):
@@ -93,7 +93,7 @@ class CsvReader(Reader):
         if table is None:
             with reading(self.text.file.path):
                 table = self._parse(b"".join(line for _, line in self._records(block)), names)
-        found = (self._unmarked(whole(table[self._positions[key]])) for key in keys)
+        found = [self._unmarked(whole(table[self._positions[key]])) for key in keys]
         return {k: self._cells(k, unescapes, *f) for k, f in zip(keys, found, strict=True)}, len(table)
 
     def _without_footer(self, data: bytes) -> bytes:

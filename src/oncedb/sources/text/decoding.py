@@ -90,7 +90,7 @@ class TextFile(NamedTuple):
         pending, skip, enough = Block(0, start, bytes(SLACK), 0), start, BLOCK_BYTES
         for chunk in self._chunks(BLOCK_BYTES):
             end = 0
-            if pending.size >= enough // 2 and len(chunk) >= BLOCK_BYTES // 8:
+            if pending.size >= enough // 8 and len(chunk) >= BLOCK_BYTES // 8:
                 if end := cut(pending):
                     yield pending.up_to(end)
                     enough = BLOCK_BYTES
@@ -121,7 +121,7 @@ class TextFile(NamedTuple):
         """None is empty. Before it raises on a byte that is not text, it gives everything up to there."""
         offset = 0
         with self._open() as stream:
-            data = stream.read(size)
+            data = stream.read(size // 4)  # the first are short, for a LIMIT
             encoding = self._encoding(data)
             decoder = codecs.getincrementaldecoder(encoding)()
             while True:
@@ -142,7 +142,7 @@ class TextFile(NamedTuple):
                     yield text
                 if not data:
                     break
-                data = stream.read(size)
+                data = stream.read(size if offset >= size else size // 4)
         self.file.require_unchanged()
 
     def _encoding(self, head: bytes) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from oncedb.datatypes.types import BIGINT, DOUBLE
 from oncedb.sources.arrays import from_numpy, present, text_buffers
-from oncedb.sources.compiled.json_members import Holds, Members
+from oncedb.sources.compiled.json_members import Holds, Members, members
 from oncedb.sources.compiled.plain_values import read_plain
 from oncedb.sources.text import json_shapes as shapes
 from oncedb.sources.text.columns import Cells
@@ -29,17 +29,10 @@ class FlatRecords:
 
     @staticmethod
     def of(block: Block, known: Iterable[str]) -> FlatRecords | None:
-        if (members := Members.of(block.buffer, block.size, known)) is None:
+        found = members(block.buffer, block.size, known)
+        if found is None or any((holds & ~Holds.ESCAPES).bit_count() > 1 for holds in found.holds.values()):
             return None
-        flat = FlatRecords(members)
-        for key, holds in members.holds.items():
-            if (holds & ~Holds.ESCAPES).bit_count() > 1:
-                return None
-            if Holds.ESCAPES in holds:
-                if (text := members.text(key)) is None:
-                    return None
-                flat._texts[key] = Cells(text, compiles=True)
-        return flat
+        return FlatRecords(found)
 
     def shapes(self, known: Mapping[str, Shape]) -> dict[str, Shape] | None:
         """None if there are too many unusual numbers."""

@@ -34,7 +34,7 @@ F = TypeVar("F")
 R = TypeVar("R", bound=Reader)
 T = TypeVar("T")
 
-START_BYTES = 1 << 21  # the least that is surveyed at first
+START_BYTES = 1 << 19  # the least that is surveyed of large files
 _EXPANSION = 4  # of a compressed file, for estimates
 
 
@@ -89,11 +89,8 @@ class TextSource(FileSource, Generic[R, F]):
                 self._survey(_blocks([reader]), self._sample_rows)
         else:
             with closing(_blocks(self._readers)) as blocks:
-                if (
-                    terms().may_restart
-                    and not any(r.surveyed for r in self._readers)
-                    and self._open_on_start(blocks)
-                ):
+                is_new = not any(reader.surveyed for reader in self._readers)
+                if terms().may_restart and self._compiles and is_new and self._open_on_start(blocks):
                     return
                 self._survey(blocks)
         self._adopt(self._choose(is_final=True))
