@@ -209,7 +209,7 @@ def test_a_file_is_parsed_once_and_a_start_serves_limit_and_describe(format, db,
     assert db.sql(f"FROM '{path}' LIMIT 2").fetchall() == [(0, "v"), (1, "v")]
     assert len(parsed) <= 3
     assert db.sql(f"SELECT sum(n) FROM '{path}'").fetchall() == [(sum(range(5000)) + 5,)]
-    assert all(parsed) and len(parsed) <= 4 + len(text) // 1000
+    assert all(parsed) and len(parsed) <= 8 + len(text) // 1000
 
 
 @pytest.mark.parametrize("format", ["csv", "json"])

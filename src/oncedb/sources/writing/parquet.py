@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import json
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import nullcontext
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from oncedb.caching import cached_property
 from oncedb.columns.arrow import arrow_type, to_arrow
 from oncedb.columns.integers import extremes
 from oncedb.columns.tables import Field
 from oncedb.columns.vectors import Flat, Relation
 from oncedb.datatypes.types import HUGEINT, INTERVAL, NULL, SqlType
+from oncedb.deep_stack import DeepPool
 from oncedb.errors import OutOfRangeError, UnsupportedError
+from oncedb.machine import cores
 from oncedb.sources.formats import TYPES_KEY
 from oncedb.sources.options import FileOptions
 from oncedb.sources.writing.cells import shown
+from oncedb.sources.writing.stitching import Stitcher
 from oncedb.sources.writing.writer import Writer
 
 _GROUP_ROWS = 122_880
 _GROUP_BYTES = 1 << 27  # a group of wide rows ends early
+_BEGUN_BYTES = 1 << 26  # of the groups that are being encoded
 _CODECS = {name: name for name in ("snappy", "zstd", "gzip", "brotli", "lz4", "none")}
 _CODECS |= {"lz4_raw": "lz4", "uncompressed": "none"}
 
@@ -58,23 +66,35 @@ class ParquetFormat:
     def open(self, file: IO[bytes]) -> Writer:
         return _ParquetWriter(self, file)
 
-
-class _ParquetWriter:
-    """Gathers small pieces into row groups."""
-
-    def __init__(self, format: ParquetFormat, file: IO[bytes]) -> None:
-        self._format = format
-        self._writer = pq.ParquetWriter(
-            file,
-            format.schema,
-            compression=format.codec,
-            compression_level=format.level,
+    def file_of(self, batches: Sequence[pa.RecordBatch]) -> memoryview:
+        """With one row group, or none. On any thread."""
+        with pq.ParquetWriter(
+            sink := pa.BufferOutputStream(),
+            self.schema,
+            compression=self.codec,
+            compression_level=self.level,
             dictionary_pagesize_limit=1 << 17,
             store_decimal_as_integer=True,
             write_page_checksum=True,
-        )
+        ) as writer:
+            if batches:
+                writer.write_table(pa.Table.from_batches(batches), self.group_rows)
+        return memoryview(sink.getvalue())
+
+    @cached_property
+    def empty_file(self) -> memoryview:
+        return self.file_of(())
+
+
+class _ParquetWriter:
+    """Gathers small pieces into row groups, and has full ones encoded side by side."""
+
+    def __init__(self, format: ParquetFormat, file: IO[bytes]) -> None:
+        self._format, self._stitcher = format, Stitcher(file, format.empty_file)
         self._waiting: list[pa.RecordBatch] = []
         self._rows = self._bytes = 0
+        self._pool: DeepPool | None = None
+        self._begun = deque[tuple[Future[memoryview], int]]()  # each with the bytes of its rows
 
     def write(self, encoded: pa.RecordBatch) -> None:
         batch = encoded
@@ -85,16 +105,31 @@ class _ParquetWriter:
             self._rows += len(head)
             self._bytes += head.nbytes
             if self._rows == self._format.group_rows or self._bytes >= _GROUP_BYTES:
-                self.flush()
+                self._pool = self._pool or DeepPool(cores(), "oncedb-parquet")
+                self._begun.append((self._pool.submit(self._format.file_of, self._waiting), self._bytes))
+                self._waiting, self._rows, self._bytes = [], 0, 0
+                while len(self._begun) > cores() or sum(size for _, size in self._begun) > _BEGUN_BYTES:
+                    self._stitcher.add(self._begun.popleft()[0].result())
 
     def flush(self) -> None:
-        waiting, self._waiting, self._rows, self._bytes = self._waiting, [], 0, 0
-        if waiting:
-            self._writer.write_table(pa.Table.from_batches(waiting), self._format.group_rows)
+        waiting, pool, self._waiting, self._rows, self._bytes, self._pool = (
+            self._waiting,
+            self._pool,
+            [],
+            0,
+            0,
+            None,
+        )
+        with pool or nullcontext():
+            last = self._format.file_of(waiting) if waiting else None
+            while self._begun:
+                self._stitcher.add(self._begun.popleft()[0].result())
+        if last:
+            self._stitcher.add(last)
 
     def close(self) -> None:
-        with self._writer:
-            self.flush()
+        self.flush()
+        self._stitcher.finish()
 
 
 def _holds_interval(type: SqlType) -> bool:
