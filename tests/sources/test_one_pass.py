@@ -8,6 +8,7 @@ import threading
 import pytest
 
 import oncedb
+from oncedb.cli import main
 from oncedb.sources.text import decoding
 from oncedb.sources.text.csv_reader import CsvReader
 from oncedb.sources.text.flat_records import FlatRecords
@@ -228,6 +229,12 @@ def test_a_file_is_parsed_once_and_a_start_serves_limit_and_describe(format, db,
 def test_a_late_value_starts_the_statement_again(format, statements, expected, db, save):
     path = save(numbers(format, 2.5), f"t.{format}")
     assert db.sql(statements.replace("$", f"'{path}'").replace("@", str(path))).fetchone() == expected
+
+
+def test_a_load_starts_again_too(as_large, db, save, tmp_path):
+    assert main(["load", str(save(numbers("csv", 2.5))), "--db", str(tmp_path / "db")]) in (0, None)
+    with oncedb.connect(tmp_path / "db") as loaded:
+        assert loaded.sql("SELECT count(*), sum(n) FROM t").fetchall() == [(5001, 12497502.5)]
 
 
 def test_a_statement_that_only_the_whole_file_makes_valid(db, save):

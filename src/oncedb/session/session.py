@@ -153,7 +153,10 @@ class Session:
         with loading():
             from oncedb.session.statements.load import load_files
 
-        return self._guarded(lambda it: load_files(it.database, self._runner, paths, if_exists), progress)
+        def load(it: Dispatcher) -> dict[str, int]:
+            return load_files(it.database, self._runner, paths, if_exists, not it.transactions.is_open)
+
+        return self._guarded(load, progress)
 
     def load_metrics(self, sources: Sequence[object], progress: Progress | None = None) -> int:
         """Loads tables, files or texts of samples, all or none. Returns how many samples were new."""

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 
 from oncedb.engine.runner import Runner
-from oncedb.errors import CatalogError, Error, InvalidInputError
+from oncedb.errors import CatalogError, Error, InterruptError, InvalidInputError
 from oncedb.execution import give_back_freed_memory
 from oncedb.loading import pa
 from oncedb.session.rows.appending import append_rows, finish_append
 from oncedb.session.statements.drop import drop_tables
 from oncedb.session.transactions import Store
-from oncedb.sources import Source, file_stem, read_file, reporting_to
+from oncedb.sources import Source, file_stem, opening, read_file, reporting_to
 from oncedb.sql.names import MAIN, Name, Schema
 from oncedb.storage import StoredTable, TableSchema, Transaction
 
@@ -23,13 +23,32 @@ class IfExists(Enum):
     APPEND = auto()
 
 
-def load_files(database: Store, runner: Runner, paths: Sequence[str], if_exists: IfExists) -> dict[str, int]:
-    """Keys are checked once every file is in, so that children may come before their parents."""
+def load_files(
+    database: Store, runner: Runner, paths: Sequence[str], if_exists: IfExists, may_restart: bool
+) -> dict[str, int]:
+    """If it `may_restart`, the types come from the starts of the files, unless the load then fails."""
     names = [_table_name(path) for path in paths]
     if if_exists is not IfExists.APPEND:
         _require_distinct(names, paths)
-    with reporting_to(runner.report):
+    with reporting_to(runner.report), opening(may_restart, None):
         sources = list(map(_open, paths))
+    try:
+        return _load(database, runner, paths, names, sources, if_exists)
+    except Error as error:
+        if isinstance(error, InterruptError) or all(source.is_certain for source in sources):
+            raise
+    return load_files(database, runner, paths, if_exists, may_restart=False)
+
+
+def _load(
+    database: Store,
+    runner: Runner,
+    paths: Sequence[str],
+    names: Sequence[str],
+    sources: Sequence[Source],
+    if_exists: IfExists,
+) -> dict[str, int]:
+    """Keys are checked once every file is in, so that children may come before their parents."""
     meter = _Meter(runner, sum(source.rows for source in sources))
     added: dict[str, int] = {}
     with runner.transaction(database) as transaction:

@@ -10,12 +10,14 @@ from statistics import mode
 from typing import NamedTuple
 
 from oncedb.errors import InvalidInputError
+from oncedb.sources.paths import for_each
 from oncedb.sources.text import csv_header
 from oncedb.sources.text.csv_dialect import STRAY, UNUSED, Dialect, Row
 from oncedb.sources.text.csv_header import FIRST_ROWS, TITLE_ROWS, has_header, kind
 from oncedb.sources.text.csv_options import CsvOptions
 from oncedb.sources.text.decoding import TextFile
 
+_HEADS_AT_ONCE = 64
 _OWN_QUOTE = re.compile(rb'(?<![^\t\r\n]) *["\xfe](?![x"])')  # in a mask, as in `"Go" said the fox`
 _REMARKS = re.compile(rb"(?:[\r\n]*+#[^\r\n]*+[\r\n]++)++")
 
@@ -40,14 +42,20 @@ class _Guess(NamedTuple):
 def find_layouts(texts: Sequence[TextFile], given: CsvOptions) -> Iterator[tuple[TextFile, CsvLayout]]:
     """A file that starts with the very header of the one before has its layout, which saves much time."""
     layout, header = None, b""
-    for text in texts:
-        head, start = _head(text, given.skip or 0)
+    for text, (head, start) in zip(texts, _heads(texts, given.skip or 0), strict=True):
         if not (layout and header and head.startswith(header)) or b'\\"' in head:
             layout = _layout(text, head, start, given)
             is_plain = any(layout.header) and not (layout.dialect.escape or given.pads)
             is_plain &= bool(layout.dialect.quote) or given.quote is not None
             header = head[: layout.start] if is_plain and head[layout.start - 1] == ord("\n") else b""
         yield text, layout
+
+
+def _heads(texts: Sequence[TextFile], skip: int) -> Iterator[tuple[bytes, int]]:
+    """The texts differ only in their files."""
+    for first in range(0, len(texts), _HEADS_AT_ONCE):
+        files = [text.file for text in texts[first : first + _HEADS_AT_ONCE]]
+        yield from for_each(files, lambda file: _head(texts[0]._replace(file=file), skip))
 
 
 def _head(text: TextFile, skip: int) -> tuple[bytes, int]:
