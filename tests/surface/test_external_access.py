@@ -124,4 +124,4 @@ def test_only_folders_attached_beforehand_are_read(db, tmp_path):
         with pytest.raises(oncedb.InvalidInputError, match="no attached git repository"):
             db.sql(f"SELECT commit_stats('{id}', 'HEAD')")
     with pytest.raises(oncedb.BindError, match="does not exist"):
-        db.sql(f"""SELECT _commit_stats(0, '["{tmp_path}/shut"]', 'shut', 'HEAD')""")
+        db.sql(f"""SELECT _commit_stats(0, '["{tmp_path}/shut"]', now()::TIMESTAMP, 'shut', 'HEAD')""")
