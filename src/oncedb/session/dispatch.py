@@ -178,9 +178,9 @@ class Dispatcher:
     ) -> Answer:
         match statement := prepared.statement:
             case sql.Select():
-                return Answer(
-                    names_with(statement.query.names, parsed.spellings), self.queries.rows(prepared)
-                )
+                relation = self.queries.rows(prepared)
+                prepared.catalog.require_types_for(statement.query.plan, relation.rows)
+                return Answer(names_with(statement.query.names, parsed.spellings), relation)
             case sql.Explain():
                 with loading():
                     from oncedb.session.statements.explain import explain, explain_run

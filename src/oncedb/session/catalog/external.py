@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from oncedb.bounded_cache import BoundedCache
 from oncedb.columns.tables import Field, Table, TableRef
@@ -50,19 +50,24 @@ class ExternalTables:
 
     def restarting(self, run: Callable[[], T]) -> T:
         """Lets a statement take types from the starts of files. If it then fails, it runs again without."""
-        self._guesses = guesses = set[Any]()
+        self._guesses = set()
         try:
             return run()
         except Error as error:
-            if isinstance(error, InterruptError) or all(source.is_certain for source in guesses):
+            if isinstance(error, InterruptError) or self.is_certain:
                 raise
         finally:
             self._guesses = None
         return run()
 
-    def require_certain(self) -> None:
-        """Starts the statement again if it has not read enough to know its types."""
-        if not all(source.is_certain for source in self._guesses or ()):
+    @property
+    def is_certain(self) -> bool:
+        """Whether the statement has read enough to know the types of all its files."""
+        return not self._guesses or all(source.is_certain for source in self._guesses)
+
+    def require_certain(self, among: Iterable[sources.Source] | None = None) -> None:
+        """Starts the statement again unless it knows the types of these files, or of all."""
+        if not (self.is_certain or (among is not None and all(source.is_certain for source in among))):
             raise FileError("the types of a file's columns are not certain")
 
     def see_variables(self, variables: Variables | None) -> None:

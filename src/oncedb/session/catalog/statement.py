@@ -18,6 +18,8 @@ from oncedb.learned.link_listing import LINK_LISTING, list_links
 from oncedb.learned.work import LearnedWork
 from oncedb.loading import loading
 from oncedb.plan.expressions import Expr
+from oncedb.plan.nodes import Limit, Plan, Scan
+from oncedb.plan.traversal import inputs, nodes
 from oncedb.session.catalog.namespace import Namespace
 from oncedb.sql.commands.bulk_insert import PARAMETER_TABLE
 from oncedb.sql.names import Entry, Name, Schema
@@ -145,6 +147,24 @@ class StatementCatalog:
     def require_certain_types(self) -> None:
         """Of its files, before rows are stored or sent where they cannot be taken back."""
         self._external.require_certain()
+
+    def require_types_for(self, plan: Plan, rows: int) -> None:
+        """Before a query's rows are shown. Only a LIMIT excuses a scan that has not read its file through.
+
+        `plan` is as it was bound: optimizing may have dropped a scan on the strength of a wrong type.
+        """
+        if self._external.is_certain:
+            return
+        limits = [node for node in nodes(plan) if isinstance(node, Limit) and node.count is not None]
+        excused = limits if rows else [limit for limit in limits if limit.count == 0]
+        seen, pending, scanned = set[Plan](excused), [plan], set[TableRef]()
+        while pending:
+            if (node := pending.pop()) not in seen:
+                seen.add(node)
+                pending += inputs(node)
+                if isinstance(node, Scan):
+                    scanned.add(node.table)
+        self._external.require_certain(source for ref, source in self._sources.items() if ref in scanned)
 
     def is_current(self) -> bool:
         """Whether it serves another run on the same snapshot and names."""
