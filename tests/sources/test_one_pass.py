@@ -248,6 +248,14 @@ def test_a_statement_that_only_the_whole_file_makes_valid(db, save):
     assert db.sql(f"SELECT sum(late) FROM '{path}'").fetchall() == [(7,)]
 
 
+def test_a_malformed_number_spoils_its_record_though_it_is_not_read(db, save):
+    path = save(numbers("json", "007"), "t.json")
+    for options in ("ignore_errors = true", "ignore_errors = true, sample_size = 5"):
+        assert db.sql(f"SELECT count(s) FROM read_json('{path}', {options})").fetchall() == [(5000,)]
+    with pytest.raises(oncedb.FileError, match="line 5001: invalid JSON"):
+        db.sql(f"SELECT count(s) FROM read_json('{path}', sample_size = 5)")
+
+
 def test_the_start_goes_on_while_it_is_ambiguous(db, save):
     path = save("day,n\n" + "03/04/2024,1\n" * 900 + "03/24/2024,1\n" * 900)
     assert str(db.sql(f"FROM '{path}' LIMIT 1").fetchone()[0]) == "2024-03-04"

@@ -114,8 +114,12 @@ class JsonReader(Reader):
         return list(map(as_wanted, keys, found)), rows
 
     def _typed(self, block: Block, keys: Sequence[str]) -> tuple[list[Cells], int]:
-        if (flat := self._flat(block, self.types)) and (found := flat.typed(keys, self.types)) is not None:
-            return found, flat.rows
+        if flat := self._flat(block, self.types):
+            # A malformed number spoils its record, whichever keys are read.
+            is_valid = block.number in self.surveyed and block.offset not in self._mended
+            is_valid = is_valid or flat.shapes(self.shapes) is not None
+            if is_valid and (found := flat.typed(keys, self.types)) is not None:
+                return found, flat.rows
         table = block.found.get(pa.Table)
         try:
             if table is None or any(
