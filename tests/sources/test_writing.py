@@ -5,6 +5,7 @@ import json
 import os
 import random
 import struct
+import threading
 
 import pyarrow.parquet as pq
 import pytest
@@ -14,6 +15,7 @@ from oncedb.columns.datum import from_datums, show
 from oncedb.columns.vectors import Relation
 from oncedb.datatypes import types
 from oncedb.errors import BindError, FileError, InterruptError, InvalidInputError, UnsupportedError
+from oncedb.machine import cores
 from oncedb.sources import write_file
 from oncedb.sources.writing import partitions
 from oncedb.sources.writing.cells import shown
@@ -92,6 +94,18 @@ def test_parquet_keeps_types_and_fills_its_row_groups(tmp_path, duck, copy):
     copy("FROM range(5500)", path, row_group_size=2500)
     footer = pq.read_metadata(path)
     assert [footer.row_group(group).num_rows for group in range(footer.num_row_groups)] == [2500, 2500, 500]
+
+
+def test_partitions_of_parquet_share_their_threads(tmp_path):
+    def batches():
+        yield Relation((from_datums(list(range(120)), types.BIGINT), keys), 120)
+        threads.extend(each for each in threading.enumerate() if each.name.startswith("oncedb-parquet"))
+
+    keys, threads = from_datums([n % 30 for n in range(120)], types.BIGINT), []
+    options = {"format": "parquet", "partition_by": ["k"], "row_group_size": 3}
+    write_file(tmp_path / "t", ["n", "k"], [types.BIGINT] * 2, batches(), options)
+    assert 0 < len(threads) <= cores() and not any(each.is_alive() for each in threads)
+    assert sorted(pq.read_table(tmp_path / "t")["n"].to_pylist()) == list(range(120))
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import IO
 
 import pyarrow as pa
@@ -53,6 +53,8 @@ class ParquetFormat:
             ],
             {TYPES_KEY: json.dumps(names)} if names else None,
         )
+        self._pool: DeepPool | None = None
+        self._borrowers = 0
 
     def encode(self, rows: Relation) -> pa.RecordBatch:
         arrays = [shown(v, {}) if v.type == INTERVAL else to_arrow(v) for v in rows.vectors]
@@ -65,6 +67,19 @@ class ParquetFormat:
 
     def open(self, file: IO[bytes]) -> Writer:
         return _ParquetWriter(self, file)
+
+    @contextmanager
+    def lend_pool(self) -> Iterator[DeepPool]:
+        """One serves all its writers, of which a partitioned folder may have thousands."""
+        self._pool = pool = self._pool or DeepPool(cores(), "oncedb-parquet")
+        self._borrowers += 1
+        try:
+            yield pool
+        finally:
+            self._borrowers -= 1
+            if not self._borrowers:
+                self._pool = None
+                pool.shutdown()
 
     def file_of(self, batches: Sequence[pa.RecordBatch]) -> memoryview:
         """With one row group, or none. On any thread."""
@@ -94,6 +109,7 @@ class _ParquetWriter:
         self._waiting: list[pa.RecordBatch] = []
         self._rows = self._bytes = 0
         self._pool: DeepPool | None = None
+        self._loan = ExitStack()  # of that
         self._begun = deque[tuple[Future[memoryview], int]]()  # each with the bytes of its rows
 
     def write(self, encoded: pa.RecordBatch) -> None:
@@ -105,22 +121,15 @@ class _ParquetWriter:
             self._rows += len(head)
             self._bytes += head.nbytes
             if self._rows == self._format.group_rows or self._bytes >= _GROUP_BYTES:
-                self._pool = self._pool or DeepPool(cores(), "oncedb-parquet")
+                self._pool = self._pool or self._loan.enter_context(self._format.lend_pool())
                 self._begun.append((self._pool.submit(self._format.file_of, self._waiting), self._bytes))
                 self._waiting, self._rows, self._bytes = [], 0, 0
                 while len(self._begun) > cores() or sum(size for _, size in self._begun) > _BEGUN_BYTES:
                     self._stitcher.add(self._begun.popleft()[0].result())
 
     def flush(self) -> None:
-        waiting, pool, self._waiting, self._rows, self._bytes, self._pool = (
-            self._waiting,
-            self._pool,
-            [],
-            0,
-            0,
-            None,
-        )
-        with pool or nullcontext():
+        waiting, self._waiting, self._rows, self._bytes, self._pool = self._waiting, [], 0, 0, None
+        with self._loan:
             last = self._format.file_of(waiting) if waiting else None
             while self._begun:
                 self._stitcher.add(self._begun.popleft()[0].result())
