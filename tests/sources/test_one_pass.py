@@ -209,8 +209,11 @@ def test_a_file_is_parsed_once_and_a_start_serves_limit_and_describe(format, db,
     db.sql("SET threads = 1")
     assert db.sql(f"FROM '{path}' LIMIT 2").fetchall() == [(0, "v"), (1, "v")]
     assert len(parsed) <= 3
+    assert db.sql(f"SELECT count(*) FROM (FROM '{path}' LIMIT 2)").fetchall() == [(2,)]
+    assert db.sql(f"FROM '{path}' ORDER BY n LIMIT 0").fetchall() == []
+    assert len(parsed) <= 6
     assert db.sql(f"SELECT sum(n) FROM '{path}'").fetchall() == [(sum(range(5000)) + 5,)]
-    assert all(parsed) and len(parsed) <= 8 + len(text) // 1000
+    assert all(parsed) and len(parsed) <= 11 + len(text) // 1000
 
 
 @pytest.mark.parametrize("format", ["csv", "json"])
@@ -220,8 +223,9 @@ def test_a_file_is_parsed_once_and_a_start_serves_limit_and_describe(format, db,
         ("SELECT typeof(any_value(n)), max(n) FILTER (n < 3) FROM $", ("DOUBLE", 2.5)),
         ("SELECT typeof(n), count(*) FROM $ GROUP BY ALL", ("DOUBLE", 5001)),
         ("SELECT count(*) FROM $ WHERE typeof(n) = 'DOUBLE'", (5001,)),
+        ("SELECT count(*) FROM $ WHERE typeof(n) = 'DOUBLE' LIMIT 1", (5001,)),
         ("SELECT s FROM $ WHERE typeof(n) = 'DOUBLE' LIMIT 1", ("v",)),
-        ("SELECT typeof(n) FROM range(1) LEFT JOIN $ ON false", ("DOUBLE",)),
+        ("SELECT typeof(n) FROM range(1) LEFT JOIN $ ON false LIMIT 9", ("DOUBLE",)),
         ("SELECT column_type FROM (SUMMARIZE FROM $)", ("DOUBLE",)),
         ("CREATE TABLE t AS FROM $; SELECT count(*), sum(n) FROM t", (5001, 12497502.5)),
         ("CREATE TABLE t AS FROM $ LIMIT 0; SELECT column_type FROM (DESCRIBE t)", ("DOUBLE",)),

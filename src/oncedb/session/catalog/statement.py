@@ -18,8 +18,8 @@ from oncedb.learned.link_listing import LINK_LISTING, list_links
 from oncedb.learned.work import LearnedWork
 from oncedb.loading import loading
 from oncedb.plan.expressions import Expr
-from oncedb.plan.nodes import Limit, Plan, Scan
-from oncedb.plan.traversal import inputs, nodes
+from oncedb.plan.nodes import Aggregate, Compute, Limit, Plan, Scan, Sort, Window
+from oncedb.plan.traversal import inputs
 from oncedb.session.catalog.namespace import Namespace
 from oncedb.sql.commands.bulk_insert import PARAMETER_TABLE
 from oncedb.sql.names import Entry, Name, Schema
@@ -153,18 +153,9 @@ class StatementCatalog:
 
         `plan` is as it was bound: optimizing may have dropped a scan on the strength of a wrong type.
         """
-        if self._external.is_certain:
-            return
-        limits = [node for node in nodes(plan) if isinstance(node, Limit) and node.count is not None]
-        excused = limits if rows else [limit for limit in limits if limit.count == 0]
-        seen, pending, scanned = set[Plan](excused), [plan], set[TableRef]()
-        while pending:
-            if (node := pending.pop()) not in seen:
-                seen.add(node)
-                pending += inputs(node)
-                if isinstance(node, Scan):
-                    scanned.add(node.table)
-        self._external.require_certain(source for ref, source in self._sources.items() if ref in scanned)
+        if not self._external.is_certain:
+            whole = _scanned_whole(plan, rows)
+            self._external.require_certain(source for ref, source in self._sources.items() if ref in whole)
 
     def is_current(self) -> bool:
         """Whether it serves another run on the same snapshot and names."""
@@ -226,3 +217,24 @@ class StatementCatalog:
     def _usable(self, entries: Mapping[LinkKey, LinkEntry]) -> list[LinkEntry]:
         tables = self._linkable
         return [e for key, e in entries.items() if e.linked and key.child in tables and key.parent in tables]
+
+
+def _scanned_whole(plan: Plan, rows: int) -> set[TableRef]:
+    """The tables with a scan that no LIMIT can have cut short, in a query that gave so many rows."""
+    while isinstance(plan, Compute) or (isinstance(plan, Limit) and rows < (plan.count or 0)):
+        plan = plan.input
+    found, seen = set[TableRef](), set[tuple[Plan, bool]]()
+    pending: list[tuple[Plan, bool]] = [(plan, False)]
+    while pending:
+        node, is_limited = visit = pending.pop()
+        if visit in seen or (isinstance(node, Limit) and node.count == 0):
+            continue
+        seen.add(visit)
+        if isinstance(node, Scan) and not is_limited:
+            found.add(node.table)
+        elif isinstance(node, Limit) and node.count and rows:
+            is_limited = True
+        elif isinstance(node, Aggregate | Sort | Window):
+            is_limited = False
+        pending += [(each, is_limited) for each in inputs(node)]
+    return found
