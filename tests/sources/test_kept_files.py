@@ -175,6 +175,26 @@ def test_frames_that_cannot_change_are_kept_while_they_are_registered(db, kind):
     assert db.sql("FROM oncedb_kept() WHERE file = 'sale'").fetchall() == []
 
 
+@pytest.mark.parametrize(
+    ("paths", "before", "change"),
+    [
+        ("'t/*'", ["a,b\nAnn,1\nBo,2\n"], {1: "a,b\nkg,cm\n1,2\n3,4\n5,6\n"}),
+        ("'t/*'", ['"a","b"\n"x",1\n', *['"a","b"\n"",1\nz,2\n'] * 2], {0: "a,b\nx,1\n"}),
+        ("['t/*', 't/*']", ["a,b\nNA,NA\nfoo,1\n"] * 2, {2: "a,b\nbar,2\n"}),
+    ],
+    ids=["borrows a layout", "loses a borrowed layout", "twice in a list"],
+)
+def test_a_changed_folder_reads_as_if_nothing_were_known_of_it(db, paths, before, change):
+    os.mkdir("t")
+    sql = f"FROM read_csv({paths})"
+    for files in (dict(enumerate(before)), change):
+        for number, text in files.items():
+            Path(f"t/{number}.csv").write_text(text)
+        settle()
+        with oncedb.connect(keep_files=False) as fresh:
+            assert [db.sql(sql).fetchall() for _ in range(2)] == [fresh.sql(sql).fetchall()] * 2
+
+
 def as_a_later_process(sql, **settings):
     SHELF.files.clear()
     with oncedb.connect(file_cache="cache", **settings) as db:

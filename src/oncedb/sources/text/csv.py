@@ -31,12 +31,19 @@ from oncedb.sources.text.totals import refuse_totals
 class CsvSource(TextSource[CsvReader, Mapping[str, Finding]]):
     """Each file has its own layout, encoding and spellings. Their columns are matched by name."""
 
+    _readers: list[CsvReader]
+
     def __init__(self, paths: object, options: FileOptions) -> None:
         super().__init__(paths, options, "csv")
         self._given = given = CsvOptions(options, skips_bad=self._ignore_errors)
-        layouts = find_layouts([text for text in self._texts if text.file not in self._inherited], given)
-        new = (CsvReader(text, it, _columns(it.header, given), given, self._compiles) for text, it in layouts)
-        self._readers = [self._inherited_reader(file) or next(new) for file in self._files]
+        known = {(file, each): it.leads[1] for file, it in self._inherited.items() for each in it.leads}
+        self._readers, before = [], None
+        for text, lead in zip(self._texts, find_layouts(self._texts, given, known), strict=True):
+            reader, layout = self._inherited_reader(text.file), lead.layout
+            if reader is None or reader.layout != layout:
+                reader = CsvReader(text, layout, _columns(layout.header, given), given, self._compiles)
+            reader.leads, before = (before, lead), lead
+            self._readers.append(reader)
         found = [Field(c.name, c.type) for reader in self._readers for c in reader.columns.values()]
         if not found:
             raise FileError(f'cannot read "{self._files[0].path}": it is empty')
@@ -47,6 +54,9 @@ class CsvSource(TextSource[CsvReader, Mapping[str, Finding]]):
                 )
         self.written_names = self._readers[0].layout.header
         self._open()
+
+    def _manner(self, number: int) -> object:
+        return super()._manner(number), self._readers[number].layout
 
     def _look(self, reader: CsvReader, block: Block) -> tuple[Mapping[str, Finding], int]:
         return reader.look(

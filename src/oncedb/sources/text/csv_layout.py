@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import mode
 from typing import NamedTuple
 
 from oncedb.errors import InvalidInputError
-from oncedb.sources.paths import for_each
+from oncedb.sources.paths import File, for_each
 from oncedb.sources.text import csv_header
 from oncedb.sources.text.csv_dialect import STRAY, UNUSED, Dialect, Row
 from oncedb.sources.text.csv_header import FIRST_ROWS, TITLE_ROWS, has_header, kind
@@ -25,7 +25,7 @@ _REMARKS = re.compile(rb"(?:[\r\n]*+#[^\r\n]*+[\r\n]++)++")
 class CsvLayout(NamedTuple):
     dialect: Dialect
     start: int  # the offset of the first row after the header
-    header: Sequence[str]  # a name for each column, blank where there is none; no columns in an empty file
+    header: tuple[str, ...]  # a name for each column, blank where there is none; no columns in an empty file
     delimiter: str = ","  # in a file of one column, a comma unless its values hold bare ones
     quotes_all: bool = False  # every text has quotes, so that they say nothing of a value
     is_exact: bool = False  # only one name has them, which is how we say that every row is data
@@ -39,16 +39,35 @@ class _Guess(NamedTuple):
     width: int
 
 
-def find_layouts(texts: Sequence[TextFile], given: CsvOptions) -> Iterator[tuple[TextFile, CsvLayout]]:
-    """A file that starts with the very header of the one before has its layout, which saves much time."""
-    layout, header = None, b""
-    for text, (head, start) in zip(texts, _heads(texts, given.skip or 0), strict=True):
-        if not (layout and header and head.startswith(header)) or b'\\"' in head:
-            layout = _layout(text, head, start, given)
-            is_plain = any(layout.header) and not (layout.dialect.escape or given.pads)
-            is_plain &= bool(layout.dialect.quote) or given.quote is not None
-            header = head[: layout.start] if is_plain and head[layout.start - 1] == ord("\n") else b""
-        yield text, layout
+class Lead(NamedTuple):
+    """A file's layout, which the next file has too if it starts with `header`."""
+
+    layout: CsvLayout
+    header: bytes
+
+
+def find_layouts(
+    texts: Sequence[TextFile], given: CsvOptions, known: Mapping[tuple[File, Lead | None], Lead]
+) -> Iterator[Lead]:
+    """A file that starts with the very header of the one before has its layout, which saves much time.
+
+    So what is `known` of a file holds only after the same lead.
+    """
+    seen, lead = {file for file, _ in known}, None
+    heads = _heads([text for text in texts if text.file not in seen], given.skip or 0)
+    for text in texts:
+        if (found := known.get((text.file, lead))) is None:
+            head, start = _head(text, given.skip or 0) if text.file in seen else next(heads)
+            is_alike = lead and lead.header and head.startswith(lead.header) and b'\\"' not in head
+            found = lead if lead and is_alike else _lead(text, head, start, given)
+        yield (lead := found)
+
+
+def _lead(text: TextFile, head: bytes, start: int, given: CsvOptions) -> Lead:
+    layout = _layout(text, head, start, given)
+    is_plain = any(layout.header) and not (layout.dialect.escape or given.pads)
+    is_plain &= bool(layout.dialect.quote) or given.quote is not None
+    return Lead(layout, head[: layout.start] if is_plain and head[layout.start - 1] == ord("\n") else b"")
 
 
 def _heads(texts: Sequence[TextFile], skip: int) -> Iterator[tuple[bytes, int]]:
@@ -79,7 +98,7 @@ def _layout(text: TextFile, head: bytes, start: int, given: CsvOptions) -> CsvLa
     start += _remarks_length(head[start:], delimiter, given)
     dialect, rows, titles, width = _best_guess(head[start:], delimiter, given)
     if not rows:
-        return CsvLayout(dialect, len(head), [""] * len(given.columns))
+        return CsvLayout(dialect, len(head), ("",) * len(given.columns))
     first, widest = rows[0], max(len(row.cells) for row in rows)
     width, quotes_all = len(given.columns) or (widest if given.pads else width), _quotes_all(rows)
     mark = csv_header.marked_name(first.cells)
@@ -94,7 +113,7 @@ def _layout(text: TextFile, head: bytes, start: int, given: CsvOptions) -> CsvLa
     is_split = dialect.delimiter != UNUSED or b"," in dialect.mask(head[start:])
     shown = dialect.delimiter.decode() if is_split else ","
     if is_headed is False:
-        return CsvLayout(dialect, start + (first.start if titles else 0), [""] * width, shown, quotes_all)
+        return CsvLayout(dialect, start + (first.start if titles else 0), ("",) * width, shown, quotes_all)
     is_checked = not (given.columns or given.default_type or given.header_rows or is_exact)
     if is_checked and csv_header.has_subheader(rows):
         hint = "Add header_rows = 2 if it is units, skip = 1 if names, or header_rows = 1 if data."
@@ -104,7 +123,7 @@ def _layout(text: TextFile, head: bytes, start: int, given: CsvOptions) -> CsvLa
     end, names = start + rows[: given.header_rows or 1][-1].end, [*first.cells, *[""] * width][:width]
     if mark is None and not quotes_all:  # no name could bear the mark, so rather keep empty rows
         is_exact = head.startswith(b'"', start + first.start)
-    return CsvLayout(dialect, end, names, shown, quotes_all, is_exact, line)
+    return CsvLayout(dialect, end, tuple(names), shown, quotes_all, is_exact, line)
 
 
 def _quoted_words(rows: Sequence[Row]) -> list[bool]:

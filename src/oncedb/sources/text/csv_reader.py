@@ -20,13 +20,15 @@ from oncedb.sources.formulas import unescaped
 from oncedb.sources.paths import reading
 from oncedb.sources.text.columns import Cells, Column
 from oncedb.sources.text.csv_dialect import QUOTED, STRAY
-from oncedb.sources.text.csv_layout import CsvLayout
+from oncedb.sources.text.csv_layout import CsvLayout, Lead
 from oncedb.sources.text.csv_options import CsvOptions
 from oncedb.sources.text.decoding import Block, TextFile
 from oncedb.sources.text.reader import Reader
 
 
 class CsvReader(Reader):
+    leads: tuple[Lead | None, Lead]  # that before it and its own, after either of which it has this layout
+
     def __init__(
         self, text: TextFile, layout: CsvLayout, columns: Sequence[Column], given: CsvOptions, compiles: bool
     ) -> None:

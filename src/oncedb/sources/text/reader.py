@@ -29,7 +29,9 @@ class Reader(ABC):
 
     def copy(self) -> Self:
         """Of one whose survey is over, for another table."""
-        return copy.copy(self)
+        reader = copy.copy(self)
+        reader.columns = {key: copy.copy(column) for key, column in self.columns.items()}
+        return reader
 
     def look(self, block: Block, keys: Sequence[str]) -> tuple[dict[str, Finding], int]:
         """At some columns. Also the number of rows."""
