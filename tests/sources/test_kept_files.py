@@ -218,6 +218,12 @@ def test_a_file_cache_serves_later_processes_and_is_never_stale(db, format, open
     assert len(os.listdir("cache")) == 2
 
 
+def test_a_file_cache_that_is_named_late_gets_what_is_kept_already(db):
+    sql = f"SELECT sum(a) FROM {write(db, 't.parquet', 'FROM range(10) r(a)')}"
+    db.sql(f"{sql}; {sql}; SET file_cache = 'cache'; {sql}")
+    assert as_a_later_process(sql) == ([(45,)], True)
+
+
 def test_a_damaged_or_open_or_full_file_cache_costs_only_time(db):
     sql = f"SELECT sum(a) FROM {write(db, 't.parquet', 'FROM range(1000) r(a)')}"
 

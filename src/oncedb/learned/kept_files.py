@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import field
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
@@ -17,7 +18,7 @@ from oncedb.data_classes import dataclass
 from oncedb.errors import Error, InterruptError
 from oncedb.forking import new_reentrant_lock
 from oncedb.learned.kept_table import KeptColumn, KeptTable, Parts, load_columns, size_of_columns
-from oncedb.learned.kind import Item, Kind
+from oncedb.learned.kind import OBSTACLES, Item, Kind
 from oncedb.loading import loading
 from oncedb.storage import Snapshot
 
@@ -140,6 +141,12 @@ class KeptFiles(Kind[Columns]):
         source.decoded = file.decoded
         return Columns(file, source, fields)
 
+    def want(self, snapshot: Snapshot, key: Columns, saving: float) -> bool:
+        is_unsettled = super().want(snapshot, key, saving)
+        with suppress(*OBSTACLES):
+            self._save(key)
+        return is_unsettled
+
     @property
     def learns(self) -> bool:
         return self._runner.settings.keep_files
@@ -191,7 +198,7 @@ class KeptFiles(Kind[Columns]):
     def _build(self, snapshot: Snapshot, key: Columns) -> None:
         source = key.source
         assert source
-        file, before, cache = key.file, key.file.table, self._cache(key)
+        file, before = key.file, key.file.table
         if not key.missing:
             return
         try:
@@ -208,9 +215,16 @@ class KeptFiles(Kind[Columns]):
             if file.table is before:  # or else another connection has been quicker
                 file.table, file.earlier = table, {}
                 SHELF.changes += 1
-        for at, column in table.columns.items():
-            if cache and cache.parts(source.fields[at]) != column.parts:
-                cache.store(source.fields[at], column)
+
+    def _save(self, key: Columns) -> None:
+        """Writes kept columns to the file cache, also those that were kept before it was named."""
+        table, folder = key.file.table, self._runner.settings.file_cache
+        if table and folder and folder not in table.saved_to and (cache := self._cache(key)):
+            for at, column in table.columns.items():
+                self._runner.check_interrupt()
+                if cache.parts(table.fields[at]) != column.parts:
+                    cache.store(table.fields[at], column)
+            table.saved_to.add(folder)
 
     def _extended(self, key: Columns, before: KeptTable | None) -> KeptTable | None:
         """With the missing columns, and those that were kept before some of the files changed."""

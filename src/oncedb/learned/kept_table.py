@@ -53,6 +53,7 @@ class KeptTable(ResidentTable):
         self.parts = next(iter(columns.values())).parts
         self.rows, self.size = sum(self.parts.rows), size_of_columns(columns.values())
         self.version: str = before.version if before else os.urandom(16).hex()
+        self.saved_to = set[str]()  # the folders of the file caches that have been offered its columns
         ranges = self.parts.ranges()
         self._partitions = [
             (
