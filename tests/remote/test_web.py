@@ -47,6 +47,14 @@ def test_redirects_lists_and_archives(db, web):
     assert db.sql(f"FROM '{urls[1]}?to=a/b=c/d'").fetchall() == [(2, 1)]
 
 
+@pytest.mark.parametrize("format", ["csv", "json"])
+@pytest.mark.parametrize("rows", [10, 30_000])
+def test_a_whole_read_of_text_fetches_it_about_once(db, web, format, rows):
+    text = "x\n" + "12345\n" * rows if format == "csv" else '{"x": 12345}\n' * rows
+    assert db.sql(f"SELECT sum(x) FROM '{web.put(f't.{format}', text)}'").fetchone() == (12345 * rows,)
+    assert sum(request.size for request in web.requests) < 1.2 * len(text)
+
+
 def test_footers_and_ranges_are_fetched_at_once(db, web, wide_parquet):
     urls = [web.put(f"{name}.parquet", wide_parquet) for name in "ab"]
     pair = threading.Barrier(2, timeout=10)

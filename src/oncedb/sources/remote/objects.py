@@ -12,13 +12,19 @@ from fnmatch import fnmatchcase
 
 import pyarrow as pa
 
+from oncedb.bounded_cache import BoundedCache
 from oncedb.data_classes import dataclass
+from oncedb.forking import new_lock
 from oncedb.redaction import redacted
 from oncedb.sources.file import File, reading
 from oncedb.sources.folders import is_hidden, is_member, refuse_logged_table
 from oncedb.sources.remote.fetching import RangeReader
 from oncedb.sources.remote.store import ChangedError, Store, Version, despite_cuts, digest
 from oncedb.sources.remote.urls import Buckets, is_web, web
+
+_START_BYTES, _ALL_STARTS_BYTES = 1 << 23, 1 << 25
+
+_starts, _starts_lock = BoundedCache[tuple[bytes, int, int], bytes](1 << 14, _ALL_STARTS_BYTES), new_lock()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,6 +34,7 @@ class RemoteFile(File):
     url: str = field(repr=False)
     store: Store = field(repr=False)
     version: Version = field(repr=False)
+    finding: bytes = field(repr=False)  # random, since an uncertain version may have other bytes next time
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"version": self.version._replace(copy=None)}
@@ -42,7 +49,8 @@ class RemoteFile(File):
             if self.version.copy:
                 yield pa.OSFile(os.fsencode(self.version.copy.name))
                 return
-            reader = RangeReader(self._fetch, self.size, ranges)
+            announced = list(ranges)
+            reader = RangeReader(self._fetch if announced else self._fetch_start_once, self.size, announced)
             try:
                 yield pa.PythonFile(reader, "r")
             finally:
@@ -62,6 +70,18 @@ class RemoteFile(File):
         if version[:2] != self.version[:2]:
             raise self.changed()
         return _file(self.store, self.url, version, self.root)
+
+    def _fetch_start_once(self, start: int, stop: int) -> bytes:
+        """The start of a text is read for its layout, then for its types, and then for its rows."""
+        if start >= _START_BYTES:
+            return self._fetch(start, stop)
+        with _starts_lock:
+            data = _starts.get(key := (self.finding, start, stop))
+        if data is None:
+            data = self._fetch(start, stop)
+            with _starts_lock:
+                _starts.put(key, data, len(data))
+        return data
 
     def _fetch(self, start: int, stop: int) -> bytes:
         with reading(self.path):
@@ -131,4 +151,13 @@ def _below(buckets: Buckets, folder: str, format: str | None) -> list[File]:
 
 def _file(store: Store, url: str, version: Version, root: str) -> File:
     stamp = tuple(int(digest(*parts)[:32], 16) for parts in ((store.identity, url), (version.tag,)))
-    return RemoteFile(redacted(url), version.size, stamp, root, url=url, store=store, version=version)
+    return RemoteFile(
+        redacted(url),
+        version.size,
+        stamp,
+        root,
+        url=url,
+        store=store,
+        version=version,
+        finding=os.urandom(16),
+    )
