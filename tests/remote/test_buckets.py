@@ -258,3 +258,22 @@ def test_a_forked_child_reads_too(db, bucket):
         finally:
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+
+
+def test_a_statement_lists_a_folder_and_meets_a_refusal_sparingly(db, s3, bucket):
+    def requests(part):
+        return sum(part in request.path for request in s3.requests)
+
+    sql = f"SELECT sum(x) FROM '{bucket.url}/f/*.csv'"
+    bucket.put("f/a.csv", b"x\n1\n")
+    for value in 1, 1, 1, 2:
+        bucket.put("f/b.csv", b"x\n%d\n" % value)
+        s3.requests.clear()
+        assert db.sql(sql).fetchall() == [(1 + value,)]
+        assert requests("list-type") <= 1 + value  # for the old state, a new one, and after keeping
+    bucket.put("f/c.csv", b"x\n1\n")
+    s3.requests.clear()
+    s3.fault = lambda request: request.path.endswith("c.csv") and 403
+    with pytest.raises(FileError, match="access is denied"):
+        db.sql(sql)
+    assert requests("c.csv") == 1

@@ -47,6 +47,15 @@ class ExternalTables:
         self._files: BoundedCache[TableRef, sources.Source] = BoundedCache(_OPEN_FILES)
         self.see_variables(None)
         self._guesses: set[sources.Source] | None = None  # the statement's, if it can start again
+        self._looks: dict[object, bool | FileError] | None = None  # by source, or by a ref that did not open
+
+    def looking_once(self, work: Callable[[], T]) -> T:
+        """For work that asks after the same files again and again, each time listing a folder or a bucket."""
+        outer, self._looks = self._looks, {}
+        try:
+            return work()
+        finally:
+            self._looks = outer
 
     def restarting(self, run: Callable[[], T]) -> T:
         """Lets a statement take types from the starts of files. If it then fails, it runs again without."""
@@ -100,18 +109,28 @@ class ExternalTables:
         """A file is opened again if it has changed. `earlier` is as another connection has opened it."""
         if ref.source == "registered":
             return self.registered[ref.name.lower()][1]
-        source = self._files.get(ref)
+        source, looks = self._files.get(ref), {} if self._looks is None else self._looks
+        if isinstance(failure := looks.get(ref), FileError):
+            raise failure
         if source is None or not self.can_use(source):
             self._files.drop(ref)
             with sources.opening(
                 self._guesses is not None, source if source and source.is_certain else earlier
             ):
-                self._files.put(ref, source := _open(ref))
+                try:
+                    self._files.put(ref, source := _open(ref))
+                except FileError as error:
+                    looks[ref] = error
+                    raise
+            looks[source] = True
             self._takes(source)
         return source
 
     def can_use(self, source: sources.Source) -> bool:
-        return source.is_current() and self._takes(source)
+        looks = {} if self._looks is None else self._looks
+        if source not in looks:
+            looks[source] = source.is_current()
+        return bool(looks[source]) and self._takes(source)
 
     def _takes(self, source: sources.Source) -> bool:
         if not source.is_certain and self._guesses is not None:

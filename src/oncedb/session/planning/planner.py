@@ -64,7 +64,7 @@ class Prepared:
 class Planner:
     def __init__(self, cache: PlanCache, runner: Runner, learned: LearnedWork, namespace: Namespace) -> None:
         self._cache, self._runner, self._links = cache, runner, learned.links
-        self._stages = Stages(runner, learned, namespace)
+        self._stages, self._external = Stages(runner, learned, namespace), namespace.external
         self._bindings: weakref.WeakKeyDictionary[Planned, Binding] = weakref.WeakKeyDictionary()
         self._snapshot: Snapshot | None = None  # of all the bindings
         self._shelf_changes = 0  # likewise
@@ -74,6 +74,9 @@ class Planner:
 
     def prepare(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
         """Ready to run once. This counts towards learned work, and builds any that is now due."""
+        return self._external.looking_once(partial(self._prepare, parsed, parameters, snapshot))
+
+    def _prepare(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
         prepared = self._current(parsed, parameters, snapshot)
         statement = prepared.statement
         runs = not isinstance(statement, Explain) or statement.analyze
