@@ -308,6 +308,8 @@ def test_the_least_used_file_makes_room_and_one_too_large_streams():
             file = write(db, f"{name}.parquet", query.format(rows))
             assert {db.sql(f"SELECT count(a) FROM {file}").fetchall()[0][0] for _ in range(runs)} == {rows}
         assert [name for name, *_ in listed(db)] == ["last.parquet", "often.parquet"]
+        db.sql("SET memory_limit = '2MB'; SELECT count(a) FROM 'large.parquet'")
+        assert [name for name, *_ in listed(db)] == ["often.parquet"]
 
 
 def test_a_bad_value_that_no_query_reads_fails_none(db):

@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary
 
 from oncedb.columns.tables import Field, Link, LinkKey, TableRef
 from oncedb.data_classes import dataclass
+from oncedb.engine.runner import Runner
 from oncedb.errors import Error, InterruptError
 from oncedb.forking import new_reentrant_lock
 from oncedb.learned.kept_table import KeptColumn, KeptTable, Parts, load_columns, size_of_columns
@@ -128,6 +129,10 @@ class Columns(NamedTuple):
 class KeptFiles(Kind[Columns]):
     """An item is all that is kept of one file, its links too."""
 
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._memory_limit = runner.settings.memory_limit  # when it last looked
+
     def last_opened(self, ref: TableRef) -> Source | None:
         """By any connection."""
         file = SHELF.files.get(ref) if self.learns else None
@@ -142,6 +147,9 @@ class KeptFiles(Kind[Columns]):
         return Columns(file, source, fields)
 
     def want(self, snapshot: Snapshot, key: Columns, saving: float) -> bool:
+        before, self._memory_limit = self._memory_limit, self._runner.settings.memory_limit
+        if self._memory_limit < before:
+            self._evict(snapshot, Columns(KeptFile(key.file.ref, ())))  # which spares no kept file
         is_unsettled = super().want(snapshot, key, saving)
         with suppress(*OBSTACLES):
             self._save(key)
