@@ -175,6 +175,26 @@ def test_frames_that_cannot_change_are_kept_while_they_are_registered(db, kind):
     assert db.sql("FROM oncedb_kept() WHERE file = 'sale'").fetchall() == []
 
 
+@pytest.mark.parametrize(
+    ("paths", "before", "change"),
+    [
+        ("'t/*'", ["a,b\nAnn,1\nBo,2\n"], {1: "a,b\nkg,cm\n1,2\n3,4\n5,6\n"}),
+        ("'t/*'", ['"a","b"\n"x",1\n', *['"a","b"\n"",1\nz,2\n'] * 2], {0: "a,b\nx,1\n"}),
+        ("['t/*', 't/*']", ["a,b\nNA,NA\nfoo,1\n"] * 2, {2: "a,b\nbar,2\n"}),
+    ],
+    ids=["borrows a layout", "loses a borrowed layout", "twice in a list"],
+)
+def test_a_changed_folder_reads_as_if_nothing_were_known_of_it(db, paths, before, change):
+    os.mkdir("t")
+    sql = f"FROM read_csv({paths})"
+    for files in (dict(enumerate(before)), change):
+        for number, text in files.items():
+            Path(f"t/{number}.csv").write_text(text)
+        settle()
+        with oncedb.connect(keep_files=False) as fresh:
+            assert [db.sql(sql).fetchall() for _ in range(2)] == [fresh.sql(sql).fetchall()] * 2
+
+
 def as_a_later_process(sql, **settings):
     SHELF.files.clear()
     with oncedb.connect(file_cache="cache", **settings) as db:
@@ -196,6 +216,12 @@ def test_a_file_cache_serves_later_processes_and_is_never_stale(db, format, open
     write(db, f"parts/b.{format}", "SELECT 1::BIGINT AS a, 'y' AS s")
     assert as_a_later_process(sql) == ([("y", 91)], True)
     assert len(os.listdir("cache")) == 2
+
+
+def test_a_file_cache_that_is_named_late_gets_what_is_kept_already(db):
+    sql = f"SELECT sum(a) FROM {write(db, 't.parquet', 'FROM range(10) r(a)')}"
+    db.sql(f"{sql}; {sql}; SET file_cache = 'cache'; {sql}")
+    assert as_a_later_process(sql) == ([(45,)], True)
 
 
 def test_a_damaged_or_open_or_full_file_cache_costs_only_time(db):
@@ -282,6 +308,8 @@ def test_the_least_used_file_makes_room_and_one_too_large_streams():
             file = write(db, f"{name}.parquet", query.format(rows))
             assert {db.sql(f"SELECT count(a) FROM {file}").fetchall()[0][0] for _ in range(runs)} == {rows}
         assert [name for name, *_ in listed(db)] == ["last.parquet", "often.parquet"]
+        db.sql("SET memory_limit = '2MB'; SELECT count(a) FROM 'large.parquet'")
+        assert [name for name, *_ in listed(db)] == ["often.parquet"]
 
 
 def test_a_bad_value_that_no_query_reads_fails_none(db):

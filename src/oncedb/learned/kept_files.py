@@ -8,16 +8,18 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import field
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 from oncedb.columns.tables import Field, Link, LinkKey, TableRef
 from oncedb.data_classes import dataclass
+from oncedb.engine.runner import Runner
 from oncedb.errors import Error, InterruptError
 from oncedb.forking import new_reentrant_lock
 from oncedb.learned.kept_table import KeptColumn, KeptTable, Parts, load_columns, size_of_columns
-from oncedb.learned.kind import Item, Kind
+from oncedb.learned.kind import OBSTACLES, Item, Kind
 from oncedb.loading import loading
 from oncedb.storage import Snapshot
 
@@ -127,6 +129,10 @@ class Columns(NamedTuple):
 class KeptFiles(Kind[Columns]):
     """An item is all that is kept of one file, its links too."""
 
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._memory_limit = runner.settings.memory_limit  # when it last looked
+
     def last_opened(self, ref: TableRef) -> Source | None:
         """By any connection."""
         file = SHELF.files.get(ref) if self.learns else None
@@ -139,6 +145,15 @@ class KeptFiles(Kind[Columns]):
         file = SHELF.file(ref, source, source.marks)
         source.decoded = file.decoded
         return Columns(file, source, fields)
+
+    def want(self, snapshot: Snapshot, key: Columns, saving: float) -> bool:
+        before, self._memory_limit = self._memory_limit, self._runner.settings.memory_limit
+        if self._memory_limit < before:
+            self._evict(snapshot, Columns(KeptFile(key.file.ref, ())))  # which spares no kept file
+        is_unsettled = super().want(snapshot, key, saving)
+        with suppress(*OBSTACLES):
+            self._save(key)
+        return is_unsettled
 
     @property
     def learns(self) -> bool:
@@ -191,7 +206,7 @@ class KeptFiles(Kind[Columns]):
     def _build(self, snapshot: Snapshot, key: Columns) -> None:
         source = key.source
         assert source
-        file, before, cache = key.file, key.file.table, self._cache(key)
+        file, before = key.file, key.file.table
         if not key.missing:
             return
         try:
@@ -208,9 +223,16 @@ class KeptFiles(Kind[Columns]):
             if file.table is before:  # or else another connection has been quicker
                 file.table, file.earlier = table, {}
                 SHELF.changes += 1
-        for at, column in table.columns.items():
-            if cache and cache.parts(source.fields[at]) != column.parts:
-                cache.store(source.fields[at], column)
+
+    def _save(self, key: Columns) -> None:
+        """Writes kept columns to the file cache, also those that were kept before it was named."""
+        table, folder = key.file.table, self._runner.settings.file_cache
+        if table and folder and folder not in table.saved_to and (cache := self._cache(key)):
+            for at, column in table.columns.items():
+                self._runner.check_interrupt()
+                if cache.parts(table.fields[at]) != column.parts:
+                    cache.store(table.fields[at], column)
+            table.saved_to.add(folder)
 
     def _extended(self, key: Columns, before: KeptTable | None) -> KeptTable | None:
         """With the missing columns, and those that were kept before some of the files changed."""
