@@ -14,6 +14,7 @@ import pytest
 import oncedb
 from oncedb.learned.kept_files import SHELF
 from oncedb.sources.file import CLOCK_TICK, File
+from oncedb.sources.text.reader import Reader
 from oracle import explain, uses_link
 from random_campaign import engines, insert
 from random_queries import random_query
@@ -222,6 +223,15 @@ def test_a_file_cache_that_is_named_late_gets_what_is_kept_already(db):
     sql = f"SELECT sum(a) FROM {write(db, 't.parquet', 'FROM range(10) r(a)')}"
     db.sql(f"{sql}; {sql}; SET file_cache = 'cache'; {sql}")
     assert as_a_later_process(sql) == ([(45,)], True)
+
+
+def test_a_later_process_reads_only_the_start_of_cached_text(db, as_large, small_blocks, monkeypatch):
+    as_large(True)
+    sql = f"SELECT sum(a) FROM {write(db, 't.csv', 'FROM range(1000) r(a)')}"
+    db.sql(f"SET file_cache = 'cache'; {sql}; {sql}")
+    blocks, count = [], Reader.count
+    monkeypatch.setattr(Reader, "count", lambda *given: blocks.append(given) or count(*given))
+    assert as_a_later_process(sql) == ([(499500,)], True) and len(blocks) == 1
 
 
 def test_a_damaged_or_open_or_full_file_cache_costs_only_time(db):

@@ -154,8 +154,8 @@ class StatementCatalog:
         `plan` is as it was bound: optimizing may have dropped a scan on the strength of a wrong type.
         """
         if not self._external.is_certain:
-            whole = _scanned_whole(plan, rows)
-            self._external.require_certain(source for ref, source in self._sources.items() if ref in whole)
+            whole = [self._tables.get(ref) for ref in _scanned_whole(plan, rows)]  # a kept one has its types
+            self._external.require_certain(each for each in self._sources.values() if each in whole)
 
     def is_current(self) -> bool:
         """Whether it serves another run on the same snapshot and names."""
