@@ -4,6 +4,7 @@ import pytest
 
 import oncedb
 from oncedb.codegen import jit
+from oncedb.execution.runtime.results import Again
 from oracle import uses_link
 
 
@@ -104,3 +105,13 @@ def test_a_key_is_not_parsed_from_rows_that_an_earlier_join_drops(shop, sold):
     sql = f"SELECT DISTINCT id FROM (SELECT id, label FROM {sold}) JOIN range(7) r(i) ON label::INT = i"
     for _ in range(3):
         assert sorted(shop.db.sql(sql).fetchall()) == [(1,), (2,)]
+
+
+def test_rows_in_the_order_of_their_hashes_are_grouped_with_another_seed(both, monkeypatch):
+    seeds, begin = [], Again.__init__
+    monkeypatch.setattr(Again, "__init__", lambda *given: seeds.append(given) or begin(*given))
+    both.db.sql("SET threads = 1")
+    both.execute("CREATE TABLE u AS SELECT DISTINCT i * 1000000007 % 99999999977 AS n FROM range(4000) r(i)")
+    assert not seeds
+    both.check("SELECT n, count(*) FROM u GROUP BY n")
+    assert len(seeds) == 1

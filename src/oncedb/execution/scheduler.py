@@ -17,7 +17,7 @@ from oncedb.errors import Error, InternalError
 from oncedb.execution.drafts import Draft, next_to_write, write
 from oncedb.execution.kernels.pipeline import FusedPipeline, Variant
 from oncedb.execution.runtime.morsels import call_in_chunks
-from oncedb.execution.runtime.results import IterationResults, Results, Unfinished
+from oncedb.execution.runtime.results import Again, IterationResults, Results, Unfinished
 from oncedb.execution.runtime.run import RUN, Run
 from oncedb.physical.tasks import Action, Attempt, Choice, Chunks, Forward, LoopVariable, Repeat, Task
 from oncedb.physical.values import Value, tuple_of
@@ -92,8 +92,11 @@ class Scheduler:
         results = self._results
         if isinstance(task, Choice):
             return self.result(task.then if results[task.condition] else task.otherwise)
-        if isinstance(task, FusedPipeline):
-            return next(self._start(task, None))
+        while isinstance(task, FusedPipeline):
+            try:
+                return next(self._start(task, None))
+            except Again as again:
+                results[again.key] = again.setting
         if isinstance(task, Action):
             try:
                 return task.perform(self._run, *map(results.__getitem__, task.arguments))

@@ -101,6 +101,8 @@ def _link_decision(join: Join, method: LinkJoinMethod, profile: Profile) -> Deci
 
 def _table_join(join: Join, method: TableJoinMethod, profile: Profile | None) -> Iterator[Note]:
     name = "loop" if not join.keys else "array" if profile and profile.firsts.get(method.bitmap) else "hash"
+    if method.sorted and (profile.firsts.get(method.sorted) if profile else not join.keys):
+        name = f"{name}+range" if join.keys else "range"
     yield "method", f"link+{name}" if join.linked and join.kind is not JoinKind.FULL else name
     if not profile:
         return

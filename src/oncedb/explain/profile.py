@@ -70,7 +70,7 @@ class Profile:
             case LinkJoinMethod(passing=value) | ExchangeMethod(loop=value):
                 self._watched.add(value)
             case TableJoinMethod():
-                self._watched.update(filter(None, [method.bitmap, method.decision]))
+                self._watched.update(filter(None, [method.bitmap, method.decision, method.sorted]))
             case GroupMethod(groups=value):
                 self._counts[value.tasks[0]].append((value, value.attr("spilled")))
             case Measure(count=value):

@@ -45,6 +45,7 @@ class TableJoinMethod:
     decision: Value[Any] | None  # whether it becomes a filter, if it can; it is also the filter's origin
     is_partitioned: bool
     reductions: Sequence[Value[Any]] = ()  # the origins of filters on the right side, by the left's keys
+    sorted: Value[Any] | None = None  # its right side, if it has inequalities and a run sorts for them
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from oncedb import functions
 from oncedb.columns.tables import LinkKey, RowNumber, Slot
+from oncedb.execution.kernels.scope import is_batch_call
+from oncedb.plan.expressions import walk
 from oncedb.plan.nodes import Compute, Filter, Join, JoinKey, JoinKind, Plan, Scan
 from oncedb.plan.traversal import expressions
 
@@ -30,9 +32,13 @@ def _find_base(plan: Plan) -> Scan | None:
     if not isinstance(plan, Join):
         return base_scan(plan.input)
     if not plan.kind.keeps_right_columns:
-        return base_scan(plan.left)
+        return None if has_batch_calls(plan) else base_scan(plan.left)
     adds_no_step = plan.kind is JoinKind.INNER or len(plan.conjuncts) == 1
     return base_scan(plan.left) if link_key(plan) and adds_no_step else None
+
+
+def has_batch_calls(join: Join) -> bool:
+    return any(is_batch_call(part) for conjunct in join.residual for part in walk(conjunct))
 
 
 def slot_key(join: Join, wanted: type) -> tuple[JoinKey, Slot] | None:

@@ -11,14 +11,15 @@ from oncedb.columns.tables import StreamedTable
 from oncedb.columns.vectors import Relation
 from oncedb.execution.kernels.pipeline import Stream
 from oncedb.execution.kernels.selection import Condition
-from oncedb.execution.lowering.addressable import backward_key, link_key
+from oncedb.execution.lowering.addressable import backward_key, has_batch_calls, link_key
 from oncedb.execution.lowering.context import Lowering
 from oncedb.execution.lowering.link_joins import link_join, single_row_join
 from oncedb.execution.lowering.pushdown import PushedFilter, destinations
 from oncedb.execution.operators.join.build import BuildSide
 from oncedb.execution.operators.join.existence import among_children, in_table, null_aware
 from oncedb.execution.operators.join.filters import Decision, JoinFilters, share_with_match
-from oncedb.execution.operators.join.probe import Probe
+from oncedb.execution.operators.join.probe import Probe, calls_batches
+from oncedb.execution.operators.join.ranges import JoinTable, RangeTable, inequalities
 from oncedb.execution.operators.join.spilling import by_partition, check_side
 from oncedb.execution.operators.scan.table import link_named
 from oncedb.execution.structures.collect import collect
@@ -50,7 +51,7 @@ def lower_join(lowering: Lowering, join: Join, needed: frozenset[Column]) -> Str
 
 
 def _through_children(lowering: Lowering, join: Join, needed: frozenset[Column]) -> Stream | None:
-    if join.kind.keeps_right_columns or not (found := backward_key(join)):
+    if join.kind.keeps_right_columns or has_batch_calls(join) or not (found := backward_key(join)):
         return None
     key, link_name = found
     link = lowering.catalog.link(link_name)
@@ -106,14 +107,15 @@ class _TableJoin:
                 each.apply_to(left)
         left = self._partitioned(left, join.left, hashed)
         converted = self._join_filters.is_full if self._join_filters else _NEVER
+        probed = table if hashed or compared else _in_ranges(lowering, join, side, table)
         if join.kind.keeps_right_columns:
-            _probe(left, join, side, table, matching, converted)
+            _probe(left, join, side, probed, matching, converted)
             if join.kind is JoinKind.INNER:
                 lowering.require(left, Join(JoinKind.INNER, join.left, join.right), join.residual)
         elif compared:
             lowering.conclude(left, join, null_aware(left.scope, side, join, compared))
         else:
-            exists = in_table(left.scope, side, table, join.keys, join.residual, join.test)
+            exists = _exists(left, join, side, probed, may_add_step=not lowering.is_addressed(join))
             if self._join_filters:
                 share = 0.5 if join.residual else 1.0
                 left.require(Condition(exists, Fact(share_with_match, converted, matching, passing=share)))
@@ -121,7 +123,13 @@ class _TableJoin:
                 lowering.conclude(left, join, exists)
         decision = self._join_filters.decision if self._join_filters else None
         lowering.methods[join].append(
-            TableJoinMethod(table.bitmap, decision, self._is_partitioned, self._reductions)
+            TableJoinMethod(
+                table.bitmap,
+                decision,
+                self._is_partitioned,
+                self._reductions,
+                probed.sorted if isinstance(probed, RangeTable) else None,
+            )
         )
         return left
 
@@ -204,6 +212,11 @@ class _TableJoin:
         return max(below, default=self._lowering.advice.rows(plan))
 
 
+def _in_ranges(lowering: Lowering, join: Join, side: BuildSide, table: KeyTable) -> JoinTable:
+    bounds, probes = inequalities(join), max(lowering.advice.rows(join.left), 1)
+    return RangeTable(side, table, join.keys, bounds, probes) if bounds else table
+
+
 def _size_check(lowering: Lowering, join: Join) -> SizeCheck | None:
     """None if the join is partitioned already, or cannot be."""
     keyed = join.keys or (join.test and (compared := join.key_of(join.test)) and not compared.null_safe)
@@ -221,13 +234,25 @@ def _probe(
     stream: Stream,
     join: Join,
     side: BuildSide,
-    table: KeyTable,
+    table: JoinTable,
     matching: Value[float],
     converted: Value[bool],
-) -> None:
+) -> Column:
+    """Returns the match."""
     scope, keys = stream.scope, [key.left for key in join.keys]
     first, match = table.first(scope, keys), side.bind(scope)
-    stream.steps.append(Probe(join.kind, table, keys, first, match, join.residual, matching, converted))
+    step = Probe(join.kind, table, keys, first, match, scope.carry(), join.residual, matching, converted)
+    stream.steps.append(step)
+    return match
+
+
+def _exists(stream: Stream, join: Join, side: BuildSide, table: JoinTable, *, may_add_step: bool) -> Expr:
+    """Of a SEMI, ANTI or MARK join. It takes a step only where that saves calling Python for each pair."""
+    if join.residual and may_add_step and not join.test:
+        side.bind(stream.scope)
+        if calls_batches(stream.scope, join.residual):
+            return predicate("is_not_null", _probe(stream, join, side, table, _ALL, _NEVER))
+    return in_table(stream.scope, side, table, join.keys, join.residual, join.test)
 
 
 def _full_join(lowering: Lowering, join: Join, needed: frozenset[Column]) -> Stream:
@@ -244,17 +269,17 @@ def _full_join(lowering: Lowering, join: Join, needed: frozenset[Column]) -> Str
     right = rows(join.right, [key.right for key in hashed], theirs)
     outputs = sorted(needed & join.columns)
 
-    def prepared(of: Join, stream: Stream, columns: Sequence[Column]) -> tuple[BuildSide, KeyTable]:
+    def prepared(of: Join, stream: Stream, columns: Sequence[Column]) -> tuple[BuildSide, JoinTable]:
         keys = [key.right for key in of.keys]
         side = BuildSide(stream, keys, columns, keys if hashed else (), _size_check(lowering, join))
-        return side, side.table(of.keys)
+        table = side.table(of.keys)
+        return side, table if hashed else _in_ranges(lowering, of, side, table)
 
     matched, outer = over(left, ours), replace(join, kind=JoinKind.LEFT)
     _probe(matched, outer, *prepared(outer, over(right, theirs), theirs), _ALL, _NEVER)
     unmatched, anti = over(right, theirs), Join(JoinKind.ANTI, join.right, join.left, join.conjuncts)
     side, table = prepared(anti, over(left, ours), ours)
-    exists = in_table(unmatched.scope, side, table, anti.keys, anti.residual, None)
-    unmatched.require(Condition(predicate("not", exists)))
+    unmatched.require(Condition(predicate("not", _exists(unmatched, anti, side, table, may_add_step=True))))
     padded = [column if column in join.right.columns else Literal(None, column.type) for column in outputs]
     lowering.methods[join].append(TableJoinMethod(NOTHING, None, bool(hashed)))
     parts = collect(matched, outputs), collect(unmatched, padded)

@@ -17,6 +17,13 @@ class Unfinished(Exception):
         self.tasks = tasks
 
 
+class Again(Exception):
+    """A pipeline asks to be run from its start, once the results have this setting."""
+
+    def __init__(self, key: Value[Any], setting: object) -> None:
+        self.key, self.setting = key, setting
+
+
 class Results(dict[Value[Any], Any]):
     def __missing__(self, value: Value[Any]) -> Any:
         """Of two threads that compute a fact at once, both get the first result."""

@@ -157,8 +157,9 @@ class KeyTable:
             self._firsts[asked] = scope.define("match", INTEGER, match)
         return self._firsts[asked]
 
-    def following(self, kernel: Kernel, match: Int) -> Int:
+    def following(self, row: Row, match: Int) -> Int:
         """The next row with the same keys as `match`, or -1."""
+        kernel = row.kernel
         if not self._keys:
             return kernel.select(match + 1 < kernel.integer(self.rows), match + 1, kernel.int(-1))
         if kernel.assume(self.is_unique):

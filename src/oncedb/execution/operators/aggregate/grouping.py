@@ -136,7 +136,7 @@ class Group:
         kernel, keys, groups = batch.kernel, layout.keys, min(self._groups, batch.flow.expected)
         table = GrowingTable(kernel, layout.table_size, groups)
         table.make_room(batch.count)
-        slots, seed, hashes = table.slots(), kernel.word(self._seed), None
+        slots, seed, hashes = table.slots(), table.seed(self._seed), None
         if groups * layout.table_size > _CACHED_BYTES:
             hashes = kernel.buffer(-(2**63), 2**63 - 1)
             with batch.rows(self._keys) as (position, row):
@@ -149,7 +149,7 @@ class Group:
             def start(record: Pointer) -> None:
                 record.store(hashed)
                 keys.store(record, values, arena)
-                table.count_new_group()
+                table.count_new_group(slots, record, hashed)
 
             layout.states.update(slots.find(keys, hashed, values, start), row, arena)
 

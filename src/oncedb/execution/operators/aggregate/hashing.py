@@ -6,6 +6,7 @@ so tables of any size hold their groups in the same order, and rehashing and mer
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -17,12 +18,15 @@ from oncedb.data_classes import dataclass
 from oncedb.execution.kernels.kernel import Kernel
 from oncedb.execution.operators.aggregate.spilling import written_out
 from oncedb.execution.runtime.memory import TABLES
+from oncedb.execution.runtime.results import Again
 from oncedb.execution.runtime.workers import Worker
 from oncedb.execution.structures.group_keys import Keys, KeyValues
+from oncedb.physical.values import Given
 
 _FIRST_BITS = 8
 _QUADRUPLED_BELOW = 18
 _LONGEST_STRIDE = 4
+_CROWDED = 300  # slots from home, which chance never gives
 
 
 @dataclass(frozen=True)
@@ -60,14 +64,33 @@ class GrowingTable:
         """Growth takes longer strides toward the number of `groups` expected."""
         self._kernel, self.size, self._expected_bits = kernel, size, int(groups).bit_length()
         self._start, self._bits, self._used, self._old = (kernel.new_cells() for _ in range(4))
+        self._salt = Given[int]("seed")
 
     def slots(self) -> Slots:
         cell = self._kernel.cell
         return Slots(cell(self._start).load_pointer(), cell(self._bits).load_int(8, 0, 46), self.size)
 
-    def count_new_group(self) -> None:
-        used = self._kernel.cell(self._used)
+    def seed(self, usual: int) -> Word:
+        """The usual one, so that results come in the same order, unless the rows have proved to be in its."""
+        salt = self._salt
+        given = self._kernel.local(
+            lambda worker: np.array([worker.results.get(salt, usual % 2**64)], np.uint64)
+        )
+        with self._kernel.once():
+            return given.load_word()
+
+    def count_new_group(self, slots: Slots, record: Pointer, hashed: Word) -> None:
+        """Rows in the order of their hashes, as an earlier grouping leaves them, all crowd into one place."""
+        kernel, used = self._kernel, self._kernel.cell(self._used)
         used.store(used.load_word() + 1)
+        distance = (record.word() - slots.record(slots.home(hashed)).word()).to_int()
+        distance += ((kernel.word(self.size) << slots.bits) & (distance >> 63)).to_int()  # round the end
+        with kernel.when(distance > _CROWDED * self.size, rare=True):
+            kernel.request(self._change_seed)
+
+    def _change_seed(self, worker: Worker, _: int) -> None:
+        if self._salt not in worker.results:
+            raise Again(self._salt, int.from_bytes(os.urandom(8)))
 
     def make_room(self, more: Int) -> None:
         kernel, old = self._kernel, self.slots()

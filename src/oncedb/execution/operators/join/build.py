@@ -12,10 +12,10 @@ from oncedb.execution.runtime.run import RUN, Run
 from oncedb.execution.structures.bitmaps import BuildBitmap, extent_for
 from oncedb.execution.structures.collect import collect
 from oncedb.execution.structures.key_tables import KeyTable, SizeCheck
-from oncedb.execution.structures.relations import vectors_at
+from oncedb.execution.structures.relations import over, vectors_at
 from oncedb.physical.tasks import when
 from oncedb.physical.values import Fact, Value
-from oncedb.plan.expressions import Column, Expr
+from oncedb.plan.expressions import Column, Expr, new_column
 from oncedb.plan.nodes import JoinKey
 
 
@@ -51,6 +51,16 @@ class BuildSide:
                 vector_of(self.relation, self._positions[column]).named(column.label), row
             )
         return row
+
+    def again(self, keys: Sequence[Expr]) -> tuple[Stream, list[Column]]:
+        """A stream of its rows, which has its columns; and a column for each of some keys."""
+        names = {
+            expr: expr if expr in self.columns else new_column("key", expr.type) for expr in self._positions
+        }
+        columns = [name for name in names.values() if isinstance(name, Column)]
+        return over(self.relation, columns, self._stream.source.label), [
+            columns[self._positions[key]] for key in keys
+        ]
 
     def table(self, keys: Sequence[JoinKey], marked: Value[Bitmap | None] | None = None) -> KeyTable:
         vectors = self.relation.map(vectors_at, positions=tuple(self._positions[key.right] for key in keys))

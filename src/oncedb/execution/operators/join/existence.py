@@ -15,6 +15,7 @@ from oncedb.execution.kernels.pipeline import Stream
 from oncedb.execution.kernels.scope import Applied, Scope
 from oncedb.execution.kernels.selection import needs_of, plan_tests
 from oncedb.execution.operators.join.build import BuildSide
+from oncedb.execution.operators.join.ranges import JoinTable
 from oncedb.execution.structures.key_tables import KeyTable
 from oncedb.physical.values import Value, is_present
 from oncedb.plan.expressions import FALSE, TRUE, Call, Column, Expr, Literal, all_of, columns_of, predicate
@@ -65,13 +66,14 @@ def _any(
 def in_table(
     scope: Scope,
     side: BuildSide,
-    table: KeyTable,
+    table: JoinTable,
     keys: Sequence[JoinKey],
     residual: Sequence[Expr],
     test: Expr | None,
 ) -> Column:
     probes, others = [key.left for key in keys], [*residual, *filter(None, [test])]
     if not others:
+        assert isinstance(table, KeyTable)
         return table.contains(scope, probes)
     first, match = table.first(scope, probes), side.bind(scope)
 
@@ -83,7 +85,7 @@ def in_table(
             loop.exit_if(cursor.value < 0)
             number = cursor.value.within(0, MAX_ROWS)
             yield number
-            cursor.value = table.following(kernel, number)
+            cursor.value = table.following(row, number)
             kernel.spend(1)
 
     reads = [first, *sorted(columns_of(others) - side.columns)]
