@@ -32,6 +32,7 @@ EAGER = {
     "execution.lowering.joins._ADJACENT_VISIT": 0,
     "execution.lowering.joins._SCATTERED_VISIT": 0,
     "execution.structures.key_tables._CACHED_SLOTS": 0,
+    "execution.operators.aggregate.merging._STRETCH_SLOTS": 2,
     "execution.operators.join.ranges._PAIRS_PER_SEARCH": 0,
     "execution.arrays.sorting._FEW_ROWS": 0,
     "execution.runtime.memory._LEAST_PIECE": 32_000,

@@ -111,7 +111,15 @@ def test_rows_in_the_order_of_their_hashes_are_grouped_with_another_seed(both, m
     seeds, begin = [], Again.__init__
     monkeypatch.setattr(Again, "__init__", lambda *given: seeds.append(given) or begin(*given))
     both.db.sql("SET threads = 1")
-    both.execute("CREATE TABLE u AS SELECT DISTINCT i * 1000000007 % 99999999977 AS n FROM range(4000) r(i)")
+    both.execute("CREATE TABLE u AS SELECT DISTINCT i * 1000000007 % 99999999977 AS n FROM range(20000) r(i)")
     assert not seeds
     both.check("SELECT n, count(*) FROM u GROUP BY n")
     assert len(seeds) == 1
+
+
+@pytest.mark.parametrize("stretch", [2, 4096])
+def test_the_tables_of_many_threads_are_merged(shop, stretch, monkeypatch):
+    monkeypatch.setattr("oncedb.execution.operators.aggregate.merging._STRETCH_SLOTS", stretch)
+    monkeypatch.setattr("oncedb.execution.runtime.morsels._LEAST_MORSEL_WORK", 1)
+    shop.db.sql("SET threads = 9")
+    shop.check("SELECT note[:9] || '', n / 2 > 0, count(*), min(note), sum(n) FROM sale GROUP BY 1, 2")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -20,7 +19,8 @@ from oncedb.execution.kernels.pipeline import Finish, Source
 from oncedb.execution.kernels.row_scan import FEW_ROWS, whole
 from oncedb.execution.kernels.scope import Scope
 from oncedb.execution.kernels.selection import Condition, narrow, plan_tests
-from oncedb.execution.operators.aggregate.hashing import GrowingTable, Slots
+from oncedb.execution.operators.aggregate.hashing import GrowingTable
+from oncedb.execution.operators.aggregate.merging import Stretches, stretch_bits
 from oncedb.execution.operators.aggregate.records import GroupLayout, Records
 from oncedb.execution.operators.aggregate.spilling import by_hash, gather_listed
 from oncedb.execution.operators.aggregate.states import States
@@ -45,8 +45,8 @@ class Groups:
 
     layout: GroupLayout
     hashed: bool
-    tables: Array  # a row each: its address, its size in bits, and its first slot among those of all
-    slots: int
+    tables: Array  # a row each: its address and its size in bits
+    slots: int  # of an array; of hash tables, their stretches
     at_most: int  # groups
     workers: Sequence[Worker]  # they hold the tables and the strings
     spilled: int = 0  # how many tables were; `tables` then has the address of each record instead
@@ -104,7 +104,7 @@ class Group:
             layout.states.update(table.plus(index, size), row, arena)
 
         def groups_of(results: Results, workers: Sequence[Worker] = ()) -> Groups:
-            tables = np.array([(address(worker.held[held]), 0, 0) for worker in workers], np.int64)
+            tables = np.array([(address(worker.held[held]), 0) for worker in workers], np.int64)
             return Groups(layout, False, tables, results[slots], results[slots], workers)
 
         kernel.forecasts[self] = groups_of
@@ -134,7 +134,7 @@ class Group:
 
     def _into_hash_table(self, batch: Batch, layout: GroupLayout, arena: Arena) -> Finish[Groups]:
         kernel, keys, groups = batch.kernel, layout.keys, min(self._groups, batch.flow.expected)
-        table = GrowingTable(kernel, layout.table_size, groups)
+        table = GrowingTable(kernel, layout.table_size, groups, batch.flow.expected)
         table.make_room(batch.count)
         slots, seed, hashes = table.slots(), table.seed(self._seed), None
         if groups * layout.table_size > _CACHED_BYTES:
@@ -158,15 +158,20 @@ class Group:
                 listed = by_hash(outcome.run, files)
                 return Groups(layout, True, listed, len(listed), len(listed), outcome.workers, len(files))
             found = [each for worker in outcome.workers if (each := table.of(worker))]
-            firsts = [0, *itertools.accumulate(1 << bits for _, bits, _ in found)]
-            rows = [
-                (address(records), bits, first)
-                for (records, bits, _), first in zip(found, firsts, strict=False)
-            ]
-            tables = np.array(rows, np.int64).reshape(-1, 3)
-            return Groups(layout, True, tables, firsts[-1], sum(used for *_, used in found), outcome.workers)
+            tables = np.array([(address(records), bits) for records, bits, _ in found], np.int64).reshape(
+                -1, 2
+            )
+            slots = sum(1 << bits for _, bits, _ in found)
+            return Groups(
+                layout,
+                True,
+                tables,
+                1 << stretch_bits(slots),
+                sum(used for *_, used in found),
+                outcome.workers,
+            )
 
-        kernel.forecasts[self] = lambda _: Groups(layout, True, np.empty((0, 3)), 0, int(groups), ())
+        kernel.forecasts[self] = lambda _: Groups(layout, True, np.empty((0, 2)), 0, int(groups), ())
         return finish
 
 
@@ -179,7 +184,7 @@ def _copy(target: Pointer, source: Pointer, size: int) -> None:
 
 
 class GroupScan(Source):
-    """Each group once, merged from all tables. In hash tables it is found in the first that has it."""
+    """Each group once, merged from all tables."""
 
     label = "groups"
 
@@ -204,6 +209,9 @@ class GroupScan(Source):
         kernel.work, kernel.row_cost = expected, 4
         tables = Buffer(kernel.pointer(groups.attr("tables")), 8)
         count, merged = kernel.integer(groups.attr("tables").map(len)), self._records.open(kernel, layout)
+        stretches = (
+            None if gather else Stretches(kernel, layout, tables, count, kernel.integer(groups.attr("slots")))
+        )
         with kernel.morsels(groups.attr("slots").map(whole)) as (first, end):
             slot = kernel.counter(first)
             with kernel.loop() as batches:
@@ -211,23 +219,27 @@ class GroupScan(Source):
                 with kernel.loop() as filling:
                     at = slot.value
                     filling.exit_if((at >= end) | (found.value >= BLOCK))
-                    present = gather(layout, tables, count, at, merged.plus(found.value, layout.size))
-                    found.value, slot.value = found.value + present.to_int(), at + 1
+                    target, is_over = merged.plus(found.value, layout.size), kernel.bool(True)
+                    if stretches:
+                        present, is_over = stretches.gather(at, target)
+                    elif gather:
+                        present = gather(layout, tables, count, at, target)
+                    found.value, slot.value = found.value + present.to_int(), at + is_over.to_int()
                 done = slot.value >= end
                 kernel.spend(BLOCK)
                 downstream(narrow(Batch(kernel, scope, found.value, flow, lambda _, at: at, done), tests))
                 batches.exit_if(done)
 
 
-def gatherer(groups: Groups) -> Callable[[GroupLayout, Buffer, Int, Int, Pointer], Bool]:
-    return gather_listed if groups.spilled else _gather_hashed if groups.hashed else _gather_indexed
+def gatherer(groups: Groups) -> Callable[[GroupLayout, Buffer, Int, Int, Pointer], Bool] | None:
+    return gather_listed if groups.spilled else None if groups.hashed else _gather_indexed
 
 
 def _gather_indexed(layout: GroupLayout, tables: Buffer, count: Int, slot: Int, target: Pointer) -> Bool:
     code, states, size = slot.code, layout.states, layout.table_size
 
     def record(table: Int | int) -> Pointer:
-        return tables.address(3 * table).load_pointer().plus(slot, size)
+        return tables.address(2 * table).load_pointer().plus(slot, size)
 
     _copy(target, record(0), size)
     with code.count(1, count) as table:
@@ -236,28 +248,3 @@ def _gather_indexed(layout: GroupLayout, tables: Buffer, count: Int, slot: Int, 
         return code.bool(True)
     layout.keys.store(target, KeyValues([slot], []), None)
     return states.has_rows(target)
-
-
-def _gather_hashed(layout: GroupLayout, tables: Buffer, count: Int, slot: Int, target: Pointer) -> Bool:
-    code, done, own = slot.code, slot.code.junction(), slot.code.counter(0)
-
-    def slots(table: Int) -> Slots:
-        return Slots(
-            tables.address(3 * table).load_pointer(), tables[3 * table + 1].within(0, 46), layout.table_size
-        )
-
-    with code.count(1, count) as table:
-        own.value += (slot >= tables[3 * table + 2]).to_int()
-    record = slots(own.value).record((slot - tables[3 * own.value + 2]).within(0, MAX_COUNT))
-    hashed = record.load_word()
-    with code.when(hashed.equals(0)):
-        done.arrive(code.bool(False))
-    _copy(target, record, layout.table_size)
-    values = layout.keys.of_record(record)
-    with code.count(0, count) as table, code.when(~table.equals(own.value)):
-        other = slots(table).find(layout.keys, hashed, values, lambda _: None)
-        with code.when(~other.load_word().equals(0)):
-            with code.when(table < own.value):
-                done.arrive(code.bool(False))
-            layout.states.merge(target, other)
-    return done.finish(code.bool(True))

@@ -60,9 +60,9 @@ class Slots:
 
 
 class GrowingTable:
-    def __init__(self, kernel: Kernel, size: int, groups: float) -> None:
-        """Growth takes longer strides toward the number of `groups` expected."""
-        self._kernel, self.size, self._expected_bits = kernel, size, int(groups).bit_length()
+    def __init__(self, kernel: Kernel, size: int, groups: float, rows: float) -> None:
+        """Growth takes longer strides toward the `groups` expected, or the thread's share of the `rows`."""
+        self._kernel, self.size, self._groups, self._rows = kernel, size, groups, rows
         self._start, self._bits, self._used, self._old = (kernel.new_cells() for _ in range(4))
         self._salt = Given[int]("seed")
 
@@ -109,7 +109,8 @@ class GrowingTable:
     def _grow(self, worker: Worker, wanted: int) -> None:
         """Without room for a larger table it empties this one; rehashing then finds nothing to move."""
         memory, bits = worker.run.memory, worker.frame[self._bits]
-        stride = max(2 if bits < _QUADRUPLED_BELOW else 1, min(self._expected_bits - bits, _LONGEST_STRIDE))
+        expected = int(min(self._groups, 2 * self._rows / worker.run.resources.threads)).bit_length()
+        stride = max(2 if bits < _QUADRUPLED_BELOW else 1, min(expected - bits, _LONGEST_STRIDE))
         least = max(bits + 1, wanted.bit_length(), _FIRST_BITS)
         choices = range(max(bits + stride, least), least - 1, -1)
         fitting = next((each for each in choices if memory.has_room(self.size << each, TABLES)), None)
