@@ -5,6 +5,7 @@
 Each seed has tables and queries of its own. They run in a second process, so that a crash or a hang costs
 only its seed. `ONCEDB_SEEDS=17:18 pytest tests/end_to_end/test_random_joins.py` repeats one seed.
 With `--nulls` the queries are those of `random_nulls.py`, and `test_random_nulls.py` repeats a seed.
+With `--times` it looks for cliffs: queries that take ten times as long as in DuckDB, or grow faster.
 """
 
 import argparse
@@ -13,9 +14,10 @@ import multiprocessing
 import random
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -32,6 +34,7 @@ from random_tables import random_tables
 
 HANG_SECONDS = 600
 QUERIES_PER_SEED = 10
+TIMED_PER_SEED, SCALES, NOTICED_SECONDS, MOST_SECONDS = 30, (3, 12), 0.05, 3
 # The first mode meets new joins, the second learns their links, and the later ones their backward indexes.
 MODES = (
     "links = true; SET join_filter_limit = 10000",
@@ -155,6 +158,45 @@ def _work(seeds, pipe, trials=trials):
                     pipe.send((seed, "refused by DuckDB", str(error)))
 
 
+def _time(seeds, pipe):
+    """As `_work`, with each query timed on tables of two sizes."""
+    for seed in seeds:
+        pipe.send((seed, "seeds", "making its tables"))
+        times = {}
+        for scale in SCALES:
+            rng = random.Random(seed)
+            sized = random_tables(rng)
+            queries = [random_query(rng, [table for table, _ in sized]) for _ in range(TIMED_PER_SEED)]
+            with oncedb.connect() as db, duckdb.connect() as duck:
+                for table, size in sized:
+                    Pair(db, duck).execute(table.create_statement())
+                    insert(Pair(db, duck), table, table.grow(rng, size * scale))
+                for sql in dict.fromkeys(queries):
+                    times.setdefault(sql, []).append([_seconds(db, sql), _seconds(duck, sql)])
+        for sql, ((ours, theirs), (our_larger, their_larger)) in times.items():
+            pipe.send((seed, "queries", sql))
+            growth = max(their_larger / theirs, SCALES[1] / SCALES[0])
+            if our_larger > NOTICED_SECONDS and (
+                our_larger > 10 * their_larger or our_larger > 2 * growth * ours
+            ):
+                shown = f"{ours:.3f} and {our_larger:.3f} s, against {theirs:.3f} and {their_larger:.3f}"
+                pipe.send((seed, "cliffs", shown))
+
+
+def _seconds(engine, sql):
+    """Of the processor, for the better of two runs. The first may compile."""
+    times = []
+    while len(times) < 2 and sum(times) < MOST_SECONDS:
+        (timer := threading.Timer(MOST_SECONDS, engine.interrupt)).start()
+        started = time.process_time()
+        with suppress(oncedb.InterruptError, duckdb.Error):
+            result = engine.sql(sql)
+            result.to_arrow() if isinstance(result, oncedb.Result) else result.to_arrow_table()
+        times.append(time.process_time() - started)
+        timer.cancel()
+    return min(times)
+
+
 def campaign(seeds, seconds=math.inf, work=_work):
     """Prints each failure as it happens, and returns the count of each kind of event."""
     counts = Counter()
@@ -193,14 +235,16 @@ def main():
     parser.add_argument("seeds", metavar="FIRST:END", type=lambda text: range(*map(int, text.split(":"))))
     parser.add_argument("--minutes", type=float, default=math.inf, help="start no seed after so long")
     parser.add_argument("--nulls", action="store_true", help="subqueries and joins that NULLs decide")
+    parser.add_argument("--times", action="store_true", help="time the queries, and compare no answers")
     arguments = parser.parse_args()
-    work = partial(_work, trials=null_trials if arguments.nulls else trials)
+    work = _time if arguments.times else partial(_work, trials=null_trials if arguments.nulls else trials)
     counts = campaign(arguments.seeds, arguments.minutes * 60, work)
-    failures = "wrong answers", "errors", "crashes"
+    failures = ("cliffs", "crashes") if arguments.times else ("wrong answers", "errors", "crashes")
     print(
         ", ".join(f"{counts[name]} {name}" for name in ("seeds", "queries", *failures, "refused by DuckDB"))
     )
-    print(f"Each query ran in {len(MODES + SPILLING)} modes.")
+    if not arguments.times:
+        print(f"Each query ran in {len(MODES + SPILLING)} modes.")
     return any(counts[name] for name in failures)
 
 

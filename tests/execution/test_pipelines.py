@@ -123,3 +123,22 @@ def test_the_tables_of_many_threads_are_merged(shop, stretch, monkeypatch):
     monkeypatch.setattr("oncedb.execution.runtime.morsels._LEAST_MORSEL_WORK", 1)
     shop.db.sql("SET threads = 9")
     shop.check("SELECT note[:9] || '', n / 2 > 0, count(*), min(note), sum(n) FROM sale GROUP BY 1, 2")
+
+
+def test_counts_and_extremes_of_a_whole_table_read_no_rows_while_its_statistics_tell(both):
+    sql = "SELECT count(*), count(a), min(a), max(a), min(d), max(d), max(m), min(h) FROM t"
+    both.execute("CREATE TABLE t (a INT, d DATE, m DECIMAL(9,2), h HUGEINT)")
+    rows = "SELECT i, DATE '2024-01-01' + nullif(i, 9)::INT, i / 4, -1e25::HUGEINT - i"
+    for change, reads_rows in [
+        ("SELECT 1", True),
+        (f"INSERT INTO t {rows} FROM range(3, 10) r(i)", False),
+        ("BEGIN; INSERT INTO t (a) VALUES (99); ROLLBACK", False),
+        ("UPDATE t SET a = 5, m = 1 WHERE a IN (3, 9)", None),
+        ("ALTER TABLE t ALTER a TYPE BIGINT USING a % 3", None),
+        ("DELETE FROM t WHERE a = 2", None),
+        ("INSERT INTO t (a) VALUES (NULL)", True),
+    ]:
+        both.execute(change)
+        both.check(sql)
+        program = str(both.db.sql(f"EXPLAIN (ANALYZE, FORMAT program) {sql}"))
+        assert reads_rows in (None, "assumes" in program), change

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from oncedb import functions
 from oncedb.columns.tables import LinkKey, RowNumber, Slot
@@ -10,6 +11,7 @@ from oncedb.datatypes.types import INTEGER
 from oncedb.execution.kernels.pipeline import Stream
 from oncedb.execution.kernels.scope import Gathered, Scope
 from oncedb.execution.lowering.context import Lowering
+from oncedb.execution.operators.aggregate.described import from_statistics
 from oncedb.execution.operators.aggregate.grouping import Group, GroupScan
 from oncedb.execution.operators.aggregate.ordered import GroupAdjacent
 from oncedb.execution.operators.aggregate.quantiles import GroupedValues, number_groups
@@ -24,6 +26,8 @@ from oncedb.functions import aggregate_traits
 from oncedb.functions.aggregates import null_unless
 from oncedb.functions.sketches import is_sketch
 from oncedb.physical.methods import GroupMethod, NamedMethod
+from oncedb.physical.tasks import either
+from oncedb.physical.values import Value
 from oncedb.plan.expressions import AggregateCall, Column, Expr, columns_of, new_column
 from oncedb.plan.nodes import Aggregate
 from oncedb.plan.traversal import expressions, map_expressions, nodes
@@ -32,6 +36,15 @@ _MOST_ROWS_PER_GROUP = 1000  # larger groups are few, so that a table is cheap, 
 
 
 def lower_aggregate(lowering: Lowering, node: Aggregate) -> Stream:
+    stream = _computed(lowering, node)
+    if not (described := from_statistics(node)):
+        return stream
+    columns = [column for column, _ in node.aggregates]
+    row: Value[Any] = either(described, described, collect(stream, columns))
+    return over(row, columns, "totals")
+
+
+def _computed(lowering: Lowering, node: Aggregate) -> Stream:
     if any(is_sketch(call) for _, call in node.aggregates):
         return _sketches(lowering, node)
     if any(aggregate_traits(call).quantile for _, call in node.aggregates):
