@@ -168,7 +168,9 @@ def _time(seeds, pipe):
             sized = random_tables(rng)
             queries = [random_query(rng, [table for table, _ in sized]) for _ in range(TIMED_PER_SEED)]
             with oncedb.connect() as db, duckdb.connect() as duck:
+                duck.execute("SET enable_progress_bar = false")
                 for table, size in sized:
+                    table.key_step = min(table.key_step, 10_007)  # or keys would overflow
                     Pair(db, duck).execute(table.create_statement())
                     insert(Pair(db, duck), table, table.grow(rng, size * scale))
                 for sql in dict.fromkeys(queries):
@@ -184,9 +186,9 @@ def _time(seeds, pipe):
 
 
 def _seconds(engine, sql):
-    """Of the processor, for the better of two runs. The first may compile."""
+    """Of the processor, for the best of a few runs. The first ones also learn and compile."""
     times = []
-    while len(times) < 2 and sum(times) < MOST_SECONDS:
+    while len(times) < 6 and sum(times) < MOST_SECONDS and min(times, default=1) > NOTICED_SECONDS / 4:
         (timer := threading.Timer(MOST_SECONDS, engine.interrupt)).start()
         started = time.process_time()
         with suppress(oncedb.InterruptError, duckdb.Error):
