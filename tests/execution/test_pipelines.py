@@ -4,6 +4,7 @@ import pytest
 
 import oncedb
 from oncedb.codegen import jit
+from oncedb.execution.runtime.results import Again
 from oracle import uses_link
 
 
@@ -104,3 +105,40 @@ def test_a_key_is_not_parsed_from_rows_that_an_earlier_join_drops(shop, sold):
     sql = f"SELECT DISTINCT id FROM (SELECT id, label FROM {sold}) JOIN range(7) r(i) ON label::INT = i"
     for _ in range(3):
         assert sorted(shop.db.sql(sql).fetchall()) == [(1,), (2,)]
+
+
+def test_rows_in_the_order_of_their_hashes_are_grouped_with_another_seed(both, monkeypatch):
+    seeds, begin = [], Again.__init__
+    monkeypatch.setattr(Again, "__init__", lambda *given: seeds.append(given) or begin(*given))
+    both.db.sql("SET threads = 1")
+    both.execute("CREATE TABLE u AS SELECT DISTINCT i * 1000000007 % 99999999977 AS n FROM range(20000) r(i)")
+    assert not seeds
+    both.check("SELECT n, count(*) FROM u GROUP BY n")
+    assert len(seeds) == 1
+
+
+@pytest.mark.parametrize("stretch", [2, 4096])
+def test_the_tables_of_many_threads_are_merged(shop, stretch, monkeypatch):
+    monkeypatch.setattr("oncedb.execution.operators.aggregate.merging._STRETCH_SLOTS", stretch)
+    monkeypatch.setattr("oncedb.execution.runtime.morsels._LEAST_MORSEL_WORK", 1)
+    shop.db.sql("SET threads = 9")
+    shop.check("SELECT note[:9] || '', n / 2 > 0, count(*), min(note), sum(n) FROM sale GROUP BY 1, 2")
+
+
+def test_counts_and_extremes_of_a_whole_table_read_no_rows_while_its_statistics_tell(both):
+    sql = "SELECT count(*), count(a), min(a), max(a), min(d), max(d), max(m), min(h) FROM t"
+    both.execute("CREATE TABLE t (a INT, d DATE, m DECIMAL(9,2), h HUGEINT)")
+    rows = "SELECT i, DATE '2024-01-01' + nullif(i, 9)::INT, i / 4, -1e25::HUGEINT - i"
+    for change, reads_rows in [
+        ("SELECT 1", True),
+        (f"INSERT INTO t {rows} FROM range(3, 10) r(i)", False),
+        ("BEGIN; INSERT INTO t (a) VALUES (99); ROLLBACK", False),
+        ("UPDATE t SET a = 5, m = 1 WHERE a IN (3, 9)", None),
+        ("ALTER TABLE t ALTER a TYPE BIGINT USING a % 3", None),
+        ("DELETE FROM t WHERE a = 2", None),
+        ("INSERT INTO t (a) VALUES (NULL)", True),
+    ]:
+        both.execute(change)
+        both.check(sql)
+        program = str(both.db.sql(f"EXPLAIN (ANALYZE, FORMAT program) {sql}"))
+        assert reads_rows in (None, "assumes" in program), change
