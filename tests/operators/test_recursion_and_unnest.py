@@ -93,3 +93,25 @@ def test_rounds_give_back_their_working_memory(db):
 )
 def test_unnest(load, sql):
     load(50).check(sql)
+
+
+@pytest.mark.parametrize("few", [2, 1 << 14])
+@pytest.mark.parametrize(
+    "query",
+    [
+        """SELECT 1, '', 0.5::FLOAT, true, 1::HUGEINT, [1]
+           UNION ALL SELECT n + 1, if(n % 9 = 0, NULL, concat(s, n)),
+           f + 1, NOT b, h + 1e20::HUGEINT, l[-2:] || [n] FROM r WHERE n < 3000""",
+        """SELECT 1, 'é', 0::FLOAT, true, 0::HUGEINT, [1]
+           UNION ALL SELECT n + 1, s || k || repeat('x', 40), f, b, h, l
+           FROM r JOIN (SELECT i % 2 AS odd, i AS k FROM range(7) t(i)) ON odd = n % 2 WHERE n < 8""",
+    ],
+)
+def test_small_rounds_run_in_one_kernel_and_large_ones_side_by_side(both, query, few, monkeypatch):
+    for module in ("union", "worklist"):
+        monkeypatch.setattr(f"oncedb.execution.operators.recursion.{module}.FEW_PENDING", few)
+    sql = f"WITH RECURSIVE r(n, s, f, b, h, l) AS ({query}) FROM r"
+    both.check(sql)
+    assert "worklist" in str(both.db.sql(f"EXPLAIN (FORMAT program) {sql}"))
+    rounds = [n for n, *_ in both.db.sql(sql).fetchall()]
+    assert rounds == sorted(rounds)

@@ -11,7 +11,7 @@ from oncedb.caching import cached_property
 from oncedb.columns.tables import Catalog, LinkKey
 from oncedb.columns.vectors import Relation
 from oncedb.data_classes import dataclass
-from oncedb.execution.kernels.pipeline import Stream
+from oncedb.execution.kernels.pipeline import Source, Stream
 from oncedb.execution.kernels.scope import Derived
 from oncedb.execution.kernels.selection import Condition
 from oncedb.execution.lowering.pushdown import PushedFilter, destinations
@@ -24,7 +24,18 @@ from oncedb.physical.methods import Method
 from oncedb.physical.tasks import LoopVariable
 from oncedb.physical.values import Value
 from oncedb.plan.expressions import Column, Expr, columns_of, predicate
-from oncedb.plan.nodes import Compute, Exchange, Extension, Filter, Join, JoinKind, Plan, Scan, Shared
+from oncedb.plan.nodes import (
+    Compute,
+    Exchange,
+    Extension,
+    Filter,
+    Join,
+    JoinKind,
+    Plan,
+    PreviousRound,
+    Scan,
+    Shared,
+)
 from oncedb.plan.traversal import feeds_readers_in_one_pass, inputs, nodes
 
 
@@ -78,6 +89,7 @@ class Lowering:
         self.methods: defaultdict[Plan, list[Method]] = defaultdict(list)
         self.wanted_children: set[LinkKey] = set()
         self.rounds: dict[int, LoopVariable[Relation]] = {}  # the previous round of each recursion
+        self.round_scans: dict[PreviousRound, Source] = {}
         self.exchanges: list[OpenExchange] = []  # those around the node being lowered
         self.last_ranks: dict[Plan, int | None] = {}  # the last that is wanted of a window's ranks
         self.shared: dict[Hashable, Any] = {}  # what has been made of each node that has several readers

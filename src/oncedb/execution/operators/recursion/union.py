@@ -1,4 +1,4 @@
-"""Recursive queries. The step is lowered once; each round works out just what depends on the round before."""
+"""The step of a recursive query is lowered once. Each round works out what depends on the one before."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from oncedb.codegen import Int
-from oncedb.columns import integers
-from oncedb.columns.gathering import take, to_text
-from oncedb.columns.vectors import MAX_ROWS, Array, Flat, Relation, Text, Vector, allocate
+from oncedb.columns.gathering import take
+from oncedb.columns.vectors import MAX_ROWS, Array, Relation, allocate
 from oncedb.data_classes import dataclass
-from oncedb.datatypes.types import Form, SqlType
-from oncedb.execution.arrays.numbers import checked_rows
+from oncedb.datatypes.types import SqlType
 from oncedb.execution.kernels.kernel import Kernel
 from oncedb.execution.kernels.readers import Reader, fetched
 from oncedb.execution.kernels.scope import vector_of
+from oncedb.execution.operators.recursion.rows import Rows
+from oncedb.execution.operators.recursion.worklist import FEW_PENDING, Pending, Worklist
 from oncedb.execution.runtime.run import Run
 from oncedb.execution.structures.parallel_for import parallel_for
 from oncedb.functions import has_spellings, key_vector
@@ -33,6 +33,7 @@ class RecursiveUnion(Repeat[Relation]):
         start: Value[Relation],
         step: Value[Relation],
         wanted: Value[Relation],
+        worklist: Worklist | None,
     ) -> None:
         """`wanted` is those of the previous round's rows that count towards the node's `enough`."""
         self._types, self._enough = [column.type for column in node.outputs], node.enough
@@ -45,15 +46,20 @@ class RecursiveUnion(Repeat[Relation]):
         self._seen = _Seen(compared) if node.distinct else None
         own: list[LoopVariable[Any]] = [previous, *([self._seen.insertion] if self._seen else [])]
         body: list[Value[Any]] = [*([self._seen.slots] if self._seen else []), wanted, step]
+        self._worklist = worklist
+        if worklist:
+            own, body = [*own, worklist.pending], [*body, worklist.taken]
         super().__init__("recursion", (start,), own, body)
 
     def drive(self, run: Run, iterate: Iterate, arguments: Sequence[Any]) -> Relation:
-        rows, found, (candidates,) = _Rows(run, self._types), 0, arguments
+        rows, found, (candidates,) = Rows(run, self._types), 0, arguments
         while candidates.rows:
             first, keys = rows.count, [key_vector(candidates.vectors[k]) for k in self._keyed]
             rows.append(candidates := Relation((*candidates.vectors, *keys), candidates.rows))
             if self._seen:
                 self._seen.drop_repeats(run, rows, candidates, iterate)
+            if self._worklist and rows.count - first <= FEW_PENDING:
+                first = iterate(run, self._worklist.pending, Pending(rows, first), self._worklist.taken)
             if rows.count == first:
                 break
             added = self._without_keys(rows.since(first))
@@ -67,53 +73,6 @@ class RecursiveUnion(Repeat[Relation]):
 
     def _without_keys(self, rows: Relation) -> Relation:
         return Relation(rows.vectors[: self._width], rows.rows)
-
-
-class _Rows:
-    """All the rows so far. Every column has its type's widest layout, so each round runs the same code."""
-
-    def __init__(self, run: Run, types: Sequence[SqlType]) -> None:
-        self._run, self._types, self.count = run, types, 0
-        self._valid = [allocate(0, np.uint8) for _ in types]
-        self._bytes = [allocate(0, np.uint8) for _ in types]
-        self._values = [  # or offsets
-            allocate(1, np.int64 if type.form is Form.TEXT else integers.flat_dtype(type), zeroed=True)
-            for type in types
-        ]
-        self.table = allocate(0, np.int32)  # for `_Seen`
-
-    def append(self, rows: Relation) -> None:
-        first, end = self.count, checked_rows(self.count + rows.rows)
-        for k, vector in enumerate(rows.vectors):
-            self._room(self._valid, k, end)[first:end] = 1 if vector.valid is None else vector.valid
-            values = self._room(self._values, k, end + 1)
-            if isinstance(vector, Flat):
-                integers.assign(values[first:end], vector.data)
-            else:
-                offsets = (text := to_text(vector)).offsets
-                values[first + 1 : end + 1] = offsets[1:] + (values[first] - offsets[0])
-                self._room(self._bytes, k, int(values[end]))[values[first] : values[end]] = text.data[
-                    offsets[0] : offsets[-1]
-                ]
-        self.count = end
-
-    def _room(self, arrays: list[Array], k: int, size: int) -> Array:
-        if size > len(old := arrays[k]):
-            arrays[k] = self._run.memory.allocate(2 * size, old.dtype)
-            arrays[k][: len(old)] = old
-        return arrays[k]
-
-    def since(self, first: int) -> Relation:
-        end = self.count
-        vectors: list[Vector] = [
-            Text(type, values[first : end + 1], data, valid[first:end])
-            if type.form is Form.TEXT
-            else Flat(type, values[first:end], valid[first:end])
-            for type, values, data, valid in zip(
-                self._types, self._values, self._bytes, self._valid, strict=True
-            )
-        ]
-        return Relation(tuple(vectors), end - first)
 
 
 @dataclass(frozen=True)
@@ -134,7 +93,7 @@ class _Seen:
         count = self.insertion.attr("slots").map(len)
         self.slots = parallel_for("recursive union", count, self._insert, (), parallel=False)
 
-    def drop_repeats(self, run: Run, rows: _Rows, added: Relation, iterate: Iterate) -> None:
+    def drop_repeats(self, run: Run, rows: Rows, added: Relation, iterate: Iterate) -> None:
         """`added` has just been appended to `rows`; only its new rows stay."""
         old = first = rows.count - added.rows
         if 2 * rows.count > len(rows.table):
