@@ -16,4 +16,5 @@ NAMES = (
     "partitions",
     "git",
     "point",
+    "functions",
 )

@@ -110,7 +110,9 @@ class Batch:
 
             def leave(call: Call, values: Sequence[SqlValue]) -> SqlValue:
                 if not found:
-                    found.append((site := CallSite(kernel, call), places := kernel.buffer()))
+                    found.append(
+                        (site := CallSite(kernel, call, self.flow.expected), places := kernel.buffer())
+                    )
                     places[position] = site.enqueue(values)
                 this_row.exit()
                 return SqlValue.null(kernel, call.type)

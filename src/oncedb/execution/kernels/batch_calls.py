@@ -14,19 +14,25 @@ from oncedb.execution.kernels.readers import Reader
 from oncedb.execution.kernels.writers import Writer
 from oncedb.execution.runtime.workers import Worker
 from oncedb.functions import room
+from oncedb.loading import loading
 from oncedb.plan.expressions import Call, Literal, Parameter
 
 if TYPE_CHECKING:
     from oncedb.execution.kernels.expressions import Row
+    from oncedb.execution.kernels.shortcut_calls import Slots
 
 _ROW_COST = 32
+SHORTCUT_ROWS = 10_000  # on which Python would spend about as long as a shortcut takes to compile
+_ALONE_COST = 100  # of a row that is a batch by itself, in rows of a full one
 
 
 class CallSite:
-    """One use of a batch function. Results last until its next `flush`."""
+    """One use of a batch function. Results last until the first `enqueue` after their `flush`."""
 
-    def __init__(self, kernel: Kernel, call: Call) -> None:
-        self._kernel, self._call = kernel, call
+    def __init__(self, kernel: Kernel, call: Call, expected: float) -> None:
+        """`expected` is about how many rows it will see in all."""
+        self._kernel, self._call, self._expected = kernel, call, expected
+        self._slots: Slots | None = None
         kernel.row_cost = _ROW_COST
         self._arguments = Writer(kernel)
         self._result_cell = kernel.new_cells(4)
@@ -34,6 +40,18 @@ class CallSite:
 
     def enqueue(self, values: Sequence[SqlValue]) -> Int:
         """Adds one row's `varying_arguments`, and returns where its result will be."""
+        if self._expected >= SHORTCUT_ROWS:
+            with loading():
+                from oncedb.execution.kernels.shortcut_calls import Slots, has_shortcut
+
+            if has_shortcut(self._call):
+                slots = Slots(self._kernel, self._call)
+                if (number := slots.attempt(values, lambda: self._leave_to_python(values))) is not None:
+                    self._slots = slots
+                    return number
+        return self._leave_to_python(values)
+
+    def _leave_to_python(self, values: Sequence[SqlValue]) -> Int:
         self._arguments.reserve(self._kernel.int(1))
         position = self._arguments.count
         self._arguments.write(position, values)
@@ -44,8 +62,13 @@ class CallSite:
         with self._kernel.when(self._arguments.count > 0):
             self._kernel.request(self._compute, self._arguments.count)
             self._arguments.count = self._kernel.int(0)
+        if self._slots:
+            self._slots.end_batch()
 
     def result(self, position: Int) -> SqlValue:
+        return self._slots.result(position, self._from_python) if self._slots else self._from_python(position)
+
+    def _from_python(self, position: Int) -> SqlValue:
         value = Reader(self._kernel, self._call.type, self._layout, self._result_cell, None).read(position)
         assert isinstance(value, SqlValue)
         return value
@@ -72,7 +95,7 @@ def varying_arguments(row: Row, call: Call) -> list[SqlValue]:
 
 def call_now(row: Row, call: Call) -> SqlValue:
     """A batch of one row, for where there is no larger one: in the condition of an outer or semi join."""
-    site = CallSite(row.kernel, call)
+    site = CallSite(row.kernel, call, row.expected * _ALONE_COST)
     position = site.enqueue(varying_arguments(row, call))
     site.flush()
     return site.result(position)

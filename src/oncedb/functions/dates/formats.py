@@ -96,7 +96,10 @@ _WORDS: dict[str, Callable[[Dates, Array], pa.Array]] = {
     "p": lambda dates, clock: _named(("AM", "PM"), clock // (12 * HOUR)),
 }
 UNPADDED = "dmyHIMSj"
-_KNOWN = {*(f"%{letter}" for letter in (*_NUMBERS, *_WORDS, *"zZ%")), *(f"%-{letter}" for letter in UNPADDED)}
+SPECIFIERS = {
+    *(f"%{letter}" for letter in (*_NUMBERS, *_WORDS, *"zZ%")),
+    *(f"%-{letter}" for letter in UNPADDED),
+}
 
 
 def format_moments(moments: Values, format: str) -> pa.Array:
@@ -105,7 +108,7 @@ def format_moments(moments: Values, format: str) -> pa.Array:
     days, clock = (values, values * 0) if kind is Kind.DATE else np.divmod(values, DAY)
     fixed = {"z": "+00", "Z": "UTC" * (kind is Kind.TIMESTAMPTZ), "%": "%"}
     dates, parts = Dates(days), [pa.repeat(text_scalar(""), len(values))]
-    for position, piece in enumerate(pieces_of(format, _KNOWN)):
+    for position, piece in enumerate(pieces_of(format, SPECIFIERS)):
         if position % 2 == 0 or piece[-1] in fixed:
             parts.append(text_scalar(fixed[piece[-1]] if position % 2 else piece))
         elif piece[-1] in _WORDS:
@@ -123,7 +126,7 @@ def format_moments(moments: Values, format: str) -> pa.Array:
 
 def _bind(call: Call) -> Call:
     if (format := constant_format(call)) is not None:
-        pieces_of(format, _KNOWN)
+        pieces_of(format, SPECIFIERS)
     return call
 
 

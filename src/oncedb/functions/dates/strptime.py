@@ -26,7 +26,7 @@ from oncedb.functions.dates.calendar_arrays import (
     weekday,
 )
 from oncedb.functions.dates.formats import UNPADDED, constant_format, pieces_of
-from oncedb.functions.dates.zones import find_zone, to_utc
+from oncedb.functions.dates.zones import find_zone, to_utc, zone_number
 from oncedb.functions.registry import Values, rewritten
 from oncedb.loading import pa, pc
 from oncedb.plan.expressions import Call, Expr, Literal
@@ -158,7 +158,7 @@ def read_moments(texts: pa.Array, format: str) -> Flat:
         for code, name in enumerate(names.dictionary.to_pylist()):
             rows = numbers(names.indices, BIGINT) == code
             if zone := find_zone(name):
-                micros[rows] = to_utc(micros[rows], zone)
+                micros[rows] = to_utc(micros[rows], zone_number(zone))
             valid &= ~rows | (zone is not None)
     if not valid.all():
         special = _position_among(pc.ascii_trim_whitespace(texts), list(_SPECIAL))

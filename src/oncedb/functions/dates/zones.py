@@ -12,11 +12,15 @@ from difflib import get_close_matches
 import numpy as np
 
 from oncedb.columns.vectors import Array
-from oncedb.datatypes.moments import DAY, DAYS_IN_400_YEARS, EPOCH, INFINITY, MICROSECOND
+from oncedb.datatypes.moments import DAY, DAYS_IN_400_YEARS, EPOCH, INFINITY, MICROSECOND, SECOND
 from oncedb.datatypes.types import Kind
 from oncedb.errors import InvalidInputError
 
 _CYCLE = DAYS_IN_400_YEARS * DAY
+REMEMBERED_DAYS = 262_139  # a prime, so that the zones' days lie apart
+DAY_BITS, OFFSET_BITS = 28, 18
+CHANGING, NO_OFFSET = 0, 1 << OFFSET_BITS - 1
+_UTC_NUMBER = 24 * 60
 # Abbreviations that ICU, and so DuckDB, takes for the name of a zone.
 _ABBREVIATIONS = {
     "aet": "Australia/Sydney",
@@ -74,20 +78,61 @@ def offset_at_clock(micros: int, zone: dt.tzinfo) -> int:
     return min(zone.utcoffset(clock.replace(fold=fold)) or dt.timedelta() for fold in (0, 1)) // MICROSECOND
 
 
-def _offsets(micros: Array, zone: dt.tzinfo, offset_at: Callable[[int, dt.tzinfo], int]) -> Array:
-    """Looked up once for each day, and for each row only on a day when the clocks change."""
-    days, day_of_row = np.unique(micros // DAY, return_inverse=True)
-    first, last = (
-        np.array([offset_at(day * DAY + end, zone) for day in days.tolist()], np.int64) for end in (0, DAY)
-    )
-    offsets, changing = first[day_of_row], (first != last)[day_of_row]
-    offsets[changing] = [offset_at(moment, zone) for moment in micros[changing].tolist()]
-    return np.where(abs(micros) > INFINITY[Kind.TIMESTAMP] - DAY, 0, offsets)
+@functools.cache
+def listed_zones() -> dict[str, int]:
+    """The number of each IANA name. Lower ones stand for fixed offsets, in minutes."""
+    numbers = {name: 2 * _UTC_NUMBER + at for at, name in enumerate(sorted({*_names().values()}))}
+    return numbers | dict.fromkeys(("UTC", "GMT"), _UTC_NUMBER)
 
 
-def to_utc(clocks: Array, zone: dt.tzinfo) -> Array:
-    return np.asarray(clocks - _offsets(clocks, zone, offset_at_clock))
+def zone_number(zone: dt.tzinfo) -> int:
+    if isinstance(zone, zoneinfo.ZoneInfo):
+        return listed_zones()[zone.key]
+    return _UTC_NUMBER + (zone.utcoffset(None) or dt.timedelta()) // dt.timedelta(minutes=1)
 
 
-def from_utc(instants: Array, zone: dt.tzinfo) -> Array:
-    return np.asarray(instants + _offsets(instants, zone, _offset_at_instant))
+@functools.cache
+def _zone_of(number: int) -> dt.tzinfo:
+    if number < 2 * _UTC_NUMBER:
+        return dt.timezone(dt.timedelta(minutes=number - _UTC_NUMBER))
+    return zoneinfo.ZoneInfo(next(name for name, own in listed_zones().items() if own == number))
+
+
+class Offsets:
+    """Looked up once for each zone and day, and for each row only on a day when the clocks change."""
+
+    def __init__(self, offset_at: Callable[[int, dt.tzinfo], int]) -> None:
+        self._offset_at = offset_at
+        # Each holds a key and its offset in seconds. That is one word, so threads need no lock.
+        self.recent = np.zeros(REMEMBERED_DAYS, np.int64)
+
+    def at(self, micros: Array, zones: Array | int) -> Array:
+        keys = (zones << DAY_BITS) + (micros // DAY + (1 << DAY_BITS - 1))
+        entries = self.recent[keys % REMEMBERED_DAYS]
+        if (unknown := entries >> OFFSET_BITS != keys).any():
+            new, which = np.unique(keys[unknown], return_inverse=True)
+            self.recent[new % REMEMBERED_DAYS] = found = np.array([*map(self._entry, new.tolist())])
+            entries[unknown] = found[which]
+        seconds = entries & (1 << OFFSET_BITS) - 1
+        offsets = (seconds - NO_OFFSET) * SECOND
+        if len(changing := np.flatnonzero(seconds == CHANGING)):
+            rows = zip(micros[changing].tolist(), keys[changing].tolist(), strict=True)
+            offsets[changing] = [self._offset_at(moment, _zone_of(key >> DAY_BITS)) for moment, key in rows]
+        return np.where(abs(micros) > INFINITY[Kind.TIMESTAMP] - DAY, 0, offsets)
+
+    def _entry(self, key: int) -> int:
+        zone, day = _zone_of(key >> DAY_BITS), key % (1 << DAY_BITS) - (1 << DAY_BITS - 1)
+        first, last = (self._offset_at(day * DAY + end, zone) for end in (0, DAY))
+        return key << OFFSET_BITS | (first // SECOND + NO_OFFSET if first == last else CHANGING)
+
+
+AT_CLOCKS, AT_INSTANTS = Offsets(offset_at_clock), Offsets(_offset_at_instant)
+
+
+def to_utc(clocks: Array, zones: Array | int) -> Array:
+    """`zones` has one `zone_number`, or that of each row; likewise in `from_utc`."""
+    return np.asarray(clocks - AT_CLOCKS.at(clocks, zones))
+
+
+def from_utc(instants: Array, zones: Array | int) -> Array:
+    return np.asarray(instants + AT_INSTANTS.at(instants, zones))

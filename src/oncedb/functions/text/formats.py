@@ -13,8 +13,8 @@ from oncedb.functions.batches import by_row
 from oncedb.functions.casts import coerce
 from oncedb.plan.expressions import Call
 
-_PERCENT = r"%%|%(?:(\d+)\$)?([-+ #0,_']*)(\*|\d{0,6})(?:\.(\*|\d{0,4}))?(?:hh?|ll?|[jztL])?(.?)"
-_BRACES = r"\{\{|\}\}|\{(\d*)(?::((?:[^{}]|\{\d*\})*))?\}|[{}]"
+PERCENT = r"%%|%(?:(\d+)\$)?([-+ #0,_']*)(\*|\d{0,6})(?:\.(\*|\d{0,4}))?(?:hh?|ll?|[jztL])?(.?)"
+BRACES = r"\{\{|\}\}|\{(\d*)(?::((?:[^{}]|\{\d*\})*))?\}|[{}]"
 _LAYOUT = r"(.?[<>^=])?([-+ ]?#?0?)(\d{0,6})([,_']|t.)?(?:\.(\d{1,4}))?([a-zA-Z]?)"
 _LETTERS = {bool: "sdxXob", int: "dxXobc", float: "eEfFgG", str: "s"}
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -61,7 +61,7 @@ _FORMATTING = ("VARCHAR -> VARCHAR", "VARCHAR, ANY... -> VARCHAR")
 
 
 @by_row("format", *_FORMATTING, bind=_bind, can_raise=True, about="With each `{}` or `{:.2f}` made a value.")
-def _format(template: str, *values: Datum) -> str:
+def format_braces(template: str, *values: Datum) -> str:
     positions, numbered = itertools.count(), set[bool]()
 
     def fill(match: re.Match[str]) -> str:
@@ -73,9 +73,16 @@ def _format(template: str, *values: Datum) -> str:
         if len(numbered) > 1:
             raise InvalidInputError(f"the format {template!r} mixes {{}} with numbered places")
         value = _argument(values, int(match[1]) if match[1] else next(positions))
-        return _laid_out(value, re.sub(_BRACES, fill, match[2] or ""))
+        return _laid_out(value, re.sub(BRACES, fill, match[2] or ""))
 
-    return re.sub(_BRACES, fill, template)
+    return re.sub(BRACES, fill, template)
+
+
+def percent_flags(flags: str, *, is_text: bool) -> tuple[str, str, str]:
+    """The alignment, sign and grouping of a layout. Without an alignment it is filled with zeros."""
+    align = "<" if "-" in flags else "" if "0" in flags and not is_text else ">"
+    sign, grouping = ("".join([flag for flag in choices if flag in flags][:1]) for choices in ("+ ", ",_'"))
+    return align, sign + "#" * ("#" in flags), grouping
 
 
 def _fill_percent(match: re.Match[str], values: tuple[Datum, ...], positions: Iterator[int]) -> str:
@@ -89,9 +96,7 @@ def _fill_percent(match: re.Match[str], values: tuple[Datum, ...], positions: It
     if isinstance(value, int) and value < 0 and letter in "xXou":
         value %= 2**64
     letter = "d" if letter in "iu" else letter
-    align = "<" if "-" in flags else "" if "0" in flags and not isinstance(value, str) else ">"
-    sign, grouping = ("".join([flag for flag in choices if flag in flags][:1]) for choices in ("+ ", ",_'"))
-    sign += "#" * ("#" in flags)
+    align, sign, grouping = percent_flags(flags, is_text=isinstance(value, str))
     if isinstance(value, int) and precision is not None:  # the fewest digits; a bare point groups them
         padding = (
             f"0{int(precision) + (value < 0 or sign[:1] in ('+', ' '))}" if precision.isdecimal() else "t."
@@ -104,9 +109,9 @@ def _fill_percent(match: re.Match[str], values: tuple[Datum, ...], positions: It
 @by_row(
     "printf", *_FORMATTING, bind=_bind, can_raise=True, about="With each `%s`, `%d` or `%.2f` made a value."
 )
-def _printf(template: str, *values: Datum) -> str:
+def format_percents(template: str, *values: Datum) -> str:
     positions = itertools.count()
-    return re.sub(_PERCENT, lambda match: _fill_percent(match, values, positions), template, flags=re.DOTALL)
+    return re.sub(PERCENT, lambda match: _fill_percent(match, values, positions), template, flags=re.DOTALL)
 
 
 def _sizes(names: str, base: int, units: str) -> None:

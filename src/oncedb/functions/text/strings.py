@@ -28,7 +28,7 @@ def _starts(text: Bytes, at: Int) -> Word:
     return (text.gulp(at, _GULP) >= -64).mask() & text.code.low_bits(text.length - at)
 
 
-def _characters(text: Bytes) -> Int:
+def characters_in(text: Bytes) -> Int:
     total = text.code.counter(0, 0, MAX_LENGTH)
     with text.code.count(0, text.length, _GULP) as at:
         total.value = total.value + _starts(text, at).count_ones()
@@ -58,7 +58,7 @@ def _from_either_end(text: Bytes, index: Int, otherwise: Int) -> Int:
         return otherwise
     done = text.code.junction()
     with text.code.when(index < 0):
-        done.arrive(_characters(text) + index)
+        done.arrive(characters_in(text) + index)
     return done.finish(otherwise)
 
 
@@ -66,7 +66,7 @@ def _from_either_end(text: Bytes, index: Int, otherwise: Int) -> Int:
     "length len char_length character_length", "VARCHAR -> BIGINT", guarded=True, about="In characters."
 )
 def _length(code: Code, call: Call, text: Bytes) -> Int:
-    return _characters(text)
+    return characters_in(text)
 
 
 @generated("strlen", "VARCHAR -> BIGINT", about="The length of a text in bytes.")
@@ -120,7 +120,7 @@ def _left(code: Code, call: Call, text: Bytes, count: Int) -> Bytes:
 
 @generated("right", _END, guarded=True, about="The last n characters, or all but the first -n.")
 def _right(code: Code, call: Call, text: Bytes, count: Int) -> Bytes:
-    return text.slice(_offset(text, code.select(count < 0, -count, _characters(text) - count)))
+    return text.slice(_offset(text, code.select(count < 0, -count, characters_in(text) - count)))
 
 
 @generated("list_slice", "VARCHAR, BIGINT, BIGINT -> VARCHAR", guarded=True)
@@ -222,7 +222,7 @@ _PADDING = "VARCHAR, INTEGER, VARCHAR -> VARCHAR"
     "rpad", _PADDING, guarded=True, can_raise=True, about="Cut to a length, or filled to it on the right."
 )
 def _pad(code: Code, call: Call, text: Bytes, length: Int, fill: Bytes) -> Bytes:
-    missing, each = (length - _characters(text)).greatest(0), _characters(fill)
+    missing, each = (length - characters_in(text)).greatest(0), characters_in(fill)
     message = "cannot pad {} to {} characters with an empty string"
     code.fail_if((missing > 0) & each.equals(0), InvalidInputError, message, *shown(call, text, length))
     size = missing.quotient(each) * fill.length + _offset(fill, missing.remainder(each))
@@ -324,7 +324,7 @@ def _contains(code: Code, call: Call, text: Bytes, needle: Bytes) -> Bool:
 )
 def _position(code: Code, call: Call, text: Bytes, needle: Bytes) -> Int:
     found = text.find(needle)
-    return _characters(text.slice(0, found.greatest(0))) + (found >= 0).to_int()
+    return characters_in(text.slice(0, found.greatest(0))) + (found >= 0).to_int()
 
 
 def _trim_start(code: Code, text: Bytes, unwanted: Bytes) -> Bytes:

@@ -1,0 +1,105 @@
+"""Calls of batch functions whose plain rows the kernel computes itself, so that most batches need no Python."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from oncedb.codegen import Bytes, Int, Pointer, SqlValue, all_valid, merge
+from oncedb.codegen.sqlvalue import Data
+from oncedb.codegen.text import MAX_LENGTH
+from oncedb.columns.vectors import MAX_ROWS, Array
+from oncedb.datatypes.types import Form, Kind
+from oncedb.execution.kernels.kernel import BLOCK, SLACK, Arena, Kernel
+from oncedb.execution.runtime.memory import WORKSPACE
+from oncedb.execution.runtime.workers import Worker
+from oncedb.functions.shortcuts import LONGEST_TEXT, SHORTCUTS, Attempt, NoShortcut
+from oncedb.physical.values import Constant
+from oncedb.plan.expressions import Call, Literal, Parameter
+
+# A row's slot has 16 bytes for a value, and then one of these or its position among the rows for Python.
+_COMPUTED, _NULL = -1, -2
+_OUTCOME, _SLOT_BYTES = 16, 24
+
+
+def has_shortcut(call: Call) -> bool:
+    return call.name in SHORTCUTS
+
+
+class Slots:
+    """What a shortcut made of each row of a batch. It lasts until a row of the next is attempted."""
+
+    def __init__(self, kernel: Kernel, call: Call) -> None:
+        self._kernel, self._call = kernel, call
+        self._start = kernel.local_array(Constant(BLOCK + 2 * SLACK), np.uint8, WORKSPACE, each=_SLOT_BYTES)[
+            0
+        ]
+        self._count_cell, self._texts = kernel.new_cells(), Arena(kernel)
+
+    def attempt(self, varying: Sequence[SqlValue], enqueue: Callable[[], Int]) -> Int | None:
+        """Fills the next slot and returns its number. `enqueue` leaves the row to Python.
+
+        None, and no code, if the shortcut does not serve this call.
+        """
+        with suppress(NoShortcut), self._kernel.attempt():
+            return self._fill(varying, enqueue)
+        return None
+
+    def _fill(self, varying: Sequence[SqlValue], enqueue: Callable[[], Int]) -> Int:
+        kernel, call, given = self._kernel, self._call, iter(varying)
+        args = [kernel.constant(a) if isinstance(a, Literal | Parameter) else next(given) for a in call.args]
+        number = kernel.cell(self._count_cell).load_int(8, 0, BLOCK + 2 * SLACK)
+        kernel.cell(self._count_cell).store_int(8, number + 1)
+        slot, done = self._start.plus(number, _SLOT_BYTES), kernel.junction()
+        with kernel.when(~(valid := all_valid(kernel, args))):
+            done.arrive(kernel.int(_NULL))
+        if valid.constant is False:
+            raise NoShortcut
+        with kernel.loop() as trying:
+            attempt = Attempt(kernel, call, trying.exit, self._texts.take, kernel.pointer, self._seed)
+            result = SHORTCUTS[call.name](attempt, *(_bounded(attempt, arg.data) for arg in args))
+            value = result if isinstance(result, SqlValue) else SqlValue.of(call.type, result)
+            value.spill(slot)
+            done.arrive(kernel.select(value.valid, kernel.int(_COMPUTED), kernel.int(_NULL)))
+        outcome = done.finish(enqueue())
+        (slot + _OUTCOME).store_int(8, outcome)
+        return number
+
+    def end_batch(self) -> None:
+        self._kernel.cell(self._count_cell).store(self._kernel.word(0))
+        self._texts.rewind()
+
+    def result(self, number: Int, from_python: Callable[[Int], SqlValue]) -> SqlValue:
+        kernel, slot = self._kernel, self._start.plus(number, _SLOT_BYTES)
+        outcome, done = (slot + _OUTCOME).load_int(8, _NULL, MAX_ROWS), kernel.junction()
+        with kernel.when(outcome.equals(_COMPUTED)):
+            done.arrive(self._read(slot), kernel.bool(True))
+        with kernel.when(outcome.equals(_NULL)):
+            null = SqlValue.null(kernel, self._call.type)
+            done.arrive(null.data, null.valid)
+        return merge(done, from_python(outcome.within(0, MAX_ROWS)))
+
+    def _read(self, slot: Pointer) -> Data:
+        type = self._call.type
+        if type.form is Form.TEXT:
+            return Bytes(slot.load_pointer(), (slot + 8).load_int(8, 0, MAX_LENGTH))
+        if type.form is Form.FLOAT:
+            return slot.load_float(8).resize(32 if type.kind is Kind.FLOAT else 64)
+        number = slot.load_int(8 if type.bounds[1] < 2**63 else 16, *type.bounds)
+        return number > 0 if type.form is Form.BOOL else number
+
+    def _seed(self) -> Pointer:
+        return self._kernel.local(_random_word)
+
+
+def _random_word(worker: Worker) -> Array:
+    return np.frombuffer(os.urandom(8), np.uint64).copy()
+
+
+def _bounded(attempt: Attempt, data: Data) -> Data:
+    if not isinstance(data, Bytes):
+        return data
+    return Bytes(data.start, attempt.require_within(data.length, 0, LONGEST_TEXT))

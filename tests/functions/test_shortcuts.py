@@ -1,0 +1,227 @@
+"""Each shortcut against the batch function that it stands in for."""
+
+import datetime as dt
+import math
+import os
+from contextlib import contextmanager
+
+import pytest
+import shortcut_samples as samples
+from shortcut_samples import (
+    double,
+    formatted,
+    integer,
+    micros,
+    moment_text,
+    number_text,
+    word,
+)
+
+import oncedb
+from oncedb import functions
+from oncedb.execution.kernels import batch_calls
+from oncedb.functions.dates.zones import find_zone
+from oncedb.functions.shortcuts import SHORTCUTS
+
+SEED = int(os.environ.get("ONCEDB_SHORTCUT_SEED", "0"))
+
+
+def each(template, options, **columns):
+    return [(template.replace("@", option), columns) for option in options.split("|")]
+
+
+def read_as(*formats):
+    return [(f"try_strptime(s, '{format}')", {"s": formatted(format)}) for format in formats]
+
+
+def small(rng):
+    return rng.randint(0, 33)
+
+
+# The first of each list is in the quick suite.
+CASES = [
+    each("try_cast(s AS @)", "BIGINT|TINYINT|INTEGER|UTINYINT|UBIGINT|HUGEINT", s=number_text),
+    each("try_cast(s AS DECIMAL(@))", "18,2|4,0|3,3|38,10|38,19", s=number_text),
+    each("try_cast(s AS @)", "DOUBLE|FLOAT", s=number_text),
+    each("try_cast(s AS @)", "TIMESTAMPTZ|TIMESTAMP|DATE|TIME", s=moment_text),
+    each(
+        "(@)::VARCHAR",
+        "try_cast(n / 1000 AS DECIMAL(18,3))|n|n > 0|(n % 100)::TINYINT|try_cast(n AS UBIGINT)|n::HUGEINT * 2"
+        "|(n % 999 / 1000)::DECIMAL(3,3)|(n % 9 / 1e22)::DECIMAL(38,30)|n::DECIMAL(38,0)",
+        n=integer,
+    ),
+    each("x::VARCHAR", "", x=double),
+    each("make_timestamp(n)@::VARCHAR", "|::DATE|::TIME|::TIMESTAMPTZ", n=micros),
+    each(
+        "strftime(make_timestamp(n)@)",
+        ", '%d/%b/%Y %-H:%M é'|, '%G %y %j %u %w %U %W %V %I %S %g %f %n'|::DATE, '%a %A %h %B %p %c%%'"
+        "|::TIMESTAMPTZ, '%z%Z %-d %-m %-y %-I %-M %-S %-j'",
+        n=micros,
+    ),
+    read_as(
+        "%Y-%m-%d %H:%M:%S",
+        "%d/%b/%Y:%T %z",
+        "%y%m%d%H%M",
+        "%A, %B %-d  %Y %I.%M%p",
+        "%a %H %p %S.%f",
+        "%m0%d",
+    ),
+    each(
+        "format('@', n, x, s, n > 0)",
+        "{} and {:.2f} {:>8} {}|{{{1}}} {0:,} {3:^7} {2:*<5}é|{:+08d} {: 012.3f} {:^9s}|{:-5}{:+25}|{1:,.0f} {1:f}"
+        "|{1:.15f} {0:0>30,d}",
+        n=integer,
+        x=double,
+        s=word,
+    ),
+    each(
+        "printf('@', n, x, s, n > 0)",
+        "%d %.2f %s%%|%05i %+9.1f %-6s %6s|%2$.f %1$,d %3$05s|% lld %-12f",
+        n=integer,
+        x=double,
+        s=word,
+    ),
+    each("@(s)", "md5|sha1|sha256|md5_number_upper|md5_number_lower", s=word),
+    each(
+        "@(s, t)", "levenshtein|damerau_levenshtein|jaro_similarity|jaro_winkler_similarity", s=word, t=word
+    ),
+    each(
+        "@",
+        "hamming(rpad(s, 40, 'a'), rpad(t, 40, 'b'))|jaccard(concat(s, 'a'), concat(t, 'Z'))|jaro_similarity(s, t, 0.6)",
+        s=word,
+        t=word,
+    ),
+    each(
+        "@",
+        "gcd(n // 2, m // 2)|lcm(n % 99999, m % 99999)|lcm(n::HUGEINT, m)|factorial(k::INT)"
+        "|binom((abs(n % 70))::INT, k::INT)",
+        n=integer,
+        m=integer,
+        k=small,
+    ),
+]
+
+
+@contextmanager
+def connection(table, *, shortcuts):
+    """Also a list that gets the number of rows of each call to Python."""
+    compute, calls = functions.compute_batch, []
+
+    def counted(call, args, rows):
+        calls.append((call.name, rows))
+        return compute(call, args, rows)
+
+    with pytest.MonkeyPatch.context() as patch, oncedb.connect(threads=1) as db:
+        patch.setattr(batch_calls, "SHORTCUT_ROWS", 0 if shortcuts else math.inf)
+        patch.setattr(functions, "compute_batch", counted)
+        db.register("t", table)
+        yield db, calls
+
+
+def compare(expression, columns, rows):
+    table, answers, slow_rows = samples.table(rows, SEED, **columns), [], []
+    for shortcuts in (False, True):
+        with connection(table, shortcuts=shortcuts) as (db, calls):
+            result = db.sql(f"SELECT {expression} FROM t").to_arrow().column(0)
+            result = result.cast("int64") if str(result.type).startswith("time") else result
+            result = result.cast("int32") if str(result.type).startswith("date") else result
+            answers.append(list(map(repr, result.to_pylist())))
+            slow_rows.append(sum(count for _, count in calls))
+    wrong = [row for row, (a, b) in enumerate(zip(*answers, strict=True)) if a != b][:5]
+    assert [(table.slice(row, 1).to_pylist(), answers[0][row], answers[1][row]) for row in wrong] == []
+    assert slow_rows[1] < 0.96 * slow_rows[0]
+
+
+def named(cases):
+    return pytest.mark.parametrize(("expression", "columns"), cases, ids=[case[0] for case in cases])
+
+
+@named([cases[0] for cases in CASES])
+def test_a_shortcut_gives_what_the_batch_function_gives(expression, columns):
+    compare(expression, columns, 1200)
+
+
+@pytest.mark.slow
+@named([case for cases in CASES for case in cases])
+def test_every_shortcut_on_many_values(expression, columns):
+    compare(expression, columns, 10_000)
+
+
+def test_every_shortcut_has_a_case():
+    expressions = " ".join(expression for cases in CASES for expression, _ in cases)
+    assert {name for name in SHORTCUTS if f"{name}(" not in expressions} <= {"random", "timezone"}
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "s::INTEGER",
+        "strptime(s, '%d')",
+        *(
+            pytest.param(expression, marks=pytest.mark.slow)
+            for expression in (
+                "s::DATE",
+                "format('{:d}', s)",
+                "printf('%d %d', i)",
+                "hamming(s, '12')",
+                "factorial(i::INT)",
+            )
+        ),
+    ],
+)
+def test_the_error_is_the_batch_function_s(expression):
+    table, messages = samples.table(300, SEED, s=lambda rng: samples.mutated(rng, "12")), []
+    for shortcuts in (False, True):
+        with connection(table, shortcuts=shortcuts) as (db, _), pytest.raises(oncedb.Error) as error:
+            db.sql(f"SELECT {expression} FROM t").fetchall()
+        messages.append((error.type, str(error.value)))
+    assert messages[0] == messages[1]
+
+
+def test_zones_that_vary_give_python_s_own_offsets():
+    names = ["Europe/Oslo", "UTC", "Africa/Abidjan", "Zulu", "Australia/Lord_Howe", "asia/tokyo", "UTC-03:30"]
+    table = samples.table(
+        3000, SEED, z=lambda rng: rng.choice(names), n=lambda rng: 1_711_300_000 + rng.randrange(1_500_000)
+    )
+    expected = [
+        None if None in (z, n) else n + dt.datetime.fromtimestamp(n, find_zone(z)).utcoffset().total_seconds()
+        for _, z, n in zip(*table.to_pydict().values(), strict=True)
+    ]
+    with connection(table, shortcuts=True) as (db, calls):
+        for _ in range(2):  # the second run finds the days that the first looked up
+            calls.clear()
+            found = db.sql("SELECT epoch(timezone(z, to_timestamp(n))) FROM t").fetchall()
+            assert [value for (value,) in found] == expected
+        assert sum(rows for _, rows in calls) < 1200
+        assert db.sql("SELECT count(timezone(z || '?', if(i < 0, now(), NULL))) FROM t").fetchall() == [(0,)]
+        with pytest.raises(oncedb.InvalidInputError, match="is not a time zone"):
+            db.sql("SELECT timezone(z || '?', to_timestamp(n)) FROM t").fetchall()
+
+
+def test_nested_and_guarded_calls_and_those_of_a_join_need_no_python():
+    query = """SELECT count(j), sum(CASE WHEN i % 2 = 0 THEN (i::VARCHAR || '0')::BIGINT END)
+               FROM t LEFT JOIN range(5) r(j) ON i % 5 = j AND (i + j)::VARCHAR LIKE '%2'"""
+    with connection(samples.table(3000, SEED), shortcuts=True) as (db, calls):
+        assert db.sql(query).fetchall() == [(300, 10 * sum(range(0, 3000, 2)))]
+        assert calls == []
+
+
+def test_another_format_is_not_served_by_the_same_code():
+    with connection(samples.table(100, SEED), shortcuts=True) as (db, _):
+        for template, expected in (("a{}", "a99"), ("b{:4}", "b  99"), ("{:x}", "f"), (None, None)):
+            assert db.execute("SELECT max(format(?, i)) FROM t", [template]).fetchall() == [(expected,)]
+
+
+def test_random_numbers_are_uniform_and_new_in_each_run():
+    query = "SELECT min(x), max(x), avg(x), count(DISTINCT x) FROM (SELECT random() AS x FROM range(50000))"
+    with oncedb.connect() as db:
+        runs = [db.sql(query).fetchall()[0] for _ in range(2)]
+    for least, greatest, mean, distinct in runs:
+        assert 0 <= least < 0.001 and 0.999 < greatest < 1 and abs(mean - 0.5) < 0.02 and distinct > 49_990
+    assert runs[0] != runs[1]
+
+
+def test_few_rows_compile_no_shortcut(monkeypatch):
+    monkeypatch.setitem(SHORTCUTS, "md5", None)
+    with oncedb.connect() as db:
+        assert db.sql("SELECT count(md5(i::VARCHAR)) FROM range(1000) r(i)").fetchall() == [(1000,)]
