@@ -13,10 +13,12 @@ OFF = ("summaries",)
 CLIFF = 0.3
 
 TABLE = """CREATE TABLE t AS SELECT
-    i, i * 7919 + 1 AS n, (i % 7 + 1)::INTEGER AS k, i % 3 = 0 AS b, (i + 1) / ({rows} + 2) AS x, i / 7 + 1 AS y,
-    (i / 100)::DECIMAL(15, 2) AS m, 'Item ' || i * 7919 || ' of a/b' AS s, 'item ' || i * 31 AS r,
+    i, i * 7919 + 1 AS n, (i % 7 + 1)::INTEGER AS k, i % 3 = 0 AS b,
+    (i + 1) / ({rows} + 2) AS x, i / 7 + 1 AS y, (i / 100)::DECIMAL(15, 2) AS m,
+    'Item ' || i * 7919 || ' of a/b' AS s, 'item ' || i * 31 AS r,
     DATE '1000-01-01' + i::INTEGER AS d, TIMESTAMP '2000-01-01' + to_seconds(i * 613) AS ts,
-    TIME '00:00:00' + to_microseconds(i * 86011) AS tm, to_seconds(i) AS iv, [i, i % 7, 3] AS l, [i % 5, i] AS l2,
+    TIME '00:00:00' + to_microseconds(i * 86011) AS tm, to_seconds(i) AS iv,
+    [i, i % 7, 3] AS l, [i % 5, i] AS l2,
     {{'a': i, 'b': i % 7}} AS st, '{{"a":' || i || ',"b":["x",2],"c":"y' || i || '"}}' AS j,
     ['Europe/Oslo', 'Asia/Tokyo', 'UTC'][i % 3 + 1] AS zone, encode(s) AS bytes,
     n::VARCHAR AS n_text, y::VARCHAR AS y_text, d::VARCHAR AS d_text, ts::VARCHAR AS ts_text,
@@ -42,7 +44,7 @@ _CALLS = {
     "% & * + - / // < << <= <> = > >= >> |": "n @ k",
     "~": "~n",
     "||": "s || r",
-    "<@": "l2 <@ l",
+    "<@": "l2 @ l",
     "and or": "b @ k > 3",
     "not": "NOT b",
     "negate": "-n",
@@ -68,12 +70,14 @@ _CALLS = {
     "format": "@('{} and {:.2f}', n, y)",
     "printf": "@('%d %s %.2f', n, s, y)",
     "length": "@(s)",
-    "contains position starts_with ends_with string_split string_split_regex ltrim rtrim trim": "@(s, ' ')",
+    "contains starts_with ends_with string_split string_split_regex ltrim rtrim trim": "@(s, ' ')",
     "lpad rpad": "@(s, 30, '*')",
     "repeat": "@(s, 2)",
     "replace translate": "@(s, 'of', 'in')",
     "split_part": "@(s, ' ', 2)",
-    "overlay": "overlay(s PLACING 'ab' FROM 3)",
+    "position": "position(' ' IN s)",
+    "overlay": "overlay(s, 'ab', 3)",
+    "constant_or_null": "@(1, n)",
     "regexp_extract regexp_extract_all regexp_full_match regexp_matches": "@(s, '[0-9]+9')",
     "regexp_replace": "@(s, '[0-9]+9', 'x')",
     "unhex": "@(hex_text)",
@@ -90,9 +94,10 @@ _CALLS = {
     "make_date": "@(i % 9000 + 1, k, i % 28 + 1)",
     "make_time": "@(k, i % 60, x)",
     "make_timestamp": "@(i % 9000 + 1, k, i % 28 + 1, k, i % 60, x)",
-    "to_centuries to_decades to_millennia to_years to_quarters to_months to_weeks to_days to_hours": "@(k)",
+    "to_centuries to_decades to_millennia to_years to_quarters to_months": "@(k)",
+    "to_weeks to_days to_hours to_minutes": "@(k)",
     "range generate_series": "@(i, i + 3)",
-    "array_to_string list_string_agg": "array_to_string(l, ',')",
+    "array_to_string": "@(l, ',')",
     "list_aggregate": "@(l, 'sum')",
     "list_bool_and list_bool_or": "@([b, k > 2])",
     "list_cosine_distance list_cosine_similarity list_distance list_inner_product": "@([x, y], [y, 2])",
@@ -128,8 +133,7 @@ def calls():
     spelled, arguments, found = _by_name(_CALLS), _by_name(_ARGUMENTS), {}
     for function in documented():
         if function.name in spelled:
-            found[function.name] = spelled[function.name].replace("@(", f"{function.name}(")
-            found[function.name] = found[function.name].replace(" @ ", f" {function.name} ")
+            found[function.name] = spelled[function.name].replace("@", function.name)
         else:
             types = re.findall(r"\w+", function.signatures[0].split("->")[0])
             given = (arguments[type][position > 0] for position, type in enumerate(types))

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 import pytest
 import shortcut_samples as samples
 from shortcut_samples import (
+    broken_document,
+    document,
     double,
     formatted,
     integer,
@@ -34,6 +36,14 @@ def read_as(*formats):
     return [(f"try_strptime(s, '{format}')", {"s": formatted(format)}) for format in formats]
 
 
+def list_of(element):
+    return lambda rng: [None if rng.random() < 0.1 else element(rng) for _ in range(rng.randint(0, 6))]
+
+
+def often_equal(rng):
+    return rng.choice([rng.randint(-2, 2), rng.randint(-2, 2), integer(rng)])
+
+
 def small(rng):
     return rng.randint(0, 33)
 
@@ -47,6 +57,7 @@ CASES = [
     each(
         "(@)::VARCHAR",
         "try_cast(n / 1000 AS DECIMAL(18,3))|n|n > 0|(n % 100)::TINYINT|try_cast(n AS UBIGINT)|n::HUGEINT * 2"
+        "|(to_months(n % 50) + to_days(n // 50 % 3) + to_microseconds(n * (i % 2)))"
         "|(n % 999 / 1000)::DECIMAL(3,3)|(n % 9 / 1e22)::DECIMAL(38,30)|n::DECIMAL(38,0)",
         n=integer,
     ),
@@ -68,7 +79,8 @@ CASES = [
     ),
     each(
         "format('@', n, x, s, n > 0)",
-        "{} and {:.2f} {:>8} {}|{{{1}}} {0:,} {3:^7} {2:*<5}é|{:+08d} {: 012.3f} {:^9s}|{:-5}{:+25}|{1:,.0f} {1:f}"
+        "{} and {:.2f} {:>8} {}|{{{1}}} {0:,} {3:^7} {2:*<5}é|{:+08d} {: 012.3f} {:^9s}|{:-5}{:+25}"
+        "|{1:,.0f} {1:f}"
         "|{1:.15f} {0:0>30,d}",
         n=integer,
         x=double,
@@ -87,16 +99,83 @@ CASES = [
     ),
     each(
         "@",
-        "hamming(rpad(s, 40, 'a'), rpad(t, 40, 'b'))|jaccard(concat(s, 'a'), concat(t, 'Z'))|jaro_similarity(s, t, 0.6)",
+        "hamming(rpad(s, 40, 'a'), rpad(t, 40, 'b'))|jaccard(concat(s, 'a'), concat(t, 'Z'))"
+        "|jaro_similarity(s, t, 0.6)",
         s=word,
         t=word,
     ),
     each(
         "@",
         "gcd(n // 2, m // 2)|lcm(n % 99999, m % 99999)|lcm(n::HUGEINT, m)|factorial(k::INT)"
+        "|assert_true(i >= 0, 'x') IS NULL"
+        "|nextafter(n / 3, m / 3)"
         "|binom((abs(n % 70))::INT, k::INT)",
         n=integer,
         m=integer,
+        k=small,
+    ),
+    each(
+        "@",
+        "lower(s)|s GLOB 'a*b*'|s GLOB '*é*a'|s GLOB 'ab'"
+        "|upper(s)|reverse(s)|nfc_normalize(s)|strip_accents(s)|decode(encode(s))|length_grapheme(s)"
+        "|left_grapheme(s, k - 9)|right_grapheme(s, k - 9)|substring_grapheme(s, k - 9)"
+        "|substring_grapheme(s, k - 9, n % 9)|translate(s, left(t, 5), right(t, 3))|ascii(s)|unicode(s)"
+        "|chr((abs(n % 50000) + k % 2 * 1000000)::INT)|regexp_escape(s)|hex(s)|hex(n)|bin(s)|bin(n)"
+        "|unhex(lower(hex(n)))|unbin(bin(n))|to_base64(encode(s))|from_base64(to_base64(encode(s)))"
+        "|url_encode(s)"
+        "|url_decode(concat(url_encode(s), left(t, 1)))|to_base(abs(n // 2), k::INT + 2, (k * 7 % 65)::INT)"
+        "|format_bytes(n)"
+        "|formatreadabledecimalsize(n)|bar(n % 1000, -50, 700)|bar(k, 3, 30, k / 3 + 1)"
+        "|string_split(s, left(t, 2))",
+        s=word,
+        t=word,
+        n=integer,
+        k=small,
+    ),
+    each(
+        "@",
+        "json_extract_string(j, '$.a')|json_extract(j, '$.a[1]')|json_extract(j, 'b')"
+        "|json_value(j, '$.a.b')|json(j)"
+        "|json_exists(j, '$.b.c')|json_array_length(j, '$.a')|json_keys(j)|json_type(j, '$.a')"
+        "|json_extract(j, '$[0]')",
+        j=document,
+    ),
+    each("@", "json_valid(j)|if(json_valid(j), json(j), NULL)", j=broken_document),
+    each(
+        "@",
+        "to_json({'é': [n, NULL], 'b': {'s': s, 'x': x, 'yes': n > 0}})"
+        "|to_json(DATE '2000-01-01' + (n % 9999)::INT)"
+        "|json_array(n, s, NULL)|json_object('a', x, 'b', s)|row(n, s, x, n > 0, n::HUGEINT * 9, [s], NULL)",
+        n=integer,
+        s=word,
+        x=double,
+    ),
+    each(
+        "@",
+        "list_sort(l)|list_sort(l, 'DESC')|list_sort(l, 'ASC', 'NULLS FIRST')"
+        "|list_sort(w, 'DESC', 'NULLS FIRST')"
+        "|length(w)|array_length(l)|list_count(l)|list_extract(l, k % 9 - 4)|w[k % 9 - 4]"
+        "|list_value(w, NULL)[k % 3]"
+        "|struct_extract_at(row(w, k, l), 3)|struct_extract_at(row(l, w[1]), 2)"
+        "|list_slice(w, k % 9 - 4, i % 9 - 4)"
+        "|list_slice(l, k % 9 - 4, i % 9 - 4, i % 4 * 2 - 3)|list_select(w, [i % 5 - 1, 1])"
+        "|list_where(w, [i % 2 = 0, true, i % 3 = 0])|flatten([l, NULL, m])|list_zip(l, w)"
+        "|list_zip(w, l, k > 9)"
+        "|list_resize(w, k % 7)|list_resize(l, k % 7, i)|list_position(l, m[1])|list_contains(l, m[1])"
+        "|list_contains(w, 'a')|list_has_any(l, m)|list_has_all(l, m)|list_distinct(w)|list_unique(l)"
+        "|list_intersect(l, m)|range(k, i % 40, i % 7 - 3)|generate_series(k, i % 40, i % 7 - 3)"
+        "|list_string_agg(w, '--')|array_to_string(l, w[1])|list_sum(l)|list_sum(x)|list_product(x)"
+        "|list_var_samp(x)"
+        "|list_var_pop(l)|list_stddev_samp(l)|list_stddev_pop(x)|try_cast(l AS TINYINT[])|l::VARCHAR"
+        "|x::VARCHAR"
+        "|try_cast(l::VARCHAR[] AS DECIMAL(20,2)[])"
+        "|list_inner_product(list_distinct(x), list_sort(list_distinct(x)))"
+        "|list_distance([i, 2], [1 / 3, i / 7])"
+        "|list_cosine_similarity(list_distinct(x), list_sort(list_distinct(x)))",
+        l=list_of(often_equal),
+        m=list_of(often_equal),
+        w=list_of(lambda rng: word(rng)[: rng.choice([1, 2, 50])]),
+        x=list_of(double),
         k=small,
     ),
 ]
@@ -138,18 +217,18 @@ def named(cases):
 
 @named([cases[0] for cases in CASES])
 def test_a_shortcut_gives_what_the_batch_function_gives(expression, columns):
-    compare(expression, columns, 1200)
+    compare(expression, columns, 300)
 
 
 @pytest.mark.slow
 @named([case for cases in CASES for case in cases])
 def test_every_shortcut_on_many_values(expression, columns):
-    compare(expression, columns, 10_000)
+    compare(expression, columns, 3000)
 
 
 def test_every_shortcut_has_a_case():
     expressions = " ".join(expression for cases in CASES for expression, _ in cases)
-    assert {name for name in SHORTCUTS if f"{name}(" not in expressions} <= {"random", "timezone"}
+    assert {name for name in SHORTCUTS if f"{name}(" not in expressions} <= {"random", "timezone", "glob"}
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,10 @@ class Arena:
     def keep(self, text: Bytes) -> Bytes:
         return text.copy_to(self.take(text.length))
 
+    def give_back(self, unused: Pointer) -> None:
+        """The rest of what was taken last."""
+        self._kernel.cell(self._free).store(unused)
+
     def rewind(self) -> None:
         self._kernel.cell(self._free).store(self._kernel.cell(self._start).load_word())
 

@@ -1,13 +1,15 @@
-"""Calls of batch functions whose plain rows the kernel computes itself, so that most batches need no Python."""
+"""Batch functions whose plain rows the kernel computes itself, so that most batches need no Python."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
+from oncedb import functions
 from oncedb.codegen import Bytes, Int, Pointer, SqlValue, all_valid, merge
 from oncedb.codegen.sqlvalue import Data
 from oncedb.codegen.text import MAX_LENGTH
@@ -54,16 +56,32 @@ class Slots:
         number = kernel.cell(self._count_cell).load_int(8, 0, BLOCK + 2 * SLACK)
         kernel.cell(self._count_cell).store_int(8, number + 1)
         slot, done = self._start.plus(number, _SLOT_BYTES), kernel.junction()
-        with kernel.when(~(valid := all_valid(kernel, args))):
-            done.arrive(kernel.int(_NULL))
-        if valid.constant is False:
+        is_strict = functions.is_strict(call)
+        if (valid := all_valid(kernel, args if is_strict else ())).constant is False:
             raise NoShortcut
+        with kernel.when(~valid):
+            done.arrive(kernel.int(_NULL))
+        last_room = kernel.variable(self._texts.take(kernel.int(0))) if call.type.form is Form.TEXT else None
+
+        def room(size: Int) -> Pointer:
+            start = self._texts.take(size)
+            if last_room:
+                last_room.value = start
+            return start
+
         with kernel.loop() as trying:
-            attempt = Attempt(kernel, call, trying.exit, self._texts.take, kernel.pointer, self._seed)
-            result = SHORTCUTS[call.name](attempt, *(_bounded(attempt, arg.data) for arg in args))
+            attempt = Attempt(kernel, call, trying.exit, room, kernel.pointer, self._workspace, self._seed)
+            args = [_bounded(attempt, arg) for arg in args]
+            if lengths := [arg.data.length for arg in args if isinstance(arg.data, Bytes)]:
+                kernel.spend(sum(lengths, kernel.int(0)))
+            result = SHORTCUTS[call.name](attempt, *(arg.data if is_strict else arg for arg in args))
             value = result if isinstance(result, SqlValue) else SqlValue.of(call.type, result)
             value.spill(slot)
+            if isinstance(value.data, Bytes):
+                self._texts.give_back(value.data.start + value.data.length)
             done.arrive(kernel.select(value.valid, kernel.int(_COMPUTED), kernel.int(_NULL)))
+        if last_room:
+            self._texts.give_back(last_room.value)
         outcome = done.finish(enqueue())
         (slot + _OUTCOME).store_int(8, outcome)
         return number
@@ -91,6 +109,9 @@ class Slots:
         number = slot.load_int(8 if type.bounds[1] < 2**63 else 16, *type.bounds)
         return number > 0 if type.form is Form.BOOL else number
 
+    def _workspace(self, size: int) -> Pointer:
+        return self._kernel.local_array(Constant(size), np.uint8, WORKSPACE, zeroed=True)[0]
+
     def _seed(self) -> Pointer:
         return self._kernel.local(_random_word)
 
@@ -99,7 +120,7 @@ def _random_word(worker: Worker) -> Array:
     return np.frombuffer(os.urandom(8), np.uint64).copy()
 
 
-def _bounded(attempt: Attempt, data: Data) -> Data:
-    if not isinstance(data, Bytes):
-        return data
-    return Bytes(data.start, attempt.require_within(data.length, 0, LONGEST_TEXT))
+def _bounded(attempt: Attempt, arg: SqlValue) -> SqlValue:
+    if not isinstance(text := arg.data, Bytes):
+        return arg
+    return replace(arg, data=Bytes(text.start, attempt.require_within(text.length, 0, LONGEST_TEXT)))

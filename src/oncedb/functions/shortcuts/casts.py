@@ -1,154 +1,90 @@
-"""Casts between text and numbers or moments, in their usual spellings."""
+"""Casts to and from text, and those of a list's elements."""
 
 from __future__ import annotations
 
-from oncedb.codegen import Bool, Bytes, Float, Int
+from oncedb.codegen import Bytes, SqlValue
 from oncedb.codegen.sqlvalue import Data
-from oncedb.datatypes.moments import DAY, HOUR, MINUTE, SECOND
-from oncedb.datatypes.types import Kind, SqlType
-from oncedb.functions.dates.gregorian import civil, split
+from oncedb.datatypes.types import VARCHAR, Form, Kind, SqlType
+from oncedb.functions import casts
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
-from oncedb.functions.shortcuts.doubles import LONGEST_DOUBLE, is_signed, nearest_double, write_double
-from oncedb.functions.shortcuts.reading import Cursor, date_of, power_of_ten, time_of
-from oncedb.functions.shortcuts.writing import Output, magnitude
-
-_PLAIN_DAYS = -719_162, 2_932_896  # the years 1 to 9999
-_MOMENTS = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
+from oncedb.functions.shortcuts.cells import (
+    each_cell,
+    flat_length,
+    read_cell,
+    write_cell,
+    write_null,
+    writing_cell,
+)
+from oncedb.functions.shortcuts.scalars import longest_spelling, read_scalar, write_scalar
+from oncedb.functions.shortcuts.writing import Output
+from oncedb.plan.expressions import Call, Literal
 
 
 @shortcut("cast try_cast")
 def _cast(attempt: Attempt, value: Data) -> Data:
     source, target = attempt.call.args[0].type, attempt.call.type
-    if target.kind is Kind.VARCHAR:
-        return _show(attempt, value, source)
-    if source.kind is not Kind.VARCHAR:
-        raise NoShortcut
-    assert isinstance(value, Bytes)
-    cursor = Cursor(attempt, value)
-    result = _read(attempt, cursor, target)
-    cursor.finish()
-    return result
-
-
-def _read(attempt: Attempt, cursor: Cursor, type: SqlType) -> Data:
-    if type.is_integer or type.kind is Kind.DECIMAL:
-        return _read_exact(attempt, cursor, type)
-    if type.kind in (Kind.DOUBLE, Kind.FLOAT):
-        return _read_float(attempt, cursor, type)
-    if type.kind in _MOMENTS:
-        return _read_moment(attempt, cursor, type)
-    if type.kind is Kind.TIME:
-        return _read_time(attempt, cursor)
+    if not isinstance(value, Bytes):
+        if target != VARCHAR:
+            raise NoShortcut
+        output = Output.of(attempt, longest_spelling(source))
+        write_scalar(attempt, output, value, source)
+        return output.written
+    if source == VARCHAR:
+        return read_scalar(attempt, value, target)
+    if source.kind is target.kind is Kind.LIST:
+        return _cast_elements(attempt, value, source.element, target.element)
+    if source.kind is Kind.LIST and target == VARCHAR:
+        return _show_numbers(attempt, value, source.element)
     raise NoShortcut
 
 
-def _read_digits(attempt: Attempt, cursor: Cursor) -> tuple[Bool, Int, Int]:
-    """Whether a number is negative, its digits, and how many of them follow the point."""
-    code, is_negative = attempt.code, cursor.skip("-")
-    digits, places = code.variable(code.word(0)), code.counter(0)
-    attempt.require(cursor.append_digits(digits) > 0)
-    with code.when(cursor.skip(".")):
-        places.value = cursor.append_digits(digits)
-    return is_negative, attempt.require_within(digits.value.to_int(), 0, 2**63 - 1), places.value
+def _most_cells(attempt: Attempt, cells: Bytes, type: SqlType, each: int) -> Output:
+    """Room for `each` bytes for a cell, and six for a NULL."""
+    shortest = 2 if type.form is Form.TEXT else flat_length(type)
+    return Output.of(attempt, cells.length * max(-(-each // shortest), 6) + 2)
 
 
-def _read_exact(attempt: Attempt, cursor: Cursor, type: SqlType) -> Int:
-    code, done = attempt.code, attempt.code.junction()
-    is_negative, digits, places = _read_digits(attempt, cursor)
-    if type.bounds[0] == 0:
-        attempt.require(~is_negative)
-    with code.when(places > type.scale):
-        divisor = power_of_ten(attempt, places - type.scale)
-        done.arrive(digits.quotient(divisor) + (digits.remainder(divisor) * 2 >= divisor).to_int())
-    size = done.finish(digits * power_of_ten(attempt, type.scale - places) if type.scale else digits)
-    return attempt.require_within(code.select(is_negative, -size, size), *type.bounds)
-
-
-def _read_float(attempt: Attempt, cursor: Cursor, type: SqlType) -> Float:
+def _cast_elements(attempt: Attempt, cells: Bytes, source: SqlType, target: SqlType) -> Bytes:
+    if any(type.form is Form.TEXT and type != VARCHAR for type in (source, target)):
+        raise NoShortcut
     code = attempt.code
-    is_negative, digits, places = _read_digits(attempt, cursor)
-    exponent = code.counter(0, -999, 999)
-    with code.when(cursor.skip("eE")):
-        is_small = cursor.rest[0].equals(ord("-"))
-        cursor.skip("+-")
-        size = cursor.number(3)
-        exponent.value = code.select(is_small, -size, size)
-    value = nearest_double(attempt, digits, exponent.value - places)
-    if type.kind is Kind.FLOAT:  # rounding twice is wrong only by way of the middle of two FLOATs
-        attempt.require(~(value.word() & 2**29 - 1).equals(2**28))
-        attempt.require((value < 1e38) & ((value > 2e-38) | value.equals(0.0)))
-        value = value.resize(32)
-    return code.select(is_negative, -value, value)
-
-
-def _read_time(attempt: Attempt, cursor: Cursor) -> Int:
-    micros = attempt.code.counter(time_of(attempt, *cursor.fixed("99:99:99")))
-    with attempt.code.when(cursor.skip(".")):
-        micros.value += cursor.number(6, is_fraction=True)
-    return micros.value
-
-
-def _read_moment(attempt: Attempt, cursor: Cursor, type: SqlType) -> Int:
-    code, days = attempt.code, date_of(attempt, *cursor.fixed("9999-99-99"))
-    micros = code.counter(0, -(2**40), 2**40)
-    with code.when(cursor.skip(" T")):
-        micros.value = _read_time(attempt, cursor)
-        with code.when(cursor.rest.length > 0), code.when(~cursor.skip("Z")):
-            offset = cursor.offset()
-            if type.kind is Kind.TIMESTAMPTZ:
-                micros.value -= offset
-    return days if type.kind is Kind.DATE else days * DAY + micros.value
-
-
-def plain_date_and_time(attempt: Attempt, moment: Int, type: SqlType) -> tuple[Int, Int]:
-    """Gives up unless the year has four digits."""
-    unit = 1 if type.kind is Kind.DATE else DAY
-    first, last = _PLAIN_DAYS
-    return split(attempt.require_within(moment, first * unit, (last + 1) * unit - 1), type)
-
-
-def _show(attempt: Attempt, value: Data, type: SqlType) -> Bytes:
-    output = Output.of(attempt, max(LONGEST_DOUBLE, len("2024-01-31 12:00:00.000001+00"), type.scale + 21))
-    if isinstance(value, Bool):
-        write_boolean(output, value)
-    elif isinstance(value, Float) and type.kind is Kind.DOUBLE:
-        output.mark_if(is_signed(value), "-")
-        write_double(attempt, output, value)
-    elif not isinstance(value, Int):
-        raise NoShortcut
-    elif type.is_integer or type.kind is Kind.DECIMAL:
-        output.mark_if(value < 0, "-")
-        has_whole = type.is_integer or type.precision > type.scale
-        output.decimal(magnitude(attempt, value), type.scale, least_whole=int(has_whole))
-    elif type.kind in _MOMENTS:
-        _write_moment(output, *plain_date_and_time(attempt, value, type), type)
-    elif type.kind is Kind.TIME:
-        _write_time(output, attempt.require_within(value, 0, DAY))
-    else:
-        raise NoShortcut
+    output = _most_cells(attempt, cells, source, longest_spelling(source) + 2)
+    with each_cell(cells, source) as cell, code.loop() as element:
+        value = read_cell(attempt, cell, source)
+        with code.when(~value.valid):
+            write_null(output)
+            element.exit()
+        if target == VARCHAR:
+            with writing_cell(output):
+                write_scalar(attempt, output, value.data, source)
+        elif isinstance(value.data, Bytes):
+            write_cell(attempt, output, SqlValue.of(target, read_scalar(attempt, value.data, target)))
+        else:
+            emit = casts.implementation(source, target, try_=False).emit
+            assert emit
+            with code.catching(attempt.give_up):
+                cast = emit(
+                    code, Call("cast", (Literal(None, source),), target), [SqlValue.of(source, value.data)]
+                )
+            write_cell(attempt, output, cast)
+        element.exit()
     return output.written
 
 
-def write_boolean(output: Output, value: Bool) -> None:
-    yes, no = (output.code.word(int.from_bytes(word, "little")) for word in (b"true", b"false"))
-    output.word(output.code.select(value, yes, no), 5 - value.to_int())
-
-
-def _write_moment(output: Output, days: Int, micros: Int, type: SqlType) -> None:
-    for mark, number, width in zip(("", "-", "-"), civil(days), (4, 2, 2), strict=True):
-        output.literal(mark)
-        output.fixed(number, width)
-    if type.kind is not Kind.DATE:
-        output.literal(" ")
-        _write_time(output, micros)
-        output.literal("+00" if type.kind is Kind.TIMESTAMPTZ else "")
-
-
-def _write_time(output: Output, micros: Int) -> None:
-    for mark, number in (("", micros // HOUR), (":", micros // MINUTE % 60), (":", micros // SECOND % 60)):
-        output.literal(mark)
-        output.fixed(number, 2)
-    with output.code.when(micros % SECOND > 0):
-        output.literal(".")
-        output.fixed(micros % SECOND, 6)
-        output.drop_zeros()
+def _show_numbers(attempt: Attempt, cells: Bytes, type: SqlType) -> Bytes:
+    """None of them needs quotes."""
+    if not type.is_numeric:
+        raise NoShortcut
+    code, output = attempt.code, _most_cells(attempt, cells, type, longest_spelling(type) + 2)
+    output.literal("[")
+    with each_cell(cells, type) as cell:
+        with code.when(output.size.value > 1):
+            output.literal(", ")
+        value = read_cell(attempt, cell, type)
+        with code.choice(value.valid) as (present, absent):
+            with present:
+                write_scalar(attempt, output, value.data, type)
+            with absent:
+                output.literal("NULL")
+    output.literal("]")
+    return output.written

@@ -14,8 +14,8 @@ from oncedb.functions.dates.calendar_arrays import DAY_NAMES, MONTH_NAMES
 from oncedb.functions.dates.formats import SPECIFIERS, pieces_of
 from oncedb.functions.dates.gregorian import civil, first_of_month, weekday
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
-from oncedb.functions.shortcuts.casts import plain_date_and_time
 from oncedb.functions.shortcuts.reading import Cursor, date_of, time_of
+from oncedb.functions.shortcuts.scalars import plain_date_and_time
 from oncedb.functions.shortcuts.writing import Output, digits_of
 
 _LONGEST_FORMAT = 100

@@ -9,7 +9,7 @@ import numpy as np
 
 from oncedb.codegen import Buffer, Bytes, Int, Pointer, Word
 from oncedb.functions.shortcuts.attempts import Attempt, shortcut
-from oncedb.functions.shortcuts.writing import Output
+from oncedb.functions.shortcuts.writing import Output, hexadecimal
 
 _LOW = 2**32 - 1
 _START = (0x67452301, 0xEFCDAB89, 0x98BADCFE, 0x10325476, 0xC3D2E1F0)
@@ -118,15 +118,6 @@ _ALGORITHMS: dict[str, tuple[Sequence[int], _Compress]] = {
     "sha1": (_START, _sha1_block),
     "sha256": (_SHA256_START, _sha256_block),
 }
-
-
-def hexadecimal(four: Word, first_letter: str) -> Word:
-    """The eight digits of the lowest four bytes."""
-    spread = (four | four << 16) & 0x0000FFFF0000FFFF
-    spread = (spread | spread << 8) & 0x00FF00FF00FF00FF
-    digits = (spread >> 4 | spread << 8) & 0x0F0F0F0F0F0F0F0F
-    letters = digits + 0x0606060606060606 >> 4 & 0x0101010101010101
-    return digits + 0x3030303030303030 + letters * (ord(first_letter) - ord("9") - 1)
 
 
 @shortcut("md5 sha1 sha256")

@@ -1,4 +1,4 @@
-"""format and printf, with code for the one template."""
+"""Values laid out for people to read. format and printf get code for the one template."""
 
 from __future__ import annotations
 
@@ -11,11 +11,20 @@ from oncedb.codegen.sqlvalue import Data
 from oncedb.datatypes.types import Datum
 from oncedb.errors import Error
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
-from oncedb.functions.shortcuts.casts import write_boolean
 from oncedb.functions.shortcuts.doubles import MOST_EXACT_POWER, is_signed, rounded_to, write_double
+from oncedb.functions.shortcuts.scalars import write_boolean
 from oncedb.functions.shortcuts.writing import Output, magnitude
+from oncedb.functions.text.formats import (
+    BAR_WIDTH,
+    BRACES,
+    PERCENT,
+    SIZES,
+    WIDEST_BAR,
+    format_braces,
+    format_percents,
+    percent_flags,
+)
 from oncedb.functions.text.strings import characters_in
-from oncedb.loading import loading
 
 # Literal text, or a value with its layout in Python's format language.
 _Piece = str | tuple[Data, str]
@@ -51,9 +60,6 @@ def _pieces(template: str, pattern: str, fill: Callable[[re.Match[str]], _Piece]
 
 @shortcut("format")
 def _format(attempt: Attempt, _: Bytes, *values: Data) -> Bytes:
-    with loading():
-        from oncedb.functions.text.formats import BRACES, format_braces
-
     template, positions = _checked_template(attempt, format_braces, values), itertools.count()
 
     def fill(match: re.Match[str]) -> _Piece:
@@ -66,9 +72,6 @@ def _format(attempt: Attempt, _: Bytes, *values: Data) -> Bytes:
 
 @shortcut("printf")
 def _printf(attempt: Attempt, _: Bytes, *values: Data) -> Bytes:
-    with loading():
-        from oncedb.functions.text.formats import PERCENT, format_percents, percent_flags
-
     template, positions = _checked_template(attempt, format_percents, values), itertools.count()
 
     def fill(match: re.Match[str]) -> _Piece:
@@ -156,3 +159,42 @@ def _write_size(attempt: Attempt, output: Output, value: Data, layout: re.Match[
         output.decimal(rounded_to(attempt, value, places), places, grouped=bool(layout["grouped"]))
     else:
         write_double(attempt, output, value)
+
+
+@shortcut("format_bytes formatreadabledecimalsize")
+def _size(attempt: Attempt, count: Int) -> Bytes:
+    code, output, size = attempt.code, Output.of(attempt, _LONGEST_NUMBER), magnitude(attempt, count)
+    base, units = SIZES[attempt.call.name]
+    output.mark_if(count < 0, "-")
+    unit = code.junction()
+    for power, name in reversed([*enumerate(units.split(), 1)]):
+        with code.when(size >= base**power):
+            tenths = size.quotient(base ** (power - 1)).within(0, 2**59) * 10 // base
+            unit.arrive(tenths, attempt.constant_text(f" {name}"))
+    tenths, suffix = unit.finish_all(
+        size, attempt.constant_text(" bytes").slice(0, 6 - size.equals(1).to_int())
+    )
+    with code.choice(size >= base) as (large, small):
+        with large:
+            output.decimal(tenths, 1)
+        with small:
+            output.decimal(tenths.within(0, base), 0)
+    output.text(suffix)
+    return output.written
+
+
+@shortcut("bar")
+def _bar(attempt: Attempt, value: Float, least: Float, greatest: Float, given: Float | None = None) -> Bytes:
+    code = attempt.code
+    width = code.float(float(BAR_WIDTH)) if given is None else given
+    length = code.select(value >= greatest, width, width * (value - least) / (greatest - least))
+    length = code.select(value > least, length, code.float(0.0))
+    attempt.require((width >= 1.0) & (width <= WIDEST_BAR) & (length >= 0.0) & (length <= WIDEST_BAR))
+    eighths, columns = (length * 8.0).to_int(0, 8 * WIDEST_BAR), width.to_int(1, WIDEST_BAR)
+    output = Output.of(attempt, 3 * (columns + 1))
+    with code.count(0, eighths, 8) as done:
+        output.character(
+            ord("█") + 8 - (eighths - done).least(8).within(1, 8)
+        )  # the narrower blocks follow it
+    output.repeat(" ", (columns - ((eighths + 7) >> 3)).greatest(0))
+    return output.written

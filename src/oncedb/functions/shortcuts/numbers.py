@@ -1,13 +1,13 @@
-"""Random numbers, and the functions of integers that are exact."""
+"""Functions of numbers and truths."""
 
 from __future__ import annotations
 
 import math
 
-from oncedb.codegen import Float, Int
+from oncedb.codegen import Float, Int, SqlValue
 from oncedb.columns.integers import from_ints
 from oncedb.columns.vectors import INT128
-from oncedb.functions.shortcuts.attempts import Attempt, shortcut
+from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
 from oncedb.functions.shortcuts.writing import magnitude
 
 _FACTORIALS = from_ints([math.factorial(n) for n in range(34)], INT128)  # all that fit
@@ -21,6 +21,21 @@ def _random(attempt: Attempt) -> Float:
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EB
     return ((bits ^ bits >> 31) >> 11).to_int(0, 2**53 - 1).to_float() * 2.0**-53
+
+
+@shortcut("assert_true")
+def _assert_true(attempt: Attempt, condition: SqlValue, *message: SqlValue) -> SqlValue:
+    attempt.require(condition.is_true())
+    return SqlValue.null(attempt.code, attempt.call.type)
+
+
+@shortcut("nextafter")
+def _next_after(attempt: Attempt, value: Float, toward: Float) -> Float:
+    if value.bits != 64:
+        raise NoShortcut
+    attempt.require(((value < toward) | (value > toward)) & ~value.equals(0.0))
+    shrinks = (value < toward) ^ (value > 0.0)
+    return (value.word() + (1 - 2 * shrinks.to_int())).as_float()
 
 
 @shortcut("gcd lcm")

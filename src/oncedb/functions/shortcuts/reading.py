@@ -10,12 +10,28 @@ from oncedb.functions.dates.gregorian import first_of_month
 from oncedb.functions.shortcuts.attempts import Attempt
 
 MOST_DIGITS = 18
+_HEXADECIMAL = np.array(["0123456789abcdef".find(chr(byte).lower()) for byte in range(256)], np.int8)
 _POWERS = np.array([10**n for n in range(MOST_DIGITS + 1)], np.int64)
 
 
 def power_of_ten(attempt: Attempt, exponent: Int) -> Int:
     powers = Buffer(attempt.table(_POWERS), 8, 1, 10**MOST_DIGITS)
     return powers[attempt.require_within(exponent, 0, MOST_DIGITS)]
+
+
+def is_one_of(byte: Int, marks: str) -> Bool:
+    found = byte.code.bool(False)
+    for mark in marks:
+        found |= byte.equals(ord(mark))
+    return found
+
+
+def is_alphanumeric(byte: Int) -> Bool:
+    return (byte.word() - ord("0") < 10) | ((byte.word() | 0x20) - ord("a") < 26)
+
+
+def hexadecimal_digit(attempt: Attempt, byte: Int) -> Int:
+    return attempt.require_within((attempt.table(_HEXADECIMAL) + byte).load_int(1), 0, 15)
 
 
 def date_of(attempt: Attempt, year: Int, month: Int, day: Int) -> Int:
@@ -43,6 +59,15 @@ class Cursor:
     def rest(self) -> Bytes:
         return self._text.slice(self._at.value)
 
+    @property
+    def position(self) -> Int:
+        return self._at.value
+
+    def peek(self) -> Int:
+        """The next byte, which must be there."""
+        self._attempt.require(self.rest.length > 0)
+        return self.rest[0]
+
     def advance(self, count: Int | int) -> None:
         self._attempt.require(self.rest.length >= count)
         self._at.value += count
@@ -52,10 +77,7 @@ class Cursor:
 
     def skip(self, marks: str) -> Bool:
         """Passes the next character if it is one of these."""
-        rest, found = self.rest, self._code.bool(False)
-        for mark in marks:
-            found |= rest[0].equals(ord(mark))
-        found &= rest.length > 0
+        found = is_one_of(self.rest[0], marks) & (self.rest.length > 0)
         self._at.value += found.to_int()
         return found
 

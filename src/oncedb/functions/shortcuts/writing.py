@@ -35,6 +35,15 @@ def digits_of(number: Int, least: Int | int = 1) -> Bytes:
     return Bytes(room + (_DIGITS_END - count), count)
 
 
+def hexadecimal(four: Word, first_letter: str) -> Word:
+    """The eight digits of the lowest four bytes."""
+    spread = (four | four << 16) & 0x0000FFFF0000FFFF
+    spread = (spread | spread << 8) & 0x00FF00FF00FF00FF
+    digits = (spread >> 4 | spread << 8) & 0x0F0F0F0F0F0F0F0F
+    letters = digits + 0x0606060606060606 >> 4 & 0x0101010101010101
+    return digits + 0x3030303030303030 + letters * (ord(first_letter) - ord("9") - 1)
+
+
 def magnitude(attempt: Attempt, number: Int) -> Int:
     return abs(attempt.require_within(number, 1 - 2**63, 2**63 - 1))
 
@@ -66,6 +75,15 @@ class Output:
 
     def byte(self, byte: Int) -> None:
         self.word(byte.word(), 1)
+
+    def character(self, point: Int) -> None:
+        """In UTF-8."""
+        code = self.code
+        more = sum(((point >= first).to_int() for first in (0x80, 0x800, 0x10000)), code.int(0))
+        lead = code.word(0xF0E0C000) >> 8 * more | point.word() >> 6 * more
+        self.word(lead, 1)
+        with code.count(0, more) as done:
+            self.word(point.word() >> 6 * (more - done - 1) & 0x3F | 0x80, 1)
 
     def literal(self, text: str) -> None:
         data = text.encode()

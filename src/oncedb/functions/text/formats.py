@@ -17,6 +17,8 @@ PERCENT = r"%%|%(?:(\d+)\$)?([-+ #0,_']*)(\*|\d{0,6})(?:\.(\*|\d{0,4}))?(?:hh?|l
 BRACES = r"\{\{|\}\}|\{(\d*)(?::((?:[^{}]|\{\d*\})*))?\}|[{}]"
 _LAYOUT = r"(.?[<>^=])?([-+ ]?#?0?)(\d{0,6})([,_']|t.)?(?:\.(\d{1,4}))?([a-zA-Z]?)"
 _LETTERS = {bool: "sdxXob", int: "dxXobc", float: "eEfFgG", str: "s"}
+SIZES = {"format_bytes": (1024, "KiB MiB GiB TiB PiB"), "formatreadabledecimalsize": (1000, "kB MB GB TB PB")}
+BAR_WIDTH, WIDEST_BAR = 80, 1000
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
@@ -114,7 +116,9 @@ def format_percents(template: str, *values: Datum) -> str:
     return re.sub(PERCENT, lambda match: _fill_percent(match, values, positions), template, flags=re.DOTALL)
 
 
-def _sizes(names: str, base: int, units: str) -> None:
+def _sizes(names: str) -> None:
+    base, units = SIZES[names.split()[0]]
+
     @by_row(names, "BIGINT -> VARCHAR", about=f"A number of bytes in {units.replace(' ', ', ')}.")
     def size(count: int) -> str:
         for power, unit in reversed([*enumerate(units.split(), 1)]):
@@ -124,8 +128,8 @@ def _sizes(names: str, base: int, units: str) -> None:
         return f"{count} byte{'s' * (abs(count) != 1)}"
 
 
-_sizes("format_bytes formatreadablesize pg_size_pretty", 1024, "KiB MiB GiB TiB PiB")
-_sizes("formatreadabledecimalsize", 1000, "kB MB GB TB PB")
+_sizes("format_bytes formatreadablesize pg_size_pretty")
+_sizes("formatreadabledecimalsize")
 
 
 @by_row(
@@ -135,9 +139,9 @@ _sizes("formatreadabledecimalsize", 1000, "kB MB GB TB PB")
     can_raise=True,
     about="A bar that shows a value between a least and a greatest, up to a width (80).",
 )
-def _bar(value: float, least: float, greatest: float, width: float = 80) -> str:
-    if not 1 <= width <= 1000:
-        raise OutOfRangeError(f"a bar is from 1 to 1000 wide, not {width}")
+def _bar(value: float, least: float, greatest: float, width: float = BAR_WIDTH) -> str:
+    if not 1 <= width <= WIDEST_BAR:
+        raise OutOfRangeError(f"a bar is from 1 to {WIDEST_BAR} wide, not {width}")
     if math.isnan(greatest) or not value > least:
         length = 0.0
     else:

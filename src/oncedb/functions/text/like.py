@@ -9,7 +9,7 @@ from oncedb.datatypes.types import BOOLEAN, Datum
 from oncedb.errors import InvalidInputError
 from oncedb.plan.expressions import Call, Literal, Parameter
 
-_MAX_SEARCHES = 8
+MAX_SEARCHES = 8
 
 
 def emit_like(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
@@ -17,7 +17,7 @@ def emit_like(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
     constant = call.args[1] if isinstance(call.args[1], Literal | Parameter) and not escape else None
     if constant and (present := code.fact_of(constant, plain_pieces)):
         pieces = [code.string_of(constant, piece_of, position=at) for at in range(len(present))]
-        matched = _match_pieces(code, text, pattern, present, pieces)
+        matched = match_pieces(code, text, pattern, present, pieces)
     else:
         with code.failing_only_if(all_valid(code, args)):
             matched = _match(code, text, pattern, _escape_byte(code, *escape))
@@ -26,7 +26,7 @@ def emit_like(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
 
 def plain_pieces(pattern: Datum) -> tuple[bool, ...] | None:
     """Of a pattern that is plain pieces between `%`: which of them are not empty."""
-    if not isinstance(pattern, str) or "_" in pattern or pattern.count("%") > _MAX_SEARCHES:
+    if not isinstance(pattern, str) or "_" in pattern or pattern.count("%") > MAX_SEARCHES:
         return None
     return tuple(map(bool, pattern.split("%")))
 
@@ -40,7 +40,7 @@ def _bytes(value: SqlValue) -> Bytes:
     return value.data
 
 
-def _match_pieces(
+def match_pieces(
     code: Code, text: Bytes, pattern: Bytes, present: Sequence[bool], pieces: Sequence[Bytes]
 ) -> Bool:
     if len(pieces) == 1:
