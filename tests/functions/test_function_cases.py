@@ -12,8 +12,10 @@ import pytest
 from function_cases import cases_by_line, differences
 
 import oncedb
+from oncedb.execution.kernels import batch_calls
 from oncedb.functions.families import all_functions
 from oncedb.functions.reference import documented
+from oncedb.functions.shortcuts import SHORTCUTS
 
 LINES = cases_by_line()
 QUICK = [cases[0] for cases in LINES.values()][::3]
@@ -50,6 +52,16 @@ def connections():
 )
 def test_case_agrees_with_duckdb(connections, case):
     assert list(differences(*connections, case, samples=2)) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "case", [case for case in thorough() if functions_of(case) & SHORTCUTS.keys() or "CAST" in str(case)], ids=str
+)
+def test_case_agrees_with_duckdb_through_its_shortcut(connections, monkeypatch, case):
+    monkeypatch.setattr(batch_calls, "SHORTCUT_ROWS", 0)
+    with oncedb.connect() as db:  # which has no kernels from before
+        assert list(differences(db, connections[1], case, samples=2)) == []
 
 
 def test_every_function_has_a_case():
