@@ -13,6 +13,7 @@ HERE = Path(__file__).parent
 SAMPLE = [
     "functions/test_function_cases.py",
     "functions/test_float_rounding.py",
+    "functions/test_shortcuts.py",
     "operators/test_aggregates.py",
     "operators/test_windows.py",
     "execution/test_pipelines.py",

@@ -113,6 +113,44 @@ def broken_document(rng):
     return text[:at] + rng.choice(["", *'{}[]",:0-.e\\\n']) + text[at + rng.randint(0, 1) :]
 
 
+def line(rng):
+    return "".join(rng.choices([*"aabbA1- \né€$", "ab"], k=rng.randint(0, 12)))
+
+
+def pattern(rng, depth=2):
+    def piece():
+        if rng.random() < 0.12:
+            return rng.choice(["^", "$", r"\b"])
+        atom = rng.choice(
+            [
+                *"aaabb1é.-",
+                *[
+                    r"\d",
+                    r"\w",
+                    r"\s",
+                    r"\W",
+                    r"\S",
+                    r"\$",
+                    r"\n",
+                    r"[ab]",
+                    r"[^a]",
+                    r"[a-b1-]",
+                    r"[^\d\s]",
+                    r"[-A]",
+                    r"[$\W]",
+                ],
+            ]
+        )
+        if depth and rng.random() < 0.3:
+            atom = f"({rng.choice(['', '', '?:'])}{pattern(rng, depth - 1)})"
+        repeat = rng.choice(["", "", "", "", "+", "+", "*", "?", "{2}", "{1,2}", "{2,}", "{0,2}"])
+        return atom + repeat + "?" * (repeat != "" and rng.random() < 0.25)
+
+    return "|".join(
+        "".join(piece() for _ in range(rng.randint(1, 3))) for _ in range(rng.choice([1, 1, 1, 2]))
+    )
+
+
 def table(rows, seed, **columns):
     """A column for each function of a generator, with some NULLs; and `i`, the row's number."""
     rng = random.Random(seed)

@@ -56,7 +56,9 @@ def test_case_agrees_with_duckdb(connections, case):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "case", [case for case in thorough() if functions_of(case) & SHORTCUTS.keys() or "CAST" in str(case)], ids=str
+    "case",
+    [case for case in thorough() if functions_of(case) & SHORTCUTS.keys() or "CAST" in str(case)],
+    ids=str,
 )
 def test_case_agrees_with_duckdb_through_its_shortcut(connections, monkeypatch, case):
     monkeypatch.setattr(batch_calls, "SHORTCUT_ROWS", 0)

@@ -3,7 +3,8 @@
 import datetime as dt
 import math
 import os
-from contextlib import contextmanager
+import random
+from contextlib import contextmanager, suppress
 
 import pytest
 import shortcut_samples as samples
@@ -23,7 +24,8 @@ import oncedb
 from oncedb import functions
 from oncedb.execution.kernels import batch_calls
 from oncedb.functions.dates.zones import find_zone
-from oncedb.functions.shortcuts import SHORTCUTS
+from oncedb.functions.shortcuts import SHORTCUTS, NoShortcut
+from oncedb.functions.shortcuts.pattern_syntax import Pattern
 
 SEED = int(os.environ.get("ONCEDB_SHORTCUT_SEED", "0"))
 
@@ -69,6 +71,7 @@ CASES = [
         "|::TIMESTAMPTZ, '%z%Z %-d %-m %-y %-I %-M %-S %-j'",
         n=micros,
     ),
+    each("age(make_timestamp(n), make_timestamp(m))::VARCHAR", "", n=micros, m=micros),
     read_as(
         "%Y-%m-%d %H:%M:%S",
         "%d/%b/%Y:%T %z",
@@ -140,6 +143,13 @@ CASES = [
         "|json_extract(j, '$[0]')",
         j=document,
     ),
+    each(
+        "@",
+        r"regexp_replace(s, '^a?(?:b )?([^-]+)-.*$', '<\1>')|regexp_matches(s, '.*b\d')"
+        r"|regexp_full_match(s, '\w+', 'i')"
+        r"|regexp_extract(s, '(a+)(b)?', 2)|regexp_extract_all(s, '[ab]{2}')|string_split_regex(s, '\s+')",
+        s=samples.line,
+    ),
     each("@", "json_valid(j)|if(json_valid(j), json(j), NULL)", j=broken_document),
     each(
         "@",
@@ -198,6 +208,7 @@ def connection(table, *, shortcuts):
 
 
 def compare(expression, columns, rows):
+    """Returns the share of Python's rows that the shortcuts left to it."""
     table, answers, slow_rows = samples.table(rows, SEED, **columns), [], []
     for shortcuts in (False, True):
         with connection(table, shortcuts=shortcuts) as (db, calls):
@@ -208,7 +219,7 @@ def compare(expression, columns, rows):
             slow_rows.append(sum(count for _, count in calls))
     wrong = [row for row, (a, b) in enumerate(zip(*answers, strict=True)) if a != b][:5]
     assert [(table.slice(row, 1).to_pylist(), answers[0][row], answers[1][row]) for row in wrong] == []
-    assert slow_rows[1] < 0.96 * slow_rows[0]
+    return slow_rows[1] / max(slow_rows[0], 1)
 
 
 def named(cases):
@@ -217,13 +228,47 @@ def named(cases):
 
 @named([cases[0] for cases in CASES])
 def test_a_shortcut_gives_what_the_batch_function_gives(expression, columns):
-    compare(expression, columns, 300)
+    assert compare(expression, columns, 300) < 0.96
 
 
 @pytest.mark.slow
 @named([case for cases in CASES for case in cases])
 def test_every_shortcut_on_many_values(expression, columns):
-    compare(expression, columns, 3000)
+    assert compare(expression, columns, 3000) < 0.96
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", range(int(os.environ.get("ONCEDB_SHORTCUT_PATTERNS", "60"))))
+def test_a_random_pattern_matches_as_in_re2(number):
+    rng = random.Random(f"{SEED} {number}")
+    while True:
+        with suppress(NoShortcut):
+            groups = Pattern(pattern := samples.pattern(rng), ignores_case=False).groups
+            break
+    group, case = rng.randint(min(groups, 1), min(groups, 7)), rng.choice(["", "", "", "i"])
+    calls = [
+        f"regexp_matches(s, '{pattern}', '{case}')",
+        f"regexp_full_match(s, '{pattern}', '{case}')",
+        f"regexp_extract(s, '{pattern}', {group}, '{case}')",
+        f"regexp_extract_all(s, '{pattern}', {group}, '{case}')",
+        f"string_split_regex(s, '{pattern}', '{case}')",
+        *(rf"regexp_replace(s, '{pattern}', '<\0|\{group}>', '{case}{every}')" for every in ("", "g")),
+    ]
+    for call in rng.sample(calls, 2):
+        compare(call, {"s": samples.line}, 200)
+
+
+@pytest.mark.parametrize(
+    "pattern", ["a**", "(a", "a)", "[b-a]", "[a", "a{2,1}", "(a{50}){50}", "\\", r"\y", "(?=a)", "a*"]
+)
+def test_a_wrong_or_unusual_pattern_has_no_shortcut(pattern):
+    with pytest.raises(NoShortcut):
+        Pattern(pattern, ignores_case=False)
+
+
+@pytest.mark.slow
+def test_a_pattern_that_backtracks_without_end_goes_to_re2():
+    assert compare("regexp_matches(s, '^(a+a+)+b')", {"s": lambda rng: "a" * 80}, 100) > 0.9
 
 
 def test_every_shortcut_has_a_case():

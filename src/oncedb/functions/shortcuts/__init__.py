@@ -6,7 +6,7 @@ kernels that expect many rows, and this package is imported with the first of th
 """
 
 import oncedb.functions.shortcuts.casts
-import oncedb.functions.shortcuts.date_formats
+import oncedb.functions.shortcuts.dates
 import oncedb.functions.shortcuts.digests
 import oncedb.functions.shortcuts.distances
 import oncedb.functions.shortcuts.encodings
@@ -15,6 +15,7 @@ import oncedb.functions.shortcuts.json_functions
 import oncedb.functions.shortcuts.list_numbers
 import oncedb.functions.shortcuts.lists
 import oncedb.functions.shortcuts.numbers
+import oncedb.functions.shortcuts.patterns
 import oncedb.functions.shortcuts.texts
 import oncedb.functions.shortcuts.time_zones  # noqa: F401
 from oncedb.functions.shortcuts.attempts import LONGEST_TEXT, SHORTCUTS, Attempt, NoShortcut

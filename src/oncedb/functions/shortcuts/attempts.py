@@ -62,11 +62,15 @@ class Attempt:
         if isinstance(arg, Literal | Parameter) and self.code.fact_of(arg, is_long):
             raise NoShortcut
 
-    def known_text(self, position: int) -> str:
+    def known(self, position: int) -> Datum:
         """The value of an argument that is a constant. The code then serves only that value."""
-        arg = self.call.args[position]
-        text = self.code.fact_of(arg, itself) if isinstance(arg, Literal | Parameter) else None
-        if not isinstance(text, str):
+        if not isinstance(arg := self.call.args[position], Literal | Parameter):
+            raise NoShortcut
+        value: Datum = self.code.fact_of(arg, itself)
+        return value
+
+    def known_text(self, position: int) -> str:
+        if not isinstance(text := self.known(position), str):
             raise NoShortcut
         return text
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from oncedb.codegen import Bool, Bytes, Int
-from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
+from oncedb.codegen import Bytes, Int
+from oncedb.functions.shortcuts.attempts import Attempt, shortcut
 from oncedb.functions.shortcuts.reading import is_alphanumeric
 from oncedb.functions.shortcuts.writing import Output
-from oncedb.functions.text.like import MAX_SEARCHES, match_pieces
 
 _GULP = 32
 _LAST_POINT = 0x10FFFF
@@ -107,17 +106,6 @@ def _character(attempt: Attempt, point: Int) -> Bytes:
     output = Output.of(attempt, 4)
     output.character(attempt.require_within(point, 0, _LAST_POINT))
     return output.written
-
-
-@shortcut("glob")
-def _glob(attempt: Attempt, text: Bytes, pattern: Bytes) -> Bool:
-    """Of plain pieces between `*`."""
-    pieces = (known := attempt.known_text(1)).split("*")
-    if len(pieces) > MAX_SEARCHES or any(mark in known for mark in "?[\\"):
-        raise NoShortcut
-    return match_pieces(
-        attempt.code, text, pattern, [*map(bool, pieces)], [*map(attempt.constant_text, pieces)]
-    )
 
 
 @shortcut("regexp_escape")

@@ -1,4 +1,4 @@
-"""strftime and strptime, with code for the one format."""
+"""strftime and strptime, with code for the one format; and age."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from oncedb.datatypes.types import Kind
 from oncedb.errors import Error
 from oncedb.functions.dates.calendar_arrays import DAY_NAMES, MONTH_NAMES
 from oncedb.functions.dates.formats import SPECIFIERS, pieces_of
-from oncedb.functions.dates.gregorian import civil, first_of_month, weekday
+from oncedb.functions.dates.gregorian import Interval, civil, first_of_month, weekday
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
 from oncedb.functions.shortcuts.reading import Cursor, date_of, time_of
 from oncedb.functions.shortcuts.scalars import plain_date_and_time
@@ -142,3 +142,18 @@ def _read_number(attempt: Attempt, cursor: Cursor, letter: str) -> Int:
     if letter == "y":
         return number + 1900 + (number < 69).to_int() * 100
     return attempt.require_within(number, 1, 12) if letter == "I" else number * (1000 if letter == "g" else 1)
+
+
+@shortcut("age")
+def _age(attempt: Attempt, end: Int, start: Int) -> Int:
+    type, sign = attempt.call.args[0].type, 1 - 2 * (end < start).to_int()
+    late, late_clock = plain_date_and_time(attempt, end.greatest(start), type)
+    early, early_clock = plain_date_and_time(attempt, end.least(start), type)
+    last, first, micros = civil(late), civil(early), late_clock - early_clock
+    days = last.day - first.day + micros // DAY
+    borrowed, month_days = (
+        (days < 0).to_int(),
+        first_of_month(first.months + 1) - first_of_month(first.months),
+    )
+    parts = last.months - first.months - borrowed, days + borrowed * month_days, micros % DAY
+    return Interval(*(part * sign for part in parts)).pack()
