@@ -9,11 +9,15 @@ import struct
 import pyarrow as pa
 
 MARKS = "0123456789+-.eE:_ TZ/x\té"
+WORDS = ("", "N/A", "null", "e5", "x1", "Inf", "infinity", "NaN", "EPOCH", "t", "@1", "é")
+ATOMS = r"a a a b b 1 é . - \d \w \s \W \S \$ \n [ab] [^a] [a-b1-] [^\d\s] [-A] [$\W]"
 DAY = 86_400_000_000
 
 
 def mutated(rng, text):
-    """One in four has a character added, dropped or replaced."""
+    """One in four has a character added, dropped or replaced, and a few are words instead."""
+    if rng.random() < 0.03:
+        return rng.choice(WORDS)
     if rng.random() < 0.75:
         return text
     at = rng.randint(0, len(text))
@@ -121,26 +125,7 @@ def pattern(rng, depth=2):
     def piece():
         if rng.random() < 0.12:
             return rng.choice(["^", "$", r"\b"])
-        atom = rng.choice(
-            [
-                *"aaabb1é.-",
-                *[
-                    r"\d",
-                    r"\w",
-                    r"\s",
-                    r"\W",
-                    r"\S",
-                    r"\$",
-                    r"\n",
-                    r"[ab]",
-                    r"[^a]",
-                    r"[a-b1-]",
-                    r"[^\d\s]",
-                    r"[-A]",
-                    r"[$\W]",
-                ],
-            ]
-        )
+        atom = rng.choice(ATOMS.split())
         if depth and rng.random() < 0.3:
             atom = f"({rng.choice(['', '', '?:'])}{pattern(rng, depth - 1)})"
         repeat = rng.choice(["", "", "", "", "+", "+", "*", "?", "{2}", "{1,2}", "{2,}", "{0,2}"])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from oncedb.codegen import Bytes, SqlValue
+from oncedb.codegen import Bytes, SqlValue, merge
 from oncedb.codegen.sqlvalue import Data
 from oncedb.datatypes.types import VARCHAR, Form, Kind, SqlType
 from oncedb.functions import casts
@@ -21,7 +21,7 @@ from oncedb.plan.expressions import Call, Literal
 
 
 @shortcut("cast try_cast")
-def _cast(attempt: Attempt, value: Data) -> Data:
+def _cast(attempt: Attempt, value: Data) -> Data | SqlValue:
     source, target = attempt.call.args[0].type, attempt.call.type
     if not isinstance(value, Bytes):
         if target != VARCHAR:
@@ -29,6 +29,8 @@ def _cast(attempt: Attempt, value: Data) -> Data:
         output = Output.of(attempt, longest_spelling(source))
         write_scalar(attempt, output, value, source)
         return output.written
+    if source == VARCHAR and attempt.call.name == "try_cast":
+        return _read_unless_word(attempt, value, target)
     if source == VARCHAR:
         return read_scalar(attempt, value, target)
     if source.kind is target.kind is Kind.LIST:
@@ -38,7 +40,19 @@ def _cast(attempt: Attempt, value: Data) -> Data:
     raise NoShortcut
 
 
-def _most_cells(attempt: Attempt, cells: Bytes, type: SqlType, each: int) -> Output:
+def _read_unless_word(attempt: Attempt, text: Bytes, type: SqlType) -> SqlValue:
+    """NULL for an empty text, and one that starts with a letter but not as infinity, nan or epoch."""
+    code, done, start = attempt.code, attempt.code.junction(), text.word() & 0xFFFFFF | 0x202020
+    is_word = (start & 0xFF) - ord("a") < 26
+    for special in (b"inf", b"nan", b"epo"):
+        is_word &= ~start.equals(int.from_bytes(special, "little"))
+    with code.when(is_word | text.length.equals(0)):
+        null = SqlValue.null(code, type)
+        done.arrive(null.data, null.valid)
+    return merge(done, SqlValue.of(type, read_scalar(attempt, text, type)))
+
+
+def _output_for(attempt: Attempt, cells: Bytes, type: SqlType, each: int) -> Output:
     """Room for `each` bytes for a cell, and six for a NULL."""
     shortest = 2 if type.form is Form.TEXT else flat_length(type)
     return Output.of(attempt, cells.length * max(-(-each // shortest), 6) + 2)
@@ -48,7 +62,7 @@ def _cast_elements(attempt: Attempt, cells: Bytes, source: SqlType, target: SqlT
     if any(type.form is Form.TEXT and type != VARCHAR for type in (source, target)):
         raise NoShortcut
     code = attempt.code
-    output = _most_cells(attempt, cells, source, longest_spelling(source) + 2)
+    output = _output_for(attempt, cells, source, longest_spelling(source) + 2)
     with each_cell(cells, source) as cell, code.loop() as element:
         value = read_cell(attempt, cell, source)
         with code.when(~value.valid):
@@ -75,7 +89,7 @@ def _show_numbers(attempt: Attempt, cells: Bytes, type: SqlType) -> Bytes:
     """None of them needs quotes."""
     if not type.is_numeric:
         raise NoShortcut
-    code, output = attempt.code, _most_cells(attempt, cells, type, longest_spelling(type) + 2)
+    code, output = attempt.code, _output_for(attempt, cells, type, longest_spelling(type) + 2)
     output.literal("[")
     with each_cell(cells, type) as cell:
         with code.when(output.size.value > 1):

@@ -31,7 +31,7 @@ from oncedb.functions.shortcuts.pattern_syntax import (
 
 _MOST_NODES = 200  # for which code is written, with each copy of a counted repeat
 _MOST_RETRIES = 1024  # that are open at once
-_STEPS_PER_BYTE, _FREE_STEPS = 4, 256
+_STEPS_PER_BYTE, _FREE_STEPS = 3, 128
 _RETRY, _POSITION, _DETAIL = _FIELDS = range(3)
 
 
