@@ -4,6 +4,7 @@ import datetime as dt
 import math
 import os
 import random
+import uuid
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -273,7 +274,12 @@ def test_a_pattern_that_backtracks_without_end_goes_to_re2():
 
 def test_every_shortcut_has_a_case():
     expressions = " ".join(expression for cases in CASES for expression, _ in cases)
-    assert {name for name in SHORTCUTS if f"{name}(" not in expressions} <= {"random", "timezone", "glob"}
+    assert {name for name in SHORTCUTS if f"{name}(" not in expressions} <= {
+        "random",
+        "timezone",
+        "glob",
+        "uuid",
+    }
 
 
 @pytest.mark.parametrize(
@@ -343,6 +349,13 @@ def test_random_numbers_are_uniform_and_new_in_each_run():
     for least, greatest, mean, distinct in runs:
         assert 0 <= least < 0.001 and 0.999 < greatest < 1 and abs(mean - 0.5) < 0.02 and distinct > 49_990
     assert runs[0] != runs[1]
+
+
+@pytest.mark.parametrize("shortcuts", [False, True])
+def test_uuids_are_distinct_and_of_version_4(shortcuts):
+    with connection(samples.table(2500, SEED), shortcuts=shortcuts) as (db, _):
+        texts = {text for (text,) in db.sql("SELECT uuid() FROM t").fetchall()}
+    assert len(texts) == 2500 and all(str(uuid.UUID(text, version=4)) == text for text in texts)
 
 
 def test_few_rows_compile_no_shortcut(monkeypatch):

@@ -70,7 +70,9 @@ class Slots:
             return start
 
         with kernel.loop() as trying:
-            attempt = Attempt(kernel, call, trying.exit, room, kernel.pointer, self._workspace, self._seed)
+            attempt = Attempt(
+                kernel, call, trying.exit, room, kernel.pointer, self._workspace, self._entropy, self._seed
+            )
             args = [_bounded(attempt, arg) for arg in args]
             if lengths := [arg.data.length for arg in args if isinstance(arg.data, Bytes)]:
                 kernel.spend(sum(lengths, kernel.int(0)))
@@ -111,6 +113,19 @@ class Slots:
 
     def _workspace(self, size: int) -> Pointer:
         return self._kernel.local_array(Constant(size), np.uint8, WORKSPACE, zeroed=True)[0]
+
+    def _entropy(self) -> Pointer:
+        kernel, pool_cell = self._kernel, self._kernel.new_cells(2)
+        left = kernel.cell(pool_cell + 1)
+
+        def refill(worker: Worker, amount: int) -> None:
+            worker.point(pool_cell, np.frombuffer(os.urandom(16 * BLOCK), np.uint8))
+            worker.frame[pool_cell + 1] = BLOCK
+
+        with kernel.when(left.load_word().equals(0), rare=True):
+            kernel.request(refill)
+        left.store_int(8, place := left.load_int(8, 1, BLOCK) - 1)
+        return kernel.cell(pool_cell).load_pointer().plus(place, 16)
 
     def _seed(self) -> Pointer:
         return self._kernel.local(_random_word)

@@ -33,6 +33,7 @@ class Attempt:
     room: Callable[[Int], Pointer]  # with 64 bytes to spare. A text result must lie in the last one taken
     table: Callable[[Array], Pointer]  # the address of an array that outlives the query
     workspace: Callable[[int], Pointer]  # so many bytes of this thread's own, zeroed as a run starts
+    entropy: Callable[[], Pointer]  # 16 bytes from the system's own generator, new for each row
     seed: Callable[[], Pointer]  # a word of this thread's own, which starts at random in each run
 
     def require(self, condition: Bool) -> None:

@@ -6,7 +6,7 @@ import string
 
 import numpy as np
 
-from oncedb.codegen import Bytes, Int
+from oncedb.codegen import Buffer, Bytes, Int
 from oncedb.functions.shortcuts.attempts import Attempt, shortcut
 from oncedb.functions.shortcuts.reading import hexadecimal_digit, is_alphanumeric, is_one_of
 from oncedb.functions.shortcuts.writing import Output, hexadecimal
@@ -126,4 +126,15 @@ def _url_decode(attempt: Attempt, text: Bytes) -> Bytes:
         high, low = (hexadecimal_digit(attempt, rest[place]) for place in (1, 2))
         output.byte(attempt.require_within(high * 16 + low, 0, 0x7F))
         at.value += 3
+    return output.written
+
+
+@shortcut("uuid")
+def _uuid(attempt: Attempt) -> Bytes:
+    output, random = Output.of(attempt, 36), Buffer(attempt.entropy(), 2, 0, 0xFFFF)
+    pairs = [random[at].word() for at in range(8)]
+    pairs[3], pairs[4] = pairs[3] & 0xFF0F | 0x40, pairs[4] & 0xFF3F | 0x80  # the version and the variant
+    for at, pair in enumerate(pairs):
+        output.literal("-" if 2 <= at <= 5 else "")
+        output.word(hexadecimal(pair, "a"), 4)
     return output.written
