@@ -13,10 +13,12 @@ from oncedb.functions.batches import by_row
 from oncedb.functions.casts import coerce
 from oncedb.plan.expressions import Call
 
-_PERCENT = r"%%|%(?:(\d+)\$)?([-+ #0,_']*)(\*|\d{0,6})(?:\.(\*|\d{0,4}))?(?:hh?|ll?|[jztL])?(.?)"
-_BRACES = r"\{\{|\}\}|\{(\d*)(?::((?:[^{}]|\{\d*\})*))?\}|[{}]"
+PERCENT = r"%%|%(?:(\d+)\$)?([-+ #0,_']*)(\*|\d{0,6})(?:\.(\*|\d{0,4}))?(?:hh?|ll?|[jztL])?(.?)"
+BRACES = r"\{\{|\}\}|\{(\d*)(?::((?:[^{}]|\{\d*\})*))?\}|[{}]"
 _LAYOUT = r"(.?[<>^=])?([-+ ]?#?0?)(\d{0,6})([,_']|t.)?(?:\.(\d{1,4}))?([a-zA-Z]?)"
 _LETTERS = {bool: "sdxXob", int: "dxXobc", float: "eEfFgG", str: "s"}
+SIZES = {"format_bytes": (1024, "KiB MiB GiB TiB PiB"), "formatreadabledecimalsize": (1000, "kB MB GB TB PB")}
+BAR_WIDTH, WIDEST_BAR = 80, 1000
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
@@ -61,7 +63,7 @@ _FORMATTING = ("VARCHAR -> VARCHAR", "VARCHAR, ANY... -> VARCHAR")
 
 
 @by_row("format", *_FORMATTING, bind=_bind, can_raise=True, about="With each `{}` or `{:.2f}` made a value.")
-def _format(template: str, *values: Datum) -> str:
+def format_braces(template: str, *values: Datum) -> str:
     positions, numbered = itertools.count(), set[bool]()
 
     def fill(match: re.Match[str]) -> str:
@@ -73,9 +75,16 @@ def _format(template: str, *values: Datum) -> str:
         if len(numbered) > 1:
             raise InvalidInputError(f"the format {template!r} mixes {{}} with numbered places")
         value = _argument(values, int(match[1]) if match[1] else next(positions))
-        return _laid_out(value, re.sub(_BRACES, fill, match[2] or ""))
+        return _laid_out(value, re.sub(BRACES, fill, match[2] or ""))
 
-    return re.sub(_BRACES, fill, template)
+    return re.sub(BRACES, fill, template)
+
+
+def percent_flags(flags: str, *, is_text: bool) -> tuple[str, str, str]:
+    """The alignment, sign and grouping of a layout. Without an alignment it is filled with zeros."""
+    align = "<" if "-" in flags else "" if "0" in flags and not is_text else ">"
+    sign, grouping = ("".join([flag for flag in choices if flag in flags][:1]) for choices in ("+ ", ",_'"))
+    return align, sign + "#" * ("#" in flags), grouping
 
 
 def _fill_percent(match: re.Match[str], values: tuple[Datum, ...], positions: Iterator[int]) -> str:
@@ -89,9 +98,7 @@ def _fill_percent(match: re.Match[str], values: tuple[Datum, ...], positions: It
     if isinstance(value, int) and value < 0 and letter in "xXou":
         value %= 2**64
     letter = "d" if letter in "iu" else letter
-    align = "<" if "-" in flags else "" if "0" in flags and not isinstance(value, str) else ">"
-    sign, grouping = ("".join([flag for flag in choices if flag in flags][:1]) for choices in ("+ ", ",_'"))
-    sign += "#" * ("#" in flags)
+    align, sign, grouping = percent_flags(flags, is_text=isinstance(value, str))
     if isinstance(value, int) and precision is not None:  # the fewest digits; a bare point groups them
         padding = (
             f"0{int(precision) + (value < 0 or sign[:1] in ('+', ' '))}" if precision.isdecimal() else "t."
@@ -104,12 +111,14 @@ def _fill_percent(match: re.Match[str], values: tuple[Datum, ...], positions: It
 @by_row(
     "printf", *_FORMATTING, bind=_bind, can_raise=True, about="With each `%s`, `%d` or `%.2f` made a value."
 )
-def _printf(template: str, *values: Datum) -> str:
+def format_percents(template: str, *values: Datum) -> str:
     positions = itertools.count()
-    return re.sub(_PERCENT, lambda match: _fill_percent(match, values, positions), template, flags=re.DOTALL)
+    return re.sub(PERCENT, lambda match: _fill_percent(match, values, positions), template, flags=re.DOTALL)
 
 
-def _sizes(names: str, base: int, units: str) -> None:
+def _sizes(names: str) -> None:
+    base, units = SIZES[names.split()[0]]
+
     @by_row(names, "BIGINT -> VARCHAR", about=f"A number of bytes in {units.replace(' ', ', ')}.")
     def size(count: int) -> str:
         for power, unit in reversed([*enumerate(units.split(), 1)]):
@@ -119,8 +128,8 @@ def _sizes(names: str, base: int, units: str) -> None:
         return f"{count} byte{'s' * (abs(count) != 1)}"
 
 
-_sizes("format_bytes formatreadablesize pg_size_pretty", 1024, "KiB MiB GiB TiB PiB")
-_sizes("formatreadabledecimalsize", 1000, "kB MB GB TB PB")
+_sizes("format_bytes formatreadablesize pg_size_pretty")
+_sizes("formatreadabledecimalsize")
 
 
 @by_row(
@@ -130,9 +139,9 @@ _sizes("formatreadabledecimalsize", 1000, "kB MB GB TB PB")
     can_raise=True,
     about="A bar that shows a value between a least and a greatest, up to a width (80).",
 )
-def _bar(value: float, least: float, greatest: float, width: float = 80) -> str:
-    if not 1 <= width <= 1000:
-        raise OutOfRangeError(f"a bar is from 1 to 1000 wide, not {width}")
+def _bar(value: float, least: float, greatest: float, width: float = BAR_WIDTH) -> str:
+    if not 1 <= width <= WIDEST_BAR:
+        raise OutOfRangeError(f"a bar is from 1 to {WIDEST_BAR} wide, not {width}")
     if math.isnan(greatest) or not value > least:
         length = 0.0
     else:
