@@ -23,7 +23,7 @@ from shortcut_samples import (
 
 import oncedb
 from oncedb import functions
-from oncedb.execution.kernels import batch_calls
+from oncedb.execution.kernels import batch_calls, shortcut_calls
 from oncedb.functions.dates.zones import find_zone
 from oncedb.functions.shortcuts import SHORTCUTS, NoShortcut
 from oncedb.functions.shortcuts.pattern_syntax import Pattern
@@ -334,6 +334,18 @@ def test_nested_and_guarded_calls_and_those_of_a_join_need_no_python():
     with connection(samples.table(3000, SEED), shortcuts=True) as (db, calls):
         assert db.sql(query).fetchall() == [(300, 10 * sum(range(0, 3000, 2)))]
         assert calls == []
+
+
+def test_a_batch_s_texts_past_its_room_are_left_to_python(monkeypatch):
+    monkeypatch.setattr(shortcut_calls, "_MOST_ROOM", 40_000)
+    assert 0.5 < compare("upper(s)", {"s": lambda rng: rng.choice("ab") * 100}, 3000) < 0.7
+    assert compare("json(j)", {"j": lambda rng: "[1, 2, 3, 4, 5, 6, 7, 8]"}, 3000) == 0
+
+
+@pytest.mark.parametrize("function", ["list_has_any", "list_intersect"])
+def test_a_long_list_is_not_searched_for_each_element_of_another(function):
+    columns = {"l": lambda rng: [*range(-100, 1)], "m": lambda rng: [*range(1000)]}
+    assert compare(f"{function}(l, m), {function}(m, l)", columns, 20) > 0.8
 
 
 def test_another_format_is_not_served_by_the_same_code():

@@ -25,6 +25,8 @@ from oncedb.plan.expressions import Call, Literal, Parameter
 # A row's slot has 16 bytes for a value, and then one of these or its position among the rows for Python.
 _COMPUTED, _NULL = -1, -2
 _OUTCOME, _SLOT_BYTES = 16, 24
+# Bytes, past which a batch's rows go to Python. An arena reuses only its last chunk, which must hold a batch.
+_MOST_ROOM = 1 << 23
 
 
 def has_shortcut(call: Call) -> bool:
@@ -39,7 +41,8 @@ class Slots:
         self._start = kernel.local_array(Constant(BLOCK + 2 * SLACK), np.uint8, WORKSPACE, each=_SLOT_BYTES)[
             0
         ]
-        self._count_cell, self._texts = kernel.new_cells(), Arena(kernel)
+        self._count_cell, self._taken_cell = kernel.new_cells(), kernel.new_cells()
+        self._texts = Arena(kernel)
 
     def attempt(self, varying: Sequence[SqlValue], enqueue: Callable[[], Int]) -> Int | None:
         """Fills the next slot and returns its number. `enqueue` leaves the row to Python.
@@ -64,6 +67,8 @@ class Slots:
         last_room = kernel.variable(self._texts.take(kernel.int(0))) if call.type.form is Form.TEXT else None
 
         def room(size: Int) -> Pointer:
+            attempt.require(size <= _MOST_ROOM - self._taken())
+            kernel.cell(self._taken_cell).store_int(8, self._taken() + size)
             start = self._texts.take(size)
             if last_room:
                 last_room.value = start
@@ -80,16 +85,25 @@ class Slots:
             value = result if isinstance(result, SqlValue) else SqlValue.of(call.type, result)
             value.spill(slot)
             if isinstance(value.data, Bytes):
-                self._texts.give_back(value.data.start + value.data.length)
+                self._give_back(value.data.start + value.data.length)
             done.arrive(kernel.select(value.valid, kernel.int(_COMPUTED), kernel.int(_NULL)))
         if last_room:
-            self._texts.give_back(last_room.value)
+            self._give_back(last_room.value)
         outcome = done.finish(enqueue())
         (slot + _OUTCOME).store_int(8, outcome)
         return number
 
+    def _taken(self) -> Int:
+        return self._kernel.cell(self._taken_cell).load_int(8, 0, _MOST_ROOM)
+
+    def _give_back(self, unused: Pointer) -> None:
+        spare = self._texts.take(self._kernel.int(0)).word() - unused.word()
+        self._kernel.cell(self._taken_cell).store(self._taken().word() - spare)
+        self._texts.give_back(unused)
+
     def end_batch(self) -> None:
-        self._kernel.cell(self._count_cell).store(self._kernel.word(0))
+        for cell in (self._count_cell, self._taken_cell):
+            self._kernel.cell(cell).store(self._kernel.word(0))
         self._texts.rewind()
 
     def result(self, number: Int, from_python: Callable[[Int], SqlValue]) -> SqlValue:

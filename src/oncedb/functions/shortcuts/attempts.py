@@ -30,7 +30,8 @@ class Attempt:
     code: Code
     call: Call
     give_up: Callable[[], None]
-    room: Callable[[Int], Pointer]  # with 64 bytes to spare. A text result must lie in the last one taken
+    # With 64 bytes to spare. A text result must lie in the last one taken. Asking for it may give up.
+    room: Callable[[Int], Pointer]
     table: Callable[[Array], Pointer]  # the address of an array that outlives the query
     workspace: Callable[[int], Pointer]  # so many bytes of this thread's own, zeroed as a run starts
     entropy: Callable[[], Pointer]  # 16 bytes from the system's own generator, new for each row

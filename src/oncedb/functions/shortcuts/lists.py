@@ -23,6 +23,7 @@ from oncedb.functions.shortcuts.writing import Output
 from oncedb.plan.expressions import Literal
 
 _MOST_PAIRED = 128  # elements of a list, where each may be compared with every other
+_MOST_SEARCHED = 1 << 18  # bytes of one list, counted again for each element of another
 
 
 def _type(attempt: Attempt, position: int = 0) -> SqlType:
@@ -185,6 +186,7 @@ def _search(attempt: Attempt, lists: SqlValue, value: SqlValue) -> SqlValue:
 def _has(attempt: Attempt, lists: Bytes, needles: Bytes) -> Bool:
     code, wants_all = attempt.code, attempt.call.name == "list_has_all"
     done, wanted = code.junction(), Cells(attempt, needles, _type(attempt), _MOST_PAIRED)
+    attempt.require(wanted.count * lists.length <= _MOST_SEARCHED)
     with code.count(0, wanted.count) as at, code.when(~is_null(wanted[at])):
         found = _position(lists, _type(attempt), wanted[at]) > 0
         with code.when(~found if wants_all else found):
@@ -200,6 +202,8 @@ def _firsts(attempt: Attempt, lists: Bytes, among: Bytes | None = None) -> tuple
         Output.of(attempt, lists.length),
         code.counter(0),
     )
+    if among is not None:
+        attempt.require(cells.count * among.length <= _MOST_SEARCHED)
     with code.count(0, cells.count) as at:
         is_kept = ~is_null(cell := cells[at]) & _position(output.written, type, cell).equals(0)
         with code.when(is_kept if among is None else is_kept & (_position(among, type, cell) > 0)):
