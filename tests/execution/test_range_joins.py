@@ -66,5 +66,6 @@ def test_a_python_condition_is_called_for_batches_of_pairs(both, join, monkeypat
         """CREATE TABLE l AS SELECT i AS id, i % 4 AS k FROM range(12) t(i);
            CREATE TABLE r AS SELECT i AS id, i % 3 AS k FROM range(3500) t(i)"""
     )
-    both.check(join.format("l.k = r.k AND regexp_matches((l.id * r.id + r.id)::TEXT, '^(7.7.|2)$')"))
+    unusual = r"regexp_matches('é' || (l.id * r.id + r.id), '^\pL(7.7.|2)$')"  # it has no shortcut
+    both.check(join.format(f"l.k = r.k AND {unusual}"))
     assert 0 < len(calls) < 200
