@@ -27,6 +27,13 @@ def sync(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
+def is_stream(path: str) -> bool:
+    """Whether it is standard output, a pipe or the like, from which what is written cannot be taken back."""
+    return path == "/dev/stdout" or (
+        os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    )
+
+
 def sync_path(path: str) -> None:
     """Of a file's bytes, or of a folder's names."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)

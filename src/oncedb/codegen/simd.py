@@ -52,6 +52,13 @@ def at_most(index: Int, limit: Int) -> Int:
     return like.renamed(index.code.assembly.call(like.llvm_type, f"llvm.umin.{suffix}", *operands))
 
 
+def between_pairs(marks: Word) -> Word:
+    """The bits from each first mark of a pair up to its second, such as those within quotes."""
+    for shift in (1, 2, 4, 8, 16, 32):
+        marks ^= marks << shift
+    return marks
+
+
 def test_bit(words: Pointer, index: Int) -> Int:
     """Bit `index` of a bitmap, as 0 or 1."""
     code = index.code

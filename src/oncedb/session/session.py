@@ -218,11 +218,6 @@ class Session:
         self._in_turn(lambda it: it.remove_function(name))
 
     @property
-    def link_seconds(self) -> float:
-        """The time spent building links since the session opened."""
-        return self.check_open().learned.seconds
-
-    @property
     def settings(self) -> Settings:
         return self._runner.settings
 

@@ -17,7 +17,7 @@ from oncedb.columns.arrow import arrow_type, flat_dtype, from_arrow, sql_type
 from oncedb.columns.integers import extremes
 from oncedb.columns.tables import Restriction, Statistics
 from oncedb.columns.vectors import Array, Flat, Text
-from oncedb.datatypes.types import BLOB, Form, SqlType
+from oncedb.datatypes.types import BIGINT, BLOB, Form, SqlType
 from oncedb.errors import DataError, InvalidInputError
 from oncedb.sources.compiled.gathering import Column, passing, picked, texts_at
 from oncedb.sources.compiled.parquet_pages import CODECS, Pages, Stored
@@ -26,7 +26,7 @@ from oncedb.sources.footers import ChunkFacts
 _WIDTHS = {"INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8, "BYTE_ARRAY": 0}
 _ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"}
 _FEW_TEXTS, _MOST_LISTED, _MOST_PASSING = 256, 1 << 24, 0.5
-_LEAST, _GREATEST = -(2**63), 2**63 - 1
+_LEAST, _GREATEST = BIGINT.bounds
 
 Bounds = tuple[int, int]
 

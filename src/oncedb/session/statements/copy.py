@@ -9,6 +9,7 @@ from contextlib import closing
 from oncedb.columns import sizes
 from oncedb.columns.vectors import Relation
 from oncedb.engine.settings import Settings
+from oncedb.file_system import is_stream
 from oncedb.session.answers import Answer, count_answer
 from oncedb.session.planning.planner import Prepared
 from oncedb.session.statements.select import Queries
@@ -23,7 +24,7 @@ def copy_to(queries: Queries, settings: Settings, prepared: Prepared) -> Answer:
     statement = prepared.statement
     assert isinstance(statement, sql.CopyTo)
     settings.require_external_access(f'write "{statement.path}"')
-    if statement.path.startswith("/dev/") or _is_pipe(statement.path):
+    if statement.path.startswith("/dev/") or is_stream(os.path.expanduser(statement.path)):
         prepared.catalog.require_certain_types()
     types = [column.type for column in statement.query.outputs]
     most = max(settings.memory_limit // _PIECES_IN_LIMIT, _LEAST_PIECE)
@@ -35,9 +36,3 @@ def copy_to(queries: Queries, settings: Settings, prepared: Prepared) -> Answer:
     with closing(queries.batches(prepared)) as batches:
         names, options = statement.query.names, dict(statement.options)
         return count_answer(write_file(statement.path, names, types, rows(batches), options))
-
-
-def _is_pipe(path: str) -> bool:
-    return os.path.exists(path := os.path.expanduser(path)) and not (
-        os.path.isfile(path) or os.path.isdir(path)
-    )

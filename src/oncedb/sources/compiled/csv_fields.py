@@ -63,10 +63,7 @@ def _marks(
             lanes.equals(byte).mask() & present
             for byte in (_signed(quote), _signed(delimiter), _LINE_FEED, _RETURN)
         )
-        inside = quotes
-        for shift in (1, 2, 4, 8, 16, 32):
-            inside ^= inside << shift
-        inside ^= in_quotes.value
+        inside = simd.between_pairs(quotes) ^ in_quotes.value
         borders, closes, returns = delimiters | feeds | quotes, quotes & ~inside, returns & ~inside
         wrong = quotes & inside & ~(borders << 1 | had_border.value)
         wrong |= (closes << 1 | had_close.value) & ~(borders | returns)

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from oncedb.codegen import Buffer, Bytes, Int, Pointer, Variable
-from oncedb.columns.vectors import Array
 from oncedb.sources.compiled import SLACK
 
 _TILE = 64  # rows
@@ -30,11 +29,10 @@ class Cut:
         self._starts = np.zeros(columns + 1, np.int64)
         self.arrays = self._room, self._starts, self._offsets, self.flags
 
-    def text(self, column: int, valid: Array | None = None) -> pa.Array:
+    def text(self, column: int) -> pa.Array:
         """Its bytes have their slack."""
         data = self._room[self._starts[column] : self._starts[column + 1]]
-        bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
-        buffers = [bitmap, pa.py_buffer(self._offsets[column]), pa.py_buffer(data)]
+        buffers = [None, pa.py_buffer(self._offsets[column]), pa.py_buffer(data)]
         return pa.Array.from_buffers(pa.string(), self._rows, buffers)
 
 

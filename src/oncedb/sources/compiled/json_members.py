@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from oncedb.codegen import Bool, Buffer, Bytes, Code, Int, Junction, Pointer, Variable, simd
 from oncedb.codegen.procedures import Procedure
+from oncedb.sources.arrays import with_validity
 from oncedb.sources.compiled import SLACK
 from oncedb.sources.compiled.cutting import Cut, cutting
 
@@ -40,7 +41,7 @@ class Members(NamedTuple):
     def text(self, key: str) -> pa.Array:
         """Strings without quotes or escapes, and the rest as written."""
         valid = self.cut.flags[position := list(self.holds).index(key)]
-        return self.cut.text(position, None if valid.all() else valid)
+        return self.cut.text(position) if valid.all() else with_validity(self.cut.text(position), valid)
 
 
 def members(buffer: bytes, size: int, known: Iterable[str]) -> Members | None:
@@ -277,10 +278,7 @@ def _last_outer_comma(code: Code, data: Pointer, size: Int) -> Int:
         with code.set_bits(lanes.equals(ord("\\")).mask()) as bit, code.when(~escaped.value.equals(at + bit)):
             escaped.value = at + bit + 1
             hidden.value |= code.word(2) << bit
-        inside = lanes.equals(ord('"')).mask() & ~hidden.value
-        for shift in (1, 2, 4, 8, 16, 32):
-            inside ^= inside << shift
-        inside ^= in_string.value
+        inside = simd.between_pairs(lanes.equals(ord('"')).mask() & ~hidden.value) ^ in_string.value
         in_string.value = code.word(0) - (inside >> 63)
         bare = present & ~inside
         opens, closes = ((lanes | 32).equals(ord(mark)).mask() & bare for mark in "{}")

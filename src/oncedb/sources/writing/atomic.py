@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO
 
-from oncedb.file_system import Access, sync_path
+from oncedb.file_system import Access, is_stream, sync_path
 
 
 @contextmanager
@@ -19,7 +19,7 @@ def new_file(path: str) -> Iterator[IO[bytes]]:
     """A file that it replaces keeps its permissions and its symbolic links. A pipe is written directly."""
     exists = os.path.exists(path)
     is_output = path == "/dev/stdout"  # opened anew, a file behind it would have a position of its own
-    if is_output or path.endswith(os.sep) or (exists and not os.path.isfile(path)):
+    if is_stream(path) or path.endswith(os.sep) or os.path.isdir(path):
         with open(1 if is_output else path, "wb", closefd=not is_output) as file:
             yield file
         return
