@@ -1,5 +1,6 @@
 """Workers that die, queries that are cancelled, and clusters that are not as they should be."""
 
+import asyncio
 import os
 import signal
 import socket
@@ -98,3 +99,22 @@ def test_a_worker_that_cannot_see_the_files(cluster, tmp_path, monkeypatch):
         for source in ("t", f"'{private}/files'", "git.commits"):
             with pytest.raises(oncedb.FileError, match=f"(?s)on the worker tcp:.*{private}.*same paths"):
                 db.sql(f"SELECT count(*) FROM {source}")
+
+
+def test_a_query_that_ends_while_a_result_is_fetched(db, small_tasks, monkeypatch):
+    """Dask fetches many results in one request, which the next query may join."""
+    from distributed import Client
+
+    fetch, interrupts = Client._gather_remote, [db.interrupt]
+
+    async def slowly(*arguments):
+        if interrupts:
+            interrupts.pop()()
+            await asyncio.sleep(0.5)
+        return await fetch(*arguments)
+
+    db.sql(TABLE)
+    monkeypatch.setattr(Client, "_gather_remote", slowly)
+    with pytest.raises(oncedb.InterruptError):
+        db.sql("SELECT sum(v) FROM t")
+    assert db.sql("SELECT sum(v) FROM t").fetchall() == [(719400,)]

@@ -189,11 +189,13 @@ class Tasks:
         return [(number, worker, report) for number, (worker, report) in results]
 
     def close(self) -> None:
-        """Dask cancels a task that nobody wants, and drops the job from the workers."""
+        """Dask cancels a task that nobody wants, and drops the job from the workers.
+
+        The wait for each task then ends by itself. Cancelling it could cancel a request for results that
+        Dask shares between waits, and every later wait would join that request.
+        """
         futures = [self._job, *(started.future for started in self._running.values())]
         with suppress(Exception):
-            for waiting in self._running:
-                waiting.cancel()
             for future in futures:
                 future.release()
 
