@@ -41,7 +41,9 @@ EAGER = {
 }
 SPARSE = {
     **COMPRESSING,
-    "storage.encoding.MAX_ENTRIES": 2,
+    "storage.dictionaries.SMALL_ENTRIES": 2,
+    "columns.vectors._HASHED_STRINGS": 2,
+    "columns.vectors._FEW_CANDIDATES": 1,
     "engine.keys.FEW_KEYS": 2,
     "engine.keys._BISECTED_KEYS": 0,
     "execution.runtime.morsels._LEAST_MORSEL_WORK": 100,

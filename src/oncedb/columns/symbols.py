@@ -17,6 +17,7 @@ from oncedb.data_classes import dataclass
 ESCAPE = 255  # and the number of symbols
 LONGEST = 8
 TABLE_BYTES = ESCAPE * LONGEST
+MOST_ENTRIES = 1 << 24  # of a stored dictionary
 
 
 class Codec(Protocol):
@@ -29,6 +30,12 @@ class Codec(Protocol):
 
     def expand(self, symbols: Symbols, stream: Array, starts: Array, lengths: Array) -> tuple[Array, Array]:
         """The strings that some runs of a padded stream stand for."""
+
+    def look_up(self, values: Text, entries: Text, slots: Array | None, first: int) -> tuple[Array, Array]:
+        """A hash table of the distinct `entries`, and each value's position among them, or -1.
+
+        `slots` is such a table of the entries before `first`, and may be written to.
+        """
 
 
 @dataclass(frozen=True)

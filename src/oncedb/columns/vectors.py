@@ -30,6 +30,7 @@ PADDING = 1024
 MAX_ROWS = 2**31 - 2  # row numbers are 32 bits wide
 INT128 = np.dtype([("low", "<u8"), ("high", "<i8")])
 _SAMPLE_ROWS = 1024
+_HASHED_STRINGS, _FEW_CANDIDATES = 1 << 15, 8
 _INTEGERS: tuple[np.dtype[Any], ...] = (*map(np.dtype, ("i1", "i2", "i4", "i8")), INT128)
 
 
@@ -125,9 +126,27 @@ class Text:
     def arguments(self) -> tuple[int, ...]:
         return len(self), address(self.offsets), address(self.valid), address(self.data)
 
+    def bytes_at(self, row: int) -> bytes:
+        return self.data[self.offsets[row] : self.offsets[row + 1]].tobytes()
+
+    @property
+    def is_hashed(self) -> bool:
+        """Whether `position_of` uses a table. If not, each call reads all the offsets."""
+        return len(self) <= _HASHED_STRINGS
+
+    def position_of(self, value: bytes) -> int:
+        """Where a value is among distinct ones, or -1."""
+        if self.is_hashed:
+            return self._positions.get(value, -1)
+        rows = np.flatnonzero(np.diff(self.offsets) == len(value))
+        for at in reversed(range(len(value))):  # strings tend to differ at their ends
+            if len(rows) <= _FEW_CANDIDATES:
+                break
+            rows = rows[self.data[self.offsets[rows] + at] == value[at]]
+        return next((row for row in rows.tolist() if self.bytes_at(row) == value), -1)
+
     @cached_property
-    def positions(self) -> dict[bytes, int]:
-        """Where each value is; for a dictionary's entries."""
+    def _positions(self) -> dict[bytes, int]:
         offsets = self.offsets.tolist()
         data = self.data[: offsets[-1]].tobytes()
         return {data[start:end]: row for row, (start, end) in enumerate(itertools.pairwise(offsets))}

@@ -14,6 +14,7 @@ from oncedb.columns.symbols import ESCAPE, LONGEST, TABLE_BYTES, Symbols
 from oncedb.columns.vectors import PADDING, Array, Text, allocate, padded
 from oncedb.data_classes import dataclass
 from oncedb.execution.constants import run_alone
+from oncedb.execution.entry_hashing import look_up
 from oncedb.execution.kernels.decompression import expand
 from oncedb.execution.kernels.kernel import Kernel
 from oncedb.execution.routines import Routine
@@ -40,6 +41,8 @@ class _Job:
 
 
 class CompiledCodec:
+    look_up = staticmethod(look_up)
+
     def learn(self, sample: Text) -> Symbols:
         """Each generation compresses the sample, and keeps the symbols and joined pairs that cover most."""
         symbols = self._symbols(())

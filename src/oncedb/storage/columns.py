@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Mapping
 from functools import partial
 
@@ -97,12 +96,25 @@ class StoredColumn:
             return Compressed(record.type, offsets, data, self._symbols(), valid)
         return Coded(record.type, self._array(Part.VALUES), Text(record.type, offsets, data), valid)
 
-    def entries(self) -> Text:
-        """A coded column's dictionary, verified without reading the rows."""
-        self._verify_checksums(Part.OFFSETS, Part.BYTES)
+    def entries(self, first: int = 0) -> Text:
+        """A coded column's dictionary, verified without reading the rows.
+
+        With `first`, its checksums and the entries before that one have been verified.
+        """
+        if not first:
+            self._verify_checksums(Part.OFFSETS, Part.BYTES)
         entries = Text(self.record.type, self._array(Part.OFFSETS), self._array(Part.BYTES))
-        self._verify_offsets(entries, 0)
+        self._verify_offsets(entries, first)
         return entries
+
+    def has_entries_of(self, earlier: ColumnRecord) -> bool:
+        """Whether its dictionary starts with that one. The checksums of the rest are then right."""
+        self._require_pinned()
+        return all(
+            part in self._bytes
+            and begins_with(self._bytes[part], self.record.parts[part], earlier.parts.get(part, _NO_BYTES))
+            for part in (Part.OFFSETS, Part.BYTES)
+        )
 
     def flag_bytes(self) -> Array:
         """Of a column that keeps a byte for each row, verified without reading the values."""
@@ -169,7 +181,7 @@ class StoredColumn:
             return _Proof(self.record, None)
         surveys = self._verify_checksums(*Part)
         if isinstance(vector, Coded):
-            self._verify_entries(self.entries())
+            self._verify_entries(vector.entries, surveys)
         if vector.valid is None and (survey := surveys.get(Part.VALUES)):
             self._require(survey.ascending or not self.record.ascending, Part.VALUES, "it is out of order")
             self._require_bounds(survey.extremes())
@@ -211,11 +223,9 @@ class StoredColumn:
         ascends = survey.ascending if survey else is_ascending(some)
         self._require(ends_fit and inside and ascends, Part.OFFSETS, "bad offsets")
 
-    def _verify_entries(self, entries: Text) -> None:
-        self._require(is_well_formed(entries), Part.BYTES, f"an entry is not a {entries.type}")
-        data = entries.data.tobytes()
-        distinct = {data[start:end] for start, end in itertools.pairwise(entries.offsets.tolist())}
-        self._require(len(distinct) == len(entries), Part.OFFSETS, "its dictionary repeats an entry")
+    def _verify_entries(self, entries: Strings, surveys: Mapping[Part, Survey]) -> None:
+        starts = range(self._proof.record.entries if self._proof else 0, len(entries), _TASK_ROWS)
+        run_all([partial(self._verify_rows, entries, at, surveys) for at in starts])
 
     def _verify_rows(self, vector: Vector, start: int, surveys: Mapping[Part, Survey]) -> Zones | None:
         stop = start + _TASK_ROWS

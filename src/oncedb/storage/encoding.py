@@ -11,31 +11,32 @@ from dataclasses import replace
 import numpy as np
 
 from oncedb.columns.arrow import flat_dtype, take, to_text
-from oncedb.columns.arrow_buffers import borrow
 from oncedb.columns.gathering import empty_nulls
 from oncedb.columns.integers import extremes, is_ascending, narrowed, resized, zero_nulls
+from oncedb.columns.sizes import pieces, text_size
+from oncedb.columns.symbols import MOST_ENTRIES
 from oncedb.columns.vectors import (
     Array,
     Coded,
     Compressed,
     Flat,
+    Relation,
     Strings,
     Text,
     Vector,
-    blank_entries,
     integer_dtype,
 )
-from oncedb.datatypes.types import BLOB, INTEGER, Form, SqlType
-from oncedb.loading import pa
-from oncedb.storage import compressing, distinct, flags
+from oncedb.datatypes.types import BLOB, Form, SqlType
+from oncedb.storage import compressing, dictionaries, distinct, flags
 from oncedb.storage.columns import StoredColumn
 from oncedb.storage.extents import extend, new_token
 from oncedb.storage.medium import Medium
 from oncedb.storage.records import ColumnRecord, Encoding, Part
 
 PIECE_ROWS = 1 << 18  # the most rows to encode at once, which bounds temporary memory
-MAX_ENTRIES = 1 << 15
-_MAX_ENTRY_BYTES = 1 << 23
+_RECODED_BYTES = 1 << 23
+_ROWS_PER_ENTRY = 3  # the fewest, of a dictionary that is not small. Its entries are not compressed
+_MOST_ENTRY_BYTES = 1 << 30
 _FEW_ENTRIES = 256  # a dictionary this small is kept however few the rows, since more may follow
 MAX_NARROW_OFFSET = 2**31 - 1
 _FLAGS_AS_BITS = 1 << 16  # rows
@@ -79,20 +80,22 @@ def finish(medium: Medium, before: ColumnRecord, record: ColumnRecord) -> Column
         vector = StoredColumn(medium, record).unverified()
         assert not isinstance(vector, Coded)
         count = distinct.sample_distinct(vector)
+        # Text that began with mostly distinct values may since have come to repeat them. A sample can be
+        # wrong about that, so a large dictionary is tried only once for each doubling of the rows.
+        has_doubled = record.rows.bit_length() > record.sampled_rows.bit_length()
+        most = MOST_ENTRIES / 2 if has_doubled else dictionaries.SMALL_ENTRIES / 2
         record = replace(record, sampled_rows=record.rows, sampled_distinct=count)
-        # Text that began with mostly distinct values may since have come to repeat them.
-        if before.encoding in (Encoding.TEXT, Encoding.COMPRESSED) and count <= min(
-            record.rows / 4, MAX_ENTRIES / 2
-        ):
-            coded = _drop_sparse_dictionary(medium, _rewrite(medium, record, Encoding.CODED, 1))
-            record = coded if coded.encoding is Encoding.CODED else record
+        if isinstance(vector, Strings) and count <= min(record.rows / (_ROWS_PER_ENTRY + 1), most):
+            record = _recoded(medium, record) or record
     return replace(record, version=new_token(), id=before.id)
 
 
 def _drop_sparse_dictionary(medium: Medium, record: ColumnRecord) -> ColumnRecord:
-    if record.encoding is Encoding.CODED and record.entries > max(_FEW_ENTRIES, record.rows / 2):
-        return _rewrite(medium, record, Encoding.TEXT, 4)
-    return record
+    return _uncoded(medium, record) if _is_sparse(record) else record
+
+
+def _is_sparse(record: ColumnRecord) -> bool:
+    return record.encoding is Encoding.CODED and record.entries > max(_FEW_ENTRIES, record.rows / 2)
 
 
 def _reconsider_compression(medium: Medium, before: ColumnRecord, record: ColumnRecord) -> ColumnRecord:
@@ -110,9 +113,9 @@ def _reconsider_compression(medium: Medium, before: ColumnRecord, record: Column
     return _copy(medium, record, vector)
 
 
-def _rewrite(medium: Medium, record: ColumnRecord, encoding: Encoding, width: int) -> ColumnRecord:
-    """The same rows in new files."""
-    empty = replace(empty_column(record.type), encoding=encoding, width=width)
+def _uncoded(medium: Medium, record: ColumnRecord) -> ColumnRecord:
+    """The same rows in new files, as plain text."""
+    empty = ColumnRecord(record.type, Encoding.TEXT, 4)
     return _copy(medium, empty, StoredColumn(medium, record).vector()) if record.rows else empty
 
 
@@ -211,36 +214,27 @@ def _write_strings(medium: Medium, record: ColumnRecord, text: Text) -> ColumnRe
 
 
 def _append_coded(medium: Medium, record: ColumnRecord, vector: Vector) -> ColumnRecord:
-    known = StoredColumn(medium, record).entries()
-    entries, codes = _extend_dictionary(known, vector)
-    if len(entries) > MAX_ENTRIES or entries.offsets[-1] > _MAX_ENTRY_BYTES:
-        return _append(medium, _rewrite(medium, record, Encoding.TEXT, 4), vector)
+    coded = _with_codes(medium, record, vector, record.rows + len(vector))
+    return coded or _append(medium, _uncoded(medium, record), vector)
+
+
+def _with_codes(medium: Medium, record: ColumnRecord, vector: Vector, rows: int) -> ColumnRecord | None:
+    """None if the dictionary would be larger than pays for a column of so many rows."""
+    new, codes = dictionaries.encode(medium, record, vector)
+    entries, size = record.entries + len(new), record.length(Part.BYTES) + text_size(new)
+    pays = entries <= min(rows / _ROWS_PER_ENTRY, MOST_ENTRIES) and size <= _MOST_ENTRY_BYTES
+    if not pays and not dictionaries.is_small(entries, size):
+        return None
     # The rows go first: widening their codes reads the column as it was.
     record = _append_flat(medium, record, codes, vector.valid)
-    if len(entries) > len(known):
-        record = _write_strings(medium, record, Text(BLOB, entries.offsets[len(known) :], entries.data))
-    return record
+    return _write_strings(medium, record, new) if len(new) else record
 
 
-def _extend_dictionary(known: Text, vector: Vector) -> tuple[Text, Array]:
-    """The known entries followed by the vector's other values, and the code of each row."""
-    if isinstance(vector, Coded):
-        old_codes = vector.codes.astype(np.intp)
-        present = old_codes if vector.valid is None else old_codes[vector.valid.view(np.bool_)]
-        used = np.flatnonzero(np.bincount(present))
-        entries, codes = _extend_dictionary(known, take(replace(vector.entries, valid=None), used))
-        new_codes = np.zeros(len(vector.entries), np.int32)
-        new_codes[used] = codes
-        return entries, new_codes.take(old_codes)
-    encoded = pa.concat_arrays([as_binary(known), as_binary(to_text(vector))]).dictionary_encode()
-    indices = borrow(encoded.indices[len(known) :], INTEGER)
-    assert isinstance(indices, Flat)
-    if not len(encoded.dictionary):
-        return blank_entries(BLOB), indices.data
-    return to_text(borrow(encoded.dictionary, BLOB)), indices.data
-
-
-def as_binary(text: Text) -> pa.Array:
-    valid = None if text.valid is None else pa.py_buffer(np.packbits(text.valid, bitorder="little"))
-    offsets = pa.py_buffer(text.offsets.astype(np.int64, copy=False))
-    return pa.Array.from_buffers(pa.large_binary(), len(text), [valid, offsets, pa.py_buffer(text.data)])
+def _recoded(medium: Medium, record: ColumnRecord) -> ColumnRecord | None:
+    """The same rows with a dictionary, if that pays."""
+    coded, vector = empty_column(record.type), StoredColumn(medium, record).vector()
+    for piece in pieces(Relation((vector,), len(vector)), _RECODED_BYTES, PIECE_ROWS):
+        if not (longer := _with_codes(medium, coded, piece.vectors[0], record.rows)):
+            return None
+        coded = longer
+    return None if _is_sparse(coded) else coded

@@ -44,6 +44,7 @@ class Folder(Medium):
     """Each file is `PADDING` bytes longer than its committed length, so that its mapping is padded."""
 
     def __init__(self, path: str) -> None:
+        super().__init__()
         self.path = path
         self._manifest = os.path.join(path, MANIFEST)
         self._creating = os.path.join(path, _CREATING)

@@ -13,7 +13,7 @@ from typing import Any
 from xxhash import xxh3_128_hexdigest
 
 from oncedb.columns.arrow import flat_dtype
-from oncedb.columns.symbols import TABLE_BYTES
+from oncedb.columns.symbols import MOST_ENTRIES, TABLE_BYTES
 from oncedb.columns.tables import Field
 from oncedb.columns.vectors import MAX_ROWS
 from oncedb.datatypes.types import INTEGER, Form, Kind, SqlType
@@ -22,7 +22,7 @@ from oncedb.storage.extents import FILE_NAME, Extent
 from oncedb.storage.records import ColumnRecord, Encoding, IndexRecord, Manifest, Part, TableRecord
 from oncedb.storage.schema import ForeignKey, IndexDefinition, StoredView, TableSchema
 
-FORMAT = 2
+FORMAT = 3
 STAMP_BYTES = 64  # so many leading bytes tell one manifest from every other
 _HEADER = re.compile(rb"oncedb (\d{1,9}) ([^\n]*)\n")
 
@@ -196,7 +196,7 @@ def _column(raw: Any) -> ColumnRecord:
     if raw["bounds"] is not None:
         _require(type.is_ordinal or encoding is Encoding.CODED, f"{type} cannot have bounds")
         low, high = raw["bounds"]
-        least, greatest = (0, 2**15 - 1) if encoding is Encoding.CODED else type.bounds
+        least, greatest = (0, MOST_ENTRIES - 1) if encoding is Encoding.CODED else type.bounds
         bounds = _int(low, least, greatest), _int(high, low, greatest)
     column = ColumnRecord(
         type,
@@ -220,7 +220,7 @@ def _column(raw: Any) -> ColumnRecord:
 
 def _widths(column: ColumnRecord) -> tuple[int, ...]:
     if column.encoding is not Encoding.FLAT:
-        return (1, 2) if column.encoding is Encoding.CODED else (4, 8)
+        return (1, 2, 4) if column.encoding is Encoding.CODED else (4, 8)
     return (1, 2, 4, 8, 16) if column.type.is_ordinal else (flat_dtype(column.type).itemsize,)
 
 

@@ -5,14 +5,41 @@ from __future__ import annotations
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oncedb.bounded_cache import BoundedCache
 from oncedb.columns.surveys import Surveyor
 from oncedb.columns.symbols import Codec
 from oncedb.columns.vectors import Array, allocate
 from oncedb.errors import FileError
 from oncedb.forking import new_lock
+
+if TYPE_CHECKING:
+    from oncedb.storage.records import ColumnRecord
+
+
+_HASHED_DICTIONARIES, _HASHED_BYTES = 256, 1 << 28
+
+
+class HashedEntries:
+    """The hash tables of large dictionaries, by file, each with the state of the column that it covers."""
+
+    def __init__(self) -> None:
+        self._tables = BoundedCache[str, tuple["ColumnRecord", Array]](_HASHED_DICTIONARIES, _HASHED_BYTES)
+        self._lock = new_lock()
+
+    def take(self, file: str) -> tuple[ColumnRecord, Array] | None:
+        """It leaves the cache, so that work which fails halfway leaves nothing."""
+        with self._lock:
+            found = self._tables.get(file)
+            self._tables.drop(file)
+            return found
+
+    def keep(self, file: str, record: ColumnRecord, slots: Array) -> None:
+        with self._lock:
+            self._tables.put(file, (record, slots), slots.nbytes)
 
 
 class Medium(ABC):
@@ -25,6 +52,9 @@ class Medium(ABC):
     codec: Codec | None = None  # without one, text is not compressed, and cannot be read if it has been
     surveyor: Surveyor | None = None  # without one, verifying takes several passes
     packs_flags = True  # NULL flags are worth keeping as bits, though a reader makes bytes of them
+
+    def __init__(self) -> None:
+        self.hashed_entries = HashedEntries()
 
     @abstractmethod
     def describe(self, file: str | None = None) -> str:
@@ -73,6 +103,7 @@ class Memory(Medium):
     packs_flags = False
 
     def __init__(self, manifest: bytes) -> None:
+        super().__init__()
         self._manifest = manifest
         self._files: dict[str, Array] = {}
         self._lock = new_lock()

@@ -13,6 +13,7 @@ from oncedb.columns.vectors import Array, Flat, Vector
 from oncedb.datatypes.types import SqlType
 from oncedb.loading import pc
 from oncedb.storage import encoding
+from oncedb.storage.dictionaries import as_binary
 from oncedb.storage.medium import Medium
 from oncedb.storage.records import ColumnRecord
 
@@ -58,7 +59,7 @@ def _differing(old: Vector, new: Vector) -> Array:
         ours, theirs = (resized(each.data, dtype).view(f"V{dtype.itemsize}") for each in (old, new))
         unequal = ours != theirs
     else:
-        texts = (encoding.as_binary(to_text(each)) for each in (old, new))
+        texts = (as_binary(to_text(each)) for each in (old, new))
         unequal = pc.not_equal(*texts).fill_null(False).to_numpy(zero_copy_only=False)
     was, now = (np.ones(len(old), bool) if each.valid is None else each.valid != 0 for each in (old, new))
     differs: Array = (was != now) | (unequal & was)

@@ -52,7 +52,7 @@ def _has_code_of(row: Row, reference: Reference, constant: Literal | Parameter) 
 
 
 def code_of(entries: Strings, value: Datum) -> int:
-    return to_text(entries).positions.get(utf8(value), -1)
+    return to_text(entries).position_of(utf8(value))
 
 
 def is_among(row: Row, call: Call) -> SqlValue:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -91,20 +92,26 @@ def _int64s(values: Sequence[object] | Array) -> Array:
     return np.array([v for v in values if isinstance(v, int) and _LEAST <= v <= _GREATEST], np.int64)
 
 
-def _text_positions(text: Text, restriction: Restriction) -> Array | None:
-    if restriction.values is None:
-        return None
-    found = (text.positions.get(utf8(value)) for value in restriction.values)
-    return np.array(sorted(position for position in found if position is not None), np.int64)
+def _text_positions(find: Callable[[bytes], int], values: Iterable[Any]) -> Array:
+    found = (find(utf8(value)) for value in values)
+    return np.array(sorted(position for position in found if position >= 0), np.int64)
+
+
+def _position_in_order(text: Text, value: bytes) -> int:
+    position = bisect.bisect_left(range(len(text)), value, key=text.bytes_at)
+    return position if position < len(text) and text.bytes_at(position) == value else -1
 
 
 def passing_zones(zones: Zones, vector: Vector, restriction: Restriction) -> Array | None:
     """Whether each block may have a row that meets the restriction; None if there is no telling."""
     if isinstance(vector, Coded):
-        if restriction.values is not None and len(restriction.values) > _FEW_STRINGS + len(zones.minimum):
-            return None  # looking them up would take longer than reading the blocks
-        if not vector.distinct or (values := _text_positions(to_text(vector.entries), restriction)) is None:
+        if not vector.distinct or restriction.values is None:
             return None
+        entries = to_text(vector.entries)
+        most = _FEW_STRINGS + len(zones.minimum) if entries.is_hashed else len(vector) // len(entries)
+        if len(restriction.values) > most:
+            return None  # looking them up would take longer than reading the blocks
+        values = _text_positions(entries.position_of, restriction.values)
     elif not isinstance(vector, Flat) or vector.data.dtype == INT128:
         return None
     elif restriction.values is not None:
@@ -124,7 +131,8 @@ def index_positions(index: Index, restriction: Restriction) -> Array | range | N
     """Which of an index's keys meet the restriction; None if there is no telling."""
     keys = index.keys
     if isinstance(keys, Text):
-        return _text_positions(keys, restriction)
+        wanted = restriction.values
+        return None if wanted is None else _text_positions(partial(_position_in_order, keys), wanted)
     if not isinstance(keys, Flat) or keys.data.dtype == INT128:
         return None
     if restriction.values is None:
