@@ -30,10 +30,12 @@ if TYPE_CHECKING:
     import polars
 
     from oncedb import formats
+    from oncedb.execution import spelling
 else:
-    formats = deferred("oncedb.formats")
+    formats, spelling = deferred("oncedb.formats"), deferred("oncedb.execution.spelling")
 
 Row = tuple[Any, ...]
+Convert = Callable[[Vector], "pa.Array"]
 
 _FEW_ROWS = 128  # not worth measuring
 _ARROW_BYTES = 1 << 22
@@ -98,8 +100,11 @@ class Result:
             print(line)
 
     def to_arrow(self) -> pa.Table:
-        arrays = [to_arrow(vector) for vector in self._answer.relation.vectors]
+        arrays = list(map(self._to_arrow, self._answer.relation.vectors))
         return pa.Table.from_arrays(arrays, names=self._answer.names)
+
+    def _to_arrow(self, vector: Vector) -> pa.Array:
+        return spelling.arrow_array(vector, self._answer.threads)
 
     def to_pandas(self) -> pandas.DataFrame:
         """Decimals and HUGEINTs become floats, unless they pass 2 ** 53, where floats skip whole numbers.
@@ -107,11 +112,13 @@ class Result:
         Integers and booleans with NULLs are masked.
         """
         pd = _optional("pandas")
-        return pd.DataFrame(self._frame_columns(partial(_pandas_column, pd)), copy=False)
+        return pd.DataFrame(self._frame_columns(partial(_pandas_column, pd, self._to_arrow)), copy=False)
 
     def to_polars(self) -> polars.DataFrame:
         pl = _optional("polars")
-        columns = self._frame_columns(lambda v: pl.Series(_frame_array(v)), pl.exceptions.PolarsError)
+        columns = self._frame_columns(
+            lambda v: pl.Series(_frame_array(self._to_arrow, v)), pl.exceptions.PolarsError
+        )
         return pl.DataFrame(columns)
 
     df, pl = to_pandas, to_polars  # as DuckDB names them
@@ -210,7 +217,7 @@ def _moments(vector: Vector) -> list[Any] | None:
     return list(moments.tolist())
 
 
-def _frame_array(vector: Vector) -> pa.Array:
+def _frame_array(convert: Convert, vector: Vector) -> pa.Array:
     """Data frames have neither intervals nor infinite moments, so those become what `fetchall` gives."""
     kind = vector.type.kind
     if kind is Kind.INTERVAL:
@@ -220,11 +227,11 @@ def _frame_array(vector: Vector) -> pa.Array:
         if infinite.any():
             data = np.where(infinite, np.clip(vector.data, *_PYTHON_MOMENTS[kind]), vector.data)
             vector = Flat(vector.type, data, vector.valid)
-    return to_arrow(vector)
+    return convert(vector)
 
 
-def _pandas_column(pd: Any, vector: Vector) -> Any:
-    array = _frame_array(vector)
+def _pandas_column(pd: Any, convert: Convert, vector: Vector) -> Any:
+    array = _frame_array(convert, vector)
     if pa.types.is_decimal(array.type):
         assert isinstance(vector, Flat)
         low, high = extremes(zero_nulls(vector.data, vector.valid)) if len(vector) else (0, 0)

@@ -119,7 +119,7 @@ def test_rows_in_the_order_of_their_hashes_are_grouped_with_another_seed(both, m
 
 @pytest.mark.parametrize("stretch", [2, 4096])
 def test_the_tables_of_many_threads_are_merged(shop, stretch, monkeypatch):
-    monkeypatch.setattr("oncedb.execution.operators.aggregate.merging._STRETCH_SLOTS", stretch)
+    monkeypatch.setattr("oncedb.execution.operators.aggregate.merging._STRETCH_RECORDS", stretch)
     monkeypatch.setattr("oncedb.execution.runtime.morsels._LEAST_MORSEL_WORK", 1)
     shop.db.sql("SET threads = 9")
     shop.check("SELECT note[:9] || '', n / 2 > 0, count(*), min(note), sum(n) FROM sale GROUP BY 1, 2")

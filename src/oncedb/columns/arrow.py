@@ -19,6 +19,7 @@ from oncedb.errors import InvalidInputError, OutOfRangeError
 from oncedb.loading import pa
 
 __all__ = [
+    "arrow_dtype",
     "arrow_type",
     "concat",
     "flat_dtype",
@@ -88,6 +89,11 @@ def _arrow_layout(type: SqlType) -> tuple[pa.DataType, np.dtype[Any]]:
     if pa.types.is_unsigned_integer(arrow):
         return arrow, np.dtype(f"u{arrow.byte_width}")
     return arrow, flat_dtype(type)
+
+
+def arrow_dtype(type: SqlType) -> np.dtype[Any]:
+    """Of the numbers that `to_arrow` would need not widen."""
+    return _arrow_layout(type)[1]
 
 
 def _flat_to_arrow(vector: Flat) -> pa.Array:

@@ -6,16 +6,15 @@ imports only the ones after it: `structures`, `kernels`, `arrays` and `runtime`.
 
 from oncedb.execution.arrays.pieces import concatenated, taken
 from oncedb.execution.arrays.sorting import sorted_rows
+from oncedb.execution.backward_indexes import build_children, lasting_row_numbers
 from oncedb.execution.compression import CODEC
 from oncedb.execution.constants import NoTables, evaluate
 from oncedb.execution.executable import Executable
 from oncedb.execution.linking import (
-    build_children,
     build_index,
     build_link,
     check_link,
     count_from,
-    lasting_row_numbers,
     rows_without_parent,
 )
 from oncedb.execution.runtime.allocators import give_back_freed_memory

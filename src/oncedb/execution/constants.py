@@ -38,9 +38,9 @@ class NoTables:
         return "no table is open"
 
 
-def run_alone() -> Run:
-    """For work on the caller's thread, whose memory the caller accounts for."""
-    return Run(NoTables(), _UNLIMITED)
+def run_alone(threads: int = 1) -> Run:
+    """For work outside a query, whose memory the caller accounts for."""
+    return Run(NoTables(), Resources(threads, _UNLIMITED.memory_limit))
 
 
 def evaluate(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,13 +12,14 @@ from oncedb.codegen import Bool, Buffer, Int, Pointer, Word, all_valid, simd
 from oncedb.codegen.numbers import INT64
 from oncedb.columns.arrow import take, to_text
 from oncedb.columns.integers import is_ascending
-from oncedb.columns.tables import Children, Index, Link
+from oncedb.columns.tables import Index, Link
 from oncedb.columns.vectors import Array, Flat, Packed, Relation, Vector
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import BOOLEAN, INTEGER
 from oncedb.errors import UnsupportedError
 from oncedb.execution.arrays.pieces import taken
 from oncedb.execution.arrays.sorting import sort_order
+from oncedb.execution.backward_indexes import build_children
 from oncedb.execution.kernels.batch import Batch
 from oncedb.execution.kernels.kernel import BLOCK, Kernel
 from oncedb.execution.kernels.pipeline import Finish, FusedPipeline, Stream
@@ -26,7 +27,7 @@ from oncedb.execution.kernels.row_scan import RowScan
 from oncedb.execution.kernels.scope import Gathered, Scope
 from oncedb.execution.kernels.selection import Condition
 from oncedb.execution.routines import Routine
-from oncedb.execution.runtime.memory import LASTING, TABLES
+from oncedb.execution.runtime.memory import LASTING
 from oncedb.execution.runtime.run import Run
 from oncedb.execution.scheduler import Scheduler, compute
 from oncedb.execution.structures.collect import collect
@@ -170,39 +171,10 @@ def count_from(run: Run, keys: Flat, first: int, limit: int) -> Packed:
     return replace(job.packed, nullable=bool((job.highest == limit).any()))
 
 
-def lasting_row_numbers(run: Run, count: int) -> Array:
-    return run.memory.spillable(count, np.int32, LASTING)
-
-
 def _at_whole_words(morsels: Array) -> Array:
     aligned = np.minimum(-(-morsels // 64) * 64, morsels[-1, 1])
     nonempty: Array = aligned[aligned[:, 0] < aligned[:, 1]]
     return nonempty
-
-
-@dataclass(frozen=True)
-class _Each:
-    """A sink that does something with each row's number and parent."""
-
-    columns: Sequence[Column]
-    act: Callable[..., None]
-    label: str = "link"
-
-    def needs(self, scope: Scope) -> Iterable[Value[Any]]:
-        return scope.needs(self.columns)
-
-    def emit(self, batch: Batch) -> Finish[None]:
-        with batch.rows() as (_, row):
-            self.act(batch.kernel, *(row.number(column)[0] for column in self.columns))
-        return lambda _: None
-
-
-def _for_each(run: Run, packed: Packed, act: Callable[..., None]) -> None:
-    """In the rows' order."""
-    scope = Scope()
-    source = RowScan(scope, Constant(packed.rows), "link")
-    parent = scope.define("parent", INTEGER, Gathered(Constant(packed), source.row))
-    compute(run, FusedPipeline(Stream(source, scope), _Each((source.row, parent), act), parallel=False))
 
 
 def _survey(run: Run, packed: Packed, *, order: bool) -> bool:
@@ -259,34 +231,6 @@ def rows_without_parent(run: Run, packed: Packed, live: Flat | None, *, unmatche
     ).vectors
     assert isinstance(rows, Flat)
     return rows.data
-
-
-def build_children(run: Run, link: Link) -> Children:
-    packed = link.parents
-    ends = run.memory.spillable(packed.limit + 2, np.int32, LASTING, zeroed=True)
-
-    def mark_end(kernel: Kernel, row: Int, parent: Int) -> None:
-        kernel.row_numbers(ends)[parent + 1] = row + 1
-
-    def count(kernel: Kernel, row: Int, parent: Int) -> None:
-        kernel.row_numbers(ends)[parent + 1] += 1
-
-    if packed.ascending:
-        _for_each(run, packed, mark_end)
-        return Children(np.maximum.accumulate(ends, out=ends)[:-1], None)
-    _for_each(run, packed, count)
-    offsets = ends.cumsum(dtype=np.int32, out=ends)[:-1]
-    free = run.memory.spillable(len(offsets), np.int32, TABLES)
-    free[:] = offsets
-    rows = lasting_row_numbers(run, packed.rows)
-
-    def place(kernel: Kernel, row: Int, parent: Int) -> None:
-        places = kernel.row_numbers(free)
-        kernel.row_numbers(rows)[(at := places[parent])] = row
-        places[parent] = at + 1
-
-    _for_each(run, packed, place)
-    return Children(offsets, rows[: offsets[-1]])
 
 
 def build_index(run: Run, vector: Vector) -> Index:

@@ -25,6 +25,7 @@ class Answer:
     kind: AnswerKind = AnswerKind.ROWS
     rows_written: int = 0
     guarantee: Guarantee = EXACT
+    threads: int = 1  # that may convert its rows
 
 
 NOTHING = Answer((), Relation((), 0), AnswerKind.NOTHING)

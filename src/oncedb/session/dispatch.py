@@ -180,7 +180,8 @@ class Dispatcher:
             case sql.Select():
                 relation = self.queries.rows(prepared)
                 prepared.catalog.require_types_for(statement.query.plan, relation.rows)
-                return Answer(names_with(statement.query.names, parsed.spellings), relation)
+                names = names_with(statement.query.names, parsed.spellings)
+                return Answer(names, relation, threads=self.settings.threads)
             case sql.Explain():
                 with loading():
                     from oncedb.session.statements.explain import explain, explain_run

@@ -13,7 +13,7 @@ from oncedb.columns.gathering import concat_text, to_text
 from oncedb.columns.sizes import size_of
 from oncedb.columns.vectors import Coded, Flat, Relation, Text, Vector, integer_dtype, padded
 from oncedb.datatypes.types import BLOB
-from oncedb.execution.arrays.sorting import dictionary_encoded
+from oncedb.execution.arrays.digits import dictionary_encoded
 from oncedb.execution.runtime.run import Run
 
 

@@ -10,12 +10,13 @@ from numpy.typing import DTypeLike
 from oncedb.columns.vectors import INT128, MAX_ROWS, Array, Flat, Packed, Vector
 from oncedb.datatypes.types import INTEGER
 from oncedb.errors import OutOfRangeError
-from oncedb.execution.arrays.pieces import even_spans
+from oncedb.execution.arrays.pieces import in_spans
 from oncedb.execution.runtime.run import Run
 
 Bounds = tuple[int, int]
 
 _BOUNDED_AT_ONCE = 1 << 18  # rows
+_BYTES_PER_FLAG = 12
 
 
 def exact_bounds(vector: Vector | Packed, *, trusted: bool = False) -> Bounds | None:
@@ -41,31 +42,45 @@ def exact_bounds(vector: Vector | Packed, *, trusted: bool = False) -> Bounds | 
 
 def running_count(run: Run, rows: int, flags: Callable[[slice], Array]) -> Array:
     """How many flags are set before each position, and before the end."""
+    before, _ = _set_before(run, rows, flags)
     counts = run.memory.spillable(rows + 1, np.int32)
     counts[0] = 0
-    for span in even_spans(run, rows, 8):
-        within = counts[span.start + 1 : span.stop + 1]
-        np.cumsum(flags(span), dtype=np.int32, out=within)
-        within += counts[span.start]
+
+    def count(span: slice) -> None:
+        within = np.cumsum(flags(span), dtype=np.int32, out=counts[span.start + 1 : span.stop + 1])
+        within += before[span.start]
+
+    in_spans(run, rows, _BYTES_PER_FLAG, count)
     return counts
 
 
 def positions_of(run: Run, rows: int, flags: Callable[[slice], Array]) -> Array:
     """Where flags are set."""
-    spans, done = list(even_spans(run, rows, 12)), 0
-    positions = run.memory.spillable(sum(int(np.count_nonzero(flags(span))) for span in spans), np.int32)
-    for span in spans:
+    before, total = _set_before(run, rows, flags)
+    positions = run.memory.spillable(total, np.int32)
+
+    def find(span: slice) -> None:
         found = np.flatnonzero(flags(span))
-        np.add(found, span.start, out=positions[done : done + len(found)], casting="unsafe")
-        done += len(found)
+        np.add(found, span.start, out=positions[before[span.start] :][: len(found)], casting="unsafe")
+
+    in_spans(run, rows, _BYTES_PER_FLAG, find)
     return positions
+
+
+def _set_before(run: Run, rows: int, flags: Callable[[slice], Array]) -> tuple[dict[int, int], int]:
+    """By each span's start, and in all."""
+    before, total = {}, 0
+    for start, count in in_spans(
+        run, rows, _BYTES_PER_FLAG, lambda at: (at.start, np.count_nonzero(flags(at)))
+    ):
+        before[start], total = total, total + int(count)
+    return before, total
 
 
 def filled(run: Run, rows: int, dtype: DTypeLike, values: Callable[[slice], Array | int]) -> Array:
     """An array of `values` for each span of its rows."""
     array = run.memory.spillable(rows, dtype)
-    for span in even_spans(run, rows, 48):
-        array[span] = values(span)
+    in_spans(run, rows, 48, lambda span: array.__setitem__(span, values(span)))
     return array
 
 

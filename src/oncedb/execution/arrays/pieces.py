@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
-from oncedb.columns.gathering import concat, to_text
+from oncedb.columns.gathering import concat, take, to_text
 from oncedb.columns.integers import assign
 from oncedb.columns.sizes import picked, pieces, size_of, spans, text_size
-from oncedb.columns.vectors import Array, Coded, Compressed, Flat, Relation, Strings, Text, Vector
+from oncedb.columns.vectors import Array, Coded, Compressed, Flat, Relation, Strings, Text, Vector, allocate
 from oncedb.execution.runtime.memory import ROWS
 from oncedb.execution.runtime.run import Run
+from oncedb.execution.runtime.workers import for_each
 
+T = TypeVar("T")
+
+SPAN_ROWS = 1 << 16
 COPIES = 3  # of its rows that `take` or `concat` may hold at once
 
 
@@ -23,6 +28,20 @@ def even_spans(run: Run, count: int, bytes_per_row: int) -> Iterator[slice]:
     for start in range(0, count, length):
         run.check()
         yield slice(start, min(start + length, count))
+
+
+def in_spans(run: Run, count: int, bytes_per_row: int, work: Callable[[slice], T]) -> list[T]:
+    """What `work` gives for each span. These are short enough for the cache, and all threads take them."""
+    length = min(max(run.memory.piece // bytes_per_row, 1), SPAN_ROWS)
+    if count <= length:
+        return [work(slice(0, count))] if count else []
+    results: dict[int, T] = {}
+
+    def perform(at: int) -> None:
+        results[at] = work(slice(at * length, min(at * length + length, count)))
+
+    for_each(run, -(-count // length), perform)
+    return [results[at] for at in range(len(results))]
 
 
 def concatenated(run: Run, parts: Sequence[Relation]) -> Relation:
@@ -56,13 +75,30 @@ def taken(run: Run, relation: Relation, rows: Array, *, fleeting: bool = False) 
 
     most = width * count + sum(map(text_size, texts)) * -(-count // max(relation.rows, 1))
     if not count or memory.has_room(2 * most, ROWS):
-        return memory.adopt(run.interruptibly(lambda: picked(relation, rows), count))
+        return memory.adopt(
+            Relation(tuple(_taken_at_once(run, each, rows) for each in relation.vectors), count)
+        )
     if fleeting and memory.is_piece(2 * size(slice(None))):
         return picked(relation, rows)
     spool = Spool(run, [relation], count)
     for span in spans(count, size, memory.piece // COPIES):
         spool.append(picked(relation, rows[span]))
     return spool.finish()
+
+
+def _taken_at_once(run: Run, vector: Vector, rows: Array) -> Vector:
+    if len(rows) <= SPAN_ROWS or isinstance(vector, Strings):
+        return run.interruptibly(lambda: take(vector, rows), len(rows))
+
+    def gathered(values: Array) -> Array:
+        result = allocate(len(rows), values.dtype)
+        in_spans(run, len(rows), 8, lambda span: values.take(rows[span], out=result[span], mode="clip"))
+        return result
+
+    valid = None if vector.valid is None else gathered(vector.valid)
+    if isinstance(vector, Coded):
+        return replace(vector, codes=gathered(vector.codes), valid=valid)
+    return Flat(vector.type, gathered(vector.data), valid, vector.bounds)
 
 
 def uncompressed(run: Run, vector: Vector) -> Vector:

@@ -107,10 +107,11 @@ class Memory:
 
     def spilled_size(self, relation: Relation) -> int:
         """How many of its bytes are in this run's files."""
-        files = {
-            id(ref()) for charge, ref in self._charges.copy().items() if charge.count == self._count_disk
-        }
-        return sum(array.nbytes for array in _arrays(relation) if id(array.base) in files)
+        return sum(array.nbytes for array in _arrays(relation) if self.is_in_file(array))
+
+    def is_in_file(self, array: Array) -> bool:
+        charges = self._charges.copy().items() if self.on_disk else ()
+        return any(charge.count == self._count_disk and ref() is array.base for charge, ref in charges)
 
     def has_room(self, size: int, share: float) -> bool:
         """Always, if nothing may spill: running out is then an error, raised by the allocation."""

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from oncedb.columns.vectors import Relation
 from oncedb.execution.arrays.dictionaries import with_common_entries
+from oncedb.execution.arrays.digits import VectorKey
 from oncedb.execution.arrays.numbers import checked_rows
 from oncedb.execution.arrays.pieces import concatenated
-from oncedb.execution.arrays.sorting import VectorKey, sorted_rows
+from oncedb.execution.arrays.sorting import sorted_rows
 from oncedb.execution.kernels.pipeline import Stream
 from oncedb.execution.kernels.row_scan import RowScan
 from oncedb.execution.kernels.scope import Scope

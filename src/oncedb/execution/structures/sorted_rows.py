@@ -11,9 +11,10 @@ from oncedb.codegen import Bool, Buffer, Int, SqlValue
 from oncedb.columns.vectors import Array, Flat, Relation, Vector
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import INTEGER, TINYINT, SqlType
+from oncedb.execution.arrays.digits import VectorKey
 from oncedb.execution.arrays.numbers import filled, numbers_vector, positions_of, running_count
 from oncedb.execution.arrays.pieces import even_spans, taken, uncompressed
-from oncedb.execution.arrays.sorting import VectorKey, sort_order
+from oncedb.execution.arrays.sorting import sort_order
 from oncedb.execution.kernels.kernel import Kernel
 from oncedb.execution.kernels.readers import Reader, Reading, Reference, fetched
 from oncedb.execution.kernels.scope import vector_of

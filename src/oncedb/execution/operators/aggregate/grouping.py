@@ -20,9 +20,8 @@ from oncedb.execution.kernels.row_scan import FEW_ROWS, whole
 from oncedb.execution.kernels.scope import Scope
 from oncedb.execution.kernels.selection import Condition, narrow, plan_tests
 from oncedb.execution.operators.aggregate.hashing import GrowingTable
-from oncedb.execution.operators.aggregate.merging import Stretches, stretch_bits
+from oncedb.execution.operators.aggregate.merging import Stretches, stretches_for
 from oncedb.execution.operators.aggregate.records import GroupLayout, Records
-from oncedb.execution.operators.aggregate.spilling import by_hash, gather_listed
 from oncedb.execution.operators.aggregate.states import States
 from oncedb.execution.runtime.memory import TABLES
 from oncedb.execution.runtime.morsels import Outcome
@@ -45,11 +44,11 @@ class Groups:
 
     layout: GroupLayout
     hashed: bool
-    tables: Array  # a row each: its address and its size in bits
+    tables: Array  # a row each: its address, and a hash table's size in bits or 0 for a run
     slots: int  # of an array; of hash tables, their stretches
     at_most: int  # groups
     workers: Sequence[Worker]  # they hold the tables and the strings
-    spilled: int = 0  # how many tables were; `tables` then has the address of each record instead
+    spilled: int = 0  # how many tables were
 
 
 class Group:
@@ -154,22 +153,13 @@ class Group:
             layout.states.update(slots.find(keys, hashed, values, start), row, arena)
 
         def finish(outcome: Outcome) -> Groups:
-            if files := table.spilled(outcome.workers):
-                listed = by_hash(outcome.run, files)
-                return Groups(layout, True, listed, len(listed), len(listed), outcome.workers, len(files))
-            found = [each for worker in outcome.workers if (each := table.of(worker))]
-            tables = np.array([(address(records), bits) for records, bits, _ in found], np.int64).reshape(
-                -1, 2
+            workers = outcome.workers
+            sources, records = (
+                np.concatenate([*map(table.sources, workers)]),
+                sum(map(table.records, workers)),
             )
-            slots = sum(1 << bits for _, bits, _ in found)
-            return Groups(
-                layout,
-                True,
-                tables,
-                1 << stretch_bits(slots),
-                sum(used for *_, used in found),
-                outcome.workers,
-            )
+            spilled = sum(map(table.spilled, workers))
+            return Groups(layout, True, sources, stretches_for(records), records, workers, spilled)
 
         kernel.forecasts[self] = lambda _: Groups(layout, True, np.empty((0, 2)), 0, int(groups), ())
         return finish
@@ -199,7 +189,7 @@ class GroupScan(Source):
         self, kernel: Kernel, scope: Scope, conditions: Sequence[Condition], downstream: Downstream
     ) -> None:
         groups = self._groups
-        layout, gather = kernel.assume(groups.attr("layout")), kernel.assume(groups.map(gatherer))
+        layout, hashed = kernel.assume(groups.attr("layout")), kernel.assume(groups.attr("hashed"))
         expected = kernel.magnitude(groups.attr("at_most"), FEW_ROWS)
         are_many = kernel.assume(groups.attr("at_most").map(exceeds, limit=MAX_ROWS))
         flow, tests = (
@@ -210,7 +200,7 @@ class GroupScan(Source):
         tables = Buffer(kernel.pointer(groups.attr("tables")), 8)
         count, merged = kernel.integer(groups.attr("tables").map(len)), self._records.open(kernel, layout)
         stretches = (
-            None if gather else Stretches(kernel, layout, tables, count, kernel.integer(groups.attr("slots")))
+            Stretches(kernel, layout, tables, count, kernel.integer(groups.attr("slots"))) if hashed else None
         )
         with kernel.morsels(groups.attr("slots").map(whole)) as (first, end):
             slot = kernel.counter(first)
@@ -222,17 +212,13 @@ class GroupScan(Source):
                     target, is_over = merged.plus(found.value, layout.size), kernel.bool(True)
                     if stretches:
                         present, is_over = stretches.gather(at, target)
-                    elif gather:
-                        present = gather(layout, tables, count, at, target)
+                    else:
+                        present = _gather_indexed(layout, tables, count, at, target)
                     found.value, slot.value = found.value + present.to_int(), at + is_over.to_int()
                 done = slot.value >= end
                 kernel.spend(BLOCK)
                 downstream(narrow(Batch(kernel, scope, found.value, flow, lambda _, at: at, done), tests))
                 batches.exit_if(done)
-
-
-def gatherer(groups: Groups) -> Callable[[GroupLayout, Buffer, Int, Int, Pointer], Bool] | None:
-    return gather_listed if groups.spilled else None if groups.hashed else _gather_indexed
 
 
 def _gather_indexed(layout: GroupLayout, tables: Buffer, count: Int, slot: Int, target: Pointer) -> Bool:

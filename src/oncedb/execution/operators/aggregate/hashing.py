@@ -1,31 +1,33 @@
 """A thread's hash table of groups: records in place, linear probing, at most half full.
 
 A record starts with its hash, made odd so that zeroed memory is empty. Slots go by the hash's top bits,
-so tables of any size hold their groups in the same order, and rehashing and merging read them in sequence.
+so tables of any size hold their groups in the same order, and merging reads them in sequence.
+A full table is emptied into a run, and then used again or replaced by a larger one.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from oncedb.codegen import Int, Pointer, Word
 from oncedb.codegen.code import MAX_COUNT
-from oncedb.columns.vectors import Array
+from oncedb.columns.vectors import MAX_ROWS, Array
 from oncedb.data_classes import dataclass
 from oncedb.execution.kernels.kernel import Kernel
-from oncedb.execution.operators.aggregate.spilling import written_out
+from oncedb.execution.operators.aggregate.runs import Runs
 from oncedb.execution.runtime.memory import TABLES
 from oncedb.execution.runtime.results import Again
 from oncedb.execution.runtime.workers import Worker
 from oncedb.execution.structures.group_keys import Keys, KeyValues
 from oncedb.physical.values import Given
 
-_FIRST_BITS = 8
-_QUADRUPLED_BELOW = 18
+_FIRST_BITS, _MOST_BITS = 8, 30
 _LONGEST_STRIDE = 4
+_CACHED_BYTES, _SHARED_CACHE_BYTES = 1 << 20, 1 << 23
+_REPEATS, _REPEATS_IF_LARGE = 1.5, 4  # records in the runs for each group, from which a table grows
 _CROWDED = 300  # slots from home, which chance never gives
 
 
@@ -41,18 +43,15 @@ class Slots:
     def record(self, index: Int) -> Pointer:
         return self.start.plus(index, self.size)
 
-    def find(
-        self, keys: Keys | None, hashed: Word, values: KeyValues | None, vacant: Callable[[Pointer], None]
-    ) -> Pointer:
-        """The group's record; or else, after `vacant`, the empty one where it belongs. Without keys, that."""
+    def find(self, keys: Keys, hashed: Word, values: KeyValues, vacant: Callable[[Pointer], None]) -> Pointer:
+        """The group's record; or else, after `vacant`, the empty one where it belongs."""
         code, done = hashed.code, hashed.code.junction()
         index, mask = code.counter(self.home(hashed)), ((code.word(1) << self.bits) - 1).to_int(0, MAX_COUNT)
         with code.loop() as loop:
             record = self.record(index.value)
             held = record.load_word()
-            if keys and values:
-                with code.when(held.equals(hashed)), code.when(keys.matches(record, values)):
-                    done.arrive(record)
+            with code.when(held.equals(hashed)), code.when(keys.matches(record, values)):
+                done.arrive(record)
             loop.exit_if(held.equals(0))
             index.value = (index.value + 1) & mask
         vacant(record)
@@ -63,8 +62,8 @@ class GrowingTable:
     def __init__(self, kernel: Kernel, size: int, groups: float, rows: float) -> None:
         """Growth takes longer strides toward the `groups` expected, or the thread's share of the `rows`."""
         self._kernel, self.size, self._groups, self._rows = kernel, size, groups, rows
-        self._start, self._bits, self._used, self._old = (kernel.new_cells() for _ in range(4))
-        self._salt = Given[int]("seed")
+        self._start, self._bits, self._used, self._review = (kernel.new_cells() for _ in range(4))
+        self._salt, self._runs = Given[int]("seed"), Runs(kernel, size)
 
     def slots(self) -> Slots:
         cell = self._kernel.cell
@@ -93,55 +92,55 @@ class GrowingTable:
             raise Again(self._salt, int.from_bytes(os.urandom(8)))
 
     def make_room(self, more: Int) -> None:
-        kernel, old = self._kernel, self.slots()
-        wanted = (kernel.cell(self._used).load_int(8, 0, MAX_COUNT) + more) * 2
-        capacity = ((kernel.word(1) << old.bits) & ~1).to_int(0, MAX_COUNT)
-        with kernel.when(wanted > capacity, rare=True):
-            kernel.request(self._grow, wanted)
-            new = self.slots()
-            with kernel.count(0, capacity) as index:
-                record = old.record(index)
-                with kernel.when(~(hashed := record.load_word()).equals(0)):
-                    new.find(None, hashed, None, lambda _: None).copy_from(record, kernel.int(self.size))
-                kernel.spend(1)
-            kernel.request(self._release)
+        kernel, slots, used = self._kernel, self.slots(), self._kernel.cell(self._used)
+        capacity, count = (
+            ((kernel.word(1) << slots.bits) & ~1).to_int(0, MAX_ROWS),
+            used.load_int(8, 0, MAX_ROWS),
+        )
+        with kernel.when((count + more) * 2 > capacity, rare=True):
+            with kernel.when(count > 0):
+                self._runs.empty(slots.start, capacity, count)
+                used.store(kernel.word(0))
+            with kernel.when(
+                (more * 2 > capacity) | (self._runs.count >= kernel.cell(self._review).load_int(8))
+            ):
+                kernel.request(self._resize, more * 2)
 
-    def _grow(self, worker: Worker, wanted: int) -> None:
-        """Without room for a larger table it empties this one; rehashing then finds nothing to move."""
-        memory, bits = worker.run.memory, worker.frame[self._bits]
-        expected = int(min(self._groups, 2 * self._rows / worker.run.resources.threads)).bit_length()
-        stride = max(2 if bits < _QUADRUPLED_BELOW else 1, min(expected - bits, _LONGEST_STRIDE))
-        least = max(bits + 1, wanted.bit_length(), _FIRST_BITS)
-        choices = range(max(bits + stride, least), least - 1, -1)
-        fitting = next((each for each in choices if memory.has_room(self.size << each, TABLES)), None)
-        worker.held[self._old] = old = worker.held.get(self._start)
-        holds_batch = wanted - 2 * worker.frame[self._used] <= 1 << bits
-        if fitting is None and old is not None and holds_batch and self.size << least > memory.piece:
-            self._write_out(worker)
-            old[:] = 0
-        else:
-            worker.frame[self._bits] = bits = fitting or least
-            worker.point(self._start, memory.spillable(self.size << bits, np.uint8, TABLES, zeroed=True))
-
-    def _write_out(self, worker: Worker) -> None:
-        if used := worker.frame[self._used]:
-            records = written_out(worker.run, worker.held[self._start], self.size, used)
-            worker.held.setdefault(self, []).append(records)
-            worker.frame[self._used] = 0
-
-    def spilled(self, workers: Sequence[Worker]) -> list[Array]:
-        """If any of the finished workers has written records out, all do, and give up their tables."""
-        if not any(self in worker.held for worker in workers):
-            return []
-        for worker in workers:
-            self._write_out(worker)
+    def _resize(self, worker: Worker, wanted: int) -> None:
+        """The table is empty. It is reviewed ever less often, since Python serves one thread at a time."""
+        memory, frame = worker.run.memory, worker.frame
+        bits, runs = frame[self._bits], self._runs.number(worker)
+        least = max(bits, wanted.bit_length(), _FIRST_BITS)
+        choices = range(min(self._best_bits(worker), _MOST_BITS), least, -1)
+        chosen = next((each for each in choices if memory.has_room(self.size << each, TABLES)), least)
+        frame[self._review] = runs + 1 + runs // 2 * (chosen == bits)
+        if chosen != bits:
             worker.held.pop(self._start, None)
-        return [records for worker in workers for records in worker.held.get(self, ())]
+            frame[self._bits] = chosen
+            worker.point(self._start, memory.spillable(self.size << chosen, np.uint8, TABLES, zeroed=True))
 
-    def _release(self, worker: Worker, _: int) -> None:
-        del worker.held[self._old]
+    def _best_bits(self, worker: Worker) -> int:
+        """A table outgrows the cache only if its groups keep coming again, or to make long runs for a disk."""
+        bits, cached = worker.frame[self._bits], (_CACHED_BYTES // self.size).bit_length() - 1
+        if bits < cached:
+            expected = int(min(self._groups, 2 * self._rows / worker.run.resources.threads)).bit_length() + 1
+            return min(bits + max(2, min(expected - bits, _LONGEST_STRIDE)), cached)
+        records, groups = self._runs.records_and_groups(worker)
+        is_large = 2 * self.size * groups > _SHARED_CACHE_BYTES
+        if records > groups * (_REPEATS_IF_LARGE if is_large else _REPEATS):
+            return max(bits + 1, int(3 * groups).bit_length())
+        return bits + 2 * self._runs.have_spilled(worker)
 
-    def of(self, worker: Worker) -> tuple[Array, int, int] | None:
-        """A finished table's records, its size in bits, and its number of groups."""
-        used = worker.frame[self._used]
-        return (worker.held[self._start], worker.frame[self._bits], used) if used else None
+    def sources(self, worker: Worker) -> Array:
+        """Where a finished worker's records are, oldest first: an address, and a table's bits or 0 for a run."""
+        runs, frame = self._runs.addresses(worker), worker.frame
+        sources = np.zeros((len(runs) + bool(frame[self._used]), 2), np.int64)
+        sources[: len(runs), 0], sources[len(runs) :] = runs, (frame[self._start], frame[self._bits])
+        return sources
+
+    def records(self, worker: Worker) -> int:
+        return worker.frame[self._used] + self._runs.records(worker)
+
+    def spilled(self, worker: Worker) -> int:
+        """How many times it was emptied, if any of that went to disk."""
+        return self._runs.number(worker) * self._runs.have_spilled(worker)

@@ -16,15 +16,17 @@ from oncedb.execution.kernels.expressions import Row
 from oncedb.execution.kernels.kernel import Kernel
 from oncedb.execution.kernels.scope import Scope
 from oncedb.execution.runtime.memory import TABLES
+from oncedb.execution.runtime.run import RUN, Run
 from oncedb.execution.runtime.workers import Worker
 from oncedb.execution.structures.group_keys import Keys
-from oncedb.physical.values import Value
+from oncedb.physical.values import Fact, Value
 from oncedb.plan.expressions import SortKey
 from oncedb.plan.nodes import Filter, Window
 from oncedb.plan.patterns import last_rank
 
 MOST_TOP_ROWS = 100_000
-_MOST_HELD = MOST_TOP_ROWS  # ranks, in the heaps of one thread
+_MOST_HELD = 1 << 22  # ranks, in the heaps of one thread
+_ROWS_PER_RANK = 8  # that a thread must see, for more than `MOST_TOP_ROWS` ranks to pay
 
 
 class KeepTop:
@@ -101,7 +103,10 @@ class KeepTopPerPartition(KeepTop):
                 raise ScalarOnly
             keys = Keys(self._partition, row)
             partitions = keys.combinations
-            if not partitions or not kernel.assume(partitions.map(fit_in_heaps, count=self._count)):
+            rows = batch.flow.expected
+            if not partitions or not kernel.assume(
+                Fact(fit_in_heaps, RUN, partitions, count=self._count, rows=rows)
+            ):
                 return kernel.bool(True)
             heaps = kernel.local(lambda worker: self._new_heaps(worker, worker.results[partitions]))
             size, words = kernel.integer(self._count), keys.of_row(row).words
@@ -114,11 +119,12 @@ class KeepTopPerPartition(KeepTop):
 def ranks_wanted(node: Filter) -> int | None:
     """How many rows of each partition are enough, if `KeepTopPerPartition` can pick them."""
     match node.input, last_rank(node):
-        case Window(_, partition, (first, *_), ((_, call),)), int(last) if 0 < last <= _MOST_HELD:
+        case Window(_, partition, (first, *_), ((_, call),)), int(last) if 0 < last <= MOST_TOP_ROWS:
             is_steady = not any(map(functions.is_volatile, (*partition, first.expr)))
             return last if is_steady and call.name != "dense_rank" and not call.order else None
     return None
 
 
-def fit_in_heaps(partitions: int, count: int) -> bool:
-    return 0 < partitions * count <= _MOST_HELD
+def fit_in_heaps(run: Run, partitions: int, count: int, rows: float) -> bool:
+    paying = min(rows / run.resources.threads / _ROWS_PER_RANK, run.memory.piece / 8, _MOST_HELD)
+    return 0 < partitions * count <= max(paying, MOST_TOP_ROWS)
