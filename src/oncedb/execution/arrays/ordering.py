@@ -17,6 +17,7 @@ from oncedb.columns.vectors import Array, Coded, Compressed, Flat, Relation, Vec
 from oncedb.datatypes.types import INTEGER
 from oncedb.execution.arrays.digits import FEW_ROWS, VectorKey, digits_of, is_ranked_by_entry, text_ranks
 from oncedb.execution.arrays.pieces import SPAN_ROWS, in_spans
+from oncedb.execution.runtime.recycling import RECYCLER
 from oncedb.execution.runtime.run import Run
 from oncedb.execution.runtime.workers import for_each
 
@@ -95,7 +96,7 @@ def _ranked(run: Run, vector: Vector) -> Vector:
         (ranks := np.empty(len(entries), np.int32))[order] = np.arange(len(entries), dtype=np.int32)
     else:
         return vector
-    data = np.empty(len(vector), np.int32)
+    data = RECYCLER.allocate(len(vector), np.int32)
     in_spans(run, len(vector), 8, lambda span: ranks.take(vector.codes[span], out=data[span], mode="clip"))
     return Flat(INTEGER, data, vector.valid)
 
@@ -112,7 +113,7 @@ def _by_leading_bits(run: Run, relation: Relation, keys: Sequence[VectorKey]) ->
         np.bitwise_and(words[span], (1 << row_bits) - 1, out=order[span], casting="unsafe")
         words[span] >>= row_bits
 
-    order = np.empty(rows, np.int32)
+    order = RECYCLER.allocate(rows, np.int32)
     in_spans(run, rows, 16, number)
     _sort(run, words)
     in_spans(run, rows, 16, split)
@@ -123,7 +124,8 @@ def _by_leading_bits(run: Run, relation: Relation, keys: Sequence[VectorKey]) ->
 
 def _leading_bits(run: Run, relation: Relation, keys: Sequence[VectorKey], room: int) -> tuple[Array, bool]:
     """Up to `room` bits for each row, without those that all rows share; and whether those are all."""
-    words = np.zeros(relation.rows, np.uint64)
+    words = RECYCLER.allocate(relation.rows, np.uint64)
+    in_spans(run, len(words), 8, lambda span: words[span].fill(0))
     for at, *how in keys:
         vector = relation.vectors[at]
         count = 0 if isinstance(vector, Flat) else -(-_longest(run, vector) // 8)

@@ -11,8 +11,9 @@ import numpy as np
 from oncedb.columns.gathering import concat, take, to_text
 from oncedb.columns.integers import assign
 from oncedb.columns.sizes import picked, pieces, size_of, spans, text_size
-from oncedb.columns.vectors import Array, Coded, Compressed, Flat, Relation, Strings, Text, Vector, allocate
+from oncedb.columns.vectors import Array, Coded, Compressed, Flat, Relation, Strings, Text, Vector
 from oncedb.execution.runtime.memory import ROWS
+from oncedb.execution.runtime.recycling import RECYCLER
 from oncedb.execution.runtime.run import Run
 from oncedb.execution.runtime.workers import for_each
 
@@ -91,7 +92,7 @@ def _taken_at_once(run: Run, vector: Vector, rows: Array) -> Vector:
         return run.interruptibly(lambda: take(vector, rows), len(rows))
 
     def gathered(values: Array) -> Array:
-        result = allocate(len(rows), values.dtype)
+        result = RECYCLER.allocate(len(rows), values.dtype)
         in_spans(run, len(rows), 8, lambda span: values.take(rows[span], out=result[span], mode="clip"))
         return result
 

@@ -125,6 +125,10 @@ class Reader:
             return Reference(type, number, valid, self._entries, layout.distinct)
         return SqlValue(type, number > 0 if type.form is Form.BOOL else number, valid)
 
+    def prefetch(self, row: Int) -> None:
+        """Its value, code or offset."""
+        self._data.plus(row, self.layout.width).prefetch()
+
     def text(self, row: Int | Lanes) -> Bytes:
         kernel, source, stored = self._kernel, self._source, self.stored_text(row)
         if self.layout.encoding is Text:

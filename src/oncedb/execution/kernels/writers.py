@@ -57,7 +57,11 @@ class Writer:
         self._kernel, self._expected = kernel, expected
         self.count_cell = kernel.new_cells() if count_cell is None else count_cell
         self._capacity = kernel.new_cells()
-        self._columns: list[_Column] = []
+        self._planned: dict[int, _Column] = {}
+
+    @property
+    def _columns(self) -> list[_Column]:
+        return [self._planned[position] for position in range(len(self._planned))]
 
     @property
     def count(self) -> Int:
@@ -72,11 +76,14 @@ class Writer:
         with kernel.when(rows > kernel.cell(self._capacity).load_int(8), rare=True):
             kernel.request(self._grow, rows)
 
-    def write(self, row: Int, readings: Sequence[Reading]) -> None:
-        """Called once, since the readings' shapes decide the columns'. Rows are written in order."""
-        self._columns = [self._plan(reading) for reading in readings]
+    def write(self, row: Int, readings: Sequence[Reading], positions: Sequence[int] = ()) -> None:
+        """To all columns, or those at `positions`. Rows are written in order.
+
+        Each column is written at one point in the code, since the reading's shape decides the column's.
+        """
         kernel = self._kernel
-        for column, reading in zip(self._columns, readings, strict=True):
+        for position, reading in zip(positions or range(len(readings)), readings, strict=True):
+            column = self._planned[position] = self._plan(reading)
             data = reading.safe_position() if isinstance(reading, Reference) else reading.or_zero()
             values = Buffer(
                 kernel.cell(column.cell + _DATA).load_pointer(), column.dtype.itemsize, 0, MAX_COUNT

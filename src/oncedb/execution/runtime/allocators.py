@@ -1,4 +1,4 @@
-"""Keeps malloc and Arrow's pool from sitting on freed memory, which a limit on the process would count."""
+"""Keeps malloc and the pools of memory from sitting on freed memory, which a limit on the process would count."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import mmap
 import os
 import sys
 
+from oncedb.execution.runtime.recycling import RECYCLER
 from oncedb.loading import pa
 
 _SHARE_OF_LIMIT = 16  # the process may grow by one such part before freed memory is given back
@@ -35,6 +36,7 @@ class _Tidier:
         """Cheap unless the process has grown by much of `limit`, since freed memory is quicker to reuse."""
         self._least = min(self._least, now := _anonymous_bytes())
         if now - self._least > max(limit // _SHARE_OF_LIMIT, _LEAST_GROWTH):
+            RECYCLER.release()
             if "pyarrow" in sys.modules:
                 pa.default_memory_pool().release_unused()
             if _malloc_trim:

@@ -16,6 +16,7 @@ from oncedb.columns.vectors import Array, Relation
 from oncedb.data_classes import dataclass
 from oncedb.errors import OutOfMemoryError
 from oncedb.execution.runtime.allocators import give_back_freed_memory
+from oncedb.execution.runtime.recycling import RECYCLER
 from oncedb.execution.runtime.spill_files import spill_file
 
 # How much of the limit a run may have in use, and still keep an array of each kind in memory.
@@ -160,7 +161,7 @@ class Memory:
         """`size` has been charged."""
         charge = _Charge(self.charge, size)
         try:
-            array = vectors.allocate(count, dtype, zeroed=zeroed)
+            array = vectors.allocate(count, dtype, zeroed=True) if zeroed else RECYCLER.allocate(count, dtype)
         except MemoryError:
             raise OutOfMemoryError(f"the system cannot provide {size:,} more bytes") from None
         self._tie(charge, array.base)

@@ -12,6 +12,7 @@ from oncedb.columns.vectors import Flat, Relation, Vector
 from oncedb.datatypes.types import Datum, SqlType
 from oncedb.execution.arrays.pieces import taken
 from oncedb.execution.kernels.batch import Batch
+from oncedb.execution.kernels.link_buffers import links_behind, with_links_followed
 from oncedb.execution.kernels.pipeline import Finish, Source, Stream
 from oncedb.execution.kernels.row_scan import RowScan
 from oncedb.execution.kernels.scope import Scope
@@ -23,6 +24,8 @@ from oncedb.execution.structures.shared_scan import result_of
 from oncedb.physical.tasks import Action
 from oncedb.physical.values import Fact, Value, folded
 from oncedb.plan.expressions import Expr, Literal, Parameter
+
+_MANY_COLUMNS, _MANY_ROWS = 4, 1 << 19
 
 
 class Collect:
@@ -45,8 +48,12 @@ class Collect:
             batch = Batch(kernel, batch.scope, wanted, batch.flow, batch.read, batch.last)
         writer.reserve(batch.count)
         first = writer.count
-        with batch.rows(self._exprs) as (position, row):
-            writer.write(first + position, [row.read(expr) for expr in self._exprs])
+        loops = [list(range(len(self._exprs)))]
+        if len(self._exprs) >= _MANY_COLUMNS and batch.flow.expected >= _MANY_ROWS:
+            batch, loops = self._by_column(batch)
+        for columns in loops:
+            with batch.rows(exprs := [self._exprs[at] for at in columns]) as (position, row):
+                writer.write(first + position, [row.read(expr) for expr in exprs], columns)
         writer.count = first + batch.count
         if self._enough is not None:
             with kernel.when(writer.count >= enough):
@@ -58,6 +65,14 @@ class Collect:
             return Relation(vectors, sum(end - at for _, at, end in segments))
 
         return finish
+
+    def _by_column(self, batch: Batch) -> tuple[Batch, list[list[int]]]:
+        """A loop for each column that is only copied, so that many of its loads are under way at once."""
+        scope, numbered = batch.scope, list(enumerate(self._exprs))
+        copied = {at: found for at, expr in numbered if (found := scope.gathered(scope.resolve(expr)))}
+        links = links_behind(scope, [found.row for found in copied.values()])
+        others = [at for at, _ in numbered if at not in copied]
+        return with_links_followed(batch, links), [[at] for at in copied] + [others] * bool(others)
 
 
 def _segments(outcome: Outcome, counts: int) -> list[Segment]:
