@@ -125,6 +125,24 @@ def test_the_tables_of_many_threads_are_merged(shop, stretch, monkeypatch):
     shop.check("SELECT note[:9] || '', n / 2 > 0, count(*), min(note), sum(n) FROM sale GROUP BY 1, 2")
 
 
+@pytest.mark.parametrize("threads", [1, 5])
+@pytest.mark.parametrize("groups", [3001, 30011])
+def test_full_tables_are_emptied_into_runs(both, monkeypatch, threads, groups):
+    monkeypatch.setattr("oncedb.execution.operators.aggregate.hashing._CACHED_BYTES", 1 << 16)
+    both.execute(f"CREATE TABLE t AS SELECT i, i * 7919 % {groups} / 4 AS k FROM range(90000) r(i)")
+    both.db.sql(f"SET threads = {threads}")
+    both.check("SELECT k, 'k' || k, count(*), sum(i), max(i::TEXT) FROM t GROUP BY ALL")
+
+
+def test_many_sums_of_one_value_still_overflow(both):
+    both.execute("CREATE TABLE t AS SELECT (i * 40)::TINYINT AS x FROM range(-3, 4) r(i)")
+    sums = "SELECT sum(x + 1), sum(x + 2), sum(x - 3), sum(x + 4), sum(x {}) FROM t"
+    both.check(sums.format("+ 7"))
+    for shift in ("+ 8", "- 9"):
+        with pytest.raises(oncedb.OutOfRangeError):
+            both.db.sql(sums.format(shift))
+
+
 def test_counts_and_extremes_of_a_whole_table_read_no_rows_while_its_statistics_tell(both):
     sql = "SELECT count(*), count(a), min(a), max(a), min(d), max(d), max(m), min(h) FROM t"
     both.execute("CREATE TABLE t (a INT, d DATE, m DECIMAL(9,2), h HUGEINT)")

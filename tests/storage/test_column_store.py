@@ -13,7 +13,7 @@ from oncedb.columns.tables import ZONE_ROWS, Field, Index
 from oncedb.columns.vectors import Coded, Flat, Relation, Text, padded
 from oncedb.datatypes import types
 from oncedb.errors import CatalogError, ConstraintError, ConversionError, FileError
-from oncedb.storage import Database, ForeignKey, IndexDefinition, TableSchema, columns, encoding
+from oncedb.storage import Database, ForeignKey, IndexDefinition, TableSchema, columns, dictionaries, encoding
 
 NUMBERS = TableSchema((Field("x", types.BIGINT),))
 WORDS = TableSchema((Field("x", types.VARCHAR),))
@@ -107,7 +107,7 @@ def test_text_is_coded_only_while_it_has_few_values(db, monkeypatch):
     assert isinstance(add(db, ["a", "b"], WORDS).vector(0), Coded)
     assert isinstance(add(db, [str(i) for i in range(300)]).vector(0), Text)
     assert add(db, ["a"] * 3000).vector(0).codes.dtype == np.int16
-    many = [str(i // 3) for i in range(3 * encoding.MAX_ENTRIES)]
+    many = [str(i // 2) for i in range(3 * dictionaries.SMALL_ENTRIES)]
     assert add(db, many).vector(0).offsets.dtype == np.int32
     monkeypatch.setattr(encoding, "MAX_NARROW_OFFSET", 1000)
     vector = add(db, [None, "z"]).vector(0)

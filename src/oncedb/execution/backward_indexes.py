@@ -41,7 +41,7 @@ def build_children(run: Run, link: Link) -> Children:
 
 
 def _scattered(run: Run, packed: Packed, ends: Array) -> Children:
-    """A counting sort. Each chunk of rows has a count for each parent, and then the place for its next child."""
+    """A counting sort. Each chunk of rows has a count for each parent, and then its next child's place."""
     stride = packed.limit + 1
     chunks = max(min(run.resources.threads, packed.rows // max(_LEAST_CHUNK, _ROWS_PER_COUNT * stride)), 1)
     cursors = run.memory.spillable(chunks * stride, np.int32, TABLES, zeroed=True)

@@ -21,6 +21,8 @@ from oncedb.plan.expressions import AggregateCall
 
 Keep = Callable[[Bytes], Bytes]
 
+_OFTEN_WRAPPING = 2**60  # values so large would wrap a total too often for a branch to be foreseen
+
 
 class Accumulator(Protocol):
     needs_count: bool  # whether `empty` is read
@@ -286,6 +288,6 @@ def accumulator(record: Record, call: AggregateCall, sample: Data, rows: int, *o
         return Fold(record, sample, _FOLDS[call.name])
     if call.name in ("squares", "comoment"):
         return Comoment(record, 1 + len(others))
-    if isinstance(sample, Int) and sample.bits <= 64 and max(-sample.low, sample.high) * rows >= 2**63:
+    if isinstance(sample, Int) and 2**63 / max(rows, 1) <= max(-sample.low, sample.high) < _OFTEN_WRAPPING:
         return CarriedSum(record, sample, rows)
     return Sum(record, call, sample, rows)

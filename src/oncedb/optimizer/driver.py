@@ -17,6 +17,8 @@ from oncedb.optimizer.context import Context, Evaluate
 from oncedb.optimizer.estimates import Estimates
 from oncedb.optimizer.facts import Facts
 from oncedb.optimizer.rules.aggregates.aggregate_early import aggregate_early
+from oncedb.optimizer.rules.aggregates.drop_derived_keys import drop_derived_keys
+from oncedb.optimizer.rules.aggregates.factor_sums import factor_sums
 from oncedb.optimizer.rules.aggregates.lower_distinct import lower_distinct
 from oncedb.optimizer.rules.aggregates.lower_holistic import lower_holistic
 from oncedb.optimizer.rules.aggregates.roll_up import roll_up
@@ -65,6 +67,8 @@ _OPTIMIZING = (
     _Pass(order_joins),
     _Pass(aggregate_early),
     _Pass(probe_with_rounds),
+    _Pass(drop_derived_keys),
+    _Pass(factor_sums),
     _Pass(lower_holistic),
     _Pass(lower_distinct, (inline_shared,)),
     _Pass(push_limits),

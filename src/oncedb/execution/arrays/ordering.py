@@ -1,4 +1,4 @@
-"""The stable order of rows that fit in memory. Digits and a row's number make a word, which NumPy sorts in SIMD.
+"""The stable order of rows that fit in memory. Digits and a row's number make a word, which NumPy sorts.
 
 Many rows are sorted by all threads, but only by the leading bits of their keys. The rows that tie are then
 put in order a span at a time.
@@ -13,7 +13,7 @@ import numpy as np
 
 from oncedb.columns.gathering import take
 from oncedb.columns.sizes import picked
-from oncedb.columns.vectors import Array, Coded, Compressed, Flat, Relation, Vector
+from oncedb.columns.vectors import MAX_ROWS, Array, Coded, Compressed, Flat, Relation, Vector
 from oncedb.datatypes.types import INTEGER
 from oncedb.execution.arrays.digits import FEW_ROWS, VectorKey, digits_of, is_ranked_by_entry, text_ranks
 from oncedb.execution.arrays.pieces import SPAN_ROWS, in_spans
@@ -26,11 +26,12 @@ _MOST_WORDS = 16  # of a text, that all threads look at
 _SORTED_AT_ONCE = 1 << 21  # words, between two chances to cancel
 
 
-def order_of(run: Run, relation: Relation, keys: Sequence[VectorKey]) -> Array:
+def order_of(run: Run, relation: Relation, keys: Sequence[VectorKey], wanted: int = MAX_ROWS) -> Array:
+    """The numbers of the first `wanted` rows."""
     if relation.rows < _MANY_ROWS:
-        return _by_all_bits(run, relation, keys)
+        return _by_all_bits(run, relation, keys)[:wanted]
     ranked = Relation(tuple(_ranked(run, relation.vectors[at]) for at, *_ in keys), relation.rows)
-    return _by_leading_bits(run, ranked, in_turn(keys, 0))
+    return _by_leading_bits(run, ranked, in_turn(keys, 0), wanted)
 
 
 def in_turn(keys: Sequence[VectorKey], first: int) -> list[VectorKey]:
@@ -101,7 +102,7 @@ def _ranked(run: Run, vector: Vector) -> Vector:
     return Flat(INTEGER, data, vector.valid)
 
 
-def _by_leading_bits(run: Run, relation: Relation, keys: Sequence[VectorKey]) -> Array:
+def _by_leading_bits(run: Run, relation: Relation, keys: Sequence[VectorKey], wanted: int) -> Array:
     rows, row_bits = relation.rows, np.uint64((relation.rows - 1).bit_length())
     words, is_whole = _leading_bits(run, relation, keys, 64 - int(row_bits))
 
@@ -113,13 +114,16 @@ def _by_leading_bits(run: Run, relation: Relation, keys: Sequence[VectorKey]) ->
         np.bitwise_and(words[span], (1 << row_bits) - 1, out=order[span], casting="unsafe")
         words[span] >>= row_bits
 
-    order = RECYCLER.allocate(rows, np.int32)
     in_spans(run, rows, 16, number)
+    if wanted < rows // 2:
+        words.partition(wanted)
+        words = words[:wanted] if is_whole else words[words <= words[wanted] | (1 << row_bits) - 1]
+    order = RECYCLER.allocate(len(words), np.int32)
     _sort(run, words)
-    in_spans(run, rows, 16, split)
+    in_spans(run, len(words), 16, split)
     if not is_whole:
-        _settle_ties(run, relation, keys, words, order)
-    return order
+        _settle_ties(run, relation, keys, words, order, wanted)
+    return order[:wanted]
 
 
 def _leading_bits(run: Run, relation: Relation, keys: Sequence[VectorKey], room: int) -> tuple[Array, bool]:
@@ -144,7 +148,7 @@ def _leading_bits(run: Run, relation: Relation, keys: Sequence[VectorKey], room:
 
 
 def _append_digit(run: Run, words: Array, sources: dict[int, Iterator[Array]], room: int) -> int | None:
-    """The room that is left, which is negative if the digit was cut short. None if there is no other digit."""
+    """The room that is left, which is negative if the digit was cut short. None after the last digit."""
     digits: dict[int, Array] = {}
 
     def extremes(span: slice) -> tuple[int, ...]:
@@ -191,22 +195,22 @@ def _sort(run: Run, words: Array) -> None:
     for_each(run, len(parts), lambda at: parts[at].sort())
 
 
-def _settle_ties(run: Run, relation: Relation, keys: Sequence[VectorKey], words: Array, order: Array) -> None:
-    """`words` ascend, and say which rows of `order` tie."""
+def _settle_ties(
+    run: Run, relation: Relation, keys: Sequence[VectorKey], words: Array, order: Array, wanted: int
+) -> None:
+    """`words` ascend, and say which rows of `order` tie. A span is short, or else all its rows tie."""
     marks = words[::SPAN_ROWS]
     cuts = np.unique([0, *words.searchsorted(marks), *words.searchsorted(marks, "right"), len(words)])
-    spans = [slice(*ends) for ends in pairwise(cuts.tolist())]
+    spans = [slice(first, end) for first, end in pairwise(cuts.tolist()) if first < wanted]
 
     def settle(at: int) -> None:
         span = spans[at]
-        follows = words[span][1:] == words[span][:-1]
-        if not follows.any():
-            return
-        places = np.flatnonzero(np.append(follows, False) | np.append(False, follows))
-        rows = order[span][places]
-        is_large = _MANY_ROWS <= len(rows) < relation.rows
-        order[span][places] = rows[
-            (_by_leading_bits if is_large else _by_all_bits)(run, picked(relation, rows), keys)
-        ]
+        rows, follows = order[span], words[span][1:] == words[span][:-1]
+        if _MANY_ROWS <= len(rows) < relation.rows and follows.all():
+            found = _by_leading_bits(run, picked(relation, rows), keys, wanted - span.start)
+            rows[: len(found)] = rows[found]
+        elif follows.any():
+            places = np.flatnonzero(np.append(follows, False) | np.append(False, follows))
+            rows[places] = (tied := rows[places])[_by_all_bits(run, picked(relation, tied), keys)]
 
     for_each(run, len(spans), settle)

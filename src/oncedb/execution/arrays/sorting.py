@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oncedb.columns.sizes import picked, size_of
-from oncedb.columns.vectors import Array, Coded, Flat, Relation, Strings, Vector
+from oncedb.columns.vectors import MAX_ROWS, Array, Coded, Flat, Relation, Strings, Vector
 from oncedb.datatypes.types import INTEGER
 from oncedb.execution.arrays.digits import VectorKey, is_ranked_by_entry
 from oncedb.execution.arrays.key_ranges import key_ranges
@@ -21,15 +21,16 @@ _LEAST_RANGE = 32  # rows; so few are sorted at once or not at all
 _BYTES_PER_RANK = 80  # of the hash table and the sort by which Arrow ranks strings
 
 
-def sort_order(run: Run, relation: Relation, keys: Sequence[VectorKey]) -> Array:
-    """A stable permutation of the rows."""
+def sort_order(run: Run, relation: Relation, keys: Sequence[VectorKey], wanted: int = MAX_ROWS) -> Array:
+    """A stable permutation of the rows, or at least its first `wanted`."""
     rows, memory = relation.rows, run.memory
-    order = memory.spillable(rows, np.int32)
     if rows > 1 and keys and _may_sort_at_once(run, rows, working := _working_size(relation, keys)):
+        order = memory.spillable(min(rows, wanted), np.int32)
         with memory.working(working):
-            found = run.interruptibly(lambda: order_of(run, relation, keys), rows)
-            in_spans(run, rows, 4, lambda span: np.copyto(order[span], found[span]))
+            found = run.interruptibly(lambda: order_of(run, relation, keys, wanted), rows)
+            in_spans(run, len(order), 4, lambda span: np.copyto(order[span], found[span]))
         return order
+    order = memory.spillable(rows, np.int32)
     for span in even_spans(run, rows, 4):
         order[span] = np.arange(span.start, span.stop, dtype=np.int32)
     if rows <= 1 or not keys:
@@ -49,7 +50,7 @@ def sorted_rows(
         return picked(shown, slice(0, 0))
     if keys and not _may_sort_at_once(run, relation.rows, _sorting_size(relation, keys, count)):
         return _sorted_by_range(run, relation, keys, columns, count)
-    order = sort_order(run, relation, keys)[:limit]
+    order = sort_order(run, relation, keys, count)[:count]
     if count >= max(relation.rows, SPAN_ROWS):  # the strings stay where they are
         shown = Relation(tuple(_by_position(run, vector) for vector in shown.vectors), shown.rows)
     return taken(run, shown, order)
@@ -100,7 +101,7 @@ def _sorted_by_range(
         if _may_sort_at_once(run, part.rows, size := _sorting_size(part, keys, wanted)):
             with run.memory.working(size):
                 shown = Relation(part.vectors[:columns], part.rows)
-                result.append(picked(shown, order_of(run, part, keys)[:wanted]))
+                result.append(picked(shown, order_of(run, part, keys, wanted)))
         else:
             result.append(_sorted_by_range(run, part, keys, columns, wanted))
         if result.filled == count:

@@ -188,7 +188,7 @@ def _sort(lowering: Lowering, plan: Sort, columns: Sequence[Column], limit: int 
         and limit <= min(MOST_TOP_ROWS, lowering.advice.rows(plan.input) / 8)
         and not functions.is_volatile(first.expr)
     ):
-        stream.steps.append(KeepTop(first, limit))
+        stream.steps.append(KeepTop(first, limit, is_only_key=len(plan.keys) == 1))
     keys = [(exprs.index(key.expr), key.descending, key.nulls_first) for key in plan.keys]
     ordered = sort(collect(stream, exprs), keys, len(columns), limit)
     lowering.methods[plan].append(SortMethod([ordered]))

@@ -1,4 +1,4 @@
-"""Keeps malloc and the pools of memory from sitting on freed memory, which a limit on the process would count."""
+"""Keeps malloc and the pools from sitting on freed memory, which a limit on the process would count."""
 
 from __future__ import annotations
 

@@ -120,7 +120,7 @@ class GrowingTable:
             worker.point(self._start, memory.spillable(self.size << chosen, np.uint8, TABLES, zeroed=True))
 
     def _best_bits(self, worker: Worker) -> int:
-        """A table outgrows the cache only if its groups keep coming again, or to make long runs for a disk."""
+        """A table outgrows the cache only if its groups keep coming again, or for long runs on disk."""
         bits, cached = worker.frame[self._bits], (_CACHED_BYTES // self.size).bit_length() - 1
         if bits < cached:
             expected = int(min(self._groups, 2 * self._rows / worker.run.resources.threads)).bit_length() + 1
@@ -132,7 +132,7 @@ class GrowingTable:
         return bits + 2 * self._runs.have_spilled(worker)
 
     def sources(self, worker: Worker) -> Array:
-        """Where a finished worker's records are, oldest first: an address, and a table's bits or 0 for a run."""
+        """Where a finished worker's records are, oldest first. See `Groups.tables`."""
         runs, frame = self._runs.addresses(worker), worker.frame
         sources = np.zeros((len(runs) + bool(frame[self._used]), 2), np.int64)
         sources[: len(runs), 0], sources[len(runs) :] = runs, (frame[self._start], frame[self._bits])

@@ -11,6 +11,7 @@ from oncedb import functions
 from oncedb.codegen import Bool, Buffer, Bytes, Int, ScalarOnly, SqlValue
 from oncedb.codegen.numbers import INT64
 from oncedb.columns.vectors import Array
+from oncedb.datatypes.types import Form
 from oncedb.execution.kernels.batch import Batch, Downstream
 from oncedb.execution.kernels.expressions import Row
 from oncedb.execution.kernels.kernel import Kernel
@@ -34,8 +35,10 @@ class KeepTop:
 
     label = "top"
 
-    def __init__(self, key: SortKey, count: int) -> None:
+    def __init__(self, key: SortKey, count: int, *, is_only_key: bool = False) -> None:
+        """With `is_only_key` a row sorts after the earlier ones that it ties with."""
         self._key, self._count = key, count
+        self._drops_ties = is_only_key and key.expr.type.form is not Form.TEXT
 
     def needs(self, scope: Scope) -> Iterable[Value[Any]]:
         return scope.needs([self._key.expr])
@@ -60,6 +63,8 @@ class KeepTop:
         rank, worst = self._rank(row.value(self._key.expr)), heap[0]
         with row.kernel.when(rank < worst, rare=True):
             _replace_greatest(row.kernel, heap, size, rank)
+        if self._drops_ties:  # a rank at either end may stand for several values
+            return (rank < worst) | (rank.equals(worst) & rank.outside(INT64[0] + 1, INT64[1] - 1))
         return rank <= worst
 
     def _rank(self, value: SqlValue) -> Int:
