@@ -47,9 +47,8 @@ def table(both, monkeypatch):
     }
     both.register("given", pa.table({"i": range(3000), **columns}))
     huge = "CASE i % 9 WHEN 0 THEN 170141183460469231731687303715884105727 - i ELSE n::HUGEINT * few END"
-    both.execute(
-        f"CREATE TABLE t AS SELECT *, {huge} AS h, to_days(few::INT * 15) + to_months(i::INT % 3) AS d FROM given"
-    )
+    interval = "to_days(few::INT * 15) + to_months(i::INT % 3)"
+    both.execute(f"CREATE TABLE t AS SELECT *, {huge} AS h, {interval} AS d FROM given")
     both.db.sql("SET threads = 3")
     return both
 

@@ -97,6 +97,24 @@ def _aggregate(call, rows):
     )
 
 
+def _sorted(rows, keys):
+    for key in reversed(keys):
+        nulls = [row for row in rows if value(key.expr, row) is None]
+        rest = [row for row in rows if value(key.expr, row) is not None]
+        rest.sort(key=lambda row, key=key: value(key.expr, row), reverse=key.descending)
+        rows = nulls + rest if key.nulls_first else rest + nulls
+    return rows
+
+
+def _ranked(window, rows):
+    [(column, call)], partitions = window.calls, {}
+    assert call.name == "rank"
+    for row in rows:
+        seen = partitions.setdefault(tuple(value(expr, row) for expr in window.partition), [])
+        seen.append([value(key.expr, row) for key in window.order])
+        yield row | {column.id: seen.index(seen[-1]) + 1}
+
+
 class _Run:
     def __init__(self, catalog):
         self.catalog, self.shared, self.rounds = catalog, {}, {}
@@ -125,13 +143,9 @@ class _Run:
                     for key, rows in groups.items()
                 ]
             case n.Sort():
-                rows = self.rows(plan.input)
-                for key in reversed(plan.keys):
-                    nulls = [row for row in rows if value(key.expr, row) is None]
-                    rest = [row for row in rows if value(key.expr, row) is not None]
-                    rest.sort(key=lambda row, key=key: value(key.expr, row), reverse=key.descending)
-                    rows = nulls + rest if key.nulls_first else rest + nulls
-                return rows
+                return _sorted(self.rows(plan.input), plan.keys)
+            case n.Window():
+                return list(_ranked(plan, _sorted(self.rows(plan.input), plan.order)))
             case n.Limit():
                 return self.rows(plan.input)[plan.offset :][: plan.count]
             case n.UnionAll():

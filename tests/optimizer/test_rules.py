@@ -14,6 +14,8 @@ TOTALS = "WITH t AS (SELECT p, sum(y) AS s FROM item GROUP BY p)"
 REACHED = "WITH RECURSIVE r(n) AS (SELECT p FROM item UNION SELECT {}) SELECT n FROM r"
 EACH = "SELECT c.id FROM customer c WHERE"
 PAIRS = "WITH t AS (SELECT a.id FROM item a JOIN item b ON {}) FROM t UNION SELECT min(id) FROM t"
+ALIKE = "orders o JOIN item i ON o.x = i.x"
+LEADERS = "SELECT * FROM item QUALIFY rank() OVER"
 SHIFTED = "sum({0} + 1), sum({0} - 2), sum({0} + 3), sum({0} + 4), sum({0} + 5)"
 
 FIRES = [
@@ -73,6 +75,13 @@ FIRES = [
     ("probe_with_rounds", REACHED.format("i.p FROM item i JOIN (SELECT max(n) AS n FROM r) ON i.id = n")),
     ("roll_up", "SELECT p, x, count(*), count(y), sum(y), min(y) FROM item GROUP BY CUBE (p, x)"),
     ("roll_up", "SELECT p, count(*), sum(y) FILTER (x > 1) FROM item WHERE x > 99 GROUP BY ROLLUP (p)"),
+    ("count_early", f"SELECT o.y, count(*), count(i.y), sum(i.y), max(o.x) FROM {ALIKE} GROUP BY o.y"),
+    (
+        "count_early",
+        f"SELECT count(i.y), sum(o.y) FILTER (i.y > 1) FROM {ALIKE.replace('JOIN', 'LEFT JOIN')}",
+    ),
+    ("keep_leaders", f"{LEADERS} (PARTITION BY x, y > 1 ORDER BY y DESC, id) = 1"),
+    ("keep_leaders", f"{LEADERS} (ORDER BY x + y) < 2"),
     ("drop_derived_keys", "SELECT 1, p, x, p - x, y + 2, count(*) FROM item GROUP BY ALL"),
     ("factor_sums", f"SELECT p, {SHIFTED.format('x')}, sum(x), sum(x + y) FROM item GROUP BY p"),
     ("factor_sums", f"SELECT {SHIFTED.format('(x * y)')} FROM item WHERE x > 99"),
@@ -126,9 +135,13 @@ NEVER_FIRES = [
     ("probe_with_rounds", REACHED.format("a.n FROM r a JOIN r b ON a.n = b.n")),
     ("roll_up", "SELECT p, x, sum(y) FROM item GROUP BY GROUPING SETS (p, x)"),
     ("roll_up", "SELECT p, count(DISTINCT y) FROM item GROUP BY ROLLUP (p)"),
+    ("count_early", f"SELECT sum(o.id + i.id) FROM {ALIKE}"),
+    ("count_early", f"SELECT count(*) FROM {CO}"),
+    ("keep_leaders", f"{LEADERS} (PARTITION BY x ORDER BY y NULLS FIRST) = 1"),
+    ("keep_leaders", f"{LEADERS} (PARTITION BY x ORDER BY y) = 2"),
     ("drop_derived_keys", "SELECT 1, 'a', count(*) FROM item WHERE x > 99 GROUP BY 1, 2"),
     ("drop_derived_keys", "SELECT p, p + x, count(*) FROM item GROUP BY ALL"),
-    ("factor_sums", f"SELECT {SHIFTED.format('x::DECIMAL(9, 1)')} FROM item"),
+    ("factor_sums", f"SELECT {SHIFTED.format('x::DOUBLE')} FROM item"),
     ("prune_columns", "SELECT * FROM item"),
 ]
 

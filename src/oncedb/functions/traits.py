@@ -67,8 +67,8 @@ _PRIMITIVES = {
         combines=True, rolls_up=True, beside_distinct=True, ignores_repeats=True, null_only_from_null=True
     ),
     "bit_and bit_or": replace(_ANY_ORDER, ignores_repeats=True),
-    "bit_xor": _ANY_ORDER,
-    "product": AggregateTraits(combines=True),
+    "bit_xor": replace(_ANY_ORDER, additive=True),
+    "product": AggregateTraits(combines=True, additive=True),
     "arg_min arg_max": AggregateTraits(ignores_repeats=True, ordered=True),
     "first": replace(_HOLISTIC, by_position="arg_min"),
     "last": replace(_HOLISTIC, by_position="arg_max"),

@@ -46,7 +46,7 @@ def value_or_empty(call: AggregateCall, result: Column) -> Expr:
     return or_else(result, Literal(0, result.type)) if aggregate_traits(call).counts else result
 
 
-def same_value(left: Plan, ours: Column, right: Plan, theirs: Column, facts: Facts) -> Expr:
+def same_value(left: Plan, ours: Expr, right: Plan, theirs: Column, facts: Facts) -> Expr:
     """A join key under which NULL matches NULL; a plain equality where that cannot arise."""
     null_safe = facts.nullable(left, ours) and facts.nullable(right, theirs)
     return predicate("is_not_distinct" if null_safe else "=", ours, theirs)

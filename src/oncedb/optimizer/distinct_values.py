@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import inf, prod
+from math import inf, prod, sqrt
 
-from oncedb.datatypes.types import BOOLEAN, DATE
+from oncedb.datatypes.types import BOOLEAN, DATE, Form
 from oncedb.functions.dates.units import MICROS, MONTHS
 from oncedb.optimizer.selectivity import Domain
 from oncedb.plan.expressions import Call, Column, Expr, Literal
@@ -34,6 +34,10 @@ def most_values(expr: Expr, domain: Callable[[Column], Domain]) -> float:
             most = abs(divisor)
         case Call("//", (number, Literal(int(divisor)))) if divisor:
             most = _span(number, domain) / abs(divisor) + 1
+        case Call("floor" | "ceil" | "round" | "trunc", (number, *_)) if number.type.form is Form.FLOAT:
+            most = sqrt(
+                most_values(number, domain)
+            )  # their range is not known, but rounding is meant to merge
         case _:
             most = inf
     return min(most, prod(most_values(arg, domain) for arg in expr.args))

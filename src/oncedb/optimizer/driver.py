@@ -17,6 +17,7 @@ from oncedb.optimizer.context import Context, Evaluate
 from oncedb.optimizer.estimates import Estimates
 from oncedb.optimizer.facts import Facts
 from oncedb.optimizer.rules.aggregates.aggregate_early import aggregate_early
+from oncedb.optimizer.rules.aggregates.count_early import count_early
 from oncedb.optimizer.rules.aggregates.drop_derived_keys import drop_derived_keys
 from oncedb.optimizer.rules.aggregates.factor_sums import factor_sums
 from oncedb.optimizer.rules.aggregates.lower_distinct import lower_distinct
@@ -26,6 +27,7 @@ from oncedb.optimizer.rules.expressions.fold_constants import fold_constants
 from oncedb.optimizer.rules.expressions.simplify import EXPRESSION_RULES, simplify
 from oncedb.optimizer.rules.filters.push_filters import PUSHDOWN_RULES, push_filters
 from oncedb.optimizer.rules.inline_shared import inline_shared
+from oncedb.optimizer.rules.keep_leaders import keep_leaders
 from oncedb.optimizer.rules.order_joins import order_joins
 from oncedb.optimizer.rules.probe_with_rounds import probe_with_rounds
 from oncedb.optimizer.rules.prune_columns import prune_columns
@@ -67,6 +69,8 @@ _OPTIMIZING = (
     _Pass(order_joins),
     _Pass(aggregate_early),
     _Pass(probe_with_rounds),
+    _Pass(count_early),
+    _Pass(keep_leaders, (inline_shared,)),
     _Pass(drop_derived_keys),
     _Pass(factor_sums),
     _Pass(lower_holistic),

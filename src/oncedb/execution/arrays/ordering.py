@@ -130,12 +130,13 @@ def _leading_bits(run: Run, relation: Relation, keys: Sequence[VectorKey], room:
     """Up to `room` bits for each row, without those that all rows share; and whether those are all."""
     words = RECYCLER.allocate(relation.rows, np.uint64)
     in_spans(run, len(words), 8, lambda span: words[span].fill(0))
-    for at, *how in keys:
+    for at, descending, nulls_first in keys:
         vector = relation.vectors[at]
         count = 0 if isinstance(vector, Flat) else -(-_longest(run, vector) // 8)
         pieces = in_spans(run, len(vector), 64, lambda span: span)
         sources = {
-            span.start: digits_of(take(vector, span), *how, min(count, _MOST_WORDS)) for span in pieces
+            span.start: digits_of(take(vector, span), descending, nulls_first, min(count, _MOST_WORDS))
+            for span in pieces
         }
         for position in range(_MOST_WORDS + 3):
             if count > _MOST_WORDS <= position:

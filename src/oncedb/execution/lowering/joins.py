@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from math import prod
 
 from oncedb import functions
 from oncedb.columns.tables import StreamedTable
@@ -37,6 +38,7 @@ _LEFT_FIRST_ROWS = 0.125
 # What it costs to look among one parent's children, against scanning a child and marking its parent.
 _ADJACENT_VISIT = 8
 _SCATTERED_VISIT = 30
+_CACHED_ROWS, _LONG_CHAIN = 1 << 18, 4
 _ALL, _NEVER = Constant(1.0), Constant(False)
 
 
@@ -90,7 +92,10 @@ class _TableJoin:
         read = (self._needed | columns_of(others)) & join.right.columns
         hashed = (*join.keys, *([compared] if compared else [])) if self._is_partitioned else ()
         right = self._partitioned(lowering.stream(join.right, self._wanted), join.right, hashed)
-        side = BuildSide(right, keys, read, [key.right for key in hashed], _size_check(lowering, join))
+        sorted_by = keys if not hashed and self._has_long_chains() else ()
+        side = BuildSide(
+            right, keys, read, [key.right for key in hashed], _size_check(lowering, join), sorted_by
+        )
         only_keys = not join.kind.keeps_right_columns and not others
         table = (
             side.members(join.keys, lowering.advice.rows(join.right))
@@ -132,6 +137,19 @@ class _TableJoin:
             )
         )
         return left
+
+    def _has_long_chains(self) -> bool:
+        """Whether probes will visit most rows of a large right side, many for each key.
+
+        Each step along a chain waits for memory, unless a key's rows lie together.
+        """
+        join, advice = self._join, self._lowering.advice
+        rows = advice.rows(join.right)
+        if not (
+            join.kind.keeps_right_columns and join.keys and advice.rows(join) >= rows / 2 >= _CACHED_ROWS
+        ):
+            return False
+        return prod(advice.distinct(join.right, key.right) for key in join.keys) * _LONG_CHAIN <= rows
 
     def _partitioned(self, stream: Stream, plan: Plan, keys: Sequence[JoinKey]) -> Stream:
         exprs = [key.left if plan is self._join.left else key.right for key in keys]

@@ -58,7 +58,7 @@ class _Recycler:
 
     def _take(self, size: int) -> Array:
         for key, (_, block) in sorted(self._kept.copy().items(), key=lambda kept: len(kept[1][1])):
-            if size <= len(block) <= size * _WASTE and self._kept.pop(key, None):
+            if size <= len(block) <= size * _WASTE and self._kept.pop(key, None) is not None:
                 return block
         try:
             return np.empty(size, np.uint8)

@@ -12,7 +12,7 @@ from oncedb.execution.runtime.run import RUN, Run
 from oncedb.execution.structures.bitmaps import BuildBitmap, extent_for
 from oncedb.execution.structures.collect import collect
 from oncedb.execution.structures.key_tables import KeyTable, SizeCheck
-from oncedb.execution.structures.relations import over, vectors_at
+from oncedb.execution.structures.relations import over, sort, vectors_at
 from oncedb.physical.tasks import when
 from oncedb.physical.values import Fact, Value
 from oncedb.plan.expressions import Column, Expr, new_column
@@ -27,12 +27,19 @@ class BuildSide:
         columns: Iterable[Column],
         hashed: Sequence[Expr] = (),
         check_size: SizeCheck | None = None,
+        sorted_by: Sequence[Expr] = (),
     ) -> None:
-        """`stream` is partitioned by `hashed`. `check_size` is told the bytes that probes will reach."""
+        """`stream` is partitioned by `hashed`. `check_size` is told the bytes that probes will reach.
+
+        Rows are put side by side with those that they agree with on `sorted_by`.
+        """
         self._hashed, self._check_size = list(hashed), check_size
         self._stream, self.columns = stream, frozenset(columns)
         self._positions = {expr: at for at, expr in enumerate(dict.fromkeys([*keys, *sorted(self.columns)]))}
         self.relation = collect(stream, list(self._positions))
+        if sorted_by:
+            order = [(self._positions[key], False, False) for key in sorted_by]
+            self.relation = sort(self.relation, order, len(self._positions))
         if check_size:
             self.relation = Fact(within_memory, RUN, self.relation, check_size=check_size).named(
                 stream.source.label

@@ -1,12 +1,12 @@
 from __future__ import annotations
 
-from oncedb.functions import aggregate_traits
+from oncedb.functions import aggregate_traits, cast
 from oncedb.functions.sketches import is_sketch
 from oncedb.optimizer.building import column_for, computed, only_if, reading, same_value
 from oncedb.optimizer.combining import can_roll_up, rolled_up
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.facts import Facts
-from oncedb.plan.expressions import AggregateCall, Column, Expr, fresh, substitute
+from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, fresh, substitute
 from oncedb.plan.nodes import Aggregate, Join, JoinKind, Plan
 from oncedb.plan.traversal import bottom_up
 
@@ -29,6 +29,16 @@ def lower_distinct(plan: Plan, context: Context) -> Plan:
     return bottom_up(plan, rewrite)
 
 
+def can_lower(call: AggregateCall) -> bool:
+    """Whether it takes one argument, or a cast of the value that tells its rows apart."""
+    match call.args:
+        case (_,):
+            return aggregate_traits(call).additive
+        case (Call("cast", (source,)), value):
+            return aggregate_traits(call).additive and source == value
+    return False
+
+
 def _needs_passes(aggregate: Aggregate) -> bool:
     calls = [call for _, call in aggregate.aggregates]
     return any(call.distinct for call in calls) or len({is_sketch(call) for call in calls}) > 1
@@ -44,7 +54,7 @@ def _lowered(aggregate: Aggregate, facts: Facts) -> Plan:
         elif not call.distinct:
             plain.append((column, call))
         else:  # `lower_holistic` leaves only additive ones. They skip NULLs, so a FILTER can become one
-            argument = only_if(call.filter, call.args[0]) if call.filter else call.args[0]
+            argument = only_if(call.filter, call.args[-1]) if call.filter else call.args[-1]
             distinct.setdefault(argument, []).append((column, call))
     passes: list[tuple[Expr | None, _Calls]] = list(distinct.items())
     if passes and all(aggregate_traits(call).beside_distinct and can_roll_up(call) for _, call in plain):
@@ -86,7 +96,7 @@ def _one_pass(
         return Aggregate(source, keys, tuple(calls))
     inner_keys = {expr: column_for(expr) for expr in (*(expr for _, expr in keys), argument)}
     finals = [
-        (c, AggregateCall(call.name, (inner_keys[argument],), call.type), None)
+        (c, AggregateCall(call.name, (cast(inner_keys[argument], call.args[0].type),), call.type), None)
         for c, call in calls
         if call.distinct
     ]

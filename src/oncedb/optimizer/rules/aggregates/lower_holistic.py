@@ -6,6 +6,7 @@ from oncedb.datatypes.types import BIGINT, BOOLEAN
 from oncedb.functions import aggregate_traits, is_volatile
 from oncedb.optimizer.building import column_for, computed, only_if, value_or_empty
 from oncedb.optimizer.context import Context
+from oncedb.optimizer.rules.aggregates.lower_distinct import can_lower
 from oncedb.plan.expressions import (
     AggregateCall,
     Column,
@@ -42,8 +43,7 @@ def _needs_window(call: AggregateCall) -> bool:
     traits = aggregate_traits(call)
     if traits.quantile and not call.distinct and call.type.is_machine_number and call.type != BOOLEAN:
         return False
-    left_to_lower_distinct = traits.additive and len(call.args) == 1
-    return traits.holistic or bool(call.order) or (call.distinct and not left_to_lower_distinct)
+    return traits.holistic or bool(call.order) or (call.distinct and not can_lower(call))
 
 
 class _Lowering:
