@@ -60,6 +60,8 @@ CASES = [
     each(
         "(@)::VARCHAR",
         "try_cast(n / 1000 AS DECIMAL(18,3))|n|n > 0|(n % 100)::TINYINT|try_cast(n AS UBIGINT)|n::HUGEINT * 2"
+        "|n::HUGEINT * n|try_cast(n::HUGEINT * n // 7 AS DECIMAL(38,0)) * 0.001"
+        "|-170141183460469231731687303715884105728 + abs(n // 2)"
         "|(to_months(n % 50) + to_days(n // 50 % 3) + to_microseconds(n * (i % 2)))"
         "|(n % 999 / 1000)::DECIMAL(3,3)|(n % 9 / 1e22)::DECIMAL(38,30)|n::DECIMAL(38,0)",
         n=integer,

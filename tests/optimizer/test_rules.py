@@ -137,7 +137,7 @@ NEVER_FIRES = [
     ("roll_up", "SELECT p, count(DISTINCT y) FROM item GROUP BY ROLLUP (p)"),
     ("count_early", f"SELECT sum(o.id + i.id) FROM {ALIKE}"),
     ("count_early", f"SELECT count(*) FROM {CO}"),
-    ("keep_leaders", f"{LEADERS} (PARTITION BY x ORDER BY y NULLS FIRST) = 1"),
+    ("keep_leaders", f"{LEADERS} (PARTITION BY y ORDER BY x NULLS FIRST) = 1"),
     ("keep_leaders", f"{LEADERS} (PARTITION BY x ORDER BY y) = 2"),
     ("drop_derived_keys", "SELECT 1, 'a', count(*) FROM item WHERE x > 99 GROUP BY 1, 2"),
     ("drop_derived_keys", "SELECT p, p + x, count(*) FROM item GROUP BY ALL"),

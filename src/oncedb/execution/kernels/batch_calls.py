@@ -40,7 +40,7 @@ class CallSite:
 
     def enqueue(self, values: Sequence[SqlValue]) -> Int:
         """Adds one row's `varying_arguments`, and returns where its result will be."""
-        if self._expected >= SHORTCUT_ROWS:
+        if self._expected >= SHORTCUT_ROWS or self._kernel.is_in_loop:
             with loading():
                 from oncedb.execution.kernels.shortcut_calls import Slots, has_shortcut
 

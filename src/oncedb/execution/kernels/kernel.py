@@ -96,6 +96,7 @@ class Kernel(Code):
         self.work = 0.0  # about how many rows the busiest loop will see
         self.scans_in_simd = False  # that loop takes many rows at a time
         self.rows_looped = 0.0  # about how many pass, one at a time, through all the loops over batches
+        self.is_in_loop = False  # it is called for each round of a recursion, or each batch of partitions
         self.row_cost = 1.0  # more if rows go through Python
         self._fuel = self.new_cells()
         self._poll = partial(_poll, self._fuel)

@@ -16,7 +16,13 @@ from oncedb.execution.kernels.selection import Condition, plan_tests, scan_rows
 from oncedb.physical.values import Value
 from oncedb.plan.expressions import Column
 
-FEW_ROWS = 256  # any fewer run the same code
+# Any fewer rows run the same code. In a loop their number keeps changing, and the code should not.
+FEW_ROWS, FEW_ROWS_IN_LOOP = 256, 1 << 14
+
+
+def expected_rows(kernel: Kernel, count: Value[int]) -> float:
+    kernel.is_in_loop = bool(count.variables)
+    return kernel.magnitude(count, FEW_ROWS_IN_LOOP if kernel.is_in_loop else FEW_ROWS)
 
 
 def whole(count: int) -> Array:
@@ -39,7 +45,7 @@ class RowScan(Source):
     def emit(
         self, kernel: Kernel, scope: Scope, conditions: Sequence[Condition], downstream: Downstream
     ) -> None:
-        flow = Flow(kernel.magnitude(self._count, FEW_ROWS), MAX_ROWS)
+        flow = Flow(expected_rows(kernel, self._count), MAX_ROWS)
         tests = plan_tests(kernel, scope, conditions)
         with kernel.morsels(self._count.map(whole)) as span:
             scan_rows(kernel, scope, span, flow, tests, downstream)

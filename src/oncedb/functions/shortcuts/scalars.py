@@ -103,7 +103,7 @@ def plain_date_and_time(attempt: Attempt, moment: Int, type: SqlType) -> tuple[I
 def longest_spelling(type: SqlType) -> int:
     if type.kind is Kind.INTERVAL:
         return len("-178956970 years -11 months -2147483648 days -2562047788:00:54.775807")
-    return max(LONGEST_DOUBLE, len("2024-01-31 12:00:00.000001+00"), type.scale + 21)
+    return max(LONGEST_DOUBLE, len("2024-01-31 12:00:00.000001+00"), len(f"-0.{2**127}"))
 
 
 def write_scalar(attempt: Attempt, output: Output, value: Data, type: SqlType) -> None:
@@ -117,7 +117,7 @@ def write_scalar(attempt: Attempt, output: Output, value: Data, type: SqlType) -
     elif type.is_integer or type.kind is Kind.DECIMAL:
         output.mark_if(value < 0, "-")
         has_whole = type.is_integer or type.precision > type.scale
-        output.decimal(magnitude(attempt, value), type.scale, least_whole=int(has_whole))
+        output.decimal(abs(value), type.scale, least_whole=int(has_whole))
     elif type.kind in MOMENTS:
         _write_moment(output, *plain_date_and_time(attempt, value, type), type)
     elif type.kind is Kind.TIME:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from oncedb.codegen import Bool, Bytes, Int, Pointer, Word
 from oncedb.functions.shortcuts.attempts import Attempt
 
@@ -19,18 +21,27 @@ def _eight_digits(number: Int) -> Word:
     return tens | (twos - tens * 10) << 8
 
 
+def _by_eight_digits(number: Int) -> Iterator[Int]:
+    """The lowest first. A wide number is divided 32 bits at a time, as a processor can."""
+    limbs = [number] if number.bits <= 64 else [number >> at & 2**32 - 1 for at in (96, 64, 32, 0)]
+    while True:
+        remainder = number.code.int(0)
+        for at, limb in enumerate(limbs):
+            limbs[at] = (part := (remainder << 32) + limb).quotient(10**8)
+            remainder = (part - limbs[at] * 10**8).within(0, 10**8 - 1)
+        yield remainder
+
+
 def digits_of(number: Int, least: Int | int = 1) -> Bytes:
-    """Of a number from 0 to 2^63 - 1, with zeros before it to make at `least` so many, up to 64."""
+    """Of a number from 0 to 2^128 - 1, with zeros before it to make at `least` so many, up to 64."""
     code = number.code
     room, count = code.stack(_DIGITS_END + 64), code.int(0)
     with code.once():
         room.fill(ord("0"), code.int(_DIGITS_END))
-    for done in range(0, len(str(number.high)), 8):
-        rest = number.quotient(10**8)
-        group = _eight_digits((number - rest * 10**8).within(0, 10**8 - 1))
+    for done, remainder in zip(range(0, len(str(number.high)), 8), _by_eight_digits(number), strict=False):
+        group = _eight_digits(remainder)
         (room + (_DIGITS_END - 8 - done)).store(group | _ZEROS)
         count = code.select(group.equals(0), count, done + 8 - (group.trailing_zeros() >> 3))
-        number = rest
     count = count.greatest(least)
     return Bytes(room + (_DIGITS_END - count), count)
 

@@ -16,7 +16,7 @@ from oncedb.execution.kernels.batch import MOST_ROWS, Batch, Downstream, Flow
 from oncedb.execution.kernels.expressions import Row
 from oncedb.execution.kernels.kernel import BLOCK, Arena, Kernel
 from oncedb.execution.kernels.pipeline import Finish, Source
-from oncedb.execution.kernels.row_scan import FEW_ROWS, whole
+from oncedb.execution.kernels.row_scan import expected_rows, whole
 from oncedb.execution.kernels.scope import Scope
 from oncedb.execution.kernels.selection import Condition, narrow, plan_tests
 from oncedb.execution.operators.aggregate.hashing import GrowingTable
@@ -190,7 +190,7 @@ class GroupScan(Source):
     ) -> None:
         groups = self._groups
         layout, hashed = kernel.assume(groups.attr("layout")), kernel.assume(groups.attr("hashed"))
-        expected = kernel.magnitude(groups.attr("at_most"), FEW_ROWS)
+        expected = expected_rows(kernel, groups.attr("at_most"))
         are_many = kernel.assume(groups.attr("at_most").map(exceeds, limit=MAX_ROWS))
         flow, tests = (
             Flow(expected, MAX_COUNT if are_many else MAX_ROWS),

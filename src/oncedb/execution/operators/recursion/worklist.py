@@ -84,6 +84,7 @@ class Worklist(Source):
             def read(_: Column, position: Int) -> Int:
                 return (start + position).within(0, MAX_ROWS)
 
+            kernel.is_in_loop = True
             batch = Batch(kernel, scope, count, Flow(FEW_ROWS, MAX_COUNT), read, kernel.bool(True))
             downstream(narrow(batch, tests))
 
