@@ -217,6 +217,8 @@ def _json(value: Datum, type: SqlType) -> str:
     if type.kind is Kind.DECIMAL:
         return re.sub(r"^(-?)\.", r"\g<1>0.", text)  # SQL spells a DECIMAL(2,2) as .05
     bare = math.isfinite(value) if isinstance(value, float) else type.is_numeric or type.kind is Kind.BOOLEAN
+    if type.kind is Kind.JSON:
+        return re.sub(r"\s*[\r\n]\s*", "", text)
     return text if bare else json.dumps(text, ensure_ascii=False)
 
 

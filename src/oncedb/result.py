@@ -16,6 +16,7 @@ from oncedb.columns.arrow import to_arrow
 from oncedb.columns.arrow_buffers import floats_of
 from oncedb.columns.datum import to_datums, to_python
 from oncedb.columns.integers import extremes, zero_nulls
+from oncedb.columns.refined import as_base
 from oncedb.columns.sizes import pieces, python_pieces
 from oncedb.columns.vectors import Flat, Vector
 from oncedb.datatypes.moments import INFINITY
@@ -45,6 +46,7 @@ _PYTHON_MOMENTS = {  # the least and the greatest
         np.int64
     )
     for kind in INFINITY
+    if kind is not Kind.TIMESTAMP_NS
 }
 
 
@@ -189,6 +191,7 @@ def _python_rows(vectors: Sequence[Vector]) -> Iterator[Row]:
 
 
 def _python_values(vector: Vector) -> list[Any]:
+    vector = vector if vector.type.kind is Kind.UUID else as_base(vector)
     type = vector.type
     if type.kind in _NUMPY_UNITS and len(vector) > 16 and (moments := _moments(vector)):
         return moments
@@ -215,7 +218,7 @@ def _frame_array(vector: Vector) -> pa.Array:
     kind = vector.type.kind
     if kind is Kind.INTERVAL:
         return pa.array(_python_values(vector), pa.duration("us"))
-    if kind in INFINITY and isinstance(vector, Flat):
+    if kind in _PYTHON_MOMENTS and isinstance(vector, Flat):
         infinite = np.abs(vector.data.astype(np.int64)) == INFINITY[kind]
         if infinite.any():
             data = np.where(infinite, np.clip(vector.data, *_PYTHON_MOMENTS[kind]), vector.data)
@@ -224,6 +227,8 @@ def _frame_array(vector: Vector) -> pa.Array:
 
 
 def _pandas_column(pd: Any, vector: Vector) -> Any:
+    if vector.type.kind is Kind.UUID:
+        return pd.Series(_python_values(vector), dtype=object)
     array = _frame_array(vector)
     if pa.types.is_decimal(array.type):
         assert isinstance(vector, Flat)

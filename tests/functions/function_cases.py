@@ -98,7 +98,7 @@ def answers(connection, expression, source=""):
         raise
     except (oncedb.Error, duckdb.Error):
         return None
-    return [(type.replace("JSON", "VARCHAR"), text and text.replace("-nan", "nan")) for type, text in rows]
+    return [(type, text and text.replace("-nan", "nan")) for type, text in rows]
 
 
 def expected_answers(duck, case, count):

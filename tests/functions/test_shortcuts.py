@@ -141,7 +141,7 @@ CASES = [
         "json_extract_string(j, '$.a')|json_extract(j, '$.a[1]')|json_extract(j, 'b')"
         "|json_value(j, '$.a.b')|json(j)"
         "|json_exists(j, '$.b.c')|json_array_length(j, '$.a')|json_keys(j)|json_type(j, '$.a')"
-        "|json_extract(j, '$[0]')",
+        "|json_extract(j, '$[0]')|j->'a'->>-1|j::JSON|to_json([j::JSON])|try_cast(j->'a' AS INT)",
         j=document,
     ),
     each(
@@ -156,6 +156,8 @@ CASES = [
         "@",
         "to_json({'é': [n, NULL], 'b': {'s': s, 'x': x, 'yes': n > 0}})"
         "|to_json(DATE '2000-01-01' + (n % 9999)::INT)"
+        "|to_json((n % 9999)::DECIMAL(30,2))|(n % 9999 * 0.25)::DECIMAL(9,2)::JSON"
+        "|to_json(n)::BIGINT|to_json(x::VARCHAR)::DOUBLE|to_json(n > 0)::BOOLEAN"
         "|json_array(n, s, NULL)|json_object('a', x, 'b', s)|row(n, s, x, n > 0, n::HUGEINT * 9, [s], NULL)",
         n=integer,
         s=word,
@@ -366,7 +368,7 @@ def test_random_numbers_are_uniform_and_new_in_each_run():
 @pytest.mark.parametrize("shortcuts", [False, True])
 def test_uuids_are_distinct_and_of_version_4(shortcuts):
     with connection(samples.table(2500, SEED), shortcuts=shortcuts) as (db, _):
-        texts = {text for (text,) in db.sql("SELECT uuid() FROM t").fetchall()}
+        texts = {text for (text,) in db.sql("SELECT uuid()::VARCHAR FROM t").fetchall()}
     assert len(texts) == 2500 and all(str(uuid.UUID(text, version=4)) == text for text in texts)
 
 

@@ -22,7 +22,7 @@ TABLE = {
     "amount": [1.5, None] * 6,
     "day": [dt.date(2024, 1, 31), dt.date(2024, 2, 3)] * 6,
     "tags": [["a"], []] * 6,
-    "at": [{"x": 1, "y": None}, {"x": None, "y": "2020-01-01"}] * 6,
+    "at": [{"x": 1, "y": None}, {"x": None, "y": dt.date(2020, 1, 1)}] * 6,
 }
 LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
 SAVED = {

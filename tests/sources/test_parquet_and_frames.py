@@ -169,7 +169,7 @@ def test_uuids_and_intervals_are_not_left_as_bytes(tmp_path, duck):
     key, path = uuid.UUID(int=2**100 + 5), tmp_path / "t.parquet"
     row = f"SELECT '{key}'::UUID AS u, INTERVAL '2 days 3 seconds' AS i, '[1]'::JSON AS j"
     duck.execute(f"COPY ({row} UNION ALL SELECT NULL, NULL, NULL) TO '{path}'")
-    expected = {"u": [str(key), None], "i": [dt.timedelta(2, 3), None], "j": ["[1]", None]}
+    expected = {"u": [key, None], "i": [dt.timedelta(2, 3), None], "j": ["[1]", None]}
     source = read_parquet(path)
     assert read(source) == expected
     rows = [morsel() for morsel in source.morsels([0, 1, 2], [])]
@@ -272,7 +272,7 @@ def object_frames(values):
         ([Decimal("1.5"), 2, np.nan], [Decimal("1.5"), 2, None]),
         ([2**60 + 1, np.nan], [2**60 + 1, None]),
         (["a", None, np.nan], ["a", None, None]),
-        ([uuid.UUID(int=1), None], [str(uuid.UUID(int=1)), None]),
+        ([uuid.UUID(int=1), None], [uuid.UUID(int=1), None]),
     ],
 )
 def test_objects_get_the_type_that_fits_them_all(values, expected):

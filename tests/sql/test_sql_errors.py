@@ -108,7 +108,7 @@ REFUSED = {
     "SELECT MAP {1: 2}": "MAP",
     "SELECT NULL::MAP(INT, INT)": "MAP",
     "SELECT NULL::UNION(a INT)": "UNION",
-    "SELECT 'a'::ENUM('a')": "ENUM",
+    "CREATE TYPE e AS ENUM (SELECT 'a')": "ENUM of a query",
     "SELECT NULL::INT[3]": "fixed size",
     "FROM t ASOF JOIN u ON t.a >= u.a": "ASOF JOIN",
     "FROM t POSITIONAL JOIN u": "POSITIONAL JOIN",

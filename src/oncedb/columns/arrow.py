@@ -13,7 +13,9 @@ from oncedb.columns.arrow_buffers import borrow
 from oncedb.columns.arrow_types import arrow_type, sql_type
 from oncedb.columns.gathering import bitmap, concat, concat_flat, concat_text, empty_nulls, take, to_text
 from oncedb.columns.integers import flat_dtype, resized
+from oncedb.columns.refined import as_base, coarser, labels_of, raw_uuids
 from oncedb.columns.vectors import INT128, Array, Flat, Text, Vector, padded
+from oncedb.datatypes.moments import STEPS
 from oncedb.datatypes.types import Form, Kind, SqlType
 from oncedb.errors import InvalidInputError, OutOfRangeError
 from oncedb.loading import pa
@@ -57,12 +59,22 @@ def from_arrow(
     return vector
 
 
-def to_arrow(vector: Vector) -> pa.Array:
-    """An array of `arrow_type`, or of its large form past 2 GB of text. It may share the vector's memory."""
+def to_arrow(vector: Vector, *, for_parquet: bool = False) -> pa.Array:
+    """An array of `arrow_type`, or of its large form past 2 GB of text. It may share the vector's memory.
+
+    `for_parquet` gives JSON and UUID as Arrow's extension types, and other refined types as Parquet has them.
+    """
+    if for_parquet and vector.type.kind is Kind.UUID:
+        buffers = [bitmap(vector.valid), pa.py_buffer(raw_uuids(to_text(vector)))]
+        return pa.uuid().wrap_array(pa.Array.from_buffers(pa.binary(16), len(vector), buffers))
+    if for_parquet and vector.type.kind is Kind.JSON:
+        return pa.json_().wrap_array(to_arrow(vector))
+    if for_parquet and vector.type.kind in (Kind.ENUM, *STEPS):
+        vector = as_base(vector)
     if isinstance(vector, Flat):
         return _flat_to_arrow(vector)
     if vector.type.is_nested:
-        return _nested_to_arrow(vector)
+        return _nested_to_arrow(vector, for_parquet)
     text = to_text(vector)
     offsets, data, arrow = text.offsets, text.data, arrow_type(text.type)
     if first := offsets[0]:
@@ -70,7 +82,7 @@ def to_arrow(vector: Vector) -> pa.Array:
     if (size := offsets[-1]) < 2**31:
         offsets = offsets.astype(_INT32, copy=False)
     else:
-        arrow = pa.large_string() if text.type.kind is Kind.VARCHAR else pa.large_binary()
+        arrow = pa.large_string() if text.type.is_text else pa.large_binary()
     buffers = [bitmap(text.valid), pa.py_buffer(offsets), pa.py_buffer(data[:size])]
     return pa.Array.from_buffers(arrow, len(text), buffers)
 
@@ -96,7 +108,12 @@ def _flat_to_arrow(vector: Flat) -> pa.Array:
         return pa.nulls(len(vector))
     arrow, dtype = _arrow_layout(vector.type)
     data = resized(vector.data, dtype)
-    if kind is Kind.BOOLEAN:
+    if kind is Kind.ENUM:
+        buffers, labels = [bitmap(vector.valid), pa.py_buffer(data)], to_arrow(labels_of(vector.type))
+        return pa.DictionaryArray.from_buffers(arrow, len(vector), buffers, labels)
+    if kind in STEPS:
+        data = coarser(data, STEPS[kind])
+    elif kind is Kind.BOOLEAN:
         data = np.packbits(data, bitorder="little")
     elif kind is Kind.INTERVAL:
         data = data.copy()
@@ -107,15 +124,15 @@ def _flat_to_arrow(vector: Flat) -> pa.Array:
     return pa.Array.from_buffers(arrow, len(vector), [bitmap(vector.valid), pa.py_buffer(data)])
 
 
-def _nested_to_arrow(vector: Vector) -> pa.Array:
+def _nested_to_arrow(vector: Vector, for_parquet: bool) -> pa.Array:
     buffers = [bitmap(vector.valid)]
     if vector.type.kind is Kind.STRUCT:
-        children = [to_arrow(field) for field in nested.fields(vector)]
+        children = [to_arrow(field, for_parquet=for_parquet) for field in nested.fields(vector)]
         names = [field.name for field in arrow_type(vector.type)]
         arrow = pa.struct([(name, child.type) for name, child in zip(names, children, strict=True)])
     else:
         offsets, elements = nested.elements(vector)
-        children, small = [to_arrow(elements)], offsets[-1] < 2**31
+        children, small = [to_arrow(elements, for_parquet=for_parquet)], offsets[-1] < 2**31
         buffers.append(pa.py_buffer(offsets.astype(_INT32) if small else offsets))
         arrow = (pa.list_ if small else pa.large_list)(children[0].type)
     return pa.Array.from_buffers(arrow, len(vector), buffers, children=children)

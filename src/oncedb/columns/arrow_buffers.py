@@ -8,7 +8,9 @@ from numpy.typing import DTypeLike
 from oncedb.columns import nested
 from oncedb.columns.arrow_types import arrow_type, is_list, sql_type
 from oncedb.columns.integers import extremes, is_ascending, narrowed, zero_nulls
+from oncedb.columns.refined import spelled_uuids
 from oncedb.columns.vectors import INT128, Array, Coded, Flat, Text, Vector
+from oncedb.datatypes.moments import INFINITY
 from oncedb.datatypes.types import Form, Kind, SqlType
 from oncedb.errors import ConversionError, InvalidInputError
 from oncedb.loading import pa
@@ -21,7 +23,7 @@ def borrow(array: pa.Array, type: SqlType) -> Vector:
     """The array's values, checked against `type`, with 0 under a NULL number or code.
 
     The result is not fit for a kernel: it may share the array's memory, so it is not padded, and its
-    integers may be unsigned. Text dictionaries stay coded. Nanoseconds are cut to microseconds.
+    integers may be unsigned. Text dictionaries stay coded. Nanoseconds are cut, but for TIMESTAMP_NS.
     """
     try:
         return _borrow(array, type)
@@ -32,6 +34,12 @@ def borrow(array: pa.Array, type: SqlType) -> Vector:
 def _borrow(array: pa.Array, type: SqlType) -> Vector:
     if array.null_count == len(array):
         return _nulls(len(array), type)
+    if isinstance(array.type, pa.UuidType):
+        return spelled_uuids(_fixed(array.storage, "V16"), type, _validity(array.storage))
+    if isinstance(array.type, pa.JsonType):
+        return _borrow(array.storage, type)
+    if type.kind is Kind.ENUM:
+        return _enum(array, type)
     if pa.types.is_dictionary(array.type):
         return _dictionary(array, type)
     if type.kind is Kind.LIST and is_list(array.type):
@@ -46,6 +54,8 @@ def _borrow(array: pa.Array, type: SqlType) -> Vector:
     if type.form is Form.TEXT:
         return _text(array, type)
     valid = _validity(array)
+    if type.kind is Kind.TIMESTAMP_NS:
+        return Flat(type, zero_nulls(_fixed(array, np.int64), valid), valid)
     values = _numbers(array, valid)
     if type.kind is Kind.DECIMAL or (type.is_integer and found != type):
         values = narrowed(values)
@@ -55,10 +65,8 @@ def _borrow(array: pa.Array, type: SqlType) -> Vector:
 
 def _converted(array: pa.Array, found: SqlType, type: SqlType) -> pa.Array:
     """To an Arrow type whose values are the machine values of `type`."""
-    if (found.is_integer and type.is_integer) or {found.kind, type.kind} <= {
-        Kind.TIMESTAMP,
-        Kind.TIMESTAMPTZ,
-    }:
+    in_micros = pa.types.is_timestamp(array.type) and type.kind in (Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
+    if (found.is_integer and type.is_integer) or in_micros:
         return array
     if found.is_numeric and found.form is Form.INT and type.form is Form.FLOAT:
         return floats_of(array, arrow_type(type))
@@ -123,8 +131,9 @@ def _micros(values: Array, arrow: pa.DataType) -> Array:
     if (factor := _MICROS[arrow.unit]) == 1:
         return values
     limit = (2**63 - 1) // factor
-    _check_range(values, (-limit, limit), sql_type(arrow))
-    return values.astype(np.int64) * factor
+    infinite = np.abs(values) == INFINITY[Kind.TIMESTAMP]
+    _check_range(values * ~infinite, (-limit, limit), sql_type(arrow))
+    return values.astype(np.int64) * np.where(infinite, 1, factor)
 
 
 def _toward_zero(nanos: Array) -> Array:
@@ -153,9 +162,18 @@ def _text(array: pa.Array, type: SqlType) -> Text:
     data = np.frombuffer(array.buffers()[2] or b"", np.uint8)
     if offsets[0] < 0 or offsets[-1] > len(data) or not is_ascending(offsets):
         raise InvalidInputError("an Arrow array of text has offsets outside its bytes")
-    if type.kind is Kind.VARCHAR and data[offsets[0] : offsets[-1]].max(initial=0) > 127:
+    if type.is_text and data[offsets[0] : offsets[-1]].max(initial=0) > 127:
         array.view(pa.string() if narrow else pa.large_string()).validate(full=True)
     return Text(type, offsets, data, _validity(array))
+
+
+def _enum(array: pa.Array, type: SqlType) -> Flat:
+    coded = array.dictionary_encode()
+    labels, valid = coded.dictionary.to_pylist(), _validity(coded.indices)
+    codes = np.array([type.positions.get(label, -1) for label in labels])[_numbers(coded.indices, valid)]
+    if (codes := zero_nulls(codes, valid)).min() < 0:
+        raise ConversionError(f"the value {array[int(codes.argmin())]} is not in {type!s:.200}")
+    return Flat(type, codes, valid)
 
 
 def _lists(array: pa.Array, type: SqlType) -> Text:
@@ -182,7 +200,7 @@ def _dictionary(array: pa.DictionaryArray, type: SqlType) -> Vector:
     if type.form is not Form.TEXT or len(array.dictionary) > len(array):
         entries = array.dictionary
         if pa.types.is_string_view(entries.type) or pa.types.is_binary_view(entries.type):
-            entries = entries.cast(pa.large_string() if type.kind is Kind.VARCHAR else pa.large_binary())
+            entries = entries.cast(pa.large_string() if type.is_text else pa.large_binary())
         return _borrow(entries.take(array.indices), type)
     valid = _validity(array.indices)
     codes = _numbers(array.indices, valid)

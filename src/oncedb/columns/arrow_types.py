@@ -9,6 +9,8 @@ from oncedb.datatypes.types import Kind, SqlType
 from oncedb.errors import UnsupportedError
 from oncedb.loading import pa
 
+UNITS = {types.TIMESTAMP_S: "s", types.TIMESTAMP_MS: "ms", types.TIMESTAMP_NS: "ns"}
+
 
 @cache
 def _to_arrow() -> dict[SqlType, pa.DataType]:
@@ -62,12 +64,16 @@ def sql_type(arrow: pa.DataType) -> SqlType:
     """Raises UnsupportedError, naming the Arrow type, if there is none."""
     if pa.types.is_dictionary(arrow):
         return sql_type(arrow.value_type)
+    if isinstance(arrow, pa.UuidType | pa.JsonType):
+        return types.UUID if isinstance(arrow, pa.UuidType) else types.JSON
     if is_list(arrow):
         return types.list_of(sql_type(arrow.value_type))
     if pa.types.is_struct(arrow):
         return types.struct_of((field.name, sql_type(field.type)) for field in arrow)
     if pa.types.is_timestamp(arrow):
-        return types.TIMESTAMPTZ if arrow.tz else types.TIMESTAMP
+        return (
+            types.TIMESTAMPTZ if arrow.tz else types.TIMESTAMP_NS if arrow.unit == "ns" else types.TIMESTAMP
+        )
     if pa.types.is_decimal(arrow):
         if 0 <= arrow.scale <= arrow.precision <= 38:
             return types.decimal(arrow.precision, arrow.scale)
@@ -83,4 +89,8 @@ def arrow_type(type: SqlType) -> pa.DataType:
     if type.kind is Kind.STRUCT:
         fields = enumerate(type.members, 1)
         return pa.struct([(name or f"element{at}", arrow_type(member)) for at, (name, member) in fields])
-    return pa.decimal128(type.precision, type.scale) if type.kind is Kind.DECIMAL else _to_arrow()[type]
+    if type.kind is Kind.ENUM:
+        return pa.dictionary(pa.int32(), pa.string(), ordered=True)
+    if type in UNITS:
+        return pa.timestamp(UNITS[type])
+    return pa.decimal128(type.precision, type.scale) if type.kind is Kind.DECIMAL else _to_arrow()[type.base]

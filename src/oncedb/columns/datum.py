@@ -6,6 +6,7 @@ import datetime as dt
 import itertools
 import math
 import re
+import uuid
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
@@ -27,8 +28,10 @@ def to_python(datum: Datum, type: SqlType) -> object:
     if type.is_nested and isinstance(datum, bytes):
         return _nested_to_python(datum, type)
     if not isinstance(datum, int):
-        return datum
+        return uuid.UUID(datum) if isinstance(datum, str) and type.kind is Kind.UUID else datum
     kind = type.kind
+    if kind is Kind.ENUM:
+        return type.labels[datum]
     if kind is Kind.BOOLEAN:
         return bool(datum)
     if kind is Kind.DECIMAL:
@@ -39,8 +42,8 @@ def to_python(datum: Datum, type: SqlType) -> object:
     try:
         if kind is Kind.DATE:
             return EPOCH.date() + dt.timedelta(datum)
-        if kind is Kind.TIMESTAMP:
-            return EPOCH + datum * MICROSECOND
+        if type.base.kind is Kind.TIMESTAMP:
+            return EPOCH + (datum // 1000 if kind is Kind.TIMESTAMP_NS else datum) * MICROSECOND
         if kind is Kind.TIMESTAMPTZ:
             return EPOCH_UTC + datum * MICROSECOND
         if kind is Kind.TIME:
@@ -90,7 +93,12 @@ def show(datum: Datum, type: SqlType) -> str:
             return _show_date(datum)
         case Kind.TIME:
             return _show_time(datum)
-        case Kind.TIMESTAMP | Kind.TIMESTAMPTZ:
+        case Kind.ENUM:
+            return type.labels[datum]
+        case Kind.TIMESTAMP_NS:
+            seconds, nanos = divmod(datum, 10**9)
+            return f"{show(seconds * 10**6, type.base)}.{nanos:09}".rstrip("0").removesuffix(".")
+        case Kind.TIMESTAMP | Kind.TIMESTAMPTZ | Kind.TIMESTAMP_S | Kind.TIMESTAMP_MS:
             zone = "+00" if kind is Kind.TIMESTAMPTZ else ""
             return f"{_show_date(datum // DAY)} {_show_time(datum % DAY)}{zone}"
         case Kind.INTERVAL:
@@ -99,7 +107,8 @@ def show(datum: Datum, type: SqlType) -> str:
 
 
 def _show_nested(datum: bytes, type: SqlType) -> str:
-    members = list(map(_show_member, unpack(datum, type), member_types(type)))
+    is_bare = type.kind is Kind.LIST and type.element.kind is Kind.JSON
+    members = list(map(show if is_bare else _show_member, unpack(datum, type), member_types(type)))
     if type.kind is Kind.LIST:
         return f"[{', '.join(members)}]"
     if members and type.is_unnamed:
@@ -160,7 +169,7 @@ def to_datums(vector: Vector) -> list[Datum]:
         data = text.data[text.offsets[0] : text.offsets[-1]].tobytes()
         spans = itertools.pairwise((text.offsets - text.offsets[0]).tolist())
         values = [data[start:end] if ok else None for (start, end), ok in zip(spans, present, strict=False)]
-        return [v if v is None else v.decode() for v in values] if text.type.kind is Kind.VARCHAR else values
+        return [v if v is None else v.decode() for v in values] if text.type.is_text else values
     if vector.type.form is Form.INT:
         values = to_ints(vector.data)
     else:

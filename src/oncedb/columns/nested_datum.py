@@ -78,7 +78,7 @@ def _member(payload: bytes | None, type: SqlType) -> Datum:
     if type.form is Form.TEXT:
         if ESCAPE in payload:
             payload = _ESCAPED.sub(lambda found: bytes((found[0][1] - SHIFT,)), payload)
-        return payload.decode() if type.kind is Kind.VARCHAR else payload
+        return payload.decode() if type.is_text else payload
     digits, words = iter(payload), []
     for bits in word_bits(type):
         word = 0

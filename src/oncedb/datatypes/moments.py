@@ -13,7 +13,9 @@ DAY = 24 * HOUR
 DAYS_IN_400_YEARS = 146_097  # after which the calendar repeats
 
 # The value of 'infinity'. That of '-infinity' is its negative.
-INFINITY = {Kind.DATE: 2**31 - 1, Kind.TIMESTAMP: 2**63 - 1, Kind.TIMESTAMPTZ: 2**63 - 1}
+INFINITY = {Kind.DATE: 2**31 - 1} | {kind: 2**63 - 1 for kind in Kind if kind.name.startswith("TIMESTAMP")}
+# The microseconds that the values of the coarser timestamps are multiples of.
+STEPS = {Kind.TIMESTAMP_S: SECOND, Kind.TIMESTAMP_MS: 1000}
 
 EPOCH = dt.datetime(1970, 1, 1)
 EPOCH_UTC = EPOCH.replace(tzinfo=dt.UTC)

@@ -24,14 +24,18 @@ _SYNONYMS = {
     Kind.FLOAT: "FLOAT4, REAL",
     Kind.DOUBLE: "FLOAT8, DOUBLE PRECISION",
     Kind.DECIMAL: "DEC, NUMERIC",
-    Kind.VARCHAR: "TEXT, STRING, JSON, BPCHAR, NCHAR, NVARCHAR, "
-    "CHAR, CHAR VARYING, CHARACTER, CHARACTER VARYING",
+    Kind.VARCHAR: "TEXT, STRING, BPCHAR, NCHAR, NVARCHAR, CHAR, CHAR VARYING, CHARACTER, CHARACTER VARYING",
     Kind.BLOB: "BYTEA, BINARY, VARBINARY",
     Kind.DATE: "DATE",
     Kind.TIME: "TIME WITHOUT TIME ZONE",
     Kind.TIMESTAMP: "DATETIME, TIMESTAMP_US, TIMESTAMP WITHOUT TIME ZONE",
     Kind.TIMESTAMPTZ: "TIMESTAMPTZ",
     Kind.INTERVAL: "INTERVAL",
+    Kind.JSON: "JSON",
+    Kind.UUID: "GUID",
+    Kind.TIMESTAMP_S: "TIMESTAMP_S",
+    Kind.TIMESTAMP_MS: "TIMESTAMP_MS",
+    Kind.TIMESTAMP_NS: "TIMESTAMP_NS",
 }
 _KINDS = {name: kind for kind, names in _SYNONYMS.items() for name in (kind.value, *names.split(", "))}
 _UNSUPPORTED = (
@@ -43,9 +47,9 @@ _UNSUPPORTED = (
     "TIME_NS",
     "TUPLE",
     "UNION",
-    "GUID",
     "OID",
 )
+_LABEL = r"'(?:[^']|'')*+'"
 _SIZED = r"([A-Z][A-Z0-9_ ]*?) ?(?:\( ?(\d{1,9}) ?(?:, ?(\d{1,9}) ?)?\))?"
 
 
@@ -69,7 +73,11 @@ def named_type(name: str, sizes: Sequence[int] = ()) -> SqlType:
         return types.decimal(precision, scale)
     if kind is Kind.FLOAT and len(sizes) == 1:
         return types.FLOAT if sizes[0] <= 24 else types.DOUBLE  # bits of mantissa
-    in_micros = list(sizes) == [6] and kind in (Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.TIME)
+    if kind is Kind.TIMESTAMP and len(sizes) == 1 and sizes[0] <= 9:  # digits of a second
+        return (types.TIMESTAMP_S, types.TIMESTAMP_MS, types.TIMESTAMP, types.TIMESTAMP_NS)[
+            (sizes[0] + 2) // 3
+        ]
+    in_micros = list(sizes) == [6] and kind in (Kind.TIMESTAMPTZ, Kind.TIME)
     if sizes and not in_micros and kind is not Kind.VARCHAR:  # whose length DuckDB does not enforce either
         raise UnsupportedError(f"a size or precision for {kind.value} is not supported")
     return SqlType(kind)
@@ -79,6 +87,12 @@ def struct_type(fields: Sequence[tuple[str, SqlType]]) -> SqlType:
     if not fields or len({name.lower() for name, _ in fields}) < len(fields):
         raise BindError("a STRUCT needs fields, each with a name of its own")
     return types.struct_of(fields)
+
+
+def enum_type(labels: Sequence[str]) -> SqlType:
+    if not labels or len(set(labels)) < len(labels):
+        raise InvalidInputError("an ENUM needs values, all different")
+    return types.enum_of(labels)
 
 
 def parse_type(text: str) -> SqlType:
@@ -97,6 +111,8 @@ def _parsed(text: str) -> SqlType:
         return types.list_of(_parsed(text[: -2 if text.endswith("]") else -6]))
     if match := re.fullmatch(r"(?:STRUCT|ROW)\s*\((.+)\)", text, re.IGNORECASE | re.DOTALL):
         return struct_type(list(map(_member, _split(match[1]))))
+    if re.fullmatch(rf"ENUM\s*\(\s*{_LABEL}(\s*,\s*{_LABEL})*\s*\)", text, re.IGNORECASE):
+        return enum_type([label[1:-1].replace("''", "'") for label in re.findall(_LABEL, text)])
     if match := re.fullmatch(_SIZED, " ".join(text.upper().split())):
         name, *sizes = match.groups()
         return named_type(name, [int(size) for size in sizes if size])
@@ -112,7 +128,7 @@ def _member(text: str) -> tuple[str, SqlType]:
 def _split(text: str) -> list[str]:
     """At the commas outside brackets and quotes."""
     parts, depth = [""], 0
-    for token in re.findall(r'"[^"]*"|.', text, re.DOTALL):
+    for token in re.findall(rf'"[^"]*"|{_LABEL}|.', text, re.DOTALL):
         depth += (token == "(") - (token == ")")
         if token == "," and not depth:
             parts.append("")

@@ -36,6 +36,13 @@ class Kind(Enum):
     INTERVAL = "INTERVAL"  # see `pack_interval`
     LIST = "LIST"  # bytes that compare as the values do: see `columns.nested`
     STRUCT = "STRUCT"  # likewise
+    # Each of the rest refines another: see `SqlType.base`.
+    JSON = "JSON"  # as it was written
+    UUID = "UUID"  # text, in lower case and with four dashes
+    ENUM = "ENUM"  # a position among the type's labels
+    TIMESTAMP_S = "TIMESTAMP_S"  # microseconds, which make whole seconds
+    TIMESTAMP_MS = "TIMESTAMP_MS"  # likewise, whole milliseconds
+    TIMESTAMP_NS = "TIMESTAMP_NS"  # nanoseconds
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and every expression's hash comes here
 
@@ -64,12 +71,18 @@ _INTEGER_BOUNDS = {
     Kind.UINTEGER: (0, 2**32 - 1),
     Kind.UBIGINT: (0, 2**64 - 1),
 }
+_TEXTS = Kind.VARCHAR, Kind.JSON, Kind.UUID
+_TIMESTAMPS = Kind.TIMESTAMP, Kind.TIMESTAMP_S, Kind.TIMESTAMP_MS, Kind.TIMESTAMP_NS
+_BASES = dict.fromkeys((*_TEXTS[1:], Kind.ENUM), Kind.VARCHAR) | dict.fromkeys(
+    _TIMESTAMPS[1:], Kind.TIMESTAMP
+)
 _BOUNDS = _INTEGER_BOUNDS | {
     Kind.NULL: (0, 0),
     Kind.BOOLEAN: (0, 1),
     Kind.DATE: _signed(32),
     Kind.TIME: _signed(64),
-    Kind.TIMESTAMP: _signed(64),
+    **dict.fromkeys(_TIMESTAMPS, _signed(64)),
+    Kind.ENUM: (0, 2**31 - 1),
     Kind.TIMESTAMPTZ: _signed(64),
     Kind.INTERVAL: _signed(128),
 }
@@ -77,7 +90,7 @@ _FORMS = {
     Kind.BOOLEAN: Form.BOOL,
     Kind.FLOAT: Form.FLOAT,
     Kind.DOUBLE: Form.FLOAT,
-    Kind.VARCHAR: Form.TEXT,
+    **dict.fromkeys(_TEXTS, Form.TEXT),
     Kind.BLOB: Form.TEXT,
     Kind.LIST: Form.TEXT,
     Kind.STRUCT: Form.TEXT,
@@ -90,6 +103,7 @@ class SqlType:
     precision: int = 0  # DECIMAL only
     scale: int = 0
     members: tuple[tuple[str, SqlType], ...] = ()  # a STRUCT's fields; a LIST's element, without a name
+    labels: tuple[str, ...] = ()  # an ENUM's values, in their order
 
     def __str__(self) -> str:
         match self.kind:
@@ -103,7 +117,34 @@ class SqlType:
                     for name, type in self.members
                 )
                 return f"{'TUPLE' if self.is_unnamed else 'STRUCT'}({', '.join(fields)})"
+            case Kind.ENUM if self.labels:
+                quoted = (label.replace("'", "''") for label in self.labels)
+                return "ENUM('" + "', '".join(quoted) + "')"
         return str(self.kind.value)
+
+    @cached_property
+    def base(self) -> SqlType:
+        """The type that it refines, as JSON does VARCHAR; or itself. A function of that takes this too."""
+        return SqlType(_BASES[self.kind]) if self.kind in _BASES else self
+
+    @property
+    def is_held_as_base(self) -> bool:
+        """Whether a value is the very same as a value of `base`."""
+        return self.kind not in (Kind.ENUM, Kind.TIMESTAMP_NS)
+
+    @cached_property
+    def is_text(self) -> bool:
+        """Whether its values are held as UTF-8."""
+        return self.kind in _TEXTS
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Of an ENUM's labels."""
+        return {label: position for position, label in enumerate(self.labels)}
+
+    def includes(self, kind: Kind) -> bool:
+        """Whether it is of that kind, or a member is at any depth."""
+        return self.kind is kind or any(member.includes(kind) for _, member in self.members)
 
     @property
     def element(self) -> SqlType:
@@ -182,6 +223,11 @@ TIME = SqlType(Kind.TIME)
 TIMESTAMP = SqlType(Kind.TIMESTAMP)
 TIMESTAMPTZ = SqlType(Kind.TIMESTAMPTZ)
 INTERVAL = SqlType(Kind.INTERVAL)
+JSON = SqlType(Kind.JSON)
+UUID = SqlType(Kind.UUID)
+TIMESTAMP_S = SqlType(Kind.TIMESTAMP_S)
+TIMESTAMP_MS = SqlType(Kind.TIMESTAMP_MS)
+TIMESTAMP_NS = SqlType(Kind.TIMESTAMP_NS)
 
 # A value as the engine holds it (see `Kind`): a DATE is an int, a VARCHAR a str, a LIST bytes, NULL None.
 Datum = bool | int | float | str | bytes | None
@@ -197,6 +243,10 @@ def list_of(element: SqlType) -> SqlType:
 
 def struct_of(fields: Iterable[tuple[str, SqlType]]) -> SqlType:
     return SqlType(Kind.STRUCT, members=tuple(fields))
+
+
+def enum_of(labels: Iterable[str]) -> SqlType:
+    return SqlType(Kind.ENUM, labels=tuple(labels))
 
 
 def pack_interval(months: int, days: int, micros: int) -> int:

@@ -183,7 +183,7 @@ def _holding(column: Vector, values: Set[Datum]) -> Array | None:
         lengths = column.data.searchsorted(wanted, "right") - starts
         rows: Array = (starts - (lengths.cumsum() - lengths)).repeat(lengths) + np.arange(lengths.sum())
         return rows
-    if column.type.kind not in (Kind.VARCHAR, Kind.BLOB):
+    if not column.type.is_text and column.type.kind is not Kind.BLOB:
         return None
 
     def matching(piece: Relation) -> Array:

@@ -1,6 +1,7 @@
 """SQL's functions, operators and casts: the types that each takes and gives, and how to compute it."""
 
 # Importing these modules declares the common functions. `families` lists the others.
+import oncedb.functions.aggregates.json_groups
 import oncedb.functions.aggregates.ordered
 import oncedb.functions.aggregates.statistical
 import oncedb.functions.arithmetic
@@ -9,6 +10,7 @@ import oncedb.functions.conditionals
 import oncedb.functions.dates.arithmetic
 import oncedb.functions.dates.formats
 import oncedb.functions.dates.intervals
+import oncedb.functions.dates.nanoseconds
 import oncedb.functions.dates.parts
 import oncedb.functions.dates.time_zones
 import oncedb.functions.mathematics

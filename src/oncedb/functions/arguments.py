@@ -16,7 +16,7 @@ _MOMENTS = Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ  # no function
 
 def may_vary(call: Call, literal: Literal) -> bool:
     """Whether the call is computed in the same way if a parameter takes the literal's place."""
-    return literal.type.kind in _MOMENTS or takes_any_constant(call)
+    return literal.type.base.kind in _MOMENTS or takes_any_constant(call)
 
 
 def without_traced(query: Query, first: int) -> Query:

@@ -6,6 +6,7 @@ import functools
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from oncedb.codegen.sqlvalue import Data
 from oncedb.columns.datum import from_datums, show, to_datums
 from oncedb.columns.gathering import take
 from oncedb.columns.vectors import Flat
-from oncedb.datatypes.moments import DAY, INFINITY
-from oncedb.datatypes.types import MAX_DIGITS, Datum, Form, Kind, SqlType
+from oncedb.datatypes.moments import DAY, INFINITY, STEPS
+from oncedb.datatypes.types import JSON, MAX_DIGITS, TIMESTAMP, Datum, Form, Kind, SqlType, list_of
 from oncedb.errors import ConversionError
 from oncedb.functions import nested_casts, text_casts
 from oncedb.functions.batches import spread
@@ -24,8 +25,14 @@ from oncedb.functions.coercion import whole_digits
 from oncedb.functions.dates.gregorian import finite, keeping_infinity
 from oncedb.functions.elementwise import map_flat
 from oncedb.functions.registry import Body, Implementation, Values, null_in_null_out, shown
+from oncedb.loading import deferred
 from oncedb.plan.expressions import Call, CastLiteral, Expr, Literal
 from oncedb.plan.tracing import as_cast, derived
+
+if TYPE_CHECKING:
+    from oncedb.functions.nested import json_casts
+else:
+    json_casts = deferred("oncedb.functions.nested.json_casts")
 
 _TIMESTAMPS = (Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
 _LAST_DAY = INFINITY[Kind.TIMESTAMP] // DAY
@@ -51,6 +58,10 @@ def coerce(expr: Expr, type: SqlType, name: str = "cast") -> Expr:
     if expr.type == type:
         return expr
     nested_casts.check_fields(expr.type, type)
+    if expr.type.kind is Kind.VARCHAR and type == list_of(JSON):
+        expr = coerce(expr, JSON, name)
+    if _goes_by_timestamp(expr.type, type):
+        expr = coerce(expr, TIMESTAMP, name)
     if isinstance(expr, Literal):
         if expr.is_null:
             return CastLiteral(None, type)
@@ -59,18 +70,36 @@ def coerce(expr: Expr, type: SqlType, name: str = "cast") -> Expr:
     return Call(name, (expr,), type)
 
 
+def _goes_by_timestamp(source: SqlType, target: SqlType) -> bool:
+    """Timestamps of other precisions have code only for casts to and from TIMESTAMP."""
+    ends = {source.kind, target.kind}
+    is_refined = TIMESTAMP in (source.base, target.base) and Kind.TIMESTAMP not in ends
+    return is_refined and ends <= {*INFINITY, Kind.TIME}
+
+
+def _keeps_values(source: SqlType, target: SqlType) -> bool:
+    return source == target or (source.base == target and source.is_held_as_base)
+
+
+def is_of_json(source: SqlType, target: SqlType) -> bool:
+    """Whether it makes or reads a JSON value. A cast between JSON and VARCHAR does neither."""
+    return JSON in (source, target) and Kind.VARCHAR not in (source.kind, target.kind)
+
+
 def _is_exact(type: SqlType) -> bool:
     return type.is_integer or type.kind in (Kind.DECIMAL, Kind.BOOLEAN)
 
 
 def fold(value: Datum, source: SqlType, target: SqlType) -> Datum:
     """What the cast would give at run time, or None to leave it until then."""
-    if target.is_nested:
+    if _keeps_values(source, target):
+        return value
+    if target.is_nested or is_of_json(source, target):
         try:
             return to_datums(cast_vector(from_datums([value], source), target, try_=False))[0]
         except ConversionError:
             return None
-    if Kind.VARCHAR in (source.kind, target.kind):
+    if text_casts.goes_by_text(source, target):
         return text_casts.convert(value, source, target)
     if not isinstance(value, int):
         return None
@@ -80,6 +109,8 @@ def fold(value: Datum, source: SqlType, target: SqlType) -> Datum:
         factor: int = 10 ** (target.scale - source.scale)
     elif source.kind is Kind.DATE and target.kind in _TIMESTAMPS:
         factor = DAY
+    elif (source.kind, target.kind) == (Kind.TIMESTAMP, Kind.TIMESTAMP_NS):
+        factor = 1000
     else:
         return None
     fits = target.form is Form.INT and target.bounds[0] <= value * factor <= target.bounds[1]
@@ -90,6 +121,8 @@ def can_fail(source: SqlType, target: SqlType) -> bool:
     """On data that one may expect: a value near the end of the widest types counts as overflow."""
     if source == target or source.kind is Kind.NULL or target.kind is Kind.VARCHAR:
         return False
+    if target == JSON:
+        return source.kind is Kind.VARCHAR
     if target.is_nested and source.kind is target.kind:
         pairs = zip(nested_casts.sources(source, target), target.members, strict=True)
         return any(at is not None and can_fail(source.members[at][1], type) for at, (_, type) in pairs)
@@ -102,14 +135,18 @@ def can_fail(source: SqlType, target: SqlType) -> bool:
         return int(source.bounds[1] * 10**target.scale) > target.bounds[1] * 10**source.scale or (
             source.bounds[0] < 0 <= target.bounds[0]
         )
-    return body in (_impossible, _float_to_exact) or (source.kind, target.kind) == (Kind.DOUBLE, Kind.FLOAT)
+    return body in (_impossible, _float_to_exact, _to_nanoseconds) or (source.kind, target.kind) == (
+        Kind.DOUBLE,
+        Kind.FLOAT,
+    )
 
 
 @functools.lru_cache(maxsize=1024)
 def implementation(source: SqlType, target: SqlType, *, try_: bool) -> Implementation:
     if source.kind is Kind.NULL:
         return Implementation(lambda code, call, args: SqlValue.null(code, call.type))
-    if source != target and (target.is_nested or Kind.VARCHAR in (source.kind, target.kind)):
+    on_batches = target.is_nested or is_of_json(source, target) or text_casts.goes_by_text(source, target)
+    if on_batches and not _keeps_values(source, target):
         return Implementation(
             on_batch=lambda call, args, rows: spread(cast_vector(args[0], target, try_=try_), rows),
             costly=True,
@@ -133,9 +170,15 @@ def cast_vector(vector: Values, target: SqlType, *, try_: bool) -> Values:
     result: Values
     if source.kind is Kind.NULL:
         return spread(from_datums([None], target), rows)
+    if is_of_json(source, target):
+        return (
+            json_casts.to_json(vector) if target == JSON else json_casts.from_json(vector, target, try_=try_)
+        )
+    if _goes_by_timestamp(source, target):
+        return cast_vector(cast_vector(vector, TIMESTAMP, try_=try_), target, try_=try_)
     if target.is_nested and source.kind in (target.kind, Kind.VARCHAR):
         result = nested_casts.cast_members(vector, target, functools.partial(cast_vector, try_=try_))
-    elif Kind.VARCHAR in (source.kind, target.kind):
+    elif text_casts.goes_by_text(source, target):
         result = text_casts.cast_text(vector, target)
     elif isinstance(vector, Flat) and target.form is not Form.TEXT:
         emit = implementation(source, target, try_=True).emit
@@ -153,12 +196,14 @@ def cast_vector(vector: Values, target: SqlType, *, try_: bool) -> Values:
 def _failure(value: Datum, source: SqlType, target: SqlType) -> ConversionError:
     if source.kind is not Kind.VARCHAR:
         return ConversionError(f"cannot cast the {source} value {show(value, source)} to {target}")
+    if target == JSON:
+        return json_casts.malformed(str(value))
     hint = f"The form is {_SPELLINGS[target.kind]}." if target.kind in _SPELLINGS else None
     return ConversionError(f"cannot cast the text {value!r} to {target}", hint=hint)
 
 
 def _body(source: SqlType, target: SqlType) -> Body:
-    if source == target or (source.kind in _TIMESTAMPS and target.kind in _TIMESTAMPS):
+    if _keeps_values(source, target) or (source.kind in _TIMESTAMPS and target.kind in _TIMESTAMPS):
         return lambda code, call, value: value
     if source.is_numeric and target.kind is Kind.BOOLEAN:
         return lambda code, call, value: ~value.equals(0)
@@ -172,6 +217,10 @@ def _body(source: SqlType, target: SqlType) -> Body:
         return _timestamp_to_date
     if source.kind is Kind.TIMESTAMP and target.kind is Kind.TIME:
         return _timestamp_to_time
+    if source == TIMESTAMP == target.base:
+        return _to_step if target.kind in STEPS else _to_nanoseconds
+    if source.base == TIMESTAMP == target:
+        return lambda code, call, nanos: keeping_infinity(nanos, source, divide_rounding(nanos, 1000), target)
     return _impossible
 
 
@@ -242,6 +291,23 @@ def _timestamp_to_time(code: Code, call: Call, micros: Int) -> Int:
         ~finite(micros, call.args[0].type), ConversionError, _out_of_range(call), *shown(call, micros)
     )
     return micros % DAY
+
+
+def _to_step(code: Code, call: Call, micros: Int) -> Int:
+    step = STEPS[call.type.kind]
+    return _finite_moment(code, call, micros, divide_rounding(micros, step) * step)
+
+
+def _to_nanoseconds(code: Code, call: Call, micros: Int) -> Int:
+    return _finite_moment(code, call, micros, micros * 1000)
+
+
+def _finite_moment(code: Code, call: Call, micros: Int, result: Int) -> Int:
+    """`result`, unless `micros` is infinite."""
+    last = INFINITY[call.type.kind] - 1
+    too_far = result.outside(-last, last) & finite(micros, TIMESTAMP)
+    code.fail_if(too_far, ConversionError, _out_of_range(call), *shown(call, micros))
+    return keeping_infinity(micros, TIMESTAMP, result.within(-last, last), call.type)
 
 
 def _impossible(code: Code, call: Call, value: Data) -> SqlValue:

@@ -21,18 +21,22 @@ _COSTS = {
     Kind.DECIMAL: 105,
     Kind.TIMESTAMP: 120,
     Kind.TIMESTAMPTZ: 123,
+    Kind.TIMESTAMP_NS: 124,
     Kind.VARCHAR: 149,
     Kind.LIST: 160,
     Kind.STRUCT: 161,
 }
-_OTHER_COST, _LITERAL_DISCOUNT = 110, 90
+_BASE_COST, _OTHER_COST, _LITERAL_DISCOUNT = 100, 110, 90
 _INTEGER_BITS = 7, 8, 15, 16, 31, 32, 63, 64, 128  # of the values that each integer type holds
 _WIDER = {
     Kind.DECIMAL: (Kind.FLOAT, Kind.DOUBLE),
     Kind.FLOAT: (Kind.DOUBLE,),
     Kind.DATE: (Kind.TIMESTAMP, Kind.TIMESTAMPTZ),
     Kind.TIMESTAMP: (Kind.TIMESTAMPTZ,),
+    **dict.fromkeys((Kind.VARCHAR, Kind.LIST, Kind.STRUCT), (Kind.JSON,)),
 }
+# Each holds the moments of those before it.
+_BY_PRECISION = (Kind.DATE, Kind.TIMESTAMP_S, Kind.TIMESTAMP_MS, Kind.TIMESTAMP, Kind.TIMESTAMP_NS)
 
 
 class Operand(NamedTuple):
@@ -70,7 +74,7 @@ def _extreme(value: int) -> int:
 
 def _widens(source: SqlType, target: Kind) -> bool:
     if not source.is_integer:
-        return source.kind is Kind.NULL or target in _WIDER.get(source.kind, ())
+        return source.kind is Kind.NULL or target in (source.base.kind, *_WIDER.get(source.base.kind, ()))
     wide = SqlType(target)
     return wide.holds(source) if wide.is_integer else wide.is_numeric
 
@@ -80,7 +84,9 @@ def implicit_cost(source: Operand, target: Kind | None) -> int | None:
     if target is None or target is source.type.kind:
         return 0
     if source.is_text_literal:
-        return None if target in (Kind.DECIMAL, Kind.LIST, Kind.STRUCT) else 20
+        return None if target in (Kind.DECIMAL, Kind.LIST, Kind.STRUCT, Kind.ENUM) else 20
+    if target is source.type.base.kind:
+        return _BASE_COST
     cost = _COSTS.get(target, _OTHER_COST)
     if source.fits(SqlType(target)):
         return cost - _LITERAL_DISCOUNT
@@ -111,7 +117,13 @@ def _combine(a: Operand, b: Operand, comparing: bool, equating: bool) -> Operand
         if this.type.kind is Kind.NULL:
             return Operand(other.type)
     for this, other in ((a, b), (b, a)):
+        if this.type.kind is Kind.JSON:
+            return Operand(other.type if comparing and other.type.base != types.VARCHAR else this.type)
+        if this.is_text_literal and other.type.kind is Kind.ENUM:
+            return Operand(this.type)
         if this.is_text_literal or (this.fits(other.type) and not other.adapts):
+            return Operand(other.type)
+        if equating and (this.type.kind, other.type.kind) == (Kind.VARCHAR, Kind.UUID):
             return Operand(other.type)
     if a.type.is_nested and a.type.kind is b.type.kind:
         if (members := _shared_members(a.type, b.type, comparing, equating)) is not None:
@@ -158,4 +170,8 @@ def _wider(a: SqlType, b: SqlType, comparing: bool) -> SqlType | None:
     if a.is_integer and b.is_integer:
         candidates = (a, b, types.SMALLINT, types.INTEGER, types.BIGINT, types.HUGEINT)
         return next(type for type in candidates if type.holds(a) and type.holds(b))
+    if a.kind in _BY_PRECISION and b.kind in _BY_PRECISION:
+        return max(a, b, key=lambda type: _BY_PRECISION.index(type.kind))
+    if a.kind is b.kind is Kind.ENUM:
+        return types.VARCHAR
     return b if _widens(a, b.kind) else None

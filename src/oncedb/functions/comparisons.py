@@ -6,17 +6,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from oncedb.codegen import Bool, Code, SqlValue, all_valid, choose
+from oncedb.functions.casts import coerce
+from oncedb.functions.coercion import operand
 from oncedb.functions.nested.equality import as_key
 from oncedb.functions.registry import declare, emitted, typing_only
 from oncedb.functions.resolution import unify
 from oncedb.functions.traits import LOGIC, Traits
-from oncedb.plan.expressions import Call, Expr
+from oncedb.plan.expressions import Call, Expr, Literal
 
 _PAIR = "ANY, ANY -> BOOLEAN"
 _TWO_VALUED = Traits(never_null=True, total=True)
 
 
 def _bind_equality(call: Call) -> Call:
+    first, *others = call.args
+    if first.type.labels and all(operand(other).is_text_literal for other in others):
+        labels = [coerce(other, first.type) for other in others]
+        if all(isinstance(label, Literal) for label in labels):  # positions are quicker to compare than texts
+            return _comparing(call, [first, *labels])
     return _comparing(call, unify(call.args, comparing=True, equating=True))
 
 

@@ -16,7 +16,9 @@ RARE_FAMILIES = (
     *("dates.strptime", "dates.time_buckets"),
     *("git.files", "git.history", "git.syntax"),
     *("mysql.dates", "mysql.json_values", "mysql.numbers", "mysql.texts"),
-    *("nested.json_functions", "nested.list_aggregates", "nested.list_shapes", "nested.series"),
+    *("nested.json_changes", "nested.json_functions", "nested.json_structures"),
+    *("nested.list_aggregates", "nested.list_shapes", "nested.series"),
+    "refined",
     *("promql.labels", "promql.numbers"),
     *("text.distances", "text.encodings", "text.formats", "text.regular_expressions"),
 )

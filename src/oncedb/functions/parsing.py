@@ -5,16 +5,24 @@ from __future__ import annotations
 import datetime as dt
 import math
 import re
+import uuid
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oncedb.datatypes.moments import DAY, DAYS_IN_400_YEARS, HOUR, INFINITY, MINUTE, SECOND
+from oncedb.datatypes.moments import DAY, DAYS_IN_400_YEARS, HOUR, INFINITY, MINUTE, SECOND, STEPS
 from oncedb.datatypes.types import TIMESTAMP, Datum, Kind, SqlType, pack_interval
 from oncedb.functions.dates.units import MICROS, MONTHS, UNITS
 from oncedb.functions.dates.zones import find_zone, offset_at_clock
+from oncedb.loading import deferred
+
+if TYPE_CHECKING:
+    from oncedb.functions.nested import json_text
+else:
+    json_text = deferred("oncedb.functions.nested.json_text")
 
 # Patterns are compiled when first used, by `_match`.
 _SPACE = " \t\n\r\f\v"
@@ -133,6 +141,29 @@ def _moment(text: str, type: SqlType) -> int | None:
     return value - offset if abs(value - offset) < infinity else None
 
 
+def _coarse_moment(text: str, type: SqlType) -> int | None:
+    """Halves go away from 1970."""
+    micros, step = _moment(text, TIMESTAMP), STEPS[type.kind]
+    if micros is None or abs(micros) == INFINITY[type.kind]:
+        return micros
+    rounded = _rounded(Fraction(micros, step)) * step
+    return rounded if abs(rounded) < INFINITY[type.kind] else None
+
+
+def _fine_moment(text: str, type: SqlType) -> int | None:
+    micros = _moment(text, TIMESTAMP)
+    if micros is None or abs(micros) == INFINITY[type.kind]:
+        return micros
+    finer = re.search(r"\.\d{6}(\d{1,3})", text)
+    nanos = micros * 1000 + (int(finer[1].ljust(3, "0")) if finer else 0)
+    return nanos if abs(nanos) < INFINITY[type.kind] else None
+
+
+def _uuid(text: str, type: SqlType) -> str | None:
+    digits = (text[1:-1] if text[:1] + text[-1:] == "{}" else text).replace("-", "")
+    return str(uuid.UUID(digits)) if _exactly("[0-9a-fA-F]{32}", digits) else None
+
+
 def _time(text: str, type: SqlType) -> int | None:
     if match := _exactly(rf"\s*{_TIME}\s*{_OFFSET}?\s*", text):
         return _clock(match)
@@ -195,4 +226,11 @@ _PARSERS: dict[Kind, Callable[[str, SqlType], Datum]] = {
     Kind.TIMESTAMP: _moment,
     Kind.TIMESTAMPTZ: _moment,
     Kind.INTERVAL: _interval,
+    Kind.VARCHAR: lambda text, type: text,
+    Kind.JSON: lambda text, type: text if json_text.is_valid(text) else None,
+    Kind.UUID: _uuid,
+    Kind.ENUM: lambda text, type: type.positions.get(text),
+    Kind.TIMESTAMP_S: _coarse_moment,
+    Kind.TIMESTAMP_MS: _coarse_moment,
+    Kind.TIMESTAMP_NS: _fine_moment,
 }

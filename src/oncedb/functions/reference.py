@@ -19,14 +19,16 @@ _SECTIONS = {
     "dates.time_buckets dates.time_zones",
     "Lists": "nested.lists nested.list_aggregates nested.list_shapes nested.series",
     "Structs": "nested.structs",
-    "JSON": "nested.json_functions",
+    "JSON": "nested.json_functions nested.json_structures nested.json_changes",
+    "UUID and ENUM": "refined",
 }
 _INTRODUCTION = """\
 # Functions
 
 Each function gives what DuckDB's of the same name gives; [sql.md](sql.md) lists the differences. One that
 DuckDB has and that is not on this page raises `UnsupportedError`. A NULL argument gives NULL unless the
-description says otherwise. Positions count from 1, the time zone is UTC, and JSON is held as `VARCHAR`.
+description says otherwise. Positions count from 1. What takes `VARCHAR` takes `JSON`, `UUID` and `ENUM`
+too, and what takes `TIMESTAMP` takes `TIMESTAMP_S`, `_MS` and `_NS`.
 Regular expressions have RE2's syntax. The functions for git repositories are in [git.md](git.md).
 
 `now()`, `current_timestamp`, `current_date`, `today()` and `localtimestamp` are fixed within a statement.

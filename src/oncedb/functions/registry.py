@@ -42,6 +42,7 @@ FAMILIES = {
     "timestamp": (Kind.TIMESTAMP, Kind.TIMESTAMPTZ),
     "moment": (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ),
     "string": (Kind.VARCHAR, Kind.BLOB),
+    "document": (Kind.JSON, Kind.VARCHAR),
 }
 _KINDS: dict[str, Kind | None] = {"ANY": None, "?": Kind.NULL, **{kind.name: kind for kind in Kind}}
 

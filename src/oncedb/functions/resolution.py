@@ -8,7 +8,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from oncedb.columns.vectors import Flat, Text, Vector
-from oncedb.datatypes.types import NULL, Form, Kind, SqlType, list_of
+from oncedb.datatypes.types import NULL, TIMESTAMP_NS, Form, Kind, SqlType, list_of
 from oncedb.errors import BindError, Error, InternalError, UnsupportedError
 from oncedb.functions import casts
 from oncedb.functions.aggregates.basic import AGGREGATES, is_aggregate
@@ -37,8 +37,13 @@ def call(name: str, args: Sequence[Expr]) -> Expr:
     untyped = any(arg.type == NULL for arg in args)  # a bare NULL leaves a result of `?` open
     if overload.returns == NULL and overload.implementation and overload.traits.strict and untyped:
         return Literal(None, NULL)
-    bound = Call(function.name, tuple(map(casts.coerce, args, targets)), overload.returns)
+    bound = Call(function.name, tuple(map(_argument, args, targets)), overload.returns)
     return overload.bind(bound) if overload.bind else bound
+
+
+def _argument(arg: Expr, type: SqlType) -> Expr:
+    is_cut = arg.type == TIMESTAMP_NS != type
+    return casts.coerce(call("whole_microseconds", [arg]) if is_cut else arg, type)
 
 
 def unify(exprs: Sequence[Expr], *, comparing: bool = False, equating: bool = False) -> list[Expr]:

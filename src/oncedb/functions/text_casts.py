@@ -1,14 +1,18 @@
-"""Casts to and from VARCHAR, on batches."""
+"""Casts to and from VARCHAR, and those that go by way of it, on batches."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 
 from oncedb.columns.arrow import arrow_type, from_arrow, take, to_arrow
 from oncedb.columns.datum import from_datums, show, to_datums
+from oncedb.columns.refined import as_base, labels_of
 from oncedb.columns.vectors import Vector
-from oncedb.datatypes.types import BOOLEAN, VARCHAR, Datum, Kind, SqlType
+from oncedb.datatypes.types import BOOLEAN, INTEGER, VARCHAR, Datum, Kind, SqlType
 from oncedb.functions.batches import matches, numbers
+from oncedb.functions.batches import plain as without_codes
 from oncedb.functions.parsing import parse
 from oncedb.functions.registry import Values
 from oncedb.loading import pa, pc
@@ -20,19 +24,39 @@ _PLAIN = {
     Kind.DATE: _DATE,
     Kind.TIMESTAMP: _DATE + r"([ T]\d\d:\d\d:\d\d(\.\d{1,6})?)?",
     Kind.BOOLEAN: "true|false",
+    Kind.UUID: "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
 }
+_RAW_UUID = {Kind.UUID, Kind.BLOB}
+
+
+def goes_by_text(source: SqlType, target: SqlType) -> bool:
+    kinds = {source.kind, target.kind}
+    return Kind.VARCHAR in kinds or source.kind is Kind.ENUM or kinds == _RAW_UUID
 
 
 def convert(value: Datum, source: SqlType, target: SqlType) -> Datum:
-    """One of the types is VARCHAR. None if the value is NULL or has no such cast."""
+    """None if the value is NULL or has no such cast."""
     if value is None:
         return None
-    return parse(value, target) if isinstance(value, str) else show(value, source)
+    if {source.kind, target.kind} == _RAW_UUID:
+        return (
+            parse(value.hex(), target)
+            if isinstance(value, bytes)
+            else bytes.fromhex(str(value).replace("-", ""))
+        )
+    return parse(show(value, source), target)
 
 
 def cast_text(vector: Values, target: SqlType) -> Values:
-    """One of the types is VARCHAR. NULL where a value has no such cast."""
+    """NULL where a value has no such cast."""
     source = vector.type
+    if source.base == target == VARCHAR:
+        return without_codes(as_base(vector))
+    if VARCHAR not in (source, target):
+        return _one_by_one(vector, target)
+    if target.kind is Kind.ENUM:
+        labels = to_arrow(labels_of(target))
+        return replace(from_arrow(pc.index_in(to_arrow(vector), labels), INTEGER), type=target)
     if source.kind is Kind.DOUBLE:
         return from_arrow(_show_doubles(vector), target)
     pattern = _plain_spelling(target if source.kind is Kind.VARCHAR else source)

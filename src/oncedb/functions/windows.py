@@ -166,7 +166,7 @@ def _bound_frame(frame: Frame, order: Sequence[SortKey]) -> Frame:
 
 def _by_values(frame: Frame, key: SortKey) -> Frame:
     """`RANGE 5 PRECEDING` starts at the value `key - 5`."""
-    if not key.expr.type.is_numeric and key.expr.type.kind not in _TEMPORAL:
+    if not key.expr.type.is_numeric and key.expr.type.base.kind not in _TEMPORAL:
         raise BindError(f"a RANGE frame with an offset cannot be ordered by {key.expr.type}")
 
     def value(bound: Bound) -> Expr:

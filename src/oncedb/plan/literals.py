@@ -76,7 +76,7 @@ def literal(value: object) -> Literal:
         case os.PathLike():
             return literal(os.fspath(value))
         case UUID():
-            return literal(str(value))
+            return Literal(str(value), types.UUID)
         case _ if value is getattr(sys.modules.get("pandas"), "NA", None):
             return Literal(None, types.NULL)
     raise UnsupportedError(f"a parameter of the Python type {value.__class__.__name__} is not supported")

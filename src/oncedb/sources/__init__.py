@@ -4,7 +4,15 @@ from oncedb.sources.datasets import source_of
 from oncedb.sources.files import FileSource
 from oncedb.sources.formats import file_stem
 from oncedb.sources.frames import FrameSource
-from oncedb.sources.open import read_csv, read_file, read_into, read_json, read_parquet, write_file
+from oncedb.sources.open import (
+    read_csv,
+    read_file,
+    read_into,
+    read_json,
+    read_json_objects,
+    read_parquet,
+    write_file,
+)
 from oncedb.sources.opening import opening
 from oncedb.sources.progress import reporting_to
 from oncedb.sources.source import Source
@@ -19,6 +27,7 @@ __all__ = [
     "read_file",
     "read_into",
     "read_json",
+    "read_json_objects",
     "read_parquet",
     "reporting_to",
     "source_of",

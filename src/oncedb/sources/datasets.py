@@ -16,7 +16,7 @@ from oncedb.columns.vectors import Relation
 from oncedb.loading import pc
 from oncedb.sources.file import reading
 from oncedb.sources.frames import FrameSource
-from oncedb.sources.source import MORSEL_ROWS, Source, fields_of, uuid_text
+from oncedb.sources.source import MORSEL_ROWS, Source, fields_of
 
 _MOST_VALUES = 4096  # of a longer list, only the ends are passed on
 _NANOS = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}
@@ -37,8 +37,7 @@ class DatasetSource(Source):
 
     def __init__(self, dataset: Any, name: str) -> None:
         self._dataset, self._name, self._schema = dataset, name.replace('"', ""), dataset.schema
-        empty = pa.table(_plain(pa.Table.from_batches([], self._schema)), self._schema.names)
-        fields, self._unreadable = fields_of(empty.schema, name)
+        fields, self._unreadable = fields_of(self._schema, name)
         self.fields = tuple(fields)
         with reading(self._name):
             fragments = _fragments(dataset)
@@ -60,7 +59,7 @@ class DatasetSource(Source):
         self._require_readable(fields := range(len(self.fields)))
         for read in self._pieces(fields, None):
             with reading(self._name):
-                yield from pa.table(_plain(read()), [field.name for field in self.fields]).to_batches()
+                yield from pa.table(read().columns, [field.name for field in self.fields]).to_batches()
 
     def _pieces(self, fields: Sequence[int], filter: Any) -> Iterator[Callable[[], pa.Table]]:
         """Parquet is read a row group at a time, when it is wanted. Arrow's own scan runs far ahead."""
@@ -78,7 +77,7 @@ class DatasetSource(Source):
     def _morsel(self, fields: Sequence[int], read: Callable[[], pa.Table]) -> Relation:
         with reading(self._name):
             table = read()
-        return self._relation(fields, _plain(table), table.num_rows)
+        return self._relation(fields, table.columns, table.num_rows)
 
 
 def _fragments(dataset: Any) -> list[Any] | None:
@@ -93,17 +92,6 @@ def _estimated_rows(fragments: Sequence[Any]) -> int:
     if not fragments or getattr(getattr(fragments[0], "format", None), "default_extname", "") in _TEXT:
         return _UNKNOWN_ROWS
     return max(int(fragments[0].count_rows()), 1) * len(fragments)
-
-
-def _plain(table: pa.Table) -> list[pa.ChunkedArray]:
-    """Its columns, with Arrow's UUID and JSON types as text."""
-
-    def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-        if isinstance(column.type, pa.UuidType):
-            return pa.chunked_array([uuid_text(chunk.storage) for chunk in column.chunks], pa.string())
-        return column.cast(column.type.storage_type) if isinstance(column.type, pa.JsonType) else column
-
-    return list(map(plain, table.columns))
 
 
 def _tests(field: pa.Field, restriction: Restriction) -> list[Any]:
@@ -137,6 +125,8 @@ def _array(values: Any, type: pa.DataType, side: int) -> pa.Array | None:
             return pa.array(list(map(bool, values)), type) if set(map(_integer, values)) <= {0, 1} else None
         if pa.types.is_decimal128(type) and type.scale >= 0:
             return pa.array([f"{_integer(each)}e-{type.scale}" for each in values], pa.string()).cast(type)
+        if type == pa.timestamp("ns"):
+            return pa.array(list(map(_integer, values)), type)
         if pa.types.is_timestamp(type) and (side or type.unit == "us"):
             slack = side * 999 * (type.unit == "ns")  # the engine cuts nanoseconds off
             return pa.array([(_integer(each) * 1000 + slack) // _NANOS[type.unit] for each in values], type)

@@ -11,11 +11,13 @@ from typing import Any
 import pyarrow as pa
 
 from oncedb.caching import cached_property
-from oncedb.columns.tables import Restriction, Statistics
+from oncedb.columns.arrow_types import UNITS
+from oncedb.columns.tables import Field, Restriction, Statistics
 from oncedb.columns.vectors import Relation
+from oncedb.datatypes.types import TIMESTAMP, VARCHAR, enum_of
 from oncedb.errors import InvalidInputError
 from oncedb.sources.objects import array_of_objects
-from oncedb.sources.source import MORSEL_ROWS, Source, fields_of, uuid_text
+from oncedb.sources.source import MORSEL_ROWS, Source, fields_of
 
 
 class FrameSource(Source):
@@ -25,10 +27,12 @@ class FrameSource(Source):
     """
 
     def __init__(self, data: object, name: str = "the data") -> None:
-        table, refused = _as_table(data, name)
-        self._table = pa.Table.from_arrays(list(map(_unwrapped, table.columns)), table.column_names)
+        self._table, refused = _as_table(data, name)
         fields, unreadable = fields_of(self._table.schema, name)
-        self.fields, self._unreadable = tuple(fields), unreadable | refused
+        self.fields, self._unreadable = (
+            tuple(map(_refined, fields, self._table.columns)),
+            unreadable | refused,
+        )
         self.rows = self._table.num_rows
         self._is_fixed = isinstance(data, pa.Table | pa.RecordBatch) or type(data).__module__.startswith(
             "polars."
@@ -105,11 +109,18 @@ def _from_polars(polars: Any, column: Any) -> pa.Array | pa.ChunkedArray:
     return array_of_objects(column.to_list()) if column.dtype == polars.Object else column.to_arrow()
 
 
-def _unwrapped(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Arrow's UUID and JSON types become text."""
-    if isinstance(column.type, pa.UuidType):
-        return pa.chunked_array([uuid_text(chunk.storage) for chunk in column.chunks], pa.string())
-    return column.cast(column.type.storage_type) if isinstance(column.type, pa.JsonType) else column
+def _refined(field: Field, column: pa.ChunkedArray) -> Field:
+    """A frame's timestamps keep their unit, and its ordered categories of text their order."""
+    arrow = column.type
+    if field.type == TIMESTAMP and pa.types.is_timestamp(arrow):
+        return Field(
+            field.name, next((type for type, unit in UNITS.items() if unit == arrow.unit), TIMESTAMP)
+        )
+    if field.type == VARCHAR and pa.types.is_dictionary(arrow) and arrow.ordered and column.chunks:
+        labels = column.chunks[0].dictionary
+        if len(labels) and all(chunk.dictionary.equals(labels) for chunk in column.chunks):
+            return Field(field.name, enum_of(dict.fromkeys(labels.drop_null().to_pylist())))
+    return field
 
 
 def _has_nulls(column: pa.ChunkedArray) -> bool:

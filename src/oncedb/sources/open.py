@@ -35,6 +35,13 @@ def read_json(paths: object, options: Given = None) -> FileSource:
     return JsonSource(paths, FileOptions("read_json", options))
 
 
+def read_json_objects(paths: object, options: Given = None) -> FileSource:
+    with loading():
+        from oncedb.sources.text.json import JsonSource
+
+    return JsonSource(paths, FileOptions("read_json_objects", options), as_written=True)
+
+
 def read_parquet(paths: object, options: Given = None) -> FileSource:
     with loading():
         from oncedb.sources.parquet import ParquetSource

@@ -18,7 +18,7 @@ from oncedb.caching import cached_property
 from oncedb.columns.tables import Field, Statistics
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.type_names import parse_type
-from oncedb.datatypes.types import BLOB, INTERVAL, VARCHAR, Form, SqlType
+from oncedb.datatypes.types import BLOB, INTERVAL, UUID, VARCHAR, Form, SqlType
 from oncedb.errors import FileError, InvalidInputError
 from oncedb.functions.parsing import parse
 from oncedb.sources.arrays import array_of, from_numpy, present, whole
@@ -28,7 +28,7 @@ from oncedb.sources.footers import ChunkFacts, chunk_facts
 from oncedb.sources.formats import TYPES_KEY
 from oncedb.sources.parquet_chunks import Chunk, Leaf, bytes_of, stored_as
 from oncedb.sources.paths import File, reading
-from oncedb.sources.source import fields_of, uuid_text
+from oncedb.sources.source import fields_of
 
 _BUFFER_BYTES = 1 << 20
 
@@ -46,7 +46,7 @@ class ParquetFile:
     def __init__(self, file: File, binary_as_text: bool) -> None:
         self.file = file
         with file.open() as stream:
-            opened = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", arrow_extensions_enabled=False)
+            opened = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", arrow_extensions_enabled=True)
             self._metadata, schema = opened.metadata, opened.schema_arrow
             sizes = (self._metadata.row_group(group).num_rows for group in range(opened.num_row_groups))
             self.starts = [0, *itertools.accumulate(sizes)]  # of each row group, and the end of the last
@@ -54,8 +54,7 @@ class ParquetFile:
         self.columns: dict[str, Column] = {}  # by lower-case name
         self._facts: dict[tuple[str, SqlType], list[ChunkFacts]] = {}
         self._usual: dict[tuple[int, str, SqlType], tuple[Leaf, int, Stored] | None] = {}
-        stored = [t.storage_type if isinstance(t, pa.UuidType | pa.JsonType) else t for t in schema.types]
-        fields, unreadable = fields_of(pa.schema(zip(schema.names, stored, strict=True)), f'"{file.path}"')
+        stored, (fields, unreadable) = schema.types, fields_of(schema, f'"{file.path}"')
         ends = itertools.accumulate(map(_leaf_count, stored), initial=0)
         for position, (field, leaves) in enumerate(zip(fields, itertools.pairwise(ends), strict=True)):
             column = Column(field, range(*leaves), unreadable.get(position), arrow=stored[position])
@@ -73,7 +72,13 @@ class ParquetFile:
             column, sizes = self.columns.get(key), [chunk.rows for chunk in self.row_numbers]
             if column is None:
                 self._facts[key, type] = [ChunkFacts(rows, nulls=rows) for rows in sizes]
-            elif column.field.type != type or type.is_nested or column.convert or column.unreadable:
+            elif (
+                column.field.type != type
+                or type.is_nested
+                or type == UUID
+                or column.convert
+                or column.unreadable
+            ):
                 self._facts[key, type] = list(map(ChunkFacts, sizes))
             else:
                 with reading(self.file.path):
@@ -126,16 +131,16 @@ class ParquetFile:
             pre_buffer=False,
             coerce_int96_timestamp_unit="us",
             page_checksum_verification=True,
-            arrow_extensions_enabled=False,
+            arrow_extensions_enabled=True,
         )
         leaves = [leaf for column in columns for leaf in column.leaves]
-        arrays = map(_storage, reader.read_row_group(group, leaves, use_threads=False).columns)
+        arrays = reader.read_row_group(group, leaves, use_threads=False).columns
         found = zip(keys, columns, arrays, strict=True)
         return {key: c.convert(whole(array)) if c.convert else array for key, c, array in found}
 
     def _is_coded(self, group: int, column: Column) -> bool:
         """Text so compact that it can only be a small dictionary is read as one, which is much quicker."""
-        if column.field.type.form is not Form.TEXT or column.field.type.is_nested or column.convert:
+        if column.field.type not in (VARCHAR, BLOB) or column.convert:
             return False
         row_group = self._metadata.row_group(group)
         chunk = row_group.column(column.leaves[0])
@@ -155,19 +160,12 @@ class ParquetFile:
         if type != BLOB and not type.is_nested:
             return column
         leaves = [self._metadata.schema.column(leaf) for leaf in column.leaves]
-        special = {"UUID", "INTERVAL"} & {
-            n for leaf in leaves for n in (leaf.logical_type.type, leaf.converted_type)
-        }
+        if any("INTERVAL" in (leaf.logical_type.type, leaf.converted_type) for leaf in leaves):
+            reason = f'column "{name}" of "{self.file.path}": a nested INTERVAL is not supported'
+            return replace(column, unreadable=reason) if type.is_nested else read_as(INTERVAL, _intervals)
         if type.is_nested:
-            reason = f'column "{name}" of "{self.file.path}": a nested UUID or INTERVAL is not supported'
-            return replace(column, unreadable=reason) if special else column
-        if special:
-            return read_as(VARCHAR, uuid_text) if "UUID" in special else read_as(INTERVAL, _intervals)
+            return column
         return read_as(VARCHAR, lambda array: array.cast(pa.large_string())) if binary_as_text else column
-
-
-def _storage(array: pa.ChunkedArray) -> pa.ChunkedArray:
-    return array.cast(array.type.storage_type) if isinstance(array.type, pa.BaseExtensionType) else array
 
 
 def _leaf_count(arrow: Any) -> int:

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
-import numpy as np
 import pyarrow as pa
 
 from oncedb.caching import cached_property
@@ -18,7 +17,6 @@ from oncedb.columns.vectors import Flat, Relation, Text
 from oncedb.datatypes.names import unique_names
 from oncedb.datatypes.types import VARCHAR
 from oncedb.errors import BindError, ConversionError, InvalidInputError, UnsupportedError
-from oncedb.sources.arrays import from_numpy, present
 from oncedb.sources.parallel import in_order
 
 MORSEL_ROWS = 1 << 17
@@ -94,14 +92,6 @@ def fields_of(schema: pa.Schema, owner: str) -> tuple[list[Field], dict[int, str
             fields.append(Field(name, VARCHAR))
             unreadable[position] = f'column "{name}" of {owner}: {error.message}'
     return fields, unreadable
-
-
-def uuid_text(array: pa.Array) -> pa.Array:
-    """Binary values of 16 bytes, as a UUID is spelled."""
-    raw = np.frombuffer(array.buffers()[1] or b"", np.uint8, 16 * len(array), 16 * array.offset)
-    digits = np.frombuffer(raw.tobytes().hex().encode(), np.uint8).reshape(len(array), 32)
-    text = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)
-    return from_numpy(text, pa.binary(36), present(array)).cast(pa.binary()).view(pa.string())
 
 
 def field_names(given: Iterable[str]) -> list[str]:

@@ -16,10 +16,11 @@ from oncedb.sql.commands.copy_attach import bind_attach, bind_copy, bind_use
 from oncedb.sql.commands.create_drop import bind_create, bind_drop
 from oncedb.sql.commands.insert import bind_insert
 from oncedb.sql.commands.update_delete import bind_delete, bind_update
+from oncedb.sql.commands.user_types import bind_type
 from oncedb.sql.context import Context, Environment
 from oncedb.sql.expressions.scalars import bind_expr
 from oncedb.sql.grammar.changes import VacuumSyntax
-from oncedb.sql.grammar.statements import ExplainSyntax, SecretSyntax
+from oncedb.sql.grammar.statements import ExplainSyntax, SecretSyntax, TypeSyntax
 from oncedb.sql.lookup import stored_table
 from oncedb.sql.names import Names
 from oncedb.sql.parsing import ParsedStatement
@@ -85,6 +86,8 @@ def _bind_statement(node: exp.Expr, environment: Environment) -> Statement:
             return Vacuum(stored_table(node.this, environment)[0] if node.this else None)
         case exp.Create():
             return bind_create(node, environment)
+        case TypeSyntax():
+            return bind_type(node, environment)
         case exp.Insert():
             return bind_insert(node, environment)
         case exp.Alter():

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from sqlglot import exp
 
 from oncedb.columns.tables import TableRef
+from oncedb.datatypes.types import SqlType
 from oncedb.errors import CatalogError
 from oncedb.sql.context import Environment
 from oncedb.sql.names import MAIN, TEMPORARY, Entry, Name, Schema, View
@@ -48,6 +49,14 @@ def find_entry(node: exp.Expr, environment: Environment) -> Entry | None:
     for schema in schemas_named(node.text("catalog"), node.text("db"), environment):
         if entry := names.find(Name(schema, name)):
             return entry
+    return None
+
+
+def find_type(node: exp.Expr, environment: Environment) -> tuple[Name, SqlType] | None:
+    """One that CREATE TYPE has made. `node` is its name, in the form of a table's."""
+    for schema in schemas_named(node.text("catalog"), node.text("db"), environment):
+        if type := environment.context.names.find_type(name := Name(schema, table_name(node))):
+            return name, type
     return None
 
 

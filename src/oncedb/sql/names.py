@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from oncedb.columns.tables import Catalog, Field, TableRef
 from oncedb.data_classes import dataclass
-from oncedb.datatypes.types import Datum
+from oncedb.datatypes.types import Datum, SqlType
 from oncedb.functions import PythonFunction
 from oncedb.plan.expressions import Expr
 
@@ -79,6 +79,9 @@ class Names(Catalog, Protocol):
 
     def find(self, name: Name) -> Entry | None:
         """`name.schema` is one of `schemas`; the rest may be in any case."""
+
+    def find_type(self, name: Name) -> SqlType | None:
+        """Likewise, one that CREATE TYPE has made."""
 
     def entries(self) -> Sequence[Entry]:
         """Everything that `find` knows."""

@@ -41,9 +41,7 @@ _REFUSED_STATEMENTS = (
     *("ANALYZE", "CHECKPOINT", "FORCE"),
     *("PIVOT", "UNPIVOT", "PREPARE", "EXECUTE", "DEALLOCATE", "INSTALL", "LOAD"),
 )
-_REFUSED_OBJECTS = (
-    *("SEQUENCE", "TYPE", "MACRO", "FUNCTION", "DATABASE", "TRIGGER", "RECURSIVE", "MATERIALIZED"),
-)
+_REFUSED_OBJECTS = (*("SEQUENCE", "MACRO", "FUNCTION", "DATABASE", "TRIGGER", "RECURSIVE", "MATERIALIZED"),)
 # Syntax that the parser does not know: it stops at, or just after, one of these words.
 _REFUSED_WORDS = {
     **dict.fromkeys(("PIVOT", "PIVOT_WIDER", "UNPIVOT", "PIVOT_LONGER"), "PIVOT or UNPIVOT"),

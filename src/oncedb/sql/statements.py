@@ -11,6 +11,7 @@ from dataclasses import field
 from oncedb.columns.tables import Field, TableRef
 from oncedb.credentials import Secret
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import SqlType
 from oncedb.plan.nodes import Query
 from oncedb.sql.names import Schema, View
 
@@ -76,6 +77,15 @@ class DropView(_Bound):
 
     name: str
     if_exists: bool = False
+    temporary: bool = False
+
+
+@dataclass(frozen=True)
+class SetType(_Bound):
+    """CREATE TYPE; or without a type, DROP TYPE."""
+
+    name: str  # lower case
+    type: SqlType | None
     temporary: bool = False
 
 
@@ -272,6 +282,7 @@ Statement = (
     Select
     | CreateTable
     | CreateView
+    | SetType
     | DropView
     | CreateSchema
     | DropSchema

@@ -5,25 +5,44 @@ from __future__ import annotations
 from sqlglot import exp
 
 from oncedb.datatypes import types
-from oncedb.datatypes.type_names import is_type_name, named_type, struct_type
+from oncedb.datatypes.type_names import enum_type, is_type_name, named_type, struct_type
 from oncedb.datatypes.types import SqlType
 from oncedb.errors import BindError, Error, ParseError
+from oncedb.sql.context import Environment
+from oncedb.sql.lookup import find_type
 from oncedb.sql.syntax import only, span_of, unsupported
 
 _SQLGLOT_NAMES = {"UINT": "UINTEGER", "TIMESTAMPNTZ": "TIMESTAMP"}
 
 
-def data_type(node: exp.Expr) -> SqlType:
+def data_type(node: exp.Expr, environment: Environment) -> SqlType:
     try:
-        return _nested_type(node) if node.this in (exp.DType.ARRAY, exp.DType.STRUCT) else _simple_type(node)
+        if node.this is exp.DType.USERDEFINED:  # any name that sqlglot does not know
+            return _user_type(node.args["kind"], environment)
+        is_nested = node.this in (exp.DType.ARRAY, exp.DType.STRUCT)
+        return _nested_type(node, environment) if is_nested else _simple_type(node)
     except Error as error:
         error.span = error.span or span_of(node)
         raise
 
 
+def _user_type(name: exp.Expr | str, environment: Environment) -> SqlType:
+    parts = (
+        name.split(".")
+        if isinstance(name, str)
+        else [part.name for part in name.find_all(exp.Identifier, bfs=False)]
+    )
+    table = exp.Table(
+        **dict(zip(("this", "db", "catalog"), map(exp.to_identifier, reversed(parts)), strict=False))
+    )
+    return found[1] if (found := find_type(table, environment)) else named_type(".".join(parts))
+
+
 def _simple_type(node: exp.Expr) -> SqlType:
-    if node.this is exp.DType.USERDEFINED:  # any name that sqlglot does not know
-        return named_type(node.text("kind") or str(node.args.get("kind")))
+    if node.this is exp.DType.ENUM:
+        if not all(label.is_string for label in node.expressions):
+            raise ParseError("the values of an ENUM are texts in quotes")
+        return enum_type([label.name for label in node.expressions])
     name = node.this.name if isinstance(node.this, exp.DType) else "INTERVAL with a unit"
     if not is_type_name(name := _SQLGLOT_NAMES.get(name, name)):
         raise unsupported(node, f"the type {name}")
@@ -35,13 +54,15 @@ def _simple_type(node: exp.Expr) -> SqlType:
     return named_type(name, [int(size.name) for size in node.expressions])
 
 
-def _nested_type(node: exp.Expr) -> SqlType:
+def _nested_type(node: exp.Expr, environment: Environment) -> SqlType:
     if node.args.get("values"):
         raise unsupported(node, "the type ARRAY, a list of a fixed size,")
     if node.this is exp.DType.ARRAY:
         if len(node.expressions) != 1:
             raise ParseError("a list's type is written as that of its elements, and []")
-        return types.list_of(data_type(node.expressions[0]))
+        return types.list_of(data_type(node.expressions[0], environment))
     if not all(isinstance(field, exp.ColumnDef) and field.args.get("kind") for field in node.expressions):
         raise ParseError("each field of a STRUCT needs a name and a type")
-    return struct_type([(field.name, data_type(field.args["kind"])) for field in node.expressions])
+    return struct_type(
+        [(field.name, data_type(field.args["kind"], environment)) for field in node.expressions]
+    )

@@ -7,7 +7,6 @@ import numpy as np
 from oncedb.columns.gathering import empty_nulls, take, to_text
 from oncedb.columns.symbols import Codec, Symbols
 from oncedb.columns.vectors import Compressed, Text
-from oncedb.datatypes.types import Kind
 from oncedb.storage.records import ColumnRecord, Encoding, Part
 
 _LEAST_BYTES = 1 << 22
@@ -19,7 +18,7 @@ _SAMPLE_BYTES = 1 << 16
 
 def is_due(before: ColumnRecord, record: ColumnRecord) -> bool:
     """Each time that its bytes pass a power of two, which spreads the cost over the new rows."""
-    if record.encoding is Encoding.CODED or record.type.kind is not Kind.VARCHAR:
+    if record.encoding is Encoding.CODED or not record.type.is_text:
         return False
     old, size = (
         before.length(Part.BYTES) if before.encoding is record.encoding else 0,

@@ -31,6 +31,7 @@ def encode(manifest: Manifest) -> bytes:
     tables = [_encode_table(table) for table in manifest.tables.values()]
     views = [vars(view) for view in manifest.views.values()]
     whole = {"version": manifest.version, "tables": tables, "views": views, "schemas": manifest.schemas}
+    whole |= {"types": {name: _encode_type(type) for name, type in manifest.types.items()}}
     body = json.dumps(whole, separators=(",", ":")).encode()
     return f"oncedb {FORMAT} {xxh3_128_hexdigest(body)}\n".encode() + body
 
@@ -58,6 +59,7 @@ def decode(data: bytes, where: str, known: Mapping[str, TableRecord]) -> Manifes
             {table.name.lower(): table for table in tables},
             {view.name.lower(): view for view in map(_view, raw["views"])},
             tuple(map(_text, raw["schemas"])),
+            {name: _type(*type) for name, type in raw.get("types", {}).items()},
         )
         _check_whole(manifest)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
@@ -104,7 +106,7 @@ def _encode_column(column: ColumnRecord) -> dict[str, object]:
 
 def _encode_type(type: SqlType) -> list[object]:
     members = [[name, _encode_type(member)] for name, member in type.members]
-    return [type.kind.name, type.precision, type.scale, *members]
+    return [type.kind.name, type.precision, type.scale, *members, *type.labels]
 
 
 def _require(condition: object, problem: str) -> None:
@@ -176,6 +178,9 @@ def _type(name: str, precision: object, scale: object, *members: Any) -> SqlType
     if (kind := Kind[name]) in (Kind.LIST, Kind.STRUCT):
         _require(kind is Kind.STRUCT or len(members) == 1, "a list has one type of element")
         return SqlType(kind, members=tuple((_text(field), _type(*type)) for field, type in members))
+    if kind is Kind.ENUM:
+        _require(0 < len(members) == len(set(map(_text, members))), "an ENUM has values, all different")
+        return SqlType(kind, labels=members)
     if kind is not Kind.DECIMAL:
         return SqlType(kind)
     digits = _int(precision, 1, 38)
@@ -191,7 +196,7 @@ def _extent(raw: Any) -> Extent:
 def _column(raw: Any) -> ColumnRecord:
     type, encoding = _type(*raw["type"]), Encoding(raw["encoding"])
     _require((type.form is Form.TEXT) == (encoding is not Encoding.FLAT), f"{type} cannot be {encoding}")
-    _require(type.kind is Kind.VARCHAR or encoding is not Encoding.COMPRESSED, f"{type} cannot be {encoding}")
+    _require(type.is_text or encoding is not Encoding.COMPRESSED, f"{type} cannot be {encoding}")
     bounds = None
     if raw["bounds"] is not None:
         _require(type.is_ordinal or encoding is Encoding.CODED, f"{type} cannot have bounds")

@@ -101,6 +101,7 @@ class Manifest:
     tables: Mapping[str, TableRecord] = field(default_factory=dict)  # by lower-case name
     views: Mapping[str, StoredView] = field(default_factory=dict)  # likewise
     schemas: tuple[str, ...] = ()  # besides main; a table or view in one has that as part of its name
+    types: Mapping[str, SqlType] = field(default_factory=dict)  # those of CREATE TYPE, by lower-case name
 
     def extents(self) -> Iterator[Extent]:
         for table in self.tables.values():

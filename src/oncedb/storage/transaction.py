@@ -10,7 +10,7 @@ from typing import Self
 
 from oncedb.columns.tables import Field, Index
 from oncedb.columns.vectors import Array, Flat, Vector
-from oncedb.datatypes.types import INTEGER
+from oncedb.datatypes.types import INTEGER, SqlType
 from oncedb.errors import CatalogError, ConstraintError, InternalError, InvalidInputError
 from oncedb.storage.encoding import append, empty_column, write_plain
 from oncedb.storage.extents import new_token
@@ -106,6 +106,11 @@ class Transaction:
         """Which tables and views are in which schema is for the caller to know."""
         self._require_open()
         self._manifest = replace(self._manifest, version=new_token(), schemas=tuple(schemas))
+
+    def set_types(self, types: Mapping[str, SqlType]) -> None:
+        """A column keeps its own copy of its type, so nothing depends on these."""
+        self._require_open()
+        self._manifest = replace(self._manifest, version=new_token(), types=types)
 
     def append(self, name: str, batches: Iterable[Batch], *, threads: int | None = None) -> int:
         """Adds Arrow record batches or Relations, with columns by position; returns the number of rows.

@@ -13,7 +13,7 @@ from oncedb.codegen.code import DONE, FIRST_TRAP, TRAP_VALUES
 from oncedb.columns.datum import show
 from oncedb.columns.vectors import Array, Relation
 from oncedb.data_classes import dataclass
-from oncedb.datatypes.types import Datum, Form, Kind, SqlType
+from oncedb.datatypes.types import Datum, Form, SqlType
 from oncedb.errors import Error, InternalError, InterruptError
 from oncedb.execution.runtime.allocators import give_back_freed_memory
 from oncedb.execution.runtime.results import Results
@@ -182,6 +182,6 @@ def _spilled(cells: bytes, type: SqlType) -> Datum:
     if type.form is Form.TEXT:
         start, length = struct.unpack("qq", cells)
         text = ctypes.string_at(start, min(length, 200))
-        return text.decode(errors="ignore") if type.kind is Kind.VARCHAR else text
+        return text.decode(errors="ignore") if type.is_text else text
     number = int.from_bytes(cells, "little", signed=True)
     return bool(number) if type.form is Form.BOOL else number

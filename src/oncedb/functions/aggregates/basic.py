@@ -13,6 +13,7 @@ from fractions import Fraction
 from oncedb.codegen import Code, Float, Int
 from oncedb.codegen.ratios import nearest_ratio
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.moments import STEPS
 from oncedb.datatypes.types import (
     BIGINT,
     BOOLEAN,
@@ -20,6 +21,7 @@ from oncedb.datatypes.types import (
     HUGEINT,
     MAX_DIGITS,
     TIMESTAMP,
+    TIMESTAMP_NS,
     TINYINT,
     Form,
     Kind,
@@ -168,7 +170,8 @@ def _sum(primitive: Primitives, x: Expr) -> Expr | None:
 
 @declare_aggregate("avg mean", "The mean of numbers, as a DOUBLE; or of times or intervals.")
 def _avg(primitive: Primitives, x: Expr) -> Expr | None:
-    if x.type.kind in (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.INTERVAL):
+    x = coerce(x, TIMESTAMP_NS) if x.type.kind in STEPS else x
+    if x.type.base.kind in (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.INTERVAL):
         x = coerce(x, TIMESTAMP) if x.type.kind is Kind.DATE else x
         summed = _sum(primitive, x) or primitive("sum", (x,), HUGEINT)
         return Call("mean_time", (summed, primitive("count", (x,), BIGINT)), x.type)

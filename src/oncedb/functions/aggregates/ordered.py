@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from oncedb.codegen import Code, Float, Int, SqlValue
 from oncedb.columns.datum import to_python
-from oncedb.datatypes.moments import DAY
+from oncedb.datatypes.moments import DAY, STEPS
 from oncedb.datatypes.types import BIGINT, BOOLEAN, DOUBLE, INTERVAL, TIMESTAMP, VARCHAR, Kind, list_of
 from oncedb.errors import BindError, UnsupportedError
 from oncedb.functions.aggregates.basic import Build, Primitives, declare_aggregate, is_present, null_unless
@@ -154,10 +154,10 @@ def _discrete(primitive: Primitives, x: Expr, fractions: Expr, descending: bool)
 
 
 def _continuous(primitive: Primitives, x: Expr, fractions: Expr, descending: bool) -> Expr | None:
-    if not x.type.is_numeric and x.type.kind not in _INTERPOLATED:
+    if not x.type.is_numeric and x.type.base.kind not in _INTERPOLATED:
         return None
     type = DOUBLE if x.type.is_integer or x.type.kind is Kind.NULL else x.type
-    type = TIMESTAMP if type.kind is Kind.DATE else type
+    type = TIMESTAMP if type.kind in (Kind.DATE, *STEPS) else type
 
     def value(fraction: float) -> Expr:
         names = "quantile_below", "quantile_above"
@@ -172,7 +172,7 @@ def _continuous(primitive: Primitives, x: Expr, fractions: Expr, descending: boo
     "interpolate",
     *(
         f"{type}, {type}, BIGINT, DOUBLE -> {type}"
-        for type in ("float", "DECIMAL", "TIME", "timestamp", "INTERVAL")
+        for type in ("float", "DECIMAL", "TIME", "timestamp", "TIMESTAMP_NS", "INTERVAL")
     ),
     about="The value between two neighbours among so many, at a fraction: the last step of quantile_cont.",
 )
@@ -227,7 +227,8 @@ def _quantile_cont(primitive: Primitives, x: Expr, fractions: Expr) -> Expr | No
 @declare_aggregate("median", "The middle value; between two numbers or times, their mean.")
 def _median(primitive: Primitives, x: Expr) -> Expr:
     half = Literal(0.5, DOUBLE)
-    return _continuous(primitive, x, half, False) or _discrete(primitive, x, half, False)
+    middle = _continuous(primitive, x, half, False) or _discrete(primitive, x, half, False)
+    return coerce(middle, x.type) if x.type.kind in STEPS else middle
 
 
 def _within_group(quantile: Callable[[Primitives, Expr, Expr, bool], Expr | None]) -> Build:

@@ -1,25 +1,44 @@
-"""Reading and making JSON, which is held as VARCHAR. Python's parser reads each document."""
+"""Reading and making JSON, in Python. `shortcuts.json_functions` has the code for most rows."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oncedb.columns.datum import show
-from oncedb.columns.nested_datum import member_types, pack, unpack
+from oncedb.columns.nested_datum import pack, unpack
 from oncedb.columns.vectors import Vector
-from oncedb.datatypes.types import BIGINT, BOOLEAN, UBIGINT, VARCHAR, Datum, Form, Kind, SqlType, list_of
+from oncedb.datatypes.types import (
+    BIGINT,
+    BOOLEAN,
+    JSON,
+    UBIGINT,
+    VARCHAR,
+    Datum,
+    Kind,
+    SqlType,
+    list_of,
+)
 from oncedb.errors import BindError, InvalidInputError
 from oncedb.functions import resolution
-from oncedb.functions.batches import by_batch, by_row, row_by_row
+from oncedb.functions.batches import by_batch, by_row, row_by_row, spread
 from oncedb.functions.casts import coerce
-from oncedb.functions.nested.json_text import Spelled, dump, find, has_wildcard, load, parse_path
+from oncedb.functions.nested import json_casts
+from oncedb.functions.nested.json_text import (
+    dump,
+    find,
+    has_wildcard,
+    is_valid,
+    load,
+    parse_path,
+    spelled_step,
+    type_name,
+)
 from oncedb.functions.registry import Values
 from oncedb.plan.expressions import Call, Expr, Literal, Parameter
+from oncedb.plan.patterns import is_call
 
 _TEXTS = list_of(VARCHAR)
-# The functions whose text is JSON, which another JSON value then takes in without quoting it.
-_GIVE_JSON = frozenset(("json", "json_extract", "json_value", "json_object", "json_array", "to_json"))
+_MINIFIED = frozenset(("json", "json_extract", "json_object", "json_array", "to_json"))  # what these give
 
 
 def _reader(
@@ -41,7 +60,7 @@ def _reader(
             path = coerce(path, list_of(BIGINT) if path.type.element.is_integer else _TEXTS)
         spelled = path.value if isinstance(path, Literal) else None
         many = path.type.kind is Kind.LIST or (isinstance(spelled, str) and has_wildcard(parse_path(spelled)))
-        return Call(call.name, (document, path), list_of(result) if many else result)
+        return Call(call.name, _joined(document, path), list_of(result) if many else result)
 
     def first(value: Any, path: Any) -> Datum:
         if path is None or has_wildcard(steps := parse_path(path)):
@@ -59,20 +78,31 @@ def _reader(
 
         return row_by_row(one)(call, args, rows)
 
-    takes = ["VARCHAR"] * whole + ["VARCHAR, VARCHAR", "VARCHAR, BIGINT", "VARCHAR, LIST"]
+    takes = ["document"] * whole + ["document, VARCHAR", "document, BIGINT", "document, LIST"]
     by_batch(names, *(f"{each} -> {result}" for each in takes), bind=bind, can_raise=True, about=about)(batch)
 
 
-def _type_name(value: Any) -> str:
-    if type(value) is int:
-        return "UBIGINT" if 0 <= value < 2**64 else "BIGINT" if -(2**63) <= value < 0 else "DOUBLE"
-    names = {dict: "OBJECT", list: "ARRAY", str: "VARCHAR", bool: "BOOLEAN", type(None): "NULL"}
-    return names.get(type(value), "DOUBLE")
+def _joined(document: Expr, path: Expr) -> tuple[Expr, Expr]:
+    """`j->'a'->'b'` becomes `j->'$.a.b'`, which reads the document once."""
+    if is_call(document, "json_extract"):
+        first, second = _plain_steps(document.args[1]), _plain_steps(path)
+        if first is not None and second is not None:
+            return document.args[0], Literal(f"${first}{second}", VARCHAR)
+    return document, path
+
+
+def _plain_steps(path: Expr) -> str | None:
+    """None unless it is a constant, of keys and indexes."""
+    if not isinstance(path, Literal) or not isinstance(path.value, str | int):
+        return None
+    steps = parse_path(path.value)
+    plain = [spelled_step(step) for step in steps if isinstance(step, str | int)]
+    return "".join(plain) if len(plain) == len(steps) else None
 
 
 _reader(
     "json_extract json_extract_path ->",
-    VARCHAR,
+    JSON,
     "The JSON at a path: `$.a[0]`, `/a/0`, a key or an index.",
     dump,
 )
@@ -93,7 +123,7 @@ _reader(
     "json_type",
     VARCHAR,
     "OBJECT, ARRAY, VARCHAR, UBIGINT, BIGINT, DOUBLE, BOOLEAN or NULL.",
-    _type_name,
+    type_name,
     whole=True,
 )
 _reader(
@@ -112,54 +142,39 @@ _reader(
 )
 
 
-@by_row("json", "VARCHAR -> VARCHAR", can_raise=True, about="The same JSON without spaces.")
+@by_row("json", "document -> JSON", can_raise=True, about="The same JSON without spaces.")
 def _minify(text: str) -> str:
     return dump(load(text))
 
 
-@by_row("json_valid", "VARCHAR -> BOOLEAN", about="Whether a text is JSON.")
-def _is_valid(text: str) -> bool:
-    try:
-        load(text)
-    except InvalidInputError:
-        return False
-    return True
+by_row("json_valid", "document -> BOOLEAN", about="Whether a text is JSON.")(is_valid)
 
 
-def _as_json(datum: Datum, type: SqlType) -> Any:
-    if datum is None or type.is_integer or type.form in (Form.BOOL, Form.FLOAT):
-        return datum
-    if type.is_nested and isinstance(datum, bytes):
-        members = list(map(_as_json, unpack(datum, type), member_types(type)))
-        if type.kind is Kind.LIST or (members and type.is_unnamed):
-            return members
-        return dict(zip((name for name, _ in type.members), members, strict=True))
-    text = show(datum, type)
-    return text if type.kind is not Kind.DECIMAL else float(text) if type.precision <= 15 else Spelled(text)
-
-
-def _is_json(expr: Expr) -> bool:
-    return isinstance(expr, Call) and expr.name in _GIVE_JSON and expr.type == VARCHAR
+def _bind_to_json(call: Call) -> Expr:
+    if (value := call.args[0]).type != JSON:
+        return call
+    return value if isinstance(value, Call) and value.name in _MINIFIED else resolution.call("json", [value])
 
 
 @by_batch(
     "to_json json_quote row_to_json array_to_json",
-    "ANY -> VARCHAR",
-    bind=lambda call: call.args[0] if _is_json(call.args[0]) else call,
+    "ANY -> JSON",
+    bind=_bind_to_json,
     about="A value as JSON.",
 )
 def _to_json(call: Call, args: Sequence[Values], rows: int) -> Vector:
-    return row_by_row(lambda datum: dump(_as_json(datum, call.args[0].type)))(call, args, rows)
+    return spread(json_casts.to_json(args[0]), rows)
 
 
 def _bind_container(call: Call) -> Call:
     keys = call.args[::2] if call.name == "json_object" else ()
-    if keys and (len(call.args) % 2 or any(key.type != VARCHAR for key in keys)):
+    if keys and (len(call.args) % 2 or any(key.type.base != VARCHAR for key in keys)):
         raise BindError("json_object takes pairs of a VARCHAR key and a value")
-    return Call(call.name, tuple(resolution.call("to_json", (arg,)) for arg in call.args), call.type)
+    args = (coerce(arg, VARCHAR) if keys and at % 2 == 0 else arg for at, arg in enumerate(call.args))
+    return Call(call.name, tuple(resolution.call("to_json", (arg,)) for arg in args), call.type)
 
 
-_CONTAINER = ("-> VARCHAR", "ANY... -> VARCHAR")
+_CONTAINER = ("-> JSON", "ANY... -> JSON")
 
 
 @by_row("json_array", *_CONTAINER, bind=_bind_container, strict=False, about="A JSON array of the values.")

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from enum import Enum
 from typing import Any, NamedTuple
 
 from oncedb.errors import InvalidInputError
 
-_STRING = r'"(?:\\.|[^"\\])*"'
+DEEPEST = 256  # arrays and objects within each other
+END = 2**63  # the index `[#]`
+
+_STRING = r'"(?:\\.|[^"\\])*+"'
+_OPEN_STRING = _STRING + "?"  # so that a search passes an unclosed one only once
 _STEP = (
     rf"(?P<deep>\.(?=\.[^.\[]))?(?:\.(?P<key>{_STRING}|[^.\[\"][^.\[]*)|\.?\[(?P<index>\*|#|#?-\d+|\d+)\])"
 )
@@ -36,6 +42,10 @@ class Either(NamedTuple):
 
     text: str
 
+    def within(self, value: Any) -> str | int:
+        is_index = type(value) is list and re.fullmatch(r"0|[1-9][0-9]{0,18}", self.text)
+        return int(self.text) if is_index else self.text
+
 
 Path = tuple[str | int | Wildcard | Either, ...]
 
@@ -51,30 +61,72 @@ def _first_of_each_key(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-_DECODER = json.JSONDecoder(parse_float=_number, parse_constant=Spelled, object_pairs_hook=_first_of_each_key)
+def _decoder(number: Callable[[str], object], constant: Callable[[str], object]) -> json.JSONDecoder:
+    return json.JSONDecoder(parse_float=number, parse_constant=constant, object_pairs_hook=_first_of_each_key)
 
 
-def load(text: str) -> Any:
+_DECODERS = {False: _decoder(_number, Spelled), True: _decoder(Spelled, Spelled)}
+# Python lacks a comma after the last member, and most spellings of NaN and infinity.
+_LAX = rf"(?i)({_OPEN_STRING}|[\[{{,:]\s*+,)|,(?=\s*[\]}}])|(-?(?:nan|infinity|inf))"
+
+
+def load(text: str, *, exact: bool = False) -> Any:
+    """If `exact`, every number with a point or an exponent is `Spelled`."""
     try:
+        check_depth(text)
         try:
-            value = _DECODER.decode(text)
-        except json.JSONDecodeError:  # a comma may follow the last member
-            value = _DECODER.decode(re.sub(rf"({_STRING}|[\[{{,]\s*,)|,(?=\s*[\]}}])", r"\1", text))
+            value = _DECODERS[exact].decode(text)
+        except json.JSONDecodeError:
+            value = _load_lax(text, Spelled if exact else _number)
         if "\\ud" in text or "\\uD" in text:
             dump(value).encode()  # fails on half of a surrogate pair
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise InvalidInputError(f"the text {text[:80]!r} is not JSON: {error}") from None
     return value
+
+
+def _load_lax(text: str, number: Callable[[str], object]) -> Any:
+    constants = deque[str]()
+
+    def strict(found: re.Match[str]) -> str:
+        if not found[2]:
+            return found[1] or ""
+        constants.append(found[2])
+        return "NaN"
+
+    return _decoder(number, lambda _: Spelled(constants.popleft())).decode(re.sub(_LAX, strict, text))
+
+
+def check_depth(text: str) -> None:
+    if len(text) > DEEPEST and text.count("[") + text.count("{") > DEEPEST:
+        marks = (found[1] for found in re.finditer(rf"{_OPEN_STRING}|([][{{}}])", text) if found[1])
+        if DEEPEST + 1 in itertools.accumulate(1 if mark in "[{" else -1 for mark in marks):
+            raise ValueError(f"it is nested more than {DEEPEST} deep")
+
+
+def is_valid(text: str) -> bool:
+    try:
+        load(text)
+    except InvalidInputError:
+        return False
+    return True
+
+
+def type_name(value: Any) -> str:
+    if type(value) is int:
+        return "UBIGINT" if 0 <= value < 2**64 else "BIGINT" if -(2**63) <= value < 0 else "DOUBLE"
+    names = {dict: "OBJECT", list: "ARRAY", str: "VARCHAR", bool: "BOOLEAN", type(None): "NULL"}
+    return names.get(type(value), "DOUBLE")
 
 
 def dump(value: Any) -> str:
     match value:
         case dict():
-            return "{" + ",".join([f"{dump(key)}:{dump(member)}" for key, member in value.items()]) + "}"
+            return "{" + ",".join(map("{}:{}".format, map(dump, value), map(dump, value.values()))) + "}"
         case Spelled():
             return value.text
         case list():
-            return "[" + ",".join([dump(element) for element in value]) + "]"
+            return "[" + ",".join(map(dump, value)) + "]"
         case float() if math.isfinite(value):
             if value and not 1e-6 <= abs(value) < 1e21:
                 return f"{Decimal(repr(value)).normalize():e}".replace("+", "")
@@ -104,13 +156,18 @@ def parse_path(path: str | int) -> Path:
         steps += [Wildcard.DESCENDANTS] * bool(match["deep"] or key == "**")
         if key is None:
             steps.append(
-                Wildcard.ELEMENTS if index == "*" else 2**63 if index == "#" else int(index.lstrip("#"))
+                Wildcard.ELEMENTS if index == "*" else END if index == "#" else int(index.lstrip("#"))
             )
         elif key.startswith('"'):
             steps.append(re.sub(r'\\(["\\])', r"\1", key[1:-1]))
         elif key != "**":
             steps.append(Wildcard.MEMBERS if key == "*" else key)
     return tuple(steps)
+
+
+def spelled_step(step: str | int) -> str:
+    """A key or an index, as it follows `$`."""
+    return f"[{step}]" if isinstance(step, int) else '."' + re.sub(r'(["\\])', r"\\\1", step) + '"'
 
 
 def has_wildcard(path: Path) -> bool:
@@ -127,11 +184,7 @@ def find(value: Any, path: Path) -> list[Any]:
 
 def _children(value: Any, step: str | int | Wildcard | Either) -> Iterator[Any]:
     if isinstance(step, Either):
-        step = (
-            int(step.text)
-            if type(value) is list and re.fullmatch(r"0|[1-9][0-9]{0,18}", step.text)
-            else step.text
-        )
+        step = step.within(value)
     if step is Wildcard.DESCENDANTS:
         pending = [value]
         for parent in pending:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 
@@ -64,9 +65,12 @@ def _struct_pack(call: Call) -> Expr:
 
 
 def struct_field(expr: Expr, name: str) -> Expr:
-    """`expr.name`, whatever the name's case."""
+    """`expr.name`, whatever the name's case; in JSON, the key as it is spelled."""
     if expr.type.kind is Kind.NULL:
         return expr
+    if expr.type.kind is Kind.JSON:
+        key = re.sub(r'(["\\])', r"\\\1", name)
+        return resolution.call("json_extract", [expr, Literal(f'$."{key}"', VARCHAR)])
     if expr.type.kind is not Kind.STRUCT:
         raise BindError(f'cannot read the field "{name}" of a value of type {expr.type}')
     names = [field.lower() for field, _ in expr.type.members]

@@ -6,11 +6,12 @@ import json
 
 import numpy as np
 
-from oncedb.codegen import Bool, Bytes, Float, Int, SqlValue
+from oncedb.codegen import Bool, Bytes, Float, Int, SqlValue, merge
+from oncedb.codegen.ratios import nearest_ratio
 from oncedb.codegen.sqlvalue import Data
-from oncedb.datatypes.types import DOUBLE, VARCHAR, Kind, SqlType
+from oncedb.datatypes.types import DOUBLE, JSON, VARCHAR, Form, Kind, SqlType
 from oncedb.errors import Error
-from oncedb.functions.nested.json_text import parse_path
+from oncedb.functions.nested.json_text import Path, parse_path
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
 from oncedb.functions.shortcuts.cells import each_cell, first_cell, read_cell, writing_cell
 from oncedb.functions.shortcuts.doubles import is_signed, write_double
@@ -28,14 +29,18 @@ _LETTERS = {character: letter for letter, character in ESCAPES.items() if letter
 _ESCAPE_LETTERS = np.frombuffer(bytes(ord(_LETTERS.get(chr(byte), "\0")) for byte in range(256)), np.uint8)
 
 
-def _find(attempt: Attempt, text: Bytes, *, gives: Kind) -> tuple[Tokens, Int, Bool]:
-    """The token that the path leads to, or else some token; and whether it leads to one."""
+def _path(attempt: Attempt) -> Path:
+    if not isinstance(path := attempt.known(1), str | int):
+        raise NoShortcut
     try:
-        path = parse_path(attempt.known_text(1))
+        return parse_path(path)
     except Error:
         raise NoShortcut from None
-    if attempt.call.type.kind is not gives:
-        raise NoShortcut
+
+
+def _find(attempt: Attempt, text: Bytes) -> tuple[Tokens, Int, Bool]:
+    """The token that the path leads to, or else some token; and whether it leads to one."""
+    path = _path(attempt)
     code, tokens, done = attempt.code, Tokens(attempt, text), attempt.code.junction()
     token = code.int(0)
     for step in path:
@@ -44,8 +49,11 @@ def _find(attempt: Attempt, text: Bytes, *, gives: Kind) -> tuple[Tokens, Int, B
             wanted = attempt.constant_text(step)
             with tokens.members(token, of_object=True) as key, code.when(tokens.key(key).equals(wanted)):
                 found.arrive(key + 1)
-        elif isinstance(step, int) and step >= 0:
-            index = code.counter(0)
+        elif isinstance(step, int) and abs(step) < 2**31:
+            index = code.counter(0, -(2**31))
+            if step < 0:
+                with tokens.members(token, of_object=False):
+                    index.value -= 1
             with tokens.members(token, of_object=False) as element:
                 with code.when(index.value.equals(step)):
                     found.arrive(element)
@@ -124,9 +132,9 @@ def _write_unescaped(attempt: Attempt, output: Output, string: Bytes) -> None:
 
 
 @shortcut("json_extract json_extract_string json_value")
-def _extract(attempt: Attempt, text: Bytes, path: Bytes) -> SqlValue:
+def _extract(attempt: Attempt, text: Bytes, path: Data) -> SqlValue:
     code, name = attempt.code, attempt.call.name
-    tokens, token, exists = _find(attempt, text, gives=Kind.VARCHAR)
+    tokens, token, exists = _find(attempt, text)
     valid = exists & ~tokens.starts(
         token, {"json_extract": "", "json_extract_string": "n", "json_value": "n[{"}[name]
     )
@@ -143,7 +151,7 @@ def _extract(attempt: Attempt, text: Bytes, path: Bytes) -> SqlValue:
                 kinds.exit()
         _write_value(attempt, output, tokens, token)
         kinds.exit()
-    return SqlValue(VARCHAR, output.written, valid)
+    return SqlValue(attempt.call.type, output.written, valid)
 
 
 @shortcut("json")
@@ -160,21 +168,21 @@ def _is_valid(attempt: Attempt, text: Bytes) -> Bool:
 
 
 @shortcut("json_exists")
-def _exists(attempt: Attempt, text: Bytes, path: Bytes) -> Bool:
-    return _find(attempt, text, gives=Kind.BOOLEAN)[2]
+def _exists(attempt: Attempt, text: Bytes, path: Data) -> Bool:
+    return _find(attempt, text)[2]
 
 
 @shortcut("json_array_length")
-def _length(attempt: Attempt, text: Bytes, path: Bytes) -> SqlValue:
-    (tokens, token, exists), count = _find(attempt, text, gives=Kind.UBIGINT), attempt.code.counter(0)
+def _length(attempt: Attempt, text: Bytes, path: Data) -> SqlValue:
+    (tokens, token, exists), count = _find(attempt, text), attempt.code.counter(0)
     with tokens.members(token, of_object=False):
         count.value += 1
     return SqlValue(attempt.call.type, count.value, exists)
 
 
 @shortcut("json_keys")
-def _keys(attempt: Attempt, text: Bytes, path: Bytes) -> SqlValue:
-    tokens, token, exists = _find(attempt, text, gives=Kind.LIST)
+def _keys(attempt: Attempt, text: Bytes, path: Data) -> SqlValue:
+    tokens, token, exists = _find(attempt, text)
     _require_distinct_keys(attempt, tokens, token)
     output = Output.of(attempt, text.length)
     with tokens.members(token, of_object=True) as key, writing_cell(output):
@@ -183,8 +191,8 @@ def _keys(attempt: Attempt, text: Bytes, path: Bytes) -> SqlValue:
 
 
 @shortcut("json_type")
-def _type(attempt: Attempt, text: Bytes, path: Bytes) -> SqlValue:
-    tokens, token, exists = _find(attempt, text, gives=Kind.VARCHAR)
+def _type(attempt: Attempt, text: Bytes, path: Data) -> SqlValue:
+    tokens, token, exists = _find(attempt, text)
     code, output, number = attempt.code, Output.of(attempt, 8), tokens.text(token)
     with code.loop() as kinds:
         for marks, name in _TYPES.items():
@@ -220,11 +228,15 @@ def _write_member(attempt: Attempt, output: Output, cell: Bytes, type: SqlType) 
 
 
 def _write_json(attempt: Attempt, output: Output, value: Data, type: SqlType) -> None:
-    if isinstance(value, Float) and type == DOUBLE:
-        _write_double(attempt, output, value)
-    elif type.is_integer or isinstance(value, Bool):
+    if isinstance(value, Float):
+        _write_double(attempt, output, value.resize(64))
+    elif isinstance(value, Int) and type.kind is Kind.DECIMAL and type.precision <= 15:
+        _write_double(attempt, output, nearest_ratio(value, 10**type.scale))
+    elif isinstance(value, Bytes) and type == JSON:
+        _write_value(attempt, output, Tokens(attempt, value), attempt.code.int(0))
+    elif type.is_integer or isinstance(value, Bool) or type.precision > max(type.scale, 15):
         write_scalar(attempt, output, value, type)
-    elif type.kind in (*MOMENTS, Kind.VARCHAR):
+    elif type.kind in (*MOMENTS, Kind.TIME, Kind.VARCHAR, Kind.UUID):
         output.literal('"')
         if isinstance(value, Bytes):
             _write_string(attempt, output, value)
@@ -255,7 +267,7 @@ def _field_names(type: SqlType) -> list[str]:
 
 
 @shortcut("to_json")
-def _to_json(attempt: Attempt, value: Data) -> Bytes:
+def to_json(attempt: Attempt, value: Data) -> Bytes:
     type = attempt.call.args[0].type
     if len(names := _field_names(type)) > _MOST_FIELDS:
         raise NoShortcut
@@ -266,6 +278,36 @@ def _to_json(attempt: Attempt, value: Data) -> Bytes:
         output = Output.of(attempt, longest_spelling(type) + 2)
     _write_json(attempt, output, value, type)
     return output.written
+
+
+def checked(attempt: Attempt, text: Bytes) -> Bytes:
+    """The cast from VARCHAR."""
+    Tokens(attempt, text)
+    return attempt.kept(text)
+
+
+def from_json(attempt: Attempt, text: Bytes, type: SqlType) -> SqlValue:
+    """The cast of a scalar without spaces around it."""
+    code, done = attempt.code, attempt.code.junction()
+    with code.when(text.equals(attempt.constant_text("null"))):
+        null = SqlValue.null(code, type)
+        done.arrive(null.data, null.valid)
+    if type.form is Form.BOOL:
+        is_true = text.equals(attempt.constant_text("true"))
+        attempt.require(is_true | text.equals(attempt.constant_text("false")))
+        return merge(done, SqlValue.of(type, is_true))
+    attempt.require(text.length > 0)
+    is_string = (text.length > 2) & text[0].equals(ord('"')) & text[text.length - 1].equals(ord('"'))
+    inner = code.select(is_string, text.slice(1, (text.length - 2).greatest(0)), text)
+    if type.is_numeric:  # but not `07`, `-0` or `1.`, which JSON reads otherwise than text is read
+        digits = inner.slice(inner[0].equals(ord("-")).to_int())
+        attempt.require(~digits[0].equals(ord("0")) | inner.length.equals(1) | digits[1].equals(ord(".")))
+        attempt.require(~inner[inner.length - 1].equals(ord(".")))
+        if type.is_integer:
+            attempt.require(_is_integer(inner))
+    else:
+        attempt.require(is_string)
+    return merge(done, SqlValue.of(type, read_scalar(attempt, inner, type)))
 
 
 @shortcut("json_array json_object")

@@ -4,19 +4,12 @@ from __future__ import annotations
 
 import base64
 import binascii
-import itertools
-import os
 import re
 import urllib.parse
-from collections.abc import Sequence
 
-import numpy as np
-
-from oncedb.columns.vectors import Text
 from oncedb.errors import ConversionError, InvalidInputError
-from oncedb.functions.batches import by_batch, by_row
-from oncedb.functions.registry import Values, generated
-from oncedb.plan.expressions import Call
+from oncedb.functions.batches import by_row
+from oncedb.functions.registry import generated
 
 _DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
@@ -130,17 +123,3 @@ def _url_decode(text: str) -> str:
         return urllib.parse.unquote(text, errors="strict")
     except UnicodeDecodeError:
         raise InvalidInputError(f"{text!r} does not decode to UTF-8") from None
-
-
-@by_batch("uuid uuidv4 gen_random_uuid", "-> VARCHAR", volatile=True, about="A random UUID, as text.")
-def _uuid(call: Call, args: Sequence[Values], rows: int) -> Values:
-    numbers = np.frombuffer(bytearray(os.urandom(16 * rows)), np.uint8).reshape(rows, 16)
-    numbers[:, 6], numbers[:, 8] = (
-        numbers[:, 6] & 0x0F | 0x40,
-        numbers[:, 8] & 0x3F | 0x80,
-    )  # version, variant
-    digits = np.frombuffer(binascii.hexlify(numbers.data), np.uint8).reshape(rows, 32)
-    texts = np.full((rows, 36), ord("-"), np.uint8)
-    for dashes, (first, end) in enumerate(itertools.pairwise((0, 8, 12, 16, 20, 32))):
-        texts[:, first + dashes : end + dashes] = digits[:, first:end]
-    return Text(call.type, np.arange(rows + 1) * 36, texts.ravel())

@@ -41,6 +41,7 @@ _TYPES = {
     Kind.TIMESTAMP: MysqlType(ColumnType.DATETIME, 26, 6),
     Kind.TIMESTAMPTZ: MysqlType(ColumnType.TIMESTAMP, 26, 6),
     Kind.INTERVAL: _TEXT,
+    Kind.JSON: _JSON,
     Kind.LIST: _JSON,
     Kind.STRUCT: _JSON,
 }
@@ -50,7 +51,7 @@ def mysql_type(type: SqlType) -> MysqlType:
     if type.kind is Kind.DECIMAL:
         width = type.precision + 1 + bool(type.scale)
         return MysqlType(ColumnType.NEWDECIMAL, width, type.scale)
-    return _TYPES[type.kind]
+    return _TYPES.get(type.kind) or _TYPES[type.base.kind]
 
 
 def is_text(type: SqlType) -> bool:

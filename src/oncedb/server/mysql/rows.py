@@ -14,6 +14,7 @@ from mysql_mimic.types import ColumnType, uint_len
 from oncedb.columns import nested
 from oncedb.columns.arrow import to_arrow
 from oncedb.columns.datum import show
+from oncedb.columns.refined import as_base
 from oncedb.columns.vectors import INT128, Array, Flat, Vector
 from oncedb.datatypes.types import BLOB, Form, Kind, SqlType
 from oncedb.errors import OutOfRangeError
@@ -46,6 +47,7 @@ _MOMENTS = {
 
 def send_rows(wire: Wire, vectors: Sequence[Vector], codec: str, *, binary: bool) -> int:
     """Returns how many bytes they took."""
+    vectors = list(map(as_base, vectors))
     for vector in vectors:
         _check_years(vector)
     vectors = list(map(_finite, vectors))

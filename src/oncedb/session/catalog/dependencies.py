@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from oncedb.columns.tables import Field, Link, LinkKey, ResidentTable, Table, TableRef
 from oncedb.data_classes import dataclass
-from oncedb.datatypes.types import Datum
+from oncedb.datatypes.types import Datum, SqlType
 from oncedb.errors import BindError, Error, InterruptError
 from oncedb.functions import PythonFunction, is_volatile
 from oncedb.learned.kept_listing import KEPT_LISTING
@@ -101,6 +101,9 @@ class RecordingCatalog:
 
     def find(self, name: Name) -> Entry | None:
         return self._ask(StatementCatalog.find, name)
+
+    def find_type(self, name: Name) -> SqlType | None:
+        return self._ask(StatementCatalog.find_type, name)
 
     def variable(self, name: str) -> TableRef | None:
         return self._ask(StatementCatalog.variable, name)

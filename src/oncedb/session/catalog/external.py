@@ -20,6 +20,7 @@ from oncedb.errors import (
 )
 from oncedb.loading import deferred
 from oncedb.redaction import redacted
+from oncedb.sql.queries.table_functions import GENERATORS
 
 if TYPE_CHECKING:
     from oncedb import sources
@@ -28,12 +29,19 @@ else:
 
 T = TypeVar("T")
 
-_READERS = ("read_file", "read_parquet", "read_csv", "read_json")  # functions of `sources`
+_READERS = (
+    "read_file",
+    "read_parquet",
+    "read_csv",
+    "read_json",
+    "read_json_objects",
+)  # functions of `sources`
 _ALIASES = {"parquet_scan": "read_parquet", "read_csv_auto": "read_csv"}
 _ALIASES |= dict.fromkeys(("read_json_auto", "read_ndjson", "read_ndjson_auto"), "read_json")
-_OTHER_FUNCTIONS = ("oncedb_links", "oncedb_kept", "range", "generate_series", "unnest", "repeat")
+_ALIASES |= dict.fromkeys(("read_json_objects_auto", "read_ndjson_objects"), "read_json_objects")
+_OTHER_FUNCTIONS = ("oncedb_links", "oncedb_kept", *GENERATORS)
 _ONLY_IN_DUCKDB = re.compile(
-    r"(duckdb|pragma|parquet|json|test|sql|tpch|tpcds|icu|pg)_\w+|read_(text|blob|xlsx|\w+_objects\w*)"
+    r"(duckdb|pragma|parquet|json|test|sql|tpch|tpcds|icu|pg)_\w+|read_(text|blob|xlsx)"
     r"|glob|query|query_table|sniff_csv|summary|histogram\w*|repeat_row|dbgen|dsdgen"
 )
 _OPEN_FILES = 64  # whose schemas and footers are remembered

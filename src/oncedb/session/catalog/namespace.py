@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from oncedb.columns.tables import TableRef
 from oncedb.credentials import Secret
+from oncedb.datatypes.types import SqlType
 from oncedb.errors import CatalogError
 from oncedb.loading import deferred
 from oncedb.session.catalog.external import ExternalTables
@@ -79,6 +80,12 @@ class Namespace:
             snapshot = self.holder(name.stored).latest()
         found = _stored(snapshot, name.stored)
         return _entry(name.schema.catalog, found) if found else None
+
+    def find_type(self, name: Name, snapshot: Snapshot) -> SqlType | None:
+        if name.schema.catalog in self.attached:
+            return None
+        holder = self.temporary.latest() if name.schema == TEMPORARY else snapshot
+        return holder.manifest.types.get(name.stored.lower())
 
     def names(self, snapshot: Snapshot) -> Iterator[Name]:
         temporary = [(TEMPORARY.catalog, store.snapshot()) for store in self.temporaries]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from oncedb.columns.tables import Link, LinkKey, Table, TableRef
-from oncedb.datatypes.types import Datum
+from oncedb.datatypes.types import Datum, SqlType
 from oncedb.engine.runner import Runner
 from oncedb.functions import PythonFunction
 from oncedb.learned.file_links import FileLinks
@@ -66,6 +66,9 @@ class StatementCatalog:
 
     def find(self, name: Name) -> Entry | None:
         return self._namespace.find(name, self.snapshot)
+
+    def find_type(self, name: Name) -> SqlType | None:
+        return self._namespace.find_type(name, self.snapshot)
 
     def entries(self) -> Sequence[Entry]:
         return list(dict.fromkeys(filter(None, map(self.find, self._namespace.names(self.snapshot)))))

@@ -51,6 +51,12 @@ def create_view(write: Write, statement: sql.CreateView) -> Answer:
     return NOTHING
 
 
+def set_type(write: Write, statement: sql.SetType) -> Answer:
+    types = {**write.transaction.snapshot().manifest.types, statement.name: statement.type}
+    write.transaction.set_types({name: type for name, type in types.items() if type})
+    return NOTHING
+
+
 def create_schema(write: Write, statement: sql.CreateSchema) -> Answer:
     schemas = write.transaction.snapshot().manifest.schemas
     if statement.name.lower() not in (MAIN, "information_schema", *map(str.lower, schemas)):

@@ -34,16 +34,17 @@ def drop_schema(write: Write, statement: sql.DropSchema) -> Answer:
         if statement.if_exists:
             return NOTHING
         raise CatalogError(f'schema "{statement.name}" does not exist')
-    tables, views = (
+    tables, views, types = (
         [name for name in names if Name.of_stored("", name).schema.name == key]
-        for names in (manifest.tables, manifest.views)
+        for names in (manifest.tables, manifest.views, manifest.types)
     )
-    if (tables or views) and not statement.cascade:
-        message = f'schema "{statement.name}" still holds "{[*tables, *views][0]}"'
+    if (tables or views or types) and not statement.cascade:
+        message = f'schema "{statement.name}" still holds "{[*tables, *views, *types][0]}"'
         raise CatalogError(message, hint="Add CASCADE to drop all that it holds.")
     drop_tables(write.transaction, tables)
     for view in views:
         write.transaction.drop_view(view)
+    write.transaction.set_types({name: type for name, type in manifest.types.items() if name not in types})
     write.transaction.set_schemas(name for name in manifest.schemas if name.lower() != key)
     return NOTHING
 

@@ -36,6 +36,7 @@ _STATEMENTS: Mapping[type, Callable[[Write, Any], Answer]] = {
     sql.Vacuum: vacuum.vacuum,
     sql.CreateTable: create.create_table,
     sql.CreateView: create.create_view,
+    sql.SetType: create.set_type,
     sql.CreateSchema: create.create_schema,
     sql.CreateIndex: create.create_index,
     sql.DropTable: drop.drop_table,
@@ -116,7 +117,9 @@ class Writes:
     def _stores_of(self, statement: sql.Statement) -> Sequence[Store]:
         namespace = self._namespace
         match statement:
-            case sql.CreateTable(temporary=True) | sql.CreateView(temporary=True):
+            case (
+                sql.CreateTable(temporary=True) | sql.CreateView(temporary=True) | sql.SetType(temporary=True)
+            ):
                 return [namespace.temporary]
             case sql.DropTable(temporary=True) | sql.DropView(temporary=True) | sql.Rename(temporary=True):
                 return [namespace.holder(statement.name)]

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 
 from oncedb.columns.arrow import sql_type
-from oncedb.datatypes.types import HUGEINT, Form, SqlType
+from oncedb.datatypes.types import HUGEINT, JSON, Form, SqlType
 from oncedb.errors import BindError, FileError
 from oncedb.sources.options import FileOptions
 from oncedb.sources.source import field_names
@@ -15,7 +15,7 @@ from oncedb.sources.text import json_shapes as shapes
 from oncedb.sources.text.choosing import Readings, Unsettled, choose
 from oncedb.sources.text.columns import Column, Finding, Spellings
 from oncedb.sources.text.decoding import Block
-from oncedb.sources.text.json_reader import JsonReader
+from oncedb.sources.text.json_reader import VALUE_COLUMN, JsonReader
 from oncedb.sources.text.json_shapes import Shape
 from oncedb.sources.text.source import TextSource, looked_at
 
@@ -27,21 +27,31 @@ _Found = tuple[Mapping[str, Shape], Mapping[str, Finding]]  # the second of the 
 class JsonSource(TextSource[JsonReader, _Found]):
     """Strings may be dates and times. Among numbers or booleans, they may also be those, or `NA`."""
 
-    def __init__(self, paths: object, options: FileOptions) -> None:
+    def __init__(self, paths: object, options: FileOptions, *, as_written: bool = False) -> None:
+        """If `as_written`, there is one column, which has each value as JSON."""
         super().__init__(paths, options, "json")
         is_array = _LAYOUTS[options.choice("format", among=_LAYOUTS) or "auto"]
-        records = options.flag_or_text("records")
+        records = False if as_written else options.flag_or_text("records")
         given = FileOptions("read_json", {} if records in (None, "auto") else {"records": records})
         are_records = given.flag("records")
-        self._declared = options.named_types("columns") or {}
+        self._declared = {VALUE_COLUMN: JSON} if as_written else options.named_types("columns") or {}
         self._spellings = Spellings(options, [None], None)
         if options.flag("auto_detect") is False and not self._declared:
             raise BindError('with auto_detect = false, read_json needs the option "columns"')
         options.without_effect("maximum_object_size", "maximum_sample_files")
         options.finish()
+        moments = [spelling for spelling in self._spellings.moments if not spelling.convention]
         self._readers = [
             self._inherited_reader(text.file)
-            or JsonReader(text, is_array, are_records, self._ignore_errors, self._compiles)
+            or JsonReader(
+                text,
+                is_array,
+                are_records,
+                self._ignore_errors,
+                self._compiles,
+                moments=moments,
+                as_written=as_written,
+            )
             for text in self._texts
         ]
         self._shapes: dict[str, Shape] = {}
@@ -107,10 +117,12 @@ class JsonSource(TextSource[JsonReader, _Found]):
         """In every file. True if its values are to be read from text that has yet to be looked at."""
         arrow = shapes.arrow_for(shape)
         is_guessed = declared is None and shape in (shapes.TEXT, shapes.MIXED)
-        natural = HUGEINT if pa.types.is_decimal(arrow) else sql_type(arrow)
+        natural = HUGEINT if pa.types.is_decimal(arrow) else shapes.type_for(shape)
         type = None if is_guessed else declared or natural
         spellings = self._spellings.of(None) if shape == shapes.MIXED else self._spellings.moments
-        if type is not None:
+        if type == JSON:
+            arrow, spellings = shapes.AS_JSON, []
+        elif type is not None:
             is_typed = type.is_nested == pa.types.is_nested(arrow) and arrow != shapes.TEXT
             is_typed &= not declared or type.is_nested or type == sql_type(arrow) or type.form is Form.FLOAT
             spellings = [] if is_typed else self._spellings.of(type)
@@ -128,4 +140,4 @@ class JsonSource(TextSource[JsonReader, _Found]):
 
 def _outline(found: Mapping[str, Shape]) -> object:
     """All that the columns depend on."""
-    return [(key, s if s in (shapes.NULL, shapes.MIXED) else shapes.arrow_for(s)) for key, s in found.items()]
+    return [(key, s if s in (shapes.NULL, shapes.MIXED) else shapes.type_for(s)) for key, s in found.items()]

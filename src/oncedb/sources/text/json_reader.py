@@ -23,9 +23,9 @@ from oncedb.sources.text import json_shapes as shapes
 from oncedb.sources.text.columns import Cells, Column
 from oncedb.sources.text.decoding import Block, TextFile
 from oncedb.sources.text.flat_records import FlatRecords
-from oncedb.sources.text.json_shapes import Fraction, Shape
+from oncedb.sources.text.json_shapes import Fraction, Shape, Written
 from oncedb.sources.text.reader import Reader
-from oncedb.sources.text.spellings import doubles_hold, matches
+from oncedb.sources.text.spellings import Spelling, doubles_hold, matches
 
 VALUE_COLUMN = "json"  # of a file whose values are not records
 
@@ -51,9 +51,19 @@ class JsonReader(Reader):
     """The file is values one after another, on lines of their own or not, or one array of them."""
 
     def __init__(
-        self, text: TextFile, is_array: bool | None, are_records: bool | None, skips: bool, compiles: bool
+        self,
+        text: TextFile,
+        is_array: bool | None,
+        are_records: bool | None,
+        skips: bool,
+        compiles: bool,
+        *,
+        moments: Sequence[Spelling],
+        as_written: bool,
     ) -> None:
+        """`moments` are the spellings of nested strings. `as_written` keeps each value's text."""
         super().__init__(text, compiles)
+        self._moments, self._as_written = moments, as_written
         self.types: dict[str, pa.DataType] = {}  # in which `cells` reads each key
         self.shapes: dict[str, Shape] = {}  # of the keys that have been found
         self.strings: dict[str, Column] = {}  # what has been found in each key's
@@ -96,15 +106,26 @@ class JsonReader(Reader):
                 raise shapes.Inexact
             block.found[pa.Table] = table
             strings = [name for name, shape in found.items() if shape == shapes.TEXT]
-            if any(table[name].type != shapes.TEXT for name in strings):
-                table = self._parse(block, dict.fromkeys(strings, shapes.TEXT), "ignore")
+            nests = [name for name, shape in found.items() if shapes.nests_strings(shape)]
+            types = {name: shapes.arrow_for(found[name]) for name in (*strings, *nests)}
+            if any(table[name].type != type for name, type in types.items()):
+                table = self._parse(block, types, "ignore")
+            found |= {
+                name: shapes.with_moments(found[name], whole(table[name]), self._moments) for name in nests
+            }
             return found, lambda key: Cells(whole(table[key]), compiles=self.compiles), len(table)
         records = [record for _, record in self._values(block)]
         found = shapes.fields_of_objects(records)
+        for key, shape in found.items():
+            if shapes.nests_strings(shape):
+                array = self._array(block, records, key, shapes.arrow_for(shape))
+                found[key] = shapes.with_moments(shape, array, self._moments)
         return found, lambda key: Cells(self._array(block, records, key, shapes.TEXT)), len(records)
 
     def cells(self, block: Block, keys: Sequence[str]) -> tuple[list[Cells], int]:
         def as_wanted(key: str, cells: Cells) -> Cells:
+            if pa.types.is_nested(cells.values.type):
+                return Cells(self._with_moments(block, key, cells.values))
             is_text = self.columns[key].offered or self.columns[key].type == VARCHAR
             if not is_text or cells.values.type == shapes.TEXT:
                 return cells
@@ -113,8 +134,17 @@ class JsonReader(Reader):
         found, rows = self._typed(block, keys)
         return list(map(as_wanted, keys, found)), rows
 
+    def _with_moments(self, block: Block, key: str, values: pa.Array) -> pa.Array:
+        try:
+            return shapes.as_typed(values, self.columns[key].type, self._moments)
+        except TypeError as error:
+            raise self.text.error(
+                block.offset, f'after here, "{error!s:.200}" does not fit column "{key}"'
+            ) from None
+
     def _typed(self, block: Block, keys: Sequence[str]) -> tuple[list[Cells], int]:
-        if flat := self._flat(block, self.types):
+        has_json = any(self.types[key] == shapes.AS_JSON for key in keys)
+        if not has_json and (flat := self._flat(block, self.types)):
             # A malformed number spoils its record, whichever keys are read.
             is_valid = block.number in self.surveyed and block.offset not in self._mended
             is_valid = is_valid or flat.shapes(self.shapes) is not None
@@ -122,6 +152,8 @@ class JsonReader(Reader):
                 return found, flat.rows
         table = block.found.get(pa.Table)
         try:
+            if has_json:
+                raise pa.ArrowInvalid
             if table is None or any(
                 k not in table.schema.names or table[k].type != self.types[k] for k in keys
             ):
@@ -188,6 +220,7 @@ class JsonReader(Reader):
                 hint = None if self._is_array else "The option ignore_errors = true skips such lines."
                 offset = block.offset + len(text[:at].encode())
                 raise self.text.error(offset, f"invalid JSON in {line!r}: {problem}", hint) from None
+            value = Written(text[start:end]) if self._as_written else value
             yield start, (value or {}) if self._are_records else {VALUE_COLUMN: value}
 
     def _array(self, block: Block, records: list[dict[str, Any]], key: str, type: pa.DataType) -> pa.Array:
@@ -199,7 +232,7 @@ class JsonReader(Reader):
                 f'{self.place(block, len(values))}: {error!s:.200} does not fit column "{key}"',
                 hint="Its type was guessed from the first rows. Without sample_size, every row is looked at.",
             ) from None
-        return pa.array(values, type)
+        return pa.array(values, shapes.TEXT if type == shapes.AS_JSON else type)
 
 
 def _numbers_fit_doubles(data: bytes) -> bool:

@@ -6,14 +6,26 @@ Arrow's reader finds them for most blocks. The rest go through Python's, which t
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from oncedb.sources.arrays import array_of, integers_of
-from oncedb.sources.text.spellings import doubles_hold
+from oncedb.columns.arrow import arrow_type, sql_type
+from oncedb.datatypes.types import (
+    DATE,
+    TIME,
+    TIMESTAMP,
+    TIMESTAMPTZ,
+    Kind,
+    SqlType,
+    list_of,
+    struct_of,
+)
+from oncedb.sources.arrays import array_of, integers_of, present
+from oncedb.sources.text.spellings import Spelling, doubles_hold, fitting
 
 Shape: TypeAlias = "pa.DataType"
 
@@ -21,12 +33,20 @@ NULL, TEXT, FLOAT = pa.null(), pa.string(), pa.float64()
 SMALL = pa.int32()  # integers that a DOUBLE holds exactly
 _INTEGERS = [SMALL, pa.int64(), pa.decimal128(38, 0)]
 MIXED = pa.large_string()  # read as text: strings as they are, and anything else as JSON
+AS_JSON = pa.json_()  # no shape, but a type in which values are read
+# The shapes of nested strings that are all spelled so. Each holds the values of those before it.
+_DATED = [arrow_type(type) for type in (DATE, TIMESTAMP, TIMESTAMPTZ)]
+_MOMENTS = [*_DATED, arrow_type(TIME)]
 
 _EXACT = 2**53
 _MOST_FIELDS = 200  # an object with more keys, over all rows, is a map
 
 
-class Fraction(str):
+class Written(str):
+    """A value as it was written."""
+
+
+class Fraction(Written):
     """A number with a point or an exponent, as it was written."""
 
 
@@ -41,6 +61,10 @@ def merged(a: Shape, b: Shape) -> Shape:
         return b
     if a in _INTEGERS and b in _INTEGERS:
         return max(a, b, key=_INTEGERS.index)
+    if a in _DATED and b in _DATED:
+        return max(a, b, key=_DATED.index)
+    if {a, b} <= {TEXT, *_MOMENTS}:
+        return TEXT
     if {a, b} == {SMALL, FLOAT}:
         return FLOAT
     if pa.types.is_list(a) and pa.types.is_list(b):
@@ -88,7 +112,7 @@ def shape_of_values(values: list[Any]) -> Shape:
         limits = zip((_EXACT, 2**63, 10**38), _INTEGERS, strict=True)
         shape = next((shape for limit, shape in limits if size < limit), MIXED)
         return merged(shape, FLOAT) if Fraction in kinds else shape
-    if len(kinds) > 1:
+    if len(kinds) > 1 or Written in kinds:
         return MIXED
     return {str: TEXT, bool: pa.bool_(), Fraction: FLOAT}[kinds.pop()] if kinds else NULL
 
@@ -104,15 +128,63 @@ def arrow_for(shape: Shape) -> pa.DataType:
         return pa.list_(arrow_for(shape.value_type))
     if pa.types.is_struct(shape) and shape.num_fields:
         return pa.struct([(field.name, arrow_for(field.type)) for field in shape])
-    if shape in (NULL, MIXED) or pa.types.is_struct(shape):
+    if shape in (NULL, MIXED, *_MOMENTS) or pa.types.is_struct(shape):
         return TEXT
     return pa.int64() if shape == SMALL else shape
+
+
+def type_for(shape: Shape) -> SqlType:
+    if pa.types.is_list(shape):
+        return list_of(type_for(shape.value_type))
+    if pa.types.is_struct(shape) and shape.num_fields:
+        return struct_of((field.name, type_for(field.type)) for field in shape)
+    return sql_type(shape if shape in _MOMENTS else arrow_for(shape))
+
+
+def nests_strings(shape: Shape) -> bool:
+    members = (shape.field(at).type for at in range(shape.num_fields))
+    return any(member == TEXT or nests_strings(member) for member in members)
+
+
+def with_moments(shape: Shape, array: pa.Array, spellings: Sequence[Spelling]) -> Shape:
+    """With dates and times for the strings that are such. `array` is of the type of `arrow_for`."""
+    if pa.types.is_list(shape):
+        return pa.list_(with_moments(shape.value_type, array.flatten(), spellings))
+    if pa.types.is_struct(shape) and shape.num_fields:
+        pairs = zip(shape, array.flatten(), strict=True)
+        return pa.struct([(field.name, with_moments(field.type, child, spellings)) for field, child in pairs])
+    fits = fitting(array, spellings) if shape == TEXT else set()
+    return next((arrow_type(spelling.type) for spelling in spellings if spelling in fits), shape)
+
+
+def as_typed(array: pa.Array, type: SqlType, spellings: Sequence[Spelling]) -> pa.Array:
+    """With dates and times for the strings that `type` has as such. Raises TypeError if one is neither."""
+    if type.kind is Kind.LIST and pa.types.is_list(array.type):
+        values = as_typed(array.values, type.element, spellings)
+        return pa.Array.from_buffers(
+            pa.list_(values.type), len(array), array.buffers()[:2], -1, array.offset, [values]
+        )
+    if type.kind is Kind.STRUCT and pa.types.is_struct(array.type):
+        wanted, pairs = dict(type.members), zip(array.type.names, array.flatten(), strict=True)
+        children = [
+            as_typed(child, wanted[name], spellings) if name in wanted else child for name, child in pairs
+        ]
+        return pa.StructArray.from_arrays(children, array.type.names, mask=array.is_null())
+    if array.type != TEXT or arrow_type(type) not in _MOMENTS:
+        return array
+    values = pa.nulls(len(array), arrow_type(type))
+    for spelling in [*(each for each in spellings if each.type == type), Spelling(type)]:
+        if (values := pc.coalesce(values, spelling.read(array))).null_count == array.null_count:
+            return values
+    raise TypeError(array[int((present(array) & ~present(values)).argmax())])
 
 
 def conformed(value: Any, arrow: pa.DataType) -> Any:
     """As `pa.array` takes it for a type of `arrow_for`. Raises TypeError if it has another shape."""
     if value is None:
         return None
+    if arrow == AS_JSON:
+        return _spelled(value)
     if arrow == TEXT:
         return str(value) if isinstance(value, str) else _spelled(value)
     if isinstance(value, list) and pa.types.is_list(arrow):
@@ -136,4 +208,4 @@ def _spelled(value: Any) -> str:
         return f"[{','.join(map(_spelled, value))}]"
     if isinstance(value, dict):
         return "{" + ",".join(f"{_spelled(key)}:{_spelled(item)}" for key, item in value.items()) + "}"
-    return str(value) if isinstance(value, Fraction) else json.dumps(value, ensure_ascii=False)
+    return str(value) if isinstance(value, Written) else json.dumps(value, ensure_ascii=False)

@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 from oncedb.columns import nested
 from oncedb.columns.arrow import arrow_type, take, to_arrow
 from oncedb.columns.datum import show, to_datums
+from oncedb.columns.refined import as_base
 from oncedb.columns.vectors import Array, Coded, Flat, Vector
-from oncedb.datatypes.moments import DAY
-from oncedb.datatypes.types import Datum, Form, Kind
+from oncedb.datatypes.moments import DAY, INFINITY
+from oncedb.datatypes.types import JSON, Datum, Form, Kind
 from oncedb.functions.dates.formats import format_moments
 from oncedb.sources.arrays import array_of, flags_of, from_numpy, mask_of, present, scalar, text_buffers
 from oncedb.sources.compiled.lines import PLAIN_DAYS, holding
@@ -27,6 +28,8 @@ _JSON_NON_NUMBERS = {"nan": "NaN", "-nan": "NaN", "inf": "Infinity", "-inf": "-I
 
 def shown(vector: Vector, formats: Formats) -> pa.Array:
     """Arrow spells the usual values, and `show` the rest."""
+    if vector.type.kind is not Kind.TIMESTAMP_NS or Kind.TIMESTAMP in formats:
+        vector = as_base(vector)
     type, kind = vector.type, vector.type.kind
     if kind is Kind.VARCHAR:
         return to_arrow(vector)
@@ -36,7 +39,7 @@ def shown(vector: Vector, formats: Formats) -> pa.Array:
         return array_of([None if value is None else show(value, type) for value in to_datums(vector)])
     if type.form is Form.FLOAT:
         text, unusual = _floats(vector)
-    elif kind in (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
+    elif type.base.kind in (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
         text, unusual = _moments(vector)
     else:
         text = to_arrow(vector).cast(pa.string())
@@ -55,6 +58,8 @@ def as_json(vector: Vector, formats: Formats) -> pa.Array:
         text = joined("[", pc.binary_join(lists, scalar(",")), "]")
     elif type.kind is Kind.STRUCT:
         text = json_objects(arrow_type(type).names, nested.fields(vector), len(vector), formats)
+    elif type == JSON:
+        text = _minified(to_arrow(vector))
     elif type.form is Form.FLOAT:
         assert isinstance(vector, Flat)
         unusual = ~np.isfinite(vector.data)
@@ -99,6 +104,13 @@ def json_escaped(text: pa.Array) -> pa.Array:
     return text
 
 
+def _minified(texts: pa.Array) -> pa.Array:
+    """Without spaces between their tokens, so that each fits on a line."""
+    if not holding(texts, b" \t\r\n").any():
+        return texts
+    return pc.replace_substring_regex(texts, r'("(?:[^"\\]|\\.)*"|[^"\s]+)|\s+', r"\1")
+
+
 def _floats(vector: Flat) -> tuple[pa.Array, Array]:
     text = to_arrow(vector).cast(pa.string())
     with np.errstate(invalid="ignore"):
@@ -111,12 +123,14 @@ def _moments(vector: Flat) -> tuple[pa.Array, Array]:
     kind, values = vector.type.kind, vector.data.astype(np.int64)
     days = values if kind is Kind.DATE else values // DAY
     low, high = (0, 0) if kind is Kind.TIME else PLAIN_DAYS
-    unusual = (days < low) | (days > high)
+    unusual = abs(values) == INFINITY[kind] if kind is Kind.TIMESTAMP_NS else (days < low) | (days > high)
     values = values * ~unusual
     valid = None if vector.valid is None else vector.valid != 0
     if kind is Kind.DATE:
         return from_numpy(values.astype(np.int32), pa.date32(), valid).cast(pa.string()), unusual
-    arrow = pa.time64("us") if kind is Kind.TIME else pa.timestamp("us")
+    arrow = (
+        pa.time64("us") if kind is Kind.TIME else pa.timestamp("ns" if kind is Kind.TIMESTAMP_NS else "us")
+    )
     text = pc.ascii_rtrim(pc.ascii_rtrim(from_numpy(values, arrow, valid).cast(pa.string()), "0"), ".")
     return joined(text, "+00") if kind is Kind.TIMESTAMPTZ else text, unusual
 

@@ -202,7 +202,7 @@ class CsvFormat(_LineFormat):
         """The values that must have quotes, or without would pass for a header, a total or several cells."""
         vector, width = rows.vectors[column], len(rows.vectors)
         doubtful = np.full(rows.rows if text is None else len(text), column in self._forced)
-        if vector.type.form is Form.TEXT:
+        if vector.type.base.form is Form.TEXT:
             doubtful |= flags_of(pc.equal(text, scalar(self._names[column])))
             if width == 1:
                 doubtful |= holding(text, b";|\t,")
@@ -225,7 +225,7 @@ class CsvFormat(_LineFormat):
     def _quoted(self, text: pa.Array, type: SqlType, forced: Array) -> Cells:
         if type.is_numeric and self._point != ".":
             text = pc.replace_substring(text, ".", self._point)
-        if type.form is Form.TEXT and self._escapes_formulas:
+        if type.base.form is Form.TEXT and self._escapes_formulas:
             text = escaped(text)
         needed = self._need_quotes(text, type)
         needed, inner = forced if needed is None else forced | needed, text
@@ -238,7 +238,7 @@ class CsvFormat(_LineFormat):
     def _need_quotes(self, text: pa.Array, type: SqlType) -> Array | None:
         marks = {*self._delimiter, self._quote}
         numerals = _NUMERALS | {self._point}
-        if type.form is not Form.TEXT and type.kind not in self.formats and not marks & numerals:
+        if type.base.form is not Form.TEXT and type.base.kind not in self.formats and not marks & numerals:
             return flags_of(pc.equal(text, scalar(self._null))) if self._null else None
         (offsets, data), markers = text_buffers(text), [*MISSING, self._null]
         needed = holding(text, f"\n\r#{self._delimiter}{self._quote}".encode())
@@ -255,7 +255,7 @@ class CsvFormat(_LineFormat):
 
 def _is_guessed(type: SqlType) -> bool:
     """Whether a reader takes its values for something other than text."""
-    return type.is_numeric or type.kind in (Kind.BOOLEAN, Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
+    return type.is_numeric or type.base.kind in (Kind.BOOLEAN, Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
 
 
 class JsonFormat(_LineFormat):

@@ -13,11 +13,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from oncedb.caching import cached_property
-from oncedb.columns.arrow import arrow_type, to_arrow
+from oncedb.columns.arrow import to_arrow
+from oncedb.columns.datum import from_datums
 from oncedb.columns.integers import extremes
 from oncedb.columns.tables import Field
-from oncedb.columns.vectors import Flat, Relation
-from oncedb.datatypes.types import HUGEINT, INTERVAL, NULL, SqlType
+from oncedb.columns.vectors import Flat, Relation, Vector
+from oncedb.datatypes.types import HUGEINT, INTERVAL, NULL, Kind
 from oncedb.deep_stack import DeepPool
 from oncedb.errors import OutOfRangeError, UnsupportedError
 from oncedb.machine import cores
@@ -42,22 +43,19 @@ class ParquetFormat:
         self.level = options.integer("compression_level", least=-131_072)
         self.group_rows = options.integer("row_group_size", least=1) or _GROUP_ROWS
         for field in fields:
-            if any(_holds_interval(member) for _, member in field.type.members):
+            if field.type.is_nested and field.type.includes(Kind.INTERVAL):
                 raise UnsupportedError(f'column "{field.name}": Parquet cannot hold {field.type}')
         noted = [*keys, *(field for field in fields if field.type == INTERVAL)]
         names = {field.name: str(field.type) for field in noted if field.type != NULL}
         self.schema = pa.schema(
-            [
-                (field.name, pa.string() if field.type == INTERVAL else arrow_type(field.type))
-                for field in fields
-            ],
+            [(field.name, _array(from_datums([None], field.type)).type) for field in fields],
             {TYPES_KEY: json.dumps(names)} if names else None,
         )
         self._pool: DeepPool | None = None
         self._borrowers = 0
 
     def encode(self, rows: Relation) -> pa.RecordBatch:
-        arrays = [shown(v, {}) if v.type == INTERVAL else to_arrow(v) for v in rows.vectors]
+        arrays = list(map(_array, rows.vectors))
         for vector, name in zip(rows.vectors, self.schema.names, strict=True):
             if vector.type == HUGEINT and isinstance(vector, Flat):
                 present = vector.data if vector.valid is None else vector.data[vector.valid != 0]
@@ -141,5 +139,5 @@ class _ParquetWriter:
         self._stitcher.finish()
 
 
-def _holds_interval(type: SqlType) -> bool:
-    return type == INTERVAL or any(_holds_interval(member) for _, member in type.members)
+def _array(vector: Vector) -> pa.Array:
+    return shown(vector, {}) if vector.type == INTERVAL else to_arrow(vector, for_parquet=True)

@@ -84,7 +84,7 @@ def _with_field(definition: CreateTable, position: int, field: Field) -> CreateT
 def _add_column(
     table: TableRef, definition: CreateTable, node: exp.ColumnDef, environment: Environment
 ) -> AlterTable:
-    [field], position = defined_fields([node]), len(definition.fields)
+    [field], position = defined_fields([node], environment), len(definition.fields)
     definition = with_constraints(_with_field(definition, position, field), [node], environment)
     value = default_of(field, dict(definition.defaults).get(position), environment)
     query = project(scan(table, table.name, environment).plan, [value], [field.name])
@@ -94,7 +94,7 @@ def _add_column(
 def _retype(
     table: TableRef, definition: CreateTable, position: int, node: exp.Expr, environment: Environment
 ) -> AlterTable:
-    field = Field(definition.fields[position].name, data_type(node.args["dtype"]))
+    field = Field(definition.fields[position].name, data_type(node.args["dtype"], environment))
     rows = scan(table, table.name, environment)
     if using := node.args.get("using"):
         if using.find(exp.Query):

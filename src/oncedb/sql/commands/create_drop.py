@@ -106,7 +106,7 @@ def bind_create(
     )
     if node.expression:
         return _partitioned(_table_from_query(table, elements, node.expression, environment), partitioning)
-    table = replace(table, fields=defined_fields(elements))
+    table = replace(table, fields=defined_fields(elements, environment))
     if not table.fields:
         raise ParseError("a table needs at least one column", span=span_of(target))
     return _partitioned(with_constraints(table, elements, environment), partitioning)
@@ -193,7 +193,7 @@ def _table_from_query(
     return replace(table, fields=fields, query=query)
 
 
-def defined_fields(elements: Sequence[exp.Expr]) -> tuple[Field, ...]:
+def defined_fields(elements: Sequence[exp.Expr], environment: Environment) -> tuple[Field, ...]:
     fields: dict[str, Field] = {}
     for node in elements:
         if isinstance(node, exp.Identifier | exp.ColumnDef):
@@ -204,7 +204,9 @@ def defined_fields(elements: Sequence[exp.Expr]) -> tuple[Field, ...]:
             only(node, "this", "kind", "constraints")
             if node.name.lower() in fields:
                 raise CatalogError(f'column "{node.name}" is defined twice', span=span_of(node.this))
-            fields[node.name.lower()] = Field(identifier(node.this), data_type(node.args["kind"]))
+            fields[node.name.lower()] = Field(
+                identifier(node.this), data_type(node.args["kind"], environment)
+            )
     return tuple(fields.values())
 
 

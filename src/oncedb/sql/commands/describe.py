@@ -101,7 +101,7 @@ def _summary(name: str, column: Column, aggregate: Callable[..., Expr]) -> tuple
         )
 
     numeric = column.type.is_numeric
-    ordered = numeric or column.type.kind in _TEMPORAL
+    ordered = numeric or column.type.base.kind in _TEMPORAL
     quantile = "quantile_disc" if column.type.is_integer or not numeric else "quantile_cont"
     rows, values = aggregate("count"), aggregate("count", column)
     nulls = functions.call("*", [functions.call("-", [rows, values]), Literal(100.0, DOUBLE)])

@@ -13,6 +13,7 @@ from oncedb.data_classes import dataclass
 from oncedb.datatypes import types
 from oncedb.errors import BindError, ParseError, UnsupportedError
 from oncedb.functions.git import with_session
+from oncedb.functions.missing import is_missing
 from oncedb.functions.windows import shifts
 from oncedb.loading import deferred
 from oncedb.plan.expressions import Call, Expr, Literal, SortKey, map_args, walk
@@ -147,6 +148,8 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
             return Literal(names.current_schema().name, types.VARCHAR)
         case "current_database" | "current_catalog", []:
             return Literal(names.current_schema().catalog, types.VARCHAR)
+        case _, [_, exp.JSONExtract() as arrow, *_] if is_missing(name) and not names.python_function(name):
+            raise unsupported(arrow, "a lambda")
     operands = bind_arguments(arguments, clause)
     if name in ("grouping", "grouping_id"):
         return bind_grouping(operands, clause)

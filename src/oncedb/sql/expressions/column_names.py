@@ -10,7 +10,7 @@ from sqlglot import exp
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.names import quoted_if_needed
 from oncedb.datatypes.types import DOUBLE
-from oncedb.sql.context import Context
+from oncedb.sql.context import Context, Environment
 from oncedb.sql.expressions.literals import INTERVAL_UNITS, signed_number
 from oncedb.sql.shapes import SpelledName
 from oncedb.sql.syntax import is_query, terms, unwrap, window_definition
@@ -252,12 +252,12 @@ class _Writer:
 
     def _type(self, node: exp.Expr) -> str:
         if node.this in (exp.DType.ARRAY, exp.DType.STRUCT):
-            return str(data_type(node))
+            return str(data_type(node, Environment(self.context)))
         written = self._as_written(node)
         name = _TYPE_SPELLINGS.get(written.lower(), written)
         if node.this is exp.DType.TIMESTAMPTZ and name == "TIMESTAMP":
             return "TIMESTAMP WITH TIME ZONE"
-        sizes = [size.name for size in node.expressions]
+        sizes = [size.sql() if size.is_string else size.name for size in node.expressions]
         return f"{name}({', '.join(sizes)})" if sizes else name
 
     def _call(self, node: exp.Expr) -> str:

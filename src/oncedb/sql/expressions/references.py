@@ -54,7 +54,9 @@ def resolve(path: Sequence[str], node: exp.Expr, clause: Clause) -> Expr | None:
         for count in reversed(range(min(len(path), 4))):
             expr = _in_clause(path[:count], path[count], node, level)
             fields = path[count + 1 :]
-            if expr is not None and (not fields or expr.type.kind in (Kind.STRUCT, Kind.NULL) or count):
+            if expr is not None and (
+                not fields or expr.type.kind in (Kind.STRUCT, Kind.JSON, Kind.NULL) or count
+            ):
                 for field in fields:
                     expr = functions.struct_field(expr, field)
                 return expr

@@ -307,7 +307,7 @@ def _case(node: exp.Case, clause: Clause) -> Expr:
 def _cast(node: exp.Cast, clause: Clause) -> Expr:
     only(node, "this", "to", "safe")
     value = bind_expr(node.this, clause)
-    type = data_type(node.args["to"])
+    type = data_type(node.args["to"], clause.environment)
     if (convert := clause.context.mysql) and "whole_seconds" in node.meta:  # `::` is not MySQL's
         value = convert.cast(value, type)
         return mysql_dates.in_whole_seconds(value) if node.meta["whole_seconds"] else value
@@ -357,7 +357,14 @@ def _subscript(node: exp.Bracket, clause: Clause) -> Expr:
         raise ParseError("expected one index, or a slice, in the brackets")
     value, [index] = bind_expr(node.this, clause), node.expressions
     if not isinstance(index, exp.Slice):
-        return clause.context.call("array_extract", value, bind_expr(index, clause))
+        key = bind_expr(index, clause)
+        if value.type != types.JSON:
+            return clause.context.call("array_extract", value, key)
+        if isinstance(key, Literal) and isinstance(name := key.value, str):
+            if not (name.isascii() and name.isdecimal()):
+                return functions.struct_field(value, name)
+            key = number(name)
+        return clause.context.call("json_extract", value, key)
     start, end, step = (part and bind_expr(part, clause) for part in map(index.args.get, (*_BINARY, "step")))
     first, last = (Literal(position, types.INTEGER) for position in (1, -1))
     if not step:

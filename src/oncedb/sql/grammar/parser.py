@@ -93,10 +93,15 @@ class Parser(DuckDBParser):
         clause: _in_order(clause, parse) for clause, parse in DuckDBParser.QUERY_MODIFIER_PARSERS.items()
     }
 
-    COLUMN_OPERATORS: ClassVar = {
-        **DuckDBParser.COLUMN_OPERATORS,
-        TokenType.ARROW: lambda self, value, path: exp.JSONExtract(this=value, expression=path),
-        TokenType.DARROW: lambda self, value, path: exp.JSONExtractScalar(this=value, expression=path),
+    # `x -> y` is always JSON's operator, as it is to DuckDB's parser.
+    LAMBDAS: ClassVar = {k: v for k, v in DuckDBParser.LAMBDAS.items() if k != TokenType.ARROW}
+    JSON_OPERATORS: ClassVar = {
+        TokenType.ARROW: lambda self, value, path: exp.JSONExtract(
+            this=value, expression=self._whole_path(path)
+        ),
+        TokenType.DARROW: lambda self, value, path: exp.JSONExtractScalar(
+            this=value, expression=self._need(path)
+        ),
     }
 
     def __init__(self, parameter_at: Mapping[int, int]) -> None:
@@ -243,6 +248,13 @@ class Parser(DuckDBParser):
             self._advance()
             return exp.Anonymous(this="factorial", expressions=[node])
         return node
+
+    def _whole_path(self, path: exp.Expr | None) -> exp.Expr:
+        """`||` binds more tightly than `->`, though not than `->>`."""
+        whole = self._need(path)
+        while self._match(TokenType.DPIPE):
+            whole = exp.DPipe(this=whole, expression=self._need(self._parse_term()))
+        return whole
 
     def _parse_escape(self, this: exp.Expr | None) -> exp.Expr | None:
         if not self._match(TokenType.ESCAPE):

@@ -26,6 +26,18 @@ class SecretSyntax(exp.Expression):
     }
 
 
+class TypeSyntax(exp.Expression):
+    """CREATE TYPE; or without the `expression` that defines it, DROP TYPE."""
+
+    arg_types: ClassVar = {
+        "this": True,
+        "expression": False,
+        "exists": False,
+        "replace": False,
+        "temporary": False,
+    }
+
+
 class StatementParser(ChangeParser):
     """DESCRIBE, SHOW and SUMMARIZE are queries: each comes out as a SELECT * from its own node.
 
@@ -33,8 +45,8 @@ class StatementParser(ChangeParser):
     """
 
     def _parse_statement(self) -> exp.Expr | None:
-        if self._word() in ("create", "drop") and (secret := self._secret()):
-            return secret
+        if self._word() in ("create", "drop") and (own := self._secret() or self._user_type()):
+            return own
         parse = {
             "explain": self._explain,
             "reset": self._reset,
@@ -77,6 +89,30 @@ class StatementParser(ChangeParser):
             raise self._refuse(f"{self._word().upper()} a storage of secrets")
         options = [] if drop else self._parse_wrapped_csv(self._secret_option)
         return SecretSyntax(this=name, drop=drop, exists=exists, replace=replace, expressions=options)
+
+    def _user_type(self) -> exp.Expr | None:
+        """CREATE TYPE or DROP TYPE. For any other statement it reads nothing."""
+        start, drop = self._index, self._word() == "drop"
+        self._advance()
+        replace = not drop and self._match_text_seq("OR", "REPLACE")
+        temporary = not drop and bool(self._match_texts(("TEMP", "TEMPORARY")))
+        if not self._match_text_seq("TYPE"):
+            self._retreat(start)
+            return None
+        exists, name = bool(self._parse_exists(not_=not drop)), self._parse_table_parts(schema=True)
+        if drop:
+            self._match_texts(("CASCADE", "RESTRICT"))
+            return TypeSyntax(this=name, exists=exists)
+        self._need(self._match(TokenType.ALIAS))
+        words = [
+            token.text.lower()
+            for token in self._tokens[self._index : self._index + 3]
+            if token.token_type != TokenType.STRING
+        ]
+        if words[:2] == ["enum", "("] and words[-1] in ("select", "from", "with"):
+            raise self._refuse("an ENUM of a query's values")
+        type = self._need(self._parse_types())
+        return TypeSyntax(this=name, expression=type, exists=exists, replace=replace, temporary=temporary)
 
     def _secret_option(self) -> exp.Expr:
         """Only a bare word before a value is a name, so that no error takes a stray key for one."""

@@ -17,7 +17,7 @@ from oncedb.sql.mysql import (  # noqa: F401
     operators,
     text_functions,
 )
-from oncedb.sql.mysql.conversions import Conversions, as_text, ours
+from oncedb.sql.mysql.conversions import Conversions, as_text, ours, unrefined
 from oncedb.sql.mysql.meanings import MEANINGS
 
 AGGREGATE_NAMES = {"std": "stddev_pop", "stddev": "stddev_pop", "variance": "var_pop"}
@@ -29,7 +29,8 @@ _OF_NO_BITS = {"bit_and": 2**64 - 1, "bit_or": 0, "bit_xor": 0}
 def call(convert: Conversions, name: str, args: Sequence[Expr]) -> Expr:
     """As `functions.call`. A BLOB passes for text."""
     if meaning := MEANINGS.get(name):
-        return meaning(convert, name, args)
+        alike = len({arg.type for arg in args}) == 1 < len(args)  # as two values of one ENUM are
+        return meaning(convert, name, [arg if alike and arg.type.labels else unrefined(arg) for arg in args])
     try:
         return functions.call(name, args)
     except BindError:
@@ -49,7 +50,7 @@ def aggregate(
     if name in ("lag", "lead") and len(args) == 3:
         value, default = operators.alike(convert, args[::2])
         return build([value, args[1], default])
-    return build(list(map(convert.number, args)) if name in _OF_NUMBERS else args)
+    return build([convert.number(unrefined(arg)) for arg in args] if name in _OF_NUMBERS else args)
 
 
 def _is_spelled_otherwise(value: Expr) -> bool:

@@ -33,6 +33,11 @@ _TYPES = {
     Kind.TIMESTAMP: "datetime(6)",
     Kind.TIMESTAMPTZ: "timestamp(6)",
     Kind.INTERVAL: "longtext",
+    Kind.JSON: "json",
+    Kind.UUID: "char(36)",
+    Kind.TIMESTAMP_S: "datetime",
+    Kind.TIMESTAMP_MS: "datetime(3)",
+    Kind.TIMESTAMP_NS: "datetime(6)",
     Kind.LIST: "json",
     Kind.STRUCT: "json",
 }
@@ -40,6 +45,8 @@ _TYPES = {
 
 def type_name(type: SqlType) -> str:
     """As in CREATE TABLE."""
+    if type.kind is Kind.ENUM:
+        return "enum(" + ",".join("'" + label.replace("'", "''") + "'" for label in type.labels) + ")"
     return f"decimal({type.precision},{type.scale})" if type.kind is Kind.DECIMAL else _TYPES[type.kind]
 
 

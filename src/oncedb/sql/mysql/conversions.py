@@ -44,6 +44,15 @@ def as_text(expr: Expr) -> Expr:
     return ours("mysql.text", expr) if expr.type == BLOB else expr
 
 
+def unrefined(expr: Expr) -> Expr:
+    """JSON, a UUID or an ENUM as text, and a coarse timestamp as a TIMESTAMP."""
+    return (
+        expr
+        if expr.type.base is expr.type or expr.type == types.TIMESTAMP_NS
+        else functions.cast(expr, expr.type.base)
+    )
+
+
 @dataclass(frozen=True)
 class Conversions:
     """Each method is a kind of argument, and a word in the signatures of `meanings`."""
@@ -135,18 +144,20 @@ class Conversions:
         """For a column of that type, or a condition."""
         if value.type in (type, NULL):
             return functions.cast(value, type)
+        value = unrefined(value)
         if type == BLOB:
             return self.blob(value)
         if type == BOOLEAN:
             return self.truth(value)
         if type == VARCHAR:
             value = ours("decode", value) if value.type == BLOB else self.string(value)
-        elif type.kind in MOMENTS:
+        elif type.base.kind in MOMENTS and type != types.TIMESTAMP_NS:
             value = self.date(value) if type == DATE else self.moment(value)
         return functions.cast(value, type)
 
     def cast(self, value: Expr, type: SqlType) -> Expr:
         """One that is written."""
+        value = unrefined(value)
         if type == VARCHAR:
             value = as_text(value)
         elif type in (BIGINT, types.UBIGINT) and (value.type.is_integer or value.type == VARCHAR):

@@ -44,6 +44,11 @@ class MysqlParser(StatementParser):
         "CONVERT": lambda self: self._closed(self._cast(TokenType.COMMA)),
         "GROUP_CONCAT": lambda self: self._special_call(self._group_concat_arguments),
     }
+    COLUMN_OPERATORS: ClassVar = {
+        **StatementParser.COLUMN_OPERATORS,
+        TokenType.ARROW: lambda self, value, path: exp.JSONExtract(this=value, expression=path),
+        TokenType.DARROW: lambda self, value, path: exp.JSONExtractScalar(this=value, expression=path),
+    }
     RANGE_PARSERS: ClassVar = {
         **StatementParser.RANGE_PARSERS,
         TokenType.RLIKE: lambda self, text: _call("regexp_like", text, self._need(self._parse_bitwise())),

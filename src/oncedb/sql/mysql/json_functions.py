@@ -1,13 +1,13 @@
-"""MySQL's JSON functions. gitbase's JSON is our lists and structs; any other is text."""
+"""MySQL's JSON functions. gitbase's JSON is our lists and structs; any other is JSON or text."""
 
 from __future__ import annotations
 
 import re
 
 from oncedb import functions
-from oncedb.datatypes.types import NULL, VARCHAR, Kind
+from oncedb.datatypes.types import JSON, NULL, VARCHAR, Kind
 from oncedb.errors import BindError, UnsupportedError
-from oncedb.plan.expressions import Expr, Literal
+from oncedb.plan.expressions import Call, Expr, Literal
 from oncedb.sql.mysql.conversions import as_text, is_call, ours
 from oncedb.sql.mysql.meanings import as_ours, means
 
@@ -17,7 +17,8 @@ as_ours("json_quote json_valid", "text", "mysql.")
 
 
 def is_json(expr: Expr) -> bool:
-    return is_call(expr, "json_extract")
+    """Whether it is the text of a JSON value."""
+    return isinstance(expr, Call) and expr.name == "cast" and expr.args[0].type == JSON
 
 
 def _document(value: Expr) -> Expr:
@@ -45,7 +46,7 @@ def _extract(value: Expr, path: Expr) -> Expr:
         else:
             value = functions.struct_field(value, step["key"] or step["quoted"])
         rest = rest[step.end() :]
-    if rest and value.type != VARCHAR:
+    if rest and not value.type.is_text:
         return Literal(None, NULL)
     return _extract(value, Literal(f"${rest}", VARCHAR)) if rest else value
 

@@ -10,29 +10,36 @@ from sqlglot import exp
 from oncedb import functions
 from oncedb.columns.datum import show, to_python
 from oncedb.columns.tables import TableRef
-from oncedb.datatypes.types import BIGINT, NULL, Datum
+from oncedb.datatypes.types import BIGINT, NULL, VARCHAR, Datum
 from oncedb.errors import BindError
 from oncedb.plan.expressions import Literal, new_column
 from oncedb.plan.nodes import Query, Series, Unnest
 from oncedb.sql.building import one_row, project
 from oncedb.sql.context import Clause, Environment, Unnests
 from oncedb.sql.expressions.scalars import bind_constant
-from oncedb.sql.expressions.unnesting import unnested, with_unnests
+from oncedb.sql.expressions.unnesting import struct_fields, unnested, with_unnests
 from oncedb.sql.expressions.windows import numbered
 from oncedb.sql.syntax import bare_name, span_of
 
-GENERATORS = "range", "generate_series", "unnest", "repeat"
+GENERATORS = "range", "generate_series", "unnest", "repeat", "json_each", "json_tree"
 
 
 def bind_generator(call: exp.Anonymous, environment: Environment) -> Query:
     """One of `GENERATORS`. `generate_series` includes its end; `range` does not."""
     name = call.name.lower()
     unnests = Unnests()
-    clause = Clause(f"the arguments of {name}", environment, constant=name != "unnest")
+    clause = Clause(
+        f"the arguments of {name}", environment, constant=name in ("range", "generate_series", "repeat")
+    )
     if name == "unnest":
         columns = unnested(call.expressions, replace(clause, unnests=unnests))
         if not unnests.columns:
             raise BindError("UNNEST in FROM takes a LIST")
+    elif name in ("json_each", "json_tree"):
+        if not 1 <= len(call.expressions) <= 2:
+            raise BindError(f"{name} takes JSON, and may take a path")
+        document, path, *_ = *map(clause.bind, call.expressions), Literal("$", VARCHAR)
+        columns = list(struct_fields(unnests.define(functions.call(f"table.{name}", [document, path]), 0)))
     elif name == "repeat":
         if len(call.expressions) != 2:
             raise BindError("repeat takes a value and a number of rows")

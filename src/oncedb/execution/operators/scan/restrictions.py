@@ -51,7 +51,7 @@ def field_filters(
 
     def field_of(expr: Expr) -> int | None:
         column = unwidened(scope.resolve(expr))
-        comparable = column.type.is_ordinal or column.type.kind in (Kind.VARCHAR, Kind.BLOB)
+        comparable = column.type.is_ordinal or column.type.is_text or column.type.kind is Kind.BLOB
         return fields.get(column) if isinstance(column, Column) and comparable else None
 
     found = []

@@ -1,0 +1,35 @@
+"""The aggregates that make JSON, as `string_agg` of its members."""
+
+from __future__ import annotations
+
+from oncedb.datatypes.types import INTEGER, JSON, VARCHAR
+from oncedb.functions.aggregates.basic import AGGREGATES, Primitives, declare_aggregate, null_unless
+from oncedb.functions.casts import coerce
+from oncedb.functions.resolution import call
+from oncedb.plan.expressions import Expr, Literal
+
+
+def _enclosed(primitive: Primitives, single: Expr, brackets: str) -> Expr:
+    """`single` is a row's own array or object, of one member. It is made only if FILTER passes."""
+    member = call("array_slice", [coerce(single, VARCHAR), Literal(2, INTEGER), Literal(-2, INTEGER)])
+    members = AGGREGATES["string_agg"].build(
+        primitive, null_unless(primitive.filter, member) if primitive.filter else member
+    )
+    assert members
+    opening, closing = (Literal(bracket, VARCHAR) for bracket in brackets)
+    return coerce(call("||", [call("||", [opening, members]), closing]), JSON)
+
+
+@declare_aggregate("json_group_array", "A JSON array of the values.")
+def _array(primitive: Primitives, x: Expr) -> Expr:
+    return _enclosed(primitive, call("json_array", [x]), "[]")
+
+
+@declare_aggregate("json_group_object", "A JSON object of the keys and values.")
+def _object(primitive: Primitives, key: Expr, x: Expr) -> Expr:
+    return _enclosed(primitive, call("json_object", [coerce(key, VARCHAR), x]), "{}")
+
+
+@declare_aggregate("json_group_structure", "The json_structure that the values share.")
+def _structure(primitive: Primitives, x: Expr) -> Expr:
+    return call("json_extract", [call("json_structure", [_array(primitive, x)]), Literal(0, INTEGER)])
