@@ -143,6 +143,8 @@ class RandomQuery:
                 f"{alias}.d {compare} DATE '2024-0{rng.randint(1, 5)}-15'",
                 f"{alias}.f {compare} {rng.choice(('0', '2.5'))}",
                 f"{alias}.rid {compare} {rng.choice((0, 3, 25, 1024))}",
+                f"({alias}.j->'u'->>'s') {compare} '{word}'",
+                f"({alias}.j->'n')::INTEGER {compare} 2",
                 f"({alias}.n > 5 OR {alias}.s = '{word}')",
             )
         )
@@ -208,6 +210,9 @@ class RandomQuery:
                 f"extract(month FROM {alias}.d)",
                 f"substring({alias}.code, 1, 2)",
                 f"upper({alias}.s)",
+                f"{alias}.j{rng.choice(('', '.u', '.l[0]', '.n'))}",
+                f"json_array_length({alias}.j->'l')",
+                f"to_json({{'n': {alias}.n, 's': {other}.s, 'j': {other}.j}})",
                 f"CASE WHEN {self.predicate(alias)} THEN {other}.s ELSE 'other' END",
                 f"CASE WHEN {alias}.n <> 0 THEN 100 // {alias}.n END",
             )
@@ -224,6 +229,7 @@ class RandomQuery:
                 f"sum({alias}.n)",
                 f"sum({alias}.m * {other}.n)",
                 f"avg({alias}.n)",
+                f"sum(try_cast({alias}.j->'n' AS INTEGER))",
                 f"min({alias}.{self.rng.choice(('s', 'code', 'd'))})",
                 f"max({alias}.{self.rng.choice(('m', 'id', 'f'))})",
             )

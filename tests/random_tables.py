@@ -5,9 +5,11 @@ id, code, (a, b)         keys: integer, text and composite. In some tables they 
 p_id, p_code, p_a, p_b   references to the table's first parent, with orphans and NULLs
 q_id                     a reference to its second parent, which may be itself
 n, m, s, f, d            values: small integer, decimal, text, double and date
+j                        JSON, whose members may be missing, null or of another type
 """
 
 import datetime
+import json
 from collections import Counter
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -21,6 +23,7 @@ _ARROW = {
     "INTEGER": pa.int32(),
     "BIGINT": pa.int64(),
     "VARCHAR": pa.string(),
+    "JSON": pa.string(),
     "DOUBLE": pa.float64(),
     "DATE": pa.date32(),
     "DECIMAL(9,2)": pa.decimal128(9, 2),
@@ -96,6 +99,12 @@ class Table:
             row["s"] = maybe(rng.choice(WORDS), 0.1)
             row["f"] = maybe(rng.choice(FLOATS), 0.1)
             row["d"] = maybe(datetime.date(2023, 11, 1) + datetime.timedelta(rng.randrange(200)), self.loose)
+            members = {
+                "n": row["n"] or str(number % 3),
+                "u": {"s": row["s"]},
+                "l": [number % 5] * (number % 3),
+            }
+            row["j"] = maybe(json.dumps(dict(list(members.items())[number % 7 // 5 :])), 0.1)
             added.append(row)
         self.rows += added
         return pa.Table.from_pylist(added, pa.schema((name, _ARROW[t]) for name, t in self.types.items()))
@@ -123,7 +132,7 @@ def random_tables(rng):
         types = {"rid": "INTEGER", "code": "VARCHAR", "p_code": "VARCHAR"}
         types |= {name: rng.choice(("INTEGER", "INTEGER", "BIGINT")) for name in ("id", "p_id", "q_id")}
         types |= {name: rng.choice(("SMALLINT", "INTEGER")) for name in ("a", "b", "p_a", "p_b", "n")}
-        types |= {"m": "DECIMAL(9,2)", "s": "VARCHAR", "f": "DOUBLE", "d": "DATE"}
+        types |= {"m": "DECIMAL(9,2)", "s": "VARCHAR", "f": "DOUBLE", "d": "DATE", "j": "JSON"}
         table = Table(
             f"t{number}",
             types,

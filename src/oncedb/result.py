@@ -18,7 +18,7 @@ from oncedb.columns.datum import to_datums, to_python
 from oncedb.columns.integers import extremes, zero_nulls
 from oncedb.columns.refined import as_base
 from oncedb.columns.sizes import pieces, python_pieces
-from oncedb.columns.vectors import Flat, Vector
+from oncedb.columns.vectors import Array, Flat, Vector
 from oncedb.datatypes.moments import INFINITY
 from oncedb.datatypes.types import BIGINT, Form, Kind
 from oncedb.errors import ConversionError, Error, InvalidInputError
@@ -41,7 +41,7 @@ _ARROW_BYTES = 1 << 22
 _WHOLE_IN_FLOAT = 2**53
 _SHOWN_ROWS, _SHOWN_WIDTH = 40, 60
 _NUMPY_UNITS = {Kind.DATE: "datetime64[D]", Kind.TIMESTAMP: "datetime64[us]"}
-_PYTHON_MOMENTS = {  # the least and the greatest
+_PYTHON_MOMENTS: dict[Kind, Array] = {  # the least and the greatest
     kind: np.array([dt.datetime.min, dt.datetime.max], _NUMPY_UNITS.get(kind, "datetime64[us]")).view(
         np.int64
     )

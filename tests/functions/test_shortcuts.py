@@ -23,8 +23,8 @@ from shortcut_samples import (
 
 import oncedb
 from oncedb import functions
+from oncedb.columns.zones import find_zone
 from oncedb.execution.kernels import batch_calls, shortcut_calls
-from oncedb.functions.dates.zones import find_zone
 from oncedb.functions.shortcuts import SHORTCUTS, NoShortcut
 from oncedb.functions.shortcuts.pattern_syntax import Pattern
 

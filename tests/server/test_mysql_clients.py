@@ -92,6 +92,16 @@ def test_every_type_reaches_the_connector(connector, prepared):
     assert fetched(connector, EVERY_TYPE, prepared=prepared) == EVERY_VALUE
 
 
+@pytest.mark.parametrize("prepared", [False, True])
+def test_refined_types_reach_the_connector(connector, prepared):
+    key, moment = "550e8400-e29b-41d4-a716-446655440000", "'2024-02-29 01:02:03.123456789'"
+    sql = f"""SELECT '[1]'::JSON, '{key}'::UUID, 'b'::ENUM('a', 'b'), {moment}::TIMESTAMP_S,
+        {moment}::TIMESTAMP_NS, ['b'::ENUM('a', 'b')], concat('b'::ENUM('a', 'b'), '1'::JSON)"""
+    seconds = dt.datetime(2024, 2, 29, 1, 2, 3)
+    expected = "[1]", key, "b", seconds, seconds.replace(microsecond=123456), '["b"]', "b1"
+    assert fetched(connector, sql, prepared=prepared) == [expected]
+
+
 def test_the_connectors_c_extension(server):
     values = ["O'Brien", -5, 2.5, Decimal("1.25"), dt.datetime(2024, 2, 29, 1, 2, 3, 4), dt.date(2024, 2, 29)]
     requests = [(EVERY_TYPE, (), False), (EVERY_TYPE, (), True), ("SELECT ?, ?, ?, ?, ?, ?", values, True)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 
 from oncedb.datatypes import types
@@ -91,6 +92,8 @@ def arrow_type(type: SqlType) -> pa.DataType:
         return pa.struct([(name or f"element{at}", arrow_type(member)) for at, (name, member) in fields])
     if type.kind is Kind.ENUM:
         return pa.dictionary(pa.int32(), pa.string(), ordered=True)
+    if type.zone:  # Arrow spells UTC+03:00 as +03:00
+        return pa.timestamp("us", re.sub(r"^UTC(?=[-+])", "", type.zone))
     if type in UNITS:
         return pa.timestamp(UNITS[type])
     return pa.decimal128(type.precision, type.scale) if type.kind is Kind.DECIMAL else _to_arrow()[type.base]

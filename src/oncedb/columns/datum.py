@@ -17,8 +17,9 @@ from oncedb.columns.arrow import flat_dtype, to_text
 from oncedb.columns.integers import from_ints, to_ints
 from oncedb.columns.nested_datum import member_types, unpack
 from oncedb.columns.vectors import Flat, Text, Vector, allocate, padded
+from oncedb.columns.zones import offset_at_instant, spelled_offset, zone_named
 from oncedb.datatypes.moments import DAY, DAYS_IN_400_YEARS, EPOCH, EPOCH_UTC, INFINITY, MICROSECOND
-from oncedb.datatypes.types import Datum, Form, Kind, SqlType, unpack_interval
+from oncedb.datatypes.types import TIMESTAMP, Datum, Form, Kind, SqlType, unpack_interval
 
 _NEEDS_QUOTES = re.compile(r"""[][(){}'",:=\\]|\A\s|\s\Z|\A(null)?\Z""", re.ASCII | re.IGNORECASE)
 
@@ -45,7 +46,7 @@ def to_python(datum: Datum, type: SqlType) -> object:
         if type.base.kind is Kind.TIMESTAMP:
             return EPOCH + (datum // 1000 if kind is Kind.TIMESTAMP_NS else datum) * MICROSECOND
         if kind is Kind.TIMESTAMPTZ:
-            return EPOCH_UTC + datum * MICROSECOND
+            return (EPOCH_UTC + datum * MICROSECOND).astimezone(zone_named(type.zone or "UTC"))
         if kind is Kind.TIME:
             return (EPOCH + datum * MICROSECOND).time() if 0 <= datum < DAY else show(datum, type)
         if kind is Kind.INTERVAL:
@@ -65,7 +66,7 @@ def _nested_to_python(datum: bytes, type: SqlType) -> object:
 
 
 def show(datum: Datum, type: SqlType) -> str:
-    """As CAST to VARCHAR spells it, in UTC. NULL is "NULL"."""
+    """As CAST to VARCHAR spells it. NULL is "NULL"."""
     kind = type.kind
     if datum is None:
         return "NULL"
@@ -98,9 +99,11 @@ def show(datum: Datum, type: SqlType) -> str:
         case Kind.TIMESTAMP_NS:
             seconds, nanos = divmod(datum, 10**9)
             return f"{show(seconds * 10**6, type.base)}.{nanos:09}".rstrip("0").removesuffix(".")
-        case Kind.TIMESTAMP | Kind.TIMESTAMPTZ | Kind.TIMESTAMP_S | Kind.TIMESTAMP_MS:
-            zone = "+00" if kind is Kind.TIMESTAMPTZ else ""
-            return f"{_show_date(datum // DAY)} {_show_time(datum % DAY)}{zone}"
+        case Kind.TIMESTAMPTZ:
+            offset = offset_at_instant(datum, zone_named(type.zone)) if type.zone else 0
+            return show(datum + offset, TIMESTAMP) + spelled_offset(offset)
+        case Kind.TIMESTAMP | Kind.TIMESTAMP_S | Kind.TIMESTAMP_MS:
+            return f"{_show_date(datum // DAY)} {_show_time(datum % DAY)}"
         case Kind.INTERVAL:
             return _show_interval(*unpack_interval(datum))
     return str(datum)

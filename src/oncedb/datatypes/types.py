@@ -73,9 +73,6 @@ _INTEGER_BOUNDS = {
 }
 _TEXTS = Kind.VARCHAR, Kind.JSON, Kind.UUID
 _TIMESTAMPS = Kind.TIMESTAMP, Kind.TIMESTAMP_S, Kind.TIMESTAMP_MS, Kind.TIMESTAMP_NS
-_BASES = dict.fromkeys((*_TEXTS[1:], Kind.ENUM), Kind.VARCHAR) | dict.fromkeys(
-    _TIMESTAMPS[1:], Kind.TIMESTAMP
-)
 _BOUNDS = _INTEGER_BOUNDS | {
     Kind.NULL: (0, 0),
     Kind.BOOLEAN: (0, 1),
@@ -104,6 +101,8 @@ class SqlType:
     scale: int = 0
     members: tuple[tuple[str, SqlType], ...] = ()  # a STRUCT's fields; a LIST's element, without a name
     labels: tuple[str, ...] = ()  # an ENUM's values, in their order
+    # The zone in which a TIMESTAMPTZ is spelled and read, if not UTC. Only casts and results have one.
+    zone: str = ""
 
     def __str__(self) -> str:
         match self.kind:
@@ -122,10 +121,10 @@ class SqlType:
                 return "ENUM('" + "', '".join(quoted) + "')"
         return str(self.kind.value)
 
-    @cached_property
+    @property
     def base(self) -> SqlType:
         """The type that it refines, as JSON does VARCHAR; or itself. A function of that takes this too."""
-        return SqlType(_BASES[self.kind]) if self.kind in _BASES else self
+        return _BASES.get(self.kind, self)
 
     @property
     def is_held_as_base(self) -> bool:
@@ -141,6 +140,13 @@ class SqlType:
     def positions(self) -> dict[str, int]:
         """Of an ENUM's labels."""
         return {label: position for position, label in enumerate(self.labels)}
+
+    def in_zone(self, zone: str) -> SqlType:
+        """With that `zone` for each TIMESTAMPTZ in it."""
+        if self.kind is Kind.TIMESTAMPTZ:
+            return SqlType(self.kind, zone=zone)
+        members = tuple((name, member.in_zone(zone)) for name, member in self.members)
+        return self if members == self.members else SqlType(self.kind, members=members)
 
     def includes(self, kind: Kind) -> bool:
         """Whether it is of that kind, or a member is at any depth."""
@@ -228,6 +234,7 @@ UUID = SqlType(Kind.UUID)
 TIMESTAMP_S = SqlType(Kind.TIMESTAMP_S)
 TIMESTAMP_MS = SqlType(Kind.TIMESTAMP_MS)
 TIMESTAMP_NS = SqlType(Kind.TIMESTAMP_NS)
+_BASES = dict.fromkeys((*_TEXTS[1:], Kind.ENUM), VARCHAR) | dict.fromkeys(_TIMESTAMPS[1:], TIMESTAMP)
 
 # A value as the engine holds it (see `Kind`): a DATE is an int, a VARCHAR a str, a LIST bytes, NULL None.
 Datum = bool | int | float | str | bytes | None

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from oncedb.caching import cached_property
+from oncedb.columns.zones import usual_name, zone_named
 from oncedb.data_classes import dataclass
 from oncedb.errors import CatalogError, FileError, InvalidInputError, UnsupportedError
 from oncedb.execution import Resources
@@ -29,7 +30,7 @@ _UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
 _BOOLEANS = dict.fromkeys(("true", "on", "1"), True) | dict.fromkeys(("false", "off", "0"), False)
 _ONLY_IN_DUCKDB = re.compile(
     r"(allow|arrow|auto|debug|default|disabled?|enable|explain|force|http|max|preserve|profil|s3|scalar)\w*_\w+"
-    r"|timezone|calendar|search_path|schema|integer_division|ieee_floating_point_ops"
+    r"|calendar|search_path|schema|integer_division|ieee_floating_point_ops"
     r"|order_by_non_integer_literal|lambda_syntax|old_implicit_casting|\w+_threshold|worker_threads"
 )
 
@@ -60,6 +61,7 @@ class Settings:
     disabled_rules: frozenset[str] = frozenset()
     lock_timeout: float = LOCK_TIMEOUT
     dialect: str = "duckdb"
+    timezone: str = "UTC"
     git_max_blob_size: int = 5 * 2**20
     git_skip_unreadable: bool = False
     enable_external_access: bool = True
@@ -80,6 +82,7 @@ class Settings:
             self.partition_joins,
             self.sharing,
             self.disabled_rules,
+            self.timezone,
             self.enable_external_access,
         )
 
@@ -189,6 +192,7 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "disabled_rules": _rules,
     "lock_timeout": _seconds,
     "dialect": _dialect,
+    "timezone": lambda value: usual_name(zone_named(str(value))),
     "git_max_blob_size": _size,
     "git_skip_unreadable": _boolean,
     "enable_external_access": _boolean,

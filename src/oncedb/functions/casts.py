@@ -16,12 +16,14 @@ from oncedb.codegen.sqlvalue import Data
 from oncedb.columns.datum import from_datums, show, to_datums
 from oncedb.columns.gathering import take
 from oncedb.columns.vectors import Flat
+from oncedb.columns.zones import from_utc, to_utc, zone_named, zone_number
 from oncedb.datatypes.moments import DAY, INFINITY, STEPS
 from oncedb.datatypes.types import JSON, MAX_DIGITS, TIMESTAMP, Datum, Form, Kind, SqlType, list_of
 from oncedb.errors import ConversionError
 from oncedb.functions import nested_casts, text_casts
-from oncedb.functions.batches import spread
+from oncedb.functions.batches import data_of, spread
 from oncedb.functions.coercion import whole_digits
+from oncedb.functions.dates.connection_zone import ZONE
 from oncedb.functions.dates.gregorian import finite, keeping_infinity
 from oncedb.functions.elementwise import map_flat
 from oncedb.functions.registry import Body, Implementation, Values, null_in_null_out, shown
@@ -30,8 +32,10 @@ from oncedb.plan.expressions import Call, CastLiteral, Expr, Literal
 from oncedb.plan.tracing import as_cast, derived
 
 if TYPE_CHECKING:
+    from oncedb.functions.dates import local_time
     from oncedb.functions.nested import json_casts
 else:
+    local_time = deferred("oncedb.functions.dates.local_time")
     json_casts = deferred("oncedb.functions.nested.json_casts")
 
 _TIMESTAMPS = (Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
@@ -58,6 +62,8 @@ def coerce(expr: Expr, type: SqlType, name: str = "cast") -> Expr:
     if expr.type == type:
         return expr
     nested_casts.check_fields(expr.type, type)
+    if (zone := ZONE.get()) and _depends_on_zone(expr.type, type):
+        return local(zone).cast(expr, type, name)
     if expr.type.kind is Kind.VARCHAR and type == list_of(JSON):
         expr = coerce(expr, JSON, name)
     if _goes_by_timestamp(expr.type, type):
@@ -70,15 +76,24 @@ def coerce(expr: Expr, type: SqlType, name: str = "cast") -> Expr:
     return Call(name, (expr,), type)
 
 
+def local(zone: str) -> local_time.LocalTime:
+    return local_time.LocalTime(zone)
+
+
 def _goes_by_timestamp(source: SqlType, target: SqlType) -> bool:
-    """Timestamps of other precisions have code only for casts to and from TIMESTAMP."""
+    """Timestamps of other precisions, or in a zone, have code only for casts to and from TIMESTAMP."""
     ends = {source.kind, target.kind}
-    is_refined = TIMESTAMP in (source.base, target.base) and Kind.TIMESTAMP not in ends
-    return is_refined and ends <= {*INFINITY, Kind.TIME}
+    is_special = TIMESTAMP in (source.base, target.base) or bool(source.zone or target.zone)
+    return is_special and len(ends) == 2 and Kind.TIMESTAMP not in ends and ends <= {*INFINITY, Kind.TIME}
+
+
+def _depends_on_zone(source: SqlType, target: SqlType) -> bool:
+    has_instants = source.includes(Kind.TIMESTAMPTZ) or target.includes(Kind.TIMESTAMPTZ)
+    return has_instants and source.kind not in (Kind.NULL, Kind.JSON) and not _keeps_values(source, target)
 
 
 def _keeps_values(source: SqlType, target: SqlType) -> bool:
-    return source == target or (source.base == target and source.is_held_as_base)
+    return source.in_zone("") == target.in_zone("") or (source.base == target and source.is_held_as_base)
 
 
 def is_of_json(source: SqlType, target: SqlType) -> bool:
@@ -119,7 +134,7 @@ def fold(value: Datum, source: SqlType, target: SqlType) -> Datum:
 
 def can_fail(source: SqlType, target: SqlType) -> bool:
     """On data that one may expect: a value near the end of the widest types counts as overflow."""
-    if source == target or source.kind is Kind.NULL or target.kind is Kind.VARCHAR:
+    if _keeps_values(source, target) or source.kind is Kind.NULL or target.kind is Kind.VARCHAR:
         return False
     if target == JSON:
         return source.kind is Kind.VARCHAR
@@ -174,6 +189,9 @@ def cast_vector(vector: Values, target: SqlType, *, try_: bool) -> Values:
         return (
             json_casts.to_json(vector) if target == JSON else json_casts.from_json(vector, target, try_=try_)
         )
+    if (source.zone and target == TIMESTAMP) or (target.zone and source == TIMESTAMP):
+        turn, zone = from_utc if source.zone else to_utc, zone_number(zone_named(source.zone or target.zone))
+        return Flat(target, turn(data_of(vector).astype(np.int64), zone), vector.valid)
     if _goes_by_timestamp(source, target):
         return cast_vector(cast_vector(vector, TIMESTAMP, try_=try_), target, try_=try_)
     if target.is_nested and source.kind in (target.kind, Kind.VARCHAR):

@@ -13,7 +13,7 @@ from oncedb.functions.registry import FUNCTIONS, Function
 from oncedb.loading import loading
 
 RARE_FAMILIES = (
-    *("dates.strptime", "dates.time_buckets"),
+    *("dates.local_time", "dates.strptime", "dates.time_buckets"),
     *("git.files", "git.history", "git.syntax"),
     *("mysql.dates", "mysql.json_values", "mysql.numbers", "mysql.texts"),
     *("nested.json_changes", "nested.json_functions", "nested.json_structures"),

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oncedb.columns.zones import find_zone, offset_at_clock
 from oncedb.datatypes.moments import DAY, DAYS_IN_400_YEARS, HOUR, INFINITY, MINUTE, SECOND, STEPS
 from oncedb.datatypes.types import TIMESTAMP, Datum, Kind, SqlType, pack_interval
 from oncedb.functions.dates.units import MICROS, MONTHS, UNITS
-from oncedb.functions.dates.zones import find_zone, offset_at_clock
 from oncedb.loading import deferred
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ _CLOCK = (
     r"(?P<hour>\d{1,9}):(?:(?P<minute>\d\d?)(?::(?:(?P<second>\d\d?+)(?:\.(?P<fraction>\d*))?|END)|END)|END)"
 )
 _OFFSET = r"(?P<offset>[-+]\d\d(?::?\d\d(?::\d\d)?)?)"
-_ZONE = rf"(?:Z|{_OFFSET}| (?P<zone>[\w/+:-]*))?"
+_ZONE = rf"(?:(?P<utc>Z)|{_OFFSET}| (?P<zone>[\w/+:-]*))?"
 _MOMENT = rf"\s*{_DATE}(?:[T ]\s*{_CLOCK.replace('END', '(?![0-9.:])')}{_ZONE}\s*)?"
 _TIME = _CLOCK.replace("END", r"\Z")
 _SPECIAL = r"\s*(?P<minus>-?)(?i:(?:infinity|(?P<epoch>epoch))\s*|inf)"
@@ -114,10 +114,10 @@ def _exactly(pattern: str, text: str) -> re.Match[str] | None:
     return re.fullmatch(pattern, text, re.ASCII | re.DOTALL)
 
 
-def _offset(match: re.Match[str], clock: int) -> int | None:
-    """How far the text's zone is ahead of UTC."""
-    if match["zone"]:
-        zone = find_zone(match["zone"])
+def _offset(match: re.Match[str], clock: int, default: str) -> int | None:
+    """How far the text's zone, or else the `default`, is ahead of UTC."""
+    if name := match["zone"] or ("" if match["offset"] or match["utc"] else default):
+        zone = find_zone(name)
         return None if zone is None else offset_at_clock(clock, zone)
     digits = (match["offset"] or "+").replace(":", "").ljust(7, "0")
     offset = int(digits[1:3]) * HOUR + int(digits[3:5]) * MINUTE + int(digits[5:]) * SECOND
@@ -135,7 +135,7 @@ def _moment(text: str, type: SqlType) -> int | None:
     if days is None or micros is None:
         return None
     value = days if type.kind is Kind.DATE else days * DAY + micros
-    offset = _offset(match, value) if type.kind is Kind.TIMESTAMPTZ else 0
+    offset = _offset(match, value, type.zone) if type.kind is Kind.TIMESTAMPTZ else 0
     if offset is None or (type.kind is not Kind.DATE and days * DAY <= -infinity):
         return None
     return value - offset if abs(value - offset) < infinity else None

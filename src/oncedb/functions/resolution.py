@@ -8,12 +8,13 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from oncedb.columns.vectors import Flat, Text, Vector
-from oncedb.datatypes.types import NULL, TIMESTAMP_NS, Form, Kind, SqlType, list_of
+from oncedb.datatypes.types import NULL, Form, Kind, SqlType, list_of
 from oncedb.errors import BindError, Error, InternalError, UnsupportedError
 from oncedb.functions import casts
 from oncedb.functions.aggregates.basic import AGGREGATES, is_aggregate
 from oncedb.functions.batches import run_batch
 from oncedb.functions.coercion import Operand, as_decimal, common_type, implicit_cost, operand
+from oncedb.functions.dates.connection_zone import ZONE
 from oncedb.functions.families import all_functions, find_function
 from oncedb.functions.missing import is_missing
 from oncedb.functions.python_functions import PYTHON_FUNCTIONS
@@ -37,13 +38,11 @@ def call(name: str, args: Sequence[Expr]) -> Expr:
     untyped = any(arg.type == NULL for arg in args)  # a bare NULL leaves a result of `?` open
     if overload.returns == NULL and overload.implementation and overload.traits.strict and untyped:
         return Literal(None, NULL)
-    bound = Call(function.name, tuple(map(_argument, args, targets)), overload.returns)
-    return overload.bind(bound) if overload.bind else bound
-
-
-def _argument(arg: Expr, type: SqlType) -> Expr:
-    is_cut = arg.type == TIMESTAMP_NS != type
-    return casts.coerce(call("whole_microseconds", [arg]) if is_cut else arg, type)
+    bound = Call(function.name, tuple(map(casts.coerce, args, targets)), overload.returns)
+    result = overload.bind(bound) if overload.bind else bound
+    if (zone := ZONE.get()) and isinstance(result, Call) and result not in args:
+        return casts.local(zone).call(result)
+    return result
 
 
 def unify(exprs: Sequence[Expr], *, comparing: bool = False, equating: bool = False) -> list[Expr]:

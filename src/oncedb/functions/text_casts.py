@@ -9,9 +9,11 @@ import numpy as np
 from oncedb.columns.arrow import arrow_type, from_arrow, take, to_arrow
 from oncedb.columns.datum import from_datums, show, to_datums
 from oncedb.columns.refined import as_base, labels_of
-from oncedb.columns.vectors import Vector
-from oncedb.datatypes.types import BOOLEAN, INTEGER, VARCHAR, Datum, Kind, SqlType
-from oncedb.functions.batches import matches, numbers
+from oncedb.columns.vectors import Flat, Vector
+from oncedb.columns.zones import from_utc, spelled_offset, zone_named, zone_number
+from oncedb.datatypes.moments import INFINITY
+from oncedb.datatypes.types import BOOLEAN, INTEGER, TIMESTAMP, VARCHAR, Datum, Kind, SqlType
+from oncedb.functions.batches import data_of, matches, numbers, text_scalar
 from oncedb.functions.batches import plain as without_codes
 from oncedb.functions.parsing import parse
 from oncedb.functions.registry import Values
@@ -54,6 +56,10 @@ def cast_text(vector: Values, target: SqlType) -> Values:
         return without_codes(as_base(vector))
     if VARCHAR not in (source, target):
         return _one_by_one(vector, target)
+    if source.zone:
+        clocks, offsets = clocks_and_offsets(vector)
+        texts = to_arrow(cast_text(clocks, target))
+        return from_arrow(pc.binary_join_element_wise(texts, offsets, text_scalar("")), target)
     if target.kind is Kind.ENUM:
         labels = to_arrow(labels_of(target))
         return replace(from_arrow(pc.index_in(to_arrow(vector), labels), INTEGER), type=target)
@@ -75,6 +81,16 @@ def cast_text(vector: Values, target: SqlType) -> Values:
         if source.kind is Kind.TIMESTAMP:
             quick = pc.replace_substring_regex(quick, r"\.?0{1,6}$", "")
     return from_arrow(_mended(quick, plain, vector, target), target)
+
+
+def clocks_and_offsets(instants: Values) -> tuple[Flat, pa.Array]:
+    """In the zone of their type. An offset is text such as `+01`, and empty for infinity."""
+    micros = data_of(instants).astype(np.int64)
+    clocks = from_utc(micros, zone_number(zone_named(instants.type.zone)))
+    offsets, which = np.unique(clocks - micros, return_inverse=True)
+    which[abs(micros) == INFINITY[Kind.TIMESTAMP]] = len(offsets)
+    spelled = from_datums([*map(spelled_offset, offsets.tolist()), ""], VARCHAR)
+    return Flat(TIMESTAMP, clocks, instants.valid), to_arrow(take(spelled, which))
 
 
 def _one_by_one(vector: Vector, target: SqlType) -> Values:

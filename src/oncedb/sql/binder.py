@@ -11,6 +11,7 @@ from oncedb.errors import Error, InvalidInputError, ParseError
 from oncedb.loading import loading
 from oncedb.plan.expressions import Literal
 from oncedb.plan.tracing import FIRST_SPELLING, Trace
+from oncedb.sql.building import presented
 from oncedb.sql.commands.alter import bind_alter
 from oncedb.sql.commands.copy_attach import bind_attach, bind_copy, bind_use
 from oncedb.sql.commands.create_drop import bind_create, bind_drop
@@ -115,7 +116,7 @@ def _bind_statement(node: exp.Expr, environment: Environment) -> Statement:
             if not is_query(node.this):
                 raise unsupported(node, "EXPLAIN of anything but a query")
             return Explain(bind_query(node.this, environment), node.args["analyze"], node.args["format"])
-    return Select(bind_query(node, environment))
+    return Select(presented(bind_query(node, environment)))
 
 
 def _bind_set(node: exp.Set, environment: Environment) -> Set | Reset:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from oncedb import functions
 from oncedb.caching import cached_property
 from oncedb.errors import UnsupportedError
+from oncedb.functions.dates.connection_zone import ZONE
 from oncedb.plan.copying import copy_plan
 from oncedb.plan.expressions import AggregateCall, Column, Expr, columns_of, fresh, new_column
 from oncedb.plan.nodes import (
@@ -41,6 +42,14 @@ def project(plan: Plan, exprs: Sequence[Expr], names: Sequence[str]) -> Query:
             outputs[column] = None
             definitions.append((column, expr))
     return Query(Compute(plan, tuple(definitions)) if definitions else plan, tuple(outputs), tuple(names))
+
+
+def presented(query: Query) -> Query:
+    """For a result: each TIMESTAMPTZ has the connection's zone, in which it is then shown."""
+    types = [column.type.in_zone(ZONE.get()) for column in query.outputs]
+    if all(type == column.type for type, column in zip(types, query.outputs, strict=True)):
+        return query
+    return project(query.plan, list(map(functions.cast, query.outputs, types)), query.names)
 
 
 def grouped(

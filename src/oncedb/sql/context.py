@@ -11,10 +11,12 @@ from sqlglot import exp
 
 from oncedb import functions
 from oncedb.caching import cached_property
+from oncedb.columns.zones import offset_at_instant, zone_named
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.moments import DAY
-from oncedb.datatypes.types import DATE, TIME, Datum, SqlType
+from oncedb.datatypes.types import DATE, TIME, TIMESTAMPTZ, Datum, SqlType
 from oncedb.errors import BindError, Error, Span, UnsupportedError
+from oncedb.functions.dates.connection_zone import ZONE, binding_in
 from oncedb.loading import deferred
 from oncedb.plan.expressions import (
     AggregateCall,
@@ -81,7 +83,8 @@ class Context:
 
     def value(self, expr: Expr) -> Datum:
         """Of an expression that reads no column and no parameter."""
-        return expr.value if isinstance(expr, Literal) else self.names.evaluate(pinned(expr))
+        with binding_in("UTC"):
+            return expr.value if isinstance(expr, Literal) else self.names.evaluate(pinned(expr))
 
     def place_of(self, node: exp.Expr) -> int | None:
         """In the trace, of a literal's spelling or an IN list's. None if it is not traced."""
@@ -96,9 +99,12 @@ class Context:
 
     def now(self, type: SqlType) -> Literal:
         """The statement's time, as a TIMESTAMPTZ, a TIMESTAMP, a DATE or a TIME."""
-        if self.trace and (now := self.trace.literal(self.trace.step(_part_of_time, [NOW], type), type)):
+        zone = ZONE.get()
+        if self.trace and (
+            now := self.trace.literal(self.trace.step(_part_of_time, [NOW], type, zone), type)
+        ):
             return now
-        return Literal(_part_of_time(self.names.now(), type), type)
+        return Literal(_part_of_time(self.names.now(), type, zone), type)
 
     def assume(self, index: int) -> Literal:
         """A parameter's value, on which the statement then depends."""
@@ -138,7 +144,9 @@ class Context:
         return self.mysql.to(value, type) if self.mysql else functions.cast(value, type)
 
 
-def _part_of_time(micros: int, type: SqlType) -> int:
+def _part_of_time(micros: int, type: SqlType, zone: str) -> int:
+    if zone and type != TIMESTAMPTZ:
+        micros += offset_at_instant(micros, zone_named(zone))
     return micros // DAY if type == DATE else micros % DAY if type == TIME else micros
 
 

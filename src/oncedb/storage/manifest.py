@@ -31,8 +31,8 @@ def encode(manifest: Manifest) -> bytes:
     tables = [_encode_table(table) for table in manifest.tables.values()]
     views = [vars(view) for view in manifest.views.values()]
     whole = {"version": manifest.version, "tables": tables, "views": views, "schemas": manifest.schemas}
-    whole |= {"types": {name: _encode_type(type) for name, type in manifest.types.items()}}
-    body = json.dumps(whole, separators=(",", ":")).encode()
+    types = {name: _encode_type(type) for name, type in manifest.types.items()}
+    body = json.dumps({**whole, "types": types}, separators=(",", ":")).encode()
     return f"oncedb {FORMAT} {xxh3_128_hexdigest(body)}\n".encode() + body
 
 

@@ -30,7 +30,8 @@ _MOST_ROOM = 1 << 23
 
 
 def has_shortcut(call: Call) -> bool:
-    return call.name in SHORTCUTS
+    """None spells or reads a moment in a zone other than UTC."""
+    return call.name in SHORTCUTS and all(each.type == each.type.in_zone("") for each in (call, *call.args))
 
 
 class Slots:

@@ -9,12 +9,12 @@ from oncedb.functions.resolution import call
 from oncedb.plan.expressions import Expr, Literal
 
 
-def _enclosed(primitive: Primitives, single: Expr, brackets: str) -> Expr:
-    """`single` is a row's own array or object, of one member. It is made only if FILTER passes."""
-    member = call("array_slice", [coerce(single, VARCHAR), Literal(2, INTEGER), Literal(-2, INTEGER)])
-    members = AGGREGATES["string_agg"].build(
-        primitive, null_unless(primitive.filter, member) if primitive.filter else member
-    )
+def _element(x: Expr) -> Expr:
+    return call("coalesce", [coerce(call("to_json", [x]), VARCHAR), Literal("null", VARCHAR)])
+
+
+def _enclosed(primitive: Primitives, member: Expr, brackets: str) -> Expr:
+    members = AGGREGATES["string_agg"].build(primitive, member)
     assert members
     opening, closing = (Literal(bracket, VARCHAR) for bracket in brackets)
     return coerce(call("||", [call("||", [opening, members]), closing]), JSON)
@@ -22,14 +22,20 @@ def _enclosed(primitive: Primitives, single: Expr, brackets: str) -> Expr:
 
 @declare_aggregate("json_group_array", "A JSON array of the values.")
 def _array(primitive: Primitives, x: Expr) -> Expr:
-    return _enclosed(primitive, call("json_array", [x]), "[]")
+    return _enclosed(primitive, _element(x), "[]")
 
 
 @declare_aggregate("json_group_object", "A JSON object of the keys and values.")
 def _object(primitive: Primitives, key: Expr, x: Expr) -> Expr:
-    return _enclosed(primitive, call("json_object", [coerce(key, VARCHAR), x]), "{}")
+    single = coerce(call("json_object", [coerce(key, VARCHAR), x]), VARCHAR)
+    member = call("array_slice", [single, Literal(2, INTEGER), Literal(-2, INTEGER)])
+    # A row that FILTER drops may have a NULL key.
+    return _enclosed(primitive, null_unless(primitive.filter, member) if primitive.filter else member, "{}")
 
 
 @declare_aggregate("json_group_structure", "The json_structure that the values share.")
 def _structure(primitive: Primitives, x: Expr) -> Expr:
-    return call("json_extract", [call("json_structure", [_array(primitive, x)]), Literal(0, INTEGER)])
+    return call(
+        "json_extract",
+        [call("json_structure", [_enclosed(primitive, _element(x), "[]")]), Literal(0, INTEGER)],
+    )

@@ -9,6 +9,7 @@ import numpy as np
 
 from oncedb.codegen import Code, Int, SqlValue
 from oncedb.columns.arrow import from_arrow, to_arrow
+from oncedb.columns.refined import coarser
 from oncedb.columns.vectors import Array, Flat
 from oncedb.datatypes.moments import DAY, HOUR, INFINITY, MINUTE, SECOND
 from oncedb.datatypes.types import BIGINT, BOOLEAN, VARCHAR, Kind
@@ -24,6 +25,7 @@ from oncedb.functions.dates import gregorian
 from oncedb.functions.dates.calendar_arrays import DAY_NAMES, MONTH_NAMES, Dates, weekday
 from oncedb.functions.dates.intervals import swapped
 from oncedb.functions.registry import Values, declare, generated
+from oncedb.functions.text_casts import clocks_and_offsets
 from oncedb.loading import pa, pc
 from oncedb.plan.expressions import Call, Literal, Parameter
 
@@ -104,18 +106,25 @@ SPECIFIERS = {
 
 def format_moments(moments: Values, format: str) -> pa.Array:
     """A vector of dates or timestamps as text."""
-    kind, values = moments.type.kind, data_of(moments).astype(np.int64)
+    kind, zone = moments.type.kind, moments.type.zone
+    moments, offsets = clocks_and_offsets(moments) if zone else (moments, text_scalar("+00"))
+    values = data_of(moments).astype(np.int64)
+    nanos, values = (values % 1000, coarser(values, 1000)) if kind is Kind.TIMESTAMP_NS else (0, values)
     days, clock = (values, values * 0) if kind is Kind.DATE else np.divmod(values, DAY)
-    fixed = {"z": "+00", "Z": "UTC" * (kind is Kind.TIMESTAMPTZ), "%": "%"}
+    fixed = {"Z": zone or "UTC" * (kind is Kind.TIMESTAMPTZ), "%": "%"}
     dates, parts = Dates(days), [pa.repeat(text_scalar(""), len(values))]
     for position, piece in enumerate(pieces_of(format, SPECIFIERS)):
         if position % 2 == 0 or piece[-1] in fixed:
             parts.append(text_scalar(fixed[piece[-1]] if position % 2 else piece))
+        elif piece[-1] == "z":
+            parts.append(offsets)
         elif piece[-1] in _WORDS:
             parts.append(_WORDS[piece[-1]](dates, clock))
         else:
             width, number = _NUMBERS[piece[-1]]
-            parts.append(_digits(number(dates, clock), 1 if "-" in piece else width))
+            parts.append(
+                _digits(number(dates, clock) + nanos * (piece[-1] == "n"), 1 if "-" in piece else width)
+            )
     texts = pc.binary_join_element_wise(*parts, text_scalar(""))
     if (infinite := abs(values) == INFINITY[kind]).any():
         texts = pc.if_else(_truths(infinite), _named(("-infinity", "infinity"), (values > 0) * 1), texts)
@@ -131,7 +140,11 @@ def _bind(call: Call) -> Call:
 
 
 @by_first_vector(
-    "strftime", "moment, VARCHAR -> VARCHAR", bind=_bind, about="A date or timestamp as text in a format."
+    "strftime",
+    "moment, VARCHAR -> VARCHAR",
+    "TIMESTAMP_NS, VARCHAR -> VARCHAR",
+    bind=_bind,
+    about="A date or timestamp as text in a format.",
 )
 def _strftime(call: Call, moments: Values, format: str) -> Values:
     return from_arrow(format_moments(moments, format), VARCHAR)

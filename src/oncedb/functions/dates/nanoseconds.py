@@ -1,4 +1,4 @@
-"""What TIMESTAMP_NS does by itself. Other functions take it as a TIMESTAMP, through `whole_microseconds`."""
+"""What TIMESTAMP_NS does by itself. Other functions take it as a TIMESTAMP, rounded."""
 
 from __future__ import annotations
 
@@ -29,6 +29,13 @@ def _moved(call: Call) -> Expr:
     moment, interval = call.args if call.args[0].type == call.type else call.args[::-1]
     moved = resolution.call(call.name, [resolution.call("whole_microseconds", [moment]), interval])
     return resolution.call("with_nanoseconds_of", [coerce(moved, call.type), moment])
+
+
+@rewritten("epoch", "TIMESTAMP_NS -> DOUBLE")
+@rewritten("epoch_us", "TIMESTAMP_NS -> BIGINT")
+@rewritten("microsecond", "TIMESTAMP_NS -> BIGINT")
+def _of_microseconds(call: Call) -> Expr:
+    return resolution.call(call.name, [resolution.call("whole_microseconds", call.args)])
 
 
 @generated("epoch_ns", "TIMESTAMP_NS -> BIGINT")

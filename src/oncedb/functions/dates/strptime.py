@@ -12,6 +12,7 @@ from oncedb.columns.arrow import to_arrow
 from oncedb.columns.datum import to_datums
 from oncedb.columns.nested_datum import unpack
 from oncedb.columns.vectors import Array, Flat
+from oncedb.columns.zones import find_zone, to_utc, zone_number
 from oncedb.datatypes.moments import DAY, HOUR, INFINITY, MINUTE, SECOND
 from oncedb.datatypes.types import BIGINT, TIMESTAMP, TIMESTAMPTZ, VARCHAR, Kind
 from oncedb.errors import BindError, InvalidInputError, UnsupportedError
@@ -26,7 +27,6 @@ from oncedb.functions.dates.calendar_arrays import (
     weekday,
 )
 from oncedb.functions.dates.formats import UNPADDED, constant_format, pieces_of
-from oncedb.functions.dates.zones import find_zone, to_utc, zone_number
 from oncedb.functions.registry import Values, rewritten
 from oncedb.loading import pa, pc
 from oncedb.plan.expressions import Call, Expr, Literal

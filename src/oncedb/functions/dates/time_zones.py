@@ -1,4 +1,4 @@
-"""AT TIME ZONE, and the other functions that take a zone. The connection's own zone is UTC."""
+"""AT TIME ZONE, and the other functions that take a zone."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ import numpy as np
 from oncedb.columns.arrow import to_arrow
 from oncedb.columns.datum import to_datums
 from oncedb.columns.vectors import Array, Flat
+from oncedb.columns.zones import find_zone, from_utc, to_utc, zone_named, zone_number
 from oncedb.datatypes.types import TIMESTAMPTZ
 from oncedb.functions import resolution
 from oncedb.functions.batches import by_batch, data_of, present, spread
 from oncedb.functions.casts import coerce
-from oncedb.functions.dates.zones import find_zone, from_utc, to_utc, zone_named, zone_number
 from oncedb.functions.registry import Values, rewritten
 from oncedb.loading import pc
 from oncedb.plan.expressions import Call, Expr
@@ -59,8 +59,10 @@ _FIELDS = "BIGINT, BIGINT, BIGINT, BIGINT, BIGINT, DOUBLE"
     "BIGINT -> TIMESTAMPTZ",
     f"{_FIELDS} -> TIMESTAMPTZ",
     f"{_FIELDS}, VARCHAR -> TIMESTAMPTZ",
-    about="As make_timestamp, in UTC or the given zone.",
+    about="As make_timestamp, in the connection's zone or the given one.",
 )
 def _make_timestamptz(call: Call) -> Expr:
     clock = resolution.call("make_timestamp", call.args[:6])
+    if len(call.args) == 1:  # microseconds since 1970 in UTC
+        return Call("cast", (clock,), TIMESTAMPTZ)
     return resolution.call("timezone", (call.args[6], clock)) if call.args[6:] else coerce(clock, TIMESTAMPTZ)

@@ -54,6 +54,10 @@ def _merged(value: Any, patch: Any) -> Any:
     }
 
 
+def _patched_document(value: Any, patch: Any) -> Any:
+    return _patched(value, patch) if isinstance(value, dict) else patch
+
+
 def _combining(name: str, combine: Callable[[Any, Any], Any], about: str) -> None:
     def both(text: str | None, patch: str | None) -> str | None:
         return patch if text is None or patch is None else dump(combine(load(text), load(patch)))
@@ -64,7 +68,7 @@ def _combining(name: str, combine: Callable[[Any, Any], Any], about: str) -> Non
         return result and dump(load(result))
 
 
-_combining("json_merge_patch", _patched, "The first, patched by each of the rest as in RFC 7396.")
+_combining("json_merge_patch", _patched_document, "The first, patched by each of the rest as in RFC 7396.")
 _combining("json_deep_merge", _merged, "As json_merge_patch, but a null keeps the old value.")
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from oncedb.codegen import Buffer, Bytes, Int, SqlValue, merge
+from oncedb.codegen import Bytes, Int, SqlValue, merge
 from oncedb.codegen.sqlvalue import Data
-from oncedb.columns.refined import labels_of
 from oncedb.datatypes.types import JSON, VARCHAR, Form, Kind, SqlType
 from oncedb.functions import casts
-from oncedb.functions.shortcuts import json_functions
+from oncedb.functions.shortcuts import json_casts, json_writing
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
 from oncedb.functions.shortcuts.cells import (
     each_cell,
@@ -17,7 +16,7 @@ from oncedb.functions.shortcuts.cells import (
     write_null,
     writing_cell,
 )
-from oncedb.functions.shortcuts.scalars import longest_spelling, read_scalar, write_scalar
+from oncedb.functions.shortcuts.scalars import label, longest_spelling, read_scalar, write_scalar
 from oncedb.functions.shortcuts.writing import Output
 from oncedb.plan.expressions import Call, Literal
 
@@ -27,18 +26,18 @@ def _cast(attempt: Attempt, value: Data) -> Data | SqlValue:
     source, target = attempt.call.args[0].type, attempt.call.type
     if target == JSON:
         if isinstance(value, Bytes) and source == VARCHAR:
-            return json_functions.checked(attempt, value)
-        return json_functions.to_json(attempt, value)
+            return json_casts.checked(attempt, value)
+        return json_writing.to_json(attempt, value)
     if not isinstance(value, Bytes):
         if target != VARCHAR:
             raise NoShortcut
         if isinstance(value, Int) and source.kind is Kind.ENUM:
-            return _label(attempt, value, source)
+            return attempt.kept(label(attempt, value, source))
         output = Output.of(attempt, longest_spelling(source))
         write_scalar(attempt, output, value, source)
         return output.written
     if source == JSON:
-        return json_functions.from_json(attempt, value, target)
+        return json_casts.from_json(attempt, value, target)
     if source == VARCHAR and attempt.call.name == "try_cast":
         return _read_unless_word(attempt, value, target)
     if source == VARCHAR:
@@ -48,14 +47,6 @@ def _cast(attempt: Attempt, value: Data) -> Data | SqlValue:
     if source.kind is Kind.LIST and target == VARCHAR:
         return _show_numbers(attempt, value, source.element)
     raise NoShortcut
-
-
-def _label(attempt: Attempt, position: Int, type: SqlType) -> Bytes:
-    labels, at = labels_of(type), attempt.require_within(position, 0, len(type.labels) - 1)
-    offsets = Buffer(attempt.table(labels.offsets), 8, 0, int(labels.offsets[-1]))
-    return attempt.kept(
-        Bytes(attempt.table(labels.data) + offsets[at], (offsets[at + 1] - offsets[at]).greatest(0))
-    )
 
 
 def _read_unless_word(attempt: Attempt, text: Bytes, type: SqlType) -> SqlValue:

@@ -78,7 +78,7 @@ class Cells:
         return index.code.select(found, position, index.code.int(0)).within(0, MOST_CELLS), found
 
 
-def _require_unescaped(attempt: Attempt, text: Bytes) -> None:
+def require_unescaped(attempt: Attempt, text: Bytes) -> None:
     with attempt.code.count(0, text.length, _GULP) as at:
         lanes = text.gulp(at, _GULP)
         marks = ((lanes >= CLOSE) & (lanes <= ESCAPE)).mask()
@@ -96,7 +96,7 @@ def read_cell(attempt: Attempt, cell: Bytes, type: SqlType) -> SqlValue:
     code, valid = attempt.code, ~is_null(cell)
     if type.form is Form.TEXT:
         if not type.is_nested:
-            _require_unescaped(attempt, payload(cell))
+            require_unescaped(attempt, payload(cell))
         return SqlValue(type, payload(cell), valid)
     words, at = list[Word](), 1
     for bits in _bits(type):
@@ -144,7 +144,7 @@ def _write_payload(attempt: Attempt, output: Output, value: SqlValue) -> None:
     code, data = attempt.code, value.data
     if isinstance(data, Bytes):
         if not value.type.is_nested:
-            _require_unescaped(attempt, data)
+            require_unescaped(attempt, data)
         output.text(data)
         return
     sizes = _bits(value.type)

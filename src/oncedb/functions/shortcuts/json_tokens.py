@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from oncedb.codegen import Bool, Buffer, Bytes, Int
 from oncedb.functions.shortcuts.attempts import Attempt
-from oncedb.functions.shortcuts.reading import Cursor, hexadecimal_digit, is_one_of
+from oncedb.functions.shortcuts.reading import hexadecimal_digit, is_one_of
 
 ESCAPES = dict(zip('"\\/bfnrt', '"\\/\b\f\n\r\t', strict=True))
 SPACES = " \t\n\r"
@@ -16,7 +16,7 @@ _MOST_TOKENS, _DEEPEST = 1 << 14, 64
 # Of a token: where its text starts and ends; the token after it and its members; whether it has an escape.
 # Until an array or object is closed, its `_AFTER` is the one that holds it.
 _START, _END, _AFTER, _ESCAPED = _FIELDS = range(4)
-_GULP = 32
+_GULP = 64
 
 
 def code_unit(attempt: Attempt, digits: Bytes) -> Int:
@@ -29,12 +29,44 @@ def code_unit(attempt: Attempt, digits: Bytes) -> Int:
     return unit
 
 
+class _Marks:
+    """Finds the next byte of some sort. One look at a gulp of the text serves all the tokens within it."""
+
+    def __init__(self, attempt: Attempt, text: Bytes, is_mark: Callable[[Int], Bool]) -> None:
+        self._attempt, self._text, self._is_mark = attempt, text, is_mark
+        self._start, self._mask = (
+            attempt.code.counter(-_GULP, -_GULP),
+            attempt.code.variable(attempt.code.word(0)),
+        )
+
+    def first_from(self, position: Int) -> Int:
+        """It may lie past the text's end, within a gulp."""
+        code, done = self._attempt.code, self._attempt.code.junction()
+        passed = position - self._start.value
+        rest = self._mask.value >> (passed & _GULP - 1)
+        with code.when((passed < _GULP) & ~rest.equals(0)):
+            done.arrive(position + rest.trailing_zeros())
+        self._start.value = position
+        with code.loop() as loop:
+            self._attempt.require(self._start.value < self._text.length)
+            self._mask.value = self._is_mark(self._text.gulp(self._start.value, _GULP)).mask()
+            loop.exit_unless(self._mask.value.equals(0))
+            self._start.value += _GULP
+        return done.finish(self._start.value + self._mask.value.trailing_zeros())
+
+
+def _ends_plain_text(byte: Int) -> Bool:
+    return byte.equals(ord('"')) | byte.equals(ord("\\")) | ((byte >= 0) & (byte < ord(" ")))
+
+
 class Tokens:
     """The whole document is token 0. An object's members are each a key and then a value."""
 
     def __init__(self, attempt: Attempt, text: Bytes) -> None:
         self._attempt, self._code, self.document = attempt, attempt.code, text
-        self._table, self._cursor = attempt.workspace(4 * len(_FIELDS) * _MOST_TOKENS), Cursor(attempt, text)
+        self._at, self._count = attempt.code.counter(0), attempt.code.counter(0)
+        self._table = attempt.workspace(4 * len(_FIELDS) * _MOST_TOKENS)
+        self._string_ends = _Marks(attempt, text, _ends_plain_text)
         self._read()
 
     def _fields(self, token: Int) -> Buffer:
@@ -72,53 +104,82 @@ class Tokens:
             member.value = self.after(current + 1 if of_object else current)
             yield current
 
+    def member(self, token: Int, wanted: Bytes) -> tuple[Int, Bool]:
+        """The value of a key, or else some token; and whether `token` is an object that has the key."""
+        code, found = self._code, self._code.junction()
+        with (
+            self.members(token, of_object=True) as key,
+            code.when(self.key(key).length.equals(wanted.length)),
+            code.when(self.key(key).equals(wanted)),
+        ):
+            found.arrive(key + 1, code.bool(True))
+        value, exists = found.finish_all(code.int(0), code.bool(False))
+        return value, exists
+
+    # The position moves on branches, which are predicted, so that a step need not wait for the last byte.
+    # It may pass the end by a few bytes. The next check then gives up.
+
     def _read(self) -> None:
-        attempt, code, cursor = self._attempt, self._code, self._cursor
-        count, parent, depth = code.counter(0), code.counter(-1, -1), code.counter(0)
-        wants_key = code.variable(code.bool(False))
+        attempt, code, at = self._attempt, self._code, self._at
+        parent, depth, closer = code.counter(-1, -1), code.counter(0), code.counter(0)
         with code.loop() as tokens:
-            self._skip_spaces()
-            token, is_key, first = count.value, wants_key.value, cursor.peek()
-            attempt.require((token < _MOST_TOKENS) & (~is_key | first.equals(ord('"'))))
-            count.value, fields = token + 1, self._fields(token)
-            fields[_START], fields[_ESCAPED] = cursor.position, code.int(0)
-            with code.choice(cursor.skip("[{")) as (container, scalar):
+            with code.when(closer.value.equals(ord("}"))):
+                attempt.require(self._next_byte().equals(ord('"')))
+                self._read_string(key := self._open())
+                self._close(key)
+                attempt.require(self._next_byte().equals(ord(":")))
+                at.value += 1
+            first, token = self._next_byte(), self._count.value
+            fields = self._open()
+            with code.choice(is_one_of(first, "[{")) as (container, scalar):
                 with container:
-                    self._skip_spaces()
-                    with code.when(~cursor.peek().equals(first + 2)):  # which is `]` or `}`
+                    at.value += 1
+                    with code.when(~self._next_byte().equals(first + 2)):  # which is `]` or `}`
                         attempt.require(depth.value < _DEEPEST)
                         fields[_AFTER] = parent.value
-                        parent.value, depth.value, wants_key.value = (
-                            token,
-                            depth.value + 1,
-                            first.equals(ord("{")),
-                        )
+                        parent.value, depth.value, closer.value = token, depth.value + 1, first + 2
                         tokens.repeat()
-                    cursor.advance(1)
+                    at.value += 1
                 with scalar:
                     self._read_scalar(first, fields)
-            fields[_END], fields[_AFTER] = cursor.position, count.value
+            self._close(fields)
             with code.loop():
-                self._skip_spaces()
-                with code.when(is_key):
-                    cursor.expect(b":")
-                    wants_key.value = code.bool(False)
-                    tokens.repeat()
                 tokens.exit_if(parent.value < 0)
-                opener, outer = self.document[self.start(parent.value)], self._fields(parent.value)
-                with code.when(cursor.skip(",")):
-                    wants_key.value = opener.equals(ord("{"))
-                    tokens.repeat()
-                attempt.require(cursor.peek().equals(opener + 2))
-                cursor.advance(1)
+                mark = self._next_byte()
+                at.value += 1
+                tokens.repeat_if(mark.equals(ord(",")))
+                attempt.require(mark.equals(closer.value))
+                outer = self._fields(parent.value)
                 parent.value, depth.value = outer[_AFTER], depth.value - 1
-                outer[_END], outer[_AFTER] = cursor.position, count.value
-        cursor.finish()
+                self._close(outer)
+                closer.value = self.document[self.start(parent.value.greatest(0))] + 2
+        attempt.require(at.value <= self.document.length)
+        with code.count(at.value, self.document.length) as position:
+            attempt.require(is_one_of(self.document[position], SPACES))
 
-    def _skip_spaces(self) -> None:
+    def _open(self) -> Buffer:
+        self._attempt.require(self._count.value < _MOST_TOKENS)
+        fields = self._fields(self._count.value)
+        fields[_START], fields[_ESCAPED] = self._at.value, self._code.int(0)
+        self._count.value += 1
+        return fields
+
+    def _close(self, fields: Buffer) -> None:
+        fields[_END], fields[_AFTER] = self._at.value, self._count.value
+
+    def _byte(self) -> Int:
+        """0 at the end."""
+        at = self._at.value
+        return self._code.select(at < self.document.length, self.document[at], self._code.int(0))
+
+    def _next_byte(self) -> Int:
+        """The first that is no space."""
         with self._code.loop() as loop:
-            loop.exit_if(self._cursor.rest[0] > ord(" "))
-            loop.exit_unless(self._cursor.skip(SPACES))
+            self._attempt.require(self._at.value < self.document.length)
+            loop.exit_if((byte := self.document[self._at.value]) > ord(" "))
+            self._attempt.require(is_one_of(byte, SPACES))
+            self._at.value += 1
+        return self.document[self._at.value]
 
     def _read_scalar(self, first: Int, fields: Buffer) -> None:
         code = self._code
@@ -126,42 +187,50 @@ class Tokens:
             with code.when(first.equals(ord('"'))):
                 self._read_string(fields)
                 kinds.exit()
+            with code.when(first <= ord("9")):
+                self._read_number(first)
+                kinds.exit()
             for word in (b"true", b"false", b"null"):
-                with code.when(first.equals(word[0])):
-                    self._cursor.expect(word)
+                found = (self.document.start + self._at.value).load_word() & 256 ** len(word) - 1
+                with code.when(found.equals(int.from_bytes(word, "little"))):
+                    self._at.value += len(word)
                     kinds.exit()
-            self._read_number()
-            kinds.exit()
+            self._attempt.give_up()
 
     def _read_string(self, fields: Buffer) -> None:
-        code, cursor = self._code, self._cursor
-        cursor.advance(1)
+        code, at = self._code, self._at
+        at.value += 1
         with code.loop() as loop:
-            lanes = cursor.rest.gulp(0, _GULP)
-            special = lanes.equals(ord('"')) | lanes.equals(ord("\\")) | ((lanes >= 0) & (lanes < ord(" ")))
-            cursor.advance(plain := special.mask().trailing_zeros().least(_GULP))
-            loop.repeat_if(plain.equals(_GULP))
-            loop.exit_if(cursor.skip('"'))
-            cursor.expect(b"\\")
-            fields[_ESCAPED] = code.int(1)
-            loop.repeat_if(cursor.skip("".join(ESCAPES)))
-            cursor.expect(b"u")
-            code_unit(self._attempt, cursor.rest)
+            end = self._string_ends.first_from(at.value)
+            self._attempt.require(end < self.document.length)
+            mark, at.value = self.document[end], end + 1
+            loop.exit_if(mark.equals(ord('"')))
+            self._attempt.require(mark.equals(ord("\\")))
+            fields[_ESCAPED], letter = code.int(1), self._byte()
+            at.value += 1
+            loop.repeat_if(is_one_of(letter, "".join(ESCAPES)))
+            self._attempt.require(letter.equals(ord("u")))
+            code_unit(self._attempt, self.document.slice(at.value))
 
-    def _read_number(self) -> None:
-        code, cursor = self._code, self._cursor
-        cursor.skip("-")
-        with code.when(~cursor.skip("0")):
+    def _read_number(self, first: Int) -> None:
+        code, at = self._code, self._at
+        with code.when(first.equals(ord("-"))):
+            at.value += 1
+        leading = self._byte()
+        self._attempt.require(self._read_digits().equals(1) | ~leading.equals(ord("0")))
+        with code.when(self._byte().equals(ord("."))):
+            at.value += 1
             self._read_digits()
-        with code.when(cursor.skip(".")):
-            self._read_digits()
-        with code.when(cursor.skip("eE")):
-            cursor.skip("+-")
+        with code.when(is_one_of(self._byte(), "eE")):
+            at.value += 1
+            at.value += is_one_of(self._byte(), "+-").to_int()
             self._read_digits()
 
-    def _read_digits(self) -> None:
-        """Up to a gulp. Any more are then taken for a mistake."""
-        lanes = self._cursor.rest.gulp(0, _GULP)
-        count = ((lanes < ord("0")) | (lanes > ord("9"))).mask().trailing_zeros().least(_GULP)
-        self._attempt.require((count := count.least(self._cursor.rest.length)) > 0)
-        self._cursor.advance(count)
+    def _read_digits(self) -> Int:
+        """How many."""
+        first = self._at.value
+        with self._code.loop() as loop:
+            loop.exit_unless(self._byte().word() - ord("0") < 10)
+            self._at.value += 1
+        self._attempt.require(self._at.value > first)
+        return self._at.value - first

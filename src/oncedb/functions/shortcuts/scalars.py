@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from oncedb.codegen import Bool, Bytes, Float, Int
+from oncedb.codegen import Bool, Buffer, Bytes, Float, Int
 from oncedb.codegen.sqlvalue import Data
+from oncedb.columns.refined import labels_of
 from oncedb.datatypes.moments import DAY, HOUR, MINUTE, SECOND
 from oncedb.datatypes.types import Kind, SqlType
 from oncedb.functions.dates.gregorian import Interval, civil, split
@@ -98,6 +99,13 @@ def plain_date_and_time(attempt: Attempt, moment: Int, type: SqlType) -> tuple[I
     unit = 1 if type.kind is Kind.DATE else DAY
     first, last = _PLAIN_DAYS
     return split(attempt.require_within(moment, first * unit, (last + 1) * unit - 1), type)
+
+
+def label(attempt: Attempt, position: Int, type: SqlType) -> Bytes:
+    """Of an ENUM."""
+    labels, at = labels_of(type), attempt.require_within(position, 0, len(type.labels) - 1)
+    offsets = Buffer(attempt.table(labels.offsets), 8, 0, int(labels.offsets[-1]))
+    return Bytes(attempt.table(labels.data) + offsets[at], (offsets[at + 1] - offsets[at]).greatest(0))
 
 
 def longest_spelling(type: SqlType) -> int:

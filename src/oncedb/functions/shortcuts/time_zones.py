@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from oncedb.codegen import Buffer, Bytes, Int
+from oncedb.columns import zones
 from oncedb.columns.datum import from_datums
 from oncedb.columns.integers import from_ints
 from oncedb.columns.vectors import Text, integer_dtype
 from oncedb.datatypes.moments import DAY, SECOND
 from oncedb.datatypes.types import TIMESTAMPTZ, VARCHAR
-from oncedb.functions.dates import zones
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
 
 _MOST_ZONES = 2**15 - 1

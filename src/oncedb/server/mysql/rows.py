@@ -47,7 +47,7 @@ _MOMENTS = {
 
 def send_rows(wire: Wire, vectors: Sequence[Vector], codec: str, *, binary: bool) -> int:
     """Returns how many bytes they took."""
-    vectors = list(map(as_base, vectors))
+    vectors = [as_base(replace(vector, type=vector.type.in_zone(""))) for vector in vectors]
     for vector in vectors:
         _check_years(vector)
     vectors = list(map(_finite, vectors))

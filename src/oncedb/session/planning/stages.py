@@ -15,6 +15,7 @@ from oncedb.engine.runner import Runner
 from oncedb.errors import BindError
 from oncedb.execution import Executable
 from oncedb.functions.arguments import without_traced
+from oncedb.functions.dates.connection_zone import binding_in
 from oncedb.learned.links import Candidate, distinct_joins
 from oncedb.learned.work import LearnedWork
 from oncedb.optimizer import Driver
@@ -138,7 +139,8 @@ class Stages:
         start: int = 0,
     ) -> Statement:
         if isinstance(parsed, ParsedStatement):
-            return bind(parsed, catalog, parameters, trace, FIRST_SPELLING + start)
+            with binding_in(self._runner.settings.timezone):
+                return bind(parsed, catalog, parameters, trace, FIRST_SPELLING + start)
         if isinstance(parsed, QueryBatch):
             return parsed.bind(lambda one, values, at: self.bind(one, values, catalog, trace, at), parameters)
         if not isinstance(parsed, Approximate):

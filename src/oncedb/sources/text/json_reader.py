@@ -220,8 +220,8 @@ class JsonReader(Reader):
                 hint = None if self._is_array else "The option ignore_errors = true skips such lines."
                 offset = block.offset + len(text[:at].encode())
                 raise self.text.error(offset, f"invalid JSON in {line!r}: {problem}", hint) from None
-            value = Written(text[start:end]) if self._as_written else value
-            yield start, (value or {}) if self._are_records else {VALUE_COLUMN: value}
+            lone = Written(text[start:end]) if self._as_written else value
+            yield start, (value or {}) if self._are_records else {VALUE_COLUMN: lone}
 
     def _array(self, block: Block, records: list[dict[str, Any]], key: str, type: pa.DataType) -> pa.Array:
         values: list[Any] = []

@@ -16,8 +16,9 @@ from oncedb.columns.datum import show, to_datums
 from oncedb.columns.refined import as_base
 from oncedb.columns.vectors import Array, Coded, Flat, Vector
 from oncedb.datatypes.moments import DAY, INFINITY
-from oncedb.datatypes.types import JSON, Datum, Form, Kind
+from oncedb.datatypes.types import JSON, VARCHAR, Datum, Form, Kind
 from oncedb.functions.dates.formats import format_moments
+from oncedb.functions.text_casts import cast_text
 from oncedb.sources.arrays import array_of, flags_of, from_numpy, mask_of, present, scalar, text_buffers
 from oncedb.sources.compiled.lines import PLAIN_DAYS, holding
 
@@ -35,6 +36,8 @@ def shown(vector: Vector, formats: Formats) -> pa.Array:
         return to_arrow(vector)
     if kind in formats:
         return _formatted(vector, formats[kind])
+    if type.zone and isinstance(vector, Flat):
+        return to_arrow(cast_text(vector, VARCHAR))
     if not isinstance(vector, Flat) or kind in (Kind.INTERVAL, Kind.NULL):
         return array_of([None if value is None else show(value, type) for value in to_datums(vector)])
     if type.form is Form.FLOAT:

@@ -10,7 +10,7 @@ from oncedb.columns.tables import Field
 from oncedb.errors import Error
 from oncedb.plan.expressions import Column, Expr, Literal, new_column, operands
 from oncedb.plan.nodes import Plan, Query, Scan
-from oncedb.sql.building import project
+from oncedb.sql.building import presented, project
 from oncedb.sql.commands.create_drop import positions
 from oncedb.sql.commands.defaults import parse_default
 from oncedb.sql.context import Clause, Environment
@@ -85,4 +85,4 @@ def bind_returning(
     clause = Clause("RETURNING", environment, target_scope(target, entry, plan, fields, columns))
     items, _ = bind_select_list(returning.expressions, clause)
     exprs = [item.expr for item in items]
-    return project(clause.subqueries.attach(plan, exprs), exprs, [item.name for item in items])
+    return presented(project(clause.subqueries.attach(plan, exprs), exprs, [item.name for item in items]))

@@ -10,7 +10,9 @@ from sqlglot import exp
 from oncedb.columns.tables import Field
 from oncedb.datatypes.names import unique_names
 from oncedb.errors import BindError, ParseError
+from oncedb.functions.dates.connection_zone import ZONE
 from oncedb.plan.nodes import Query
+from oncedb.sql.building import presented
 from oncedb.sql.commands.create_drop import positions, table_and_list
 from oncedb.sql.commands.insert import insert_into
 from oncedb.sql.context import Environment
@@ -64,7 +66,9 @@ def bind_copy(node: exp.Copy, environment: Environment) -> CopyTo | Insert:
     else:
         query = environment.bind_query(subject)
     return CopyTo(
-        Query(query.plan, query.outputs, tuple(unique_names(query.names))), path, tuple(options.items())
+        presented(Query(query.plan, query.outputs, tuple(unique_names(query.names)))),
+        path,
+        tuple(options.items()),
     )
 
 
@@ -80,7 +84,8 @@ def _copy_from(
     table, entry = stored_table(target, environment)
     fields = names.table(table).fields
     targets: Sequence[int] = positions(listed, table.name, fields) or range(len(fields))
-    query = scan(names.file_into(path, [fields[k] for k in targets], options), path, environment)
+    wanted = [Field(fields[k].name, fields[k].type.in_zone(ZONE.get())) for k in targets]
+    query = scan(names.file_into(path, wanted, options), path, environment)
     if len(query.outputs) != len(targets):
         message = (
             f'"{path}" has {len(query.outputs)} columns, but COPY into "{table.name}" needs {len(targets)}'

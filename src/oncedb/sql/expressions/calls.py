@@ -160,8 +160,7 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
 
 
 def _by_clock(name: str, operands: Sequence[Expr], clause: Clause) -> Expr | None:
-    """The functions that read the statement's time. The time zone is UTC."""
-
+    """The functions that read the statement's time."""
     now = clause.context.now
     match name, operands:
         case _ if clause.context.mysql and name in mysql_dates.CLOCKS:

@@ -47,6 +47,11 @@ class StatementParser(ChangeParser):
     def _parse_statement(self) -> exp.Expr | None:
         if self._word() in ("create", "drop") and (own := self._secret() or self._user_type()):
             return own
+        if self._match_text_seq("SET", "TIME", "ZONE"):
+            value = self._parse_string() or exp.Var(this=self._need(self._parse_id_var()).name)
+            return exp.Set(
+                expressions=[exp.SetItem(this=exp.EQ(this=exp.to_identifier("timezone"), expression=value))]
+            )
         parse = {
             "explain": self._explain,
             "reset": self._reset,

@@ -61,6 +61,11 @@ def zone_named(name: str) -> dt.tzinfo:
     return zone
 
 
+def usual_name(zone: dt.tzinfo) -> str:
+    """One that `find_zone` knows."""
+    return zone.key if isinstance(zone, zoneinfo.ZoneInfo) else str(zone)
+
+
 def _datetime(micros: int) -> dt.datetime:
     """One with the same offsets. Beyond Python's years the calendar and the rules of a zone repeat."""
     if not -2 * _CYCLE <= micros < 3 * _CYCLE:
@@ -68,7 +73,7 @@ def _datetime(micros: int) -> dt.datetime:
     return EPOCH + micros * MICROSECOND
 
 
-def _offset_at_instant(micros: int, zone: dt.tzinfo) -> int:
+def offset_at_instant(micros: int, zone: dt.tzinfo) -> int:
     return (zone.fromutc(_datetime(micros).replace(tzinfo=zone)).utcoffset() or dt.timedelta()) // MICROSECOND
 
 
@@ -76,6 +81,12 @@ def offset_at_clock(micros: int, zone: dt.tzinfo) -> int:
     """A time that occurs twice is the later one; one that is skipped has the offset from before."""
     clock = _datetime(micros)
     return min(zone.utcoffset(clock.replace(fold=fold)) or dt.timedelta() for fold in (0, 1)) // MICROSECOND
+
+
+def spelled_offset(micros: int) -> str:
+    """Such as `+01` or `-03:30`."""
+    clock = f"{EPOCH + abs(micros) * MICROSECOND:%H:%M:%S}"
+    return ("-" if micros < 0 else "+") + clock.removesuffix(":00").removesuffix(":00")
 
 
 @functools.cache
@@ -126,7 +137,7 @@ class Offsets:
         return key << OFFSET_BITS | (first // SECOND + NO_OFFSET if first == last else CHANGING)
 
 
-AT_CLOCKS, AT_INSTANTS = Offsets(offset_at_clock), Offsets(_offset_at_instant)
+AT_CLOCKS, AT_INSTANTS = Offsets(offset_at_clock), Offsets(offset_at_instant)
 
 
 def to_utc(clocks: Array, zones: Array | int) -> Array:

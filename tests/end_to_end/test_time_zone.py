@@ -1,0 +1,75 @@
+"""SET TimeZone, against DuckDB."""
+
+import pytest
+
+import oncedb
+
+INSTANTS = (
+    *("2024-03-30 01:30:00", "2024-03-31 00:30:00", "2024-03-31 01:30:00", "2024-10-26 00:30:00"),
+    *("2024-10-27 00:30:00", "2024-10-27 01:30:00", "2023-12-31 23:30:00.5", "2024-03-10 06:45:00"),
+    "1880-01-01 00:00:00",
+)
+VALUES = (
+    "t::VARCHAR, t::DATE, epoch(t::DATE::TIMESTAMPTZ), epoch(t::TIMESTAMP::VARCHAR::TIMESTAMPTZ)",
+    "year(t), hour(t), epoch(t), timezone(t), timezone_minute(t), dayname(t), strftime(t, '%d %H:%M')",
+    "[date_trunc('day', t), date_trunc('hour', t), date_trunc('minute', t), date_trunc('month', t)]::VARCHAR",
+    "[t + INTERVAL 1 DAY, t - INTERVAL '1 day 1 hour', INTERVAL 1 HOUR + t]::VARCHAR",
+    "to_json({'t': t}), [t]::DATE[], t >= DATE '2024-01-01', t < '2024-03-31 02:00', t || ''",
+    "date_diff('day', t, '2025-01-01'::TIMESTAMPTZ), ('2025-01-01 12:00'::TIMESTAMPTZ - t)::VARCHAR",
+)
+
+
+@pytest.fixture
+def zoned(both):
+    rows = ", ".join(f"('{instant}+00')" for instant in INSTANTS)
+    both.execute(f"CREATE TABLE z (t TIMESTAMPTZ); INSERT INTO z VALUES {rows}, (NULL)")
+    both.execute("SET TimeZone = 'Europe/Berlin'")
+    return both
+
+
+@pytest.mark.parametrize(
+    "zone",
+    [
+        "Europe/Berlin",
+        *(pytest.param(z, marks=pytest.mark.slow) for z in ("America/New_York", "Asia/Kolkata")),
+    ],
+)
+def test_casts_parts_and_arithmetic(zoned, zone):
+    zoned.execute(f"SET TIME ZONE '{zone}'")
+    for values in VALUES:
+        zoned.check(f"SELECT epoch_us(t), {values} FROM z ORDER BY 1")
+
+
+def test_a_plan_is_not_served_under_another_zone(tmp_path):
+    query = "SELECT t::VARCHAR, hour(t), t FROM z"
+    with (
+        oncedb.connect(tmp_path / "db") as db,
+        oncedb.connect(tmp_path / "db", timezone="asia/tokyo") as other,
+    ):
+        db.sql("CREATE TABLE z AS SELECT TIMESTAMPTZ '2024-01-01 00:00:00' AS t")
+        for connection, change, expected in (
+            (db, "SELECT 1", "00:00:00+00"),
+            (other, "SELECT 1", "09:00:00+09"),
+            (db, "SET TimeZone = 'UTC+5:30'", "05:30:00+05:30"),
+            (db, "RESET TimeZone", "00:00:00+00"),
+        ):
+            connection.sql(change)
+            [(text, hour, moment)] = (result := connection.sql(query)).fetchall()
+            assert (text, hour) == (f"2024-01-01 {expected}", int(expected[:2]))
+            assert moment.hour == result.to_pandas()["t"][0].hour == hour
+            assert repr(result).count(expected) == 2
+        with pytest.raises(oncedb.InvalidInputError, match="not a time zone"):
+            db.sql("SET TimeZone = 'Europe/Nowhere'")
+
+
+def test_writes_files_and_the_clock(zoned, tmp_path):
+    zoned.execute("INSERT INTO z VALUES ('2024-06-01'), (TIMESTAMP '2024-06-02')")
+    for side in (zoned.db, zoned.duck):
+        side.executemany("INSERT INTO z VALUES (?)", [["2024-06-03"], ["2024-06-04 10:00:00Z"]])
+    (path := tmp_path / "t.csv").write_text("t\n2024-06-05 00:00:00\n2024-06-06 00:00:00+05\n")
+    zoned.execute(f"COPY z FROM '{path}'")
+    texts = zoned.check("SELECT t::VARCHAR FROM z WHERE t IS NOT NULL ORDER BY t")
+    zoned.db.sql(f"COPY (FROM z WHERE t IS NOT NULL ORDER BY t) TO '{path}'")
+    assert path.read_text().splitlines()[1:] == [text for (text,) in texts]
+    zoned.check("SELECT current_date = now()::DATE, hour(now()) = hour(localtimestamp)")
+    zoned.check("SELECT t::VARCHAR FROM range(TIMESTAMPTZ '2024-03-30', '2024-04-02', INTERVAL 1 DAY) r(t)")
