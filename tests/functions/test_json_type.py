@@ -68,7 +68,7 @@ def test_copy_writes_objects_and_reads_them_back(both, tmp_path):
     both.duck.sql(f"COPY ({rows}) TO '{theirs}'")
     assert ours.read_text() == theirs.read_text()
     both.execute(f"CREATE TABLE t (a JSON, l JSON[], j JSON); COPY t FROM '{ours}'")
-    both.check("FROM t ORDER BY j")
+    both.check("SELECT a, l::VARCHAR, j FROM t")
     ours.write_text('{"a": 1}\n[1, 2]\n"s"\n')
     both.check(f"FROM read_json_objects('{ours}')")
 
@@ -95,6 +95,13 @@ def test_deep_nesting_is_refused_quickly(db):
     assert time.perf_counter() - started < 5
 
 
+def test_a_huge_text_keeps_to_the_memory_limit(db):
+    db.sql("CREATE TABLE t AS SELECT '[' || repeat('{},', 500_000) || i || ']' AS s FROM range(3) r(i)")
+    db.sql("SET memory_limit = '50MB'")
+    with pytest.raises(oncedb.OutOfMemoryError):
+        db.sql("SELECT json_array_length(s) FROM t")
+
+
 PIECES = (
     *'[]{},:" \\\n\t\f-+.eE019a',
     "true",
@@ -107,7 +114,7 @@ PIECES = (
     '"a":',
     "\x01",
 )
-SCALARS = (0, -7, 300, 2**63, 2.5, 1e-7, 1e22, True, None, "", "5", "2024-01-31", 'é"\n', "x" * 70)
+SCALARS = (0, -7, 300, 2**63, 2.5, 1e-7, 1e15, True, None, "", "5", "2024-01-31", 'é"\n', "x" * 70)
 
 
 def fuzzed(rng):

@@ -9,12 +9,14 @@ from contextvars import ContextVar
 _BYTES_PER_ELEMENT = 40  # of a list, with NumPy's temporaries
 
 _claim: ContextVar[Callable[[int], object]] = ContextVar("claim", default=lambda _: None)
+_largest = ContextVar("largest", default=0)
 
 
 @contextmanager
 def provided_by(working: Callable[[int], AbstractContextManager[None]]) -> Iterator[None]:
     """What is claimed in the body is held until its end."""
     with ExitStack() as held:
+        held.callback(_largest.reset, _largest.set(0))
         held.callback(_claim.reset, _claim.set(lambda size: held.enter_context(working(size))))
         yield
 
@@ -22,3 +24,10 @@ def provided_by(working: Callable[[int], AbstractContextManager[None]]) -> Itera
 def claim_elements(count: float) -> None:
     """Raises `OutOfMemoryError` if the query may not make so many."""
     _claim.get()(int(count) * _BYTES_PER_ELEMENT)
+
+
+def claim_for_one_row(size: int) -> None:
+    """Bytes that are freed before the next row, so that only the largest such claim counts."""
+    if size > _largest.get():
+        _claim.get()(size - _largest.get())
+        _largest.set(size)

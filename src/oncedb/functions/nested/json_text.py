@@ -14,8 +14,10 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from oncedb.errors import InvalidInputError
+from oncedb.functions import room
 
 DEEPEST = 256  # arrays and objects within each other
+_SMALL, _BYTES_PER_VALUE = 1 << 16, 150  # a text whose Python objects are not worth charging; their size
 END = 2**63  # the index `[#]`
 
 _STRING = r'"(?:\\.|[^"\\])*+"'
@@ -73,7 +75,8 @@ _LAX = rf"(?i)({_OPEN_STRING}|[\[{{,:]\s*+,)|,(?=\s*[\]}}])|(-?(?:nan|infinity|i
 def load(text: str, *, exact: bool = False) -> Any:
     """If `exact`, every number with a point or an exponent is `Spelled`."""
     try:
-        check_depth(text)
+        if len(text) > DEEPEST:
+            _check_size(text)
         try:
             value = _DECODERS[exact].decode(text)
         except json.JSONDecodeError:
@@ -97,11 +100,14 @@ def _load_lax(text: str, number: Callable[[str], object]) -> Any:
     return _decoder(number, lambda _: Spelled(constants.popleft())).decode(re.sub(_LAX, strict, text))
 
 
-def check_depth(text: str) -> None:
-    if len(text) > DEEPEST and text.count("[") + text.count("{") > DEEPEST:
+def _check_size(text: str) -> None:
+    containers = text.count("[") + text.count("{")
+    if containers > DEEPEST:
         marks = (found[1] for found in re.finditer(rf"{_OPEN_STRING}|([][{{}}])", text) if found[1])
         if DEEPEST + 1 in itertools.accumulate(1 if mark in "[{" else -1 for mark in marks):
             raise ValueError(f"it is nested more than {DEEPEST} deep")
+    if len(text) > _SMALL:
+        room.claim_for_one_row(4 * len(text) + _BYTES_PER_VALUE * (containers + text.count(",")))
 
 
 def is_valid(text: str) -> bool:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 
+from oncedb.columns.arrow import from_arrow, sql_type, to_arrow
+from oncedb.datatypes.types import Kind
 from oncedb.engine.runner import Runner
 from oncedb.errors import CatalogError, Error, InterruptError, InvalidInputError
 from oncedb.execution import give_back_freed_memory
+from oncedb.functions.casts import cast_vector
 from oncedb.loading import pa
 from oncedb.session.rows.appending import append_rows, finish_append
 from oncedb.session.statements.drop import drop_tables
@@ -60,7 +63,7 @@ def _load(
         for path, name, source in zip(paths, names, sources, strict=True):
             table = before.table(name)
             batches = meter.batches(source, _column_order(table, source, path), f"loading {table.name}")
-            rows = append_rows(transaction, runner, name, batches)
+            rows = append_rows(transaction, runner, name, (_checked(batch, table) for batch in batches))
             added[table.name] = added.get(table.name, 0) + rows
         for name in added:
             finish_append(transaction, runner, before, name)
@@ -112,6 +115,15 @@ def _column_order(table: StoredTable, source: Source, path: str) -> list[int]:
         ours, theirs = (", ".join(field.name for field in side.fields) for side in (table, source))
         raise InvalidInputError(f'"{path}" has the columns {theirs}, but table "{table.name}" has {ours}')
     return [positions[field.name.lower()] for field in table.fields]
+
+
+def _checked(batch: pa.RecordBatch, table: StoredTable) -> pa.RecordBatch:
+    """Storage would take any text for JSON or a UUID."""
+    for at, field in enumerate(table.fields):
+        if field.type.includes(Kind.JSON) or field.type.includes(Kind.UUID):
+            given = from_arrow(batch[at], sql_type(batch[at].type))
+            batch = batch.set_column(at, field.name, to_arrow(cast_vector(given, field.type, try_=False)))
+    return batch
 
 
 class _Meter:
