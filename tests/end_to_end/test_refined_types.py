@@ -91,6 +91,17 @@ def test_appending_a_file_checks_its_text(tmp_path, type, good, stored):
         assert db.sql("FROM t").fetchall() == [(stored,)]
 
 
+def test_partitions_of_a_folder(filled, tmp_path):
+    filled.db.sql(f"COPY (FROM t WHERE i < 5) TO '{tmp_path}/t' (FORMAT parquet, PARTITION_BY (m, u, ns))")
+    values = "SELECT i, m, u, ns::VARCHAR FROM {} WHERE i < 5 ORDER BY i"
+    assert filled.db.sql(values.format(f"'{tmp_path}/t'")).fetchall() == filled.check(values.format("t"))
+
+
+def test_many_values_of_an_enum_as_text(filled):
+    moods = "SELECT enum_range(NULL::mood)[i % 4 + 1]::mood AS m, i FROM range(20000) r(i)"
+    filled.check(f"SELECT m || i % 2, to_json({{'m': m, 'i': i % 2}}), count(*) FROM ({moods}) GROUP BY ALL")
+
+
 def test_parquet_to_parquet_keeps_types_and_nanoseconds(filled, tmp_path):
     filled.duck.sql(f"COPY (SELECT *, [u, NULL] AS us, {{'j': j}} AS js FROM t) TO '{tmp_path}/a.parquet'")
     filled.db.sql(f"COPY (FROM '{tmp_path}/a.parquet') TO '{tmp_path}/b.parquet'")

@@ -16,7 +16,7 @@ _SECTIONS = {
     "Text": "text.strings text.batches text.distances text.encodings text.formats",
     "Patterns": "text.regular_expressions",
     "Dates and times": "dates.arithmetic dates.formats dates.parts dates.strptime dates.intervals "
-    "dates.time_buckets dates.time_zones",
+    "dates.nanoseconds dates.time_buckets dates.time_zones",
     "Lists": "nested.lists nested.list_aggregates nested.list_shapes nested.series",
     "Structs": "nested.structs",
     "JSON": "nested.json_functions nested.json_structures nested.json_changes",

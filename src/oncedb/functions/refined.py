@@ -1,4 +1,4 @@
-"""The functions of UUID, ENUM and TIMESTAMP_NS."""
+"""The functions of UUID and ENUM."""
 
 from __future__ import annotations
 
@@ -53,9 +53,8 @@ def _bind_code(call: Call) -> Expr:
 
 
 @generated("enum_code", "ENUM -> ?", bind=_bind_code, about="The value's position in its type, from 0.")
-@generated("make_timestamp_ns", "BIGINT -> TIMESTAMP_NS", about="From nanoseconds since 1970.")
-def _machine_value(code: Code, call: Call, value: Int) -> Int:
-    return value.within(*call.type.bounds)
+def _code(code: Code, call: Call, position: Int) -> Int:
+    return position.within(*call.type.bounds)
 
 
 @rewritten("enum_first", "ENUM -> VARCHAR", about="The first value of the argument's type.")

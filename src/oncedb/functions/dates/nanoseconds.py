@@ -4,11 +4,25 @@ from __future__ import annotations
 
 from oncedb.codegen import Code, Int, SqlValue
 from oncedb.datatypes.types import TIMESTAMP_NS
+from oncedb.errors import ConversionError
 from oncedb.functions import resolution
 from oncedb.functions.casts import coerce
 from oncedb.functions.dates.gregorian import finite, keeping_infinity
-from oncedb.functions.registry import generated, rewritten
+from oncedb.functions.registry import generated, rewritten, shown
 from oncedb.plan.expressions import Call, Expr
+
+
+@generated(
+    "make_timestamp_ns", "BIGINT -> TIMESTAMP_NS", can_raise=True, about="From nanoseconds since 1970."
+)
+def _make(code: Code, call: Call, nanos: Int) -> Int:
+    code.fail_if(
+        ~finite(nanos, call.type),
+        ConversionError,
+        "{} is out of range for a TIMESTAMP_NS",
+        *shown(call, nanos),
+    )
+    return nanos
 
 
 @generated("whole_microseconds", "TIMESTAMP_NS -> TIMESTAMP")

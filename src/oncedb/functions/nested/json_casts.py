@@ -95,13 +95,14 @@ def _scalar(value: Any, type: SqlType) -> Datum:
         is_refused = is_number and type.kind is not Kind.DECIMAL and re.fullmatch(refused, value, re.DOTALL)
         return None if is_refused else parse(value, type)
     if not is_number:
-        return parse(dump(value), type) if type.form is Form.TEXT else None
+        text = repr(value) if isinstance(value, float) and type != JSON else dump(value)
+        return parse(text, type) if type.form is Form.TEXT else None
     if isinstance(value, Spelled) and type.kind is not Kind.DECIMAL:
         value = float(value.text)
     if not isinstance(value, int | float | Spelled):
         return None
     if type.kind is Kind.BOOLEAN:
-        return bool(value)
+        return bool(value) if isinstance(value, float) or -(2**63) <= value < 2**64 else None
     if isinstance(value, float) and type.is_integer and math.isfinite(value):
         value = round(value)
     return parse(value.text if isinstance(value, Spelled) else str(value * 1), type)

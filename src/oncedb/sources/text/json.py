@@ -128,6 +128,7 @@ class JsonSource(TextSource[JsonReader, _Found]):
             spellings = [] if is_typed else self._spellings.of(type)
             if not is_typed and (arrow == shapes.FLOAT or pa.types.is_nested(arrow)):
                 arrow = shapes.TEXT  # as they were written
+            arrow = shapes.with_json(arrow, type)
         for reader in self._readers:
             reader.types[key] = arrow
             if is_guessed and shape == shapes.TEXT:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from oncedb.columns.vectors import Array
-from oncedb.datatypes.types import VARCHAR
+from oncedb.datatypes.types import VARCHAR, Kind
 from oncedb.errors import ConversionError
 from oncedb.sources.arrays import mask_of, whole
 from oncedb.sources.compiled.json_members import last_outer_comma
@@ -143,7 +143,7 @@ class JsonReader(Reader):
             ) from None
 
     def _typed(self, block: Block, keys: Sequence[str]) -> tuple[list[Cells], int]:
-        has_json = any(self.types[key] == shapes.AS_JSON for key in keys)
+        has_json = any(self.columns[key].type.includes(Kind.JSON) for key in keys)  # which only Python spells
         if not has_json and (flat := self._flat(block, self.types)):
             # A malformed number spoils its record, whichever keys are read.
             is_valid = block.number in self.surveyed and block.offset not in self._mended
@@ -232,7 +232,7 @@ class JsonReader(Reader):
                 f'{self.place(block, len(values))}: {error!s:.200} does not fit column "{key}"',
                 hint="Its type was guessed from the first rows. Without sample_size, every row is looked at.",
             ) from None
-        return pa.array(values, shapes.TEXT if type == shapes.AS_JSON else type)
+        return pa.array(values, type)
 
 
 def _numbers_fit_doubles(data: bytes) -> bool:

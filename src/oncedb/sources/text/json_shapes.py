@@ -33,7 +33,7 @@ NULL, TEXT, FLOAT = pa.null(), pa.string(), pa.float64()
 SMALL = pa.int32()  # integers that a DOUBLE holds exactly
 _INTEGERS = [SMALL, pa.int64(), pa.decimal128(38, 0)]
 MIXED = pa.large_string()  # read as text: strings as they are, and anything else as JSON
-AS_JSON = pa.json_()  # no shape, but a type in which values are read
+AS_JSON = pa.large_string()  # not as a shape, but as a type in which values are read
 # The shapes of nested strings that are all spelled so. Each holds the values of those before it.
 _DATED = [arrow_type(type) for type in (DATE, TIMESTAMP, TIMESTAMPTZ)]
 _MOMENTS = [*_DATED, arrow_type(TIME)]
@@ -139,6 +139,18 @@ def type_for(shape: Shape) -> SqlType:
     if pa.types.is_struct(shape) and shape.num_fields:
         return struct_of((field.name, type_for(field.type)) for field in shape)
     return sql_type(shape if shape in _MOMENTS else arrow_for(shape))
+
+
+def with_json(arrow: pa.DataType, type: SqlType) -> pa.DataType:
+    """With `AS_JSON` wherever `type` has JSON."""
+    if type.kind is Kind.LIST and pa.types.is_list(arrow):
+        return pa.list_(with_json(arrow.value_type, type.element))
+    if type.kind is Kind.STRUCT and pa.types.is_struct(arrow):
+        wanted = dict(type.members)
+        return pa.struct(
+            [(f.name, with_json(f.type, wanted[f.name]) if f.name in wanted else f.type) for f in arrow]
+        )
+    return AS_JSON if type.kind is Kind.JSON else arrow
 
 
 def nests_strings(shape: Shape) -> bool:

@@ -135,6 +135,7 @@ def _split(rows: Relation, fields: Sequence[Field], how: Partitioning) -> Iterat
 def _codes(vector: Vector) -> Array:
     """Equal for equal values, and for NULLs."""
     array = to_arrow(vector)
+    array = array.indices if pa.types.is_dictionary(array.type) else array
     if pa.types.is_null(array.type):
         return np.zeros(len(array), np.uint16)
     coded = array.dictionary_encode("encode")

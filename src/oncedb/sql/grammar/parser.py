@@ -95,7 +95,7 @@ class Parser(DuckDBParser):
 
     # `x -> y` is always JSON's operator, as it is to DuckDB's parser.
     LAMBDAS: ClassVar = {k: v for k, v in DuckDBParser.LAMBDAS.items() if k != TokenType.ARROW}
-    JSON_OPERATORS: ClassVar[dict[TokenType, Callable[[Any, Any, Any], Any]]] = {
+    JSON_OPERATORS: ClassVar[dict[TokenType, Any]] = {
         TokenType.ARROW: lambda self, value, path: exp.JSONExtract(
             this=value, expression=self._whole_path(path)
         ),
