@@ -16,8 +16,9 @@ from oncedb.columns.arrow import to_arrow
 from oncedb.columns.arrow_buffers import floats_of
 from oncedb.columns.datum import to_datums, to_python
 from oncedb.columns.integers import extremes, zero_nulls
+from oncedb.columns.refined import as_base
 from oncedb.columns.sizes import pieces, python_pieces
-from oncedb.columns.vectors import Flat, Vector
+from oncedb.columns.vectors import Array, Flat, Vector
 from oncedb.datatypes.moments import INFINITY
 from oncedb.datatypes.types import BIGINT, Form, Kind
 from oncedb.errors import ConversionError, Error, InvalidInputError
@@ -42,11 +43,12 @@ _ARROW_BYTES = 1 << 22
 _WHOLE_IN_FLOAT = 2**53
 _SHOWN_ROWS, _SHOWN_WIDTH = 40, 60
 _NUMPY_UNITS = {Kind.DATE: "datetime64[D]", Kind.TIMESTAMP: "datetime64[us]"}
-_PYTHON_MOMENTS = {  # the least and the greatest
+_PYTHON_MOMENTS: dict[Kind, Array] = {  # the least and the greatest
     kind: np.array([dt.datetime.min, dt.datetime.max], _NUMPY_UNITS.get(kind, "datetime64[us]")).view(
         np.int64
     )
     for kind in INFINITY
+    if kind is not Kind.TIMESTAMP_NS
 }
 
 
@@ -196,6 +198,7 @@ def _python_rows(vectors: Sequence[Vector]) -> Iterator[Row]:
 
 
 def _python_values(vector: Vector) -> list[Any]:
+    vector = vector if vector.type.kind is Kind.UUID else as_base(vector)
     type = vector.type
     if type.kind in _NUMPY_UNITS and len(vector) > 16 and (moments := _moments(vector)):
         return moments
@@ -222,7 +225,7 @@ def _frame_array(convert: Convert, vector: Vector) -> pa.Array:
     kind = vector.type.kind
     if kind is Kind.INTERVAL:
         return pa.array(_python_values(vector), pa.duration("us"))
-    if kind in INFINITY and isinstance(vector, Flat):
+    if kind in _PYTHON_MOMENTS and isinstance(vector, Flat):
         infinite = np.abs(vector.data.astype(np.int64)) == INFINITY[kind]
         if infinite.any():
             data = np.where(infinite, np.clip(vector.data, *_PYTHON_MOMENTS[kind]), vector.data)
@@ -231,6 +234,8 @@ def _frame_array(convert: Convert, vector: Vector) -> pa.Array:
 
 
 def _pandas_column(pd: Any, convert: Convert, vector: Vector) -> Any:
+    if vector.type.kind is Kind.UUID:
+        return pd.Series(_python_values(vector), dtype=object)
     array = _frame_array(convert, vector)
     if pa.types.is_decimal(array.type):
         assert isinstance(vector, Flat)

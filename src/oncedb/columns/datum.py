@@ -6,6 +6,7 @@ import datetime as dt
 import itertools
 import math
 import re
+import uuid
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
@@ -16,8 +17,9 @@ from oncedb.columns.arrow import flat_dtype, to_text
 from oncedb.columns.integers import from_ints, to_ints
 from oncedb.columns.nested_datum import member_types, unpack
 from oncedb.columns.vectors import Flat, Text, Vector, allocate, padded
+from oncedb.columns.zones import offset_at_instant, spelled_offset, zone_named
 from oncedb.datatypes.moments import DAY, DAYS_IN_400_YEARS, EPOCH, EPOCH_UTC, INFINITY, MICROSECOND
-from oncedb.datatypes.types import Datum, Form, Kind, SqlType, unpack_interval
+from oncedb.datatypes.types import TIMESTAMP, Datum, Form, Kind, SqlType, unpack_interval
 
 _NEEDS_QUOTES = re.compile(r"""[][(){}'",:=\\]|\A\s|\s\Z|\A(null)?\Z""", re.ASCII | re.IGNORECASE)
 
@@ -27,8 +29,10 @@ def to_python(datum: Datum, type: SqlType) -> object:
     if type.is_nested and isinstance(datum, bytes):
         return _nested_to_python(datum, type)
     if not isinstance(datum, int):
-        return datum
+        return uuid.UUID(datum) if isinstance(datum, str) and type.kind is Kind.UUID else datum
     kind = type.kind
+    if kind is Kind.ENUM:
+        return type.labels[datum]
     if kind is Kind.BOOLEAN:
         return bool(datum)
     if kind is Kind.DECIMAL:
@@ -39,10 +43,10 @@ def to_python(datum: Datum, type: SqlType) -> object:
     try:
         if kind is Kind.DATE:
             return EPOCH.date() + dt.timedelta(datum)
-        if kind is Kind.TIMESTAMP:
-            return EPOCH + datum * MICROSECOND
+        if type.base.kind is Kind.TIMESTAMP:
+            return EPOCH + (datum // 1000 if kind is Kind.TIMESTAMP_NS else datum) * MICROSECOND
         if kind is Kind.TIMESTAMPTZ:
-            return EPOCH_UTC + datum * MICROSECOND
+            return (EPOCH_UTC + datum * MICROSECOND).astimezone(zone_named(type.zone or "UTC"))
         if kind is Kind.TIME:
             return (EPOCH + datum * MICROSECOND).time() if 0 <= datum < DAY else show(datum, type)
         if kind is Kind.INTERVAL:
@@ -62,7 +66,7 @@ def _nested_to_python(datum: bytes, type: SqlType) -> object:
 
 
 def show(datum: Datum, type: SqlType) -> str:
-    """As CAST to VARCHAR spells it, in UTC. NULL is "NULL"."""
+    """As CAST to VARCHAR spells it. NULL is "NULL"."""
     kind = type.kind
     if datum is None:
         return "NULL"
@@ -90,16 +94,24 @@ def show(datum: Datum, type: SqlType) -> str:
             return _show_date(datum)
         case Kind.TIME:
             return _show_time(datum)
-        case Kind.TIMESTAMP | Kind.TIMESTAMPTZ:
-            zone = "+00" if kind is Kind.TIMESTAMPTZ else ""
-            return f"{_show_date(datum // DAY)} {_show_time(datum % DAY)}{zone}"
+        case Kind.ENUM:
+            return type.labels[datum]
+        case Kind.TIMESTAMP_NS:
+            seconds, nanos = divmod(datum, 10**9)
+            return f"{show(seconds * 10**6, type.base)}.{nanos:09}".rstrip("0").removesuffix(".")
+        case Kind.TIMESTAMPTZ:
+            offset = offset_at_instant(datum, zone_named(type.zone)) if type.zone else 0
+            return show(datum + offset, TIMESTAMP) + spelled_offset(offset)
+        case Kind.TIMESTAMP | Kind.TIMESTAMP_S | Kind.TIMESTAMP_MS:
+            return f"{_show_date(datum // DAY)} {_show_time(datum % DAY)}"
         case Kind.INTERVAL:
             return _show_interval(*unpack_interval(datum))
     return str(datum)
 
 
 def _show_nested(datum: bytes, type: SqlType) -> str:
-    members = list(map(_show_member, unpack(datum, type), member_types(type)))
+    is_bare = type.kind is Kind.LIST and type.element.kind is Kind.JSON
+    members = list(map(show if is_bare else _show_member, unpack(datum, type), member_types(type)))
     if type.kind is Kind.LIST:
         return f"[{', '.join(members)}]"
     if members and type.is_unnamed:
@@ -160,7 +172,7 @@ def to_datums(vector: Vector) -> list[Datum]:
         data = text.data[text.offsets[0] : text.offsets[-1]].tobytes()
         spans = itertools.pairwise((text.offsets - text.offsets[0]).tolist())
         values = [data[start:end] if ok else None for (start, end), ok in zip(spans, present, strict=False)]
-        return [v if v is None else v.decode() for v in values] if text.type.kind is Kind.VARCHAR else values
+        return [v if v is None else v.decode() for v in values] if text.type.is_text else values
     if vector.type.form is Form.INT:
         values = to_ints(vector.data)
     else:

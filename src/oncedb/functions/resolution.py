@@ -14,6 +14,7 @@ from oncedb.functions import casts
 from oncedb.functions.aggregates.basic import AGGREGATES, is_aggregate
 from oncedb.functions.batches import run_batch
 from oncedb.functions.coercion import Operand, as_decimal, common_type, implicit_cost, operand
+from oncedb.functions.dates.connection_zone import ZONE
 from oncedb.functions.families import all_functions, find_function
 from oncedb.functions.missing import is_missing
 from oncedb.functions.python_functions import PYTHON_FUNCTIONS
@@ -38,7 +39,10 @@ def call(name: str, args: Sequence[Expr]) -> Expr:
     if overload.returns == NULL and overload.implementation and overload.traits.strict and untyped:
         return Literal(None, NULL)
     bound = Call(function.name, tuple(map(casts.coerce, args, targets)), overload.returns)
-    return overload.bind(bound) if overload.bind else bound
+    result = overload.bind(bound) if overload.bind else bound
+    if (zone := ZONE.get()) and isinstance(result, Call) and result not in args:
+        return casts.local(zone).call(result)
+    return result
 
 
 def unify(exprs: Sequence[Expr], *, comparing: bool = False, equating: bool = False) -> list[Expr]:

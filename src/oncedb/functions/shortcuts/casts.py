@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from oncedb.codegen import Bytes, SqlValue, merge
+from oncedb.codegen import Bytes, Int, SqlValue, merge
 from oncedb.codegen.sqlvalue import Data
-from oncedb.datatypes.types import VARCHAR, Form, Kind, SqlType
+from oncedb.datatypes.types import JSON, VARCHAR, Form, Kind, SqlType
 from oncedb.functions import casts
+from oncedb.functions.shortcuts import json_casts, json_writing
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
 from oncedb.functions.shortcuts.cells import (
     each_cell,
@@ -15,7 +16,7 @@ from oncedb.functions.shortcuts.cells import (
     write_null,
     writing_cell,
 )
-from oncedb.functions.shortcuts.scalars import longest_spelling, read_scalar, write_scalar
+from oncedb.functions.shortcuts.scalars import label, longest_spelling, read_scalar, write_scalar
 from oncedb.functions.shortcuts.writing import Output
 from oncedb.plan.expressions import Call, Literal
 
@@ -23,12 +24,20 @@ from oncedb.plan.expressions import Call, Literal
 @shortcut("cast try_cast")
 def _cast(attempt: Attempt, value: Data) -> Data | SqlValue:
     source, target = attempt.call.args[0].type, attempt.call.type
+    if target == JSON:
+        if isinstance(value, Bytes) and source == VARCHAR:
+            return json_casts.checked(attempt, value)
+        return json_writing.to_json(attempt, value)
     if not isinstance(value, Bytes):
         if target != VARCHAR:
             raise NoShortcut
+        if isinstance(value, Int) and source.kind is Kind.ENUM:
+            return attempt.kept(label(attempt, value, source))
         output = Output.of(attempt, longest_spelling(source))
         write_scalar(attempt, output, value, source)
         return output.written
+    if source == JSON:
+        return json_casts.from_json(attempt, value, target)
     if source == VARCHAR and attempt.call.name == "try_cast":
         return _read_unless_word(attempt, value, target)
     if source == VARCHAR:
