@@ -455,8 +455,11 @@ class Word(Generated):
         """Read with a sign, and known to lie in `low..high`."""
         return Int(self.code, self.ref, low, high)
 
-    def as_float(self) -> Float:
-        return Float(self.code, self.code.assembly.value(f"bitcast i64 {self.ref} to double"))
+    def as_float(self, bits: int = 64) -> Float:
+        """Its lowest `bits` bits."""
+        result = Float(self.code, "", bits)
+        cast = f"bitcast i{bits} {self.to_int().resized(bits)} to {result.element}"
+        return result.renamed(self.code.assembly.value(cast))
 
 
 class Float(Generated):
@@ -565,6 +568,10 @@ class Float(Generated):
 
     def word(self) -> Word:
         """The bits of this value as a double."""
+        return self.resize(64).own_bits()
+
+    def own_bits(self) -> Word:
         if self.lanes > 1:
             raise ScalarOnly
-        return Word(self.code, self.code.assembly.value(f"bitcast double {self.resize(64).ref} to i64"))
+        cast = self.code.assembly.value(f"bitcast {self.element} {self.ref} to i{self.bits}")
+        return Word.extend(self.code, cast, self.bits)

@@ -11,10 +11,19 @@ import numpy as np
 from oncedb.columns import nested
 from oncedb.columns.arrow_buffers import borrow
 from oncedb.columns.arrow_types import arrow_type, sql_type
-from oncedb.columns.gathering import bitmap, concat, concat_flat, concat_text, empty_nulls, take, to_text
+from oncedb.columns.gathering import (
+    bitmap,
+    concat,
+    concat_flat,
+    concat_text,
+    elements_of,
+    empty_nulls,
+    take,
+    to_text,
+)
 from oncedb.columns.integers import flat_dtype, resized
 from oncedb.columns.refined import as_base, coarser, labels_of, raw_uuids
-from oncedb.columns.vectors import INT128, Array, Flat, Text, Vector, padded
+from oncedb.columns.vectors import INT128, Array, Flat, Structs, Text, Vector, padded
 from oncedb.datatypes.moments import STEPS
 from oncedb.datatypes.types import Form, Kind, SqlType
 from oncedb.errors import InvalidInputError, OutOfRangeError
@@ -131,14 +140,14 @@ def _flat_to_arrow(vector: Flat) -> pa.Array:
 
 
 def _nested_to_arrow(vector: Vector, for_parquet: bool) -> pa.Array:
-    buffers = [bitmap(vector.valid)]
-    if vector.type.kind is Kind.STRUCT:
-        children = [to_arrow(field, for_parquet=for_parquet) for field in nested.fields(vector)]
+    buffers, columns = [bitmap(vector.valid)], nested.shredded(vector)
+    if isinstance(columns, Structs):
+        children = [to_arrow(field, for_parquet=for_parquet) for field in columns.members]
         names = [field.name for field in arrow_type(vector.type)]
         arrow = pa.struct([(name, child.type) for name, child in zip(names, children, strict=True)])
     else:
-        offsets, elements = nested.elements(vector)
+        offsets, elements = columns.offsets - columns.offsets[0], elements_of(columns)
         children, small = [to_arrow(elements, for_parquet=for_parquet)], offsets[-1] < 2**31
-        buffers.append(pa.py_buffer(offsets.astype(_INT32) if small else offsets))
+        buffers.append(pa.py_buffer(offsets.astype(_INT32 if small else np.int64, copy=False)))
         arrow = (pa.list_ if small else pa.large_list)(children[0].type)
     return pa.Array.from_buffers(arrow, len(vector), buffers, children=children)

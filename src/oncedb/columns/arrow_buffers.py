@@ -9,7 +9,7 @@ from oncedb.columns import nested
 from oncedb.columns.arrow_types import arrow_type, is_list, sql_type
 from oncedb.columns.integers import extremes, is_ascending, narrowed, zero_nulls
 from oncedb.columns.refined import spelled_uuids
-from oncedb.columns.vectors import INT128, Array, Coded, Flat, Text, Vector
+from oncedb.columns.vectors import INT128, Array, Coded, Flat, Lists, Structs, Text, Vector
 from oncedb.datatypes.moments import INFINITY
 from oncedb.datatypes.types import Form, Kind, SqlType
 from oncedb.errors import ConversionError, InvalidInputError
@@ -176,14 +176,14 @@ def _enum(array: pa.Array, type: SqlType) -> Flat:
     return Flat(type, codes, valid)
 
 
-def _lists(array: pa.Array, type: SqlType) -> Text:
+def _lists(array: pa.Array, type: SqlType) -> Lists:
     offsets = np.zeros(len(array) + 1, np.int64)
     lengths = array.value_lengths()
     _numbers(lengths, _validity(lengths)).cumsum(out=offsets[1:])
-    return nested.lists(offsets, _borrow(array.flatten(), type.element), _validity(array))
+    return Lists(type, offsets, _borrow(array.flatten(), type.element), _validity(array))
 
 
-def _structs(array: pa.StructArray, type: SqlType) -> Text:
+def _structs(array: pa.StructArray, type: SqlType) -> Vector:
     """Fields are matched by name, and one that the array lacks is NULL."""
     given, wanted = [field.name for field in array.type], [field.name for field in arrow_type(type)]
     children = array.flatten()
@@ -192,12 +192,13 @@ def _structs(array: pa.StructArray, type: SqlType) -> Text:
             raise ConversionError(f'cannot read the field "{strangers[0]}" into {type}')
         children = [children[given.index(name)] if name in given else pa.nulls(len(array)) for name in wanted]
     vectors = [_borrow(child, member) for child, (_, member) in zip(children, type.members, strict=True)]
-    return nested.structs(type, vectors, len(array), _validity(array))
+    valid = _validity(array)
+    return Structs(type, tuple(vectors), valid) if vectors else nested.structs(type, (), len(array), valid)
 
 
 def _dictionary(array: pa.DictionaryArray, type: SqlType) -> Vector:
     # Decoding also spares a short slice the cost of checking a long dictionary.
-    if type.form is not Form.TEXT or len(array.dictionary) > len(array):
+    if type.form is not Form.TEXT or type.is_nested or len(array.dictionary) > len(array):
         entries = array.dictionary
         if pa.types.is_string_view(entries.type) or pa.types.is_binary_view(entries.type):
             entries = entries.cast(pa.large_string() if type.is_text else pa.large_binary())

@@ -4,28 +4,69 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oncedb.columns.arrow_functions import call_arrow
 from oncedb.columns.integers import assign, flat_dtype, resized
-from oncedb.columns.vectors import Array, Coded, Compressed, Flat, Strings, Text, Vector, allocate, padded
-from oncedb.loading import pa
+from oncedb.columns.vectors import (
+    Array,
+    Coded,
+    Compressed,
+    Flat,
+    Lists,
+    Nested,
+    Strings,
+    Structs,
+    Text,
+    Vector,
+    allocate,
+    padded,
+)
+from oncedb.loading import deferred, pa
+
+if TYPE_CHECKING:
+    from oncedb.columns import nested
+else:
+    nested = deferred("oncedb.columns.nested")  # members are text, and text may be made of members
 
 _INT32 = np.dtype(np.int32)
 _INT64 = np.dtype(np.int64)
 
 
 def to_text(vector: Vector) -> Text:
-    """Text as it is, and codes or compressed text spelled out."""
+    """Text as it is; codes or compressed text spelled out; and lists or structs as their bytes."""
+    if isinstance(vector, Coded) and isinstance(vector.entries, Nested):
+        return to_text(uncoded(vector))
+    if isinstance(vector, Nested):
+        return nested.packed(vector)
     if isinstance(vector, Coded):
+        assert isinstance(vector.entries, Strings)
         offsets, data = _gather_text(vector.entries, vector.codes, vector.valid)
         return Text(vector.type, offsets, data, vector.valid)
     if isinstance(vector, Compressed):
         return Text(vector.type, *_gather_text(vector, np.arange(len(vector)), vector.valid), vector.valid)
     assert isinstance(vector, Text)
     return vector
+
+
+def uncoded(vector: Vector) -> Vector:
+    """Codes for lists or structs become those."""
+    if not isinstance(vector, Coded) or not isinstance(vector.entries, Nested):
+        return vector
+    codes, count = vector.codes, len(vector)
+    if (
+        vector.valid is None
+        and count
+        and codes[-1] - int(codes[0]) == count - 1
+        and (np.diff(codes) == 1).all()
+    ):
+        return replace(
+            take(vector.entries, slice(int(codes[0]), int(codes[0]) + count)), type=vector.type, valid=None
+        )
+    return replace(_picked(vector.entries, codes, vector.valid), type=vector.type)
 
 
 def take(vector: Vector, rows: Array | slice) -> Vector:
@@ -35,7 +76,18 @@ def take(vector: Vector, rows: Array | slice) -> Vector:
         if step == 1 and start < stop:
             return _run(vector, start, stop)
         rows = np.arange(start, stop, step)
-    valid = None if vector.valid is None else _gather(vector.valid, rows)
+    return _picked(vector, rows, None if vector.valid is None else _gather(vector.valid, rows))
+
+
+def _picked(vector: Vector, rows: Array, valid: Array | None) -> Vector:
+    """With these flags, which may have more NULLs than the rows did."""
+    if isinstance(vector, Structs):
+        flags = (_both(valid, member.valid, rows) for member in vector.members)
+        return Structs(vector.type, tuple(map(_picked, vector.members, repeat(rows), flags)), valid)
+    if isinstance(vector, Lists):
+        offsets, starts, lengths = _spans(vector.offsets, rows, valid)
+        positions = (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
+        return Lists(vector.type, offsets, take(vector.elements, positions), valid)
     if isinstance(vector, Flat):
         return Flat(vector.type, _gather(vector.data, rows), valid, vector.bounds)
     if isinstance(vector, Coded):
@@ -54,7 +106,26 @@ def concat(vectors: Sequence[Vector]) -> Vector:
         if len(codes) == len(vectors):
             joined = _join(codes, max((part.dtype for part in codes), key=lambda dtype: dtype.itemsize))
             return Coded(first.type, joined, first.entries, _join_validity(vectors), first.distinct)
-    return concat_text([to_text(vector) for vector in vectors])
+    parts = [uncoded(vector) for vector in vectors]
+    if len(nests := [part for part in parts if isinstance(part, Nested)]) == len(parts):
+        return _concat_nested(nests)
+    return concat_text([to_text(part) for part in parts])
+
+
+def _concat_nested(vectors: Sequence[Nested]) -> Nested:
+    type, valid, lists = (
+        vectors[0].type,
+        _join_validity(vectors),
+        [v for v in vectors if isinstance(v, Lists)],
+    )
+    if not lists:
+        return Structs(type, tuple(map(concat, zip(*(each.members for each in vectors), strict=True))), valid)
+    return Lists(type, _join_offsets(lists), concat([elements_of(each) for each in lists]), valid)
+
+
+def elements_of(lists: Lists) -> Vector:
+    """Just those that its rows have."""
+    return take(lists.elements, slice(int(lists.offsets[0]), int(lists.offsets[-1])))
 
 
 def bitmap(valid: Array | None) -> pa.Buffer | None:
@@ -67,6 +138,8 @@ def _run(vector: Vector, start: int, stop: int) -> Vector:
         return Flat(vector.type, vector.data[start:stop], valid, vector.bounds, vector.ascending)
     if isinstance(vector, Coded):
         return Coded(vector.type, vector.codes[start:stop], vector.entries, valid, vector.distinct)
+    if isinstance(vector, Structs):
+        return Structs(vector.type, tuple(_run(member, start, stop) for member in vector.members), valid)
     return replace(vector, offsets=vector.offsets[start : stop + 1], valid=valid)
 
 
@@ -74,16 +147,29 @@ def _gather(values: Array, rows: Array) -> Array:
     return padded(values.take(rows))
 
 
-def _gather_text(text: Strings, rows: Array, valid: Array | None) -> tuple[Array, Array]:
-    """Padded int64 offsets and bytes of the given rows, with no bytes where `valid` is 0."""
-    starts = text.offsets.take(rows)
-    lengths = text.offsets[1:].take(rows) - starts
+def _both(flags: Array | None, others: Array | None, rows: Array) -> Array | None:
+    if others is None:
+        return flags
+    picked = _gather(others, rows)
+    return picked if flags is None else np.bitwise_and(picked, flags, out=picked)
+
+
+def _spans(offsets: Array, rows: Array, valid: Array | None) -> tuple[Array, Array, Array]:
+    """The rows' new offsets, their old starts, and their lengths, which are 0 where `valid` is."""
+    starts = offsets.take(rows)
+    lengths = offsets[1:].take(rows) - starts
     if valid is not None:
         lengths *= valid
+    ends = allocate(len(rows) + 1, _INT64, zeroed=True)
+    lengths.cumsum(out=ends[1:])
+    return ends, starts, lengths
+
+
+def _gather_text(text: Strings, rows: Array, valid: Array | None) -> tuple[Array, Array]:
+    """Padded int64 offsets and bytes of the given rows, with no bytes where `valid` is 0."""
+    offsets, starts, lengths = _spans(text.offsets, rows, valid)
     if isinstance(text, Compressed):
         return text.symbols.codec.expand(text.symbols, text.stream, starts, lengths)
-    offsets = allocate(len(rows) + 1, _INT64, zeroed=True)
-    lengths.cumsum(out=offsets[1:])
     size = int(offsets[-1])
     if size <= 4096:  # an index per byte is quicker than a call into Arrow
         return offsets, _gather(text.data, (starts - offsets[:-1]).repeat(lengths) + np.arange(size))
@@ -124,12 +210,16 @@ def concat_flat(vectors: Sequence[Vector], dtype: np.dtype[Any]) -> Flat:
     return Flat(vectors[0].type, _join(parts, dtype), _join_validity(vectors))
 
 
-def concat_text(texts: Sequence[Text]) -> Text:
+def _join_offsets(texts: Sequence[Text | Lists]) -> Array:
     offsets = allocate(sum(map(len, texts)) + 1, _INT64, zeroed=True)
     row = 0
     for text in texts:
         shift = offsets[row] - text.offsets[0]
         np.add(text.offsets[1:], shift, out=offsets[row + 1 : row + 1 + len(text)], dtype=_INT64)
         row += len(text)
+    return offsets
+
+
+def concat_text(texts: Sequence[Text]) -> Text:
     data = _join([text.data[text.offsets[0] : text.offsets[-1]] for text in texts], np.dtype(np.uint8))
-    return Text(texts[0].type, offsets, data, _join_validity(texts))
+    return Text(texts[0].type, _join_offsets(texts), data, _join_validity(texts))

@@ -1,5 +1,7 @@
 """Lists and structs as bytes that compare as the values do, converted a vector at a time.
 
+Stored and collected ones are child columns instead (`Lists` and `Structs`). Keys and computed values are these.
+
 A value is its members' *cells*, end to end. A cell is `NULL`, or `OPEN`, a payload and `CLOSE`:
 
 - A list or struct is its own payload.
@@ -19,9 +21,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oncedb.columns.gathering import concat_text, empty_nulls, take, to_text
+from oncedb.columns.gathering import concat_text, elements_of, empty_nulls, take, to_text, uncoded
 from oncedb.columns.integers import flat_dtype, resized, zero_nulls
-from oncedb.columns.vectors import INT128, Array, Flat, Text, Vector, allocate, padded
+from oncedb.columns.vectors import INT128, Array, Flat, Lists, Nested, Structs, Text, Vector, allocate, padded
 from oncedb.datatypes.moments import DAY
 from oncedb.datatypes.types import BLOB, Form, Kind, SqlType, list_of
 
@@ -50,6 +52,21 @@ def elements(vector: Vector) -> tuple[Array, Flat | Text]:
     """Where each list starts, and the elements of them all. A NULL list has none."""
     offsets, cells = split(vector)
     return offsets, decode(cells, vector.type.element)
+
+
+def packed(vector: Nested) -> Text:
+    if isinstance(vector, Structs):
+        return structs(vector.type, vector.members, len(vector), vector.valid)
+    return join(vector.type, vector.offsets - vector.offsets[0], encode(elements_of(vector)), vector.valid)
+
+
+def shredded(vector: Vector) -> Nested:
+    """With its members as columns, which may themselves be bytes."""
+    if isinstance(vector := uncoded(vector), Nested):
+        return vector
+    if vector.type.kind is Kind.STRUCT:
+        return Structs(vector.type, tuple(fields(vector)), vector.valid)
+    return Lists(vector.type, *elements(vector), vector.valid)
 
 
 def lists(offsets: Array, elements: Vector, valid: Array | None = None) -> Text:
@@ -157,6 +174,11 @@ def word_bits(type: SqlType) -> tuple[int, ...]:
         return 64, 64, 64
     size = flat_dtype(type).itemsize
     return (64, 64) if size == 16 else (size * 8,)
+
+
+def flat_length(type: SqlType) -> int:
+    """Of a cell that is not NULL."""
+    return 2 + sum(len(digit_shifts(bits)) for bits in word_bits(type))
 
 
 def digit_shifts(bits: int) -> range:

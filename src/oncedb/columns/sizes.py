@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from oncedb.columns.gathering import take
-from oncedb.columns.vectors import Array, Coded, Compressed, Flat, Relation, Strings, Vector
+from oncedb.columns.nested import flat_length
+from oncedb.columns.vectors import Array, Coded, Compressed, Entries, Flat, Lists, Relation, Structs, Vector
 
 _SAMPLE_ROWS = 1024
 _PYTHON_BYTES, _PYTHON_VALUES = 1 << 20, 1 << 15
@@ -24,11 +25,22 @@ def size_of(vector: Vector, *, spelled: bool = False) -> int:
     return rows * 9 + text_size(vector.entries, codes) * rows // len(codes)
 
 
-def text_size(text: Strings, rows: Array | None = None) -> int:
-    """The bytes of some of its strings, or of all. Those of compressed text are estimated."""
+def text_size(text: Entries, rows: Array | None = None) -> int:
+    """The bytes of some of its strings, or of all. Those of compressed text and of members are estimated."""
+    if isinstance(text, Structs):
+        return sum(map(_member_size, text.members)) * len(text if rows is None else rows)
     offsets = text.offsets
     size = offsets[-1] - offsets[0] if rows is None else (offsets[1:].take(rows) - offsets.take(rows)).sum()
+    if isinstance(text, Lists):
+        return int(size) * _member_size(text.elements)
     return int(size * text.expansion if isinstance(text, Compressed) else size)
+
+
+def _member_size(members: Vector) -> int:
+    """In either form."""
+    if isinstance(members, Flat):
+        return flat_length(members.type)
+    return size_of(members, spelled=True) // max(len(members), 1)
 
 
 def spelled_size(relation: Relation) -> int:

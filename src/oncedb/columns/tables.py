@@ -5,9 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from oncedb.caching import cached_property
+from oncedb.columns import nested
 from oncedb.columns.vectors import Array, Flat, Packed, Relation, Vector
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import Datum, SqlType
@@ -36,6 +37,13 @@ class TableRef:
 class Field:
     name: str
     type: SqlType
+
+
+class Subfield(NamedTuple):
+    """A field of a table's struct: by its position, and then by those within further structs."""
+
+    field: int
+    path: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -109,6 +117,10 @@ class Table(ABC):
     def statistics(self, field: int) -> Statistics:
         return Statistics()
 
+    def reads_subfields(self, field: int) -> bool:
+        """Whether a field of this struct can be read without the others."""
+        return False
+
     def described_fields(self) -> Iterable[int]:
         """At least those whose statistics have been asked for."""
         return range(len(self.fields))
@@ -144,6 +156,12 @@ class ResidentTable(Table):
     def vector(self, field: int) -> Vector:
         """Verified on first use; after that the same object, at the cost of a lookup."""
 
+    def subvector(self, subfield: Subfield) -> Vector:
+        vector = self.vector(subfield.field)
+        for position in subfield.path:
+            vector = nested.shredded(vector).members[position]
+        return vector
+
     def zones(self, field: int) -> Zones | None:
         return None
 
@@ -161,6 +179,10 @@ class StreamedTable(Table):
     # Given `Restriction.values` for one of these, it looks them up and does not scan. That is worth it
     # however many they are.
     lookup_fields: tuple[int, ...] = ()
+
+    def with_subfields(self, subfields: Sequence[Subfield]) -> StreamedTable:
+        """The same table, with these as further fields, which are nullable."""
+        raise NotImplementedError(f"{type(self).__name__} reads no subfields")
 
     @abstractmethod
     def morsels(
@@ -217,8 +239,8 @@ class RowNumber(Enum):
     SLOT = "row"
 
 
-# What a scanned column reads: a field by position, the row's own number, or its parent's.
-Slot = int | RowNumber | LinkKey
+# What a scanned column reads: a field by position, a part of one, the row's own number, or its parent's.
+Slot = int | Subfield | RowNumber | LinkKey
 
 
 class Catalog(Protocol):

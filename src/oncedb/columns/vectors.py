@@ -184,7 +184,56 @@ class Compressed:
         return max(float(self.symbols.lengths[sample].sum()) / max(len(sample), 1), 1.0)
 
 
+@dataclass(frozen=True, eq=False)
+class Lists:
+    """Row *i* has the `elements` from `offsets[i]` up to `offsets[i + 1]`. A NULL has none."""
+
+    type: SqlType
+    offsets: Array  # int32 or int64
+    elements: Vector
+    valid: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def members(self) -> tuple[Vector, ...]:
+        return (self.elements,)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(Lists, self.offsets.itemsize, self.valid is not None)
+
+    @cached_property
+    def arguments(self) -> tuple[int, ...]:
+        return len(self), address(self.offsets), address(self.valid), 0
+
+
+@dataclass(frozen=True, eq=False)
+class Structs:
+    """Row *i* has row *i* of each of its one or more `members`. Those of a NULL are NULL."""
+
+    type: SqlType
+    members: tuple[Vector, ...]
+    valid: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.members[0])
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(Structs, 0, self.valid is not None)
+
+    @cached_property
+    def arguments(self) -> tuple[int, ...]:
+        return len(self), 0, address(self.valid), 0
+
+
 Strings = Text | Compressed  # each row has its own bytes, found by offsets
+Nested = (
+    Lists | Structs
+)  # `to_text` gives the bytes of `columns.nested`, the other form that their types take
+Entries = Strings | Nested
 
 
 def blank_entries(type: SqlType) -> Text:
@@ -198,7 +247,7 @@ class Coded:
 
     type: SqlType
     codes: Array  # int8, int16 or int32
-    entries: Strings  # plain if they are `distinct`
+    entries: Entries  # plain if they are `distinct`
     valid: Array | None = None
     distinct: bool = True  # no two entries are equal, so codes can stand for values
 
@@ -256,7 +305,7 @@ class Packed:
         return numbers
 
 
-Vector = Flat | Text | Compressed | Coded
+Vector = Flat | Text | Compressed | Coded | Lists | Structs
 
 
 @dataclass(frozen=True, eq=False)

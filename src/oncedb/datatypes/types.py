@@ -10,6 +10,7 @@ from oncedb.data_classes import dataclass
 from oncedb.datatypes.names import quoted_if_needed
 
 MAX_DIGITS = 38  # of a DECIMAL
+_MOST_COLUMNS = 1024
 
 
 class Kind(Enum):
@@ -34,7 +35,7 @@ class Kind(Enum):
     TIMESTAMP = "TIMESTAMP"  # microseconds since 1970-01-01
     TIMESTAMPTZ = "TIMESTAMP WITH TIME ZONE"  # the same, in UTC
     INTERVAL = "INTERVAL"  # see `pack_interval`
-    LIST = "LIST"  # bytes that compare as the values do: see `columns.nested`
+    LIST = "LIST"  # child columns, or bytes that compare as the values do: see `columns.nested`
     STRUCT = "STRUCT"  # likewise
     # Each of the rest refines another: see `SqlType.base`.
     JSON = "JSON"  # as it was written
@@ -160,6 +161,18 @@ class SqlType:
     @property
     def is_nested(self) -> bool:
         return self.kind in (Kind.LIST, Kind.STRUCT)
+
+    @cached_property
+    def has_child_columns(self) -> bool:
+        """Whether its members may be held as columns of their own. A huge type would take too much code."""
+        return self.is_nested and self._columns <= _MOST_COLUMNS
+
+    @cached_property
+    def _columns(self) -> int:
+        """Those at a greater depth count for more."""
+        if not self.is_nested:
+            return 1
+        return 2 * sum(member._columns for _, member in self.members) or _MOST_COLUMNS + 1
 
     @property
     def is_unnamed(self) -> bool:

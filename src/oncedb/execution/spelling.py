@@ -42,7 +42,7 @@ def arrow_array(vector: Vector, threads: int) -> pa.Array:
         run = run_alone(threads)
         if isinstance(vector, Flat):
             vector = _widened(run, vector)
-        elif not isinstance(vector, Text):
+        elif not isinstance(vector, Text) and not vector.type.is_nested:
             vector = _spelled(run, vector)
     return to_arrow(vector)
 

@@ -14,6 +14,7 @@ import oncedb.functions.dates.nanoseconds
 import oncedb.functions.dates.parts
 import oncedb.functions.dates.time_zones
 import oncedb.functions.mathematics
+import oncedb.functions.nested.lambdas
 import oncedb.functions.nested.lists
 import oncedb.functions.sketches
 import oncedb.functions.text.batches
@@ -29,6 +30,8 @@ from oncedb.functions.resolution import (
     call,
     can_raise,
     compute_batch,
+    draws,
+    free_variables,
     implementation,
     is_builtin,
     is_strict,
@@ -53,6 +56,8 @@ __all__ = [
     "can_raise",
     "cast",
     "compute_batch",
+    "draws",
+    "free_variables",
     "has_spellings",
     "implementation",
     "is_aggregate",

@@ -17,7 +17,7 @@ _SECTIONS = {
     "Patterns": "text.regular_expressions",
     "Dates and times": "dates.arithmetic dates.formats dates.parts dates.strptime dates.intervals "
     "dates.nanoseconds dates.time_buckets dates.time_zones",
-    "Lists": "nested.lists nested.list_aggregates nested.list_shapes nested.series",
+    "Lists": "nested.lists nested.lambdas nested.list_aggregates nested.list_shapes nested.series",
     "Structs": "nested.structs",
     "JSON": "nested.json_functions nested.json_structures nested.json_changes",
     "UUID and ENUM": "refined",

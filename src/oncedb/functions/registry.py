@@ -33,6 +33,8 @@ Bind = Callable[[Call], Expr]
 Body = Callable[..., Data | SqlValue]
 F = TypeVar("F", bound=Callable[..., Any])
 
+VARIABLE, VARIABLES = "lambda.variable", 3  # the call that reads one, and how many numbers a lambda takes
+
 _INTEGERS = tuple(kind for kind in Kind if SqlType(kind).is_integer)
 FAMILIES = {
     "integer": _INTEGERS,

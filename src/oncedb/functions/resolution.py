@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from typing import cast
 
 from oncedb.columns.vectors import Flat, Text, Vector
 from oncedb.datatypes.types import NULL, Form, Kind, SqlType, list_of
@@ -18,12 +19,13 @@ from oncedb.functions.dates.connection_zone import ZONE
 from oncedb.functions.families import all_functions, find_function
 from oncedb.functions.missing import is_missing
 from oncedb.functions.python_functions import PYTHON_FUNCTIONS
-from oncedb.functions.registry import TYPING_BINDS, Function, Implementation, Overload
+from oncedb.functions.registry import TYPING_BINDS, VARIABLE, VARIABLES, Function, Implementation, Overload
 from oncedb.functions.traits import NO_TRAITS, OverloadTraits, Traits
 from oncedb.plan.expressions import Call, Expr, Literal
 from oncedb.plan.patterns import unwidened
 from oncedb.plan.tracing import checked
 
+_NO_VARIABLES = frozenset[int]()
 _CASTS = ("cast", "try_cast")
 _CAST_TRAITS = Traits(null_only_from_null=True)
 _NULL_TESTS = ("is_null", "is_not_null")  # the only functions that do not read a string they are given
@@ -182,8 +184,33 @@ def can_raise(expr: Expr) -> bool:
 
 
 def is_volatile(expr: Expr) -> bool:
-    """Whether any part of it may differ from one evaluation to the next."""
+    """Whether it may differ from one evaluation to the next, as a part of a lambda's body does."""
+    return isinstance(expr, Call) and (draws(expr) or bool(free_variables(expr)))
+
+
+def draws(expr: Expr) -> bool:
+    """Whether it may differ even for the same values of lambdas' variables."""
     return _any_part_has("volatile", expr)
+
+
+def free_variables(expr: Expr) -> frozenset[int]:
+    """The numbers of those that it reads, and that a lambda around it binds."""
+    if not isinstance(expr, Call):
+        return _NO_VARIABLES
+    if (found := expr.memo.get("variables")) is None:
+        found = _NO_VARIABLES.union(*map(free_variables, expr.args))
+        if expr.name == VARIABLE:
+            found = frozenset((_number(expr.args[0]),))
+        elif found and traits_of(expr).binds:
+            first = _number(expr.args[1])
+            found = found.difference(range(first, first + VARIABLES))
+        expr.memo["variables"] = found
+    return cast(frozenset[int], found)
+
+
+def _number(expr: Expr) -> int:
+    assert isinstance(expr, Literal) and isinstance(expr.value, int)
+    return expr.value
 
 
 def _any_part_has(trait: str, expr: Expr) -> bool:

@@ -20,6 +20,7 @@ class Traits:
     total: bool = False  # it cannot even overflow; only an overload that `can_raise` ever fails
     overflows: bool = False  # plain arithmetic, which fails where the result does not fit; must be stated
     lazy: bool = False  # it may skip operands, so the executor evaluates it; must be stated
+    binds: bool = False  # it gives its operands the variables of a lambda; must be stated
     searches_text: bool = False  # it looks for a pattern, which few texts are expected to hold
 
 

@@ -70,6 +70,9 @@ class KeptTable(ResidentTable):
         table, position, _ = self.columns[field]
         return table.vector(position)
 
+    def reads_subfields(self, field: int) -> bool:
+        return field in self.columns and self.fields[field].type.has_child_columns
+
     def zones(self, field: int) -> Zones | None:
         table, position, _ = self.columns[field]
         return table.zones(position)

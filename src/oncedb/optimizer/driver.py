@@ -32,6 +32,7 @@ from oncedb.optimizer.rules.order_joins import order_joins
 from oncedb.optimizer.rules.probe_with_rounds import probe_with_rounds
 from oncedb.optimizer.rules.prune_columns import prune_columns
 from oncedb.optimizer.rules.push_limits import push_limits
+from oncedb.optimizer.rules.read_fields import read_fields
 from oncedb.optimizer.rules.remove_empty import remove_empty
 from oncedb.optimizer.rules.remove_sorts import remove_sorts
 from oncedb.optimizer.rules.subqueries.fold_mark_tests import fold_mark_tests
@@ -76,6 +77,7 @@ _OPTIMIZING = (
     _Pass(lower_holistic),
     _Pass(lower_distinct, (inline_shared,)),
     _Pass(push_limits),
+    _Pass(read_fields),
     _Pass(prune_columns),
 )
 _REQUIRED: tuple[Rule, ...] = (unnest, lower_holistic, lower_distinct, prune_columns)  # by the executor

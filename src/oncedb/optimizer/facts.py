@@ -178,7 +178,9 @@ class Facts:
                 slot = dict(plan.slots)[column]
                 if isinstance(slot, LinkKey):
                     return self._catalog.link(slot).parents.nullable
-                return isinstance(slot, int) and self._catalog.table(plan.table).statistics(slot).nullable
+                if isinstance(slot, int):
+                    return self._catalog.table(plan.table).statistics(slot).nullable
+                return slot is not RowNumber.SLOT
             case Values():
                 position = plan.outputs.index(column)
                 return any(row[position] is None for row in plan.rows)

@@ -89,7 +89,7 @@ class _Compound:
         return columns_of(self.args)
 
     @cached_property
-    def memo(self) -> dict[str, bool]:
+    def memo(self) -> dict[str, Any]:
         """For what `functions` has worked out about it."""
         return {}
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from oncedb.columns.tables import Field, Restriction, Statistics
-from oncedb.columns.vectors import Vector
+from oncedb.columns.tables import Field, Restriction, Statistics, Subfield
+from oncedb.columns.vectors import Relation, Vector
 from oncedb.datatypes.types import BIGINT, DOUBLE, FLOAT, NULL, Kind, SqlType, list_of, struct_of
 from oncedb.errors import BindError, FileError
 from oncedb.functions.coercion import Operand, common_type
@@ -38,6 +40,7 @@ class ParquetSource(FileSource):
         self._parts = for_each(
             self._files, lambda it: self._inherited.get(it) or ParquetFile(it, binary_as_text)
         )
+        self._subfields: dict[int, tuple[int, Sequence[str]]] = {}  # by field: its struct, and the way in
         self._compiles = sum(file.size for file in self._files) >= compiled.LEAST_BYTES
         self.written_names = self._parts[0].names
         named = self._parts if self._union_by_name else self._parts[:1]
@@ -54,6 +57,25 @@ class ParquetSource(FileSource):
                 raise BindError(f'the option "{_ROW_NUMBER}" adds a column of that name, which exists')
             fields.append(Field(_ROW_NUMBER, BIGINT))
         self._describe(fields, [part.starts[-1] for part in self._parts], self._parts[0].noted_types)
+
+    def reads_subfields(self, field: int) -> bool:
+        return field not in self._unreadable
+
+    def with_subfields(self, subfields: Sequence[Subfield]) -> Self:
+        longer = copy.copy(self)
+        longer._statistics, longer._subfields, longer.decoded = dict(self._statistics), {}, self.decoded
+        for whole, path in subfields:
+            field, names = self.fields[whole], list[str]()
+            for position in path:
+                field = Field(*field.type.members[position])
+                names.append(field.name)
+            longer._subfields[len(longer.fields)] = whole, names
+            longer.fields += (field,)
+        return longer
+
+    def _counted(self, fields: Sequence[int], relation: Relation, decoded: int) -> Relation:
+        wholes = [self._subfields[field][0] if field in self._subfields else field for field in fields]
+        return super()._counted(wholes, relation, decoded)
 
     def _openings(self) -> Iterable[object]:
         return self._parts
@@ -96,7 +118,10 @@ class ParquetSource(FileSource):
             return chunks.get(field)
 
         def column(field: int) -> pa.Array | pa.ChunkedArray:
-            if field == len(self._keys):
+            if field in self._subfields:
+                member = members[field]
+                array = part.read(stream, group, [member])[0] if member else pa.nulls(stop - start)
+            elif field == len(self._keys):
                 array = from_numpy(np.arange(start, stop), pa.int64())
             else:
                 array = arrays[key] if (key := self._keys[field]) in arrays else pa.nulls(stop - start)
@@ -106,7 +131,9 @@ class ParquetSource(FileSource):
         chunks: dict[int, Chunk | None] = {}
         if not fields:
             return Piece([], stop - start)
-        with part.open(group, [self._keys[field] for field in fields if field < len(self._keys)]) as stream:
+        members = {f: part.member(self._keys[whole], names) for f, (whole, names) in self._subfields.items()}
+        own = (part.columns.get(self._keys[field]) for field in fields if field < len(self._keys))
+        with part.open(group, [column for column in (*own, *members.values()) if column]) as stream:
             for each in filters:
                 if restricted := chunk(each.restriction.field):
                     rows = restricted.passing(each, rows)
@@ -114,11 +141,14 @@ class ParquetSource(FileSource):
                     return Piece([pa.nulls(0)] * len(fields), 0)
             vectors = {field: (found := chunk(field)) and found.vector(rows) for field in fields}
             keys = {self._keys[f] for f, vector in vectors.items() if vector is None and f < len(self._keys)}
-            arrays = part.read(stream, group, [key for key in part.columns if key in keys]) if keys else {}
-        columns = [column(field) if vectors[field] is None else vectors[field] for field in fields]
+            rest = {key: column for key, column in part.columns.items() if key in keys}
+            arrays = dict(zip(rest, part.read(stream, group, [*rest.values()]) if rest else (), strict=True))
+            columns = [column(field) if vectors[field] is None else vectors[field] for field in fields]
         return Piece(columns, stop - start if rows is None else len(rows), stop - start)
 
     def _chunks(self, part: ParquetFile, field: int) -> Sequence[ChunkFacts]:
+        if field in self._subfields:
+            return [ChunkFacts(chunk.rows) for chunk in part.row_numbers]
         return (
             part.row_numbers
             if field == len(self._keys)

@@ -88,9 +88,26 @@ class ParquetFile:
                     ]
         return self._facts[key, type]
 
-    def open(self, group: int, keys: Sequence[str]) -> AbstractContextManager[Any]:
-        """To read those of these columns that it has."""
-        leaves = (leaf for key in keys if key in self.columns for leaf in self.columns[key].leaves)
+    def member(self, key: str, names: Sequence[str]) -> Column | None:
+        """A field within a column of structs, if the file has it."""
+        if (column := self.columns.get(key)) is None:
+            return None
+        arrow, first = column.arrow, column.leaves.start
+        for name in names:
+            if (
+                arrow is None
+                or not pa.types.is_struct(arrow)
+                or (position := arrow.get_field_index(name)) < 0
+            ):
+                return None
+            first += sum(_leaf_count(arrow.field(earlier).type) for earlier in range(position))
+            arrow = arrow.field(position).type
+        leaves = range(first, first + _leaf_count(arrow))
+        return replace(column, leaves=leaves, convert=partial(_first_field, depth=len(names)))
+
+    def open(self, group: int, columns: Sequence[Column]) -> AbstractContextManager[Any]:
+        """To read these."""
+        leaves = (leaf for column in columns for leaf in column.leaves)
         extents = (bytes_of(self._metadata.row_group(group).column(leaf)) for leaf in leaves)
         return self.file.open(range(each.start, min(each.stop + SLACK, self.file.size)) for each in extents)
 
@@ -120,9 +137,9 @@ class ParquetFile:
             else (leaf, extent.start, stored)
         )
 
-    def read(self, stream: Any, group: int, keys: Sequence[str]) -> dict[str, pa.Array | pa.ChunkedArray]:
-        """`keys` are in the file's order."""
-        columns, reader = [self.columns[key] for key in keys], pq.ParquetReader()
+    def read(self, stream: Any, group: int, columns: Sequence[Column]) -> list[pa.Array | pa.ChunkedArray]:
+        """They are in the file's order."""
+        reader = pq.ParquetReader()
         reader.open(
             stream,
             metadata=self._metadata,
@@ -135,8 +152,9 @@ class ParquetFile:
         )
         leaves = [leaf for column in columns for leaf in column.leaves]
         arrays = reader.read_row_group(group, leaves, use_threads=False).columns
-        found = zip(keys, columns, arrays, strict=True)
-        return {key: c.convert(whole(array)) if c.convert else array for key, c, array in found}
+        return [
+            c.convert(whole(array)) if c.convert else array for c, array in zip(columns, arrays, strict=True)
+        ]
 
     def _is_coded(self, group: int, column: Column) -> bool:
         """Text so compact that it can only be a small dictionary is read as one, which is much quicker."""
@@ -166,6 +184,10 @@ class ParquetFile:
         if type.is_nested:
             return column
         return read_as(VARCHAR, lambda array: array.cast(pa.large_string())) if binary_as_text else column
+
+
+def _first_field(structs: pa.Array, depth: int) -> pa.Array:
+    return _first_field(structs.flatten()[0], depth - 1) if depth else structs
 
 
 def _leaf_count(arrow: Any) -> int:

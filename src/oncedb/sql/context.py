@@ -263,6 +263,7 @@ class Clause:
     aliases: Mapping[str, Expr] = field(default_factory=dict)
     grouped: frozenset[Expr] | None = None  # if given, an alias hides a column that is not among these
     constant: bool = False  # the value is needed while binding
+    lambdas: tuple[Mapping[str, Column], ...] = ()  # the parameters of those around it, innermost first
     assumes: bool = False  # parameters are so many that they are better taken as literals
 
     @property

@@ -12,8 +12,23 @@ from oncedb.columns.integers import extremes, is_ascending
 from oncedb.columns.surveys import Survey
 from oncedb.columns.symbols import Symbols
 from oncedb.columns.tables import ZONE_ROWS, Zones
-from oncedb.columns.vectors import INT128, Array, Coded, Compressed, Flat, Strings, Text, Vector, allocate
+from oncedb.columns.vectors import (
+    INT128,
+    Array,
+    Coded,
+    Compressed,
+    Entries,
+    Flat,
+    Lists,
+    Nested,
+    Strings,
+    Structs,
+    Text,
+    Vector,
+    allocate,
+)
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import Kind
 from oncedb.errors import FileError, InternalError
 from oncedb.forking import new_lock
 from oncedb.storage import flags
@@ -64,15 +79,28 @@ class StoredColumn:
         self._proof: _Proof | None = proof if proof and proof.is_prefix_of(record) else None
         known, proven = earlier._flags if earlier else None, self._proof.record.rows if self._proof else 0
         self._flags: flags.Unpacked | None = known if known and len(known.valid) <= proven else None
+        olds = earlier.members if earlier and earlier.record.type == record.type else ()
+        self.members: list[StoredColumn] = [
+            olds[at]
+            if olds and olds[at].is_still(member)
+            else StoredColumn(medium, member, olds[at] if olds else None)
+            for at, member in enumerate(record.members)
+        ]
+        self.problem = next((member.problem for member in self.members if member.problem), None)
         try:
             self._bytes = {part: medium.pin(e.file, e.length) for part, e in record.parts.items()}
         except FileError as error:
             self.problem = error.message
 
+    def is_still(self, record: ColumnRecord) -> bool:
+        return self.record == record and self.problem is None
+
     def vector(self) -> Vector:
         if self._vector is None:
             with self._lock:
                 if self._vector is None:
+                    for member in self.members:
+                        member.vector()
                     vector = self.unverified()
                     self._proof = self._verify(vector)
                     self._vector = vector
@@ -90,6 +118,15 @@ class StoredColumn:
         if record.encoding is Encoding.FLAT:
             return Flat(record.type, self._array(Part.VALUES), valid, record.bounds, record.ascending)
         offsets, data = self._array(Part.OFFSETS), self._array(Part.BYTES)
+        if members := tuple(
+            member.unverified() if member._vector is None else member._vector for member in self.members
+        ):
+            is_struct = record.type.kind is Kind.STRUCT
+            return (
+                Structs(record.type, members, valid)
+                if is_struct
+                else Lists(record.type, offsets, members[0], valid)
+            )
         if record.encoding is Encoding.TEXT:
             return Text(record.type, offsets, data, valid)
         if record.encoding is Encoding.COMPRESSED:
@@ -133,16 +170,19 @@ class StoredColumn:
 
     @cached_property
     def mark(self) -> Mark:
-        """Stands for the column's bytes: its rows, width and spare bits, then each part's extent."""
+        """Stands for the column's bytes: its rows, width and spare bits, then each part's extent and member."""
         record = self.record
         extents = (record.parts.get(part, _NO_BYTES) for part in Part)
         numbers = (number for extent in extents for number in (extent.length, extent.blocks, extent.tail))
-        return (record.rows, record.width, record.spare_bits, *numbers) if record.rows else ()
+        members = (number for member in self.members for number in member.mark)
+        return (record.rows, record.width, record.spare_bits, *numbers, *members) if record.rows else ()
 
     def continues(self, mark: Mark) -> bool:
         """Whether its first rows are those of a state with this mark, however that state came and went."""
         if not mark or mark == self.mark:
             return True
+        if self.members:
+            return False
         if self.problem or len(mark) != len(self.mark) or mark[0] > self.mark[0] or mark[1] != self.mark[1]:
             return False
         bits = self._bytes.get(Part.VALID_BITS)
@@ -214,16 +254,16 @@ class StoredColumn:
         return surveys
 
     def _verify_offsets(
-        self, text: Strings, start: int, stop: int | None = None, survey: Survey | None = None
+        self, text: Strings | Lists, start: int, stop: int | None = None, survey: Survey | None = None
     ) -> None:
-        size = self.record.length(Part.BYTES)
+        size = len(text.elements) if isinstance(text, Lists) else self.record.length(Part.BYTES)
         ends_fit = text.offsets[0] == 0 and text.offsets[-1] == size
         some = text.offsets[start:stop]  # whose bytes may be read before the other offsets are verified
         inside = some[0] >= 0 and some[-1] <= size
         ascends = survey.ascending if survey else is_ascending(some)
         self._require(ends_fit and inside and ascends, Part.OFFSETS, "bad offsets")
 
-    def _verify_entries(self, entries: Strings, surveys: Mapping[Part, Survey]) -> None:
+    def _verify_entries(self, entries: Entries, surveys: Mapping[Part, Survey]) -> None:
         starts = range(self._proof.record.entries if self._proof else 0, len(entries), _TASK_ROWS)
         run_all([partial(self._verify_rows, entries, at, surveys) for at in starts])
 
@@ -234,6 +274,10 @@ class StoredColumn:
             are_flags = Part.VALID not in self.record.parts or vector.valid[start:stop].max() <= 1
             self._require(are_flags, Part.VALID, "a flag is neither 0 nor 1")
             valid = vector.valid[start:stop].view(np.bool_)
+        if isinstance(vector, Lists):
+            self._verify_offsets(vector, start, stop + 1, surveys.get(Part.OFFSETS))
+        if isinstance(vector, Nested):
+            return None
         if isinstance(vector, Strings):
             self._verify_offsets(vector, start, stop + 1, surveys.get(Part.OFFSETS))
             first, end = int(vector.offsets[start]), int(vector.offsets[min(stop, len(vector))])

@@ -109,8 +109,7 @@ def _are_cells(cells: Text, type: SqlType) -> bool:
     if (cells.data[starts] != nested.OPEN).any() or (cells.data[ends - 2] == nested.ESCAPE).any():
         return False
     if type.form is not Form.TEXT:
-        width = 2 + sum(len(nested.digit_shifts(bits)) for bits in nested.word_bits(type))
-        if (ends - starts != width).any():
+        if (ends - starts != nested.flat_length(type)).any():
             return False
     values = nested.decode(cells, type)
     if not isinstance(values, Flat):

@@ -14,7 +14,9 @@ from oncedb.storage.records import ColumnRecord, Encoding
 
 def is_due(record: ColumnRecord) -> bool:
     """Whether the column has grown enough to sample again; the cost is then spread over the new rows."""
-    return record.encoding is not Encoding.CODED and record.rows > 1.25 * record.sampled_rows
+    return (
+        record.encoding not in (Encoding.CODED, Encoding.NESTED) and record.rows > 1.25 * record.sampled_rows
+    )
 
 
 def sample_distinct(vector: Flat | Strings) -> int:
@@ -39,6 +41,8 @@ def sample_distinct(vector: Flat | Strings) -> int:
 def estimate(record: ColumnRecord) -> float:
     if record.encoding is Encoding.CODED:
         return record.entries
+    if record.encoding is Encoding.NESTED:
+        return record.rows
     distinct: float = record.sampled_distinct
     if distinct > 0.1 * record.sampled_rows > 0:  # more like a key than a category, so it grows with the rows
         distinct *= record.rows / record.sampled_rows

@@ -7,19 +7,24 @@ record that is dropped, leaves only bytes that nothing names.
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from oncedb.columns import nested
 from oncedb.columns.arrow import flat_dtype, take, to_text
-from oncedb.columns.gathering import empty_nulls
+from oncedb.columns.gathering import elements_of, empty_nulls
 from oncedb.columns.integers import extremes, is_ascending, narrowed, resized, zero_nulls
 from oncedb.columns.sizes import pieces, text_size
 from oncedb.columns.symbols import MOST_ENTRIES
 from oncedb.columns.vectors import (
+    MAX_ROWS,
     Array,
     Coded,
     Compressed,
     Flat,
+    Lists,
+    Nested,
     Relation,
     Strings,
     Text,
@@ -43,6 +48,8 @@ _FLAGS_AS_BITS = 1 << 16  # rows
 
 
 def empty_column(type: SqlType) -> ColumnRecord:
+    if type.has_child_columns:
+        return ColumnRecord(type, Encoding.NESTED, 4, members=tuple(empty_column(t) for _, t in type.members))
     if type.form is Form.TEXT:
         return ColumnRecord(type, Encoding.CODED, 1)
     width = 1 if type.is_ordinal else flat_dtype(type).itemsize
@@ -69,16 +76,38 @@ def _append(medium: Medium, record: ColumnRecord, vector: Vector) -> ColumnRecor
         return _append_text(medium, record, to_text(vector))
     if record.encoding is Encoding.COMPRESSED:
         return _append_compressed(medium, record, vector)
+    if record.encoding is Encoding.NESTED:
+        return _append_nested(medium, record, nested.shredded(vector))
     assert isinstance(vector, Flat)
     return _append_flat(medium, record, vector.data, vector.valid)
 
 
+def _append_nested(medium: Medium, record: ColumnRecord, vector: Nested) -> ColumnRecord:
+    members = vector.members
+    if isinstance(vector, Lists):
+        members, held = (elements_of(vector),), record.members[0].rows
+        if held + len(members[0]) > MAX_ROWS:  # more elements than a column can have rows
+            return _append(medium, _uncoded(medium, record), vector)
+        record = _write_offsets(medium, record, vector.offsets, held)
+    record = replace(record, members=tuple(map(partial(_append_pieces, medium), record.members, members)))
+    return _end_rows(medium, record, len(vector), vector.valid)
+
+
+def _append_pieces(medium: Medium, record: ColumnRecord, vector: Vector) -> ColumnRecord:
+    for start in range(0, len(vector), PIECE_ROWS):
+        record = append(medium, record, take(vector, slice(start, start + PIECE_ROWS)))
+    return record
+
+
 def finish(medium: Medium, before: ColumnRecord, record: ColumnRecord) -> ColumnRecord:
     """Ends a run of appends to `before`: settles the encoding, the estimate and the version."""
+    if record.members:
+        earlier = before.members or record.members
+        record = replace(record, members=tuple(map(partial(finish, medium), earlier, record.members)))
     record = _reconsider_compression(medium, record, _drop_sparse_dictionary(medium, record))
     if distinct.is_due(record):
         vector = StoredColumn(medium, record).unverified()
-        assert not isinstance(vector, Coded)
+        assert isinstance(vector, Flat | Strings)
         count = distinct.sample_distinct(vector)
         # Text that began with mostly distinct values may since have come to repeat them. A sample can be
         # wrong about that, so a large dictionary is tried only once for each doubling of the rows.
@@ -188,6 +217,7 @@ def _widen(medium: Medium, record: ColumnRecord, part: Part, width: int) -> Colu
     wider = replace(record, width=width, parts={p: e for p, e in record.parts.items() if p is not part})
     if record.rows:
         old = StoredColumn(medium, record).vector()
+        assert not isinstance(old, Nested)
         values = old.data if isinstance(old, Flat) else old.codes if isinstance(old, Coded) else old.offsets
         for start in range(0, len(values), PIECE_ROWS):
             wider = _write(medium, wider, part, values[start : start + PIECE_ROWS])
@@ -207,10 +237,14 @@ def _append_compressed(medium: Medium, record: ColumnRecord, vector: Vector) -> 
 
 
 def _write_strings(medium: Medium, record: ColumnRecord, text: Text) -> ColumnRecord:
-    first, last = int(text.offsets[0]), int(text.offsets[-1])
-    offsets = text.offsets[1:] if Part.OFFSETS in record.parts else text.offsets
-    shifted = np.add(offsets, record.length(Part.BYTES) - first, dtype=np.int64)
-    return _write(medium, _write(medium, record, Part.OFFSETS, shifted), Part.BYTES, text.data[first:last])
+    record = _write_offsets(medium, record, text.offsets, record.length(Part.BYTES))
+    return _write(medium, record, Part.BYTES, text.data[text.offsets[0] : text.offsets[-1]])
+
+
+def _write_offsets(medium: Medium, record: ColumnRecord, offsets: Array, start: int) -> ColumnRecord:
+    """Moved so that the first is `start`, which the file ends with unless it is new."""
+    shifted = np.add(offsets[Part.OFFSETS in record.parts :], start - int(offsets[0]), dtype=np.int64)
+    return _write(medium, record, Part.OFFSETS, shifted)
 
 
 def _append_coded(medium: Medium, record: ColumnRecord, vector: Vector) -> ColumnRecord:
@@ -232,7 +266,7 @@ def _with_codes(medium: Medium, record: ColumnRecord, vector: Vector, rows: int)
 
 def _recoded(medium: Medium, record: ColumnRecord) -> ColumnRecord | None:
     """The same rows with a dictionary, if that pays."""
-    coded, vector = empty_column(record.type), StoredColumn(medium, record).vector()
+    coded, vector = ColumnRecord(record.type, Encoding.CODED, 1), StoredColumn(medium, record).vector()
     for piece in pieces(Relation((vector,), len(vector)), _RECODED_BYTES, PIECE_ROWS):
         if not (longer := _with_codes(medium, coded, piece.vectors[0], record.rows)):
             return None

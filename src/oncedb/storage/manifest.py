@@ -101,6 +101,7 @@ def _encode_column(column: ColumnRecord) -> dict[str, object]:
     return vars(column) | {
         "type": _encode_type(column.type),
         "parts": {part: vars(extent) for part, extent in column.parts.items()},
+        "members": list(map(_encode_column, column.members)),
     }
 
 
@@ -216,7 +217,11 @@ def _column(raw: Any) -> ColumnRecord:
         _int(raw["sampled_distinct"], 0, MAX_ROWS),
         _text(raw.get("id", raw["version"])),  # version 1 has none
         _int(raw.get("spare_bits", 0), 0, 127),
+        tuple(map(_column, raw.get("members", ()))),
     )
+    members = [member for _, member in type.members if encoding is Encoding.NESTED]
+    _require([member.type for member in column.members] == members, "a column's members are not its type's")
+    _require(members or encoding is not Encoding.NESTED, f"{type} cannot be {encoding}")
     _require(column.width in _widths(column), f"{type} cannot be {column.width} bytes wide")
     _require(_lengths_fit(column), "a column's files do not fit its rows")
     _require(not column.ascending or (type.is_ordinal and not column.nullable), "a false order")
@@ -230,7 +235,9 @@ def _widths(column: ColumnRecord) -> tuple[int, ...]:
 
 
 def _lengths_fit(column: ColumnRecord) -> bool:
-    rows, width = column.rows, column.width
+    rows, width, is_struct = column.rows, column.width, column.type.kind is Kind.STRUCT
+    if any(member.rows != rows for member in column.members if is_struct or not rows):
+        return False
     if not rows:
         return not column.parts
     values, offsets = column.length(Part.VALUES), column.length(Part.OFFSETS)
@@ -238,6 +245,12 @@ def _lengths_fit(column: ColumnRecord) -> bool:
         return False
     if column.length(Part.SYMBOLS) != (TABLE_BYTES if column.encoding is Encoding.COMPRESSED else 0):
         return False
+    if column.encoding is Encoding.NESTED:
+        return (
+            not values
+            and not column.length(Part.BYTES)
+            and offsets == (0 if is_struct else (rows + 1) * width)
+        )
     if column.encoding in (Encoding.TEXT, Encoding.COMPRESSED):
         return values == 0 and offsets == (rows + 1) * width
     if column.encoding is Encoding.CODED:

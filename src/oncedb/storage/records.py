@@ -21,6 +21,7 @@ class Encoding(StrEnum):
     TEXT = "text"  # OFFSETS into BYTES
     COMPRESSED = "compressed"  # likewise, but the BYTES are codes of SYMBOLS
     CODED = "coded"  # VALUES are codes; the entries are int32 OFFSETS into BYTES
+    NESTED = "nested"  # a struct's members are its fields; a list has int32 OFFSETS into its one member
 
 
 class Part(StrEnum):
@@ -46,6 +47,12 @@ class ColumnRecord:
     sampled_distinct: int = 0
     id: str = field(default_factory=new_token)  # stays through changes to the rows, unlike the version
     spare_bits: int = 0  # those of VALID_BITS that do not fill a byte
+    members: tuple[ColumnRecord, ...] = ()  # of a NESTED column
+
+    def with_members(self) -> Iterator[ColumnRecord]:
+        yield self
+        for member in self.members:
+            yield from member.with_members()
 
     @property
     def nullable(self) -> bool:
@@ -88,7 +95,8 @@ class TableRecord:
     deleted: ColumnRecord | None = None  # the numbers of the deleted rows, in order of deletion
 
     def all_columns(self) -> Iterator[ColumnRecord]:
-        yield from self.columns
+        for column in self.columns:
+            yield from column.with_members()
         if self.deleted:
             yield self.deleted
         for index in self.indexes.values():

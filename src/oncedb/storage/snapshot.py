@@ -9,7 +9,7 @@ import numpy as np
 
 from oncedb.caching import cached_property
 from oncedb.columns.integers import extremes
-from oncedb.columns.tables import Index, Partition, ResidentTable, Statistics, TableRef, Zones
+from oncedb.columns.tables import Index, Partition, ResidentTable, Statistics, Subfield, TableRef, Zones
 from oncedb.columns.vectors import Array, Flat, Vector, allocate
 from oncedb.datatypes.types import BOOLEAN
 from oncedb.errors import CatalogError, FileError
@@ -61,6 +61,18 @@ class StoredTable(ResidentTable):
     def vector(self, field: int) -> Vector:
         """Raises FileError, naming the file, if the column is damaged. The arrays are read-only."""
         return self._columns[field].vector()
+
+    def reads_subfields(self, field: int) -> bool:
+        return bool(self._columns[field].members)
+
+    def subvector(self, subfield: Subfield) -> Vector:
+        """The struct's other fields are not verified."""
+        column = self._columns[subfield.field]
+        for position in subfield.path:
+            if not column.members:
+                return super().subvector(subfield)
+            column = column.members[position]
+        return column.vector()
 
     def unverified(self, field: int) -> Vector:
         """Its arrays have their lengths, and may hold anything."""
@@ -163,7 +175,7 @@ class StoredTable(ResidentTable):
 
 
 def _column(medium: Medium, record: ColumnRecord, earlier: StoredColumn | None) -> StoredColumn:
-    if earlier and earlier.record == record and earlier.problem is None:
+    if earlier and earlier.is_still(record):
         return earlier
     return StoredColumn(medium, record, earlier)
 

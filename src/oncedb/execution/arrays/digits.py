@@ -11,7 +11,7 @@ import numpy as np
 from oncedb.codegen.numbers import INT64
 from oncedb.columns.arrow import numbers_of, to_text
 from oncedb.columns.arrow_functions import call_arrow
-from oncedb.columns.vectors import INT128, Array, Coded, Flat, Strings, Text, Vector
+from oncedb.columns.vectors import INT128, Array, Coded, Entries, Flat, Text, Vector
 from oncedb.datatypes.moments import DAY
 from oncedb.datatypes.types import Form, Kind
 from oncedb.loading import pa
@@ -75,7 +75,7 @@ def is_ranked_by_entry(vector: Vector) -> TypeGuard[Coded]:
     return isinstance(vector, Coded) and 0 < len(vector.entries) <= len(vector)
 
 
-def text_ranks(vector: Strings | Coded) -> Array:
+def text_ranks(vector: Entries | Coded) -> Array:
     if is_ranked_by_entry(vector):
         ranks: Array = text_ranks(vector.entries)[vector.codes]
         return ranks

@@ -7,13 +7,14 @@ put in order a span at a time.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from oncedb.columns.gathering import take
+from oncedb.columns.gathering import take, to_text
 from oncedb.columns.sizes import picked
-from oncedb.columns.vectors import MAX_ROWS, Array, Coded, Compressed, Flat, Relation, Vector
+from oncedb.columns.vectors import MAX_ROWS, Array, Coded, Compressed, Flat, Nested, Relation, Strings, Vector
 from oncedb.datatypes.types import INTEGER
 from oncedb.execution.arrays.digits import FEW_ROWS, VectorKey, digits_of, is_ranked_by_entry, text_ranks
 from oncedb.execution.arrays.pieces import SPAN_ROWS, in_spans
@@ -87,6 +88,12 @@ def _words(digits: Sequence[Array], room: int) -> Iterator[Array]:
 
 def _ranked(run: Run, vector: Vector) -> Vector:
     """Codes become the ranks of their entries, where those are the fewer."""
+    if isinstance(vector.entries if isinstance(vector, Coded) else vector, Nested):
+        vector = (
+            replace(vector, entries=to_text(vector.entries))
+            if is_ranked_by_entry(vector)
+            else to_text(vector)
+        )
     if not is_ranked_by_entry(vector):
         return vector
     entries = vector.entries
@@ -178,7 +185,7 @@ def _append_digit(run: Run, words: Array, sources: dict[int, Iterator[Array]], r
 def _longest(run: Run, vector: Vector) -> int:
     """No text has more bytes."""
     text = vector.entries if isinstance(vector, Coded) else vector
-    assert not isinstance(text, Flat)
+    assert isinstance(text, Strings)
     lengths = in_spans(
         run, len(text), 8, lambda span: int(np.diff(text.offsets[span.start : span.stop + 1]).max())
     )

@@ -11,7 +11,7 @@ import numpy as np
 from oncedb.columns.gathering import concat, take, to_text
 from oncedb.columns.integers import assign
 from oncedb.columns.sizes import picked, pieces, size_of, spans, text_size
-from oncedb.columns.vectors import Array, Coded, Compressed, Flat, Relation, Strings, Text, Vector
+from oncedb.columns.vectors import Array, Coded, Compressed, Entries, Flat, Nested, Relation, Text, Vector
 from oncedb.execution.runtime.memory import ROWS
 from oncedb.execution.runtime.recycling import RECYCLER
 from oncedb.execution.runtime.run import Run
@@ -64,7 +64,7 @@ def taken(run: Run, relation: Relation, rows: Array, *, fleeting: bool = False) 
     A `fleeting` result is gone before the next is asked for, so a small one stays in memory in any case.
     """
     memory, count = run.memory, len(rows)
-    texts = [vector for vector in relation.vectors if isinstance(vector, Strings)]
+    texts = [vector for vector in relation.vectors if isinstance(vector, Entries)]
     width = 8 + sum(vector.layout.width + 1 for vector in relation.vectors) + 8 * len(texts)
 
     def size(span: slice) -> int:
@@ -88,7 +88,7 @@ def taken(run: Run, relation: Relation, rows: Array, *, fleeting: bool = False) 
 
 
 def _taken_at_once(run: Run, vector: Vector, rows: Array) -> Vector:
-    if len(rows) <= SPAN_ROWS or isinstance(vector, Strings):
+    if len(rows) <= SPAN_ROWS or isinstance(vector, Entries):
         return run.interruptibly(lambda: take(vector, rows), len(rows))
 
     def gathered(values: Array) -> Array:
@@ -104,7 +104,7 @@ def _taken_at_once(run: Run, vector: Vector, rows: Array) -> Vector:
 
 def uncompressed(run: Run, vector: Vector) -> Vector:
     """For code that holds on to strings, or reads each many times."""
-    if not isinstance(vector.entries if isinstance(vector, Coded) else vector, Compressed):
+    if not isinstance(vector.entries if isinstance(vector, Coded) else vector, Compressed | Nested):
         return vector
     relation = Relation((vector,), len(vector))
     if not len(vector) or run.memory.has_room(2 * size_of(vector, spelled=True), ROWS):

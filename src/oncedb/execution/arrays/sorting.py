@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oncedb.columns.sizes import picked, size_of
-from oncedb.columns.vectors import MAX_ROWS, Array, Coded, Flat, Relation, Strings, Vector
+from oncedb.columns.vectors import MAX_ROWS, Array, Coded, Entries, Flat, Relation, Vector
 from oncedb.datatypes.types import INTEGER
 from oncedb.execution.arrays.digits import VectorKey, is_ranked_by_entry
 from oncedb.execution.arrays.key_ranges import key_ranges
@@ -57,7 +57,7 @@ def sorted_rows(
 
 
 def _by_position(run: Run, vector: Vector) -> Vector:
-    if not isinstance(vector, Strings):
+    if not isinstance(vector, Entries):
         return vector
     positions = filled(run, len(vector), np.int32, lambda span: np.arange(span.start, span.stop))
     return Coded(vector.type, positions, vector, vector.valid, distinct=False)

@@ -90,6 +90,7 @@ class Batch:
         """Calls the batch functions within `exprs`, each on just the rows that reach it.
 
         A pass per call evaluates the expression as far as that call, notes the arguments, and leaves the row.
+        In a lambda it leaves the element, and a row's results then follow one another.
         """
         for expr in exprs:
             if expr not in self._sites and any(map(is_batch_call, self.scope.parts(expr))):
@@ -106,19 +107,22 @@ class Batch:
 
     def _prepare_next(self, expr: Expr, sites: list[tuple[CallSite, Buffer]]) -> tuple[CallSite, Buffer]:
         kernel, found = self.kernel, list[tuple[CallSite, Buffer]]()
-        with kernel.count(0, self.count) as position, kernel.loop() as this_row:
+        with kernel.count(0, self.count) as position:
+            row_start = kernel.bookmark()
 
-            def leave(call: Call, values: Sequence[SqlValue]) -> SqlValue:
+            def leave(row: Row, call: Call, values: Sequence[SqlValue]) -> SqlValue:
                 if not found:
-                    found.append(
-                        (site := CallSite(kernel, call, self.flow.expected), places := kernel.buffer())
-                    )
-                    places[position] = site.enqueue(values)
-                this_row.exit()
+                    site = CallSite(kernel, call, row.expected, is_repeated=row.in_lambda)
+                    found.append((site, places := kernel.buffer()))
+                    site.enqueue(values)
+                    with row_start():
+                        places[position] = site.next_position
+                row.abandon()
                 return SqlValue.null(kernel, call.type)
 
-            self._reading_sites(position, sites, leave).read(expr)
-            this_row.exit()
+            with kernel.loop() as this_row:
+                replace(self._reading_sites(position, sites, leave), abandon=this_row.exit).read(expr)
+                this_row.exit()
         if not found:
             raise _NothingToPrepare
         found[0][0].flush()
@@ -128,18 +132,22 @@ class Batch:
         self,
         position: Int,
         sites: list[tuple[CallSite, Buffer]],
-        beyond: Callable[[Call, Sequence[SqlValue]], SqlValue] | None,
+        beyond: Callable[[Row, Call, Sequence[SqlValue]], SqlValue] | None,
     ) -> Row:
         """A row whose batch calls, in the order that they are met, are `sites` and then `beyond`."""
         order = itertools.count()
+        cursors = {site: self.kernel.counter(places[position]) for site, places in sites if site.is_repeated}
 
         def batch_call(row: Row, call: Call) -> SqlValue:
             values = varying_arguments(row, call)  # inner calls come first in the order
             if (number := next(order)) < len(sites):
                 site, places = sites[number]
-                return site.result(places[position])
+                if not (cursor := cursors.get(site)):
+                    return site.result(places[position])
+                cursor.value = (place := cursor.value) + 1
+                return site.result(place)
             assert beyond
-            return beyond(call, values)
+            return beyond(row, call, values)
 
         return replace(self.row(position), batch_call=batch_call)
 

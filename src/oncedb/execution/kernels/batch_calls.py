@@ -29,14 +29,20 @@ _ALONE_COST = 100  # of a row that is a batch by itself, in rows of a full one
 class CallSite:
     """One use of a batch function. Results last until the first `enqueue` after their `flush`."""
 
-    def __init__(self, kernel: Kernel, call: Call, expected: float) -> None:
-        """`expected` is about how many rows it will see in all."""
+    def __init__(self, kernel: Kernel, call: Call, expected: float, *, is_repeated: bool = False) -> None:
+        """`expected` is about how many rows it will see in all. If it `is_repeated`, a batch may bring more."""
+        self.is_repeated = is_repeated
         self._kernel, self._call, self._expected = kernel, call, expected
         self._slots: Slots | None = None
         kernel.row_cost = _ROW_COST
         self._arguments = Writer(kernel)
         self._result_cell = kernel.new_cells(4)
         self._layout = from_arrow(to_arrow(from_datums([], call.type)), call.type, nullable=True).layout
+
+    @property
+    def next_position(self) -> Int:
+        """What `enqueue` would return. It has been called."""
+        return self._slots.count if self._slots else self._arguments.count
 
     def enqueue(self, values: Sequence[SqlValue]) -> Int:
         """Adds one row's `varying_arguments`, and returns where its result will be."""
@@ -45,7 +51,7 @@ class CallSite:
                 from oncedb.execution.kernels.shortcut_calls import Slots, has_shortcut
 
             if has_shortcut(self._call):
-                slots = Slots(self._kernel, self._call)
+                slots = Slots(self._kernel, self._call, grows=self.is_repeated)
                 if (number := slots.attempt(values, lambda: self._leave_to_python(values))) is not None:
                     self._slots = slots
                     return number

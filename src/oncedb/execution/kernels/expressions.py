@@ -12,15 +12,23 @@ from oncedb import functions
 from oncedb.codegen import Bool, Int, ScalarOnly, SqlValue, choose, merge, simd
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import BOOLEAN, VARCHAR, Form
+from oncedb.errors import InternalError
 from oncedb.execution.kernels.batch_calls import call_now
 from oncedb.execution.kernels.comparisons import compare_codes, is_among, is_known_value
 from oncedb.execution.kernels.kernel import Kernel
+from oncedb.execution.kernels.lambdas import reduced, transformed
+from oncedb.execution.kernels.members import from_child_columns
 from oncedb.execution.kernels.prefilter import may_match
 from oncedb.execution.kernels.readers import Lanes, Reader, Reading, Reference
 from oncedb.execution.kernels.scope import Applied, Carried, Derived, Gathered, Scope, Streamed, is_batch_call
+from oncedb.functions.nested import lambdas
 from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter
 
 _EAGER_COST = 8  # an operand that is safe and this cheap is computed rather than branched around
+
+
+def _never() -> None:
+    raise InternalError("only a pass that prepares a batch call abandons rows")
 
 
 @dataclass(eq=False)
@@ -32,6 +40,8 @@ class Row:
     simd: bool = False
     batch_call: Callable[[Row, Call], SqlValue] = call_now
     known: dict[Expr, Reading] = field(default_factory=dict)
+    in_lambda: bool = False  # so this code may run any number of times for a row
+    abandon: Callable[[], None] = _never  # goes on to the next row, or element, without a result
 
     def value(self, expr: Expr) -> SqlValue:
         reading = self.read(expr)
@@ -54,7 +64,7 @@ class Row:
         reading = self._shortcut(expr) or (
             self._column(expr) if isinstance(expr, Column) else self._call(expr)
         )
-        if isinstance(expr, Column) or not functions.is_volatile(expr):
+        if isinstance(expr, Column) or not functions.draws(expr):
             self.known[expr] = reading
         return reading
 
@@ -77,6 +87,8 @@ class Row:
     def _shortcut(self, expr: Column | Call) -> Reading | None:
         if isinstance(expr, Call) and (compared := compare_codes(self, expr)):
             return compared
+        if isinstance(expr, Call) and (member := from_child_columns(self, expr)):
+            return member
         return self.scope.tabulate(self, expr) if self.scope.tabulate else None
 
     def _column(self, column: Column) -> Reading:
@@ -113,11 +125,15 @@ class Row:
                 return self._coalesce(call.args)
             case "in":
                 return is_among(self, call)
+            case lambdas.TRANSFORM:
+                return transformed(self, call)
+            case lambdas.REDUCE:
+                return reduced(self, call)
+            case "is_null" | "is_not_null":
+                valid = self.read(call.args[0]).valid
+                return SqlValue.boolean(~valid if call.name == "is_null" else valid)
         if self.simd and (is_batch_call(call) or any(e.type.form is Form.TEXT for e in (call, *call.args))):
-            if call.name not in ("is_null", "is_not_null"):
-                raise ScalarOnly
-            valid = self.read(call.args[0]).valid
-            return SqlValue.boolean(~valid if call.name == "is_null" else valid)
+            raise ScalarOnly
         return self._prefiltered(call) or self._function(call)
 
     def _prefiltered(self, call: Call) -> SqlValue | None:

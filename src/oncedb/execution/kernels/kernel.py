@@ -274,6 +274,15 @@ class Kernel(Code):
         self._scratch = self._scratch or Arena(self)
         return self._scratch.take(size)
 
+    @contextmanager
+    def own_scratch(self) -> Iterator[None]:
+        """What the body frees is only what it has taken."""
+        outer, self._scratch = self._scratch, None
+        try:
+            yield
+        finally:
+            self._scratch = outer
+
     def free_scratch(self) -> None:
         """No computed string is in use at this point."""
         if self._scratch:

@@ -8,11 +8,23 @@ from oncedb.caching import cached_property
 from oncedb.codegen import Bool, Buffer, Bytes, Int, ScalarOnly, SqlValue, simd
 from oncedb.codegen.text import MAX_LENGTH
 from oncedb.columns.symbols import LONGEST, Symbols
-from oncedb.columns.vectors import MAX_ROWS, Coded, Compressed, Layout, Packed, Strings, Text, Vector
+from oncedb.columns.vectors import (
+    MAX_ROWS,
+    Coded,
+    Compressed,
+    Entries,
+    Layout,
+    Lists,
+    Packed,
+    Structs,
+    Text,
+    Vector,
+)
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import Form, SqlType
 from oncedb.execution.kernels.decompression import expand
 from oncedb.execution.kernels.kernel import Arena, Kernel
+from oncedb.execution.kernels.packing import Packer
 from oncedb.physical.values import Value
 
 AnyVector = Vector | Packed
@@ -28,12 +40,12 @@ class Lanes:
 
 @dataclass(eq=False)
 class Reference:
-    """A string as a position in a text vector that outlives the run; the bytes are read only if needed."""
+    """A string, list or struct as a position in a vector that outlives the run; the bytes are read only if needed."""
 
     type: SqlType
     position: Int
     valid: Bool
-    entries: Value[Strings]
+    entries: Value[Entries]
     distinct: bool  # equal strings have equal positions
 
     def only_if(self, condition: Bool) -> Reference:
@@ -42,12 +54,22 @@ class Reference:
     def safe_position(self) -> Int:
         return self.valid.code.select(self.valid, self.position, self.valid.code.int(0))
 
+    def reader(self, kernel: Kernel) -> Reader:
+        return Reader.of(kernel, self.entries, self.type)
+
     def is_compressed(self, kernel: Kernel) -> bool:
-        return Reader.of(kernel, self.entries, self.type).layout.encoding is Compressed
+        return self.reader(kernel).layout.encoding is Compressed
+
+    def is_lasting(self, kernel: Kernel) -> bool:
+        return self.reader(kernel).layout.encoding is Text
+
+    def has_members(self, kernel: Kernel) -> bool:
+        """Whether they are columns of their own."""
+        return self.reader(kernel).layout.encoding in (Lists, Structs)
 
     def fetch(self, kernel: Kernel) -> SqlValue:
-        """If it `is_compressed`, the bytes last only until this code runs again."""
-        text = Reader.of(kernel, self.entries, self.type).text(self.safe_position())
+        """Unless it `is_lasting`, the bytes last only until this code runs again."""
+        text = self.reader(kernel).text(self.safe_position())
         return SqlValue(
             self.type, Bytes(text.start, kernel.select(self.valid, text.length, kernel.int(0))), self.valid
         )
@@ -109,7 +131,7 @@ class Reader:
                 number = simd.unpack(self._data, layout.width, row)
             return SqlValue(type, number, number < self._limit if layout.nullable else kernel.bool(True))
         valid = _element(self._valid, row) > 0 if layout.nullable else kernel.bool(True)
-        if layout.encoding in (Text, Compressed):
+        if layout.encoding in (Text, Compressed, Lists, Structs):
             if self._source is None:
                 return SqlValue(type, self.text(row), valid)
             position = simd.ramp(row.first, simd.LANES) if isinstance(row, Lanes) else row
@@ -129,7 +151,44 @@ class Reader:
         """Its value, code or offset."""
         self._data.plus(row, self.layout.width).prefetch()
 
+    def member(self, position: int = 0) -> Reader:
+        """Of the structs' field, or of the lists' elements."""
+        assert self._source
+        return Reader.of(
+            self._kernel, self._source.attr("members").item(position), self._type.members[position][1]
+        )
+
+    def span(self, row: Int) -> tuple[Int, Int]:
+        """A list's first element, and their number."""
+        offsets = Buffer(self._data, self.layout.width, 0, MAX_ROWS)
+        return (first := offsets[row]), (offsets[row + 1] - first).within(0, MAX_ROWS)
+
+    def _packed(self, row: Int) -> Bytes:
+        """The row that this code packed last is not packed again, since a join may repeat a long list."""
+        kernel, packer = self._kernel, Packer(self._kernel)
+        latest = kernel.cell(kernel.new_cells())  # plus one
+        with kernel.when(~latest.load_int(8).equals(row + 1)):
+            latest.store_int(8, row + 1)
+            packer.clear()
+            with kernel.when(row < self._rows):
+                self._pack_members(packer, row)
+        return packer.written
+
+    def _pack_members(self, packer: Packer, row: Int) -> None:
+        if self.layout.encoding is Structs:
+            for position in range(len(self._type.members)):
+                pack(self._kernel, packer, self.member(position).read(row))
+            return
+        first, count = self.span(row)
+        with self._kernel.count(first, (first + count).within(0, MAX_ROWS)) as element:
+            pack(self._kernel, packer, self.member().read(element))
+        self._kernel.spend(count)
+
     def text(self, row: Int | Lanes) -> Bytes:
+        if self.layout.encoding in (Lists, Structs):
+            if isinstance(row, Lanes) or row.lanes > 1:
+                raise ScalarOnly
+            return self._packed(row)
         kernel, source, stored = self._kernel, self._source, self.stored_text(row)
         if self.layout.encoding is Text:
             return stored
@@ -145,6 +204,14 @@ class Reader:
         offsets = Buffer(self._data, self.layout.width, 0, min(2**46, (1 << 8 * self.layout.width - 1) - 1))
         start = offsets[row]
         return Bytes(self._bytes + start, (offsets[row + 1] - start).within(0, MAX_LENGTH))
+
+
+def pack(kernel: Kernel, packer: Packer, member: Reading) -> None:
+    if isinstance(member, Reference) and member.has_members(kernel):
+        with packer.member(member.valid):
+            member.reader(kernel)._pack_members(packer, member.position)
+    else:
+        packer.cell(fetched(kernel, member))
 
 
 def _element(buffer: Buffer, row: Int | Lanes) -> Int:

@@ -15,6 +15,7 @@ from oncedb.codegen.sqlvalue import Data
 from oncedb.codegen.text import MAX_LENGTH
 from oncedb.columns.vectors import MAX_ROWS, Array
 from oncedb.datatypes.types import Form, Kind
+from oncedb.execution.arrays.numbers import checked_rows
 from oncedb.execution.kernels.kernel import BLOCK, SLACK, Arena, Kernel
 from oncedb.execution.runtime.memory import WORKSPACE
 from oncedb.execution.runtime.workers import Worker
@@ -25,6 +26,7 @@ from oncedb.plan.expressions import Call, Literal, Parameter
 # A row's slot has 16 bytes for a value, and then one of these or its position among the rows for Python.
 _COMPUTED, _NULL = -1, -2
 _OUTCOME, _SLOT_BYTES = 16, 24
+_SLOTS = BLOCK + 2 * SLACK
 # Bytes, past which a batch's rows go to Python. An arena reuses only its last chunk, which must hold a batch.
 _MOST_ROOM = 1 << 23
 
@@ -37,13 +39,27 @@ def has_shortcut(call: Call) -> bool:
 class Slots:
     """What a shortcut made of each row of a batch. It lasts until a row of the next is attempted."""
 
-    def __init__(self, kernel: Kernel, call: Call) -> None:
-        self._kernel, self._call = kernel, call
-        self._start = kernel.local_array(Constant(BLOCK + 2 * SLACK), np.uint8, WORKSPACE, each=_SLOT_BYTES)[
-            0
-        ]
-        self._count_cell, self._taken_cell = kernel.new_cells(), kernel.new_cells()
+    def __init__(self, kernel: Kernel, call: Call, *, grows: bool) -> None:
+        self._kernel, self._call, self._grows = kernel, call, grows
+        self._room, self._room_cell = kernel.local_array(
+            Constant(_SLOTS), np.uint8, WORKSPACE, each=_SLOT_BYTES
+        )
+        self._count_cell, self._taken_cell, self._more_cell = (kernel.new_cells() for _ in range(3))
         self._texts = Arena(kernel)
+
+    @property
+    def count(self) -> Int:
+        return self._kernel.cell(self._count_cell).load_int(8, 0, MAX_ROWS)
+
+    @property
+    def _start(self) -> Pointer:
+        return self._kernel.cell(self._room_cell).load_pointer() if self._grows else self._room
+
+    def _double(self, worker: Worker, count: int) -> None:
+        larger = worker.run.memory.spillable(2 * checked_rows(count) * _SLOT_BYTES, np.uint8)
+        larger[: count * _SLOT_BYTES] = worker.held[self._room_cell]
+        worker.point(self._room_cell, larger)
+        worker.frame[self._more_cell] = 2 * count - _SLOTS
 
     def attempt(self, varying: Sequence[SqlValue], enqueue: Callable[[], Int]) -> Int | None:
         """Fills the next slot and returns its number. `enqueue` leaves the row to Python.
@@ -57,7 +73,12 @@ class Slots:
     def _fill(self, varying: Sequence[SqlValue], enqueue: Callable[[], Int]) -> Int:
         kernel, call, given = self._kernel, self._call, iter(varying)
         args = [kernel.constant(a) if isinstance(a, Literal | Parameter) else next(given) for a in call.args]
-        number = kernel.cell(self._count_cell).load_int(8, 0, BLOCK + 2 * SLACK)
+        number = self.count
+        if self._grows:
+            with kernel.when(
+                number >= kernel.cell(self._more_cell).load_int(8, 0, MAX_ROWS) + _SLOTS, rare=True
+            ):
+                kernel.request(self._double, number)
         kernel.cell(self._count_cell).store_int(8, number + 1)
         slot, done = self._start.plus(number, _SLOT_BYTES), kernel.junction()
         is_strict = functions.is_strict(call)

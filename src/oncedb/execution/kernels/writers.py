@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from oncedb.codegen import Bool, Buffer, Bytes, Float, Int
+from oncedb.codegen import Bool, Buffer, Bytes, Float, Int, SqlValue
+from oncedb.codegen.cells import each_cell
 from oncedb.codegen.code import MAX_COUNT
 from oncedb.columns.vectors import (
     MAX_ROWS,
     Array,
     Coded,
+    Entries,
     Flat,
-    Strings,
+    Lists,
+    Structs,
     Text,
     Vector,
     blank_entries,
     integer_dtype,
 )
 from oncedb.data_classes import dataclass
-from oncedb.datatypes.types import SqlType
+from oncedb.datatypes.types import Kind, SqlType
 from oncedb.execution.arrays.numbers import checked_rows
 from oncedb.execution.kernels.kernel import BLOCK, SLACK, Kernel
+from oncedb.execution.kernels.packing import fields_of, member_of
 from oncedb.execution.kernels.readers import Reading, Reference
 from oncedb.execution.runtime.results import Results
 from oncedb.execution.runtime.run import Run
@@ -46,15 +50,21 @@ class _Column:
     nullable: bool
     cell: int
     bounds: tuple[int, int] | None = None
-    entries: Value[Strings] | None = None
+    entries: Value[Entries] | None = None
     distinct: bool = False
     is_text: bool = False
+    members: Writer | None = None
 
 
 class Writer:
-    def __init__(self, kernel: Kernel, count_cell: int | None = None, expected: float = 0) -> None:
-        """`expected` is about how many rows all threads will write."""
-        self._kernel, self._expected = kernel, expected
+    def __init__(
+        self, kernel: Kernel, count_cell: int | None = None, expected: float = 0, *, shreds: bool = False
+    ) -> None:
+        """`expected` is about how many rows all threads will write.
+
+        If it `shreds`, the members of computed lists and structs become columns.
+        """
+        self._kernel, self._expected, self._shreds = kernel, expected, shreds
         self.count_cell = kernel.new_cells() if count_cell is None else count_cell
         self._capacity = kernel.new_cells()
         self._planned: dict[int, _Column] = {}
@@ -88,7 +98,11 @@ class Writer:
             values = Buffer(
                 kernel.cell(column.cell + _DATA).load_pointer(), column.dtype.itemsize, 0, MAX_COUNT
             )
-            if isinstance(data, Bytes):
+            if column.members:
+                assert isinstance(reading, SqlValue)
+                column.members._append_members(reading)
+                values[row + 1] = column.members.count
+            elif isinstance(data, Bytes):
                 self._write_text(column, values, row, data)
             elif isinstance(data, Float):
                 values.address(row).store(data)
@@ -97,12 +111,30 @@ class Writer:
             if column.nullable:
                 Buffer(kernel.cell(column.cell + _VALID).load_pointer(), 1)[row] = reading.valid.to_int()
 
+    def _append_members(self, value: SqlValue) -> None:
+        """A struct's fields as one row, or a row for each of a list's elements."""
+
+        def append(members: Iterable[SqlValue]) -> None:
+            self.reserve(self._kernel.int(1))
+            self.write(self.count, list(members))
+            self.count += 1
+
+        if value.type.kind is Kind.STRUCT:
+            append(fields_of(value))
+            return
+        assert isinstance(data := value.or_zero(), Bytes)
+        with each_cell(data, value.type.element) as cell:
+            append([member_of(cell, value.type.element)])
+
     def _plan(self, reading: Reading) -> _Column:
         type, nullable, cell = reading.type, reading.valid.constant is not True, self._kernel.new_cells(4)
         if isinstance(reading, Reference):
             dtype = integer_dtype(0, min(reading.position.high, MAX_ROWS))
             return _Column(type, dtype, nullable, cell, entries=reading.entries, distinct=reading.distinct)
         data = reading.data
+        if isinstance(data, Bytes) and self._shreds and type.has_child_columns:
+            members = Writer(self._kernel, expected=self._expected, shreds=True)
+            return _Column(type, np.dtype(np.int32), nullable, cell, members=members)
         if isinstance(data, Bytes):
             return _Column(type, np.dtype(np.int64), nullable, cell, is_text=True)
         if isinstance(data, Float):
@@ -137,8 +169,9 @@ class Writer:
             _resize(worker, column.cell + _DATA, capacity + 1, column.dtype)
             if column.nullable:
                 _resize(worker, column.cell + _VALID, capacity, np.dtype(np.uint8))
-            if column.is_text and first:
+            if (column.is_text or column.members) and first:
                 worker.held[column.cell + _DATA][0] = 0
+            if column.is_text and first:
                 _resize(worker, column.cell + _BYTES, 4096, np.dtype(np.uint8))
                 worker.frame[column.cell + _BYTE_CAPACITY] = 4096
         worker.frame[self._capacity] = capacity
@@ -177,23 +210,33 @@ def _join(run: Run, parts: Sequence[Array], dtype: np.dtype[Any]) -> Array:
     return whole
 
 
+def _offsets(run: Run, parts: Sequence[Array], column: _Column) -> Array:
+    offsets, row = run.memory.spillable(sum(map(len, parts)) - len(parts) + 1, column.dtype), 0
+    offsets[0] = 0
+    for part in parts:
+        np.add(part[1:], offsets[row] - part[0], out=offsets[row + 1 : row + len(part)])
+        row += len(part) - 1
+    return offsets
+
+
 def _assemble(run: Run, results: Results, column: _Column, segments: Sequence[Segment]) -> Vector:
     def slices(cell: int, extra: int = 0) -> list[Array]:
         return [worker.held[column.cell + cell][first : end + extra] for worker, first, end in segments]
 
     valid = _join(run, slices(_VALID), np.dtype(np.uint8)) if column.nullable else None
-    if column.is_text:
+    if column.is_text or column.members:
         bounds = slices(_DATA, 1)
-        pieces = [
-            worker.held[column.cell + _BYTES][o[0] : o[-1]]
-            for (worker, *_), o in zip(segments, bounds, strict=True)
-        ]
-        offsets, row = run.memory.spillable(sum(end - first for _, first, end in segments) + 1, np.int64), 0
-        offsets[0] = 0
-        for part in bounds:
-            np.add(part[1:], offsets[row] - part[0], out=offsets[row + 1 : row + len(part)])
-            row += len(part) - 1
-        return Text(column.type, offsets, _join(run, pieces, np.dtype(np.uint8)), valid)
+        spans = [(worker, int(o[0]), int(o[-1])) for (worker, *_), o in zip(segments, bounds, strict=True)]
+        if not column.members:
+            pieces = [worker.held[column.cell + _BYTES][first:end] for worker, first, end in spans]
+            return Text(
+                column.type, _offsets(run, bounds, column), _join(run, pieces, np.dtype(np.uint8)), valid
+            )
+        checked_rows(sum(end - first for _, first, end in spans))
+        members = column.members.vectors(run, results, [span for span in spans if span[1] < span[2]])
+        if column.type.kind is Kind.STRUCT:
+            return Structs(column.type, members, valid)
+        return Lists(column.type, _offsets(run, bounds, column), members[0], valid)
     data = _join(run, slices(_DATA), column.dtype)
     if column.entries:
         if not len(entries := results[column.entries]):

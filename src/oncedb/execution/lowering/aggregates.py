@@ -147,7 +147,7 @@ def _ascending_key(lowering: Lowering, node: Aggregate, stream: Stream, scan: Ta
     elif slot is RowNumber.SLOT:
         return slot
     else:
-        ascending = key.type.is_ordinal and table.statistics(slot).is_ordered
+        ascending = isinstance(slot, int) and key.type.is_ordinal and table.statistics(slot).is_ordered
     if not ascending:
         return None
     passing = lowering.advice.rows(node.input) / max(table.rows, 1)

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from oncedb.columns import nested
+from oncedb.columns.datum import from_datums
+from oncedb.columns.gathering import concat, elements_of, take
 from oncedb.columns.sizes import pieces, spelled_size
-from oncedb.columns.vectors import Array, Flat, Relation, Text, Vector, allocate, padded
+from oncedb.columns.vectors import Array, Flat, Lists, Relation, Vector, allocate, padded
 from oncedb.datatypes.types import INTEGER, Kind
 from oncedb.execution.arrays.numbers import checked_rows
 from oncedb.execution.arrays.pieces import concatenated
@@ -50,30 +52,31 @@ def _in_pieces(run: Run, lists: Relation) -> Relation:
 
 def _elements(lists: tuple[Vector, ...], first: int) -> Relation:
     """The rows are numbered from `first`."""
-    parts = [nested.split(vector) if vector.type.kind is Kind.LIST else None for vector in lists]
-    lengths = np.maximum.reduce(
-        [np.zeros(len(lists[0]), np.int64), *(part.lengths for part in parts if part)]
-    )
+    parts = [None if vector.type.kind is Kind.NULL else nested.shredded(vector) for vector in lists]
+    sizes = (np.diff(part.offsets) for part in parts if isinstance(part, Lists))
+    lengths = np.maximum.reduce([np.zeros(len(lists[0]), np.int64), *sizes])
     count = checked_rows(int(lengths.sum()))
     owners = padded(np.arange(len(lengths), dtype=np.int32).repeat(lengths))
     vectors: list[Vector] = [
         Flat(INTEGER, owners, None, (0, max(first + len(lengths) - 1, 0)), ascending=True)
     ]
     for vector, part in zip(lists, parts, strict=True):
-        if part is None:  # a bare NULL
+        if isinstance(part, Lists):
+            elements = elements_of(part)
+            vectors.append(elements if len(elements) == count else _evened(part, owners, lengths))
+        else:  # a bare NULL
             vectors.append(
                 Flat(
                     vector.type, allocate(count, np.int8, zeroed=True), allocate(count, np.uint8, zeroed=True)
                 )
             )
-        else:
-            cells = part.cells if len(part.cells) == count else _evened(part, owners, lengths)
-            vectors.append(nested.decode(cells, vector.type.element))
     owners += first
     return Relation(tuple(vectors), count)
 
 
-def _evened(members: nested.Members, owners: Array, lengths: Array) -> Text:
-    """The cells, with NULLs after each list that is shorter than its row's longest."""
-    index = np.arange(len(owners)) - nested.offsets_of(lengths)[owners]
-    return nested.pick(members.cells, members.offsets[owners] + index, index < members.lengths[owners])
+def _evened(lists: Lists, owners: Array, lengths: Array) -> Vector:
+    """The elements, with NULLs after each list that is shorter than its row's longest."""
+    index, elements = np.arange(len(owners)) - nested.offsets_of(lengths)[owners], elements_of(lists)
+    positions = lists.offsets[owners] - lists.offsets[0] + index
+    with_null = concat([elements, from_datums([None], elements.type)])
+    return take(with_null, np.where(index < np.diff(lists.offsets)[owners], positions, len(elements)))

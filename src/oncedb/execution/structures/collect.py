@@ -26,14 +26,15 @@ from oncedb.physical.values import Fact, Value, folded
 from oncedb.plan.expressions import Expr, Literal, Parameter
 
 _MANY_COLUMNS, _MANY_ROWS = 4, 1 << 19
+_SHREDDED_ROWS = 4096  # NumPy takes fewer lists apart in less time than compiling takes
 
 
 class Collect:
     label = "collect"
 
-    def __init__(self, exprs: Sequence[Expr], enough: int | None = None) -> None:
-        """With `enough`, it may leave out any rows after that many."""
-        self._exprs, self._enough = exprs, enough
+    def __init__(self, exprs: Sequence[Expr], enough: int | None = None, *, is_reread: bool = False) -> None:
+        """With `enough`, it may leave out any rows after that many. With `is_reread`, each is read often."""
+        self._exprs, self._enough, self._is_reread = exprs, enough, is_reread
 
     def needs(self, scope: Scope) -> Iterable[Value[Any]]:
         return scope.needs(self._exprs)
@@ -41,7 +42,8 @@ class Collect:
     def emit(self, batch: Batch) -> Finish[Relation]:
         kernel = batch.kernel
         count_cell, counts = kernel.new_output()
-        writer = Writer(kernel, count_cell, batch.flow.expected)
+        shreds = self._is_reread or batch.flow.expected >= _SHREDDED_ROWS
+        writer = Writer(kernel, count_cell, batch.flow.expected, shreds=shreds)
         if self._enough is not None:
             enough = kernel.integer(min(self._enough, 2**62), 0, 2**62)
             wanted = batch.count.least((enough - writer.count).greatest(0)).within(0, batch.count.high)
@@ -89,9 +91,11 @@ def _segments(outcome: Outcome, counts: int) -> list[Segment]:
     return segments
 
 
-def collect(stream: Stream, exprs: Sequence[Expr], enough: int | None = None) -> Value[Relation]:
+def collect(
+    stream: Stream, exprs: Sequence[Expr], enough: int | None = None, *, is_reread: bool = False
+) -> Value[Relation]:
     """The values of `exprs` for each row."""
-    return _without_kernel(stream, exprs) or result_of(stream, Collect(exprs, enough))
+    return _without_kernel(stream, exprs) or result_of(stream, Collect(exprs, enough, is_reread=is_reread))
 
 
 class PickVectors(Action[Relation]):

@@ -8,7 +8,7 @@ from collections.abc import Container, Sequence
 from oncedb.caching import cached_property
 from oncedb.codegen import Bool, Bytes, Int, Pointer, SqlValue, Word
 from oncedb.codegen.records import Member, Record
-from oncedb.columns.vectors import Strings
+from oncedb.columns.vectors import Entries
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import Form, SqlType
 from oncedb.execution.arrays.numbers import Bounds
@@ -32,7 +32,7 @@ class _Packed:
     range: Bounds  # holds the bounds in any run
     bits: int
     nullable: bool
-    entries: Value[Strings] | None
+    entries: Value[Entries] | None
     word: int = 0
     shift: int = 0
 
@@ -99,7 +99,7 @@ class Keys:
             if not isinstance(shape, _Packed):
                 value = row.value(self._exprs[position])
                 valid = record.like(value.valid) if value.nullable else None
-                lasting = isinstance(shape, Reference) and not shape.is_compressed(row.kernel)
+                lasting = isinstance(shape, Reference) and shape.is_lasting(row.kernel)
                 self._stored[position] = _Stored(value.type, record.like(value.or_zero()), valid, lasting)
 
     def of_row(self, row: Row, without: Container[Expr] = ()) -> KeyValues:

@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 from oncedb.codegen import Bytes, Int, SqlValue, merge
+from oncedb.codegen.cells import each_cell
 from oncedb.codegen.sqlvalue import Data
+from oncedb.columns.nested import flat_length
 from oncedb.datatypes.types import JSON, VARCHAR, Form, Kind, SqlType
 from oncedb.functions import casts
 from oncedb.functions.shortcuts import json_casts, json_writing
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
-from oncedb.functions.shortcuts.cells import (
-    each_cell,
-    flat_length,
-    read_cell,
-    write_cell,
-    write_null,
-    writing_cell,
-)
+from oncedb.functions.shortcuts.cells import read_cell, write_cell, write_null, writing_cell
 from oncedb.functions.shortcuts.scalars import label, longest_spelling, read_scalar, write_scalar
 from oncedb.functions.shortcuts.writing import Output
 from oncedb.plan.expressions import Call, Literal

@@ -1,56 +1,18 @@
-"""The members of one list or struct, in the encoding of `columns.nested`."""
+"""Members of lists and structs, for shortcuts. Text that needs escaping is left to Python."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from oncedb.codegen import Bool, Buffer, Bytes, Float, Int, SqlValue, Word
-from oncedb.columns.nested import CLOSE, ESCAPE, NULL, OPEN, digit_shifts, word_bits
-from oncedb.datatypes.types import Form, Kind, SqlType
-from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut
+from oncedb.codegen import Bool, Buffer, Bytes, Int, SqlValue
+from oncedb.codegen.cells import each_cell, has_marks, is_null, payload, read_flat, write_flat
+from oncedb.columns.nested import CLOSE, NULL, OPEN, flat_length
+from oncedb.datatypes.types import Form, SqlType
+from oncedb.functions.shortcuts.attempts import Attempt
 from oncedb.functions.shortcuts.writing import Output
 
 MOST_CELLS = 4096
-_GULP = 32
-
-
-def is_null(cell: Bytes) -> Bool:
-    return cell.length.equals(1)
-
-
-def payload(cell: Bytes) -> Bytes:
-    """Empty for NULL."""
-    return cell.slice(1, (cell.length - 2).greatest(0))
-
-
-def flat_length(type: SqlType) -> int:
-    return 2 + sum(len(digit_shifts(bits)) for bits in word_bits(type))
-
-
-def first_cell(cells: Bytes, type: SqlType) -> Bytes:
-    code = cells.code
-    if type.form is not Form.TEXT:
-        return cells.slice(0, code.select(cells[0].equals(NULL), code.int(1), code.int(flat_length(type))))
-    done, depth = code.junction(), code.counter(0)
-    with code.count(0, cells.length, _GULP) as at:
-        lanes = cells.gulp(at, _GULP)
-        with code.set_bits(((lanes >= CLOSE) & (lanes <= NULL)).mask()) as bit:
-            mark = cells[at + bit]
-            depth.value += mark.equals(OPEN).to_int() - mark.equals(CLOSE).to_int()
-            with code.when(depth.value.equals(0)):
-                done.arrive(at + bit + 1)
-    return cells.slice(0, done.finish(cells.length))
-
-
-@contextmanager
-def each_cell(cells: Bytes, type: SqlType) -> Iterator[Bytes]:
-    at = cells.code.counter(0)
-    with cells.code.loop() as loop:
-        loop.exit_if(at.value >= cells.length)
-        cell = first_cell(cells.slice(at.value), type)
-        at.value += cell.length
-        yield cell
 
 
 class Cells:
@@ -79,38 +41,16 @@ class Cells:
 
 
 def require_unescaped(attempt: Attempt, text: Bytes) -> None:
-    with attempt.code.count(0, text.length, _GULP) as at:
-        lanes = text.gulp(at, _GULP)
-        marks = ((lanes >= CLOSE) & (lanes <= ESCAPE)).mask()
-        attempt.require((marks & attempt.code.low_bits(text.length - at)).equals(0))
-
-
-def _bits(type: SqlType) -> tuple[int, ...]:
-    if type.kind in (Kind.NULL, Kind.INTERVAL, Kind.FLOAT):
-        raise NoShortcut
-    return word_bits(type)
+    attempt.require(~has_marks(text))
 
 
 def read_cell(attempt: Attempt, cell: Bytes, type: SqlType) -> SqlValue:
     """A text stays where it is."""
-    code, valid = attempt.code, ~is_null(cell)
-    if type.form is Form.TEXT:
-        if not type.is_nested:
-            require_unescaped(attempt, payload(cell))
-        return SqlValue(type, payload(cell), valid)
-    words, at = list[Word](), 1
-    for bits in _bits(type):
-        word = code.word(0)
-        for _ in digit_shifts(bits):
-            word, at = word << 7 | cell[at] & 0x7F, at + 1
-        words.append(word)
-    if type.form is Form.FLOAT:
-        return SqlValue(type, code.select(word.to_int() < 0, word ^ 2**63, ~word).as_float(), valid)
-    number = (words[0] - 2 ** (bits - 1)).to_int()
-    if len(words) == 2:
-        number = (number << 64) + (word.to_int() & 2**64 - 1)
-    number = code.select(valid, number, code.int(0)).within(*type.bounds)
-    return SqlValue(type, number > 0 if type.form is Form.BOOL else number, valid)
+    if type.form is not Form.TEXT:
+        return read_flat(cell, type)
+    if not type.is_nested:
+        require_unescaped(attempt, payload(cell))
+    return SqlValue(type, payload(cell), ~is_null(cell))
 
 
 def longest_cell(value: SqlValue) -> Int | int:
@@ -130,35 +70,13 @@ def write_null(output: Output) -> None:
 
 
 def write_cell(attempt: Attempt, output: Output, value: SqlValue) -> None:
-    if value.valid.constant is False:
-        write_null(output)
+    if not isinstance(text := value.data, Bytes):
+        output.size.value += write_flat(value, output.end)
         return
     with attempt.code.choice(value.valid) as (present, absent):
         with present, writing_cell(output):
-            _write_payload(attempt, output, value)
+            if not value.type.is_nested:
+                require_unescaped(attempt, text)
+            output.text(text)
         with absent:
             write_null(output)
-
-
-def _write_payload(attempt: Attempt, output: Output, value: SqlValue) -> None:
-    code, data = attempt.code, value.data
-    if isinstance(data, Bytes):
-        if not value.type.is_nested:
-            require_unescaped(attempt, data)
-        output.text(data)
-        return
-    sizes = _bits(value.type)
-    if isinstance(data, Float):
-        attempt.require(~data.is_nan())
-        word = (data + 0.0).word()
-        words = [code.select(word.to_int() < 0, ~word, word | 2**63)]
-    else:
-        unsigned = (data.to_int() if isinstance(data, Bool) else data) + 2 ** (sum(sizes) - 1)
-        words = [(unsigned >> 64).word(), unsigned.word()][-len(sizes) :]
-    digits = [
-        word >> shift | 0x80 for word, bits in zip(words, sizes, strict=True) for shift in digit_shifts(bits)
-    ]
-    end = output.end
-    for at, digit in enumerate(digits):
-        (end + at).store_int(1, digit.to_int())
-    output.size.value += len(digits)

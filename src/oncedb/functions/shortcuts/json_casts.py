@@ -5,12 +5,7 @@ from __future__ import annotations
 from oncedb.codegen import Bytes, Int, SqlValue, merge
 from oncedb.datatypes.types import JSON, VARCHAR, Form, Kind, SqlType
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
-from oncedb.functions.shortcuts.cells import (
-    require_unescaped,
-    write_cell,
-    write_null,
-    writing_cell,
-)
+from oncedb.functions.shortcuts.cells import require_unescaped, write_cell, write_null, writing_cell
 from oncedb.functions.shortcuts.json_tokens import Tokens
 from oncedb.functions.shortcuts.json_writing import (
     MOST_FIELDS,

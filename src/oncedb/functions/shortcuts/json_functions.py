@@ -8,11 +8,7 @@ from oncedb.datatypes.types import UBIGINT, VARCHAR
 from oncedb.errors import Error
 from oncedb.functions.nested.json_text import Path, parse_path
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
-from oncedb.functions.shortcuts.cells import (
-    write_cell,
-    write_null,
-    writing_cell,
-)
+from oncedb.functions.shortcuts.cells import write_cell, write_null, writing_cell
 from oncedb.functions.shortcuts.json_tokens import Tokens
 from oncedb.functions.shortcuts.json_writing import (
     GROWTH,

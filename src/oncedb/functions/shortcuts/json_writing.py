@@ -7,11 +7,12 @@ import json
 import numpy as np
 
 from oncedb.codegen import Bool, Bytes, Float, Int, SqlValue
+from oncedb.codegen.cells import each_cell, first_cell
 from oncedb.codegen.ratios import nearest_ratio
 from oncedb.codegen.sqlvalue import Data
 from oncedb.datatypes.types import DOUBLE, JSON, VARCHAR, Kind, SqlType
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
-from oncedb.functions.shortcuts.cells import each_cell, first_cell, read_cell
+from oncedb.functions.shortcuts.cells import read_cell
 from oncedb.functions.shortcuts.doubles import is_signed, write_double
 from oncedb.functions.shortcuts.json_tokens import ESCAPES, SPACES, Tokens, code_unit
 from oncedb.functions.shortcuts.reading import is_one_of

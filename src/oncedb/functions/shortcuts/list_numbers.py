@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from oncedb.codegen import Bytes, Float, SqlValue
+from oncedb.codegen.cells import each_cell, first_cell, is_null
 from oncedb.datatypes.types import DOUBLE
 from oncedb.functions.shortcuts.attempts import Attempt, shortcut
-from oncedb.functions.shortcuts.cells import each_cell, first_cell, is_null, read_cell
+from oncedb.functions.shortcuts.cells import read_cell
 
 
 def _double(attempt: Attempt, cell: Bytes) -> Float:

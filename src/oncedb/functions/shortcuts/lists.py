@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from oncedb.codegen import Bool, Buffer, Bytes, Int, SqlValue
+from oncedb.codegen.cells import each_cell, first_cell, is_null, payload
 from oncedb.datatypes.types import BIGINT, BOOLEAN, VARCHAR, Kind, SqlType
 from oncedb.functions.nested.equality import has_spellings
 from oncedb.functions.shortcuts.attempts import LONGEST_TEXT, Attempt, NoShortcut, shortcut
 from oncedb.functions.shortcuts.cells import (
     MOST_CELLS,
     Cells,
-    each_cell,
-    first_cell,
-    is_null,
     longest_cell,
-    payload,
     read_cell,
     write_cell,
     write_null,

@@ -13,13 +13,13 @@ from oncedb.data_classes import dataclass
 from oncedb.datatypes import types
 from oncedb.errors import BindError, ParseError, UnsupportedError
 from oncedb.functions.git import with_session
-from oncedb.functions.missing import is_missing
 from oncedb.functions.windows import shifts
 from oncedb.loading import deferred
 from oncedb.plan.expressions import Call, Expr, Literal, SortKey, map_args, walk
 from oncedb.sql.context import Clause
 from oncedb.sql.expressions import subqueries
 from oncedb.sql.expressions.aggregates import bind_aggregate, bind_grouping
+from oncedb.sql.expressions.lambdas import TAKING_LAMBDAS, bind_with_lambda
 from oncedb.sql.expressions.references import path_of, resolve
 from oncedb.sql.expressions.stars import bind_arguments, bind_star, unpacked
 from oncedb.sql.expressions.unnesting import bind_unnest
@@ -148,8 +148,8 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
             return Literal(names.current_schema().name, types.VARCHAR)
         case "current_database" | "current_catalog", []:
             return Literal(names.current_schema().catalog, types.VARCHAR)
-        case _, [_, exp.JSONExtract() as arrow, *_] if is_missing(name) and not names.python_function(name):
-            raise unsupported(arrow, "a lambda")
+        case _ if name in TAKING_LAMBDAS and not names.python_function(name):
+            return bind_with_lambda(name, arguments, clause)
     operands = bind_arguments(arguments, clause)
     if name in ("grouping", "grouping_id"):
         return bind_grouping(operands, clause)
@@ -218,7 +218,7 @@ def _modifiers(call: CallSyntax, inside: Clause) -> tuple[Expr | None, list[Sort
 
 def _aggregate(call: CallSyntax, clause: Clause) -> Expr:
     name = "the arguments of an aggregate"
-    inside = replace(clause, grouped=None, aggregates=None, windows=None, unnests=None, name=name)
+    inside = replace(clause, grouped=None, aggregates=None, windows=None, unnests=None, lambdas=(), name=name)
     operands = bind_arguments(call.arguments, inside)
     condition, order = _modifiers(call, inside)
     inside.refuse_later_columns([*operands, *filter(None, [condition]), *(key.expr for key in order)], clause)
@@ -229,7 +229,7 @@ def _window(call: CallSyntax, over: exp.Window, clause: Clause) -> Expr:
     windows = clause.windows
     if windows is None:
         raise BindError(f"window functions are not allowed in {clause.name}")
-    inside = replace(clause, windows=None, unnests=None, name="a window")
+    inside = replace(clause, windows=None, unnests=None, lambdas=(), name="a window")
     arguments = _by_position(call.arguments) if shifts(call.name) else call.arguments
     operands = bind_arguments(arguments, inside)
     condition, order = _modifiers(call, inside)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
+from typing import cast
 
 from sqlglot import exp
 
@@ -50,6 +52,9 @@ def bind_path(path: Sequence[str], node: exp.Expr, clause: Clause) -> Expr:
 
 def resolve(path: Sequence[str], node: exp.Expr, clause: Clause) -> Expr | None:
     """A column, after up to three qualifiers and before any fields. The most qualifiers that fit win."""
+    for parameters in clause.lambdas:
+        if variable := parameters.get(path[0].lower()):
+            return reduce(functions.struct_field, path[1:], cast(Expr, variable))
     for level in enclosing(clause):
         for count in reversed(range(min(len(path), 4))):
             expr = _in_clause(path[:count], path[count], node, level)

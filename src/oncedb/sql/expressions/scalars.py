@@ -19,6 +19,7 @@ from oncedb.plan.tracing import derived
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.expressions import subqueries
 from oncedb.sql.expressions.calls import bind_call, bind_struct
+from oncedb.sql.expressions.lambdas import bind_comprehension
 from oncedb.sql.expressions.literals import INTERVAL_UNITS, number, signed_number
 from oncedb.sql.expressions.references import bind_path, bind_position, path_of
 from oncedb.sql.expressions.stars import bind_arguments, bind_star
@@ -379,6 +380,13 @@ def _constructor(name: str) -> Callable[[exp.Expr, Clause], Expr]:
     return lambda node, clause: clause.context.call(name, *bind_arguments(node.expressions, clause))
 
 
+def _list(node: exp.Array, clause: Clause) -> Expr:
+    match node.expressions:
+        case [exp.Comprehension() as comprehension]:
+            return bind_comprehension(comprehension, clause)
+    return _constructor("list_value")(node, clause)
+
+
 _BINDERS: dict[type[exp.Expr], Callable[[Any, Clause], Expr]] = {
     **dict.fromkeys(_OPERATORS, _operator),
     **dict.fromkeys(_WITHOUT_PARENTHESES, _keyword_call),
@@ -392,7 +400,7 @@ _BINDERS: dict[type[exp.Expr], Callable[[Any, Clause], Expr]] = {
     **dict.fromkeys((exp.Column, exp.Identifier, exp.Dot, exp.Star), _name),
     **dict.fromkeys((exp.RawString, exp.ByteString), lambda node, _: Literal(node.this, types.VARCHAR)),
     exp.PositionalColumn: bind_position,
-    exp.Array: _constructor("list_value"),
+    exp.Array: _list,
     exp.Tuple: _constructor("row"),
     exp.Struct: lambda node, clause: bind_struct(node.expressions, clause),
     exp.Bracket: _subscript,

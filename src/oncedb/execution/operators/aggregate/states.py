@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from oncedb.codegen import Bool, Pointer, SqlValue
 from oncedb.codegen.records import Member, Record
 from oncedb.datatypes.types import Form
 from oncedb.execution.kernels.expressions import Row
 from oncedb.execution.kernels.kernel import Arena
+from oncedb.execution.kernels.readers import Reference
 from oncedb.functions.accumulators import Accumulator, accumulator
 from oncedb.plan.expressions import AggregateCall, Expr
 
@@ -55,9 +57,13 @@ class States:
         }
         before = {counted: count.load_int(state) for counted, count in self._counts.items()}
         for call, folded, counted in zip(self._calls, self._accumulators, self._counted, strict=True):
-            if folded:
+            if not folded:
+                continue
+            empty = before[counted].equals(0) if folded.needs_count else ~always
+            # The bytes of a stored value may take long to make, and most rows' are not wanted.
+            is_lazy = call.name == "any_value" and isinstance(row.read(call.args[0]), Reference)
+            with row.kernel.when(empty) if is_lazy else nullcontext():
                 first, *others = map(row.value, call.args)
-                empty = before[counted].equals(0) if folded.needs_count else ~always
                 folded.add(
                     state, SqlValue(first.type, first.data, counts[counted]), empty, arena.keep, *others
                 )

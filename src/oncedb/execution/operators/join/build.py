@@ -36,7 +36,7 @@ class BuildSide:
         self._hashed, self._check_size = list(hashed), check_size
         self._stream, self.columns = stream, frozenset(columns)
         self._positions = {expr: at for at, expr in enumerate(dict.fromkeys([*keys, *sorted(self.columns)]))}
-        self.relation = collect(stream, list(self._positions))
+        self.relation = collect(stream, list(self._positions), is_reread=True)
         if sorted_by:
             order = [(self._positions[key], False, False) for key in sorted_by]
             self.relation = sort(self.relation, order, len(self._positions))

@@ -10,7 +10,7 @@ from typing import Any
 from oncedb.codegen.code import MAX_COUNT
 from oncedb.columns.arrow import from_arrow, to_arrow
 from oncedb.columns.datum import from_datums
-from oncedb.columns.tables import Restriction, StreamedTable, Table
+from oncedb.columns.tables import Restriction, StreamedTable, Subfield, Table
 from oncedb.columns.vectors import Layout, Relation
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import SqlType
@@ -74,15 +74,23 @@ class PieceScan(Source):
 def scan_pieces(
     scope: Scope, scan: Scan, table: StreamedTable, partitions: Value[Sequence[int]] | None
 ) -> Stream:
-    part = Fact(part_of, table_named(scan.table), partitions or NOTHING).named(scan.table.name)
     fields, row = {column: slot for column, slot in scan.slots if isinstance(slot, int)}, scope.carry()
+    whole = table_named(scan.table)
+    if subfields := {column: slot for column, slot in scan.slots if isinstance(slot, Subfield)}:
+        whole = whole.map(with_subfields, subfields=tuple(subfields.values()))
+        fields.update({column: field for field, column in enumerate(subfields, len(table.fields))})
+    part = Fact(part_of, whole, partitions or NOTHING).named(scan.table.name)
     read = sorted(set(fields.values()))
     for column, slot in fields.items():
-        layout = table_named(scan.table).map(piece_layout, field=slot).named(f"layout of {column.label}")
+        layout = whole.map(piece_layout, field=slot).named(f"layout of {column.label}")
         scope.bindings[column] = Streamed(read.index(slot), layout, row)
         if column.type.is_ordinal:
             scope.known_bounds[column] = part.map(bounds_in, field=slot)
     return Stream(PieceScan(scan.table.name, row, part, fields, table.lookup_fields), scope)
+
+
+def with_subfields(table: StreamedTable, subfields: Sequence[Subfield]) -> StreamedTable:
+    return table.with_subfields(subfields)
 
 
 def part_of(table: Table, partitions: Sequence[int] | None) -> StreamedTable:

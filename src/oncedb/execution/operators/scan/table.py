@@ -18,6 +18,7 @@ from oncedb.columns.tables import (
     ResidentTable,
     RowNumber,
     Slot,
+    Subfield,
     TableRef,
 )
 from oncedb.columns.vectors import MAX_ROWS, Array, Flat, Vector
@@ -174,6 +175,9 @@ def scan_table(
     for column, slot in scan.slots:
         if isinstance(slot, LinkKey):
             scope.bindings[column] = Gathered(link_named(slot).attr("parents"), row, stored=True, packed=True)
+        elif isinstance(slot, Subfield):
+            vector = current.map(subvector_in, subfield=slot).named(f"{label}.{column.label}")
+            scope.bindings[column] = Gathered(vector, row, stored=True)
         elif isinstance(slot, int):
             vector = current.map(vector_in, field=slot).named(f"{label}.{table.fields[slot].name}")
             scope.bindings[column] = Gathered(vector, row, stored=True)
@@ -199,6 +203,10 @@ def link_in(catalog: Catalog, key: LinkKey) -> Link:
 
 def vector_in(table: ResidentTable, field: int) -> Vector:
     return table.vector(field)
+
+
+def subvector_in(table: ResidentTable, subfield: Subfield) -> Vector:
+    return table.subvector(subfield)
 
 
 def live_flags(table: ResidentTable) -> Flat:

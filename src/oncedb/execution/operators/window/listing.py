@@ -8,8 +8,8 @@ from oncedb.codegen import Int
 from oncedb.columns import nested
 from oncedb.columns.arrow import from_arrow, to_arrow
 from oncedb.columns.gathering import take, to_text
-from oncedb.columns.sizes import size_of
-from oncedb.columns.vectors import Array, Coded, Text, Vector, padded
+from oncedb.columns.sizes import size_of, text_size
+from oncedb.columns.vectors import Array, Coded, Entries, Lists, Vector, padded
 from oncedb.execution.arrays.pieces import COPIES
 from oncedb.execution.kernels.kernel import Kernel
 from oncedb.execution.operators.window.counted import Counted, first_occurrences
@@ -62,11 +62,13 @@ def _listed(
         if order is not None:
             members = members[np.argsort(owners << 32 | np.argsort(order)[members])]
     entries = _joined(call, np.ascontiguousarray(offsets), take(values, members))
-    run.memory.charge(len(entries.data) - size)
+    run.memory.charge(text_size(entries) - size)
     return Coded(call.type, ids, entries, padded(np.diff(offsets)[ids] > 0, np.uint8), distinct=False)
 
 
-def _joined(call: WindowCall, offsets: Array, members: Vector) -> Text:
+def _joined(call: WindowCall, offsets: Array, members: Vector) -> Entries:
+    if call.name == "list" and call.type.has_child_columns:
+        return Lists(call.type, padded(offsets), members)
     if call.name == "list":
         return nested.lists(offsets, members)
     separator = call.args[1]
