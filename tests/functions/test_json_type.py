@@ -29,6 +29,12 @@ def test_expressions(both, values):
     both.check(f"SELECT {values} FROM {EVENT}")
 
 
+def test_a_plan_is_not_reused_for_another_path_or_structure(both):
+    for key, type in (("items", "INT"), ("l", "TEXT"), ("0", "DOUBLE")):
+        values = f"""p['{key}'], p->'{key}'->>1, json_transform(p.l, '["{type}"]')"""
+        both.check(f"SELECT {values} FROM {EVENT}")
+
+
 def test_table_functions_and_aggregates(both):
     both.check(f"SELECT e.* FROM {EVENT}, json_each(p) e")
     both.check(f"SELECT e.* FROM {EVENT}, json_tree(p, '$.u') e")

@@ -1,6 +1,7 @@
 """Each shortcut against the batch function that it stands in for."""
 
 import datetime as dt
+import json
 import math
 import os
 import random
@@ -146,6 +147,12 @@ CASES = [
     ),
     each(
         "@",
+        """json_transform(j, '{"a": ["INT"], "b": {"a": "TEXT"}, "z": "JSON"}')"""
+        """|json_transform_strict(j, '{"a": ["DOUBLE"]}')|j::JSON::STRUCT(a INT[], b JSON)""",
+        j=lambda rng: json.dumps({"a": [small(rng), None, str(small(rng))], "b": {"a": word(rng)}}),
+    ),
+    each(
+        "@",
         r"regexp_replace(s, '^a?(?:b )?([^-]+)-.*$', '<\1>')|regexp_matches(s, '.*b\d')"
         r"|regexp_full_match(s, '\w+', 'i')"
         r"|regexp_extract(s, '(a+)(b)?', 2)|regexp_extract_all(s, '[ab]{2}')|string_split_regex(s, '\s+')",
@@ -281,6 +288,7 @@ def test_every_shortcut_has_a_case():
         "timezone",
         "glob",
         "uuid",
+        "table.json_each",  # in test_json_type.py
     }
 
 

@@ -56,7 +56,7 @@ def test_the_same_table_however_it_was_saved(save, request, way, is_large):
         "DOUBLE",
         "DATE",
         "VARCHAR[]",
-        "STRUCT(x BIGINT, y VARCHAR)",
+        "STRUCT(x BIGINT, y DATE)",
     ]
 
 

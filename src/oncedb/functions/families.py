@@ -18,9 +18,9 @@ RARE_FAMILIES = (
     *("mysql.dates", "mysql.json_values", "mysql.numbers", "mysql.texts"),
     *("nested.json_changes", "nested.json_functions", "nested.json_structures"),
     *("nested.list_aggregates", "nested.list_shapes", "nested.series"),
-    "refined",
     *("promql.labels", "promql.numbers"),
     *("text.distances", "text.encodings", "text.formats", "text.regular_expressions"),
+    "text.uuids_and_enums",
 )
 
 _common: dict[str, Function] = {}  # apart, since another thread may be half way through declaring the rest

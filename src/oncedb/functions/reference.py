@@ -20,7 +20,7 @@ _SECTIONS = {
     "Lists": "nested.lists nested.list_aggregates nested.list_shapes nested.series",
     "Structs": "nested.structs",
     "JSON": "nested.json_functions nested.json_structures nested.json_changes",
-    "UUID and ENUM": "refined",
+    "UUID and ENUM": "text.uuids_and_enums",
 }
 _INTRODUCTION = """\
 # Functions

@@ -15,10 +15,6 @@ import pyarrow.compute as pc
 
 from oncedb.columns.arrow import arrow_type, sql_type
 from oncedb.datatypes.types import (
-    DATE,
-    TIME,
-    TIMESTAMP,
-    TIMESTAMPTZ,
     Kind,
     SqlType,
     list_of,
@@ -35,8 +31,8 @@ _INTEGERS = [SMALL, pa.int64(), pa.decimal128(38, 0)]
 MIXED = pa.large_string()  # read as text: strings as they are, and anything else as JSON
 AS_JSON = pa.large_string()  # not as a shape, but as a type in which values are read
 # The shapes of nested strings that are all spelled so. Each holds the values of those before it.
-_DATED = [arrow_type(type) for type in (DATE, TIMESTAMP, TIMESTAMPTZ)]
-_MOMENTS = [*_DATED, arrow_type(TIME)]
+_DATED = [pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")]
+_MOMENTS = [*_DATED, pa.time64("us")]
 
 _EXACT = 2**53
 _MOST_FIELDS = 200  # an object with more keys, over all rows, is a map
