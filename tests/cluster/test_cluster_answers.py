@@ -41,6 +41,7 @@ def test_every_type_comes_back(parts):
     assert REMOTE in explain(parts.db, sql)
 
 
+@pytest.mark.slow
 def test_refined_types_and_the_time_zone_reach_the_workers(parts):
     values = """{'v': v}::JSON AS j, md5(v::TEXT)::UUID AS u, ['b', 'a'][1 + v % 2]::ENUM('b', 'a') AS e,
         make_timestamp_ns(v) AS ns, to_timestamp(v * 9999) AS t"""

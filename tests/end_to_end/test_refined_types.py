@@ -74,6 +74,7 @@ def test_a_type_that_is_dropped_or_replaced_is_not_used_again(filled):
 
 
 @pytest.mark.parametrize("ending", ["csv", "json", "parquet"])
+@pytest.mark.slow
 def test_files_keep_every_value(filled, tmp_path, ending):
     filled.db.sql(f"COPY t TO '{tmp_path}/t.{ending}'")
     filled.execute(f"CREATE TABLE back AS FROM t LIMIT 0; COPY back FROM '{tmp_path}/t.{ending}'")
@@ -81,6 +82,7 @@ def test_files_keep_every_value(filled, tmp_path, ending):
 
 
 @pytest.mark.parametrize(("type", "good", "stored"), [("JSON", "[1]", "[1]"), ("UUID", KEY.hex.upper(), KEY)])
+@pytest.mark.slow
 def test_appending_a_file_checks_its_text(tmp_path, type, good, stored):
     with oncedb.connect(path := tmp_path / "db") as db:
         db.sql(f"CREATE TABLE t (x {type})")
@@ -91,12 +93,14 @@ def test_appending_a_file_checks_its_text(tmp_path, type, good, stored):
         assert db.sql("FROM t").fetchall() == [(stored,)]
 
 
+@pytest.mark.slow
 def test_partitions_of_a_folder(filled, tmp_path):
     filled.db.sql(f"COPY (FROM t WHERE i < 5) TO '{tmp_path}/t' (FORMAT parquet, PARTITION_BY (m, u, ns))")
     values = "SELECT i, m, u, ns::VARCHAR FROM {} WHERE i < 5 ORDER BY i"
     assert filled.db.sql(values.format(f"'{tmp_path}/t'")).fetchall() == filled.check(values.format("t"))
 
 
+@pytest.mark.slow
 def test_many_values_of_an_enum_as_text(filled):
     moods = "SELECT enum_range(NULL::mood)[i % 4 + 1]::mood AS m, i FROM range(20000) r(i)"
     filled.check(f"SELECT m || i % 2, to_json({{'m': m, 'i': i % 2}}), count(*) FROM ({moods}) GROUP BY ALL")
@@ -124,6 +128,7 @@ def test_an_ordered_categorical_sorts_in_its_order(both):
     pd.testing.assert_frame_equal(both.db.sql("FROM f").to_pandas(), frame)
 
 
+@pytest.mark.slow
 def test_results_as_frames(filled):
     result = filled.db.sql("SELECT u, m, j, ns FROM t WHERE i IN (1, 3) ORDER BY i")
     table = result.to_arrow()

@@ -62,6 +62,7 @@ def test_a_plan_is_not_served_under_another_zone(tmp_path):
             db.sql("SET TimeZone = 'Europe/Nowhere'")
 
 
+@pytest.mark.slow
 def test_writes_files_and_the_clock(zoned, tmp_path):
     zoned.execute("INSERT INTO z VALUES ('2024-06-01'), (TIMESTAMP '2024-06-02')")
     for side in (zoned.db, zoned.duck):

@@ -101,6 +101,7 @@ def test_deep_nesting_is_refused_quickly(db):
     assert time.perf_counter() - started < 5
 
 
+@pytest.mark.slow
 def test_a_huge_text_keeps_to_the_memory_limit(db):
     db.sql("CREATE TABLE t AS SELECT '[' || repeat('{},', 500_000) || i || ']' AS s FROM range(3) r(i)")
     db.sql("SET memory_limit = '50MB'")

@@ -10,7 +10,7 @@ from oncedb.columns.datum import from_datums, show, to_datums
 from oncedb.columns.nested_datum import member_types, pack, unpack
 from oncedb.datatypes.types import JSON, Datum, Form, Kind, SqlType
 from oncedb.errors import ConversionError, InvalidInputError
-from oncedb.functions.nested.json_text import Spelled, dump, is_valid, load
+from oncedb.functions.nested.json_text import Spelled, dump, is_valid, load, type_name
 from oncedb.functions.parsing import parse
 from oncedb.functions.registry import Values
 
@@ -102,7 +102,7 @@ def _scalar(value: Any, type: SqlType) -> Datum:
     if not isinstance(value, int | float | Spelled):
         return None
     if type.kind is Kind.BOOLEAN:
-        return bool(value) if isinstance(value, float) or -(2**63) <= value < 2**64 else None
+        return None if isinstance(value, int) and type_name(value) == "DOUBLE" else bool(value)
     if isinstance(value, float) and type.is_integer and math.isfinite(value):
         value = round(value)
     return parse(value.text if isinstance(value, Spelled) else str(value * 1), type)
