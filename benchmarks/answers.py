@@ -83,6 +83,10 @@ def _sort_key(row):
         elif isinstance(value, float):
             exact.append((1, math.isnan(value)))
             floats.append(0.0 if math.isnan(value) else float(f"{value:.7g}"))
+        elif isinstance(value, dict | list | tuple):
+            members, their_floats = _sort_key([*value.items()] if isinstance(value, dict) else value)
+            exact.append((3, members))
+            floats += their_floats
         else:
             exact.append((2, value))
     return exact, floats

@@ -2,8 +2,8 @@
 
 COMPRESSING = {
     "storage.encoding._FLAGS_AS_BITS": 8,
-    "storage.link_forms._LEAST_ROWS": 16,
-    "storage.link_forms._LEAST_RUN": 0,
+    "storage.links.forms._LEAST_ROWS": 16,
+    "storage.links.forms._LEAST_RUN": 0,
     "execution.compression._GENERATIONS": 3,
     "storage.compressing._LEAST_BYTES": 0,
     "storage.compressing._LEAST_LENGTH": 0,

@@ -5,7 +5,7 @@ from old_formats import COUNTED_JOIN, FORMATS, JOINS, for_duckdb, script, unpack
 
 import oncedb
 from oncedb.storage import Database
-from oncedb.storage.link_files import LinkFolder
+from oncedb.storage.links.files import LinkFolder
 from oncedb.storage.manifest import FORMAT
 from oncedb.storage.records import Encoding, Part
 from oracle import Pair, explain, uses_link

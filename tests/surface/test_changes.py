@@ -273,7 +273,7 @@ def test_metrics_can_be_deleted_and_loaded_again(db):
 
 def test_two_processes_may_give_deleted_children_different_parents(tmp_path, duck, monkeypatch):
     """The folder is left with a link that one extended, and the backward index of one that another built."""
-    monkeypatch.setattr("oncedb.storage.links._SAVED_EVERY", 10**9)
+    monkeypatch.setattr("oncedb.storage.links.cache._SAVED_EVERY", 10**9)
     few = JOIN.replace("GROUP BY", "WHERE p.name IN ('p7', 'p8', 'p300') GROUP BY")
     Pair(oncedb.connect(tmp_path), duck).execute(
         "CREATE TABLE parent AS SELECT i AS id, 'p' || i AS name FROM range(600) t(i);"

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from typing import cast
 
 from oncedb.columns.vectors import Flat, Text, Vector
 from oncedb.datatypes.types import NULL, Form, Kind, SqlType, list_of
@@ -197,7 +196,8 @@ def free_variables(expr: Expr) -> frozenset[int]:
     """The numbers of those that it reads, and that a lambda around it binds."""
     if not isinstance(expr, Call):
         return _NO_VARIABLES
-    if (found := expr.memo.get("variables")) is None:
+    found: frozenset[int] | None = expr.memo.get("variables")
+    if found is None:
         found = _NO_VARIABLES.union(*map(free_variables, expr.args))
         if expr.name == VARIABLE:
             found = frozenset((_number(expr.args[0]),))
@@ -205,7 +205,7 @@ def free_variables(expr: Expr) -> frozenset[int]:
             first = _number(expr.args[1])
             found = found.difference(range(first, first + VARIABLES))
         expr.memo["variables"] = found
-    return cast(frozenset[int], found)
+    return found
 
 
 def _number(expr: Expr) -> int:

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import field, replace
 from enum import Enum
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 from oncedb.caching import cached_property
 from oncedb.data_classes import dataclass

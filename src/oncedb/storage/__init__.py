@@ -4,7 +4,7 @@ Start at `Database`. docs/storage.md has the format and the guarantees.
 """
 
 from oncedb.storage.database import Database
-from oncedb.storage.links import EarlierLink, LinkCache, LinkEntry
+from oncedb.storage.links.cache import EarlierLink, LinkCache, LinkEntry
 from oncedb.storage.schema import ForeignKey, IndexDefinition, StoredView, TableSchema
 from oncedb.storage.snapshot import Snapshot, StoredTable
 from oncedb.storage.transaction import Transaction

@@ -12,8 +12,8 @@ from oncedb.columns.symbols import Codec
 from oncedb.errors import FileError, InvalidInputError
 from oncedb.forking import new_lock
 from oncedb.storage.folder import Folder
-from oncedb.storage.link_files import LinkFolder
-from oncedb.storage.links import LinkCache
+from oncedb.storage.links.cache import LinkCache
+from oncedb.storage.links.files import LinkFolder
 from oncedb.storage.manifest import STAMP_BYTES, decode, encode
 from oncedb.storage.medium import Medium, Memory
 from oncedb.storage.records import Manifest

@@ -51,6 +51,8 @@ def decode(data: bytes, where: str, known: Mapping[str, TableRecord]) -> Manifes
         raise FileError(f"{where} is damaged: its checksum does not match")
     try:
         raw = json.loads(body)
+        # The checksum does not cover the version.
+        _require(("types" in raw) == (int(header[1]) >= 3), "its format version is wrong")
         if int(header[1]) == 1:
             raw["tables"] = list(map(_from_version_1, raw["tables"]))
         tables = [known.get(table["version"]) or _table(table) for table in raw["tables"]]
@@ -69,7 +71,7 @@ def decode(data: bytes, where: str, known: Mapping[str, TableRecord]) -> Manifes
 
 def _from_version_1(table: Any) -> Any:
     """It had no deletions, and an index listed every row."""
-    _require("deleted" not in table, "its format version is wrong")  # which the checksum does not cover
+    _require("deleted" not in table, "its format version is wrong")
     indexes = [[*index, table["columns"][0]["rows"]] for index in table["built_indexes"]]
     return table | {"lineage": table["version"], "deleted": None, "built_indexes": indexes}
 

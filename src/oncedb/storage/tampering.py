@@ -10,7 +10,7 @@ from oncedb.columns.vectors import PADDING
 from oncedb.errors import Error
 from oncedb.storage.database import Database
 from oncedb.storage.extents import FILE_NAME
-from oncedb.storage.link_files import Role
+from oncedb.storage.links.files import Role
 
 
 class _State(NamedTuple):

@@ -13,8 +13,8 @@ from oncedb.columns.tables import Children, Link, LinkKey
 from oncedb.data_classes import dataclass
 from oncedb.forking import new_reentrant_lock
 from oncedb.storage.columns import Mark
-from oncedb.storage.link_files import Item, LinkFolder, Role, Versions, is_current
-from oncedb.storage.link_forms import (
+from oncedb.storage.links.files import Item, LinkFolder, Role, Versions, is_current
+from oncedb.storage.links.forms import (
     LinkTools,
     Sides,
     compact_children,

@@ -23,7 +23,7 @@ from oncedb.columns.vectors import INT128, Array, Flat, Packed
 from oncedb.data_classes import dataclass
 from oncedb.errors import FileError
 from oncedb.storage.extents import surveyed, surveyed_numbers
-from oncedb.storage.link_files import Item
+from oncedb.storage.links.files import Item
 from oncedb.storage.snapshot import StoredTable
 from oncedb.storage.system import run_all
 
