@@ -7,7 +7,8 @@ from small_database import problems
 
 import oncedb
 from oncedb.session.opening import open_database
-from oncedb.storage import encoding, flags, link_forms
+from oncedb.storage import encoding, flags
+from oncedb.storage.links import forms
 from oracle import Pair, explain, uses_link
 
 JOIN = "SELECT name, count(*), sum(n) FROM child JOIN parent ON parent_id = id GROUP BY name"
@@ -20,7 +21,7 @@ CHILDREN = (
 @pytest.fixture(autouse=True)
 def compact_early(monkeypatch, quick_syncs):
     monkeypatch.setattr(encoding, "_FLAGS_AS_BITS", 100)
-    monkeypatch.setattr(link_forms, "_LEAST_ROWS", 100)
+    monkeypatch.setattr(forms, "_LEAST_ROWS", 100)
 
 
 @pytest.fixture

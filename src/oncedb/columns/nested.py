@@ -1,6 +1,6 @@
 """Lists and structs as bytes that compare as the values do, converted a vector at a time.
 
-Stored and collected ones are child columns instead (`Lists` and `Structs`). Keys and computed values are these.
+Keys and computed values take this form. Stored and collected ones are child columns: `Lists` and `Structs`.
 
 A value is its members' *cells*, end to end. A cell is `NULL`, or `OPEN`, a payload and `CLOSE`:
 

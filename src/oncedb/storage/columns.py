@@ -170,7 +170,7 @@ class StoredColumn:
 
     @cached_property
     def mark(self) -> Mark:
-        """Stands for the column's bytes: its rows, width and spare bits, then each part's extent and member."""
+        """Stands for the column's bytes: its rows, width and spare bits, its parts' extents, its members."""
         record = self.record
         extents = (record.parts.get(part, _NO_BYTES) for part in Part)
         numbers = (number for extent in extents for number in (extent.length, extent.blocks, extent.tail))

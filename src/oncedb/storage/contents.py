@@ -108,9 +108,8 @@ def _are_cells(cells: Text, type: SqlType) -> bool:
     starts, ends = cells.offsets[:-1][present], cells.offsets[1:][present]
     if (cells.data[starts] != nested.OPEN).any() or (cells.data[ends - 2] == nested.ESCAPE).any():
         return False
-    if type.form is not Form.TEXT:
-        if (ends - starts != nested.flat_length(type)).any():
-            return False
+    if type.form is not Form.TEXT and (ends - starts != nested.flat_length(type)).any():
+        return False
     values = nested.decode(cells, type)
     if not isinstance(values, Flat):
         return is_well_formed(values)

@@ -30,7 +30,7 @@ class CallSite:
     """One use of a batch function. Results last until the first `enqueue` after their `flush`."""
 
     def __init__(self, kernel: Kernel, call: Call, expected: float, *, is_repeated: bool = False) -> None:
-        """`expected` is about how many rows it will see in all. If it `is_repeated`, a batch may bring more."""
+        """`expected` is about how many rows it will see in all. If it `is_repeated`, a row may bring many."""
         self.is_repeated = is_repeated
         self._kernel, self._call, self._expected = kernel, call, expected
         self._slots: Slots | None = None

@@ -8,14 +8,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from oncedb import functions
-from oncedb.codegen import Bytes, Int, Loop, ScalarOnly, SqlValue, cells
+from oncedb.codegen import Bytes, Int, Loop, ScalarOnly, SqlValue
 from oncedb.columns.vectors import MAX_ROWS
 from oncedb.datatypes.types import BIGINT, Form, SqlType
 from oncedb.errors import InvalidInputError
 from oncedb.execution.kernels.batch_calls import call_now
 from oncedb.execution.kernels.kernel import Kernel
 from oncedb.execution.kernels.members import with_child_columns
-from oncedb.execution.kernels.packing import Packer, member_of
+from oncedb.execution.kernels.packing import Packer, each_element
 from oncedb.execution.kernels.readers import Reading, Reference, pack
 from oncedb.functions.nested.lambdas import variable
 from oncedb.functions.registry import VARIABLES
@@ -100,9 +100,8 @@ class _Lists:
             with kernel.count(first, end) as element:
                 yield whole.reader(kernel).member().read(element)
         else:
-            assert isinstance(data := whole.or_zero(), Bytes)
-            with cells.each_cell(data, self._element) as cell:
-                yield member_of(cell, self._element)
+            with each_element(whole) as member:
+                yield member
 
 
 class _Held:

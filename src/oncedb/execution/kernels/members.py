@@ -30,7 +30,8 @@ def from_child_columns(row: Row, call: Call) -> Reading | None:
         return None
     kernel, reader, position = row.kernel, whole.reader(row.kernel), whole.safe_position()
     if call.name == "struct_extract_at":
-        assert isinstance(field := call.args[1], Literal) and isinstance(field.value, int)
+        field = call.args[1]
+        assert isinstance(field, Literal) and isinstance(field.value, int)
         return _typed(reader.member(field.value - 1).read(position).only_if(whole.valid), call.type)
     if row.simd:
         raise ScalarOnly
@@ -45,7 +46,7 @@ def from_child_columns(row: Row, call: Call) -> Reading | None:
 
 
 def with_child_columns(row: Row, expr: Expr) -> Reference | None:
-    """The value of `expr`, if it has them. A constant is given them, so that no row has to walk through it."""
+    """The value of `expr`, if it has them. A constant is given them, so that no row walks through it."""
     if not expr.type.has_child_columns or functions.draws(expr):
         return None
     if isinstance(constant := row.scope.resolve(expr), Literal | Parameter) and is_known_value(constant):

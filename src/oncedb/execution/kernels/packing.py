@@ -85,7 +85,16 @@ class Packer:
         worker.frame[self._capacity] = capacity
 
 
-def member_of(cell: Bytes, type: SqlType) -> SqlValue:
+@contextmanager
+def each_element(lists: SqlValue) -> Iterator[SqlValue]:
+    """A NULL has none."""
+    data = lists.or_zero()
+    assert isinstance(data, Bytes)
+    with cells.each_cell(data, lists.type.element) as cell:
+        yield _member_of(cell, lists.type.element)
+
+
+def _member_of(cell: Bytes, type: SqlType) -> SqlValue:
     if type.form is not Form.TEXT:
         return cells.read_flat(cell, type)
     text = cells.payload(cell)
@@ -101,4 +110,4 @@ def fields_of(struct: SqlValue) -> Iterator[SqlValue]:
     for _, type in struct.type.members:
         cell = cells.first_cell(rest, type)
         rest = rest.slice(cell.length)
-        yield member_of(cell, type)
+        yield _member_of(cell, type)

@@ -40,7 +40,7 @@ class Lanes:
 
 @dataclass(eq=False)
 class Reference:
-    """A string, list or struct as a position in a vector that outlives the run; the bytes are read only if needed."""
+    """A string, list or struct as a position in a vector that outlives the run. Its bytes are read late."""
 
     type: SqlType
     position: Int

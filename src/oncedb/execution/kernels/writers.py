@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from oncedb.codegen import Bool, Buffer, Bytes, Float, Int, SqlValue
-from oncedb.codegen.cells import each_cell
 from oncedb.codegen.code import MAX_COUNT
 from oncedb.columns.vectors import (
     MAX_ROWS,
@@ -28,7 +27,7 @@ from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import Kind, SqlType
 from oncedb.execution.arrays.numbers import checked_rows
 from oncedb.execution.kernels.kernel import BLOCK, SLACK, Kernel
-from oncedb.execution.kernels.packing import fields_of, member_of
+from oncedb.execution.kernels.packing import each_element, fields_of
 from oncedb.execution.kernels.readers import Reading, Reference
 from oncedb.execution.runtime.results import Results
 from oncedb.execution.runtime.run import Run
@@ -122,9 +121,8 @@ class Writer:
         if value.type.kind is Kind.STRUCT:
             append(fields_of(value))
             return
-        assert isinstance(data := value.or_zero(), Bytes)
-        with each_cell(data, value.type.element) as cell:
-            append([member_of(cell, value.type.element)])
+        with each_element(value) as element:
+            append([element])
 
     def _plan(self, reading: Reading) -> _Column:
         type, nullable, cell = reading.type, reading.valid.constant is not True, self._kernel.new_cells(4)

@@ -58,7 +58,7 @@ def read_fields(plan: Plan, context: Context) -> Plan:
 
 
 def _visible(plan: Plan, structs: dict[Column, Subfield]) -> dict[Column, tuple[Scan, Subfield]]:
-    """Those of its columns that are a scan's structs, where a further column of that scan would come out too."""
+    """Its columns that are a scan's structs, where a further column of that scan would come out too."""
     if isinstance(plan, Scan):
         return {column: (plan, structs[column]) for column in plan.columns if column in structs}
     found: dict[Column, tuple[Scan, Subfield]] = {}
