@@ -1,5 +1,7 @@
 """Random queries over `random_tables`, each with exactly one right answer."""
 
+from string import Template
+
 from random_tables import WORDS
 
 _MAX_ROWS = 60_000  # that the joins of a query may give, at worst
@@ -131,6 +133,8 @@ class RandomQuery:
     def predicate(self, alias):
         rng = self.rng
         compare, word = rng.choice(_COMPARISONS), rng.choice(WORDS)
+        if rng.random() < 0.15:
+            return self.nested(_NESTED_TESTS, alias, alias)
         return rng.choice(
             (
                 f"{alias}.n {compare} {rng.randrange(-2, 9)}",
@@ -148,6 +152,11 @@ class RandomQuery:
                 f"({alias}.n > 5 OR {alias}.s = '{word}')",
             )
         )
+
+    def nested(self, templates, alias, other):
+        rng = self.rng
+        parts = {"x": alias, "y": other, "op": rng.choice(_COMPARISONS), "word": rng.choice(WORDS)}
+        return Template(rng.choice(templates)).substitute(parts, i=rng.choice((1, 1, 2, 3, -1, 0)))
 
     def condition(self):
         rng = self.rng
@@ -197,6 +206,8 @@ class RandomQuery:
     def value(self):
         rng = self.rng
         alias, other = rng.choices(list(self.scope), k=2)
+        if rng.random() < 0.25:
+            return self.nested(_NESTED_VALUES, alias, other)
         if rng.random() < 0.7:
             column = rng.choice(("rid", "id", "id", "code", "p_id", "a", "n", "s", "s", "m", "d", "f"))
             return f"{alias}.{column}"
@@ -220,6 +231,8 @@ class RandomQuery:
 
     def aggregate(self):
         alias, other = self.rng.choices(list(self.scope), k=2)
+        if self.rng.random() < 0.2:
+            return self.nested(_NESTED_AGGREGATES, alias, other)
         return self.rng.choice(
             (
                 "count(*)",
@@ -237,3 +250,62 @@ class RandomQuery:
 
 
 _VALUE_JOINS = (("n", "n"), ("s", "s"), ("f", "f"), ("n", "f"), ("n", "id"), ("d", "d"), ("s n", "s n"))
+_VALUE_JOINS += (("l", "l"), ("u", "u"), ("e", "e"), ("l n", "l n"))
+# `$x` and `$y` are aliases, `$op` compares, and `$i` is an index.
+_NESTED_TESTS = (
+    "$x.l[$i] $op 3",
+    "$x.l $op [2, 1]",
+    "$x.u.n $op 2",
+    "$x.u.s $op '$word'",
+    "$x.u.w[$i] $op '$word'",
+    "$x.e[$i].k $op $x.n",
+    "$x.u IS NULL",
+    "$x.e[$i] IS NOT NULL",
+    "len($x.l) $op 2",
+    "list_contains($x.u.w, '$word')",
+    "len(list_filter($x.l, lambda v: v $op $x.n)) > 0",
+)
+_NESTED_VALUES = (
+    *("$x.l", "$x.u", "$x.e") * 3,
+    "$x.l[$i]",
+    "$x.l[$y.n]",
+    "$x.l[$i:3]",
+    "$x.u.n",
+    "$x.u.s",
+    "$x.u.w",
+    "$x.u.w[$i]",
+    "$x.e[$i]",
+    "$x.e[$i].s",
+    "[$x.n, $y.u.n]",
+    "[$x.l, $y.l]",
+    "{'l': $x.l, 'u': $y.u}",
+    "coalesce($x.l, $y.l, [0])",
+    "CASE WHEN $x.n $op 3 THEN $x.u ELSE $y.u END",
+    "list_concat($x.l, $y.l)",
+    "list_sort($x.u.w)",
+    "$x.u::VARCHAR",
+    "$x.e::VARCHAR",
+    "$x.l::VARCHAR::BIGINT[]",
+    "$x.e::STRUCT(k DOUBLE, s VARCHAR)[]",
+    "to_json($x.e)",
+    "json_extract($x.j, '$$.l[*]')",
+    "json_extract_string($x.j, ['$$.n', '$$.u.s'])",
+    "list_transform($x.l, lambda v: v * 2 + $y.n)",
+    "list_transform($x.u.w, lambda v, i: upper(v) || i)",
+    "list_transform($x.e, lambda v: {'s': v.s, 'n': v.k + $y.u.n})",
+    "list_transform($x.l, lambda v: list_filter($y.l, lambda w: w $op v))",
+    "list_filter($x.e, lambda v: v.s $op $y.s)",
+    "list_reduce($x.l, lambda total, v: total + coalesce(v, $y.n), 0)",
+    "[v.k FOR v IN $x.e IF v.s $op '$word']",
+)
+_NESTED_AGGREGATES = (
+    "count($x.u)",
+    "count(DISTINCT $x.l)",
+    "count(DISTINCT $x.e)",
+    "min($x.l)",
+    "max($x.u)",
+    "sum($x.u.n)",
+    "sum($x.e[$i].k)",
+    "max($x.u.w[$i])",
+    "sum(list_sum(list_transform($x.l, lambda v: v * $y.n)))",
+)

@@ -6,6 +6,7 @@ p_id, p_code, p_a, p_b   references to the table's first parent, with orphans an
 q_id                     a reference to its second parent, which may be itself
 n, m, s, f, d            values: small integer, decimal, text, double and date
 j                        JSON, whose members may be missing, null or of another type
+l, u, e                  a list, a struct that holds a list, and a list of structs, with NULLs at each level
 """
 
 import datetime
@@ -13,11 +14,17 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 from decimal import Decimal
+from random import Random
 
 import pyarrow as pa
 
 WORDS = ("fig", "kiwi", "lime", "", "Fig", "pêche", "a rather longer fruit name")
 FLOATS = (0.0, -0.0, 1.0, 2.5, -3.0, float("nan"), float("inf"))
+_NESTED = {
+    "l": "INTEGER[]",
+    "u": "STRUCT(n INTEGER, s VARCHAR, w VARCHAR[])",
+    "e": "STRUCT(k BIGINT, s VARCHAR)[]",
+}
 _ARROW = {
     "SMALLINT": pa.int16(),
     "INTEGER": pa.int32(),
@@ -27,7 +34,40 @@ _ARROW = {
     "DOUBLE": pa.float64(),
     "DATE": pa.date32(),
     "DECIMAL(9,2)": pa.decimal128(9, 2),
+    _NESTED["l"]: pa.list_(pa.int32()),
+    _NESTED["u"]: pa.struct({"n": pa.int32(), "s": pa.string(), "w": pa.list_(pa.string())}),
+    _NESTED["e"]: pa.list_(pa.struct({"k": pa.int64(), "s": pa.string()})),
 }
+
+
+def _nested_values(rng):
+    """Few enough to repeat. Rows share them, which keeps large tables quick to make."""
+
+    def maybe(value):
+        return None if rng.random() < 0.15 else value
+
+    def several(make):
+        return maybe([maybe(make()) for _ in range(rng.choice((0, 1, 1, 2, 3, 5)))])
+
+    def number():
+        return rng.randrange(-2, 8)
+
+    def word():
+        return rng.choice((*WORDS, "a, 'b'", "null"))
+
+    return {
+        "l": several(number),
+        "u": maybe({"n": maybe(number()), "s": maybe(word()), "w": several(word)}),
+        "e": several(lambda: {"k": maybe(number()), "s": maybe(word())}),
+    }
+
+
+_NESTED_ROWS = [_nested_values(Random(seed)) for seed in range(200)]
+
+
+def _key(value):
+    """Equal for values that SQL takes to be equal."""
+    return str(value).removeprefix("-") if isinstance(value, float | list | dict) else value
 
 
 @dataclass(frozen=True)
@@ -61,9 +101,7 @@ class Table:
 
     def most_repeats(self, columns, null_safe=False):
         """How many rows at most share a value of these columns."""
-        keys = (
-            tuple(str(row[c]).removeprefix("-") if c == "f" else row[c] for c in columns) for row in self.rows
-        )
+        keys = (tuple(_key(row[column]) for column in columns) for row in self.rows)
         return max(Counter(key for key in keys if null_safe or None not in key).values(), default=0)
 
     def create_statement(self):
@@ -105,7 +143,7 @@ class Table:
                 "l": [number % 5] * (number % 3),
             }
             row["j"] = maybe(json.dumps(dict(list(members.items())[number % 7 // 5 :])), 0.1)
-            added.append(row)
+            added.append(row | rng.choice(_NESTED_ROWS))
         self.rows += added
         return pa.Table.from_pylist(added, pa.schema((name, _ARROW[t]) for name, t in self.types.items()))
 
@@ -132,7 +170,7 @@ def random_tables(rng):
         types = {"rid": "INTEGER", "code": "VARCHAR", "p_code": "VARCHAR"}
         types |= {name: rng.choice(("INTEGER", "INTEGER", "BIGINT")) for name in ("id", "p_id", "q_id")}
         types |= {name: rng.choice(("SMALLINT", "INTEGER")) for name in ("a", "b", "p_a", "p_b", "n")}
-        types |= {"m": "DECIMAL(9,2)", "s": "VARCHAR", "f": "DOUBLE", "d": "DATE", "j": "JSON"}
+        types |= {"m": "DECIMAL(9,2)", "s": "VARCHAR", "f": "DOUBLE", "d": "DATE", "j": "JSON"} | _NESTED
         table = Table(
             f"t{number}",
             types,
