@@ -155,6 +155,23 @@ CASES = [
     ),
     each(
         "@",
+        "json_extract(j, ['$.a[1]', 'b', '$.z'])|j->>'$.*[*]'|json_extract(j, '$.*')|j->'$.a[*]'"
+        "|json_value(j, '$.*.a')|json_extract_string(j, ['$', '$.b.a', '$.a'])|json_extract(j, [0, -1])"
+        "|[j->>'a', j->>'b', json_array(j)->>0, j->'b'->>'a']",
+        j=document,
+    ),
+    each(
+        "@",
+        "{'a b': l, 's': s, 't': [{'x': n / 7, 'y': n > 0}]}::VARCHAR|[s, NULL]::VARCHAR|row(s)::VARCHAR"
+        "|row(make_timestamp(n // 99), make_timestamp(n // 99)::DATE, to_days(n % 3), [l])::VARCHAR"
+        "|try_cast({'a': n, 'b': l, 'c': s} AS STRUCT(c TEXT, B DOUBLE[], z INT, a INT))"
+        "|[{'a': l, 'b': NULL}, NULL]::STRUCT(a TEXT, b INT)[]|try_cast([l::VARCHAR] AS BIGINT[][])",
+        l=list_of(often_equal),
+        s=word,
+        n=integer,
+    ),
+    each(
+        "@",
         r"regexp_replace(s, '^a?(?:b )?([^-]+)-.*$', '<\1>')|regexp_matches(s, '.*b\d')"
         r"|regexp_full_match(s, '\w+', 'i')"
         r"|regexp_extract(s, '(a+)(b)?', 2)|regexp_extract_all(s, '[ab]{2}')|string_split_regex(s, '\s+')",
@@ -346,6 +363,15 @@ def test_nested_and_guarded_calls_and_those_of_a_join_need_no_python():
     with connection(samples.table(3000, SEED), shortcuts=True) as (db, calls):
         assert db.sql(query).fetchall() == [(300, 10 * sum(range(0, 3000, 2)))]
         assert calls == []
+
+
+@pytest.mark.slow
+def test_calls_on_one_value_share_its_tokens_past_nulls_bad_texts_and_a_full_room():
+    def text(rng):
+        return rng.choice([document, document, broken_document, lambda rng: str([small(rng)] * 900)])(rng)
+
+    paths = "[j->>'a', j->>-1, json_array(i)->>0, j->>'b', if(i % 2 = 0, j->>0, NULL)]"
+    assert compare(f"CASE WHEN json_valid(j) THEN {paths} END", {"j": text}, 2200) < 0.96
 
 
 def test_a_batch_s_texts_past_its_room_are_left_to_python(monkeypatch):

@@ -116,16 +116,16 @@ def _show_nested(datum: bytes, type: SqlType) -> str:
         return f"[{', '.join(members)}]"
     if members and type.is_unnamed:
         return f"({', '.join(members)}{',' * (len(members) == 1)})"
-    fields = (f"{_quoted(name)}: {text}" for (name, _), text in zip(type.members, members, strict=True))
+    fields = (f"{quoted(name)}: {text}" for (name, _), text in zip(type.members, members, strict=True))
     return f"{{{', '.join(fields)}}}"
 
 
 def _show_member(datum: Datum, type: SqlType) -> str:
     text = show(datum, type)
-    return _quoted(text) if datum is not None and not type.is_nested and _NEEDS_QUOTES.search(text) else text
+    return quoted(text) if datum is not None and not type.is_nested and _NEEDS_QUOTES.search(text) else text
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 

@@ -98,7 +98,16 @@ class Slots:
 
         with kernel.loop() as trying:
             attempt = Attempt(
-                kernel, call, trying.exit, room, kernel.pointer, self._workspace, self._entropy, self._seed
+                kernel,
+                call,
+                number,
+                trying.exit,
+                room,
+                kernel.pointer,
+                self._workspace,
+                self._shared_workspace,
+                self._entropy,
+                self._seed,
             )
             args = [_bounded(attempt, arg) for arg in args]
             if lengths := [arg.data.length for arg in args if isinstance(arg.data, Bytes)]:
@@ -149,6 +158,12 @@ class Slots:
 
     def _workspace(self, size: int) -> Pointer:
         return self._kernel.local_array(Constant(size), np.uint8, WORKSPACE, zeroed=True)[0]
+
+    def _shared_workspace(self, key: object, size: int) -> Pointer:
+        kernel = self._kernel
+        if key not in kernel.memo:
+            kernel.memo[key] = kernel.local_array(Constant(size), np.uint8, WORKSPACE, zeroed=True)[1]
+        return kernel.cell(kernel.memo[key]).load_pointer()
 
     def _entropy(self) -> Pointer:
         kernel, pool_cell = self._kernel, self._kernel.new_cells(2)

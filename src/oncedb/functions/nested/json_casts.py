@@ -1,4 +1,4 @@
-"""Values to JSON and back, in Python. `shortcuts.json_functions` has the code for most rows."""
+"""Values to JSON and back, in Python. `shortcuts.json.functions` has the code for most rows."""
 
 from __future__ import annotations
 

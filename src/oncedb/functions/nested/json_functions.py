@@ -1,4 +1,4 @@
-"""Reading and making JSON, in Python. `shortcuts.json_functions` has the code for most rows."""
+"""Reading and making JSON, in Python. `shortcuts.json.functions` has the code for most rows."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ import oncedb.functions.shortcuts.digests
 import oncedb.functions.shortcuts.distances
 import oncedb.functions.shortcuts.encodings
 import oncedb.functions.shortcuts.formats
-import oncedb.functions.shortcuts.json_functions
+import oncedb.functions.shortcuts.json.functions
 import oncedb.functions.shortcuts.list_numbers
 import oncedb.functions.shortcuts.lists
 import oncedb.functions.shortcuts.numbers

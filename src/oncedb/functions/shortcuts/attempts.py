@@ -29,11 +29,13 @@ class Attempt:
 
     code: Code
     call: Call
+    row: Int  # its position among the rows of the batch that reach this call
     give_up: Callable[[], None]
     # With 64 bytes to spare. A text result must lie in the last one taken. Asking for it may give up.
     room: Callable[[Int], Pointer]
     table: Callable[[Array], Pointer]  # the address of an array that outlives the query
     workspace: Callable[[int], Pointer]  # so many bytes of this thread's own, zeroed as a run starts
+    shared_workspace: Callable[[object, int], Pointer]  # the same for all in the kernel that give this key
     entropy: Callable[[], Pointer]  # 16 bytes from the system's own generator, new for each row
     seed: Callable[[], Pointer]  # a word of this thread's own, which starts at random in each run
 

@@ -1,19 +1,23 @@
-"""Casts to and from text, and those of a list's elements."""
+"""Casts to and from text, and those of the members of lists and structs."""
 
 from __future__ import annotations
 
 from oncedb.codegen import Bytes, Int, SqlValue, merge
-from oncedb.codegen.cells import each_cell
+from oncedb.codegen.cells import each_cell, first_cell
 from oncedb.codegen.sqlvalue import Data
-from oncedb.columns.nested import flat_length
 from oncedb.datatypes.types import JSON, VARCHAR, Form, Kind, SqlType
 from oncedb.functions import casts
-from oncedb.functions.shortcuts import json_casts, json_writing
+from oncedb.functions.nested_casts import sources
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
-from oncedb.functions.shortcuts.cells import read_cell, write_cell, write_null, writing_cell
+from oncedb.functions.shortcuts.cells import field_names, read_cell, write_cell, write_null, writing_cell
+from oncedb.functions.shortcuts.json.casts import checked, from_json
+from oncedb.functions.shortcuts.json.writing import to_json
+from oncedb.functions.shortcuts.nested_text import NestedReader, write_shown
 from oncedb.functions.shortcuts.scalars import label, longest_spelling, read_scalar, write_scalar
 from oncedb.functions.shortcuts.writing import Output
 from oncedb.plan.expressions import Call, Literal
+
+_LONGEST_MEMBER = 32  # as a cell or as text, for each byte that it had
 
 
 @shortcut("cast try_cast")
@@ -21,8 +25,8 @@ def _cast(attempt: Attempt, value: Data) -> Data | SqlValue:
     source, target = attempt.call.args[0].type, attempt.call.type
     if target == JSON:
         if isinstance(value, Bytes) and source == VARCHAR:
-            return json_casts.checked(attempt, value)
-        return json_writing.to_json(attempt, value)
+            return checked(attempt, value)
+        return to_json(attempt, value)
     if not isinstance(value, Bytes):
         if target != VARCHAR:
             raise NoShortcut
@@ -32,16 +36,14 @@ def _cast(attempt: Attempt, value: Data) -> Data | SqlValue:
         write_scalar(attempt, output, value, source)
         return output.written
     if source == JSON:
-        return json_casts.from_json(attempt, value, target)
-    if source == VARCHAR and attempt.call.name == "try_cast":
-        return _read_unless_word(attempt, value, target)
-    if source == VARCHAR:
-        return read_scalar(attempt, value, target)
-    if source.kind is target.kind is Kind.LIST:
-        return _cast_elements(attempt, value, source.element, target.element)
-    if source.kind is Kind.LIST and target == VARCHAR:
-        return _show_numbers(attempt, value, source.element)
-    raise NoShortcut
+        return from_json(attempt, value, target)
+    if source.is_nested or target.is_nested:
+        output = _output_for(attempt, value)
+        _write_cast(attempt, output, value, source, target)
+        return output.written
+    if source != VARCHAR:
+        raise NoShortcut
+    return (_read_unless_word if attempt.call.name == "try_cast" else read_scalar)(attempt, value, target)
 
 
 def _read_unless_word(attempt: Attempt, text: Bytes, type: SqlType) -> SqlValue:
@@ -56,53 +58,66 @@ def _read_unless_word(attempt: Attempt, text: Bytes, type: SqlType) -> SqlValue:
     return merge(done, SqlValue.of(type, read_scalar(attempt, text, type)))
 
 
-def _output_for(attempt: Attempt, cells: Bytes, type: SqlType, each: int) -> Output:
-    """Room for `each` bytes for a cell, and six for a NULL."""
-    shortest = 2 if type.form is Form.TEXT else flat_length(type)
-    return Output.of(attempt, cells.length * max(-(-each // shortest), 6) + 2)
+def _output_for(attempt: Attempt, value: Bytes) -> Output:
+    """Each byte of a value is at most one member, with a name before it or absent fields after it."""
+    names = [*field_names(attempt.call.args[0].type), *field_names(attempt.call.type)]
+    longest_name = max((2 * len(name.encode()) for name in names), default=0)
+    return Output.of(attempt, (value.length + 1) * (_LONGEST_MEMBER + longest_name + len(names)))
 
 
-def _cast_elements(attempt: Attempt, cells: Bytes, source: SqlType, target: SqlType) -> Bytes:
-    if any(type.form is Form.TEXT and type != VARCHAR for type in (source, target)):
+def _cast_members(attempt: Attempt, output: Output, cells: Bytes, source: SqlType, target: SqlType) -> None:
+    if source.kind is target.kind is Kind.LIST:
+        with each_cell(cells, source.element) as cell:
+            _cast_cell(attempt, output, cell, source.element, target.element)
+    elif source.kind is target.kind is Kind.STRUCT:
+        fields = []
+        for _, type in source.members:
+            fields.append(first_cell(cells, type))
+            cells = cells.slice(fields[-1].length)
+        for at, (_, type) in zip(sources(source, target), target.members, strict=True):
+            if at is None:
+                write_null(output)
+            else:
+                _cast_cell(attempt, output, fields[at], source.members[at][1], type)
+    else:
         raise NoShortcut
-    code = attempt.code
-    output = _output_for(attempt, cells, source, longest_spelling(source) + 2)
-    with each_cell(cells, source) as cell, code.loop() as element:
-        value = read_cell(attempt, cell, source)
-        with code.when(~value.valid):
+
+
+def _cast_cell(attempt: Attempt, output: Output, cell: Bytes, source: SqlType, target: SqlType) -> None:
+    if source == target or source.kind is Kind.NULL:
+        output.text(cell)
+        return
+    value = read_cell(attempt, cell, source)
+    with attempt.code.choice(value.valid) as (present, absent):
+        with present:
+            if target.form is Form.TEXT:
+                with writing_cell(output):
+                    _write_cast(attempt, output, value.data, source, target)
+            else:
+                write_cell(attempt, output, _to_flat(attempt, value.data, source, target))
+        with absent:
             write_null(output)
-            element.exit()
-        if target == VARCHAR:
-            with writing_cell(output):
-                write_scalar(attempt, output, value.data, source)
-        elif isinstance(value.data, Bytes):
-            write_cell(attempt, output, SqlValue.of(target, read_scalar(attempt, value.data, target)))
-        else:
-            emit = casts.implementation(source, target, try_=False).emit
-            assert emit
-            with code.catching(attempt.give_up):
-                cast = emit(
-                    code, Call("cast", (Literal(None, source),), target), [SqlValue.of(source, value.data)]
-                )
-            write_cell(attempt, output, cast)
-        element.exit()
-    return output.written
 
 
-def _show_numbers(attempt: Attempt, cells: Bytes, type: SqlType) -> Bytes:
-    """None of them needs quotes."""
-    if not type.is_numeric:
+def _write_cast(attempt: Attempt, output: Output, value: Data, source: SqlType, target: SqlType) -> None:
+    """To text, a list or a struct."""
+    if target == VARCHAR:
+        write_shown(attempt, output, value, source)
+    elif not isinstance(value, Bytes):
         raise NoShortcut
-    code, output = attempt.code, _output_for(attempt, cells, type, longest_spelling(type) + 2)
-    output.literal("[")
-    with each_cell(cells, type) as cell:
-        with code.when(output.size.value > 1):
-            output.literal(", ")
-        value = read_cell(attempt, cell, type)
-        with code.choice(value.valid) as (present, absent):
-            with present:
-                write_scalar(attempt, output, value.data, type)
-            with absent:
-                output.literal("NULL")
-    output.literal("]")
-    return output.written
+    elif source == VARCHAR:
+        NestedReader(attempt, output, value).read(target)
+    else:
+        _cast_members(attempt, output, value, source, target)
+
+
+def _to_flat(attempt: Attempt, value: Data, source: SqlType, target: SqlType) -> SqlValue:
+    if isinstance(value, Bytes) and source == VARCHAR:
+        return SqlValue.of(target, read_scalar(attempt, value, target))
+    emit = casts.implementation(source, target, try_=False).emit
+    if isinstance(value, Bytes) or not emit:
+        raise NoShortcut
+    with attempt.code.catching(attempt.give_up):
+        return emit(
+            attempt.code, Call("cast", (Literal(None, source),), target), [SqlValue.of(source, value)]
+        )

@@ -9,10 +9,11 @@ from oncedb.codegen import Bool, Buffer, Bytes, Int, SqlValue
 from oncedb.codegen.cells import each_cell, has_marks, is_null, payload, read_flat, write_flat
 from oncedb.columns.nested import CLOSE, NULL, OPEN, flat_length
 from oncedb.datatypes.types import Form, SqlType
-from oncedb.functions.shortcuts.attempts import Attempt
+from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut
 from oncedb.functions.shortcuts.writing import Output
 
 MOST_CELLS = 4096
+_MOST_FIELDS = 32  # of a struct that is read or written, with those of its structs
 
 
 class Cells:
@@ -38,6 +39,14 @@ class Cells:
         position = index.code.select(index < 0, self.count + index, index - 1)
         found = (position >= 0) & (position < self.count)
         return index.code.select(found, position, index.code.int(0)).within(0, MOST_CELLS), found
+
+
+def field_names(type: SqlType) -> list[str]:
+    """At every depth. Each field gets code of its own, so a type with many has no shortcut."""
+    names = [each for name, member in type.members for each in (name, *field_names(member))]
+    if len(names) > _MOST_FIELDS:
+        raise NoShortcut
+    return names
 
 
 def require_unescaped(attempt: Attempt, text: Bytes) -> None:

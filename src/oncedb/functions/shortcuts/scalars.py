@@ -24,6 +24,12 @@ def read_scalar(attempt: Attempt, text: Bytes, type: SqlType) -> Data:
     return value
 
 
+def read_boolean(attempt: Attempt, text: Bytes) -> Bool:
+    is_true = text.equals(attempt.constant_text("true"))
+    attempt.require(is_true | text.equals(attempt.constant_text("false")))
+    return is_true
+
+
 def _read(attempt: Attempt, cursor: Cursor, type: SqlType) -> Data:
     if type.is_integer or type.kind is Kind.DECIMAL:
         return _read_exact(attempt, cursor, type)

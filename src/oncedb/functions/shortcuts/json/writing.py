@@ -12,15 +12,14 @@ from oncedb.codegen.ratios import nearest_ratio
 from oncedb.codegen.sqlvalue import Data
 from oncedb.datatypes.types import DOUBLE, JSON, VARCHAR, Kind, SqlType
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
-from oncedb.functions.shortcuts.cells import read_cell
+from oncedb.functions.shortcuts.cells import field_names, read_cell
 from oncedb.functions.shortcuts.doubles import is_signed, write_double
-from oncedb.functions.shortcuts.json_tokens import ESCAPES, SPACES, Tokens, code_unit
+from oncedb.functions.shortcuts.json.tokens import ESCAPES, SPACES, Tokens, code_unit
 from oncedb.functions.shortcuts.reading import is_one_of
 from oncedb.functions.shortcuts.scalars import MOMENTS, label, longest_spelling, read_scalar, write_scalar
 from oncedb.functions.shortcuts.writing import Output
 
 _MOST_KEYS = 64  # of an object that is written out, whose keys are all compared
-MOST_FIELDS = 32  # of a struct that is read or written, with those of its structs
 GROWTH = 5  # `1e15` is written as `1000000000000000.0`
 _UNESCAPED = np.frombuffer(bytes(ord(ESCAPES.get(chr(byte), "\0")) for byte in range(256)), np.uint8)
 _LETTERS = {character: letter for letter, character in ESCAPES.items() if letter != "/"}
@@ -167,15 +166,10 @@ def _longest_label(type: SqlType) -> int:
     return max((*own, *(_longest_label(member) for _, member in type.members)), default=0)
 
 
-def field_names(type: SqlType) -> list[str]:
-    return [each for name, member in type.members for each in (name, *field_names(member))]
-
-
 @shortcut("to_json")
 def to_json(attempt: Attempt, value: Data) -> Bytes:
     type = attempt.call.args[0].type
-    if len(names := field_names(type)) > MOST_FIELDS:
-        raise NoShortcut
+    names = field_names(type)
     if isinstance(value, Bytes):  # no cell is shorter than a byte, and each has at most one name before it
         growth = 6 + _longest_label(type) + max((len(json.dumps(name)) for name in names), default=0)
         output = Output.of(attempt, value.length * growth + 2)

@@ -5,16 +5,20 @@ from __future__ import annotations
 from oncedb.codegen import Bytes, Int, SqlValue, merge
 from oncedb.datatypes.types import JSON, VARCHAR, Form, Kind, SqlType
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
-from oncedb.functions.shortcuts.cells import require_unescaped, write_cell, write_null, writing_cell
-from oncedb.functions.shortcuts.json_tokens import Tokens
-from oncedb.functions.shortcuts.json_writing import (
-    MOST_FIELDS,
+from oncedb.functions.shortcuts.cells import (
     field_names,
+    require_unescaped,
+    write_cell,
+    write_null,
+    writing_cell,
+)
+from oncedb.functions.shortcuts.json.tokens import Tokens
+from oncedb.functions.shortcuts.json.writing import (
     is_integer,
     write_text,
     write_value,
 )
-from oncedb.functions.shortcuts.scalars import read_scalar
+from oncedb.functions.shortcuts.scalars import read_boolean, read_scalar
 from oncedb.functions.shortcuts.writing import Output
 
 _LONGEST_CELL = 24  # for each byte of JSON
@@ -37,8 +41,7 @@ def from_json(attempt: Attempt, text: Bytes, type: SqlType) -> SqlValue:
     """It gives up on a value that does not fit."""
     if not type.is_nested:
         return _scalar(attempt, text, type)
-    if (fields := len(field_names(type))) > MOST_FIELDS:
-        raise NoShortcut
+    fields = len(field_names(type))
     tokens, root = Tokens(attempt, text), attempt.code.int(0)
     output, valid = Output.of(attempt, text.length * (_LONGEST_CELL + fields)), ~tokens.starts(root, "n")
     with attempt.code.when(valid):
@@ -94,9 +97,7 @@ def _scalar(attempt: Attempt, text: Bytes, type: SqlType) -> SqlValue:
         null = SqlValue.null(code, type)
         done.arrive(null.data, null.valid)
     if type.form is Form.BOOL:
-        is_true = text.equals(attempt.constant_text("true"))
-        attempt.require(is_true | text.equals(attempt.constant_text("false")))
-        return merge(done, SqlValue.of(type, is_true))
+        return merge(done, SqlValue.of(type, read_boolean(attempt, text)))
     attempt.require(text.length > 0)
     is_string = (text.length > 2) & text[0].equals(ord('"')) & text[text.length - 1].equals(ord('"'))
     inner = code.select(is_string, text.slice(1, (text.length - 2).greatest(0)), text)

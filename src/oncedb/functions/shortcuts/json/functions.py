@@ -1,16 +1,20 @@
-"""Reading JSON by a constant path of keys and indexes."""
+"""Reading JSON by constant paths of keys, indexes and wildcards."""
 
 from __future__ import annotations
 
-from oncedb.codegen import Bool, Bytes, Int, SqlValue
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from oncedb.codegen import Bool, Buffer, Bytes, Int, SqlValue
 from oncedb.codegen.sqlvalue import Data
+from oncedb.columns.nested_datum import unpack
 from oncedb.datatypes.types import UBIGINT, VARCHAR
 from oncedb.errors import Error
-from oncedb.functions.nested.json_text import Path, parse_path
+from oncedb.functions.nested.json_text import Path, Wildcard, parse_path
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
-from oncedb.functions.shortcuts.cells import write_cell, write_null, writing_cell
-from oncedb.functions.shortcuts.json_tokens import Tokens
-from oncedb.functions.shortcuts.json_writing import (
+from oncedb.functions.shortcuts.cells import require_unescaped, write_cell, write_null, writing_cell
+from oncedb.functions.shortcuts.json.tokens import Tokens
+from oncedb.functions.shortcuts.json.writing import (
     GROWTH,
     is_integer,
     require_distinct_keys,
@@ -21,22 +25,35 @@ from oncedb.functions.shortcuts.reading import is_alphanumeric
 from oncedb.functions.shortcuts.writing import Output, digits_of
 
 _TYPES = {"{": "OBJECT", "[": "ARRAY", '"': "VARCHAR", "tf": "BOOLEAN", "n": "NULL"}
+_NULL_FOR = {"json_extract": "", "json_extract_string": "n", "json_value": "n[{"}  # by a token's first byte
+_SPREADING = Wildcard.MEMBERS, Wildcard.ELEMENTS
+_MOST_PATHS = 32
 
 
-def _path(attempt: Attempt) -> Path:
-    if not isinstance(path := attempt.known(1), str | int):
-        raise NoShortcut
-    try:
-        return parse_path(path)
-    except Error:
-        raise NoShortcut from None
+def _paths(attempt: Attempt) -> list[Path]:
+    """One, unless the argument is a list."""
+    given, type = attempt.known(1), attempt.call.args[1].type
+    paths = []
+    for path in unpack(given, type) if isinstance(given, bytes) else [given]:
+        if not isinstance(path, str | int) or len(paths) == _MOST_PATHS:
+            raise NoShortcut
+        try:
+            paths.append(parse_path(path))
+        except Error:
+            raise NoShortcut from None
+    return paths
 
 
 def _find(attempt: Attempt, text: Bytes) -> tuple[Tokens, Int, Bool]:
-    """The token that the path leads to, or else some token; and whether it leads to one."""
-    path = _path(attempt)
-    code, tokens, done = attempt.code, Tokens(attempt, text), attempt.code.junction()
-    token = code.int(0)
+    """The token that the one path leads to, or else some token; and whether it leads to one."""
+    if attempt.call.args[1].type.is_nested:
+        raise NoShortcut
+    tokens = Tokens(attempt, text)
+    return tokens, *_follow(attempt, tokens, attempt.code.int(0), _paths(attempt)[0])
+
+
+def _follow(attempt: Attempt, tokens: Tokens, token: Int, path: Path) -> tuple[Int, Bool]:
+    code, done = attempt.code, attempt.code.junction()
     for step in path:
         found = code.junction()
         if isinstance(step, str):
@@ -57,20 +74,67 @@ def _find(attempt: Attempt, text: Bytes) -> tuple[Tokens, Int, Bool]:
         done.arrive(code.int(0), code.bool(False))
         token = found.finish(code.int(0))
     token, exists = done.finish_all(token, code.bool(True))
-    return tokens, token, exists
+    return token, exists
+
+
+@contextmanager
+def _matches(attempt: Attempt, tokens: Tokens, token: Int, path: Path) -> Iterator[Int]:
+    """Each token that a path with wildcards leads to."""
+    plain = next((at for at, step in enumerate(path) if step in _SPREADING), len(path))
+    token, exists = _follow(attempt, tokens, token, path[:plain])
+    with attempt.code.when(exists):
+        if plain == len(path):
+            yield token
+            return
+        if of_object := path[plain] is Wildcard.MEMBERS:
+            require_distinct_keys(attempt, tokens, token)
+        with (
+            tokens.members(token, of_object=of_object) as member,
+            _matches(attempt, tokens, member + int(of_object), path[plain + 1 :]) as match,
+        ):
+            yield match
+
+
+@contextmanager
+def _results(attempt: Attempt, tokens: Tokens, paths: list[Path]) -> Iterator[tuple[Int, Bool]]:
+    """Each token for a list of results, and whether it exists. One body serves all the paths."""
+    code = attempt.code
+    if not attempt.call.args[1].type.is_nested:
+        with _matches(attempt, tokens, code.int(0), paths[0]) as token:
+            yield token, code.bool(True)
+        return
+    found = Buffer(code.stack(4 * _MOST_PATHS), 4, -1)
+    for position, path in enumerate(paths):
+        token, exists = _follow(attempt, tokens, code.int(0), path)
+        found[position] = code.select(exists, token, code.int(-1))
+    with code.count(0, code.int(len(paths))) as at:
+        yield found[at].greatest(0), found[at] >= 0
 
 
 @shortcut("json_extract json_extract_string json_value")
 def _extract(attempt: Attempt, text: Bytes, path: Data) -> SqlValue:
-    code, name = attempt.code, attempt.call.name
+    code, null = attempt.code, _NULL_FOR[attempt.call.name]
+    write = write_text if attempt.call.name == "json_extract_string" else write_value
+    if attempt.call.type.is_nested:
+        paths, tokens = _paths(attempt), Tokens(attempt, text)
+        output = Output.of(attempt, text.length * ((GROWTH + 2) * len(paths)))
+        with (
+            _results(attempt, tokens, paths) as (token, exists),
+            code.choice(exists & ~tokens.starts(token, null)) as (present, absent),
+        ):
+            with present, writing_cell(output):
+                before = output.size.value
+                write(attempt, output, tokens, token)
+                require_unescaped(attempt, output.written.slice(before))
+            with absent:
+                write_null(output)
+        return SqlValue.of(attempt.call.type, output.written)
     tokens, token, exists = _find(attempt, text)
-    valid = exists & ~tokens.starts(
-        token, {"json_extract": "", "json_extract_string": "n", "json_value": "n[{"}[name]
-    )
+    valid = exists & ~tokens.starts(token, null)
     found = tokens.text(token)
     output = Output.of(attempt, code.select(valid, found.length * GROWTH, code.int(0)))
     with code.when(valid):
-        (write_text if name == "json_extract_string" else write_value)(attempt, output, tokens, token)
+        write(attempt, output, tokens, token)
     return SqlValue(attempt.call.type, output.written, valid)
 
 
@@ -128,7 +192,7 @@ def _write_type(attempt: Attempt, output: Output, tokens: Tokens, token: Int) ->
             output.literal("DOUBLE")
             kinds.exit()
         attempt.require(number.length < len(str(2**63)) + 1)
-        output.mark_if(~number[0].equals(ord("-")) | number[1].equals(ord("0")), "U")
+        output.mark_if(~number[0].equals(ord("-")), "U")
         output.literal("BIGINT")
         kinds.exit()
 

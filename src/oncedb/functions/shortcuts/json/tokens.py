@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from oncedb.codegen import Bool, Buffer, Bytes, Int
+from oncedb.codegen import Bool, Buffer, Bytes, Int, Pointer
 from oncedb.functions.shortcuts.attempts import Attempt
+from oncedb.functions.shortcuts.json.kept_tokens import table_of
 from oncedb.functions.shortcuts.reading import hexadecimal_digit, is_one_of
 
 ESCAPES = dict(zip('"\\/bfnrt', '"\\/\b\f\n\r\t', strict=True))
@@ -17,6 +18,7 @@ _MOST_TOKENS, _DEEPEST = 1 << 14, 64
 # Until an array or object is closed, its `_AFTER` is the one that holds it.
 _START, _END, _AFTER, _ESCAPED = _FIELDS = range(4)
 _GULP = 64
+_TOKEN_BYTES = 4 * len(_FIELDS)
 
 
 def code_unit(attempt: Attempt, digits: Bytes) -> Int:
@@ -65,12 +67,11 @@ class Tokens:
     def __init__(self, attempt: Attempt, text: Bytes) -> None:
         self._attempt, self._code, self.document = attempt, attempt.code, text
         self._at, self._count = attempt.code.counter(0), attempt.code.counter(0)
-        self._table = attempt.workspace(4 * len(_FIELDS) * _MOST_TOKENS)
         self._string_ends = _Marks(attempt, text, _ends_plain_text)
-        self._read()
+        self._table = table_of(attempt, text, _TOKEN_BYTES * _MOST_TOKENS, self._read)
 
     def _fields(self, token: Int) -> Buffer:
-        return Buffer(self._table.plus(token, 4 * len(_FIELDS)), 4, -1)
+        return Buffer(self._table.plus(token, _TOKEN_BYTES), 4, -1)
 
     def start(self, token: Int) -> Int:
         return self._fields(token)[_START]
@@ -119,7 +120,8 @@ class Tokens:
     # The position moves on branches, which are predicted, so that a step need not wait for the last byte.
     # It may pass the end by a few bytes. The next check then gives up.
 
-    def _read(self) -> None:
+    def _read(self, table: Pointer) -> Int:
+        self._table = table
         attempt, code, at = self._attempt, self._code, self._at
         parent, depth, closer = code.counter(-1, -1), code.counter(0), code.counter(0)
         with code.loop() as tokens:
@@ -156,6 +158,7 @@ class Tokens:
         attempt.require(at.value <= self.document.length)
         with code.count(at.value, self.document.length) as position:
             attempt.require(is_one_of(self.document[position], SPACES))
+        return self._count.value * _TOKEN_BYTES
 
     def _open(self) -> Buffer:
         self._attempt.require(self._count.value < _MOST_TOKENS)

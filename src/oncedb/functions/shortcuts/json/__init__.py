@@ -1,0 +1,1 @@
+"""Shortcuts that read and write JSON."""
