@@ -15,6 +15,7 @@ VALUES = (
     "[date_trunc('day', t), date_trunc('hour', t), date_trunc('minute', t), date_trunc('month', t)]::VARCHAR",
     "[t + INTERVAL 1 DAY, t - INTERVAL '1 day 1 hour', INTERVAL 1 HOUR + t]::VARCHAR",
     "to_json({'t': t}), [t]::DATE[], t >= DATE '2024-01-01', t < '2024-03-31 02:00', t || ''",
+    "strftime('%d %H:%M %z %Z', t)",
     "date_diff('day', t, '2025-01-01'::TIMESTAMPTZ), ('2025-01-01 12:00'::TIMESTAMPTZ - t)::VARCHAR",
 )
 

@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 import time
 
 import pyarrow as pa
@@ -22,6 +21,7 @@ EVENT = """(SELECT '{"items":[10,20],"n":"5","l":[1,2,3],"u":{"id":null,"x y":[t
         "json_array_length(p->'l'), coalesce(p->'u'->>'id', 'none')",
         """p.u.id, p['u']['x y'][0], p.u."x y", p.U, p['$.n'], p.items['0'], p.items[-1]""",
         "p->>'n' || 'x', p->'item' || 's', p->'items'->0 + 1, p->>'n' = '5', p->'n'::VARCHAR",
+        "json_type('-0'), json_type('[-0,]', '/0'), json_structure('[-0]'), json_contains('0', '-0')",
         "p.n = 5, p.items[0] > 9, p.n = '\"5\"', coalesce(p.z, 1), p.l::JSON[]::VARCHAR, {'a': 1}->>'a'",
     ],
 )
@@ -63,6 +63,20 @@ def test_only_json_gets_into_a_column(both, tmp_path):
     ):
         with pytest.raises(oncedb.ConversionError):
             write()
+    both.check("FROM t")
+
+
+@pytest.mark.parametrize("value", ["j", "{'l': [j]}"])
+def test_json_in_a_parquet_file_is_checked(both, tmp_path, value):
+    both.register("bad", pa.table({"i": [1, 2], "j": pa.json_().wrap_array(pa.array(["1", "oops{"]))}))
+    both.check("FROM bad")  # DuckDB too trusts Arrow
+    rows, good, bad = f"SELECT i, {value} AS v FROM bad", tmp_path / "good.parquet", tmp_path / "bad.parquet"
+    both.db.sql(f"COPY ({rows} WHERE i = 1) TO '{good}'; COPY ({rows}) TO '{bad}'")
+    both.execute(f"CREATE TABLE t AS FROM '{good}'")
+    for sql in (f"FROM '{bad}'", f"INSERT INTO t FROM read_parquet('{bad}')", f"COPY t FROM '{bad}'"):
+        with pytest.raises(oncedb.ConversionError, match="oops"):
+            both.db.sql(sql).fetchall()
+    both.check(f"SELECT i FROM '{bad}'")
     both.check("FROM t")
 
 
@@ -140,11 +154,12 @@ def fuzzed(rng):
     for _ in range(rng.choice((0, 0, 1, 1, 2))):
         at = rng.randrange(len(text) + 1)
         text = text[:at] + rng.choice(("", rng.choice(PIECES))) + text[at + rng.randrange(2) :]
-    return re.sub(r"-0(?![\d.eE])", "0", text)  # which DuckDB calls a BIGINT
+    return text
 
 
 READINGS = (
     "json(j), j->'a', j->>'$.bb[0]', j->>-1, json_type(j), json_keys(j), to_json([j])",
+    "j->'$[*]', j->>'$.*', j->'$.*[*].a', json_value(j, '$[*][0]'), json_extract_string(j, ['a', '$.bb[0]'])",
     "try_cast(j AS BIGINT), try_cast(j AS DOUBLE), try_cast(j AS DATE), try_cast(j AS VARCHAR[])",
     """try_cast(j AS INT[]), json_transform(j, '{"a": "BOOLEAN", "bb": ["JSON"], "c c": {"a": "TEXT"}}')""",
 )

@@ -2,6 +2,8 @@
 
 When a version is released, write `formats/N.sql`, and run `python tests/storage/old_formats.py` to make
 `formats/N.tar.xz`. An archive is never made again.
+
+`formats/special` has smaller ones, each made from its script by the code of the version in its name.
 """
 
 import re

@@ -54,6 +54,15 @@ def test_it_is_read_whole_with_its_links(path, duck):
         check_everything(Pair(db, duck))
 
 
+def test_a_column_declared_json_in_format_2_is_text_whatever_it_holds(tmp_path, duck):
+    duck.execute(script("special/2-json").replace("JSON", "VARCHAR"))
+    with oncedb.connect(unpack("special/2-json", tmp_path)) as db:
+        both = Pair(db, duck)
+        assert (2, "oops{") in both.check("FROM event")
+        both.execute("INSERT INTO event FROM event")
+        both.check("SELECT j, CASE WHEN json_valid(j) THEN j->>'a' END FROM event")
+
+
 @pytest.mark.slow
 def test_it_keeps_its_constraints_and_takes_writes(path, duck):
     with oncedb.connect(path) as db:

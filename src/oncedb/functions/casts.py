@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ from oncedb.columns.gathering import take
 from oncedb.columns.vectors import Flat
 from oncedb.columns.zones import from_utc, to_utc, zone_named, zone_number
 from oncedb.datatypes.moments import DAY, INFINITY, STEPS
-from oncedb.datatypes.types import JSON, MAX_DIGITS, TIMESTAMP, Datum, Form, Kind, SqlType, list_of
+from oncedb.datatypes.types import JSON, MAX_DIGITS, TIMESTAMP, VARCHAR, Datum, Form, Kind, SqlType, list_of
 from oncedb.errors import ConversionError
 from oncedb.functions import nested_casts, text_casts
 from oncedb.functions.batches import data_of, spread
@@ -99,6 +100,13 @@ def _keeps_values(source: SqlType, target: SqlType) -> bool:
 def is_of_json(source: SqlType, target: SqlType) -> bool:
     """Whether it makes or reads a JSON value. A cast between JSON and VARCHAR does neither."""
     return JSON in (source, target) and Kind.VARCHAR not in (source.kind, target.kind)
+
+
+def json_as_text(type: SqlType) -> SqlType:
+    """With VARCHAR for each JSON in it. The cast back from that type checks the texts."""
+    if not type.members:
+        return VARCHAR if type == JSON else type
+    return replace(type, members=tuple((name, json_as_text(member)) for name, member in type.members))
 
 
 def _is_exact(type: SqlType) -> bool:

@@ -12,7 +12,7 @@ from oncedb.columns.arrow import from_arrow, to_arrow
 from oncedb.columns.refined import coarser
 from oncedb.columns.vectors import Array, Flat
 from oncedb.datatypes.moments import DAY, HOUR, INFINITY, MINUTE, SECOND
-from oncedb.datatypes.types import BIGINT, BOOLEAN, VARCHAR, Kind
+from oncedb.datatypes.types import BIGINT, BOOLEAN, TIMESTAMP, TIMESTAMPTZ, VARCHAR, Kind
 from oncedb.errors import BindError, InvalidInputError
 from oncedb.functions import resolution
 from oncedb.functions.batches import (
@@ -21,13 +21,14 @@ from oncedb.functions.batches import (
     data_of,
     text_scalar,
 )
+from oncedb.functions.casts import coerce
 from oncedb.functions.dates import gregorian
 from oncedb.functions.dates.calendar_arrays import DAY_NAMES, MONTH_NAMES, Dates, weekday
-from oncedb.functions.dates.intervals import swapped
+from oncedb.functions.dates.connection_zone import binding_in
 from oncedb.functions.registry import Values, declare, generated
 from oncedb.functions.text_casts import clocks_and_offsets
 from oncedb.loading import pa, pc
-from oncedb.plan.expressions import Call, Literal, Parameter
+from oncedb.plan.expressions import Call, Expr, Literal, Parameter
 
 _COMPOSITES = {"%c": "%Y-%m-%d %H:%M:%S", "%x": "%Y-%m-%d", "%X": "%H:%M:%S", "%T": "%H:%M:%S"}
 _NAME_BYTES = 10  # of an entry in a table of names: its length, and then the name
@@ -150,7 +151,16 @@ def _strftime(call: Call, moments: Values, format: str) -> Values:
     return from_arrow(format_moments(moments, format), VARCHAR)
 
 
-declare("strftime", "VARCHAR, moment -> VARCHAR", bind=swapped)
+def _bind_format_first(call: Call) -> Expr:
+    """In this order DuckDB takes an instant as a TIMESTAMP in UTC, whatever the connection's zone."""
+    format, moment = call.args
+    with binding_in("UTC"):
+        return resolution.call(
+            call.name, (coerce(moment, TIMESTAMP) if moment.type == TIMESTAMPTZ else moment, format)
+        )
+
+
+declare("strftime", "VARCHAR, moment -> VARCHAR", bind=_bind_format_first)
 
 
 @generated("dayname", "moment -> VARCHAR", guarded=True, about="The name of the day of the week.")

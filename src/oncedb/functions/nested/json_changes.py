@@ -8,7 +8,16 @@ from typing import Any
 
 from oncedb.errors import InvalidInputError
 from oncedb.functions.batches import by_row
-from oncedb.functions.nested.json_text import END, Either, Path, dump, has_wildcard, load, parse_path
+from oncedb.functions.nested.json_text import (
+    END,
+    MINUS_ZERO,
+    Either,
+    Path,
+    dump,
+    has_wildcard,
+    load,
+    parse_path,
+)
 
 _ABSENT = object()
 
@@ -18,6 +27,7 @@ def _inside(value: Any) -> list[Any]:
 
 
 def _covers(value: Any, part: Any) -> bool:
+    value, part = (0 if each is MINUS_ZERO else each for each in (value, part))
     if type(value) is not type(part):
         return False
     if isinstance(part, dict):

@@ -33,6 +33,13 @@ class Spelled(NamedTuple):
     text: str
 
 
+class _MinusZero(int):
+    """`-0`, which is 0 in all but the name of its type."""
+
+
+MINUS_ZERO = _MinusZero()
+
+
 class Wildcard(Enum):
     MEMBERS = ".*"
     ELEMENTS = "[*]"
@@ -63,11 +70,20 @@ def _first_of_each_key(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _decoder(number: Callable[[str], object], constant: Callable[[str], object]) -> json.JSONDecoder:
-    return json.JSONDecoder(parse_float=number, parse_constant=constant, object_pairs_hook=_first_of_each_key)
+def _integer(text: str) -> int:
+    return MINUS_ZERO if text == "-0" else int(text)
 
 
-_DECODERS = {False: _decoder(_number, Spelled), True: _decoder(Spelled, Spelled)}
+_Reader = Callable[[str], object]
+
+
+def _decoder(number: _Reader, constant: _Reader, integer: _Reader = _integer) -> json.JSONDecoder:
+    return json.JSONDecoder(
+        parse_float=number, parse_int=integer, parse_constant=constant, object_pairs_hook=_first_of_each_key
+    )
+
+
+_kept_decoder = functools.cache(_decoder)
 # Python lacks a comma after the last member, and most spellings of NaN and infinity.
 _LAX = rf"(?i)({_OPEN_STRING}|[\[{{,:]\s*+,)|,(?=\s*[\]}}])|(-?(?:nan|infinity|inf))"
 
@@ -77,10 +93,11 @@ def load(text: str, *, exact: bool = False) -> Any:
     try:
         if len(text) > DEEPEST:
             _check_size(text)
+        number: _Reader = Spelled if exact else _number
         try:
-            value = _DECODERS[exact].decode(text)
+            value = _kept_decoder(number, Spelled, _integer if "-0" in text else int).decode(text)
         except json.JSONDecodeError:
-            value = _load_lax(text, Spelled if exact else _number)
+            value = _load_lax(text, number)
         if "\\ud" in text or "\\uD" in text:
             dump(value).encode()  # fails on half of a surrogate pair
     except ValueError as error:
@@ -88,7 +105,7 @@ def load(text: str, *, exact: bool = False) -> Any:
     return value
 
 
-def _load_lax(text: str, number: Callable[[str], object]) -> Any:
+def _load_lax(text: str, number: _Reader) -> Any:
     constants = deque[str]()
 
     def strict(found: re.Match[str]) -> str:
@@ -119,6 +136,8 @@ def is_valid(text: str) -> bool:
 
 
 def type_name(value: Any) -> str:
+    if value is MINUS_ZERO:
+        return "BIGINT"
     if type(value) is int:
         return "UBIGINT" if 0 <= value < 2**64 else "BIGINT" if -(2**63) <= value < 0 else "DOUBLE"
     names = {dict: "OBJECT", list: "ARRAY", str: "VARCHAR", bool: "BOOLEAN", type(None): "NULL"}

@@ -10,7 +10,7 @@ from oncedb.datatypes.types import Kind
 from oncedb.engine.runner import Runner
 from oncedb.errors import CatalogError, Error, InterruptError, InvalidInputError
 from oncedb.execution import give_back_freed_memory
-from oncedb.functions.casts import cast_vector
+from oncedb.functions.casts import cast_vector, json_as_text
 from oncedb.loading import pa
 from oncedb.session.rows.appending import append_rows, finish_append
 from oncedb.session.statements.drop import drop_tables
@@ -121,7 +121,7 @@ def _checked(batch: pa.RecordBatch, table: StoredTable) -> pa.RecordBatch:
     """Storage would take any text for JSON or a UUID."""
     for at, field in enumerate(table.fields):
         if field.type.includes(Kind.JSON) or field.type.includes(Kind.UUID):
-            given = from_arrow(batch[at], sql_type(batch[at].type))
+            given = from_arrow(batch[at], json_as_text(sql_type(batch[at].type)))
             batch = batch.set_column(at, field.name, to_arrow(cast_vector(given, field.type, try_=False)))
     return batch
 
