@@ -33,7 +33,7 @@ _MOST_PATHS = 32
 def _paths(attempt: Attempt) -> list[Path]:
     """One, unless the argument is a list."""
     given, type = attempt.known(1), attempt.call.args[1].type
-    paths = []
+    paths: list[Path] = []
     for path in unpack(given, type) if isinstance(given, bytes) else [given]:
         if not isinstance(path, str | int) or len(paths) == _MOST_PATHS:
             raise NoShortcut
