@@ -34,6 +34,7 @@ EAGER = {
     "optimizer.rules.keep_leaders._LEAST_ROWS_PER_PARTITION": 1,
     "execution.lowering.joins._CACHED_ROWS": 0,
     "execution.structures.collect._MANY_ROWS": 0,
+    "execution.structures.collect._SHREDDED_ROWS": 0,
     "execution.lowering.joins._LEFT_FIRST_KEYS": 2,
     "execution.lowering.joins._LEFT_FIRST_ROWS": 2,
     "execution.lowering.joins._ADJACENT_VISIT": 0,

@@ -158,8 +158,8 @@ def test_never_fires(rule, sql):
 
 
 def test_every_rule_has_both_cases():
-    """But for `group_by_rows`, which works on links: the interpreter has none."""
-    assert OPTIONAL_RULES - {"group_by_rows"} <= dict(FIRES).keys() == dict(NEVER_FIRES).keys()
+    """But for two that work on links and on structs: the interpreter has neither."""
+    assert OPTIONAL_RULES - {"group_by_rows", "read_fields"} <= dict(FIRES).keys() == dict(NEVER_FIRES).keys()
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,13 @@ def test_the_current_version_has_each_encoding(tmp_path):
     assert forms >= {("parents", 0), ("parents", 1), ("children", 2), ("children", 3)}
 
 
+def test_what_came_with_format_3(tmp_path, duck):
+    duck.execute(for_duckdb(script(3)))
+    with oncedb.connect(unpack(3, tmp_path), read_only=True) as db:
+        Pair(db, duck).check("SELECT *, mood > 'sad'::mood FROM refined")
+        Pair(db, duck).check("SELECT count(DISTINCT wide_codes), max(wide_codes) FROM repeated")
+
+
 def test_it_is_read_whole_with_its_links(path, duck):
     with oncedb.connect(path, read_only=True, learn_links=False) as db:
         assert uses_link(db, "SELECT p.note, c.id FROM child c JOIN parent p USING (a, b)")  # a learned one
