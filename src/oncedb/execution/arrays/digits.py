@@ -19,13 +19,14 @@ from oncedb.loading import pa
 VectorKey = tuple[int, bool, bool]  # a vector's position, descending, NULLs first
 
 FEW_ROWS = 256
+_SHORT_WORDS = 3  # texts no longer than so many are sorted faster by those than by comparing
 _LEADING_BYTES = np.array([2**64 - (1 << 64 - 8 * count) for count in range(9)], np.uint64)
 
 
 def digits_of(
     vector: Vector, descending: bool, nulls_first: bool, words: int | None = None
 ) -> Iterator[Array]:
-    """Text is ranked among its own rows. With `words` it is instead cut into so many, which a length follows.
+    """Long text is ranked among its own rows. With `words` it is instead cut into so many, which a length follows.
 
     Those compare between any pieces of one vector, but the length counts only if no text has more words.
     """
@@ -34,8 +35,13 @@ def digits_of(
         yield valid if nulls_first else valid ^ 1
     if isinstance(vector, Flat):
         digits = iter(_flat_digits(vector))
+    elif words is not None:
+        digits = _text_words(to_text(vector), words)
+    elif is_ranked_by_entry(vector) or len(vector) <= FEW_ROWS:
+        digits = iter((text_ranks(vector),))
     else:
-        digits = iter((text_ranks(vector),)) if words is None else _text_words(to_text(vector), words)
+        words = -(-int(np.diff((text := to_text(vector)).offsets).max()) // 8)
+        digits = _text_words(text, words) if words <= _SHORT_WORDS else iter((text_ranks(text),))
     for digit in digits:
         digit = digit if valid is None else digit * valid.view(bool)
         yield ~digit if descending else digit
