@@ -17,4 +17,5 @@ NAMES = (
     "git",
     "point",
     "functions",
+    "threads",
 )
