@@ -19,6 +19,7 @@ TABLE = """
     FROM range(1500) r(i)"""
 QUERIES = [
     "FROM t",
+    "SELECT list_transform(l, lambda t: t + t.i) FROM t",
     "SELECT sum(s.a), max(s.b), count(s.c.d), sum(len(l)), sum(l[2]), max(ls[1].v[-2]) FROM t",
     "SELECT l, count(*), any_value(ls[2]) FROM t GROUP BY l",
     "SELECT s, ls FROM t ORDER BY s DESC, i LIMIT 5",
@@ -81,9 +82,10 @@ def test_a_lambda_calls_python_once_for_a_batch_of_rows(stored):
         ("list_reduce([]::INT[], lambda a, b: a)", oncedb.InvalidInputError, "empty list"),
         ("list_transform([1], x -> x + 1)", oncedb.ParseError, "lambda is not written with ->"),
         ("list_transform([1], lambda x: (SELECT 1))", oncedb.UnsupportedError, "subquery in a lambda"),
-        ("list_transform([1], lambda x: sum(x))", oncedb.BindError, '"x" does not exist'),
+        ("list_transform([1], lambda x: sum(x))", oncedb.BindError, "parameters are not allowed"),
         ("list_transform([1], lambda x, y, z: x)", oncedb.BindError, "up to 2 parameters"),
         ("list_transform(1, lambda x: x)", oncedb.BindError, "elements of a list"),
+        ("[x + sum(x) FOR x IN [1]] FROM range(2) r(x)", oncedb.BindError, "parameters are not allowed"),
         ("list_transform([1], 2)", oncedb.BindError, "takes a list and a lambda"),
     ],
 )
@@ -134,3 +136,25 @@ def test_a_field_of_parquet_files_is_read_without_the_others(both, tmp_path, mon
     assert "[s.b.y, s.a, s.b.x]" in explain(both.db, sql)
     both.check(sql)
     assert counts == {1}
+
+
+def test_fields_of_parquet_files_match_in_any_case(both, tmp_path):
+    for name, row in ("one", {"a": 1, "b": 2}), ("two", {"B": 4, "A": 3}):
+        pq.write_table(pa.table({"s": [row]}), tmp_path / f"{name}.parquet")
+    both.check(f"SELECT s.a, s.b FROM '{tmp_path}/*.parquet'")
+    both.check(f"SELECT s::TEXT FROM '{tmp_path}/*.parquet'")
+
+
+def test_a_nested_zero_has_no_sign_however_it_is_read(db, tmp_path):
+    pq.write_table(table := pa.table({"s": [{"f": -0.0}], "l": [[-0.0]]}), tmp_path / "z.parquet")
+    db.register("frame", table)
+    for source in [f"'{tmp_path}/z.parquet'", "frame"] * 3:
+        assert db.sql(f"SELECT s.f::TEXT, l[1]::TEXT FROM {source}").fetchall() == [("0.0", "0.0")]
+
+
+def test_a_lambda_computes_a_column_once_for_its_row(db):
+    calls = []
+    db.create_function("noted", lambda n: calls.append(n) or n, ["BIGINT"], "BIGINT")
+    sql = "SELECT [x + m FOR x IN l] FROM (SELECT range(n) AS l, noted(n) AS m FROM range(3, 4) r(n))"
+    assert db.sql(sql).fetchall() == [([3, 4, 5],)]
+    assert calls == [3]

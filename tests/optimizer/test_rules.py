@@ -141,7 +141,15 @@ NEVER_FIRES = [
     ("keep_leaders", f"{LEADERS} (PARTITION BY x ORDER BY y) = 2"),
     ("drop_derived_keys", "SELECT 1, 'a', count(*) FROM item WHERE x > 99 GROUP BY 1, 2"),
     ("drop_derived_keys", "SELECT p, p + x, count(*) FROM item GROUP BY ALL"),
+    ("drop_derived_keys", "SELECT x, 10 // nullif(x, 0) FROM item GROUP BY ALL"),
+    ("count_early", f"SELECT sum(i.y::DOUBLE) FROM {ALIKE}"),
     ("factor_sums", f"SELECT {SHIFTED.format('x::DOUBLE')} FROM item"),
+    (
+        "factor_sums",
+        "SELECT "
+        + ", ".join(f"sum(DATE '2020-01-01' + x - DATE '2020-01-0{n}')" for n in "12345")
+        + " FROM item",
+    ),
     ("prune_columns", "SELECT * FROM item"),
 ]
 

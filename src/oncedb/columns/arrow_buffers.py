@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from oncedb.columns import nested
+from oncedb.columns.arrow_functions import call_arrow
 from oncedb.columns.arrow_types import arrow_type, is_list, sql_type
 from oncedb.columns.integers import extremes, is_ascending, narrowed, zero_nulls
 from oncedb.columns.refined import spelled_uuids
 from oncedb.columns.vectors import INT128, Array, Coded, Flat, Lists, Structs, Text, Vector
 from oncedb.datatypes.moments import INFINITY
-from oncedb.datatypes.types import Form, Kind, SqlType
+from oncedb.datatypes.types import Form, Kind, SqlType, field_named
 from oncedb.errors import ConversionError, InvalidInputError
 from oncedb.loading import pa
 
@@ -180,7 +181,13 @@ def _lists(array: pa.Array, type: SqlType) -> Lists:
     offsets = np.zeros(len(array) + 1, np.int64)
     lengths = array.value_lengths()
     _numbers(lengths, _validity(lengths)).cumsum(out=offsets[1:])
-    return Lists(type, offsets, _borrow(array.flatten(), type.element), _validity(array))
+    return Lists(type, offsets, _borrow(as_member(array.flatten()), type.element), _validity(array))
+
+
+def as_member(array: pa.Array) -> pa.Array:
+    """With 0.0 for -0.0, which the bytes of a list or struct cannot hold."""
+    is_float = array.type in (pa.float32(), pa.float64())
+    return call_arrow("add", pa.scalar(0, array.type), array) if is_float else array
 
 
 def _structs(array: pa.StructArray, type: SqlType) -> Vector:
@@ -188,10 +195,12 @@ def _structs(array: pa.StructArray, type: SqlType) -> Vector:
     given, wanted = [field.name for field in array.type], [field.name for field in arrow_type(type)]
     children = array.flatten()
     if given != wanted:
-        if strangers := [name for name in given if name not in wanted]:
+        if strangers := [name for name in given if field_named(name, wanted) is None]:
             raise ConversionError(f'cannot read the field "{strangers[0]}" into {type}')
-        children = [children[given.index(name)] if name in given else pa.nulls(len(array)) for name in wanted]
-    vectors = [_borrow(child, member) for child, (_, member) in zip(children, type.members, strict=True)]
+        found = (field_named(name, given) for name in wanted)
+        children = [pa.nulls(len(array)) if name is None else children[given.index(name)] for name in found]
+    members = zip(map(as_member, children), type.members, strict=True)
+    vectors = [_borrow(child, member) for child, (_, member) in members]
     valid = _validity(array)
     return Structs(type, tuple(vectors), valid) if vectors else nested.structs(type, (), len(array), valid)
 

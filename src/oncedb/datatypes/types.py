@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum
 
 from oncedb.caching import cached_property
@@ -263,6 +263,11 @@ def list_of(element: SqlType) -> SqlType:
 
 def struct_of(fields: Iterable[tuple[str, SqlType]]) -> SqlType:
     return SqlType(Kind.STRUCT, members=tuple(fields))
+
+
+def field_named(name: str, fields: Sequence[str]) -> str | None:
+    """The one that is spelled so, or else the first that is in another case."""
+    return name if name in fields else next((each for each in fields if each.lower() == name.lower()), None)
 
 
 def enum_of(labels: Iterable[str]) -> SqlType:

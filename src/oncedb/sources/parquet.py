@@ -10,9 +10,10 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from oncedb.columns.arrow_buffers import as_member
 from oncedb.columns.tables import Field, Restriction, Statistics, Subfield
 from oncedb.columns.vectors import Relation, Vector
-from oncedb.datatypes.types import BIGINT, DOUBLE, FLOAT, NULL, Kind, SqlType, list_of, struct_of
+from oncedb.datatypes.types import BIGINT, DOUBLE, FLOAT, NULL, Kind, SqlType, field_named, list_of, struct_of
 from oncedb.errors import BindError, FileError
 from oncedb.functions.coercion import Operand, common_type
 from oncedb.sources import compiled
@@ -121,6 +122,7 @@ class ParquetSource(FileSource):
             if field in self._subfields:
                 member = members[field]
                 array = part.read(stream, group, [member])[0] if member else pa.nulls(stop - start)
+                array = as_member(array)
             elif field == len(self._keys):
                 array = from_numpy(np.arange(start, stop), pa.int64())
             else:
@@ -182,7 +184,8 @@ def _holding(a: SqlType, b: SqlType) -> SqlType | None:
         return element and list_of(element)
     if a.kind is b.kind is Kind.STRUCT:
         members = dict(a.members)
-        for name, type in b.members:
+        for given, type in b.members:
+            name = field_named(given, [*members]) or given
             if not (member := _holding(members.get(name, type), type)):
                 return None
             members[name] = member

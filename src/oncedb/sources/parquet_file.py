@@ -18,7 +18,7 @@ from oncedb.caching import cached_property
 from oncedb.columns.tables import Field, Statistics
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.type_names import parse_type
-from oncedb.datatypes.types import BLOB, INTERVAL, UUID, VARCHAR, Form, SqlType
+from oncedb.datatypes.types import BLOB, INTERVAL, UUID, VARCHAR, Form, SqlType, field_named
 from oncedb.errors import FileError, InvalidInputError
 from oncedb.functions.parsing import parse
 from oncedb.sources.arrays import array_of, from_numpy, present, whole
@@ -94,12 +94,10 @@ class ParquetFile:
             return None
         arrow, first = column.arrow, column.leaves.start
         for name in names:
-            if (
-                arrow is None
-                or not pa.types.is_struct(arrow)
-                or (position := arrow.get_field_index(name)) < 0
-            ):
+            given = arrow.names if arrow is not None and pa.types.is_struct(arrow) else []
+            if arrow is None or (own := field_named(name, given)) is None:
                 return None
+            position = given.index(own)
             first += sum(_leaf_count(arrow.field(earlier).type) for earlier in range(position))
             arrow = arrow.field(position).type
         leaves = range(first, first + _leaf_count(arrow))

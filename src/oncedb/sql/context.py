@@ -282,6 +282,8 @@ class Clause:
             raise BindError(f"window functions are not allowed in {self.name}", span=span)
         if select.unnests and not self.unnests and not read.isdisjoint(select.unnests.columns.values()):
             raise BindError(f"UNNEST is not allowed in {self.name}", span=span)
+        if any(not read.isdisjoint(parameters.values()) for parameters in select.lambdas):
+            raise BindError(f"a lambda's parameters are not allowed in {self.name}", span=span)
 
     def inner(self) -> Environment:
         """The environment of a query inside this clause."""

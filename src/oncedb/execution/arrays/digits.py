@@ -26,7 +26,7 @@ _LEADING_BYTES = np.array([2**64 - (1 << 64 - 8 * count) for count in range(9)],
 def digits_of(
     vector: Vector, descending: bool, nulls_first: bool, words: int | None = None
 ) -> Iterator[Array]:
-    """Long text is ranked among its own rows. With `words` it is instead cut into so many, which a length follows.
+    """Long text is ranked among its own rows. With `words` it is cut into so many, and a length.
 
     Those compare between any pieces of one vector, but the length counts only if no text has more words.
     """
@@ -96,10 +96,10 @@ def text_ranks(vector: Entries | Coded) -> Array:
 
 
 def dictionary_encoded(text: Text) -> pa.DictionaryArray:
-    return call_arrow("dictionary_encode", as_binary(text))
+    return call_arrow("dictionary_encode", _raw_bytes(text))
 
 
-def as_binary(text: Text) -> pa.Array:
+def _raw_bytes(text: Text) -> pa.Array:
     """The bytes of each row, NULL or not."""
     type = pa.binary() if text.offsets.itemsize == 4 else pa.large_binary()
     return pa.Array.from_buffers(type, len(text), [None, pa.py_buffer(text.offsets), pa.py_buffer(text.data)])

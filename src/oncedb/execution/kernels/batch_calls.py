@@ -46,7 +46,8 @@ class CallSite:
 
     def enqueue(self, values: Sequence[SqlValue]) -> Int:
         """Adds one row's `varying_arguments`, and returns where its result will be."""
-        if self._expected >= SHORTCUT_ROWS or self._kernel.is_in_loop:
+        copies_lists = self.is_repeated and any(value.type.is_nested for value in values)  # for each element
+        if self._expected >= SHORTCUT_ROWS or self._kernel.is_in_loop or copies_lists:
             with loading():
                 from oncedb.execution.kernels.shortcut_calls import Slots, has_shortcut
 

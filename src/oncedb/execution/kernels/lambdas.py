@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ from oncedb.execution.kernels.packing import Packer, each_element
 from oncedb.execution.kernels.readers import Reading, Reference, pack
 from oncedb.functions.nested.lambdas import variable
 from oncedb.functions.registry import VARIABLES
-from oncedb.plan.expressions import TRUE, Call, Literal
+from oncedb.plan.expressions import TRUE, Call, Column, Expr, Literal
 
 if TYPE_CHECKING:
     from oncedb.execution.kernels.expressions import Row
@@ -59,6 +59,7 @@ class _Lists:
             raise ScalarOnly
         lists, first = call.args[:2]
         assert isinstance(first, Literal) and isinstance(first.value, int)
+        self._bodies = call.args[2:]
         self._row, self._element, self.first = row, lists.type.element, first.value
         self._whole: Reading = with_child_columns(row, lists) or row.value(lists)
         self.valid = self._whole.valid
@@ -74,6 +75,8 @@ class _Lists:
             is_unfinished = True
             this_element.exit()
 
+        for invariant in _invariants(row, self._bodies):
+            row.read(invariant)
         own = range(self.first, self.first + VARIABLES)
         known = {e: value for e, value in row.known.items() if functions.free_variables(e).isdisjoint(own)}
         with kernel.own_scratch(), self._each() as element:
@@ -102,6 +105,18 @@ class _Lists:
         else:
             with each_element(whole) as member:
                 yield member
+
+
+def _invariants(row: Row, exprs: Sequence[Expr]) -> Iterator[Expr]:
+    """What is the same for all of a row's elements, and may be computed even if it has none."""
+    for expr in exprs:
+        if isinstance(expr, Column):
+            yield expr
+        elif isinstance(expr, Call):
+            if not functions.is_volatile(expr) and row.scope.never_raises(expr):
+                yield expr
+            else:
+                yield from _invariants(row, expr.args)
 
 
 class _Held:

@@ -32,7 +32,7 @@ def from_child_columns(row: Row, call: Call) -> Reading | None:
     if call.name == "struct_extract_at":
         field = call.args[1]
         assert isinstance(field, Literal) and isinstance(field.value, int)
-        return _typed(reader.member(field.value - 1).read(position).only_if(whole.valid), call.type)
+        return replace(reader.member(field.value - 1).read(position).only_if(whole.valid), type=call.type)
     if row.simd:
         raise ScalarOnly
     first, count = reader.span(position)
@@ -42,7 +42,7 @@ def from_child_columns(row: Row, call: Call) -> Reading | None:
     within = kernel.select(index < 0, count + index, index - 1)
     found = whole.valid & is_given & (within >= 0) & (within < count)
     element: Int = kernel.select(found, first + within, kernel.int(0)).within(0, MAX_ROWS)
-    return _typed(reader.member().read(element).only_if(found), call.type)
+    return replace(reader.member().read(element).only_if(found), type=call.type)
 
 
 def with_child_columns(row: Row, expr: Expr) -> Reference | None:
@@ -58,7 +58,3 @@ def with_child_columns(row: Row, expr: Expr) -> Reference | None:
 
 def as_columns(value: Datum, type: SqlType) -> Entries:
     return nested.shredded(from_datums([value], type))
-
-
-def _typed(reading: Reading, type: SqlType) -> Reading:
-    return replace(reading, type=type)

@@ -171,10 +171,10 @@ class Reader:
             latest.store_int(8, row + 1)
             packer.clear()
             with kernel.when(row < self._rows):
-                self._pack_members(packer, row)
+                self.pack_members(packer, row)
         return packer.written
 
-    def _pack_members(self, packer: Packer, row: Int) -> None:
+    def pack_members(self, packer: Packer, row: Int) -> None:
         if self.layout.encoding is Structs:
             for position in range(len(self._type.members)):
                 pack(self._kernel, packer, self.member(position).read(row))
@@ -209,7 +209,7 @@ class Reader:
 def pack(kernel: Kernel, packer: Packer, member: Reading) -> None:
     if isinstance(member, Reference) and member.has_members(kernel):
         with packer.member(member.valid):
-            member.reader(kernel)._pack_members(packer, member.position)
+            member.reader(kernel).pack_members(packer, member.position)
     else:
         packer.cell(fetched(kernel, member))
 

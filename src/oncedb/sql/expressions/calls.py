@@ -218,7 +218,7 @@ def _modifiers(call: CallSyntax, inside: Clause) -> tuple[Expr | None, list[Sort
 
 def _aggregate(call: CallSyntax, clause: Clause) -> Expr:
     name = "the arguments of an aggregate"
-    inside = replace(clause, grouped=None, aggregates=None, windows=None, unnests=None, lambdas=(), name=name)
+    inside = replace(clause, grouped=None, aggregates=None, windows=None, unnests=None, name=name)
     operands = bind_arguments(call.arguments, inside)
     condition, order = _modifiers(call, inside)
     inside.refuse_later_columns([*operands, *filter(None, [condition]), *(key.expr for key in order)], clause)
@@ -229,7 +229,7 @@ def _window(call: CallSyntax, over: exp.Window, clause: Clause) -> Expr:
     windows = clause.windows
     if windows is None:
         raise BindError(f"window functions are not allowed in {clause.name}")
-    inside = replace(clause, windows=None, unnests=None, lambdas=(), name="a window")
+    inside = replace(clause, windows=None, unnests=None, name="a window")
     arguments = _by_position(call.arguments) if shifts(call.name) else call.arguments
     operands = bind_arguments(arguments, inside)
     condition, order = _modifiers(call, inside)

@@ -19,6 +19,7 @@ from oncedb.sql.syntax import did_you_mean, span_of, unsupported
 _WITHOUT_PARENTHESES = "current_schema", "current_catalog", "localtimestamp", "localtime"
 # DuckDB's files have these without being asked.
 _READER_COLUMNS = "filename", "file_row_number"
+_WITH_FIELDS = Kind.STRUCT, Kind.JSON, Kind.NULL
 
 
 def enclosing(clause: Clause) -> list[Clause]:
@@ -53,15 +54,14 @@ def bind_path(path: Sequence[str], node: exp.Expr, clause: Clause) -> Expr:
 def resolve(path: Sequence[str], node: exp.Expr, clause: Clause) -> Expr | None:
     """A column, after up to three qualifiers and before any fields. The most qualifiers that fit win."""
     for parameters in clause.lambdas:
-        if variable := parameters.get(path[0].lower()):
+        variable = parameters.get(path[0].lower())
+        if variable and (len(path) == 1 or variable.type.kind in _WITH_FIELDS):
             return reduce(functions.struct_field, path[1:], cast(Expr, variable))
     for level in enclosing(clause):
         for count in reversed(range(min(len(path), 4))):
             expr = _in_clause(path[:count], path[count], node, level)
             fields = path[count + 1 :]
-            if expr is not None and (
-                not fields or expr.type.kind in (Kind.STRUCT, Kind.JSON, Kind.NULL) or count
-            ):
+            if expr is not None and (not fields or expr.type.kind in _WITH_FIELDS or count):
                 for field in fields:
                     expr = functions.struct_field(expr, field)
                 return expr

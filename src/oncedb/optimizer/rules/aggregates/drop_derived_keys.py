@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from oncedb.functions import is_volatile
+from oncedb.functions import can_raise, is_volatile
 from oncedb.optimizer.building import computed
 from oncedb.optimizer.context import Context
 from oncedb.plan.expressions import Column, Expr, substitute
@@ -15,6 +15,7 @@ def drop_derived_keys(plan: Plan, context: Context) -> Plan:
 
     (1) A derived key reads only keys whose equal values are the very same: 0.0 and -0.0 share a group.
     (2) One key stays, since without any there would be a group even of no rows.
+    (3) One that can raise stays, since afterwards it may be computed for only some groups, or for none.
     """
 
     def rewrite(node: Plan) -> Plan:
@@ -29,6 +30,7 @@ def drop_derived_keys(plan: Plan, context: Context) -> Plan:
             if not isinstance(expr, Column)
             and expr.columns <= grouped.keys()
             and not is_volatile(expr)  # (1)
+            and not can_raise(expr)  # (3)
         }
         kept = tuple(pair for pair in node.keys if pair[0] not in derived)
         return computed(replace(node, keys=kept), derived.items()) if kept and derived else node  # (2)

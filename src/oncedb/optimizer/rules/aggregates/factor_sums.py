@@ -50,7 +50,9 @@ def _shift(call: AggregateCall) -> Call | None:
     match call:
         case AggregateCall("sum", (Call("+" | "-", (value, Literal() | Parameter())) as shift,)):
             is_plain = call == AggregateCall("sum", call.args, HUGEINT) and not functions.is_volatile(value)
-            is_narrow = shift.type.is_integer and shift.type.bounds[1] <= BIGINT.bounds[1]
+            is_narrow = all(
+                e.type.is_integer and e.type.bounds[1] <= BIGINT.bounds[1] for e in (shift, value)
+            )
             return shift if is_plain and is_narrow else None
     return None
 
