@@ -18,6 +18,8 @@ EAGER = {
     "execution.structures.entry_tables._ROWS_PER_ENTRY": 0.001,
     "execution.structures.entry_tables._ROWS_PER_STRING": 0.001,
     "execution.kernels.writers._MANY_ROWS": 0,
+    "execution.kernels.prefetching._LEAST_ROWS": 0,
+    "execution.kernels.prefetching._CACHED_ROWS": 0,
     "execution.kernels.writers._COPIED_BY_ONE_THREAD": 0,
     "execution.kernels.link_buffers._LEAST_SIBLINGS": 0,
     "execution.structures.entry_tables._COSTLY": 1,

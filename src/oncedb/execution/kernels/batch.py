@@ -12,6 +12,7 @@ from oncedb.data_classes import dataclass
 from oncedb.execution.kernels.batch_calls import CallSite, varying_arguments
 from oncedb.execution.kernels.expressions import Row
 from oncedb.execution.kernels.kernel import BLOCK, SLACK, Kernel
+from oncedb.execution.kernels.prefetching import prefetch
 from oncedb.execution.kernels.scope import Applied, Carried, Gathered, Scope, Streamed, is_batch_call
 from oncedb.functions import is_volatile
 from oncedb.plan.expressions import Call, Column, Expr
@@ -67,6 +68,7 @@ class Batch:
     divert_masks: Callable[[Callable[[Int, Word], None]], None] | None = None
     first: Int | None = None  # where the rows are consecutive and carry only their number: the first
     siblings: Siblings | None = None
+    prefetched: set[Column] = field(default_factory=set)
     _sites: dict[Expr, list[tuple[CallSite, Buffer]]] = field(default_factory=dict)
 
     def row(self, position: Int, exprs: Sequence[Expr] = ()) -> Row:
@@ -80,6 +82,7 @@ class Batch:
     @contextmanager
     def rows(self, exprs: Sequence[Expr] = ()) -> Iterator[tuple[Int, Row]]:
         """A loop over the rows, whose body will evaluate all of `exprs`."""
+        prefetch(self, exprs)
         self.prepare(exprs)
         self.kernel.rows_looped += self.flow.expected
         with self.kernel.count(0, self.count) as position:
@@ -181,7 +184,9 @@ class Batch:
             passes, target = keep(row), kept.value
             read = self.follower(position, target)
             kept.value = target + passes.to_int()
-        return Batch(self.kernel, self.scope, kept.value, flow, read, self.last)
+        return Batch(
+            self.kernel, self.scope, kept.value, flow, read, self.last, prefetched={*self.prefetched}
+        )
 
 
 Downstream = Callable[[Batch], None]

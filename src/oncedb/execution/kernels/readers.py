@@ -149,7 +149,8 @@ class Reader:
 
     def prefetch(self, row: Int) -> None:
         """Its value, code or offset."""
-        self._data.plus(row, self.layout.width).prefetch()
+        offset = row * self.layout.width
+        (self._data + (offset >> 3 if self.layout.encoding is Packed else offset)).prefetch()
 
     def member(self, position: int = 0) -> Reader:
         """Of the structs' field, or of the lists' elements."""
