@@ -1,4 +1,4 @@
-"""Asks for the values that a loop is about to read from all over memory, so that it waits for many at once."""
+"""Asks for what a loop is about to read from all over memory, so that it waits for many values at once."""
 
 from __future__ import annotations
 
@@ -18,9 +18,13 @@ _CACHED_ROWS = 1 << 20  # of a vector
 _SPARSE = 1 / 8  # of a vector's rows. The processor follows more of them, in order, by itself
 
 
+def is_worth_prefetching(batch: Batch) -> bool:
+    return batch.flow.expected >= _LEAST_ROWS
+
+
 def prefetch(batch: Batch, exprs: Sequence[Expr]) -> None:
     """One loop for the columns at the batch's row numbers, one for those a link away, and so on."""
-    if batch.flow.expected < _LEAST_ROWS:
+    if not is_worth_prefetching(batch):
         return
     kernel, loops = batch.kernel, dict[int, dict[Column, Gathered]]()
     for column, gathered in _always_read(batch.scope, exprs):

@@ -17,6 +17,7 @@ from oncedb.execution.kernels.expressions import Row
 from oncedb.execution.kernels.kernel import BLOCK, Arena, Kernel
 from oncedb.execution.kernels.pipeline import Finish, Source
 from oncedb.execution.kernels.row_scan import expected_rows, whole
+from oncedb.execution.kernels.prefetching import is_worth_prefetching
 from oncedb.execution.kernels.scope import Scope
 from oncedb.execution.kernels.selection import Condition, narrow, plan_tests
 from oncedb.execution.operators.aggregate.hashing import GrowingTable
@@ -35,6 +36,7 @@ from oncedb.plan.traversal import expressions
 
 _SMALL_ARRAY = 4096
 _SLOTS_PER_ROW = 4  # an array may have this many slots for each row expected
+_FAR_BYTES = 1 << 23  # of an array. Prefetching from a smaller one costs more than it saves
 _CACHED_BYTES = 1 << 20
 
 
@@ -98,6 +100,12 @@ class Group:
             kernel.epilogues.append(lambda: _copy(lasting, table, size))
         most = MAX_COUNT if kernel.assume(folded(exceeds, slots, limit=MAX_ROWS)) else MAX_ROWS
         index_of = self._indexes(batch, keys, most)
+        if (
+            is_worth_prefetching(batch)
+            and kernel.magnitude(slots, _FAR_BYTES / size / 2) * size >= _FAR_BYTES
+        ):
+            with batch.rows(self._keys) as (position, row):
+                table.plus(index_of(position, row), size).prefetch()
         with batch.rows(self._exprs) as (position, row):
             index = index_of(position, row)
             layout.states.update(table.plus(index, size), row, arena)
