@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from oncedb.caching import cached_property
 from oncedb.columns.datum import show, to_datums
-from oncedb.columns.nested_datum import member_types, unpack
+from oncedb.columns.nested_datum import entries_of, member_types, unpack
 from oncedb.columns.sizes import picked, python_pieces
 from oncedb.columns.tables import Field
 from oncedb.data_classes import dataclass
@@ -207,6 +207,12 @@ def json_objects(answer: Answer) -> Iterator[str]:
 def _json(value: Datum, type: SqlType) -> str:
     if value is None:
         return "null"
+    if type.is_map and isinstance(value, bytes):
+        pairs = (
+            f"{json.dumps(show(key, type.key), ensure_ascii=False)}: {_json(item, type.value)}"
+            for key, item in entries_of(value, type)
+        )
+        return f"{{{', '.join(pairs)}}}"
     if type.is_nested and isinstance(value, bytes):
         members = map(_json, unpack(value, type), member_types(type))
         if type.kind is Kind.LIST or type.is_unnamed:

@@ -54,6 +54,13 @@ def each_cell(cells: Bytes, type: SqlType) -> Iterator[Bytes]:
         yield cell
 
 
+def read(cell: Bytes, type: SqlType) -> SqlValue:
+    if type.form is not Form.TEXT:
+        return read_flat(cell, type)
+    text = payload(cell)
+    return SqlValue(type, text if type.is_nested else unescaped(text), ~is_null(cell))
+
+
 # Text
 
 

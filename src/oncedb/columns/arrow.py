@@ -150,4 +150,15 @@ def _nested_to_arrow(vector: Vector, for_parquet: bool) -> pa.Array:
         children, small = [to_arrow(elements, for_parquet=for_parquet)], offsets[-1] < 2**31
         buffers.append(pa.py_buffer(offsets.astype(_INT32 if small else np.int64, copy=False)))
         arrow = (pa.list_ if small else pa.large_list)(children[0].type)
-    return pa.Array.from_buffers(arrow, len(vector), buffers, children=children)
+        if vector.type.is_map:
+            if not small:
+                raise OutOfRangeError("these maps have more entries than one Arrow array can hold")
+            keys, values = children[0].flatten()
+            keys = keys.cast(pa.int32()) if pa.types.is_null(keys.type) else keys
+            arrow = pa.map_(keys.type, values.type)
+            children = [
+                pa.StructArray.from_arrays([keys, values], fields=[arrow.key_field, arrow.item_field])
+            ]
+    array = pa.Array.from_buffers(arrow, len(vector), buffers, children=children)
+    size = 0 if for_parquet else vector.type.size
+    return array.cast(pa.list_(arrow.value_type, size)) if size else array

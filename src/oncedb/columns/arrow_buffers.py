@@ -42,6 +42,8 @@ def _borrow(array: pa.Array, type: SqlType) -> Vector:
         return _enum(array, type)
     if pa.types.is_dictionary(array.type):
         return _dictionary(array, type)
+    if type.is_map and pa.types.is_map(array.type):
+        return _lists(_entries(array), type)
     if type.kind is Kind.LIST and is_list(array.type):
         return _lists(array, type)
     if type.kind is Kind.STRUCT and pa.types.is_struct(array.type):
@@ -180,7 +182,17 @@ def _lists(array: pa.Array, type: SqlType) -> Lists:
     offsets = np.zeros(len(array) + 1, np.int64)
     lengths = array.value_lengths()
     _numbers(lengths, _validity(lengths)).cumsum(out=offsets[1:])
-    return Lists(type, offsets, _borrow(array.flatten(), type.element), _validity(array))
+    valid = _validity(array)
+    if type.size and (np.diff(offsets) != (type.size if valid is None else (valid != 0) * type.size)).any():
+        raise ConversionError(f"cannot read a list of another length as {type}")
+    return Lists(type, offsets, _borrow(array.flatten(), type.element), valid)
+
+
+def _entries(maps: pa.MapArray) -> pa.Array:
+    entries = pa.StructArray.from_arrays(maps.values.flatten(), ["key", "value"])
+    return pa.Array.from_buffers(
+        pa.list_(entries.type), len(maps), maps.buffers()[:2], maps.null_count, maps.offset, [entries]
+    )
 
 
 def _structs(array: pa.StructArray, type: SqlType) -> Vector:

@@ -67,6 +67,10 @@ def sql_type(arrow: pa.DataType) -> SqlType:
         return sql_type(arrow.value_type)
     if isinstance(arrow, pa.UuidType | pa.JsonType):
         return types.UUID if isinstance(arrow, pa.UuidType) else types.JSON
+    if pa.types.is_map(arrow):
+        return types.map_of(sql_type(arrow.key_type), sql_type(arrow.item_type))
+    if pa.types.is_fixed_size_list(arrow) and 0 < arrow.list_size <= types.LONGEST_ARRAY:
+        return types.array_of_size(sql_type(arrow.value_type), arrow.list_size)
     if is_list(arrow):
         return types.list_of(sql_type(arrow.value_type))
     if pa.types.is_struct(arrow):
@@ -85,8 +89,11 @@ def sql_type(arrow: pa.DataType) -> SqlType:
 
 @cache
 def arrow_type(type: SqlType) -> pa.DataType:
+    if type.is_map:  # Arrow has no keys of the null type
+        key = types.INTEGER if type.key == types.NULL else type.key
+        return pa.map_(arrow_type(key), arrow_type(type.value))
     if type.kind is Kind.LIST:
-        return pa.list_(arrow_type(type.element))
+        return pa.list_(arrow_type(type.element), type.size or -1)
     if type.kind is Kind.STRUCT:
         fields = enumerate(type.members, 1)
         return pa.struct([(name or f"element{at}", arrow_type(member)) for at, (name, member) in fields])

@@ -15,7 +15,7 @@ import numpy as np
 
 from oncedb.columns.arrow import flat_dtype, to_text
 from oncedb.columns.integers import from_ints, to_ints
-from oncedb.columns.nested_datum import member_types, unpack
+from oncedb.columns.nested_datum import entries_of, member_types, unpack
 from oncedb.columns.vectors import Flat, Text, Vector, allocate, padded
 from oncedb.columns.zones import offset_at_instant, spelled_offset, zone_named
 from oncedb.datatypes.moments import DAY, DAYS_IN_400_YEARS, EPOCH, EPOCH_UTC, INFINITY, MICROSECOND
@@ -58,9 +58,14 @@ def to_python(datum: Datum, type: SqlType) -> object:
 
 
 def _nested_to_python(datum: bytes, type: SqlType) -> object:
+    if type.is_map:
+        pairs = [(to_python(k, type.key), to_python(v, type.value)) for k, v in entries_of(datum, type)]
+        if type.key.is_nested:  # which a dict could not have as its key
+            return {"key": [key for key, _ in pairs], "value": [value for _, value in pairs]}
+        return dict(pairs)
     values = list(map(to_python, unpack(datum, type), member_types(type)))
     if type.kind is Kind.LIST:
-        return values
+        return tuple(values) if type.size else values
     names = (name for name, _ in type.members)
     return tuple(values) if values and type.is_unnamed else dict(zip(names, values, strict=True))
 
@@ -110,6 +115,11 @@ def show(datum: Datum, type: SqlType) -> str:
 
 
 def _show_nested(datum: bytes, type: SqlType) -> str:
+    if type.is_map:
+        pairs = (
+            "=".join(map(_show_member, pair, (type.key, type.value))) for pair in entries_of(datum, type)
+        )
+        return f"{{{', '.join(pairs)}}}"
     is_bare = type.kind is Kind.LIST and type.element.kind is Kind.JSON
     members = list(map(show if is_bare else _show_member, unpack(datum, type), member_types(type)))
     if type.kind is Kind.LIST:

@@ -34,6 +34,11 @@ def unpack(datum: bytes, type: SqlType) -> list[Datum]:
     return list(map(_member, _payloads(datum), member_types(type)))
 
 
+def entries_of(datum: bytes, type: SqlType) -> list[list[Datum]]:
+    """Each key of a map, with its value."""
+    return [unpack(entry, type.element) for entry in _payloads(datum) if entry is not None]
+
+
 def _cell(datum: Datum, type: SqlType) -> bytes:
     if datum is None:
         return bytes((NULL,))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 from oncedb.datatypes import types
-from oncedb.datatypes.types import MAX_DIGITS, Kind, SqlType
+from oncedb.datatypes.types import LONGEST_ARRAY, MAX_DIGITS, Kind, SqlType
 from oncedb.errors import BindError, CatalogError, Error, InvalidInputError, UnsupportedError
 
 _SYNONYMS = {
@@ -89,6 +89,12 @@ def struct_type(fields: Sequence[tuple[str, SqlType]]) -> SqlType:
     return types.struct_of(fields)
 
 
+def array_type(element: SqlType, size: int) -> SqlType:
+    if not 1 <= size <= LONGEST_ARRAY:
+        raise BindError(f"an array has from 1 to {LONGEST_ARRAY:,} elements")
+    return types.array_of_size(element, size)
+
+
 def enum_type(labels: Sequence[str]) -> SqlType:
     if not labels or len(set(labels)) < len(labels):
         raise InvalidInputError("an ENUM needs values, all different")
@@ -109,6 +115,12 @@ def _parsed(text: str) -> SqlType:
     text = text.strip()
     if text.endswith("[]") or text.upper().endswith(" ARRAY"):
         return types.list_of(_parsed(text[: -2 if text.endswith("]") else -6]))
+    if match := re.fullmatch(r"(.+)\[(\d{1,9})\]", text, re.DOTALL):
+        return array_type(_parsed(match[1]), int(match[2]))
+    if match := re.fullmatch(r"MAP\s*\((.+)\)", text, re.IGNORECASE | re.DOTALL):
+        if len(parts := _split(match[1])) != 2:
+            raise InvalidInputError("a MAP needs the type of its keys and that of its values")
+        return types.map_of(*map(_parsed, parts))
     if match := re.fullmatch(r"(?:STRUCT|ROW)\s*\((.+)\)", text, re.IGNORECASE | re.DOTALL):
         return struct_type(list(map(_member, _split(match[1]))))
     if re.fullmatch(rf"ENUM\s*\(\s*{_LABEL}(\s*,\s*{_LABEL})*\s*\)", text, re.IGNORECASE):

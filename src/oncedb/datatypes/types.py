@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from enum import Enum
 
 from oncedb.caching import cached_property
@@ -10,6 +11,7 @@ from oncedb.data_classes import dataclass
 from oncedb.datatypes.names import quoted_if_needed
 
 MAX_DIGITS = 38  # of a DECIMAL
+LONGEST_ARRAY = 100_000
 _MOST_COLUMNS = 1024
 
 
@@ -37,6 +39,9 @@ class Kind(Enum):
     INTERVAL = "INTERVAL"  # see `pack_interval`
     LIST = "LIST"  # child columns, or bytes that compare as the values do: see `columns.nested`
     STRUCT = "STRUCT"  # likewise
+    # No value is of these two kinds, but of LIST: see `SqlType.named_kind`.
+    MAP = "MAP"
+    ARRAY = "ARRAY"
     # Each of the rest refines another: see `SqlType.base`.
     JSON = "JSON"  # as it was written
     UUID = "UUID"  # text, in lower case and with four dashes
@@ -104,13 +109,17 @@ class SqlType:
     labels: tuple[str, ...] = ()  # an ENUM's values, in their order
     # The zone in which a TIMESTAMPTZ is spelled and read, if not UTC. Only casts and results have one.
     zone: str = ""
+    is_map: bool = False  # of a LIST of STRUCT(key, value): its keys are all different, and none is NULL
+    size: int = 0  # of a LIST that is an array: how many elements each value has
 
     def __str__(self) -> str:
         match self.kind:
             case Kind.DECIMAL:
                 return f"DECIMAL({self.precision},{self.scale})"
+            case Kind.LIST if self.is_map:
+                return f"MAP({_spelled(self.key)}, {_spelled(self.value)})"
             case Kind.LIST if self.members:
-                return f"{_spelled(self.element)}[]"
+                return f"{_spelled(self.element)}[{self.size or ''}]"
             case Kind.STRUCT if self.members:
                 fields = (
                     f"{name and quoted_if_needed(name)} {_spelled(type)}".lstrip()
@@ -147,16 +156,42 @@ class SqlType:
         if self.kind is Kind.TIMESTAMPTZ:
             return SqlType(self.kind, zone=zone)
         members = tuple((name, member.in_zone(zone)) for name, member in self.members)
-        return self if members == self.members else SqlType(self.kind, members=members)
+        return self if members == self.members else replace(self, members=members)
 
     def includes(self, kind: Kind) -> bool:
         """Whether it is of that kind, or a member is at any depth."""
-        return self.kind is kind or any(member.includes(kind) for _, member in self.members)
+        return kind in (self.kind, self.named_kind) or any(
+            member.includes(kind) for _, member in self.members
+        )
 
     @property
     def element(self) -> SqlType:
         """Of a LIST."""
         return self.members[0][1]
+
+    @property
+    def key(self) -> SqlType:
+        """Of a map; likewise `value`."""
+        return self.element.members[0][1]
+
+    @property
+    def value(self) -> SqlType:
+        return self.element.members[1][1]
+
+    @property
+    def named_kind(self) -> Kind:
+        """As signatures and manifests have it, which tell maps and arrays from other lists."""
+        return Kind.MAP if self.is_map else Kind.ARRAY if self.size else self.kind
+
+    @property
+    def is_list(self) -> bool:
+        """To a user: an array is one, but a map is only held as one."""
+        return self.kind is Kind.LIST and not self.is_map
+
+    @property
+    def as_list(self) -> SqlType:
+        """The plain list that a map or an array is held as. Any other type is itself."""
+        return list_of(self.element) if self.is_map or self.size else self
 
     @property
     def is_nested(self) -> bool:
@@ -259,6 +294,14 @@ def decimal(precision: int, scale: int) -> SqlType:
 
 def list_of(element: SqlType) -> SqlType:
     return SqlType(Kind.LIST, members=(("", element),))
+
+
+def array_of_size(element: SqlType, size: int) -> SqlType:
+    return replace(list_of(element), size=size)
+
+
+def map_of(key: SqlType, value: SqlType) -> SqlType:
+    return replace(list_of(struct_of((("key", key), ("value", value)))), is_map=True)
 
 
 def struct_of(fields: Iterable[tuple[str, SqlType]]) -> SqlType:

@@ -14,8 +14,10 @@ import oncedb.functions.dates.nanoseconds
 import oncedb.functions.dates.parts
 import oncedb.functions.dates.time_zones
 import oncedb.functions.mathematics
+import oncedb.functions.nested.arrays
 import oncedb.functions.nested.lambdas
 import oncedb.functions.nested.lists
+import oncedb.functions.nested.maps
 import oncedb.functions.sketches
 import oncedb.functions.text.batches
 import oncedb.functions.text.strings  # noqa: F401

@@ -19,13 +19,14 @@ from oncedb.columns.vectors import Flat
 from oncedb.columns.zones import from_utc, to_utc, zone_named, zone_number
 from oncedb.datatypes.moments import DAY, INFINITY, STEPS
 from oncedb.datatypes.types import JSON, MAX_DIGITS, TIMESTAMP, Datum, Form, Kind, SqlType, list_of
-from oncedb.errors import ConversionError
+from oncedb.errors import ConversionError, InvalidInputError
 from oncedb.functions import nested_casts, text_casts
 from oncedb.functions.batches import data_of, spread
 from oncedb.functions.coercion import whole_digits
 from oncedb.functions.dates.connection_zone import ZONE
 from oncedb.functions.dates.gregorian import finite, keeping_infinity
 from oncedb.functions.elementwise import map_flat
+from oncedb.functions.nested import list_rules
 from oncedb.functions.registry import Body, Implementation, Values, null_in_null_out, shown
 from oncedb.loading import deferred
 from oncedb.plan.expressions import Call, CastLiteral, Expr, Literal
@@ -46,6 +47,8 @@ _SPELLINGS = {
     Kind.TIMESTAMP: "YYYY-MM-DD HH:MM[:SS[.US]]",
     Kind.TIMESTAMPTZ: "YYYY-MM-DD HH:MM[:SS[.US]][+HH[:MM]]",
     Kind.LIST: "[value, ...]",
+    Kind.ARRAY: "[value, ...]",
+    Kind.MAP: "{key=value, ...}",
     Kind.STRUCT: "{name: value, ...}",
 }
 
@@ -93,6 +96,8 @@ def _depends_on_zone(source: SqlType, target: SqlType) -> bool:
 
 
 def _keeps_values(source: SqlType, target: SqlType) -> bool:
+    if source.as_list == target:
+        return True
     return source.in_zone("") == target.in_zone("") or (source.base == target and source.is_held_as_base)
 
 
@@ -112,7 +117,7 @@ def fold(value: Datum, source: SqlType, target: SqlType) -> Datum:
     if target.is_nested or is_of_json(source, target):
         try:
             return to_datums(cast_vector(from_datums([value], source), target, try_=False))[0]
-        except ConversionError:
+        except (ConversionError, InvalidInputError):
             return None
     if text_casts.goes_by_text(source, target):
         return text_casts.convert(value, source, target)
@@ -138,6 +143,8 @@ def can_fail(source: SqlType, target: SqlType) -> bool:
         return False
     if target == JSON:
         return source.kind is Kind.VARCHAR
+    if target.is_map or target.size not in (0, source.size):
+        return True
     if target.is_nested and source.kind is target.kind:
         pairs = zip(nested_casts.sources(source, target), target.members, strict=True)
         return any(at is not None and can_fail(source.members[at][1], type) for at, (_, type) in pairs)
@@ -194,8 +201,12 @@ def cast_vector(vector: Values, target: SqlType, *, try_: bool) -> Values:
         return Flat(target, turn(data_of(vector).astype(np.int64), zone), vector.valid)
     if _goes_by_timestamp(source, target):
         return cast_vector(cast_vector(vector, TIMESTAMP, try_=try_), target, try_=try_)
-    if target.is_nested and source.kind in (target.kind, Kind.VARCHAR):
+    if target.is_map and source.kind is Kind.STRUCT and not source.is_unnamed:
+        result = list_rules.fields_as_map(vector, target, functools.partial(cast_vector, try_=try_))
+        result = list_rules.checked(result, target, try_=try_)
+    elif target.is_nested and source.kind in (target.kind, Kind.VARCHAR):
         result = nested_casts.cast_members(vector, target, functools.partial(cast_vector, try_=try_))
+        result = list_rules.checked(result, target, try_=try_)
     elif text_casts.goes_by_text(source, target):
         result = text_casts.cast_text(vector, target)
     elif isinstance(vector, Flat) and target.form is not Form.TEXT:
@@ -216,7 +227,7 @@ def _failure(value: Datum, source: SqlType, target: SqlType) -> ConversionError:
         return ConversionError(f"cannot cast the {source} value {show(value, source)} to {target}")
     if target == JSON:
         return json_casts.malformed(str(value))
-    hint = f"The form is {_SPELLINGS[target.kind]}." if target.kind in _SPELLINGS else None
+    hint = f"The form is {_SPELLINGS[target.named_kind]}." if target.kind in _SPELLINGS else None
     return ConversionError(f"cannot cast the text {value!r} to {target}", hint=hint)
 
 

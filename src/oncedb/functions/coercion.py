@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from oncedb.datatypes import types
@@ -25,6 +26,7 @@ _COSTS = {
     Kind.VARCHAR: 149,
     Kind.LIST: 160,
     Kind.STRUCT: 161,
+    Kind.MAP: 300,
 }
 _BASE_COST, _OTHER_COST, _LITERAL_DISCOUNT = 100, 110, 90
 _INTEGER_BITS = 7, 8, 15, 16, 31, 32, 63, 64, 128  # of the values that each integer type holds
@@ -35,6 +37,7 @@ _WIDER = {
     Kind.TIMESTAMP: (Kind.TIMESTAMPTZ,),
     **dict.fromkeys((Kind.VARCHAR, Kind.LIST, Kind.STRUCT), (Kind.JSON,)),
 }
+_NOT_FROM_TEXT = Kind.DECIMAL, Kind.LIST, Kind.STRUCT, Kind.MAP, Kind.ARRAY, Kind.ENUM
 # Each holds the moments of those before it.
 _BY_PRECISION = (Kind.DATE, Kind.TIMESTAMP_S, Kind.TIMESTAMP_MS, Kind.TIMESTAMP, Kind.TIMESTAMP_NS)
 
@@ -81,10 +84,13 @@ def _widens(source: SqlType, target: Kind) -> bool:
 
 def implicit_cost(source: Operand, target: Kind | None) -> int | None:
     """None if `source` is not cast to `target` unasked. A target of None takes anything."""
-    if target is None or target is source.type.kind:
+    if source.type.is_map and target is Kind.LIST:
+        return None
+    if target in (None, source.type.kind, source.type.named_kind):
         return 0
+    assert target
     if source.is_text_literal:
-        return None if target in (Kind.DECIMAL, Kind.LIST, Kind.STRUCT, Kind.ENUM) else 20
+        return None if target in _NOT_FROM_TEXT else 20
     if target is source.type.base.kind:
         return _BASE_COST
     cost = _COSTS.get(target, _OTHER_COST)
@@ -125,9 +131,9 @@ def _combine(a: Operand, b: Operand, comparing: bool, equating: bool) -> Operand
             return Operand(other.type)
         if equating and (this.type.kind, other.type.kind) == (Kind.VARCHAR, Kind.UUID):
             return Operand(other.type)
-    if a.type.is_nested and a.type.kind is b.type.kind:
+    if a.type.is_nested and a.type.kind is b.type.kind and a.type.is_map == b.type.is_map:
         if (members := _shared_members(a.type, b.type, comparing, equating)) is not None:
-            return Operand(SqlType(a.type.kind, members=members))
+            return Operand(replace(a.type, members=members, size=max(a.type.size, b.type.size)))
     elif shared := _wider(a.type, b.type, comparing) or _wider(b.type, a.type, comparing):
         return Operand(shared)
     for this, other in ((a, b), (b, a)):

@@ -2,24 +2,23 @@
 
 _PREFIXES = ("__", "collate_", "icu_", "pg_", "st_", "variant_")
 _NAMES = """
-    !__postfix ago alias array_cosine_distance array_cosine_similarity array_cross_product
-    array_distance array_dot_product array_grade_up array_inner_product
-    array_negative_dot_product array_negative_inner_product array_to_string_comma_default
-    array_value bit_position bitstring bitstring_byte_comparable can_cast_implicitly
-    cardinality col_description combine combine_aggr create_sort_key current_catalog current_connection_id
+    !__postfix ago alias
+    array_grade_up
+    array_to_string_comma_default
+    bit_position bitstring bitstring_byte_comparable can_cast_implicitly
+    col_description combine combine_aggr create_sort_key current_catalog current_connection_id
     current_database current_date current_localtime current_localtimestamp current_query current_query_id
     current_role current_schema current_schemas current_setting current_transaction_id current_user currval
-    decimal_average decimal_division element_at enum_range_boundary equi_width_bins finalize
+    decimal_average decimal_division enum_range_boundary equi_width_bins finalize
     format_pg_type format_type generate_subscripts geomean geometric_mean get_bit get_block_size
     get_current_time get_current_timestamp get_type getvariable grade_up hash hive_partition_component
     in_search_path index_key inet_client_addr inet_client_port inet_server_addr inet_server_port invoke
     is_histogram_other_bin json_copy_strftime_if_date json_copy_strftime_if_timestamp json_deserialize_sql
     json_merge_patch_diff json_serialize_plan json_serialize_sql list_approx_count_distinct
-    list_bit_and list_bit_or list_bit_xor list_entropy list_grade_up list_histogram list_kurtosis
+    list_bit_and list_bit_or list_bit_xor list_entropy list_grade_up list_kurtosis
     list_kurtosis_pop list_mad list_median list_mode list_negative_dot_product list_negative_inner_product
-    list_sem list_skewness lttb make_type map map_concat map_contains
-    map_contains_entry map_contains_value map_entries map_extract map_extract_value map_from_entries map_keys
-    map_to_pg_oid map_type_id_to_pg_oid map_values md5_number nextval now obj_description parse_dirname
+    list_sem list_skewness lttb make_type
+    map_to_pg_oid map_type_id_to_pg_oid md5_number nextval now obj_description parse_dirname
     parse_dirpath parse_duckdb_log_message parse_filename parse_formatted_bytes parse_path path_join
     regexp_split_to_table remap_struct replace_type session_user set_bit setseed setval shobj_description
     sleep_ms stats struct_contains struct_has struct_indexof struct_insert struct_position struct_update

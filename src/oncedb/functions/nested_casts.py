@@ -10,7 +10,7 @@ import numpy as np
 from oncedb.columns import nested
 from oncedb.columns.datum import from_datums, to_datums
 from oncedb.columns.vectors import Text
-from oncedb.datatypes.types import VARCHAR, Kind, SqlType
+from oncedb.datatypes.types import VARCHAR, Kind, SqlType, map_of
 from oncedb.errors import BindError
 from oncedb.functions.batches import spread
 from oncedb.functions.registry import Values
@@ -57,6 +57,9 @@ def cast_members(vector: Values, target: SqlType, cast: Callable[[Values, SqlTyp
         else:
             offsets = nested.offsets_of(np.array([len(members or ()) for members in parsed], np.int64))
             elements = from_datums([text for members in parsed for text in members or ()], VARCHAR)
+            if target.is_map:  # whose members are a key and a value in turn
+                cells, entry = nested.encode(elements), map_of(VARCHAR, VARCHAR).element
+                offsets, elements = offsets // 2, nested.join(entry, np.arange(0, len(cells) + 1, 2), cells)
         return nested.lists(offsets, cast(elements, target.element), valid)
     if vector.type.kind is Kind.STRUCT:
         given, absent = nested.fields(vector), spread(from_datums([None], SqlType(Kind.NULL)), rows)
@@ -71,6 +74,8 @@ def cast_members(vector: Values, target: SqlType, cast: Callable[[Values, SqlTyp
 
 def _parse(text: str, type: SqlType) -> list[str | None] | None:
     """The text of each member."""
+    if type.is_map:
+        return _keys_and_values(re.findall(_TOKEN, text.strip(_SPACE), re.DOTALL))
     if type.kind is Kind.LIST and (simple := re.fullmatch(_SIMPLE_LIST, text)):
         items = [item.strip(_SPACE) for item in simple[1].split(",")]
         return [] if items == [""] else [None if item.lower() == "null" else item for item in items]
@@ -85,6 +90,20 @@ def _parse(text: str, type: SqlType) -> list[str | None] | None:
         return _by_position(inside, type) if brackets == "()" else _by_name(inside, type)
     except ValueError:
         return None
+
+
+def _keys_and_values(tokens: Tokens) -> list[str | None] | None:
+    if (*tokens[:1], *tokens[-1:]) != ("{", "}") or {"'", '"'} & {*tokens}:
+        return None
+    members: list[str | None] = []
+    try:
+        for item in _items(inside, "}") if (inside := _trimmed(tokens[1:-1])) else ():
+            if (sign := _end_of_item(item, 0, "}", "=")) == len(item):
+                return None
+            members += _member(_trimmed(item[:sign])), _member(_trimmed(item[sign + 1 :]))
+    except ValueError:
+        return None
+    return None if None in members[::2] else members
 
 
 def _by_position(tokens: Tokens, type: SqlType) -> list[str | None]:
@@ -121,11 +140,11 @@ def _items(tokens: Tokens, closer: str) -> Iterator[Tokens]:
         start = end + 1
 
 
-def _end_of_item(tokens: Tokens, start: int, closer: str) -> int:
-    """The next comma outside brackets, or the end."""
+def _end_of_item(tokens: Tokens, start: int, closer: str, separator: str = ",") -> int:
+    """The next separator outside brackets, or the end."""
     awaited: list[str] = []
     for position in range(start, len(tokens)):
-        if not awaited and tokens[position] == ",":
+        if not awaited and tokens[position] == separator:
             return position
         if not awaited and tokens[position] == closer:
             raise ValueError("text after the closing bracket")

@@ -18,7 +18,9 @@ _SECTIONS = {
     "Dates and times": "dates.arithmetic dates.formats dates.parts dates.strptime dates.intervals "
     "dates.nanoseconds dates.time_buckets dates.time_zones",
     "Lists": "nested.lists nested.lambdas nested.list_aggregates nested.list_shapes nested.series",
+    "Arrays": "nested.arrays",
     "Structs": "nested.structs",
+    "Maps": "nested.maps",
     "JSON": "nested.json_functions nested.json_structures nested.json_changes",
     "UUID and ENUM": "text.uuids_and_enums",
 }

@@ -5,7 +5,7 @@ A declaration gives names (the first is the one that plans use), signatures and 
     @generated("pow power", "DOUBLE, DOUBLE -> DOUBLE", about="A number raised to a power.")
 
 In a signature a lower-case word is a family, and stands for the same member wherever it appears.
-DECIMAL, LIST and STRUCT are any such type, and ANY any type at all. `...` repeats the last parameter.
+DECIMAL, LIST, ARRAY, MAP and STRUCT are any such type, and ANY any type. `...` repeats the last parameter.
 A result of `?` depends on the arguments, and is settled by the declaration's `bind`.
 """
 

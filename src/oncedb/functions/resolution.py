@@ -8,7 +8,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from oncedb.columns.vectors import Flat, Text, Vector
-from oncedb.datatypes.types import NULL, Form, Kind, SqlType, list_of
+from oncedb.datatypes.types import NULL, Form, Kind, SqlType, list_of, map_of
 from oncedb.errors import BindError, Error, InternalError, UnsupportedError
 from oncedb.functions import casts
 from oncedb.functions.aggregates.basic import AGGREGATES, is_aggregate
@@ -26,6 +26,7 @@ from oncedb.plan.tracing import checked
 
 _NO_VARIABLES = frozenset[int]()
 _CASTS = ("cast", "try_cast")
+_HELD_AS: dict[Kind | None, Kind] = {Kind.MAP: Kind.LIST, Kind.ARRAY: Kind.LIST}
 _CAST_TRAITS = Traits(null_only_from_null=True)
 _NULL_TESTS = ("is_null", "is_not_null")  # the only functions that do not read a string they are given
 
@@ -90,10 +91,12 @@ def _choose(name: str, operands: tuple[Operand, ...]) -> tuple[Overload, tuple[S
 
 
 def _target(source: Operand, kind: Kind | None) -> SqlType:
-    if kind in (None, source.type.kind):
+    if kind in (None, source.type.named_kind):
         return source.type
-    if kind is Kind.LIST:
-        return list_of(NULL)
+    if kind in (Kind.LIST, Kind.ARRAY):
+        return source.type.as_list if source.type.size else list_of(NULL)
+    if kind is Kind.MAP:
+        return map_of(NULL, NULL)
     assert kind is not None
     return as_decimal(source.type) if kind is Kind.DECIMAL else SqlType(kind)
 
@@ -108,7 +111,9 @@ def _declared(name: str, given: tuple[Kind, ...]) -> Overload:
     function = find_function(name)
     for overload in function.overloads if function else ():
         kinds = overload.parameters(len(given))
-        if kinds is not None and all(kind in (None, got) for kind, got in zip(kinds, given, strict=True)):
+        if kinds is not None and all(
+            _HELD_AS.get(kind, kind) in (None, got) for kind, got in zip(kinds, given, strict=True)
+        ):
             return overload
     raise InternalError(f"{name}({', '.join(kind.value for kind in given)}) is not declared")
 

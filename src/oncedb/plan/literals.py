@@ -8,6 +8,7 @@ import math
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 from uuid import UUID
 
@@ -66,6 +67,9 @@ def literal(value: object) -> Literal:
             fields = {key: literal(item) for key, item in value.items()}
             type = types.struct_of((name, field.type) for name, field in fields.items())
             return Literal(pack([field.value for field in fields.values()], type), type)
+        case dict() if None not in value and not any(isinstance(key, str) for key in value):
+            entries = literal([{"key": key, "value": item} for key, item in value.items()])
+            return Literal(entries.value, replace(entries.type, is_map=True))
         case np.datetime64() | np.timedelta64():  # before np.integer, of which a timedelta64 is one
             is_fine = np.datetime_data(value.dtype)[0] in ("ns", "ps", "fs", "as")
             builtin = (value.astype(f"{value.dtype.char}8[us]") if is_fine else value).item()

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from oncedb.columns.tables import Field, Restriction, Statistics, Subfield
 from oncedb.columns.vectors import Relation, Vector
-from oncedb.datatypes.types import BIGINT, DOUBLE, FLOAT, NULL, Kind, SqlType, list_of, struct_of
+from oncedb.datatypes.types import BIGINT, DOUBLE, FLOAT, NULL, Kind, SqlType, list_of, map_of, struct_of
 from oncedb.errors import BindError, FileError
 from oncedb.functions.coercion import Operand, common_type
 from oncedb.sources import compiled
@@ -177,7 +177,10 @@ def _holding(a: SqlType, b: SqlType) -> SqlType | None:
     """A type for the values of both. Structs have their fields matched by name."""
     if a == b:
         return a
-    if a.kind is b.kind is Kind.LIST:
+    if a.is_map and b.is_map:
+        key, value = _holding(a.key, b.key), _holding(a.value, b.value)
+        return key and value and map_of(key, value)
+    if a.is_list and b.is_list:
         element = _holding(a.element, b.element)
         return element and list_of(element)
     if a.kind is b.kind is Kind.STRUCT:

@@ -182,8 +182,13 @@ class ParquetFile:
             reason = f'column "{name}" of "{self.file.path}": a nested INTERVAL is not supported'
             return replace(column, unreadable=reason) if type.is_nested else read_as(INTERVAL, _intervals)
         if type.is_nested:
-            return column
+            return replace(column, field=Field(name, _without_sizes(type)))
         return read_as(VARCHAR, lambda array: array.cast(pa.large_string())) if binary_as_text else column
+
+
+def _without_sizes(type: SqlType) -> SqlType:
+    """Parquet has no arrays, though Arrow notes which lists were such."""
+    return replace(type, size=0, members=tuple((name, _without_sizes(each)) for name, each in type.members))
 
 
 def _first_field(structs: pa.Array, depth: int) -> pa.Array:

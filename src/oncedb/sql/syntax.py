@@ -14,7 +14,6 @@ from oncedb.plan.expressions import Expr, SortKey
 
 # By the class of a node, or the key of an argument.
 _FEATURES = {
-    "ToMap": "a MAP",
     "Lambda": "a lambda",
     "PropertyEQ": "a named argument",
     "Kwarg": "a named argument",

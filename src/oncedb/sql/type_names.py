@@ -5,7 +5,7 @@ from __future__ import annotations
 from sqlglot import exp
 
 from oncedb.datatypes import types
-from oncedb.datatypes.type_names import enum_type, is_type_name, named_type, struct_type
+from oncedb.datatypes.type_names import array_type, enum_type, is_type_name, named_type, struct_type
 from oncedb.datatypes.types import SqlType
 from oncedb.errors import BindError, Error, ParseError
 from oncedb.sql.context import Environment
@@ -19,7 +19,7 @@ def data_type(node: exp.Expr, environment: Environment) -> SqlType:
     try:
         if node.this is exp.DType.USERDEFINED:  # any name that sqlglot does not know
             return _user_type(node.args["kind"], environment)
-        is_nested = node.this in (exp.DType.ARRAY, exp.DType.STRUCT)
+        is_nested = node.this in (exp.DType.ARRAY, exp.DType.MAP, exp.DType.STRUCT)
         return _nested_type(node, environment) if is_nested else _simple_type(node)
     except Error as error:
         error.span = error.span or span_of(node)
@@ -55,12 +55,20 @@ def _simple_type(node: exp.Expr) -> SqlType:
 
 
 def _nested_type(node: exp.Expr, environment: Environment) -> SqlType:
-    if node.args.get("values"):
-        raise unsupported(node, "the type ARRAY, a list of a fixed size,")
+    if node.this is exp.DType.MAP:
+        if len(node.expressions) != 2:
+            raise ParseError("a MAP needs the type of its keys and that of its values")
+        return types.map_of(*(data_type(member, environment) for member in node.expressions))
     if node.this is exp.DType.ARRAY:
         if len(node.expressions) != 1:
             raise ParseError("a list's type is written as that of its elements, and []")
-        return types.list_of(data_type(node.expressions[0], environment))
+        element = data_type(node.expressions[0], environment)
+        match node.args.get("values"):
+            case None | []:
+                return types.list_of(element)
+            case [exp.Literal(is_string=False, name=size)] if size.isdecimal() and len(size) < 10:
+                return array_type(element, int(size))
+        raise BindError("the size of an array must be a whole number")
     if not all(isinstance(field, exp.ColumnDef) and field.args.get("kind") for field in node.expressions):
         raise ParseError("each field of a STRUCT needs a name and a type")
     return struct_type(

@@ -16,7 +16,7 @@ from oncedb.columns.arrow import flat_dtype
 from oncedb.columns.symbols import MOST_ENTRIES, TABLE_BYTES
 from oncedb.columns.tables import Field
 from oncedb.columns.vectors import MAX_ROWS
-from oncedb.datatypes.types import INTEGER, Form, Kind, SqlType
+from oncedb.datatypes.types import INTEGER, LONGEST_ARRAY, Form, Kind, SqlType, array_of_size, map_of
 from oncedb.errors import FileError
 from oncedb.storage.extents import FILE_NAME, Extent
 from oncedb.storage.records import ColumnRecord, Encoding, IndexRecord, Manifest, Part, TableRecord
@@ -109,7 +109,7 @@ def _encode_column(column: ColumnRecord) -> dict[str, object]:
 
 def _encode_type(type: SqlType) -> list[object]:
     members = [[name, _encode_type(member)] for name, member in type.members]
-    return [type.kind.name, type.precision, type.scale, *members, *type.labels]
+    return [type.named_kind.name, type.precision or type.size, type.scale, *members, *type.labels]
 
 
 def _require(condition: object, problem: str) -> None:
@@ -181,6 +181,12 @@ def _type(name: str, precision: object, scale: object, *members: Any) -> SqlType
     if (kind := Kind[name]) in (Kind.LIST, Kind.STRUCT):
         _require(kind is Kind.STRUCT or len(members) == 1, "a list has one type of element")
         return SqlType(kind, members=tuple((_text(field), _type(*type)) for field, type in members))
+    if kind is Kind.ARRAY:
+        return array_of_size(_type("LIST", 0, 0, *members).element, _int(precision, 1, LONGEST_ARRAY))
+    if kind is Kind.MAP:
+        fields = dict(_type("LIST", 0, 0, *members).element.members)
+        _require(list(fields) == ["key", "value"], "a map's entry is a key and a value")
+        return map_of(*fields.values())
     if kind is Kind.ENUM:
         _require(0 < len(members) == len(set(map(_text, members))), "an ENUM has values, all different")
         return SqlType(kind, labels=members)

@@ -1,4 +1,4 @@
-"""A struct's field, a list's element and its length, read straight from child columns where those exist."""
+"""Fields, elements, lengths, maps' values and arrays' distances, read from child columns if those exist."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from oncedb.datatypes.types import Datum, SqlType
 from oncedb.execution.kernels.comparisons import is_known_value
 from oncedb.execution.kernels.readers import Reading, Reference
 from oncedb.execution.runtime.run import value_of
+from oncedb.functions.nested import arrays, maps
 from oncedb.physical.values import folded
 from oncedb.plan.expressions import Call, Expr, Literal, Parameter
 
@@ -24,6 +25,10 @@ _LENGTHS = "length", "array_length"
 
 
 def from_child_columns(row: Row, call: Call) -> Reading | None:
+    if call.name in arrays.MEASURES:
+        return _measured(row, call)
+    if call.name in maps.SEARCHES:
+        return _searched(row, call)
     if call.name not in ("struct_extract_at", "list_extract", *_LENGTHS):
         return None
     if not (whole := with_child_columns(row, call.args[0])):
@@ -45,10 +50,53 @@ def from_child_columns(row: Row, call: Call) -> Reading | None:
     return _typed(reader.member().read(element).only_if(found), call.type)
 
 
+def _searched(row: Row, call: Call) -> Reading | None:
+    if row.simd:
+        raise ScalarOnly
+    if not (whole := with_child_columns(row, call.args[0])):
+        return None
+    kernel, reader = row.kernel, whole.reader(row.kernel)
+    entries, sought = reader.member(), row.value(call.args[1])
+    if not (isinstance(entry := entries.read(kernel.int(0)), Reference) and entry.has_members(kernel)):
+        return None
+    (first, count), done = reader.span(whole.safe_position()), kernel.junction()
+    end: Int = kernel.select(whole.valid & sought.valid, first + count, first).within(0, MAX_ROWS)
+    with kernel.count(first, end) as at:
+        key = entries.member(0).read(at)
+        with kernel.when(sought.equals(key.fetch(kernel) if isinstance(key, Reference) else key)):
+            done.arrive(at, kernel.bool(True))
+    position, found = done.finish_all(kernel.int(0), kernel.bool(False))
+    if call.name == maps.CONTAINS:
+        return SqlValue(call.type, found, whole.valid & sought.valid)
+    return _typed(entries.member(1).read(position.within(0, MAX_ROWS)).only_if(found), call.type)
+
+
+def _measured(row: Row, call: Call) -> SqlValue:
+    if row.simd:
+        raise ScalarOnly
+    return arrays.measure(row.kernel, call, *(_numbers(row, arg) for arg in call.args))
+
+
+def _numbers(row: Row, array: Expr) -> arrays.Numbers:
+    if not (whole := with_child_columns(row, array)):
+        return arrays.in_cells(row.value(array))
+    reader = whole.reader(row.kernel)
+    first, count = reader.span(whole.safe_position())
+
+    def number(index: Int) -> SqlValue:
+        value = reader.member().read((first + index).within(0, MAX_ROWS))
+        assert isinstance(value, SqlValue)
+        return value
+
+    return arrays.Numbers(whole.valid, count.equals(array.type.size), number)
+
+
 def with_child_columns(row: Row, expr: Expr) -> Reference | None:
     """The value of `expr`, if it has them. A constant is given them, so that no row walks through it."""
     if not expr.type.has_child_columns or functions.draws(expr):
         return None
+    if isinstance(expr, Call) and expr.name == "cast" and expr.args[0].type.as_list == expr.type:
+        return with_child_columns(row, expr.args[0])
     if isinstance(constant := row.scope.resolve(expr), Literal | Parameter) and is_known_value(constant):
         entries = folded(as_columns, value_of(constant), type=expr.type)
         return Reference(expr.type, row.kernel.int(0), row.kernel.bool(True), entries, False)

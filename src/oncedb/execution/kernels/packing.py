@@ -11,7 +11,6 @@ from oncedb.codegen import Bool, Bytes, Int, Pointer, SqlValue, Variable, cells
 from oncedb.codegen.code import MAX_COUNT
 from oncedb.codegen.text import MAX_LENGTH
 from oncedb.columns.nested import CLOSE, NULL, OPEN, flat_length
-from oncedb.datatypes.types import Form, SqlType
 from oncedb.errors import OutOfRangeError
 from oncedb.execution.kernels.kernel import Kernel
 from oncedb.execution.runtime.workers import Worker
@@ -91,14 +90,7 @@ def each_element(lists: SqlValue) -> Iterator[SqlValue]:
     data = lists.or_zero()
     assert isinstance(data, Bytes)
     with cells.each_cell(data, lists.type.element) as cell:
-        yield _member_of(cell, lists.type.element)
-
-
-def _member_of(cell: Bytes, type: SqlType) -> SqlValue:
-    if type.form is not Form.TEXT:
-        return cells.read_flat(cell, type)
-    text = cells.payload(cell)
-    return SqlValue(type, text if type.is_nested else cells.unescaped(text), ~cells.is_null(cell))
+        yield cells.read(cell, lists.type.element)
 
 
 def fields_of(struct: SqlValue) -> Iterator[SqlValue]:
@@ -110,4 +102,4 @@ def fields_of(struct: SqlValue) -> Iterator[SqlValue]:
     for _, type in struct.type.members:
         cell = cells.first_cell(rest, type)
         rest = rest.slice(cell.length)
-        yield _member_of(cell, type)
+        yield cells.read(cell, type)

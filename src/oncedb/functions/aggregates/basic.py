@@ -82,7 +82,7 @@ class Aggregate:
 
 AGGREGATES: dict[str, Aggregate] = {}  # by every name
 _UNSUPPORTED = """
-    mad histogram histogram_exact entropy approx_top_k bitstring_agg weighted_avg wavg
+    mad histogram_exact entropy approx_top_k bitstring_agg weighted_avg wavg
     arg_min_nulls_last arg_max_nulls_last
 """
 _UNSUPPORTED_NAMES = frozenset(_UNSUPPORTED.split())

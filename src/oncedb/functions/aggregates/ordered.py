@@ -89,6 +89,13 @@ def _list(primitive: Primitives, x: Expr) -> Expr:
     return primitive("list", (x,), list_of(x.type))
 
 
+@declare_aggregate("histogram", "A map from each value, in order, to how often it occurs.")
+def _histogram(primitive: Primitives, x: Expr, bins: Expr | None = None) -> Expr:
+    if bins:
+        raise UnsupportedError("histogram with bins is not supported")
+    return call("list_histogram", [primitive("list", (x,), list_of(x.type), order=())])
+
+
 @declare_aggregate("string_agg group_concat listagg", "The values as text, with a separator; by default `,`.")
 def _string_agg(primitive: Primitives, x: Expr, separator: Expr | None = None) -> Expr:
     _check_distinct_order(primitive)

@@ -8,11 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from oncedb.columns import nested
-from oncedb.columns.vectors import Flat, Vector
+from oncedb.columns.arrow import to_arrow
+from oncedb.columns.gathering import concat_text
+from oncedb.columns.nested import Members
+from oncedb.columns.vectors import Array, Flat, Text, Vector
 from oncedb.datatypes.moments import DAY
-from oncedb.datatypes.types import Kind, SqlType
-from oncedb.functions.batches import by_vector, plain
+from oncedb.datatypes.types import BIGINT, Kind, SqlType
+from oncedb.functions.batches import by_vector, numbers, plain
 from oncedb.functions.registry import Values
+from oncedb.loading import pc
 from oncedb.plan.expressions import Call, Expr, SortKey
 
 
@@ -40,6 +44,18 @@ def has_spellings(type: SqlType) -> bool:
     return type.is_nested and _has_interval(type)
 
 
+def ranks_of(cells: Text) -> Array:
+    """For each cell a number from 1 up, equal and ordered as the cells are."""
+    return numbers(pc.rank(to_arrow(cells), tiebreaker="dense"), BIGINT)
+
+
+def row_keys(*sides: Members) -> list[Array]:
+    """For each cell of each side a number, which is equal for equal cells in the same row."""
+    ranks = ranks_of(concat_text([side.cells for side in sides]))
+    keys = np.concatenate([side.owners for side in sides]) * (len(ranks) + 1) + ranks
+    return np.split(keys, np.cumsum([len(side.cells) for side in sides])[:-1])
+
+
 def _has_interval(type: SqlType) -> bool:
     return type.kind is Kind.INTERVAL or any(_has_interval(member) for _, member in type.members)
 
@@ -55,7 +71,7 @@ def _respelled(vector: Values) -> Values:
         return vector
     if type.kind is Kind.LIST:
         offsets, elements = nested.elements(vector)
-        return nested.lists(offsets, _respelled(elements), vector.valid)
+        return nested.join(type, offsets, nested.encode(_respelled(elements)), vector.valid)
     if type.kind is Kind.STRUCT:
         fields = [_respelled(field) for field in nested.fields(vector)]
         return nested.structs(type, fields, len(vector), vector.valid)

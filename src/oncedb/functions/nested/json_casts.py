@@ -7,7 +7,7 @@ import re
 from typing import Any, Literal
 
 from oncedb.columns.datum import from_datums, show, to_datums
-from oncedb.columns.nested_datum import member_types, pack, unpack
+from oncedb.columns.nested_datum import entries_of, member_types, pack, unpack
 from oncedb.datatypes.types import JSON, Datum, Form, Kind, SqlType
 from oncedb.errors import ConversionError, InvalidInputError
 from oncedb.functions.nested.json_text import Spelled, dump, is_valid, load, type_name
@@ -38,6 +38,8 @@ def to_json(vector: Values) -> Values:
 def _as_json(datum: Datum, type: SqlType) -> Any:
     if datum is None or type.is_integer or type.form in (Form.BOOL, Form.FLOAT):
         return datum
+    if type.is_map and isinstance(datum, bytes):
+        return {show(key, type.key): _as_json(value, type.value) for key, value in entries_of(datum, type)}
     if type.is_nested and isinstance(datum, bytes):
         members = list(map(_as_json, unpack(datum, type), member_types(type)))
         if type.kind is Kind.LIST or (members and type.is_unnamed):
@@ -65,7 +67,11 @@ def _read(value: Any, type: SqlType, strictness: Strictness) -> Datum:
     if value is None or type.kind is Kind.NULL:
         return None
     members: list[Any] | None = None
-    if type.kind is Kind.LIST and value.__class__ is list:
+    if type.is_map and isinstance(value, dict):
+        keys = [_read(key, type.key, strictness) for key in value]
+        if None not in keys and len(set(keys)) == len(keys):
+            members = [{"key": key, "value": item} for key, item in value.items()]
+    elif type.is_list and value.__class__ is list and type.size in (0, len(value)):
         members = value
     elif type.kind is Kind.STRUCT and (isinstance(value, dict) or strictness == "none"):
         members = _fields(value if isinstance(value, dict) else {}, type, strictness)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from oncedb.datatypes.types import BIGINT, BOOLEAN, INTEGER, NULL, Kind, SqlType, list_of
+from oncedb.datatypes.types import BIGINT, BOOLEAN, INTEGER, NULL, SqlType, list_of
 from oncedb.errors import BindError
 from oncedb.functions import resolution
 from oncedb.functions.casts import cast
@@ -68,7 +68,7 @@ def reduce(lists: Expr, step: Lambda, initial: Expr | None, depth: int) -> Expr:
 
 
 def _element_and_position(lists: Expr) -> tuple[Column, Column]:
-    if lists.type.kind is not Kind.LIST:
+    if not lists.type.is_list:
         raise BindError(f"a lambda is applied to the elements of a list, not to {lists.type}")
     return new_column("element", lists.type.element), new_column("position", BIGINT)
 

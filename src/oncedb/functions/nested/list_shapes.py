@@ -8,7 +8,7 @@ from oncedb.columns import nested
 from oncedb.columns.gathering import concat_text
 from oncedb.columns.nested import Members
 from oncedb.columns.vectors import Array, Flat
-from oncedb.datatypes.types import BOOLEAN, DOUBLE, NULL, Kind, list_of, struct_of
+from oncedb.datatypes.types import BOOLEAN, DOUBLE, NULL, list_of, struct_of
 from oncedb.errors import BindError, InvalidInputError, OutOfRangeError
 from oncedb.functions import resolution, room
 from oncedb.functions.batches import by_vector, data_of, only_where, present
@@ -27,7 +27,7 @@ def _slots(members: Members, lengths: Array) -> tuple[Array, Array]:
 def _bind_zip(call: Call) -> Call:
     *lists, cut = call.args if call.args[-1].type == BOOLEAN else (*call.args, FALSE)
     lists = [coerce(arg, list_of(NULL)) if arg.type == NULL else arg for arg in lists]
-    if not lists or any(arg.type.kind is not Kind.LIST for arg in lists):
+    if not lists or not all(arg.type.is_list for arg in lists):
         raise BindError("list_zip takes one or more lists")
     return Call(call.name, (*lists, cut), list_of(struct_of(("", arg.type.element) for arg in lists)))
 

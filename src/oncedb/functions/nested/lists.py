@@ -8,10 +8,10 @@ import numpy as np
 
 from oncedb.columns import nested
 from oncedb.columns.arrow import to_arrow
-from oncedb.columns.gathering import concat_text, to_text
+from oncedb.columns.gathering import to_text
 from oncedb.columns.nested import Members
 from oncedb.columns.vectors import Array, Flat, Text
-from oncedb.datatypes.types import BIGINT, BOOLEAN, NULL, VARCHAR, Kind, list_of
+from oncedb.datatypes.types import BIGINT, BOOLEAN, NULL, VARCHAR, list_of
 from oncedb.errors import BindError, InvalidInputError
 from oncedb.functions import resolution
 from oncedb.functions.arithmetic import like_first_argument
@@ -26,7 +26,7 @@ from oncedb.functions.batches import (
 )
 from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import Operand, common_type, operand
-from oncedb.functions.nested.equality import comparable, key_vector
+from oncedb.functions.nested.equality import comparable, key_vector, ranks_of, row_keys
 from oncedb.functions.nested.structs import pack_members, packed
 from oncedb.functions.registry import Values, declare, rewritten
 from oncedb.loading import pc
@@ -155,7 +155,7 @@ _slicing("array_pop_back", "All but the last element.", 1, -2)
 
 @rewritten("list_concat list_cat array_concat array_cat", "ANY... -> ?", about="Lists joined; skips NULLs.")
 def _concat(call: Call) -> Expr:
-    if any(arg.type.kind not in (Kind.LIST, Kind.NULL) for arg in call.args):
+    if not all(arg.type.is_list or arg.type == NULL for arg in call.args):
         raise BindError(f"list_concat takes lists, not {', '.join(str(arg.type) for arg in call.args)}")
     if all(arg.type == NULL for arg in call.args):
         return Literal(None, NULL)
@@ -176,9 +176,9 @@ def _prepend(call: Call) -> Expr:
 
 def _bind_flatten(call: Call) -> Expr:
     (lists,) = call.args
-    if lists.type.element.kind not in (Kind.LIST, Kind.NULL):
+    if not (lists.type.element.is_list or lists.type.element == NULL):
         raise BindError(f"flatten takes a list of lists, not {lists.type}")
-    type = list_of(NULL) if lists.type.element == NULL else lists.type.element
+    type = list_of(NULL) if lists.type.element == NULL else lists.type.element.as_list
     return Call(call.name, (coerce(lists, list_of(type)),), type)
 
 
@@ -213,18 +213,6 @@ def _select(call: Call, lists: Values, selection: Values) -> Values:
         offsets = nested.offsets_of(data_of(choices))[offsets]
     positions, found = located(members, index, owners)
     return nested.join(call.type, offsets, nested.pick(members.cells, positions, found & (index > 0)))
-
-
-def _ranks(cells: Text) -> Array:
-    """For each cell a number from 1 up, equal and ordered as the cells are."""
-    return numbers(pc.rank(to_arrow(cells), tiebreaker="dense"), BIGINT)
-
-
-def _keys(*sides: Members) -> list[Array]:
-    """For each cell of each side a number, which is equal for equal cells in the same row."""
-    ranks = _ranks(concat_text([side.cells for side in sides]))
-    keys = np.concatenate([side.owners for side in sides]) * (len(ranks) + 1) + ranks
-    return np.split(keys, np.cumsum([len(side.cells) for side in sides])[:-1])
 
 
 def _bind_search(call: Call) -> Call:
@@ -292,7 +280,7 @@ _PAIR_TEST = "LIST, LIST -> BOOLEAN"
 )
 def _has(call: Call, haystacks: Values, needles: Values) -> Values:
     wanted = nested.split(needles)
-    sought, held = _keys(wanted, nested.split(haystacks))
+    sought, held = row_keys(wanted, nested.split(haystacks))
     found, known = np.isin(sought, held), ~nested.is_null(wanted.cells)
     if call.name == "list_has_any":
         return Flat(call.type, (count_per_row(wanted, found & known) > 0).view(np.int8))
@@ -316,7 +304,7 @@ def _first_occurrences(members: Members, keys: Array) -> Array:
 @by_vector("list_unique array_unique", "LIST -> UBIGINT", about="The number of distinct elements.")
 def _distinct(call: Call, lists: Values) -> Values:
     members = nested.split(lists)
-    kept = _first_occurrences(members, *_keys(members))
+    kept = _first_occurrences(members, *row_keys(members))
     return (
         keeping(call, members, kept) if call.type.is_nested else Flat(call.type, count_per_row(members, kept))
     )
@@ -331,7 +319,7 @@ def _distinct(call: Call, lists: Values) -> Values:
 )
 def _intersect(call: Call, left: Values, right: Values) -> Values:
     members = nested.split(left)
-    own, others = _keys(members, nested.split(right))
+    own, others = row_keys(members, nested.split(right))
     return only_where(
         keeping(call, members, _first_occurrences(members, own) & np.isin(own, others)), present(left)
     )
@@ -366,7 +354,7 @@ def _sort(call: Call, lists: Values, *options: Values) -> Values:
     words = {arg.value for arg in call.args[1:] if isinstance(arg, Literal)}
     members = nested.split(lists)
     compared = members if (equal := key_vector(lists)) is lists else nested.split(equal)
-    ranks, nulls = _ranks(compared.cells), nested.is_null(members.cells)
+    ranks, nulls = ranks_of(compared.cells), nested.is_null(members.cells)
     keys = -ranks if "DESC" in words else ranks, ~nulls if "NULLS FIRST" in words else nulls, members.owners
     return nested.join(call.type, members.offsets, nested.pick(members.cells, np.lexsort(keys)))
 

@@ -71,6 +71,8 @@ def struct_field(expr: Expr, name: str) -> Expr:
     if expr.type.kind is Kind.JSON:
         key = re.sub(r'(["\\])', r"\\\1", name)
         return resolution.call("json_extract", [expr, Literal(f'$."{key}"', VARCHAR)])
+    if expr.type.is_map:
+        return resolution.call("map_extract_value", [expr, Literal(name, VARCHAR)])
     if expr.type.kind is not Kind.STRUCT:
         raise BindError(f'cannot read the field "{name}" of a value of type {expr.type}')
     names = [field.lower() for field, _ in expr.type.members]

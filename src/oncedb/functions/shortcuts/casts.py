@@ -37,9 +37,11 @@ def _cast(attempt: Attempt, value: Data) -> Data | SqlValue:
         return _read_unless_word(attempt, value, target)
     if source == VARCHAR:
         return read_scalar(attempt, value, target)
+    if target.includes(Kind.MAP) or target.includes(Kind.ARRAY):
+        raise NoShortcut
     if source.kind is target.kind is Kind.LIST:
         return _cast_elements(attempt, value, source.element, target.element)
-    if source.kind is Kind.LIST and target == VARCHAR:
+    if source.is_list and target == VARCHAR:
         return _show_numbers(attempt, value, source.element)
     raise NoShortcut
 

@@ -37,7 +37,7 @@ def from_json(attempt: Attempt, text: Bytes, type: SqlType) -> SqlValue:
     """It gives up on a value that does not fit."""
     if not type.is_nested:
         return _scalar(attempt, text, type)
-    if (fields := len(field_names(type))) > MOST_FIELDS:
+    if (fields := len(field_names(type))) > MOST_FIELDS or any(map(type.includes, (Kind.MAP, Kind.ARRAY))):
         raise NoShortcut
     tokens, root = Tokens(attempt, text), attempt.code.int(0)
     output, valid = Output.of(attempt, text.length * (_LONGEST_CELL + fields)), ~tokens.starts(root, "n")

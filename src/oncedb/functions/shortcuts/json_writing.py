@@ -7,7 +7,7 @@ import json
 import numpy as np
 
 from oncedb.codegen import Bool, Bytes, Float, Int, SqlValue
-from oncedb.codegen.cells import each_cell, first_cell
+from oncedb.codegen.cells import each_cell, first_cell, payload
 from oncedb.codegen.ratios import nearest_ratio
 from oncedb.codegen.sqlvalue import Data
 from oncedb.datatypes.types import DOUBLE, JSON, VARCHAR, Kind, SqlType
@@ -142,6 +142,17 @@ def _write_json(attempt: Attempt, output: Output, value: Data, type: SqlType) ->
         else:
             write_scalar(attempt, output, value, type)
         output.literal('"')
+    elif isinstance(value, Bytes) and type.is_map:
+        if type.key != VARCHAR:
+            raise NoShortcut
+        output.literal("{")
+        first = output.size.value
+        with each_cell(value, type.element) as entry:
+            output.mark_if(output.size.value > first, ",")
+            _write_member(attempt, output, key := first_cell(payload(entry), VARCHAR), VARCHAR)
+            output.literal(":")
+            _write_member(attempt, output, payload(entry).slice(key.length), type.value)
+        output.literal("}")
     elif isinstance(value, Bytes) and type.kind is Kind.LIST:
         output.literal("[")
         first = output.size.value

@@ -152,15 +152,15 @@ def _joined(code: Code, parts: Sequence[Bytes]) -> Bytes:
 def _bind_to_text(call: Call) -> Call:
     if call.name == "concat_ws":  # a list stands for its elements
         joined = (
-            resolution.call("list_string_agg", (arg, call.args[0])) if arg.type.kind is Kind.LIST else arg
+            resolution.call("list_string_agg", (arg, call.args[0])) if arg.type.is_list else arg
             for arg in call.args
         )
         return Call(call.name, tuple(coerce(arg, VARCHAR) for arg in joined), VARCHAR)
-    if any(arg.type.kind is Kind.LIST for arg in call.args):
-        if any(arg.type.kind not in (Kind.LIST, Kind.NULL) for arg in call.args):
+    if any(arg.type.is_list for arg in call.args):
+        if not all(arg.type.is_list or arg.type.kind is Kind.NULL for arg in call.args):
             raise BindError(f"cannot join {' and '.join(str(arg.type) for arg in call.args)}")
-        lists = tuple(resolution.unify(call.args))  # whose encodings are joined just as texts are
-        return Call(call.name, lists, lists[0].type)
+        lists = tuple(resolution.unify([coerce(arg, arg.type.as_list) for arg in call.args]))
+        return Call(call.name, lists, lists[0].type)  # their encodings are joined just as texts are
     return Call(call.name, tuple(coerce(arg, VARCHAR) for arg in call.args), VARCHAR)
 
 

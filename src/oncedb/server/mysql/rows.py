@@ -145,7 +145,12 @@ def _finite(vector: Vector) -> Vector:
         return vector
     if type.kind is Kind.LIST:
         offsets, elements = nested.elements(vector)
-        return nested.lists(offsets, _finite(elements), vector.valid)
+        if type.is_map:  # whose keys are sent as text
+            keys, values = nested.fields(elements)
+            finite: Vector = nested.structs(type.element, (keys, _finite(values)), len(elements))
+        else:
+            finite = _finite(elements)
+        return nested.join(type, offsets, nested.encode(finite), vector.valid)
     return nested.structs(type, list(map(_finite, nested.fields(vector))), len(vector), vector.valid)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 
 from oncedb.columns.arrow import sql_type
-from oncedb.datatypes.types import HUGEINT, JSON, Form, SqlType
+from oncedb.datatypes.types import HUGEINT, JSON, Form, Kind, SqlType
 from oncedb.errors import BindError, FileError
 from oncedb.sources.options import FileOptions
 from oncedb.sources.source import field_names
@@ -18,6 +18,7 @@ from oncedb.sources.text.decoding import Block
 from oncedb.sources.text.json_reader import VALUE_COLUMN, JsonReader
 from oncedb.sources.text.json_shapes import Shape
 from oncedb.sources.text.source import TextSource, looked_at
+from oncedb.sources.text.spellings import Document
 
 _LAYOUTS = {"auto": None, "array": True, "newline_delimited": False, "nd": False, "unstructured": False}
 
@@ -122,6 +123,8 @@ class JsonSource(TextSource[JsonReader, _Found]):
         spellings = self._spellings.of(None) if shape == shapes.MIXED else self._spellings.moments
         if type == JSON:
             arrow, spellings = shapes.AS_JSON, []
+        elif type is not None and type.includes(Kind.MAP):  # whose keys are no part of a shape
+            arrow, spellings = shapes.AS_JSON, [Document(type)]
         elif type is not None:
             is_typed = type.is_nested == pa.types.is_nested(arrow) and arrow != shapes.TEXT
             is_typed &= not declared or type.is_nested or type == sql_type(arrow) or type.form is Form.FLOAT

@@ -18,7 +18,11 @@ from oncedb.caching import cached_property
 from oncedb.columns.arrow import arrow_type, from_arrow, to_arrow
 from oncedb.columns.vectors import Array, Flat, Text, Vector
 from oncedb.data_classes import dataclass
-from oncedb.datatypes.types import BIGINT, DOUBLE, VARCHAR, Form, Kind, SqlType, decimal
+from oncedb.datatypes.types import BIGINT, DOUBLE, VARCHAR, Datum, Form, Kind, SqlType, decimal
+from oncedb.errors import ConversionError
+from oncedb.functions.batches import plain
+from oncedb.functions.nested.json_casts import read_json
+from oncedb.functions.nested.list_rules import checked
 from oncedb.functions.nested_casts import cast_members
 from oncedb.functions.parsing import parse
 from oncedb.sources.arrays import array_of, flags_of, integers_of, mask_of, only_where, present, text_buffers
@@ -217,6 +221,20 @@ def _has_leading_zero(offsets: Array, data: Array, first: Array) -> bool:
     return bool(((data[at] == ord("0")) & (data[at + 1] - np.uint8(ord("0")) < 10)).any())
 
 
+@dataclass(frozen=True)
+class Document(Spelling):
+    """JSON, as a cast of that reads it."""
+
+    def read(self, text: pa.Array) -> pa.Array:
+        return array_of([each and self._value(each) for each in text.to_pylist()], self.type)
+
+    def _value(self, text: str) -> Datum:
+        try:
+            return read_json(text, self.type, "values")
+        except ConversionError:
+            return None
+
+
 def _sizes(floats: pa.Array) -> Array:
     """With 0 for NULL."""
     sizes: Array = np.abs(integers_of(floats.cast(arrow_type(DOUBLE))).view(np.float64))
@@ -229,13 +247,15 @@ def _cast(text: pa.Array, type: SqlType) -> pa.Array:
         return array_of([None if each is None else parse(each, type) for each in text.to_pylist()], type)
 
     def cast(members: Vector, target: SqlType) -> Flat | Text:
+        if members.type.is_nested:  # a map's entries
+            return cast_members(plain(members), target, cast)
         texts = to_arrow(members)
         values = texts if target == VARCHAR else Spelling(target).read(texts)
         misfits.append(values.null_count - texts.null_count)
         return from_arrow(values, target)
 
     misfits: list[int] = []
-    values = to_arrow(cast_members(from_arrow(text, VARCHAR), type, cast))
+    values = to_arrow(checked(cast_members(from_arrow(text, VARCHAR), type, cast), type, try_=True))
     if not any(misfits):
         return values
     if (half := len(text) // 2) == 0:

@@ -55,7 +55,13 @@ def shown(vector: Vector, formats: Formats) -> pa.Array:
 def as_json(vector: Vector, formats: Formats) -> pa.Array:
     """With `null` for NULL."""
     type = vector.type
-    if type.kind is Kind.LIST:
+    if type.is_map:
+        offsets, entries = nested.elements(vector)
+        keys, values = nested.fields(entries)
+        pairs = joined('"', json_escaped(shown(keys, formats)), '":', as_json(values, formats))
+        lists = pa.LargeListArray.from_arrays(from_numpy(offsets, pa.int64()), pairs)
+        text = joined("{", pc.binary_join(lists, scalar(",")), "}")
+    elif type.kind is Kind.LIST:
         offsets, elements = nested.elements(vector)
         lists = pa.LargeListArray.from_arrays(from_numpy(offsets, pa.int64()), as_json(elements, formats))
         text = joined("[", pc.binary_join(lists, scalar(",")), "]")

@@ -60,7 +60,7 @@ def resolve(path: Sequence[str], node: exp.Expr, clause: Clause) -> Expr | None:
             expr = _in_clause(path[:count], path[count], node, level)
             fields = path[count + 1 :]
             if expr is not None and (
-                not fields or expr.type.kind in (Kind.STRUCT, Kind.JSON, Kind.NULL) or count
+                not fields or expr.type.named_kind in (Kind.STRUCT, Kind.MAP, Kind.JSON, Kind.NULL) or count
             ):
                 for field in fields:
                     expr = functions.struct_field(expr, field)

@@ -387,6 +387,12 @@ def _list(node: exp.Array, clause: Clause) -> Expr:
     return _constructor("list_value")(node, clause)
 
 
+def _map(node: exp.ToMap, clause: Clause) -> Expr:
+    call, entries = clause.context.call, node.this.expressions
+    keys, values = ([bind_expr(entry.expressions[side], clause) for entry in entries] for side in (0, 1))
+    return call("map", call("list_value", *keys), call("list_value", *values))
+
+
 _BINDERS: dict[type[exp.Expr], Callable[[Any, Clause], Expr]] = {
     **dict.fromkeys(_OPERATORS, _operator),
     **dict.fromkeys(_WITHOUT_PARENTHESES, _keyword_call),
@@ -401,6 +407,7 @@ _BINDERS: dict[type[exp.Expr], Callable[[Any, Clause], Expr]] = {
     **dict.fromkeys((exp.RawString, exp.ByteString), lambda node, _: Literal(node.this, types.VARCHAR)),
     exp.PositionalColumn: bind_position,
     exp.Array: _list,
+    exp.ToMap: _map,
     exp.Tuple: _constructor("row"),
     exp.Struct: lambda node, clause: bind_struct(node.expressions, clause),
     exp.Bracket: _subscript,

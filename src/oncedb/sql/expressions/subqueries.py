@@ -63,7 +63,7 @@ def bind_all(row: Sequence[Expr], operator: str, node: exp.Expr, clause: Clause)
 def _elements(items: Expr) -> Query:
     if items.type == NULL:
         items = Literal(None, list_of(NULL))
-    if items.type.kind is not Kind.LIST:
+    if not items.type.is_list:
         raise BindError(f"ANY and ALL take a subquery or a LIST, not {items.type}")
     element = new_column("unnest", items.type.element)
     return Query(Unnest(one_row(), ((element, items),)), (element,), ("unnest",))

@@ -42,10 +42,10 @@ def unnested(arguments: Sequence[exp.Expr], clause: Clause) -> list[tuple[str | 
     value = replace(clause, unnests=None, name="the argument of UNNEST").bind(arguments[0])
     if value.type == types.NULL:
         value = Literal(None, types.list_of(types.NULL))
-    if not value.type.is_nested:
+    if not value.type.is_nested or value.type.is_map:
         raise BindError(f"UNNEST takes a LIST or a STRUCT, not {value.type}")
     levels, type = 0, value.type
-    while levels < depth and type.kind is Kind.LIST:
+    while levels < depth and type.is_list:
         levels, type = levels + 1, type.element
     for level in reversed(range(levels)):
         value = unnests.define(value, level)

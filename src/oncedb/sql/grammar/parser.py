@@ -267,8 +267,18 @@ class Parser(DuckDBParser):
             self._need(self._prev.token_type in (TokenType.R_PAREN, TokenType.STRING))
         if this and self._curr.token_type == TokenType.L_BRACE:  # sqlglot would drop what came before it
             self._need(bare_name(this) and this.name.lower() == "map")
-            return exp.ToMap(this=super()._parse_bracket(None))
+            self._advance()
+            entries = self._parse_csv(self._parse_map_entry)
+            self._need(self._match(TokenType.R_BRACE))
+            return self._parse_bracket(exp.ToMap(this=exp.Struct(expressions=entries)))
         return super()._parse_bracket(this)
+
+    def _parse_map_entry(self) -> exp.Expr | None:
+        """Its key is any expression, where that of a struct's field is a name."""
+        if (key := self._parse_disjunction()) is None:
+            return None
+        self._need(self._match(TokenType.COLON))
+        return exp.Tuple(expressions=[key, self._need(self._parse_disjunction())])
 
     def _parse_primary(self) -> exp.Expr | None:
         if self._match_pair(TokenType.DOT, TokenType.NUMBER):  # whose type has no digit before the point

@@ -28,6 +28,8 @@ def _document(value: Expr) -> Expr:
 @means("json_extract", "string, any")
 def _extract(value: Expr, path: Expr) -> Expr:
     """Into a list or a struct it keeps the member's type; what is left of the path goes into JSON text."""
+    if value.type.includes(Kind.MAP):
+        value = ours("to_json", value)
     if not value.type.is_nested:
         found = ours("json_extract", as_text(value), path)
         return _as_array(found) if found.type.is_nested else found

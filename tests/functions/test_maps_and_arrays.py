@@ -1,0 +1,147 @@
+"""Maps and arrays of a fixed size, against DuckDB."""
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import oncedb
+
+MAPS = [
+    "MAP {'a b': 'x=y', '': NULL, 'c': 'd,e'}::VARCHAR, MAP {[1]: 2}, MAP {}, map(), map(NULL, [1])",
+    "MAP {1: 2}[NULL], MAP {1: 2}['1'], MAP {1: 2}[1.2], MAP {-1: 'a', 1 + 1: 'b',}[2], (MAP {'a': 1}).a",
+    "map_extract(MAP {1: 2}, NULL), element_at(MAP {1: 2}, 1), map_extract(MAP {1: 2}, 3), 1 IN MAP {1: 2}",
+    "map_contains(MAP {1: 2}, NULL), map_contains_value(MAP {1: 2}, 2), map_contains_entry(MAP {1: 2}, 1, 3)",
+    "map_concat(MAP {1: 2, 3: 4}, NULL, MAP {5: 1, 1: 7})::TEXT, map_concat(NULL::MAP(INT, INT), NULL)",
+    "map_keys(NULL), cardinality(MAP {1: 2}), map_from_entries([(1, 'a')]), map_entries(MAP {1: 'a'})",
+    "try_cast(MAP {'a': 1} AS MAP(INT, INT)), MAP {1: 2}::MAP(TEXT, DOUBLE), {'a': 1}::MAP(TEXT, BIGINT)",
+    "'{a=1, ''b=''=NULL}'::MAP(TEXT, INT), '{[1, 2]={a=b}}'::MAP(INT[], MAP(TEXT, TEXT))",
+    "'{}'::MAP(INT, INT), ' { 1 = 2 , 3=4 } '::MAP(INT, INT)",
+    "try_cast('{a}' AS MAP(TEXT, INT)), try_cast('[1]' AS MAP(INT, INT)), concat(MAP {1: 2}, 'x')",
+    """to_json(MAP {[1]: 2}), '{"1": [2]}'::JSON::MAP(INT, INT[1]), [MAP {1: 2}, MAP {1.5: NULL}]""",
+    "[MAP {x: i}[x] + map_keys(MAP {i: x})[1] for x, i in [5, 6]], MAP {1: 2} < MAP {1: 3}",
+    "list_histogram(['b', NULL, 'a', 'b'])::TEXT, list_histogram([]::INT[])",
+]
+ARRAYS = [
+    "array_value(1, 2.5), try_cast([1, 2] AS INT[3]), '[1, 2]'::INT[2], [[1], [2]]::INT[1][2], NULL::INT[2]",
+    "array_value(1, 2)[1:1], array_value(1, 2)[-1], array_value(1, 2) || [1], array_value(1, 2) = [1, 2]",
+    "list_sort(array_value(2, 1)), len(array_value(1)), flatten([array_value(1, 2), array_value(3, 4)])",
+    "[x + 1 for x in array_value(1, 2)], unnest(array_value(1, 2)), array_value('a')::TEXT",
+    "array_distance([1, 2]::FLOAT[2], [1, 3]::DOUBLE[2]), array_distance([1]::FLOAT[1], NULL::FLOAT[1])",
+    "array_cosine_similarity([0, 0]::FLOAT[2], [1, 3]::FLOAT[2]), to_json(array_value(1, 2))",
+]
+ERRORS = {
+    "map([1], [1, 2])": "as many values as keys",
+    "MAP {NULL: 1}": "cannot be NULL",
+    "map_from_entries([(1, 2), NULL])": "cannot be NULL",
+    "MAP {1: 1, 1: 2}": "must be unique",
+    "MAP {1.1: 1, 1.2: 2}::MAP(INT, INT)": "must be unique",
+    "'{a'::MAP(INT, INT)": "key=value",
+    "len(MAP {1: 2})": "no function matches",
+    "unnest(MAP {1: 2})": "UNNEST takes",
+    "[1, 2]::INT[3]": "length 2",
+    "[[1], [1, 2]]::INT[1][]": "length 2",
+    "'[1]'::JSON::INT[2]": "cannot cast",
+    "[1]::INT[0]": "from 1 to",
+    "array_distance([1], [1])": "no function matches",
+    "array_distance([1]::INT[1], [1]::INT[1])": "FLOAT or DOUBLE",
+    "array_distance([1]::FLOAT[1], [1, 2]::FLOAT[2])": "of one size",
+    "array_distance([1, 2]::FLOAT[2], [1, NULL]::FLOAT[2])": "cannot hold NULL",
+    "array_cross_product([1]::FLOAT[1], [1]::FLOAT[1])": "three numbers",
+}
+ROWS = """
+    SELECT i,
+        CASE WHEN i % 7 > 0 THEN map(range(i % 4), ['v' || x * i for x in range(i % 4)]) END AS m,
+        MAP {{'k' || i % 3: [i], 'z': NULL}} AS n,
+        CASE WHEN i % 5 > 0 THEN [i, i % 3, 0.375]::FLOAT[3] END AS a,
+        {{'m': MAP {{i: 0.5::DOUBLE}}, 'a': array_value('x', NULL)}} AS s
+    FROM range({}) r(i)
+"""
+READINGS = """
+    i, m[1], m[i % 3], m[1.0], n['k1'], n.k2[1], s.m[i], 2 IN m, element_at(m, 0), map_keys(n), map_values(m),
+    cardinality(m), map_concat(m, MAP {i: 'x'}), m::TEXT, to_json(n), to_json(m), to_json(a),
+    a[2], a::DOUBLE[3],
+    array_distance(a, [1, 2, 3]::FLOAT[3]), array_cosine_distance(a, array_value(1, i, 2)::FLOAT[3]),
+    array_negative_dot_product(a, a), array_cross_product(a, [1, 2, 4]::FLOAT[3]), list_sum(a)
+"""
+
+
+@pytest.mark.parametrize("values", MAPS + ARRAYS)
+def test_expressions(both, values):
+    both.check(f"SELECT {values}")
+
+
+@pytest.mark.parametrize(("value", "message"), ERRORS.items())
+def test_errors(db, duck, value, message):
+    with pytest.raises(duckdb.Error):
+        duck.execute(f"SELECT {value}").fetchall()
+    with pytest.raises(oncedb.Error, match=message):
+        db.sql(f"SELECT {value}").fetchall()
+
+
+@pytest.mark.parametrize("rows", [30, pytest.param(20_000, marks=pytest.mark.slow)])
+def test_stored_and_computed_values(both, rows):
+    both.execute(f"CREATE TABLE t AS {ROWS.format(rows)}")
+    both.check("FROM t")
+    both.check(f"SELECT {READINGS} FROM t")
+    both.check(f"SELECT {READINGS} FROM ({ROWS.format(rows)})")
+    both.check("SELECT m, s.a, count(*), min(a) FROM t GROUP BY ALL ORDER BY m")
+
+
+def test_histogram(both):
+    both.execute("CREATE TABLE t AS SELECT i % 4 AS g, nullif(i * i % 7, 1) AS x FROM range(40) r(i)")
+    both.check("SELECT g, histogram(x)::TEXT, histogram(DISTINCT 'a' || x) FILTER (g > 0) FROM t GROUP BY g")
+    both.check("SELECT histogram(x) OVER (PARTITION BY g) FROM t")
+    both.check("SELECT histogram(x) FROM t WHERE x IS NULL")
+
+
+def test_a_table_keeps_its_types_and_checks_what_is_inserted(tmp_path):
+    with oncedb.connect(tmp_path / "db") as db:
+        db.sql("CREATE TABLE t (m MAP(INT, TEXT), a FLOAT[2])")
+        db.sql("INSERT INTO t VALUES (?, ?), ('{2=b}', NULL)", [{1: "a"}, [1, 2]])
+    with oncedb.connect(tmp_path / "db") as db:
+        with pytest.raises(oncedb.ConversionError, match="length 1"):
+            db.sql("INSERT INTO t (a) VALUES ([1])")
+        result = db.sql("FROM t")
+        assert result.types == ["MAP(INTEGER, VARCHAR)", "FLOAT[2]"]
+        assert result.fetchall() == [({1: "a"}, (1.0, 2.0)), ({2: "b"}, None)]
+
+
+def test_arrow(both):
+    ours = both.db.sql(ROWS.format(12)).to_arrow()
+    ours.validate(full=True)
+    assert ours.schema.field("m").type == pa.map_(pa.int64(), pa.string())
+    assert ours.schema.field("a").type == pa.list_(pa.float32(), 3)
+    assert ours.to_pylist() == pa.table(both.duck.sql(ROWS.format(12))).to_pylist()
+    both.register("sliced", ours.slice(3))
+    both.check("FROM sliced")
+    assert both.db.sql("SELECT MAP {} AS m").to_arrow().to_pylist() == [{"m": []}]
+
+
+@pytest.mark.slow
+def test_frames(both):
+    ours, theirs = (engine.sql(f"SELECT m, a FROM ({ROWS.format(12)})") for engine in (both.db, both.duck))
+    assert ours.pl().equals(theirs.pl())
+    assert ours.df()["m"].dropna().tolist() == theirs.df()["m"].dropna().tolist()
+    both.register("frame", ours.pl())
+    both.check("SELECT a FROM frame")
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv", "json"])
+def test_files(both, tmp_path, format):
+    ours, theirs = (f"'{tmp_path}/{name}.{format}'" for name in ("ours", "theirs"))
+    both.db.sql(f"COPY ({ROWS.format(12)}) TO {ours}")
+    both.duck.execute(f"COPY ({ROWS.format(12)}) TO {theirs}")
+    assert both.duck.sql(f"FROM {ours}").fetchall() == both.duck.sql(f"FROM {theirs}").fetchall()
+    both.execute(f"CREATE TABLE t AS {ROWS.format(0)}")
+    both.db.sql(f"COPY t FROM {theirs}")
+    both.duck.execute(f"INSERT INTO t {ROWS.format(12)}")
+    both.check("FROM t")
+    if format == "parquet":
+        both.check(f"FROM {ours} UNION ALL FROM {theirs}")
+        both.check(f"SELECT m[1], s.m, s.a FROM {theirs}")
+
+
+def test_parquet_has_only_lists_for_arrays(both, tmp_path):
+    pq.write_table(pa.table({"a": pa.array([[1, 2]], pa.list_(pa.int8(), 2))}), tmp_path / "t.parquet")
+    both.check(f"FROM '{tmp_path}/t.parquet'")
