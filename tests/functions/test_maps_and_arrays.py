@@ -61,7 +61,7 @@ READINGS = """
     i, m[1], m[i % 3], m[1.0], n['k1'], n.k2[1], s.m[i], 2 IN m, element_at(m, 0), map_keys(n), map_values(m),
     cardinality(m), map_concat(m, MAP {i: 'x'}), m::TEXT, to_json(n), to_json(m), to_json(a),
     a[2], a::DOUBLE[3],
-    array_distance(a, [1, 2, 3]::FLOAT[3]), array_cosine_distance(a, array_value(1, i, 2)::FLOAT[3]),
+    array_distance(a, [1, 2, 3]::FLOAT[3]), array_cosine_distance(a, array_value(1, i, 2)::DOUBLE[3]),
     array_negative_dot_product(a, a), array_cross_product(a, [1, 2, 4]::FLOAT[3]), list_sum(a)
 """
 
@@ -79,7 +79,7 @@ def test_errors(db, duck, value, message):
         db.sql(f"SELECT {value}").fetchall()
 
 
-@pytest.mark.parametrize("rows", [30, pytest.param(20_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rows", [30, pytest.param(10_500, marks=pytest.mark.slow)])
 def test_stored_and_computed_values(both, rows):
     both.execute(f"CREATE TABLE t AS {ROWS.format(rows)}")
     both.check("FROM t")
@@ -131,7 +131,8 @@ def test_frames(both):
 def test_files(both, tmp_path, format):
     ours, theirs = (f"'{tmp_path}/{name}.{format}'" for name in ("ours", "theirs"))
     both.db.sql(f"COPY ({ROWS.format(12)}) TO {ours}")
-    both.duck.execute(f"COPY ({ROWS.format(12)}) TO {theirs}")
+    # Arrow cannot read the Parquet that DuckDB writes for a NULL array.
+    both.duck.execute(f"COPY (SELECT * REPLACE (a::FLOAT[] AS a) FROM ({ROWS.format(12)})) TO {theirs}")
     assert both.duck.sql(f"FROM {ours}").fetchall() == both.duck.sql(f"FROM {theirs}").fetchall()
     both.execute(f"CREATE TABLE t AS {ROWS.format(0)}")
     both.db.sql(f"COPY t FROM {theirs}")

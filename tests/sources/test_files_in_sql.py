@@ -64,7 +64,7 @@ def test_a_filter_on_a_key_reads_no_other_folder(db, tmp_path):
 
 
 def test_a_type_that_we_lack_can_be_left_out(db, duck, tmp_path):
-    duck.execute(f"COPY (SELECT MAP {{1: 2}} AS m, 3 AS x) TO '{tmp_path}/t.parquet'")
+    duck.execute(f"COPY (SELECT [INTERVAL 1 DAY] AS m, 3 AS x) TO '{tmp_path}/t.parquet'")
     assert db.sql(f"SELECT * EXCLUDE (m) FROM '{tmp_path}/t.parquet'").fetchall() == [(3,)]
     with pytest.raises(oncedb.UnsupportedError, match='column "m"'):
         db.sql(f"FROM '{tmp_path}/t.parquet'")

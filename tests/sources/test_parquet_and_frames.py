@@ -157,7 +157,7 @@ def test_nested_columns_are_read_and_leave_the_others_their_statistics(tmp_path)
 
 
 def test_a_type_that_we_lack_fails_only_what_reads_it(tmp_path):
-    columns = {"m": pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8())), "x": [7]}
+    columns = {"m": pa.array([1], pa.decimal256(50, 0)), "x": [7]}
     path, mixed = saved(tmp_path / "t.parquet", columns), pd.DataFrame({"m": [1, "a"], "x": [7, 8]})
     for source in (read_parquet(path), FrameSource(pa.table(columns)), FrameSource(mixed)):
         assert to_datums(next(source.morsels([1], []))().vectors[0])[0] == 7

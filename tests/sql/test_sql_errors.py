@@ -105,11 +105,9 @@ MISSING = [
 ]
 REFUSED = {
     "SELECT s COLLATE nocase FROM t": "COLLATE",
-    "SELECT MAP {1: 2}": "MAP",
-    "SELECT NULL::MAP(INT, INT)": "MAP",
+    "SELECT histogram(1, [1, 2])": "bins",
     "SELECT NULL::UNION(a INT)": "UNION",
     "CREATE TYPE e AS ENUM (SELECT 'a')": "ENUM of a query",
-    "SELECT NULL::INT[3]": "fixed size",
     "FROM t ASOF JOIN u ON t.a >= u.a": "ASOF JOIN",
     "FROM t POSITIONAL JOIN u": "POSITIONAL JOIN",
     "FROM t JOIN u NEAREST 2 BY DISTANCE c": "NEAREST JOIN",

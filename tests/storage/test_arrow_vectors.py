@@ -111,8 +111,8 @@ def test_nulls_hold_nothing():
 
 
 def test_values_that_do_not_fit_are_refused():
-    with pytest.raises(UnsupportedError, match="map<string, int64>"):
-        sql_type(pa.map_(pa.string(), pa.int64()))
+    with pytest.raises(UnsupportedError, match="sparse_union"):
+        sql_type(pa.sparse_union([pa.field("a", pa.int64())]))
     with pytest.raises(ConversionError, match="300 is out of range for TINYINT"):
         from_arrow(pa.array([300]), types.TINYINT)
     with pytest.raises(ConversionError, match="out of range for DECIMAL"):

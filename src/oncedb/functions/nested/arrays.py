@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,6 @@ def _value(call: Call) -> Expr:
     return packed("list_value", elements, array_type(elements[0].type, len(elements)))
 
 
-@typing_only
 def _bind_pair(call: Call) -> Call:
     """It gives an element's type. A bare NULL is taken for an array like the other."""
     given = [arg.type for arg in call.args if arg.type.size or arg.type.element != NULL]
@@ -41,6 +40,9 @@ def _bind_pair(call: Call) -> Call:
         raise BindError(f"{call.name} takes arrays of one size, not {given[0]} and {given[1]}")
     type = array_type(FLOAT if all(each.element == FLOAT for each in given) else DOUBLE, given[0].size)
     return Call(call.name, tuple(coerce(arg, type) for arg in call.args), type.element)
+
+
+typing_only(_bind_pair)
 
 
 class Numbers(NamedTuple):
@@ -85,7 +87,7 @@ def measure(code: Code, call: Call, left: Numbers, right: Numbers) -> SqlValue:
     )
 
 
-_OPTIONS = {"bind": _bind_pair, "can_raise": True, "costly": True}
+_OPTIONS: dict[str, Any] = {"bind": _bind_pair, "can_raise": True, "costly": True}
 
 
 @emitted(_DISTANCE, _PAIR, **_OPTIONS, about="The Euclidean distance between arrays of FLOAT or DOUBLE.")

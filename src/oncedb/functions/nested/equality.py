@@ -46,7 +46,8 @@ def has_spellings(type: SqlType) -> bool:
 
 def ranks_of(cells: Text) -> Array:
     """For each cell a number from 1 up, equal and ordered as the cells are."""
-    return numbers(pc.rank(to_arrow(cells), tiebreaker="dense"), BIGINT)
+    coded = to_arrow(cells).dictionary_encode()
+    return numbers(pc.rank(coded.dictionary).take(coded.indices), BIGINT)
 
 
 def row_keys(*sides: Members) -> list[Array]:

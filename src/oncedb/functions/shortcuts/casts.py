@@ -10,7 +10,7 @@ from oncedb.datatypes.types import JSON, VARCHAR, Form, Kind, SqlType
 from oncedb.functions import casts
 from oncedb.functions.shortcuts import json_casts, json_writing
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
-from oncedb.functions.shortcuts.cells import read_cell, write_cell, write_null, writing_cell
+from oncedb.functions.shortcuts.cells import Cells, read_cell, write_cell, write_null, writing_cell
 from oncedb.functions.shortcuts.scalars import label, longest_spelling, read_scalar, write_scalar
 from oncedb.functions.shortcuts.writing import Output
 from oncedb.plan.expressions import Call, Literal
@@ -37,9 +37,9 @@ def _cast(attempt: Attempt, value: Data) -> Data | SqlValue:
         return _read_unless_word(attempt, value, target)
     if source == VARCHAR:
         return read_scalar(attempt, value, target)
-    if target.includes(Kind.MAP) or target.includes(Kind.ARRAY):
-        raise NoShortcut
     if source.kind is target.kind is Kind.LIST:
+        if target.size:
+            attempt.require(Cells(attempt, value, source).count.equals(target.size))
         return _cast_elements(attempt, value, source.element, target.element)
     if source.is_list and target == VARCHAR:
         return _show_numbers(attempt, value, source.element)

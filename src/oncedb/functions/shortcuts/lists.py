@@ -54,6 +54,26 @@ def _packed(attempt: Attempt, *members: SqlValue) -> Bytes:
 shortcut("list_value row")(_packed)
 
 
+@shortcut("map")
+def _map(attempt: Attempt, keys: Bytes, values: Bytes) -> Bytes:
+    code, type = attempt.code, attempt.call.type
+    if has_spellings(_type(attempt)):
+        raise NoShortcut
+    cells, at = Cells(attempt, keys, _type(attempt), _MOST_PAIRED), code.counter(0)
+    output = Output.of(attempt, keys.length + values.length + cells.count * 2)
+    with code.count(0, cells.count) as position:
+        key = cells[position]
+        attempt.require(~is_null(key) & (at.value < values.length))
+        with code.count(0, position) as earlier:
+            attempt.require(~key.equals(cells[earlier]))
+        with writing_cell(output):
+            output.text(key)
+            output.text(value := first_cell(values.slice(at.value), type.value))
+        at.value += value.length
+    attempt.require(at.value.equals(values.length))
+    return output.written
+
+
 @shortcut("struct_extract_at")
 def _field(attempt: Attempt, cells: Bytes, _: Int) -> SqlValue:
     struct, position = attempt.call.args

@@ -147,10 +147,10 @@ def _finite(vector: Vector) -> Vector:
         offsets, elements = nested.elements(vector)
         if type.is_map:  # whose keys are sent as text
             keys, values = nested.fields(elements)
-            finite: Vector = nested.structs(type.element, (keys, _finite(values)), len(elements))
-        else:
-            finite = _finite(elements)
-        return nested.join(type, offsets, nested.encode(finite), vector.valid)
+            entries = nested.structs(type.element, (keys, _finite(values)), len(elements))
+        return nested.join(
+            type, offsets, nested.encode(entries if type.is_map else _finite(elements)), vector.valid
+        )
     return nested.structs(type, list(map(_finite, nested.fields(vector))), len(vector), vector.valid)
 
 
