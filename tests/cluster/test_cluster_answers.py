@@ -35,7 +35,7 @@ def test_stored_tables(parts):
 def test_every_type_comes_back(parts):
     values = """v::HUGEINT << 100, v / 7, (v / 4)::DECIMAL(30, 2), v > 9, 'é' || nullif(k, 1),
         (v::TEXT)::BLOB, DATE '2020-01-01' + v::INT, INTERVAL 1 DAY * v, [v, NULL],
-        {'k': k, 's': [p::TEXT]}, NULL::INT, label"""
+        {'k': k, 's': [p::TEXT]}, NULL::INT, label, MAP {v: label}, [v, 1]::FLOAT[2]"""
     create(parts, "d", "p", "SELECT *, ['x', 'y', NULL][1 + v % 3] AS label FROM a")
     parts.check(sql := f"SELECT {values} FROM d WHERE v % 5 > 0")
     assert REMOTE in explain(parts.db, sql)

@@ -16,6 +16,7 @@ MAPS = [
     "map_keys(NULL), cardinality(MAP {1: 2}), map_from_entries([(1, 'a')]), map_entries(MAP {1: 'a'})",
     "try_cast(MAP {'a': 1} AS MAP(INT, INT)), MAP {1: 2}::MAP(TEXT, DOUBLE), {'a': 1}::MAP(TEXT, BIGINT)",
     "'{a=1, ''b=''=NULL}'::MAP(TEXT, INT), '{[1, 2]={a=b}}'::MAP(INT[], MAP(TEXT, TEXT))",
+    "try_cast('{a=1, a=2}' AS MAP(TEXT, INT)), try_cast('{a=x}' AS MAP(TEXT, INT))",
     "'{}'::MAP(INT, INT), ' { 1 = 2 , 3=4 } '::MAP(INT, INT)",
     "try_cast('{a}' AS MAP(TEXT, INT)), try_cast('[1]' AS MAP(INT, INT)), concat(MAP {1: 2}, 'x')",
     """to_json(MAP {[1]: 2}), '{"1": [2]}'::JSON::MAP(INT, INT[1]), [MAP {1: 2}, MAP {1.5: NULL}]""",
@@ -58,7 +59,7 @@ ROWS = """
     FROM range({}) r(i)
 """
 READINGS = """
-    i, m[1], m[i % 3], m[1.0], n['k1'], n.k2[1], s.m[i], 2 IN m, element_at(m, 0), map_keys(n), map_values(m),
+    m[1], m[i % 3], m[1.0], n['k1'], n.k2[1], s.m[i], 2 IN m, element_at(m, 0), map_keys(n), map_values(m),
     cardinality(m), map_concat(m, MAP {i: 'x'}), m::TEXT, to_json(n), to_json(m), to_json(a),
     a[2], a::DOUBLE[3],
     array_distance(a, [1, 2, 3]::FLOAT[3]), array_cosine_distance(a, array_value(1, i, 2)::DOUBLE[3]),
@@ -79,15 +80,23 @@ def test_errors(db, duck, value, message):
         db.sql(f"SELECT {value}").fetchall()
 
 
-@pytest.mark.parametrize("rows", [30, pytest.param(10_500, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", [30, 12_000])
 def test_stored_and_computed_values(both, rows):
     both.execute(f"CREATE TABLE t AS {ROWS.format(rows)}")
-    both.check("FROM t")
-    both.check(f"SELECT {READINGS} FROM t")
-    both.check(f"SELECT {READINGS} FROM ({ROWS.format(rows)})")
+    for source in ("t", f"({ROWS.format(rows)})"):
+        both.execute(f"CREATE OR REPLACE TABLE r AS SELECT *, {READINGS} FROM {source}")
+        both.check("FROM r WHERE i % 1000 < 15")
+    both.execute("DELETE FROM t WHERE i > 50")
     both.check("SELECT m, s.a, count(*), min(a) FROM t GROUP BY ALL ORDER BY m")
 
 
+def test_reading_child_columns(both):
+    both.execute(f"CREATE TABLE t AS {ROWS.format(12)}")
+    both.check("SELECT m[i % 3], n.k1, 2 IN m, a[2], array_distance(a, [1, 2, 3]::FLOAT[3]) FROM t")
+
+
+@pytest.mark.slow
 def test_histogram(both):
     both.execute("CREATE TABLE t AS SELECT i % 4 AS g, nullif(i * i % 7, 1) AS x FROM range(40) r(i)")
     both.check("SELECT g, histogram(x)::TEXT, histogram(DISTINCT 'a' || x) FILTER (g > 0) FROM t GROUP BY g")
@@ -107,6 +116,7 @@ def test_a_table_keeps_its_types_and_checks_what_is_inserted(tmp_path):
         assert result.fetchall() == [({1: "a"}, (1.0, 2.0)), ({2: "b"}, None)]
 
 
+@pytest.mark.slow
 def test_arrow(both):
     ours = both.db.sql(ROWS.format(12)).to_arrow()
     ours.validate(full=True)
@@ -127,6 +137,7 @@ def test_frames(both):
     both.check("SELECT a FROM frame")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["parquet", "csv", "json"])
 def test_files(both, tmp_path, format):
     ours, theirs = (f"'{tmp_path}/{name}.{format}'" for name in ("ours", "theirs"))

@@ -47,6 +47,8 @@ VALUES = {
     "INTERVAL 1 MONTH": "1 month",
     "['a', NULL]": '["a",null]',
     "{'n': 1}": '{"n":1}',
+    "MAP {'a': TRY_CAST('inf' AS DOUBLE), 'b': 1.5}": '{"a":null,"b":1.5}',
+    "[1, 2]::FLOAT[2]": "[1.0,2.0]",
     "NULL": None,
 }
 EVERY_TYPE = "SELECT {} FROM range(2) t(i) ORDER BY i".format(

@@ -20,7 +20,7 @@ from oncedb.functions.registry import Values
 
 
 def checked(lists: Values, type: SqlType, *, try_: bool = False) -> Values:
-    """As values of `type`. With `try_`, one that has a NULL key or the wrong length becomes NULL."""
+    """As values of `type`. With `try_`, one that breaks a rule becomes NULL."""
     lists = replace(lists, type=type)
     if not (type.is_map or type.size):
         return lists
@@ -34,8 +34,9 @@ def checked(lists: Values, type: SqlType, *, try_: bool = False) -> Values:
         fits[members.owners[~present(keys)]] = False
         if not (try_ or fits.all()):
             raise InvalidInputError("the key of a map cannot be NULL")
-        numbers = np.sort(key_numbers(members.offsets, keys)[present(keys)])
-        if (numbers[1:] == numbers[:-1]).any():
+        numbers = np.sort(key_numbers(members.offsets, keys))  # which leaves each among those of its row
+        fits[members.owners[1:][numbers[1:] == numbers[:-1]]] = False
+        if not (try_ or fits.all()):
             raise InvalidInputError("the keys of a map must be unique")
     return lists if fits.all() else plain(only_where(lists, fits))
 
