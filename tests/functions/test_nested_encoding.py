@@ -117,8 +117,8 @@ def test_struct_fields_are_matched_by_name():
         from_arrow(pa.array([{"c": 1}]), type)
 
 
-def test_a_map_is_refused():
-    with pytest.raises(UnsupportedError, match="map"):
+def test_a_list_of_a_type_that_we_lack_is_refused():
+    with pytest.raises(UnsupportedError, match="decimal256"):
         sql_type(pa.list_(pa.decimal256(50, 0)))
 
 

@@ -2,9 +2,7 @@
 
 _PREFIXES = ("__", "collate_", "icu_", "pg_", "st_", "variant_")
 _NAMES = """
-    !__postfix ago alias
-    array_grade_up
-    array_to_string_comma_default
+    !__postfix ago alias array_grade_up array_to_string_comma_default
     bit_position bitstring bitstring_byte_comparable can_cast_implicitly
     col_description combine combine_aggr create_sort_key current_catalog current_connection_id
     current_database current_date current_localtime current_localtimestamp current_query current_query_id
@@ -17,8 +15,8 @@ _NAMES = """
     json_merge_patch_diff json_serialize_plan json_serialize_sql list_approx_count_distinct
     list_bit_and list_bit_or list_bit_xor list_entropy list_grade_up list_kurtosis
     list_kurtosis_pop list_mad list_median list_mode list_negative_dot_product list_negative_inner_product
-    list_sem list_skewness lttb make_type
-    map_to_pg_oid map_type_id_to_pg_oid md5_number nextval now obj_description parse_dirname
+    list_sem list_skewness lttb make_type map_to_pg_oid map_type_id_to_pg_oid
+    md5_number nextval now obj_description parse_dirname
     parse_dirpath parse_duckdb_log_message parse_filename parse_formatted_bytes parse_path path_join
     regexp_split_to_table remap_struct replace_type session_user set_bit setseed setval shobj_description
     sleep_ms stats struct_contains struct_has struct_indexof struct_insert struct_position struct_update
