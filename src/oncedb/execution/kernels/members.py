@@ -68,7 +68,7 @@ def _searched(row: Row, call: Call) -> Reading | None:
     position, found = done.finish_all(kernel.int(0), kernel.bool(False))
     if call.name == maps.CONTAINS:
         return SqlValue(call.type, found, whole.valid & sought.valid)
-    return _typed(entries.member(1).read(position.within(0, MAX_ROWS)).only_if(found), call.type)
+    return replace(entries.member(1).read(position.within(0, MAX_ROWS)).only_if(found), type=call.type)
 
 
 def _measured(row: Row, call: Call) -> SqlValue:

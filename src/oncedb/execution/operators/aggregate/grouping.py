@@ -16,8 +16,8 @@ from oncedb.execution.kernels.batch import MOST_ROWS, Batch, Downstream, Flow
 from oncedb.execution.kernels.expressions import Row
 from oncedb.execution.kernels.kernel import BLOCK, Arena, Kernel
 from oncedb.execution.kernels.pipeline import Finish, Source
-from oncedb.execution.kernels.row_scan import expected_rows, whole
 from oncedb.execution.kernels.prefetching import is_worth_prefetching
+from oncedb.execution.kernels.row_scan import expected_rows, whole
 from oncedb.execution.kernels.scope import Scope
 from oncedb.execution.kernels.selection import Condition, narrow, plan_tests
 from oncedb.execution.operators.aggregate.hashing import GrowingTable
