@@ -10,9 +10,21 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from oncedb.columns.arrow_buffers import as_member
 from oncedb.columns.tables import Field, Restriction, Statistics, Subfield
 from oncedb.columns.vectors import Relation, Vector
-from oncedb.datatypes.types import BIGINT, DOUBLE, FLOAT, NULL, Kind, SqlType, list_of, struct_of
+from oncedb.datatypes.types import (
+    BIGINT,
+    DOUBLE,
+    FLOAT,
+    NULL,
+    Kind,
+    SqlType,
+    field_named,
+    list_of,
+    map_of,
+    struct_of,
+)
 from oncedb.errors import BindError, FileError
 from oncedb.functions.coercion import Operand, common_type
 from oncedb.sources import compiled
@@ -121,6 +133,7 @@ class ParquetSource(FileSource):
             if field in self._subfields:
                 member = members[field]
                 array = part.read(stream, group, [member])[0] if member else pa.nulls(stop - start)
+                array = as_member(array)
             elif field == len(self._keys):
                 array = from_numpy(np.arange(start, stop), pa.int64())
             else:
@@ -177,12 +190,16 @@ def _holding(a: SqlType, b: SqlType) -> SqlType | None:
     """A type for the values of both. Structs have their fields matched by name."""
     if a == b:
         return a
-    if a.kind is b.kind is Kind.LIST:
+    if a.is_map and b.is_map:
+        key, value = _holding(a.key, b.key), _holding(a.value, b.value)
+        return key and value and map_of(key, value)
+    if a.is_list and b.is_list:
         element = _holding(a.element, b.element)
         return element and list_of(element)
     if a.kind is b.kind is Kind.STRUCT:
         members = dict(a.members)
-        for name, type in b.members:
+        for given, type in b.members:
+            name = field_named(given, [*members]) or given
             if not (member := _holding(members.get(name, type), type)):
                 return None
             members[name] = member

@@ -9,7 +9,14 @@ from oncedb.datatypes.types import JSON, VARCHAR, Form, Kind, SqlType
 from oncedb.functions import casts
 from oncedb.functions.nested_casts import sources
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
-from oncedb.functions.shortcuts.cells import field_names, read_cell, write_cell, write_null, writing_cell
+from oncedb.functions.shortcuts.cells import (
+    Cells,
+    field_names,
+    read_cell,
+    write_cell,
+    write_null,
+    writing_cell,
+)
 from oncedb.functions.shortcuts.json.casts import checked, from_json
 from oncedb.functions.shortcuts.json.writing import to_json
 from oncedb.functions.shortcuts.nested_text import NestedReader, write_shown
@@ -37,6 +44,8 @@ def _cast(attempt: Attempt, value: Data) -> Data | SqlValue:
         return output.written
     if source == JSON:
         return from_json(attempt, value, target)
+    if source.includes(Kind.MAP) or target.includes(Kind.MAP):
+        raise NoShortcut
     if source.is_nested or target.is_nested:
         output = _output_for(attempt, value)
         _write_cast(attempt, output, value, source, target)
@@ -67,6 +76,8 @@ def _output_for(attempt: Attempt, value: Bytes) -> Output:
 
 def _cast_members(attempt: Attempt, output: Output, cells: Bytes, source: SqlType, target: SqlType) -> None:
     if source.kind is target.kind is Kind.LIST:
+        if target.size:
+            attempt.require(Cells(attempt, cells, source).count.equals(target.size))
         with each_cell(cells, source.element) as cell:
             _cast_cell(attempt, output, cell, source.element, target.element)
     elif source.kind is target.kind is Kind.STRUCT:

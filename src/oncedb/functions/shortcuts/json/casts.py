@@ -41,6 +41,8 @@ def from_json(attempt: Attempt, text: Bytes, type: SqlType) -> SqlValue:
     """It gives up on a value that does not fit."""
     if not type.is_nested:
         return _scalar(attempt, text, type)
+    if type.includes(Kind.MAP) or type.includes(Kind.ARRAY):
+        raise NoShortcut
     fields = len(field_names(type))
     tokens, root = Tokens(attempt, text), attempt.code.int(0)
     output, valid = Output.of(attempt, text.length * (_LONGEST_CELL + fields)), ~tokens.starts(root, "n")
