@@ -11,6 +11,7 @@ import pytest
 from small_database import answers, commit, files, problems
 
 import oncedb
+from oncedb.datatypes.types import SqlType
 from oncedb.storage import Database
 
 pytestmark = pytest.mark.usefixtures("quick_syncs")
@@ -118,7 +119,8 @@ def _link_entries(path):
         ("[[i]]", 1, 2),
     ],
 )
-def test_bytes_that_are_not_of_their_type_reach_no_kernel(tmp_path, value, position, byte):
+def test_bytes_that_are_not_of_their_type_reach_no_kernel(tmp_path, monkeypatch, value, position, byte):
+    monkeypatch.setattr(SqlType, "has_child_columns", property(lambda _: False))  # as in formats 1 and 2
     oncedb.connect(tmp_path).sql(f"CREATE TABLE t AS SELECT {value} AS x FROM range(600) r(i)")
     assert not problems(tmp_path)
     with forgery.manifest(tmp_path) as raw:
@@ -127,6 +129,18 @@ def test_bytes_that_are_not_of_their_type_reach_no_kernel(tmp_path, value, posit
             data[position] = byte
     with pytest.raises(oncedb.FileError, match=rf'{extent["file"]}" is damaged: .* is not a'):
         oncedb.connect(tmp_path).sql("FROM t")
+
+
+@pytest.mark.parametrize(("position", "offset"), [(0, -1), (5, 0), (5, 10**6), (-1, 1201)])
+def test_a_list_s_offsets_stay_within_its_elements(tmp_path, position, offset):
+    oncedb.connect(tmp_path).sql("CREATE TABLE t AS SELECT {l: [i, 1]} AS s FROM range(600) r(i)")
+    with forgery.manifest(tmp_path) as raw:
+        extent = raw["tables"][0]["columns"][0]["members"][0]["parts"]["offsets"]
+        with forgery.array(tmp_path, extent) as data:
+            data.view(np.int32)[position] = offset
+    for sql in "FROM t", "SELECT sum(s.l[2]) FROM t":
+        with pytest.raises(oncedb.FileError, match=rf'{extent["file"]}" is damaged'):
+            oncedb.connect(tmp_path).sql(sql)
 
 
 def _beyond(facts, arrays):
