@@ -17,6 +17,7 @@ MAPS = [
     "try_cast(MAP {'a': 1} AS MAP(INT, INT)), MAP {1: 2}::MAP(TEXT, DOUBLE), {'a': 1}::MAP(TEXT, BIGINT)",
     "'{a=1, ''b=''=NULL}'::MAP(TEXT, INT), '{[1, 2]={a=b}}'::MAP(INT[], MAP(TEXT, TEXT))",
     "try_cast('{a=1, a=2}' AS MAP(TEXT, INT)), try_cast('{a=x}' AS MAP(TEXT, INT))",
+    "'{a,b=1,c,d = 2=3}'::MAP(TEXT, TEXT), try_cast('{a=1,}' AS MAP(TEXT, TEXT))",
     "'{}'::MAP(INT, INT), ' { 1 = 2 , 3=4 } '::MAP(INT, INT)",
     "try_cast('{a}' AS MAP(TEXT, INT)), try_cast('[1]' AS MAP(INT, INT)), concat(MAP {1: 2}, 'x')",
     """to_json(MAP {[1]: 2}), '{"1": [2]}'::JSON::MAP(INT, INT[1]), [MAP {1: 2}, MAP {1.5: NULL}]""",

@@ -96,11 +96,14 @@ def _keys_and_values(tokens: Tokens) -> list[str | None] | None:
     if (*tokens[:1], *tokens[-1:]) != ("{", "}") or {"'", '"'} & {*tokens}:
         return None
     members: list[str | None] = []
+    inside, start = _trimmed(tokens[1:-1]), 0
     try:
-        for item in _items(inside, "}") if (inside := _trimmed(tokens[1:-1])) else ():
-            if (sign := _end_of_item(item, 0, "}", "=")) == len(item):
+        while inside and start <= len(inside):
+            if (sign := _end_of_item(inside, start, "}", "=")) == len(inside):  # a key may have commas
                 return None
-            members += _member(_trimmed(item[:sign])), _member(_trimmed(item[sign + 1 :]))
+            end = _end_of_item(inside, sign + 1, "}")
+            members += _member(_trimmed(inside[start:sign])), _member(_trimmed(inside[sign + 1 : end]))
+            start = end + 1
     except ValueError:
         return None
     return None if None in members[::2] else members
