@@ -75,3 +75,12 @@ def test_writes_files_and_the_clock(zoned, tmp_path):
     assert path.read_text().splitlines()[1:] == [text for (text,) in texts]
     zoned.check("SELECT current_date = now()::DATE, hour(now()) = hour(localtimestamp)")
     zoned.check("SELECT t::VARCHAR FROM range(TIMESTAMPTZ '2024-03-30', '2024-04-02', INTERVAL 1 DAY) r(t)")
+
+
+@pytest.mark.parametrize("zone", ["America/St_Johns", "Australia/Lord_Howe", "Europe/Berlin"])
+def test_every_few_minutes_of_the_days_when_clocks_change(both, zone):
+    """St John's changed its clocks at a minute past midnight."""
+    moments = "range(TIMESTAMP '2006-03-20', TIMESTAMP '2006-11-01', INTERVAL 7 MINUTES) r(t)"
+    shifts = f"epoch(timezone('{zone}', t::TIMESTAMPTZ)) - epoch(t), epoch(timezone('{zone}', t)) - epoch(t)"
+    for _ in range(2):  # the second run finds the offsets that the first looked up
+        both.check(f"SELECT {shifts}, count(*), min(t), max(t) FROM {moments} GROUP BY ALL")

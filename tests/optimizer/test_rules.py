@@ -82,6 +82,7 @@ FIRES = [
     ),
     ("keep_leaders", f"{LEADERS} (PARTITION BY x, y > 1 ORDER BY y DESC, id) = 1"),
     ("keep_leaders", f"{LEADERS} (ORDER BY x + y) < 2"),
+    ("count_early", f"SELECT sum(i.y::DOUBLE) FROM {ALIKE}"),
     ("drop_derived_keys", "SELECT 1, p, x, p - x, y + 2, count(*) FROM item GROUP BY ALL"),
     ("factor_sums", f"SELECT p, {SHIFTED.format('x')}, sum(x), sum(x + y) FROM item GROUP BY p"),
     ("factor_sums", f"SELECT {SHIFTED.format('(x * y)')} FROM item WHERE x > 99"),
@@ -142,7 +143,6 @@ NEVER_FIRES = [
     ("drop_derived_keys", "SELECT 1, 'a', count(*) FROM item WHERE x > 99 GROUP BY 1, 2"),
     ("drop_derived_keys", "SELECT p, p + x, count(*) FROM item GROUP BY ALL"),
     ("drop_derived_keys", "SELECT x, 10 // nullif(x, 0) FROM item GROUP BY ALL"),
-    ("count_early", f"SELECT sum(i.y::DOUBLE) FROM {ALIKE}"),
     ("factor_sums", f"SELECT {SHIFTED.format('x::DOUBLE')} FROM item"),
     (
         "factor_sums",

@@ -110,15 +110,17 @@ def _zone_of(number: int) -> dt.tzinfo:
 
 
 class Offsets:
-    """Looked up once for each zone and day, and for each row only on a day when the clocks change."""
+    """Looked up once for each zone and day; on a day when the clocks change, for each quarter of an hour."""
 
-    def __init__(self, offset_at: Callable[[int, dt.tzinfo], int]) -> None:
-        self._offset_at = offset_at
+    def __init__(self, offset_at: Callable[[int, dt.tzinfo], int], period: int = DAY) -> None:
+        self._offset_at, self.period = offset_at, period
+        self.reach = min(period << DAY_BITS - 1, 2**63) - 1  # of the moments that have a key, either way
+        self.finer = Offsets(offset_at, DAY // 96) if period == DAY else None
         # Each holds a key and its offset in seconds. That is one word, so threads need no lock.
         self.recent = np.zeros(REMEMBERED_DAYS, np.int64)
 
     def at(self, micros: Array, zones: Array | int) -> Array:
-        keys = (zones << DAY_BITS) + (micros // DAY + (1 << DAY_BITS - 1))
+        keys = (zones << DAY_BITS) + (micros // self.period + (1 << DAY_BITS - 1))
         entries = self.recent[keys % REMEMBERED_DAYS]
         if (unknown := entries >> OFFSET_BITS != keys).any():
             new, which = np.unique(keys[unknown], return_inverse=True)
@@ -126,14 +128,19 @@ class Offsets:
             entries[unknown] = found[which]
         seconds = entries & (1 << OFFSET_BITS) - 1
         offsets = (seconds - NO_OFFSET) * SECOND
-        if len(changing := np.flatnonzero(seconds == CHANGING)):
+        changing = np.flatnonzero(seconds == CHANGING)
+        if self.finer and len(changing):
+            is_near = abs(micros[changing]) <= self.finer.reach
+            near, changing = changing[is_near], changing[~is_near]
+            offsets[near] = self.finer.at(micros[near], keys[near] >> DAY_BITS)
+        if len(changing):
             rows = zip(micros[changing].tolist(), keys[changing].tolist(), strict=True)
             offsets[changing] = [self._offset_at(moment, _zone_of(key >> DAY_BITS)) for moment, key in rows]
         return np.where(abs(micros) > INFINITY[Kind.TIMESTAMP] - DAY, 0, offsets)
 
     def _entry(self, key: int) -> int:
-        zone, day = _zone_of(key >> DAY_BITS), key % (1 << DAY_BITS) - (1 << DAY_BITS - 1)
-        first, last = (self._offset_at(day * DAY + end, zone) for end in (0, DAY))
+        zone, number = _zone_of(key >> DAY_BITS), key % (1 << DAY_BITS) - (1 << DAY_BITS - 1)
+        first, last = (self._offset_at(number * self.period + end, zone) for end in (0, self.period - 1))
         return key << OFFSET_BITS | (first // SECOND + NO_OFFSET if first == last else CHANGING)
 
 

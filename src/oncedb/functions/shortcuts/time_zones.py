@@ -7,7 +7,7 @@ from oncedb.columns import zones
 from oncedb.columns.datum import from_datums
 from oncedb.columns.integers import from_ints
 from oncedb.columns.vectors import Text, integer_dtype
-from oncedb.datatypes.moments import DAY, SECOND
+from oncedb.datatypes.moments import SECOND
 from oncedb.datatypes.types import TIMESTAMPTZ, VARCHAR
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
 
@@ -46,10 +46,19 @@ def _search(attempt: Attempt, name: Bytes) -> Int:
 @shortcut("timezone")
 def _convert(attempt: Attempt, name: Bytes, moment: Int) -> Int:
     is_clock, moment = attempt.call.type == TIMESTAMPTZ, attempt.require_within(moment, -(2**62), 2**62)
-    recent = Buffer(attempt.table((zones.AT_CLOCKS if is_clock else zones.AT_INSTANTS).recent), 8, 0)
-    key = (_zone_number(attempt, name) << zones.DAY_BITS) + (moment // DAY + (1 << zones.DAY_BITS - 1))
-    entry = recent[key % zones.REMEMBERED_DAYS]
-    seconds = entry & (1 << zones.OFFSET_BITS) - 1
-    attempt.require((entry >> zones.OFFSET_BITS).equals(key) & ~seconds.equals(zones.CHANGING))
-    offset = (seconds - zones.NO_OFFSET) * SECOND
+    days, zone = zones.AT_CLOCKS if is_clock else zones.AT_INSTANTS, _zone_number(attempt, name)
+    seconds = attempt.code.variable(_remembered(attempt, days, zone, moment))
+    with attempt.code.when(seconds.value.equals(zones.CHANGING)):
+        assert days.finer
+        near = attempt.require_within(moment, -days.finer.reach, days.finer.reach)
+        seconds.value = _remembered(attempt, days.finer, zone, near)
+        attempt.require(~seconds.value.equals(zones.CHANGING))
+    offset = (seconds.value - zones.NO_OFFSET) * SECOND
     return moment - offset if is_clock else moment + offset
+
+
+def _remembered(attempt: Attempt, offsets: zones.Offsets, zone: Int, moment: Int) -> Int:
+    key = (zone << zones.DAY_BITS) + (moment // offsets.period + (1 << zones.DAY_BITS - 1))
+    entry = Buffer(attempt.table(offsets.recent), 8, 0)[key % zones.REMEMBERED_DAYS]
+    attempt.require((entry >> zones.OFFSET_BITS).equals(key))
+    return entry & (1 << zones.OFFSET_BITS) - 1

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from oncedb import functions
 from oncedb.data_classes import dataclass
-from oncedb.datatypes.types import BIGINT, HUGEINT
+from oncedb.datatypes.types import BIGINT, HUGEINT, Form
 from oncedb.functions import aggregate_traits, is_volatile
 from oncedb.optimizer.building import computed, only_if, or_else
 from oncedb.optimizer.context import Context
@@ -68,8 +68,10 @@ def _can_weigh(call: AggregateCall) -> bool:
         return not call.order and (traits.ignores_repeats or (call.distinct and traits.additive))
     if traits.counts:
         return True
-    type = call.args[0].type  # not a float, whose product may overflow where its sum would not
-    return call.name == "sum" and type.is_numeric and type.is_ordinal and type.bounds[1] < 10**_MOST_DIGITS
+    type = call.args[0].type  # a float's product overflows only if some order of the additions would
+    return call.name == "sum" and (
+        type.form is Form.FLOAT or (type.is_numeric and type.bounds[1] < 10**_MOST_DIGITS)
+    )
 
 
 def _counted(plan: Plan, needed: frozenset[Column], estimates: Estimates) -> _Counted | None:
