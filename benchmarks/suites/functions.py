@@ -25,6 +25,8 @@ TABLE = """CREATE TABLE t AS SELECT
     hex(s) AS hex_text, bin(n) AS bin_text, to_base64(bytes) AS base64_text, url_encode(s) AS url_text
 FROM range({rows}) r(i)"""
 
+_ENUM = "['a', 'b'][i % 2 + 1]::ENUM('a', 'b')"
+_UUID = "printf('%08x-0000-7000-8000-000000000000', i)::UUID"
 # The first and the later arguments of each type, for a function that is called by its first signature.
 _ARGUMENTS = {
     "VARCHAR string": ("s", "r"),
@@ -35,9 +37,15 @@ _ARGUMENTS = {
     "DATE": ("d", "d"),
     "timestamp moment": ("ts", "TIMESTAMP '2010-02-03'"),
     "INTERVAL": ("iv", "iv"),
+    "TIMESTAMP_NS": ("ts::TIMESTAMP_NS", "ts::TIMESTAMP_NS"),
     "BLOB": ("bytes", "bytes"),
     "LIST": ("l", "l2"),
     "STRUCT": ("st", "st"),
+    "ARRAY": ("array_value(x, y, 1)", "array_value(y, 2, x)"),
+    "MAP": ("MAP {i: n, -1: i}", "MAP {n: i}"),
+    "JSON": ("j::JSON", """'{"d":1}'::JSON"""),
+    "ENUM": (_ENUM, _ENUM),
+    "UUID": (_UUID, _UUID),
 }
 # Where those would not do: the functions, and a call with `@` for the name.
 _CALLS = {
@@ -113,7 +121,14 @@ _CALLS = {
     "struct_extract": "@(st, 'a')",
     "struct_extract_at": "@(st, 1)",
     "struct_pack": "@(a := n, b := s)",
-    "json json_keys json_type json_valid": "@(j)",
+    "list_filter": "@(l, lambda e: e > 3)",
+    "list_transform": "@(l, lambda e: e + k)",
+    "list_reduce": "@(l, lambda sum, e: sum + e)",
+    "map_from_entries": "@([(i, n)])",
+    "json_transform json_transform_strict": """@(j, '{"a": "BIGINT"}')""",
+    "json_insert json_replace json_set": "@(j, '$.a', to_json(n))",
+    "json_remove": "@(j, '$.a')",
+    "json json_structure json_keys json_type json_valid": "@(j)",
     "json_array_length": "@(j, '$.b')",
     "json_exists json_extract json_extract_string json_value": "@(j, '$.c')",
     "json_object": "@('a', n, 'b', s)",

@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+import oncedb
 from benchmarks.__main__ import main
 from benchmarks.harness.sides import PROJECT
+from benchmarks.suites import functions
 from oracle import shared
 
 ROWS = ("unseen", "parquet-once", "clickbench", "live")
@@ -20,3 +22,10 @@ def test_rows_against_a_checkout(tmp_path, capsys):
     for case in (case for suite in suites for case in suite["cases"]):
         assert case["seconds"].keys() == {"OnceDB", "old", "DuckDB"}, case
     assert "| new over old |" in capsys.readouterr().out
+
+
+def test_every_function_has_a_call_to_time():
+    db = oncedb.connect()
+    db.sql(functions.TABLE.format(rows=1))
+    for call in functions.calls().values():
+        assert len(db.sql(f"DESCRIBE SELECT {call} FROM t").fetchall()) == 1
