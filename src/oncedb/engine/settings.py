@@ -53,6 +53,8 @@ class Settings:
     links: bool = True
     learn_links: bool = True
     keep_files: bool = True
+    summaries: bool = True
+    summary_budget: int = 500 * 10**6
     file_cache: str | None = None
     file_cache_size: int = 10**10
     join_filter_limit: int = 10_000
@@ -77,6 +79,7 @@ class Settings:
             self.links,
             self.learn_links,
             self.keep_files,
+            self.summaries,
             self.memory_limit,
             self.join_filter_limit,
             self.partition_joins,
@@ -184,6 +187,8 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "links": _boolean,
     "learn_links": _boolean,
     "keep_files": _boolean,
+    "summaries": _boolean,
+    "summary_budget": _size,
     "file_cache": _folder,
     "file_cache_size": _size,
     "partition_joins": _boolean,

@@ -156,8 +156,9 @@ class Scheduler:
         del self._drafts[pipeline]
         started, kernel = time.perf_counter(), draft.kernel
         code = compile_kernel(draft.text, optimize=draft.repays_optimizing)
+        self._run.compiling += (seconds := seconds + time.perf_counter() - started)
         if self._run.observer:
-            self._run.observer.compiled(pipeline, seconds + time.perf_counter() - started)
+            self._run.observer.compiled(pipeline, seconds)
         later = not code.optimized and kernel.work >= _OPTIMIZED_FROM
         if later and draft.is_heavy:
             self._heavy.append((code, draft.text))

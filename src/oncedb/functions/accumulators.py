@@ -230,13 +230,15 @@ class Comoment:
     """The sum of (x - mean of x) * (y - mean of y), where y is x if there is one argument.
 
     It is updated by Welford's method and merged by Chan's, so values far from zero lose no precision.
+    Of a `pooled` one, each row stands for a group: its means, its count, and its own sum if there is one.
     """
 
     needs_count = False
 
-    def __init__(self, record: Record, arguments: int) -> None:
+    def __init__(self, record: Record, means: int, *, pooled: bool = False, gives_mean: bool = False) -> None:
         self._count, self._total = record.reserve(8), record.reserve(8)
-        self._means = [record.reserve(8) for _ in range(arguments)]
+        self._means = [record.reserve(8) for _ in range(means)]
+        self._pooled, self._result = pooled, self._means[0] if gives_mean else self._total
 
     def _add(self, state: Pointer, count: Float, means: Sequence[Float], total: Float | None) -> None:
         before = (state + self._count).load_float(8)
@@ -254,7 +256,8 @@ class Comoment:
     def add(self, state: Pointer, value: SqlValue, empty: Bool, keep: Keep, *others: SqlValue) -> None:
         with state.code.when(value.valid):
             numbers = [each.data for each in (value, *others) if isinstance(each.data, Float)]
-            self._add(state, state.code.float(1.0), numbers, None)
+            means, rest = numbers[: len(self._means)], iter(numbers[len(self._means) :])
+            self._add(state, next(rest) if self._pooled else state.code.float(1.0), means, next(rest, None))
 
     def merge(self, state: Pointer, other: Pointer, empty: Bool, other_empty: Bool) -> None:
         count, total, *means = ((other + at).load_float(8) for at in (self._count, self._total, *self._means))
@@ -262,7 +265,7 @@ class Comoment:
             self._add(state, count, means, total)
 
     def result(self, state: Pointer) -> Data:
-        return (state + self._total).load_float(8)
+        return (state + self._result).load_float(8)
 
 
 _BEATS: dict[str, Callable[[SqlValue, SqlValue], Bool]] = {
@@ -276,7 +279,7 @@ _FOLDS = {"bit_and": operator.and_, "bit_or": operator.or_, "bit_xor": operator.
 def accumulator(record: Record, call: AggregateCall, sample: Data, rows: int, *others: Data) -> Accumulator:
     """Adds state to `record` for at most `rows` values of the shape and range of `sample`.
 
-    `others` are samples of the further arguments, which arg_min, arg_max and comoment have.
+    `others` are samples of the further arguments, which arg_min, arg_max and the moments have.
     """
     if call.name in _BEATS:
         return Pick(record, call, (sample, *others), _BEATS[call.name])
@@ -288,6 +291,10 @@ def accumulator(record: Record, call: AggregateCall, sample: Data, rows: int, *o
         return Fold(record, sample, _FOLDS[call.name])
     if call.name in ("squares", "comoment"):
         return Comoment(record, 1 + len(others))
+    if call.name == "pooled_comoment":
+        return Comoment(record, len(others) - 1, pooled=True)
+    if call.name in ("running_mean", "pooled_mean"):
+        return Comoment(record, 1, pooled=bool(others), gives_mean=True)
     if isinstance(sample, Int) and 2**63 / max(rows, 1) <= max(-sample.low, sample.high) < _OFTEN_WRAPPING:
         return CarriedSum(record, sample, rows)
     return Sum(record, call, sample, rows)

@@ -44,9 +44,11 @@ class AggregateTraits:
 
     combines: bool = False  # its results over parts of the rows give its result over them all
     rolls_up: bool = False  # it is also computed so from finer groups, where that saves work
+    pools: bool = False  # a moment, which is combined from those of finer groups with their counts and means
     beside_distinct: bool = False  # and from the groups that a DISTINCT aggregate makes of its argument
     additive: bool = False  # its DISTINCT form is the plain one, over the groups of its argument
     counts: bool = False  # 0 over no rows, where the others are NULL; its parts are combined by `sum`
+    subtracts: bool = False  # where it is exact, rows can be taken out of it again
     skips_nulls: bool = False  # a row whose argument is NULL is as good as no row
     null_only_from_null: bool = False  # over some rows, it is not NULL unless its argument is
     ignores_repeats: bool = False
@@ -61,8 +63,8 @@ _ANY_ORDER = AggregateTraits(combines=True, rolls_up=True, ignores_order=True)
 _BASIC = replace(_ANY_ORDER, beside_distinct=True, skips_nulls=True)
 _HOLISTIC = AggregateTraits(holistic=True, ordered=True)
 _PRIMITIVES = {
-    "count": replace(_BASIC, additive=True, counts=True),
-    "sum": replace(_BASIC, additive=True, null_only_from_null=True),
+    "count": replace(_BASIC, additive=True, counts=True, subtracts=True),
+    "sum": replace(_BASIC, additive=True, null_only_from_null=True, subtracts=True),
     "min max": replace(_BASIC, ignores_repeats=True, null_only_from_null=True),
     "any_value": AggregateTraits(
         combines=True, rolls_up=True, beside_distinct=True, ignores_repeats=True, null_only_from_null=True
@@ -70,6 +72,7 @@ _PRIMITIVES = {
     "bit_and bit_or": replace(_ANY_ORDER, ignores_repeats=True),
     "bit_xor": replace(_ANY_ORDER, additive=True),
     "product": AggregateTraits(combines=True, additive=True),
+    "squares comoment running_mean": AggregateTraits(pools=True),
     "arg_min arg_max": AggregateTraits(ignores_repeats=True, ordered=True),
     "first": replace(_HOLISTIC, by_position="arg_min"),
     "last": replace(_HOLISTIC, by_position="arg_max"),

@@ -94,6 +94,10 @@ class Links(Kind[Candidate]):
         return f"not learned yet: a link is built on the {'next' if runs else 'second'} run of this join"
 
     @property
+    def are_on(self) -> bool:
+        return self._runner.settings.links
+
+    @property
     def learns(self) -> bool:
         return self._runner.settings.learn_links
 

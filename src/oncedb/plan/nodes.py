@@ -230,6 +230,7 @@ class Shared:
     outputs: tuple[tuple[Column, Column], ...]
     name: str = ""
     producer: bool = False  # sharing chose it by cost, so it is never copied for each reader
+    materialized: bool = False  # it reads the materialized view that is stored under `name`
 
     @cached_property
     def columns(self) -> frozenset[Column]:

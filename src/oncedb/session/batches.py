@@ -82,7 +82,7 @@ def explain_batch(
     texts = (f"-- {name}\n{request.text.strip()}" for name, request in zip(names, requests, strict=True))
     format, text = "html" if html else "text", "\n\n".join(texts)
     if not analyze:
-        return explain(prepared, format, text)
+        return explain(dispatcher.queries, prepared, format, text)
     linking = dispatcher.learned.seconds - linking_before
     return explain_run(dispatcher.queries, prepared, linking, format, text)
 

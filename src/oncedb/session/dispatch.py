@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import weakref
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from oncedb.caching import cached_property
+from oncedb.columns.tables import Table, TableRef
+from oncedb.columns.vectors import Relation
 from oncedb.deep_stack import has_deep_stack, on_deep_stack
 from oncedb.engine.runner import Runner
 from oncedb.engine.settings import Settings
-from oncedb.errors import CatalogError, Error, InvalidInputError, TransactionError, UnsupportedError
+from oncedb.errors import (
+    CatalogError,
+    Error,
+    FileError,
+    InvalidInputError,
+    TransactionError,
+    UnsupportedError,
+)
 from oncedb.learned.work import LearnedWork
 from oncedb.loading import loading
 from oncedb.plan.expressions import Literal
@@ -29,10 +41,12 @@ from oncedb.sql import ParsedStatement
 from oncedb.sql import statements as sql
 from oncedb.sql.binder import transaction_control
 from oncedb.sql.commands.bulk_insert import bulk_insert
+from oncedb.sql.commands.create_drop import refresh_of
 from oncedb.sql.shapes import names_with
-from oncedb.storage import Database
+from oncedb.storage import Database, Snapshot
 
 if TYPE_CHECKING:
+    from oncedb.learned.summaries.queries import Upkeep
     from oncedb.session.statements.writes import Writes
 
 
@@ -43,7 +57,7 @@ class Dispatcher:
             database, connection.transactions if connection else None
         )
         self.database = self.transactions.main
-        self.learned = LearnedWork(database, runner)
+        self.learned = LearnedWork(database, runner, partial(Dispatcher._run_upkeep, weakref.proxy(self)))
         self.namespace = Namespace(database.path, self.transactions.temporaries)
         self._external = self.namespace.external
         self.planner = Planner(plan_cache(database), runner, self.learned, self.namespace)
@@ -134,6 +148,7 @@ class Dispatcher:
             self.transactions.end(commit=commit)
         finally:
             self.planner.unbind()
+            self.learned.forget_gone()
 
     def create_function(self, function: UserFunction) -> None:
         with self.setup.changing():
@@ -187,7 +202,7 @@ class Dispatcher:
                     from oncedb.session.statements.explain import explain, explain_run
 
                 if not statement.analyze:
-                    return explain(prepared, statement.format, parsed.text)
+                    return explain(self.queries, prepared, statement.format, parsed.text)
                 linking = self.learned.seconds - linking_before
                 return explain_run(self.queries, prepared, linking, statement.format, parsed.text)
             case sql.CopyTo():
@@ -204,11 +219,38 @@ class Dispatcher:
             case sql.Set() | sql.Reset():
                 with self.setup.changing():
                     self._runner.settings = self._runner.settings.after(statement, self.first_settings)
-            case sql.NoChange():
+            case sql.Refresh() if not prepared.planned.layouts or not all(prepared.planned.layouts):
+                deque(self.queries.batches(prepared), maxlen=0)  # for the error that a reader would meet
+            case sql.NoChange() | sql.Refresh():
                 pass
-            case _:
+            case sql.Insert():
                 return self._writes.run(parsed, parameters, prepared)
+            case _:
+                answer = self._writes.run(parsed, parameters, prepared)
+                self._after_writing(parsed, statement)
+                return answer
         return NOTHING
+
+    def _after_writing(self, parsed: ParsedStatement, statement: sql.Statement) -> None:
+        self.learned.forget_gone(
+            even_files=isinstance(statement, sql.CreateView | sql.DropView | sql.DropSchema)
+        )
+        if (
+            isinstance(statement, sql.CreateView)
+            and statement.view.materialized
+            and not self.transactions.is_open
+        ):
+            with suppress(CatalogError, FileError):  # the name was taken, or a file has gone since
+                self.planner.prepare(refresh_of(parsed), (), self.database.snapshot())
+
+    def _run_upkeep(
+        self,
+        query: Upkeep,
+        snapshot: Snapshot,
+        parameters: Sequence[Literal],
+        given: Mapping[TableRef, Table],
+    ) -> Relation:
+        return self.queries.rows(replace(self.planner.prepare(query, parameters, snapshot), given=given))
 
     def _change_secrets(self, statement: sql.CreateSecret | sql.DropSecret) -> None:
         secrets, name = self.namespace.secrets, statement.name

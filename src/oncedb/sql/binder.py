@@ -14,14 +14,14 @@ from oncedb.plan.tracing import FIRST_SPELLING, Trace
 from oncedb.sql.building import presented
 from oncedb.sql.commands.alter import bind_alter
 from oncedb.sql.commands.copy_attach import bind_attach, bind_copy, bind_use
-from oncedb.sql.commands.create_drop import bind_create, bind_drop
+from oncedb.sql.commands.create_drop import bind_create, bind_drop, bind_refresh
 from oncedb.sql.commands.insert import bind_insert
 from oncedb.sql.commands.update_delete import bind_delete, bind_update
 from oncedb.sql.commands.user_types import bind_type
 from oncedb.sql.context import Context, Environment
 from oncedb.sql.expressions.scalars import bind_expr
 from oncedb.sql.grammar.changes import VacuumSyntax
-from oncedb.sql.grammar.statements import ExplainSyntax, SecretSyntax, TypeSyntax
+from oncedb.sql.grammar.statements import ExplainSyntax, RefreshSyntax, SecretSyntax, TypeSyntax
 from oncedb.sql.lookup import stored_table
 from oncedb.sql.names import Names
 from oncedb.sql.parsing import ParsedStatement
@@ -95,6 +95,8 @@ def _bind_statement(node: exp.Expr, environment: Environment) -> Statement:
             return bind_alter(node, environment)
         case exp.Drop():
             return bind_drop(node, environment)
+        case RefreshSyntax():
+            return bind_refresh(node.this, environment)
         case exp.Set():
             return _bind_set(node, environment)
         case exp.Command(this="RESET"):

@@ -47,6 +47,7 @@ class View:
     sql: str
     columns: tuple[str, ...] = ()  # new names for the query's first columns
     dialect: str = "duckdb"
+    materialized: bool = False
 
 
 class Reference(NamedTuple):

@@ -72,6 +72,13 @@ class CreateView(_Bound):
 
 
 @dataclass(frozen=True)
+class Refresh(_Bound):
+    """REFRESH MATERIALIZED VIEW. The query reads the view, so preparing it brings that up to date."""
+
+    query: Query
+
+
+@dataclass(frozen=True)
 class DropView(_Bound):
     """The view exists, unless `if_exists` is set."""
 
@@ -283,6 +290,7 @@ Statement = (
     | CreateTable
     | CreateView
     | SetType
+    | Refresh
     | DropView
     | CreateSchema
     | DropSchema
@@ -309,4 +317,4 @@ Statement = (
     | Reset
     | Explain
 )
-WithQuery = Select | Explain | Insert | Update | Delete | CreateTable | AlterTable | CopyTo
+WithQuery = Select | Explain | Insert | Update | Delete | CreateTable | AlterTable | CopyTo | Refresh

@@ -18,6 +18,7 @@ from oncedb.storage.manifest import STAMP_BYTES, decode, encode
 from oncedb.storage.medium import Medium, Memory
 from oncedb.storage.records import Manifest
 from oncedb.storage.snapshot import Snapshot
+from oncedb.storage.summary_folder import SummaryFolder
 from oncedb.storage.transaction import Transaction
 
 LOCK_TIMEOUT = 10.0  # seconds
@@ -54,6 +55,7 @@ class Database:
         self._medium.codec, self._medium.surveyor = codec, surveyor
         self.link_folder = None if self.path is None else LinkFolder(self.path, writable=not read_only)
         self.links = LinkCache(self.link_folder)
+        self.summary_folder = None if self.path is None else SummaryFolder(self.path, writable=not read_only)
         self._loading = new_lock()
         self.last_seen_at = 0  # no file of `last_seen` was written after this time
         self._latest: tuple[bytes | None, Snapshot] = None, Snapshot(self._medium, Manifest())
@@ -132,7 +134,8 @@ class Database:
             # The manifest is read back, since a commit that raised may yet have replaced it.
             with suppress(FileError):
                 snapshot = self._load(committed)
-                self._medium.sweep(snapshot.manifest.lengths())
+                files, summaries = snapshot.manifest.lengths(), self.summary_folder
+                self._medium.sweep(files, lambda: summaries.remove_stale(files) if summaries else None)
                 self.links.remove_stale(snapshot)
         finally:
             self._medium.unlock()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -189,10 +189,11 @@ class Folder(Medium):
                     found.append(name)
         return found
 
-    def sweep(self, lengths: Mapping[str, int]) -> None:
+    def sweep(self, lengths: Mapping[str, int], before_removing: Callable[[], None]) -> None:
         new, self._created, self._written = self._created, set(), set()
         leftovers = self.leftovers(lengths)
         if once_named := set(leftovers) - lengths.keys() - new - {_NEXT_MANIFEST}:
+            before_removing()
             try:
                 sync_path(self.path)  # the manifest that named them must be gone for good
             except OSError:

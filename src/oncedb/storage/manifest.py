@@ -31,7 +31,7 @@ def encode(manifest: Manifest) -> bytes:
     tables = [_encode_table(table) for table in manifest.tables.values()]
     views = [vars(view) for view in manifest.views.values()]
     whole = {"version": manifest.version, "tables": tables, "views": views, "schemas": manifest.schemas}
-    types = {name: _encode_type(type) for name, type in manifest.types.items()}
+    types = {name: encode_type(type) for name, type in manifest.types.items()}
     body = json.dumps({**whole, "types": types}, separators=(",", ":")).encode()
     return f"oncedb {FORMAT} {xxh3_128_hexdigest(body)}\n".encode() + body
 
@@ -61,7 +61,7 @@ def decode(data: bytes, where: str, known: Mapping[str, TableRecord]) -> Manifes
             {table.name.lower(): table for table in tables},
             {view.name.lower(): view for view in map(_view, raw["views"])},
             tuple(map(_text, raw["schemas"])),
-            {name: _type(*type) for name, type in raw.get("types", {}).items()},
+            {name: decode_type(*type) for name, type in raw.get("types", {}).items()},
         )
         _check_whole(manifest)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
@@ -101,14 +101,14 @@ def _encode_table(table: TableRecord) -> dict[str, object]:
 
 def _encode_column(column: ColumnRecord) -> dict[str, object]:
     return vars(column) | {
-        "type": _encode_type(column.type),
+        "type": encode_type(column.type),
         "parts": {part: vars(extent) for part, extent in column.parts.items()},
         "members": list(map(_encode_column, column.members)),
     }
 
 
-def _encode_type(type: SqlType) -> list[object]:
-    members = [[name, _encode_type(member)] for name, member in type.members]
+def encode_type(type: SqlType) -> list[object]:
+    members = [[name, encode_type(member)] for name, member in type.members]
     return [type.named_kind.name, type.precision or type.size, type.scale, *members, *type.labels]
 
 
@@ -130,8 +130,8 @@ def _int(raw: object, low: int, high: int) -> int:
 
 
 def _view(raw: Any) -> StoredView:
-    columns = tuple(map(_text, raw["columns"]))
-    return StoredView(_text(raw["name"]), _text(raw["sql"]), columns, _text(raw["dialect"]))
+    columns, materialized = tuple(map(_text, raw["columns"])), raw.get("materialized") is True
+    return StoredView(_text(raw["name"]), _text(raw["sql"]), columns, _text(raw["dialect"]), materialized)
 
 
 def _table(raw: Any) -> TableRecord:
@@ -177,14 +177,14 @@ def _deleted(raw: Any, rows: int) -> ColumnRecord:
     return column
 
 
-def _type(name: str, precision: object, scale: object, *members: Any) -> SqlType:
+def decode_type(name: str, precision: object, scale: object, *members: Any) -> SqlType:
     if (kind := Kind[name]) in (Kind.LIST, Kind.STRUCT):
         _require(kind is Kind.STRUCT or len(members) == 1, "a list has one type of element")
-        return SqlType(kind, members=tuple((_text(field), _type(*type)) for field, type in members))
+        return SqlType(kind, members=tuple((_text(field), decode_type(*type)) for field, type in members))
     if kind is Kind.ARRAY:
-        return array_of_size(_type("LIST", 0, 0, *members).element, _int(precision, 1, LONGEST_ARRAY))
+        return array_of_size(decode_type("LIST", 0, 0, *members).element, _int(precision, 1, LONGEST_ARRAY))
     if kind is Kind.MAP:
-        fields = dict(_type("LIST", 0, 0, *members).element.members)
+        fields = dict(decode_type("LIST", 0, 0, *members).element.members)
         _require(list(fields) == ["key", "value"], "a map's entry is a key and a value")
         return map_of(*fields.values())
     if kind is Kind.ENUM:
@@ -203,7 +203,7 @@ def _extent(raw: Any) -> Extent:
 
 
 def _column(raw: Any) -> ColumnRecord:
-    type, encoding = _type(*raw["type"]), Encoding(raw["encoding"])
+    type, encoding = decode_type(*raw["type"]), Encoding(raw["encoding"])
     _require((type.form is Form.TEXT) == (encoding is not Encoding.FLAT), f"{type} cannot be {encoding}")
     _require(type.is_text or encoding is not Encoding.COMPRESSED, f"{type} cannot be {encoding}")
     bounds = None

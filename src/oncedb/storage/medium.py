@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -95,8 +95,8 @@ class Medium(ABC):
         """The files that `lengths` leaves out, or whose ends it does. Anyone may ask."""
 
     @abstractmethod
-    def sweep(self, lengths: Mapping[str, int]) -> None:
-        """Removes those files and ends, as far as it can."""
+    def sweep(self, lengths: Mapping[str, int], before_removing: Callable[[], None]) -> None:
+        """Removes those files and ends, as far as it can. It first calls back if a commit once named one."""
 
 
 class Memory(Medium):
@@ -146,6 +146,6 @@ class Memory(Medium):
     def leftovers(self, lengths: Mapping[str, int]) -> list[str]:
         return list(self._files.keys() - lengths.keys())
 
-    def sweep(self, lengths: Mapping[str, int]) -> None:
+    def sweep(self, lengths: Mapping[str, int], before_removing: Callable[[], None]) -> None:
         for file in self.leftovers(lengths):
             del self._files[file]

@@ -55,8 +55,9 @@ def differing(vector: Vector, rows: Array, values: Vector) -> Array:
 
 def _differing(old: Vector, new: Vector) -> Array:
     if isinstance(old, Flat) and isinstance(new, Flat):
-        dtype = flat_dtype(old.type)
-        ours, theirs = (resized(each.data, dtype).view(f"V{dtype.itemsize}") for each in (old, new))
+        dtype = old.data.dtype if old.data.dtype == new.data.dtype else flat_dtype(old.type)
+        bits = f"{'u' if dtype.itemsize <= 8 else 'V'}{dtype.itemsize}"
+        ours, theirs = (resized(each.data, dtype).view(bits) for each in (old, new))
         unequal = ours != theirs
     else:
         texts = (as_binary(to_text(each)) for each in (old, new))

@@ -31,6 +31,7 @@ class StoredView:
     sql: str
     columns: tuple[str, ...]
     dialect: str
+    materialized: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -42,7 +43,14 @@ class Run:
         self.wanted_children: set[LinkKey] = set()  # links that it would have followed backward
         self.partitions: tuple[int, int] | None = None  # of the latest exchange: those finished, and all
         self.spilled_ranges = 0  # how many its sorts have been cut into, for want of memory
+        self.compiling = 0.0  # the seconds that it has spent on writing and compiling kernels
         self.cancelled = False
+        self._started = time.perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        """So far, besides compiling."""
+        return time.perf_counter() - self._started - self.compiling
 
     def cancel(self) -> None:
         """From any thread."""

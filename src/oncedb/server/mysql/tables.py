@@ -90,7 +90,8 @@ class Table(NamedTuple):
         """Of SHOW CREATE TABLE."""
         if isinstance(view := self.entry.content, View):
             columns = f" ({', '.join(map(quoted_name, view.columns))})" if view.columns else ""
-            return f"CREATE VIEW {quoted_name(self.name)}{columns} AS {view.sql}"
+            kind = "MATERIALIZED VIEW" if view.materialized else "VIEW"
+            return f"CREATE {kind} {quoted_name(self.name)}{columns} AS {view.sql}"
         lines = list(map(self._column_line, range(len(self.declared.fields))))
         for key in keys(self.entry, self.declared.fields):
             name = "" if key.kind == "PRIMARY KEY" else f" {quoted_name(key.name)}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from oncedb.columns.tables import Field, Link, LinkKey, ResidentTable, Table, TableRef
@@ -13,6 +13,7 @@ from oncedb.errors import BindError, Error, InterruptError
 from oncedb.functions import PythonFunction, is_volatile
 from oncedb.learned.kept_listing import KEPT_LISTING
 from oncedb.learned.link_listing import LINK_LISTING
+from oncedb.learned.work import SUMMARY_LISTING
 from oncedb.plan.expressions import Expr
 from oncedb.session.catalog.external import copy_ref, file_ref
 from oncedb.session.catalog.statement import StatementCatalog
@@ -131,7 +132,9 @@ class RecordingCatalog:
         return self._catalog.evaluate(expr)
 
     def function(self, name: str, args: Sequence[object], options: Mapping[str, object]) -> TableRef:
-        listing = next((each for each in (LINK_LISTING, KEPT_LISTING) if each.name == name), None)
+        listing = next(
+            (each for each in (LINK_LISTING, KEPT_LISTING, SUMMARY_LISTING) if each.name == name), None
+        )
         if listing and (args or options):
             raise BindError(f"{name} takes no arguments")
         ref = listing or file_ref(name, args, options)
@@ -150,11 +153,13 @@ class RecordingCatalog:
         return self._catalog.table(ref)
 
     def end_binding(self, scanned: Mapping[TableRef, frozenset[int]]) -> None:
-        """Given the fields that are scanned. Kept columns and links can be used from here on."""
+        """Given the fields that are scanned. Kept columns can be used from here on."""
         self._read = {}
         self._ask(
             StatementCatalog.prefer_kept, tuple(each for each in scanned.items() if each[0].may_be_kept)
         )
+
+    def open_links(self, scanned: Iterable[TableRef]) -> None:
         self._ask(_links_among, frozenset(scanned))
 
     def links(self, child: TableRef) -> Sequence[LinkKey]:

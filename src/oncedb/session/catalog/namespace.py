@@ -105,7 +105,7 @@ def _stored(snapshot: Snapshot, name: str) -> StoredTable | StoredView | None:
 def _entry(catalog: str, stored: StoredTable | StoredView) -> Entry:
     name = Name.of_stored(catalog, stored.name)
     if isinstance(stored, StoredView):
-        return Entry(name, View(stored.sql, stored.columns, stored.dialect))
+        return Entry(name, View(stored.sql, stored.columns, stored.dialect, stored.materialized))
     ref = TableRef("temporary", stored.name) if name.schema == TEMPORARY else stored.ref
     schema = stored.schema
     references = tuple(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from oncedb.columns.tables import Link, LinkKey, Table, TableRef
@@ -15,7 +15,7 @@ from oncedb.learned.kept_files import Columns, KeptFile
 from oncedb.learned.kept_listing import KEPT_LISTING, list_kept
 from oncedb.learned.kept_table import KeptTable
 from oncedb.learned.link_listing import LINK_LISTING, list_links
-from oncedb.learned.work import LearnedWork
+from oncedb.learned.work import SUMMARY_LISTING, LearnedWork
 from oncedb.loading import loading
 from oncedb.plan.expressions import Expr
 from oncedb.plan.nodes import Aggregate, Compute, Limit, Plan, Scan, Sort, Window
@@ -23,7 +23,7 @@ from oncedb.plan.traversal import inputs
 from oncedb.session.catalog.namespace import Namespace
 from oncedb.sql.commands.bulk_insert import PARAMETER_TABLE
 from oncedb.sql.names import Entry, Name, Schema
-from oncedb.storage import LinkEntry, Snapshot
+from oncedb.storage import LinkEntry, Snapshot, StoredTable
 
 if TYPE_CHECKING:
     from oncedb.sources import Source
@@ -45,7 +45,7 @@ class StatementCatalog:
         self._schemas = namespace.schemas(snapshot)
         self._repositories: dict[str, GitSnapshot] = {}  # by folder
         self._learned, self._kept_files = learned.links, learned.kept_files
-        self._runner = runner
+        self._work, self._runner = learned, runner
         self._tables: dict[TableRef, Table] = {}
         self._sources: dict[TableRef, Source] = {}  # files and registered data
         self._columns: list[Columns] = []  # what it reads of the files that can be kept
@@ -102,6 +102,11 @@ class StatementCatalog:
             table = self._tables[ref] = self._open(ref)
         return table
 
+    def origin(self, ref: TableRef) -> StoredTable | Source:
+        """A stored table, or a file itself, whatever is kept of it."""
+        table = self.table(ref)
+        return table if isinstance(table, StoredTable) else self._sources[ref]
+
     def prefer_kept(self, wanted: Iterable[tuple[TableRef, frozenset[int]]]) -> list[TableRef]:
         """Puts a kept table in the place of each file that has these fields kept. Returns those files."""
         for ref, fields in wanted:
@@ -113,9 +118,9 @@ class StatementCatalog:
                     self._tables[ref] = kept
         return [ref for ref in self._shelved if isinstance(self._tables[ref], KeptTable)]
 
-    def keep_files(self) -> None:
+    def keep_files(self, scanned: Container[TableRef]) -> None:
         """Counts a run towards keeping the columns that it reads, and keeps those that are due."""
-        for columns in self._columns:
+        for columns in (each for each in self._columns if each.file.ref in scanned):
             columns.file.uses += 1
             columns.file.credit += 1
             self._kept_files.want(self.snapshot, columns, saving=1)
@@ -191,6 +196,15 @@ class StatementCatalog:
         if ref == LINK_LISTING:
             self.lasts = False
             return list_links(self.snapshot, self._learned, build=self._runner.settings.links)
+        if isinstance(outline := dict(ref.options).get("outline"), Table):  # each run is handed the rows
+            return outline
+        if ref == SUMMARY_LISTING:
+            self.lasts = False
+            with loading():
+                from oncedb.learned.summaries.describing import list_summaries
+
+            of_files = self._runner.settings.enable_external_access
+            return list_summaries(self._work.summaries.shelf, of_files=of_files)
         if ref == KEPT_LISTING:
             self.lasts = False
             self._runner.settings.require_external_access("list the kept files")

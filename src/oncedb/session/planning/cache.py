@@ -10,7 +10,7 @@ from oncedb.bounded_cache import BoundedCache
 from oncedb.deep_stack import on_deep_stack
 from oncedb.forking import new_reentrant_lock
 from oncedb.plan.traversal import nodes
-from oncedb.session.planning.stages import Planned
+from oncedb.session.planning.stages import Layouts, Planned
 from oncedb.sql import ParsedStatement, parse
 from oncedb.sql.parsing import of_shape, shape_of
 from oncedb.sql.shapes import Outline, Shape, outline_of
@@ -29,6 +29,7 @@ class PlanCache:
         self._parsed = BoundedCache[tuple[str, str], Sequence[ParsedStatement]](CACHED_PLANS, _CACHED_TEXT)
         self._shapes = BoundedCache[tuple[Outline, str], Shape](CACHED_PLANS, _CACHED_TEXT)
         self._plans = BoundedCache[Hashable, tuple[Planned, ...]](CACHED_PLANS, CACHED_PLAN_SIZE)
+        self._layouts = BoundedCache[Hashable, Layouts](CACHED_PLANS)
 
     def parse(self, text: str, dialect: str) -> Sequence[ParsedStatement]:
         """The same objects each time, which is how a statement without a shape is known again."""
@@ -53,6 +54,17 @@ class PlanCache:
         """The newest first."""
         with self._lock:
             return self._plans.get(key) or ()
+
+    def layouts(self, key: Hashable) -> Layouts | None:
+        """How summaries answered the last statement with that key, if they ever have."""
+        if not self._layouts:
+            return None
+        with self._lock:
+            return self._layouts.get(key)
+
+    def note_layouts(self, key: Hashable, layouts: Layouts) -> None:
+        with self._lock:
+            self._layouts.put(key, layouts)
 
     def keep(self, key: Hashable, planned: Planned) -> None:
         with self._lock:

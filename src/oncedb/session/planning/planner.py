@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import field
 from functools import partial
+from typing import TYPE_CHECKING
 
-from oncedb.columns.tables import LinkKey
+from oncedb.columns.tables import LinkKey, Table, TableRef
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import Datum
 from oncedb.deep_stack import on_deep_stack
@@ -23,11 +24,16 @@ from oncedb.session.catalog.dependencies import RecordingCatalog
 from oncedb.session.catalog.namespace import Namespace
 from oncedb.session.catalog.statement import StatementCatalog
 from oncedb.session.planning.cache import LONGEST_CACHED_TEXT, MOST_VARIANTS, PlanCache
-from oncedb.session.planning.stages import Approximate, Plannable, Planned, Stages
+from oncedb.session.planning.stages import Approximate, Layouts, Plannable, Planned, Stages
 from oncedb.session.planning.together import QueryBatch
 from oncedb.sql import ParsedStatement, Statement
 from oncedb.sql.statements import Explain, Select
 from oncedb.storage import Snapshot
+
+if TYPE_CHECKING:
+    from oncedb.learned.summaries.answering import Answers
+
+_MOST_ATTEMPTS = 4  # at a plan for the summaries that answer it. Reading a view's changes the other questions
 
 
 @dataclass(eq=False)
@@ -47,6 +53,8 @@ class Prepared:
     binding: Binding
     arguments: Sequence[Datum]  # the values of the parameters, and then those of the traced literals
     unshared: Callable[[], Prepared] | None  # if one query shares within itself
+    answers: Answers | None = None  # if it has questions
+    given: Mapping[TableRef, Table] | None = None  # the rows that it has only outlines of
 
     @property
     def statement(self) -> Statement:
@@ -65,6 +73,7 @@ class Planner:
     def __init__(self, cache: PlanCache, runner: Runner, learned: LearnedWork, namespace: Namespace) -> None:
         self._cache, self._runner, self._links = cache, runner, learned.links
         self._stages, self._external = Stages(runner, learned, namespace), namespace.external
+        self._learned = learned
         self._bindings: weakref.WeakKeyDictionary[Planned, Binding] = weakref.WeakKeyDictionary()
         self._snapshot: Snapshot | None = None  # of all the bindings
         self._shelf_changes = 0  # likewise
@@ -80,9 +89,10 @@ class Planner:
         prepared = self._current(parsed, parameters, snapshot)
         statement = prepared.statement
         runs = not isinstance(statement, Explain) or statement.analyze
-        is_explained = not runs or (isinstance(parsed, QueryBatch) and parsed.explained)
-        if isinstance(statement, Select | Explain) and not is_explained:  # a file that is loaded is not kept
-            prepared.catalog.keep_files()
+        if isinstance(statement, Select | Explain) and _counts(
+            parsed, statement
+        ):  # a loaded file is not kept
+            prepared.catalog.keep_files(prepared.planned.scanned)
             if SHELF.changes != self._shelf_changes:
                 prepared = self._current(parsed, parameters, snapshot)
         if unsettled := prepared.binding.unsettled:
@@ -115,12 +125,45 @@ class Planner:
         self._bindings, self._snapshot = weakref.WeakKeyDictionary(), None
 
     def _current(self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot) -> Prepared:
-        if snapshot is not self._snapshot or SHELF.changes != self._shelf_changes:
-            self.unbind()
-            self._snapshot, self._shelf_changes = snapshot, SHELF.changes
+        """A plan that reads just the summaries that answer this run."""
         shape = parsed.shape if isinstance(parsed, ParsedStatement | QueryBatch) else None
         cluster = self._runner.cluster and weakref.ref(self._runner.cluster)
         key = shape or parsed, self._runner.settings.planning, cluster, *[each.type for each in parameters]
+        layouts = noted = self._cache.layouts(key)
+        for _ in range(_MOST_ATTEMPTS):
+            prepared = self._with_layouts(key, parsed, parameters, snapshot, layouts)
+            if not (questions := prepared.planned.questions):
+                return prepared
+            learns = _counts(parsed, prepared.statement)
+            answers = self._learned.summaries.answer(
+                questions, prepared.arguments, prepared.catalog, learns=learns
+            )
+            if (layouts := answers.layouts) == prepared.planned.layouts:
+                if layouts != (noted or ()):
+                    self._cache.note_layouts(key, layouts)
+                given = {
+                    it.table: found.rows
+                    for it, found in zip(questions, answers.found, strict=True)
+                    if found and it.table
+                }
+                return Prepared(
+                    prepared.planned, prepared.binding, prepared.arguments, prepared.unshared, answers, given
+                )
+        return self._with_layouts(key, parsed, parameters, snapshot, ())
+
+    def _with_layouts(
+        self,
+        key: Hashable,
+        parsed: Plannable,
+        parameters: Sequence[Literal],
+        snapshot: Snapshot,
+        layouts: Layouts | None,
+    ) -> Prepared:
+        """Without any, those of a cached plan that reads no summary, or else whichever seem right."""
+        if snapshot is not self._snapshot or SHELF.changes != self._shelf_changes:
+            self.unbind()
+            self._snapshot, self._shelf_changes = snapshot, SHELF.changes
+        plain, key = key, (key, layouts) if layouts else key
         keys: list[Hashable] = [key]
         plans = self._cache.plans(key)
         if len(plans) == MOST_VARIANTS:  # too many, so each has a key of its own too
@@ -129,7 +172,9 @@ class Planner:
         for planned in plans if len(plans) == 1 else sorted(plans, key=lambda it: it not in self._bindings):
             if prepared := self._reused(planned, parsed, parameters, snapshot):
                 return prepared
-        prepared = on_deep_stack(self._planned, parsed, parameters, snapshot, True)
+        prepared = on_deep_stack(self._planned, parsed, parameters, snapshot, layouts, True)
+        if (found := prepared.planned.layouts) != (layouts or ()):
+            keys = [(plain, found) if found else plain]
         if prepared.planned.dependencies and len(parsed.text) <= LONGEST_CACHED_TEXT:
             for each in keys:
                 self._cache.keep(each, prepared.planned)
@@ -158,10 +203,15 @@ class Planner:
         return self._prepared(planned, binding, parsed, parameters, traced)
 
     def _planned(
-        self, parsed: Plannable, parameters: Sequence[Literal], snapshot: Snapshot, shares: bool
+        self,
+        parsed: Plannable,
+        parameters: Sequence[Literal],
+        snapshot: Snapshot,
+        layouts: Layouts | None,
+        shares: bool,
     ) -> Prepared:
         planned, traced = self._stages.plan(
-            parsed, parameters, catalog := self._stages.catalog(snapshot), shares
+            parsed, parameters, catalog := self._stages.catalog(snapshot), layouts, shares
         )
         return self._prepared(planned, Binding(catalog, planned.candidates), parsed, parameters, traced)
 
@@ -179,5 +229,12 @@ class Planner:
     ) -> Prepared:
         unshared = None
         if planned.shares_within:
-            unshared = partial(self._planned, parsed, parameters, binding.catalog.snapshot, False)
+            unshared = partial(self._planned, parsed, parameters, binding.catalog.snapshot, (), False)
         return Prepared(planned, binding, [*[each.value for each in parameters], *traced], unshared)
+
+
+def _counts(parsed: Plannable, statement: Statement) -> bool:
+    """Whether it counts towards learned work, which a plan that is only shown does not."""
+    if isinstance(statement, Explain):
+        return statement.analyze
+    return not (isinstance(parsed, QueryBatch) and parsed.explained)

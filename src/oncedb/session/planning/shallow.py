@@ -40,7 +40,7 @@ def _is_small(planned: Planned) -> bool:
 
 def _meets_nested_data(node: Plan) -> bool:
     """Its depth then decides, which may differ from run to run: in JSON, say, or a regular expression."""
-    if isinstance(node, Scan) and node.table.source not in ("stored", "temporary", "registered"):
+    if isinstance(node, Scan) and node.table.source not in ("stored", "temporary", "registered", "summary"):
         return True
     terms = (term for expr in expressions(node) for term in walk(expr))
     return any(column.type.is_nested for column in node.columns) or any(map(_is_nested_or_parsed, terms))

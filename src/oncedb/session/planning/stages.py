@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import field, replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from oncedb import sharing
-from oncedb.columns.tables import Catalog
+from oncedb.columns.tables import Catalog, TableRef
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import Datum
 from oncedb.engine.runner import Runner
@@ -16,8 +16,10 @@ from oncedb.errors import BindError
 from oncedb.execution import Executable
 from oncedb.functions.arguments import without_traced
 from oncedb.functions.dates.connection_zone import binding_in
+from oncedb.learned import work
 from oncedb.learned.links import Candidate, distinct_joins
 from oncedb.learned.work import LearnedWork
+from oncedb.loading import loading
 from oncedb.optimizer import Driver
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.distribution import distribute, explain_local_scans
@@ -26,9 +28,9 @@ from oncedb.optimizer.partitioning import explain_whole_joins, with_exchanges
 from oncedb.optimizer.rules.check_estimates import check_estimates
 from oncedb.optimizer.sketches import with_sketches
 from oncedb.plan.expressions import Literal
-from oncedb.plan.nodes import Plan, Query
+from oncedb.plan.nodes import Aggregate, Plan, Query, Shared
 from oncedb.plan.tracing import FIRST_SPELLING, NOW, Trace, pinned
-from oncedb.plan.traversal import bottom_up, fields_read, map_expressions
+from oncedb.plan.traversal import bottom_up, fields_read, map_expressions, nodes
 from oncedb.session.catalog.dependencies import Dependencies, RecordingCatalog
 from oncedb.session.catalog.namespace import Namespace
 from oncedb.session.catalog.statement import StatementCatalog
@@ -39,6 +41,10 @@ from oncedb.sql import ParsedStatement, Statement, bind
 from oncedb.sql.shapes import is_repeatable
 from oncedb.sql.statements import Delete, Explain, Insert, Select, Update, WithQuery
 from oncedb.storage import Snapshot
+
+if TYPE_CHECKING:
+    from oncedb.learned.summaries.questions import Question
+    from oncedb.learned.summaries.reading import Layout
 
 _SWITCHES = {"share": "sharing", "place_exchanges": "partition_joins", "use_links": "links"}  # rule: setting
 
@@ -64,6 +70,7 @@ class Approximate:
         return self.query.text
 
 
+Layouts = tuple["Layout | None", ...]  # for each of a plan's questions; empty if summaries answer none
 Plannable = ParsedStatement | OtherQuery | Approximate | QueryBatch[Any]
 
 
@@ -80,6 +87,9 @@ class Planned:
     candidates: Sequence[Candidate] = ()  # joins that could have links
     sharing: SharingReport = field(default_factory=SharingReport)  # if it is to be explained
     shares_within: bool = False  # it is one query, and parts of it share
+    questions: Sequence[Question] = ()  # that summaries could answer
+    layouts: Layouts = ()
+    scanned: frozenset[TableRef] = frozenset()
     latest: tuple[Plannable, Sequence[Datum]] | None = None  # a statement that it served, and its values
 
 
@@ -96,9 +106,17 @@ class Stages:
 
     @without_cycle_collection()
     def plan(
-        self, parsed: Plannable, parameters: Sequence[Literal], catalog: StatementCatalog, shares: bool = True
+        self,
+        parsed: Plannable,
+        parameters: Sequence[Literal],
+        catalog: StatementCatalog,
+        layouts: Layouts | None,
+        shares: bool = True,
     ) -> tuple[Planned, list[Datum]]:
-        """With the values of its traced literals, which a run takes after the parameters."""
+        """With the values of its traced literals, which a run takes after the parameters.
+
+        Without `layouts`, it reads the summaries that seem to answer it now.
+        """
         started, inputs = time.perf_counter(), self.inputs(parsed)
         trace = Trace(inputs)
         recording = RecordingCatalog(catalog, inputs[NOW], exact=self._runner.cluster is not None)
@@ -112,13 +130,22 @@ class Stages:
         assumed = tuple((n, parameters[n]) for n in sorted(statement.assumed_parameters))
         planned = Planned(_further_queries_pinned(statement), assumed, trace)
         if isinstance(statement, WithQuery) and (query := statement.query):
-            recording.end_binding(fields_read(query, *_further_queries(statement)))
+            recording.end_binding(scanned := fields_read(query, *_further_queries(statement)))
+            driver, members = self._driver(recording), list[Sequence["Question"]]()
+            if self._may_ask(parsed, statement.query.plan, scanned, catalog):
+                query, members = self._asking(driver, planned, query, recording, catalog, parameters, layouts)
+                scanned = fields_read(query, *_further_queries(statement)) if planned.layouts else scanned
+            planned.scanned, answered = frozenset(scanned), query
+            recording.open_links(scanned)
             explained = parsed.explained if isinstance(parsed, QueryBatch) else ()
             explained = ("the query",) if isinstance(statement, Explain) else explained
-            driver = self._driver(recording)
             if isinstance(statement, Select | Explain) and shares and driver.is_on("share"):
                 query = _shared(driver, planned, query, explained)
-            planned.shares_within = query is not statement.query and not isinstance(statement, BatchSelect)
+            if isinstance(planned.statement, BatchSelect) and isinstance(statement, BatchSelect):
+                for at, questions in zip(statement.members, members, strict=False):
+                    for question in questions:
+                        question.is_run = at in planned.statement.members
+            planned.shares_within = query is not answered and not isinstance(statement, BatchSelect)
             if query.outputs:
                 query, planned.candidates = self._optimize(driver, query, recording, bool(explained))
                 if trace.has_steps:
@@ -149,6 +176,65 @@ class Stages:
             return statement
         limit = self._runner.settings.memory_limit
         return replace(statement, query=with_sketches(statement.query, parsed.error, catalog, limit))
+
+    def _may_ask(self, parsed: Plannable, plan: Plan, scanned: Iterable[TableRef], catalog: Catalog) -> bool:
+        """A first test, without which nothing of summaries is imported."""
+        is_sql = isinstance(
+            parsed.query if isinstance(parsed, Approximate) else parsed, ParsedStatement | QueryBatch
+        )
+        if not is_sql or self._runner.cluster:
+            return False
+        learns = self._runner.settings.summaries and any(
+            catalog.table(it).rows >= work.LEAST_ROWS for it in scanned
+        )
+        return any(
+            (learns and isinstance(node, Aggregate)) or (isinstance(node, Shared) and node.materialized)
+            for node in nodes(plan)
+        )
+
+    def _asking(
+        self,
+        driver: Driver,
+        planned: Planned,
+        query: Query,
+        recording: Catalog,
+        catalog: StatementCatalog,
+        parameters: Sequence[Literal],
+        layouts: Layouts | None,
+    ) -> tuple[Query, list[Sequence[Question]]]:
+        """The query as it reads summaries, and the questions of each of a batch's members."""
+        summaries = self._learned.summaries
+        with loading():
+            from oncedb.learned.summaries.questions import Questions
+
+        def pick(question: Question, position: int) -> Layout | None:
+            if layouts is not None:
+                return layouts[position] if position < len(layouts) else None
+            own = (
+                parameters[it.index].value if it.index < len(parameters) else it.likely
+                for it in question.parameters
+            )
+            return summaries.guess(question, list(own), catalog)
+
+        questions, members = Questions(driver, recording, len(parameters), pick), list[Sequence["Question"]]()
+
+        def answered(member: Query) -> Query:
+            before, member = len(questions.found), questions.in_views(member)
+            member = questions.in_aggregates(member) if self._runner.settings.summaries else member
+            members.append(questions.found[before:])
+            return member
+
+        if isinstance(statement := planned.statement, BatchSelect):
+            planned.statement = statement.with_members(
+                {at: answered(it) for at, it in statement.members.items()}
+            )
+            query = planned.statement.query
+        else:
+            query = answered(query)
+        planned.questions = questions.found
+        if any(each.layout for each in questions.found):
+            planned.layouts = tuple(each.layout for each in questions.found)
+        return query, members
 
     def _driver(self, catalog: Catalog) -> Driver:
         settings = self._runner.settings

@@ -87,7 +87,11 @@ class BatchSelect(Select):
         """Only the members that sharing changed, with their new plans."""
         assert isinstance(before, Together) and isinstance(after, Together)
         plans = zip(self.members.items(), before.inputs, after.inputs, strict=True)
-        members = {at: replace(query, plan=new) for (at, query), old, new in plans if new is not old}
+        return self.with_members(
+            {at: replace(query, plan=new) for (at, query), old, new in plans if new is not old}
+        )
+
+    def with_members(self, members: dict[int, Query]) -> BatchSelect:
         return replace(self, query=_joined(list(members.values())), members=members)
 
 

@@ -47,7 +47,9 @@ def create_view(write: Write, statement: sql.CreateView) -> Answer:
     if not (statement.if_not_exists and _is_taken(write, name)):
         if statement.or_replace:
             drop_view(write, sql.DropView(name, if_exists=True))
-        write.transaction.create_view(StoredView(name, view.sql, view.columns, view.dialect))
+        write.transaction.create_view(
+            StoredView(name, view.sql, view.columns, view.dialect, view.materialized)
+        )
     return NOTHING
 
 

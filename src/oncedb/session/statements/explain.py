@@ -17,9 +17,9 @@ from oncedb.session.statements.select import Queries
 _Times = tuple[tuple[str, float], ...]  # in milliseconds
 
 
-def explain(prepared: Prepared, format: str, text: str) -> Answer:
+def explain(queries: Queries, prepared: Prepared, format: str, text: str) -> Answer:
     """`text` is the statement's, which a page shows."""
-    return plan_answer("physical_plan", _explained(prepared, format, text, None, ()))
+    return plan_answer("physical_plan", _explained(queries, prepared, format, text, None, ()))
 
 
 def explain_run(
@@ -40,10 +40,12 @@ def explain_run(
         "compiling and running": profile.ended - started,
     }
     times = tuple((name, value * 1000) for name, value in seconds.items() if value)
-    return plan_answer("analyzed_plan", _explained(prepared, format, text, profile, times))
+    return plan_answer("analyzed_plan", _explained(queries, prepared, format, text, profile, times))
 
 
-def _explained(prepared: Prepared, format: str, text: str, profile: Profile | None, times: _Times) -> str:
+def _explained(
+    queries: Queries, prepared: Prepared, format: str, text: str, profile: Profile | None, times: _Times
+) -> str:
     executable = prepared.executable
     assert executable
     plan, program = executable.query.plan, profile.program if profile else executable.program
@@ -53,5 +55,9 @@ def _explained(prepared: Prepared, format: str, text: str, profile: Profile | No
     if format == "program":
         lines = [program_text(program, profile)]
     else:
-        lines = [*sharing_lines(prepared.planned.sharing), plan_text(plan, program, profile)]
+        lines = [
+            *queries.summary_lines(prepared),
+            *sharing_lines(prepared.planned.sharing),
+            plan_text(plan, program, profile),
+        ]
     return "\n".join((*lines, *(f"{name}: {ms:.2f} ms" for name, ms in times)))

@@ -11,6 +11,7 @@ from oncedb.engine.runner import Runner
 from oncedb.errors import DataError, Error, InvalidInputError, OutOfMemoryError
 from oncedb.execution import Run
 from oncedb.learned.work import LearnedWork
+from oncedb.loading import loading
 from oncedb.plan.nodes import Query
 from oncedb.session.planning.planner import Prepared
 from oncedb.sql.statements import AT_HAND
@@ -62,11 +63,23 @@ class Queries:
         catalog = Beside(prepared.catalog, {AT_HAND: VectorTable([""] * len(vectors), vectors)})
         return self._runner.run_once(query, catalog, prepared.arguments)
 
+    def summary_lines(self, prepared: Prepared) -> list[str]:
+        """For EXPLAIN."""
+        if not prepared.answers:
+            return []
+        with loading():
+            from oncedb.learned.summaries.describing import explained
+
+        return explained(self._learned.summaries, prepared.answers, prepared.catalog)
+
     def _start(self, prepared: Prepared, profile: Profile | None = None) -> Run:
-        return self._runner.new_run(prepared.catalog, prepared.arguments, profile=profile)
+        catalog = Beside(prepared.catalog, {**prepared.given}) if prepared.given else prepared.catalog
+        return self._runner.new_run(catalog, prepared.arguments, profile=profile)
 
     def _learn_from(self, run: Run, prepared: Prepared) -> None:
         catalog, indexes = prepared.catalog, self._learned.backward_indexes
+        if prepared.answers:
+            self._learned.summaries.ran(prepared.answers, run.seconds, catalog)
         for key in run.wanted_children - prepared.binding.settled_children:
             if not (
                 indexes.want(catalog.snapshot, key, 1)

@@ -18,6 +18,7 @@ from oncedb.optimizer.predicates import is_safe
 from oncedb.plan.display import show_aggregate, show_expr
 from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, map_args, new_column
 from oncedb.plan.nodes import Aggregate, Filter, Plan
+from oncedb.plan.patterns import NEGATED
 from oncedb.plan.traversal import expressions
 from oncedb.sharing import predicates
 from oncedb.sharing.predicates import Conjuncts, calls_in_order, in_order, split
@@ -36,7 +37,7 @@ class GroupBys:
         if not isinstance(node, Aggregate):
             return None
         calls = [call for _, call in node.aggregates]
-        if not all(can_roll_up(call) or _is_of_distinct_values(call) for call in calls):
+        if not all(can_roll_up(call) or is_of_distinct_values(call) for call in calls):
             return None
         source, conjuncts = _rows_of(node)
         keys = {expr for _, expr in node.keys}.union(*(call.expressions for call in calls if call.distinct))
@@ -62,12 +63,12 @@ class GroupBys:
         made = {expr: column for column, expr in producer.keys}
         partial = {call: column for column, call in producer.aggregates}
         applied = split(producer.input)[1]
-        own = [_over_groups(conjunct, made) for conjunct in _rows_of(reader)[1] if conjunct not in applied]
+        own = [over_groups(conjunct, made) for conjunct in _rows_of(reader)[1] if conjunct not in applied]
         groups = Filter(producer, tuple(own)) if own else producer
-        keys = tuple((column, _over_groups(expr, made)) for column, expr in reader.keys)
+        keys = tuple((column, over_groups(expr, made)) for column, expr in reader.keys)
         parts = [(column, call, partial[call]) for column, call in reader.aggregates if not call.distinct]
         distinct = [
-            (c, call.map(lambda e: _over_groups(e, made)), None)
+            (c, call.map(lambda e: over_groups(e, made)), None)
             for c, call in reader.aggregates
             if call.distinct
         ]
@@ -81,7 +82,7 @@ class GroupBys:
         return f"{calls} {keys}, of {predicates.describe(need.filters)}"
 
 
-def _is_of_distinct_values(call: AggregateCall) -> bool:
+def is_of_distinct_values(call: AggregateCall) -> bool:
     return call.distinct and aggregate_traits(call).additive and not call.order
 
 
@@ -111,7 +112,9 @@ def _follows_from(expr: Expr, keys: Collection[Expr]) -> bool:
     )
 
 
-def _over_groups(expr: Expr, made: Mapping[Expr, Column], *, whole: bool = True) -> Expr:
+def over_groups(expr: Expr, made: Mapping[Expr, Expr], *, whole: bool = True) -> Expr:
+    """In terms of the keys `made`. A group of 0.0 and -0.0 can be compared, but not computed with."""
     if expr in made and (whole or expr.type.is_plain):
         return made[expr]
-    return map_args(expr, lambda arg: _over_groups(arg, made, whole=False))
+    compares = isinstance(expr, Call) and (expr.name in NEGATED or expr.name in ("in", "is_not_distinct"))
+    return map_args(expr, lambda arg: over_groups(arg, made, whole=compares))

@@ -13,12 +13,13 @@ from oncedb.datatypes.names import unique_names
 from oncedb.datatypes.types import INTEGER, NULL, Form, SqlType
 from oncedb.errors import BindError, CatalogError, ParseError
 from oncedb.plan.nodes import Scan
-from oncedb.plan.traversal import nodes
+from oncedb.plan.traversal import expressions, nodes
 from oncedb.redaction import redacted
 from oncedb.sql.building import project
 from oncedb.sql.commands.defaults import require_self_contained
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.expressions.scalars import bind_expr
+from oncedb.sql.grammar.statements import RefreshSyntax
 from oncedb.sql.lookup import (
     find_entry,
     new_name,
@@ -28,7 +29,9 @@ from oncedb.sql.lookup import (
     unknown_schema,
     unknown_table,
 )
-from oncedb.sql.names import TEMPORARY, Name, View
+from oncedb.sql.names import TEMPORARY, Entry, Name, View
+from oncedb.sql.parsing import ParsedStatement
+from oncedb.sql.queries.views import bind_view
 from oncedb.sql.statements import (
     CreateIndex,
     CreateSchema,
@@ -39,6 +42,7 @@ from oncedb.sql.statements import (
     DropTable,
     DropView,
     ForeignKey,
+    Refresh,
 )
 from oncedb.sql.syntax import did_you_mean, identifier, only, span_of, unsupported
 from oncedb.sql.type_names import data_type
@@ -84,6 +88,8 @@ def bind_create(
         p for p in properties if isinstance(p, exp.PartitionedByProperty) and node.kind == "TABLE"
     ][:1]
     properties = [property for property in properties if not any(property is each for each in partitioning)]
+    materialized = node.kind == "VIEW" and any(isinstance(p, exp.MaterializedProperty) for p in properties)
+    properties = [p for p in properties if not (materialized and isinstance(p, exp.MaterializedProperty))]
     for property in properties:
         if not isinstance(property, exp.TemporaryProperty):
             raise unsupported(property)
@@ -99,7 +105,9 @@ def bind_create(
         message = f'"{name.name}" is the name of a registered table'
         raise CatalogError(message, span=span_of(target), hint="Unregister it first.")
     if node.kind == "VIEW":
-        view = _view(node, name, elements, environment)
+        if materialized and temporary:
+            raise unsupported(node, "a temporary materialized view")
+        view = _view(node, name, elements, environment, materialized)
         return CreateView(name.stored, view, or_replace, if_not_exists, temporary)
     table = CreateTable(
         name.stored, (), or_replace=or_replace, if_not_exists=if_not_exists, temporary=temporary
@@ -150,7 +158,9 @@ def _schema_name(node: exp.Expr, environment: Environment) -> str:
     return node.db
 
 
-def _view(node: exp.Create, name: Name, columns: Sequence[exp.Expr], environment: Environment) -> View:
+def _view(
+    node: exp.Create, name: Name, columns: Sequence[exp.Expr], environment: Environment, materialized: bool
+) -> View:
     """The query is bound now only to check it."""
     context = environment.context
     if not node.expression:
@@ -166,7 +176,27 @@ def _view(node: exp.Create, name: Name, columns: Sequence[exp.Expr], environment
         if any("***" in file.name for file in files):
             message = "a view that is stored cannot read a URL that has a password or a signature in it"
             raise BindError(message, hint="Use CREATE TEMPORARY VIEW.")
-    return View(node.meta["query"], tuple(map(identifier, columns)), context.dialect)
+    if materialized and any(functions.draws(e) for each in nodes(query.plan) for e in expressions(each)):
+        message = "a materialized view cannot call a volatile function, such as random()"
+        raise BindError(message, span=span_of(node.expression), hint="Use CREATE VIEW, or CREATE TABLE AS.")
+    return View(node.meta["query"], tuple(map(identifier, columns)), context.dialect, materialized)
+
+
+def refresh_of(create: ParsedStatement) -> ParsedStatement:
+    """REFRESH for the view that a CREATE MATERIALIZED VIEW names."""
+    return create.with_tree(RefreshSyntax(this=table_and_list(create.tree.this)[0].copy()))
+
+
+def bind_refresh(target: exp.Table, environment: Environment) -> Refresh:
+    if (entry := find_entry(target, environment)) is None:
+        raise unknown_table(target, environment, "view")
+    return Refresh(bind_view(entry.name, _materialized(entry, target), environment))
+
+
+def _materialized(entry: Entry, target: exp.Table) -> View:
+    if not (isinstance(entry.content, View) and entry.content.materialized):
+        raise CatalogError(f'"{target.name}" is not a materialized view', span=span_of(target))
+    return entry.content
 
 
 def _storable(type: SqlType) -> SqlType:
@@ -336,7 +366,7 @@ def bind_drop(node: exp.Drop, environment: Environment) -> DropTable | DropView 
     """Nothing depends on a view, and CASCADE drops no table that refers to another, so it is for schemas."""
     if node.kind not in ("TABLE", "VIEW", "SCHEMA", "INDEX"):
         raise unsupported(node, f"DROP {node.kind}")
-    only(node, "tables", "kind", "exists", "restrict", "cascade")
+    only(node, "tables", "kind", "exists", "restrict", "cascade", *["materialized"] * (node.kind == "VIEW"))
     targets = node.args.get("tables") or []
     if len(targets) != 1:
         raise unsupported(node, "dropping anything but one object at a time")
@@ -354,6 +384,8 @@ def bind_drop(node: exp.Drop, environment: Environment) -> DropTable | DropView 
         name = stored_table(target, environment)[1].name
     elif isinstance(entry.content, View):
         name = entry.name
+        if node.args.get("materialized"):
+            _materialized(entry, target)
     else:
         raise CatalogError(f'"{target.name}" is a table, not a view', span=span_of(target))
     drop = DropTable if node.kind == "TABLE" else DropView

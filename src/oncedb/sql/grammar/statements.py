@@ -38,6 +38,10 @@ class TypeSyntax(exp.Expression):
     }
 
 
+class RefreshSyntax(exp.Expression):
+    arg_types: ClassVar = {"this": True}
+
+
 class StatementParser(ChangeParser):
     """DESCRIBE, SHOW and SUMMARIZE are queries: each comes out as a SELECT * from its own node.
 
@@ -52,6 +56,8 @@ class StatementParser(ChangeParser):
             return exp.Set(
                 expressions=[exp.SetItem(this=exp.EQ(this=exp.to_identifier("timezone"), expression=value))]
             )
+        if self._match_text_seq("REFRESH", "MATERIALIZED", "VIEW"):
+            return RefreshSyntax(this=self._parse_table_parts())
         parse = {
             "explain": self._explain,
             "reset": self._reset,

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from oncedb.datatypes.names import unique_names
 from oncedb.errors import BindError, Error
-from oncedb.plan.nodes import Query
+from oncedb.plan.expressions import fresh
+from oncedb.plan.nodes import Query, Shared
 from oncedb.sql.context import Environment
 from oncedb.sql.names import Name, View
 from oncedb.sql.parsing import ParsedStatement, parse
@@ -26,6 +27,12 @@ def bind_view(name: Name, view: View, environment: Environment) -> Query:
         query = inner.bind_query(parsed.tree)
     except Error as error:  # its span points into the view's text, which the user has not written here
         raise type(error)(f'in view "{name.name}": {error.message}', hint=error.hint) from None
+    if view.materialized:
+        names = {column: fresh(column) for column in query.outputs}
+        reading = Shared(
+            query.plan, tuple((new, old) for old, new in names.items()), name.stored, False, True
+        )
+        query = Query(reading, tuple(names[column] for column in query.outputs), query.names)
     given = view.columns[: len(query.names)]
     return replace(query, names=tuple(unique_names((*given, *query.names[len(given) :]))))
 

@@ -1,0 +1,144 @@
+"""A summary's rows as a table, and the outline of one that plans are made for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from oncedb.caching import cached_property
+from oncedb.columns.gathering import concat, concat_flat, concat_text, empty_nulls, take, to_text
+from oncedb.columns.integers import assign, extremes, flat_dtype, narrowed, zero_nulls
+from oncedb.columns.sizes import size_of
+from oncedb.columns.tables import Field, ResidentTable, TableRef
+from oncedb.columns.vectors import Array, Coded, Flat, Relation, Vector, allocate, integer_dtype, padded
+from oncedb.errors import InternalError
+from oncedb.execution.arrays.dictionaries import dictionary_coded
+from oncedb.learned.summaries.definitions import Leaf
+from oncedb.plan.expressions import Column
+
+SOURCE = "summary"
+
+_SMALLEST_OUTLINE = 1024
+_FEW_ENTRIES = 1024  # text is coded if it has no more, or if its values repeat
+_STATE_RANGE = -(2**31), 2**31 - 1  # at least, so that kernels do not change as counts grow
+
+
+class Outline(ResidentTable):
+    """All that a plan may know of rows which are handed to each run."""
+
+    def __init__(self, fields: tuple[Field, ...], rows: int) -> None:
+        self.fields, self.rows = fields, rows
+
+    def vector(self, field: int) -> Vector:
+        raise InternalError("a summary is read that the run was not given")
+
+    def described_fields(self) -> Sequence[int]:
+        return ()
+
+    def ref(self, name: str, instance: int = 0) -> TableRef:
+        return TableRef(SOURCE, name, (("outline", self), ("instance", instance)))
+
+
+_outline = lru_cache(maxsize=1024)(Outline)
+
+
+def outline_of(fields: tuple[Field, ...], rows: int) -> Outline:
+    """The same object for any sizes within a factor of 32."""
+    size = _SMALLEST_OUTLINE
+    while 8 * size < rows:
+        size *= 32
+    return _outline(fields, size)
+
+
+def columns_for(fields: Sequence[Field]) -> list[Column]:
+    """The same for equal fields."""
+    return [Leaf(TableRef(SOURCE, ""), at).column(field.name, field.type) for at, field in enumerate(fields)]
+
+
+class Rows(ResidentTable):
+    def __init__(self, fields: tuple[Field, ...], relation: Relation) -> None:
+        self.fields, self.vectors, self.rows = fields, relation.vectors, relation.rows
+
+    def vector(self, field: int) -> Vector:
+        return self.vectors[field]
+
+    @property
+    def is_read(self) -> bool:
+        """Those of a file are not, until `vectors` is asked for."""
+        return "vectors" in vars(self)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return outline_of(self.fields, self.rows)
+
+    @cached_property
+    def size(self) -> int:
+        entries = (vector.entries for vector in self.vectors if isinstance(vector, Coded))
+        return sum(map(size_of, (*self.vectors, *entries)))
+
+    def picked(self, rows: Array) -> Rows:
+        return Rows(self.fields, Relation(tuple(take(vector, rows) for vector in self.vectors), len(rows)))
+
+    def followed_by(self, more: Relation) -> Rows:
+        if not more.rows:
+            return self
+        vectors = tuple(map(_joined, self.vectors, more.vectors))
+        return Rows(self.fields, Relation(vectors, self.rows + more.rows))
+
+
+def compact(fields: tuple[Field, ...], relation: Relation, keys: int) -> Rows:
+    """A copy that shares no memory with any table. The first `keys` get bounds, for grouping by arrays."""
+    vectors = (
+        _narrow(vector, None if at < keys else _STATE_RANGE) if isinstance(vector, Flat) else _coded(vector)
+        for at, vector in enumerate(relation.vectors)
+    )
+    return Rows(fields, Relation(tuple(vectors), relation.rows))
+
+
+def _flags(vector: Vector) -> Array | None:
+    return None if vector.valid is None or vector.valid.all() else padded(vector.valid)
+
+
+def _narrow(vector: Flat, least_range: tuple[int, int] | None) -> Flat:
+    valid, bounds, dtype = _flags(vector), None, flat_dtype(vector.type)
+    values = zero_nulls(vector.data, valid)
+    if vector.type.is_ordinal:
+        values = narrowed(values)
+        present = values if valid is None else values[valid.view(np.bool_)]
+        low, high = bounds = extremes(present) if len(present) else (0, 0)
+        if least_range:
+            low, high, bounds = min(low, least_range[0]), max(high, least_range[1]), None
+        dtype = min(integer_dtype(low, high), dtype, key=lambda each: each.itemsize)
+    assign(data := allocate(len(values), dtype), values)
+    return Flat(vector.type, data, valid, bounds)
+
+
+def _coded(vector: Vector) -> Vector:
+    text = empty_nulls(replace(to_text(vector), valid=_flags(vector)))
+    if len(text) and not text.type.is_nested:
+        coded = dictionary_coded(text)
+        if len(coded.entries) <= max(_FEW_ENTRIES, len(text) // 4):
+            return coded
+    return concat_text([text])
+
+
+def _joined(own: Vector, more: Vector) -> Vector:
+    """In the form of `own`, made wider if need be."""
+    if isinstance(own, Flat):
+        assert isinstance(more, Flat)
+        more = _narrow(more, None)
+        joined = concat_flat([own, more], max(own.data.dtype, more.data.dtype, key=lambda it: it.itemsize))
+        if not (own.bounds and more.bounds):
+            return joined
+        ends = *own.bounds * bool(len(own)), *more.bounds
+        return replace(joined, bounds=(min(ends), max(ends)))
+    text = empty_nulls(replace(to_text(more), valid=_flags(more)))
+    if not isinstance(own, Coded):
+        return concat_text([to_text(own), text])
+    known = len(own.entries)
+    coded = dictionary_coded(concat_text([to_text(own.entries), text]))  # which keeps the known ones' codes
+    entries = own.entries if len(coded.entries) == known else coded.entries
+    return concat([replace(own, entries=entries), Coded(own.type, coded.codes[known:], entries, text.valid)])
