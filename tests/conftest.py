@@ -1,5 +1,6 @@
 """Fixtures for tests that go through a connection. The helpers behind them are in `oracle.py`."""
 
+import math
 import os
 import tempfile
 
@@ -47,6 +48,14 @@ def reopening_reads_the_disk():
     """A test that closes a database and connects again means to see what was stored."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("oncedb.session.open_databases.LINGER", 0)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_summary_is_due():
+    """A test that repeats a query means to run it again, however long the machine takes over it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("oncedb.learned.summaries.choosing._FIXED_COST", math.inf)
         yield
 
 

@@ -76,8 +76,22 @@ SPARSE = {
     "execution.operators.exchange._BATCH_ROWS": 1500,
 }
 CHOICES = {"usual": {}, "eager": EAGER, "sparse": SPARSE}
+# A summary is built the second time that a question is asked, however small its tables are.
+SUMMARIZING = {
+    "learned.work.LEAST_ROWS": 0,
+    "learned.summaries.answering._QUICK": 0,
+    "learned.summaries.answering._NOTED": 0,
+    "learned.summaries.choosing._FIXED_COST": 0,
+    "learned.summaries.choosing._VALUE_COST": 0,
+    "learned.summaries.choosing._GROUP_COST": 0,
+    "learned.summaries.choosing.ROWS_PER_GROUP": 1e-9,
+    "learned.summaries.keeping._ROW_SECONDS": 1e-15,
+    "learned.summaries.keeping._THINKING": 0,
+    "learned.summaries.keeping._SAVING": 0,
+    "learned.summaries.upkeep._UNFOLDED_ROWS": 20,
+}
 
 
 def move(monkeypatch, choice):
-    for name, value in CHOICES[choice].items():
+    for name, value in {**CHOICES, "summarizing": SUMMARIZING}[choice].items():
         monkeypatch.setattr(f"oncedb.{name}", value)

@@ -72,7 +72,8 @@ class Change(NamedTuple):
     )
     removed: Callable[[Sequence[Column]], Relation] | None = None
     removed_rows: Array = _NONE
-    old_rows: int | None = None  # if the rows that have stayed are all those that are left below this number
+    old_rows: int | None = None  # the rows that have stayed are below this number. Files have none
+    updated_rows: Array = _NONE  # and are not among these
 
 
 def version_of(table: StoredTable | Source) -> object:
@@ -142,7 +143,7 @@ def _of_table(stamp: TableStamp, table: StoredTable) -> Change | None:
 
         return read if len(rows) else None
 
-    return Change(reader(added, {}), reader(removed, old), removed, None if len(updated) else stamp.rows)
+    return Change(reader(added, {}), reader(removed, old), removed, stamp.rows, updated)
 
 
 def _of_files(stamp: FileStamp, source: Source, most_bytes: int) -> Change | None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import field
 
 from oncedb.data_classes import dataclass
@@ -122,16 +123,12 @@ class Keeping(Kind[Wanted]):
     def _extended(self, peers: Sequence[Summary], tables: Tables) -> State | None:
         """Returns the first one's."""
         started, earlier = time.perf_counter(), [each.state for each in peers]
-        try:
-            if not all(map(_is_readable, earlier)):
-                return None
-            states = self._keeper(tables).extended(
-                [(each.definition, it) for each, it in zip(peers, earlier, strict=True)]
-            )
-        except InterruptError:
-            raise
-        except (Error, MemoryError):  # such as a bad value, in a row that the query may never read
-            return None
+        states = None
+        with _failing_no_query():
+            if all(map(_is_readable, earlier)):
+                states = self._keeper(tables).extended(
+                    [(each.definition, it) for each, it in zip(peers, earlier, strict=True)]
+                )
         seconds = (time.perf_counter() - started) / len(peers)
         for summary, old, state in zip(peers, earlier, states or (), strict=False):
             summary.extensions += state.rows is not old.rows
@@ -203,12 +200,9 @@ class Keeping(Kind[Wanted]):
             most_rows = min(rows / choosing.ROWS_PER_GROUP, proposal.seconds / 2 / _ROW_SECONDS)
             for ask in proposal.serves:
                 ask.credit = 0
-        try:
+        state, has_raised = None, True
+        with _failing_no_query():
             state, has_raised = self._keeper(tables).made(key.definition, key.query, most_rows), False
-        except InterruptError:
-            raise
-        except (Error, MemoryError):
-            state, has_raised = None, True
         tables.require_certain_types()
         if state and state.rows.size <= most_bytes:
             cost = time.perf_counter() - started
@@ -227,6 +221,17 @@ class Keeping(Kind[Wanted]):
             self._give_up(summary)
         for other in self._shelf.summaries.values():
             other.credit *= 1 - 1 / _MOST_SUMMARIES
+
+
+@contextmanager
+def _failing_no_query() -> Iterator[None]:
+    """The cause may be a bad value, in a row that the query's own conditions keep out."""
+    try:
+        yield
+    except InterruptError:
+        raise
+    except Exception:
+        logging.getLogger("oncedb.summaries").debug("a summary could not be made", exc_info=True)
 
 
 def _is_readable(state: State) -> bool:

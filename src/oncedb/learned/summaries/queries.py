@@ -55,6 +55,7 @@ class Part(NamedTuple):
     table: TableRef
     slots: tuple[tuple[Column, Slot], ...]
     limit: int | None = None  # a parameter, below which its rows' numbers must be
+    without: TableRef | None = None  # a table of further numbers to leave out
 
     @staticmethod
     def whole(definition: Definition, leaf: Leaf, catalog: Catalog, limit: int | None = None) -> Part:
@@ -69,7 +70,15 @@ class Part(NamedTuple):
         scan = Scan(self.table, self.slots)
         if self.limit is None:
             return scan
-        return Filter(scan, (predicate("<", self.leaf.row, Parameter(self.limit, INTEGER)),))
+        old, row = (
+            Filter(scan, (predicate("<", self.leaf.row, Parameter(self.limit, INTEGER)),)),
+            fresh(self.leaf.row),
+        )
+        if self.without is None:
+            return old
+        return Join(
+            JoinKind.ANTI, old, Scan(self.without, ((row, 0),)), (predicate("=", self.leaf.row, row),)
+        )
 
 
 def joined(definition: Definition, parts: Sequence[Part]) -> Plan:

@@ -13,7 +13,7 @@ import numpy as np
 from oncedb.columns.datum import to_datums
 from oncedb.columns.gathering import take
 from oncedb.columns.tables import Catalog, Field, Table, TableRef
-from oncedb.columns.vectors import Flat, Relation
+from oncedb.columns.vectors import Flat, Relation, padded
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import INTEGER
 from oncedb.learned.links import Links
@@ -23,7 +23,7 @@ from oncedb.learned.summaries.definitions import Definition, Leaf, Opaque
 from oncedb.learned.summaries.joins import linked_joins
 from oncedb.learned.summaries.queries import Part, Upkeep
 from oncedb.learned.summaries.rows import Rows, compact
-from oncedb.plan.expressions import Literal
+from oncedb.plan.expressions import Column, Literal
 from oncedb.plan.nodes import Query
 from oncedb.storage import Snapshot, StoredTable
 
@@ -114,7 +114,7 @@ class Keeper:
         if not {parent for _, parent in inert}.issuperset(lookups):
             return None
         inner = [leaf for leaf in cover.leaves if leaf in cover.source.inner]
-        inner.sort(key=lambda leaf: (changes[leaf].old_rows is None, -self._tables.table(leaf.table).rows))
+        inner.sort(key=lambda leaf: (not leaf.is_stored, -self._tables.table(leaf.table).rows))
         adding = list(_adding(inner, changes, inert))
         removing = [] if cover.calls is None else list(_removing(inner, changes, inert))
         if len(removing) >= 2**_MOST_SHRUNK:
@@ -179,19 +179,27 @@ class Keeper:
         self, definition: Definition, term: _Term, changes: Mapping[Leaf, Change], *, adds: bool
     ) -> Relation | None:
         parts, given = [], dict[TableRef, Table]()
+
+        def handed(leaf: Leaf, columns: Sequence[Column], relation: Relation) -> TableRef:
+            rows = Rows(tuple(Field(each.label, each.type) for each in columns), relation)
+            given[ref := rows.outline.ref(f"changes to {leaf.table.name}", len(given))] = rows
+            return ref
+
         for leaf in definition.leaves:
             if leaf not in term.changed:
                 limit = term.old.index(leaf) if leaf in term.old else None
                 parts.append(Part.whole(definition, leaf, self._tables, limit))
+                if limit is not None and len(updated := changes[leaf].updated_rows):
+                    numbers = Relation((Flat(INTEGER, padded(updated, np.int32)),), len(updated))
+                    parts[-1] = parts[-1]._replace(without=handed(leaf, [leaf.row], numbers))
                 continue
             read, columns = changes[leaf].added if adds else changes[leaf].removed, definition.columns[leaf]
             assert read
             if not (relation := read(columns)).rows:
                 return None
             columns = [*columns, *[leaf.row] * leaf.is_stored]
-            rows = Rows(tuple(Field(each.label, each.type) for each in columns), relation)
-            given[ref := rows.outline.ref(f"changes to {leaf.table.name}", len(given))] = rows
-            parts.append(Part(leaf, ref, tuple((column, at) for at, column in enumerate(columns))))
+            slots = tuple((column, at) for at, column in enumerate(columns))
+            parts.append(Part(leaf, handed(leaf, columns, relation), slots))
         limits = [Literal(changes[leaf].old_rows, INTEGER) for leaf in term.old]
         found = self._run(Upkeep(queries.summarized, (definition, tuple(parts))), limits, given)
         return found if found.rows else None

@@ -56,7 +56,9 @@ class StatementParser(ChangeParser):
             return exp.Set(
                 expressions=[exp.SetItem(this=exp.EQ(this=exp.to_identifier("timezone"), expression=value))]
             )
-        if self._match_text_seq("REFRESH", "MATERIALIZED", "VIEW"):
+        if self._match_text_seq("REFRESH"):
+            if not self._match_text_seq("MATERIALIZED", "VIEW"):
+                raise self._refuse("REFRESH of anything but a MATERIALIZED VIEW")
             return RefreshSyntax(this=self._parse_table_parts())
         parse = {
             "explain": self._explain,
