@@ -25,7 +25,7 @@ from oncedb.columns.integers import flat_dtype, resized
 from oncedb.columns.refined import as_base, coarser, labels_of, raw_uuids
 from oncedb.columns.vectors import INT128, Array, Flat, Structs, Text, Vector, padded
 from oncedb.datatypes.moments import STEPS
-from oncedb.datatypes.types import Form, Kind, SqlType
+from oncedb.datatypes.types import BIGINT, Form, Kind, SqlType
 from oncedb.errors import InvalidInputError, OutOfRangeError
 from oncedb.loading import pa
 
@@ -148,6 +148,8 @@ def _nested_to_arrow(vector: Vector, for_parquet: bool) -> pa.Array:
     else:
         offsets, elements = columns.offsets - columns.offsets[0], elements_of(columns)
         children, small = [to_arrow(elements, for_parquet=for_parquet)], offsets[-1] < 2**31
+        if vector.type.size and not for_parquet:
+            return _arrays_to_arrow(vector, offsets, children[0])
         buffers.append(pa.py_buffer(offsets.astype(_INT32 if small else np.int64, copy=False)))
         arrow = (pa.list_ if small else pa.large_list)(children[0].type)
         if vector.type.is_map:
@@ -159,6 +161,14 @@ def _nested_to_arrow(vector: Vector, for_parquet: bool) -> pa.Array:
             children = [
                 pa.StructArray.from_arrays([keys, values], fields=[arrow.key_field, arrow.item_field])
             ]
-    array = pa.Array.from_buffers(arrow, len(vector), buffers, children=children)
-    size = 0 if for_parquet else vector.type.size
-    return array.cast(pa.list_(arrow.value_type, size)) if size else array
+    return pa.Array.from_buffers(arrow, len(vector), buffers, children=children)
+
+
+def _arrays_to_arrow(vector: Vector, offsets: Array, elements: pa.Array) -> pa.Array:
+    """In Arrow a NULL array has elements too. Arrow's own cast reads out of bounds to make them."""
+    size = vector.type.size
+    if vector.valid is not None and not vector.valid.all():
+        positions = (offsets[:-1, None] + np.arange(size)).ravel()
+        elements = elements.take(_flat_to_arrow(Flat(BIGINT, positions, vector.valid.repeat(size))))
+    arrow = pa.list_(elements.type, size)
+    return pa.Array.from_buffers(arrow, len(vector), [bitmap(vector.valid)], children=[elements])
