@@ -120,7 +120,7 @@ def _show_nested(datum: bytes, type: SqlType) -> str:
             "=".join(map(_show_member, pair, (type.key, type.value))) for pair in entries_of(datum, type)
         )
         return f"{{{', '.join(pairs)}}}"
-    is_bare = type.kind is Kind.LIST and type.element.kind is Kind.JSON
+    is_bare = type.named_kind is Kind.LIST and type.element.kind is Kind.JSON
     members = list(map(show if is_bare else _show_member, unpack(datum, type), member_types(type)))
     if type.kind is Kind.LIST:
         return f"[{', '.join(members)}]"

@@ -19,7 +19,7 @@ from oncedb.columns.gathering import take
 from oncedb.columns.vectors import Flat
 from oncedb.columns.zones import from_utc, to_utc, zone_named, zone_number
 from oncedb.datatypes.moments import DAY, INFINITY, STEPS
-from oncedb.datatypes.types import JSON, MAX_DIGITS, TIMESTAMP, VARCHAR, Datum, Form, Kind, SqlType, list_of
+from oncedb.datatypes.types import JSON, MAX_DIGITS, TIMESTAMP, VARCHAR, Datum, Form, Kind, SqlType
 from oncedb.errors import ConversionError, InvalidInputError
 from oncedb.functions import nested_casts, text_casts
 from oncedb.functions.batches import data_of, spread
@@ -68,8 +68,6 @@ def coerce(expr: Expr, type: SqlType, name: str = "cast") -> Expr:
     nested_casts.check_fields(expr.type, type)
     if (zone := ZONE.get()) and _depends_on_zone(expr.type, type):
         return local(zone).cast(expr, type, name)
-    if expr.type.kind is Kind.VARCHAR and type == list_of(JSON):
-        expr = coerce(expr, JSON, name)
     if _goes_by_timestamp(expr.type, type):
         expr = coerce(expr, TIMESTAMP, name)
     if isinstance(expr, Literal):
@@ -209,6 +207,8 @@ def cast_vector(vector: Values, target: SqlType, *, try_: bool) -> Values:
         return Flat(target, turn(data_of(vector).astype(np.int64), zone), vector.valid)
     if _goes_by_timestamp(source, target):
         return cast_vector(cast_vector(vector, TIMESTAMP, try_=try_), target, try_=try_)
+    if source.kind is Kind.ENUM and target.is_nested:
+        return cast_vector(text_casts.cast_text(vector, VARCHAR), target, try_=try_)
     if target.is_map and source.kind is Kind.STRUCT and not source.is_unnamed:
         result = list_rules.fields_as_map(vector, target, functools.partial(cast_vector, try_=try_))
         result = list_rules.checked(result, target, try_=try_)

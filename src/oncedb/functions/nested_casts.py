@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from oncedb.columns import nested
 from oncedb.columns.datum import from_datums, to_datums
 from oncedb.columns.vectors import Text
-from oncedb.datatypes.types import VARCHAR, Kind, SqlType, map_of
-from oncedb.errors import BindError
+from oncedb.datatypes.types import JSON, VARCHAR, Kind, SqlType, list_of, map_of
+from oncedb.errors import BindError, InvalidInputError
 from oncedb.functions.batches import spread
 from oncedb.functions.registry import Values
+from oncedb.loading import deferred
+
+if TYPE_CHECKING:
+    from oncedb.functions.nested import json_text
+else:
+    json_text = deferred("oncedb.functions.nested.json_text")
 
 _SPACE = " \t\n\r\f\v"
 _CLOSERS = {"[": "]", "{": "}", "(": ")"}
@@ -74,6 +81,8 @@ def cast_members(vector: Values, target: SqlType, cast: Callable[[Values, SqlTyp
 
 def _parse(text: str, type: SqlType) -> list[str | None] | None:
     """The text of each member."""
+    if type == list_of(JSON):
+        return _json_elements(text)
     if type.is_map:
         return _keys_and_values(re.findall(_TOKEN, text.strip(_SPACE), re.DOTALL))
     if type.kind is Kind.LIST and (simple := re.fullmatch(_SIMPLE_LIST, text)):
@@ -92,6 +101,15 @@ def _parse(text: str, type: SqlType) -> list[str | None] | None:
         return None
 
 
+def _json_elements(text: str) -> list[str | None] | None:
+    """A list of JSON is spelled as a JSON array, so its strings keep their quotes."""
+    try:
+        array = json_text.load(text)
+    except InvalidInputError:
+        return None
+    return list(map(json_text.dump, array)) if type(array) is list else None
+
+
 def _keys_and_values(tokens: Tokens) -> list[str | None] | None:
     if (*tokens[:1], *tokens[-1:]) != ("{", "}") or {"'", '"'} & {*tokens}:
         return None
@@ -99,7 +117,7 @@ def _keys_and_values(tokens: Tokens) -> list[str | None] | None:
     inside, start = _trimmed(tokens[1:-1]), 0
     try:
         while inside and start <= len(inside):
-            if (sign := _end_of_item(inside, start, "}", "=")) == len(inside):  # a key may have commas
+            if (sign := _end_of_item(inside, start, "", "=")) == len(inside):  # a key may have `,` and `}`
                 return None
             end = _end_of_item(inside, sign + 1, "}")
             members += _member(_trimmed(inside[start:sign])), _member(_trimmed(inside[sign + 1 : end]))
@@ -120,14 +138,14 @@ def _by_position(tokens: Tokens, type: SqlType) -> list[str | None]:
 
 
 def _by_name(tokens: Tokens, type: SqlType) -> list[str | None]:
-    names = [name for name, _ in type.members]
-    members: list[str | None] = [None] * len(names)
+    members: list[str | None] = [None] * len(type.members)
+    awaited = {name: position for position, (name, _) in enumerate(type.members)}
     while tokens:
         colon = tokens.index(":")
         name = "".join(map(_unquoted, _trimmed(tokens[:colon])))
-        if not name or _is_null(_trimmed(tokens[:colon])):
-            raise ValueError("not a name")
-        position, end = names.index(name), _end_of_item(tokens, colon + 1, "}")
+        if not name or name not in awaited or _is_null(_trimmed(tokens[:colon])):
+            raise ValueError("not the name of a field, or a repeat")
+        position, end = awaited.pop(name), _end_of_item(tokens, colon + 1, "}")
         members[position] = _member(_trimmed(tokens[colon + 1 : end]))
         if end == len(tokens) - 1:
             raise ValueError("nothing after a comma")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from oncedb.codegen import Bytes, Int, SqlValue, merge
 from oncedb.codegen.cells import each_cell, first_cell
 from oncedb.codegen.sqlvalue import Data
-from oncedb.datatypes.types import JSON, VARCHAR, Form, Kind, SqlType
+from oncedb.datatypes.types import JSON, VARCHAR, Form, Kind, SqlType, list_of
 from oncedb.functions import casts
 from oncedb.functions.nested_casts import sources
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
@@ -17,7 +17,7 @@ from oncedb.functions.shortcuts.cells import (
     write_null,
     writing_cell,
 )
-from oncedb.functions.shortcuts.json.casts import checked, from_json
+from oncedb.functions.shortcuts.json.casts import checked, elements, from_json
 from oncedb.functions.shortcuts.json.writing import to_json
 from oncedb.functions.shortcuts.nested_text import NestedReader, write_shown
 from oncedb.functions.shortcuts.scalars import label, longest_spelling, read_scalar, write_scalar
@@ -44,6 +44,8 @@ def _cast(attempt: Attempt, value: Data) -> Data | SqlValue:
         return output.written
     if source == JSON:
         return from_json(attempt, value, target)
+    if (source, target) == (VARCHAR, list_of(JSON)):
+        return elements(attempt, value)
     if source.includes(Kind.MAP) or target.includes(Kind.MAP):
         raise NoShortcut
     if source.is_nested or target.is_nested:

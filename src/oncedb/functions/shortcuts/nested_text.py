@@ -110,7 +110,7 @@ class NestedReader:
 
     def _members(self, type: SqlType) -> None:
         code, cursor = self._code, self._cursor
-        if type.kind is Kind.LIST and not type.size:
+        if type.kind is Kind.LIST and not type.size and type.element != JSON:
             self._mark("[")
             with code.when(~cursor.peek().equals(ord("]"))), code.loop() as elements:
                 self._member(type.element)

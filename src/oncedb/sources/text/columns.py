@@ -117,6 +117,7 @@ class Column:
         """`type` is the one that it has whatever its values. Without `has_markers`, NA is a value."""
         self.name, self.type, self.is_guessed = name, type or VARCHAR, type is None
         self.offered, self._has_markers = tuple(spellings), has_markers
+        self._markers = [each for each in MISSING if each != "null" or self.type.kind is not Kind.JSON]
         self.spellings = list(spellings)  # those that have fitted so far
         self.found = Counter[str]()  # the sum of its findings' counts
         self._classes = frozenset[int]()
@@ -217,8 +218,8 @@ class Column:
         if self._has_markers and len(data) and data.max() > ord("9"):
             maybe = _STARTS_MISSING[data.take(offsets[:-1], mode="clip")] & (lengths <= 4) & ~missing
             if maybe.any():
-                found = pc.index_in(text.filter(mask_of(maybe)), array_of(MISSING))
-                markers = {MISSING[position] for position in found.drop_null().unique().to_pylist()}
+                found = pc.index_in(text.filter(mask_of(maybe)), array_of(self._markers))
+                markers = {self._markers[at] for at in found.drop_null().unique().to_pylist()}
                 missing[maybe] = present(found)
         return only_where(text, ~missing) if missing.sum() > text.null_count else text, markers
 

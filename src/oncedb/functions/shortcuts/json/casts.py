@@ -13,11 +13,7 @@ from oncedb.functions.shortcuts.cells import (
     writing_cell,
 )
 from oncedb.functions.shortcuts.json.tokens import Tokens
-from oncedb.functions.shortcuts.json.writing import (
-    is_integer,
-    write_text,
-    write_value,
-)
+from oncedb.functions.shortcuts.json.writing import GROWTH, is_integer, write_text, write_value
 from oncedb.functions.shortcuts.scalars import read_boolean, read_scalar
 from oncedb.functions.shortcuts.writing import Output
 
@@ -28,6 +24,16 @@ def checked(attempt: Attempt, text: Bytes) -> Bytes:
     """The cast from VARCHAR."""
     Tokens(attempt, text)
     return attempt.kept(text)
+
+
+def elements(attempt: Attempt, text: Bytes) -> Bytes:
+    """The cast from VARCHAR to a list of JSON, in which `null` is a value."""
+    tokens, root = Tokens(attempt, text), attempt.code.int(0)
+    attempt.require(tokens.starts(root, "["))
+    output = Output.of(attempt, text.length * (GROWTH + 2))
+    with tokens.members(root, of_object=False) as element, writing_cell(output):
+        write_value(attempt, output, tokens, element)
+    return output.written
 
 
 @shortcut("json_transform json_transform_strict")
