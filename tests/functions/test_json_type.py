@@ -23,6 +23,9 @@ EVENT = """(SELECT '{"items":[10,20],"n":"5","l":[1,2,3],"u":{"id":null,"x y":[t
         "p->>'n' || 'x', p->'item' || 's', p->'items'->0 + 1, p->>'n' = '5', p->'n'::VARCHAR",
         "json_type('-0'), json_type('[-0,]', '/0'), json_structure('[-0]'), json_contains('0', '-0')",
         "p.n = 5, p.items[0] > 9, p.n = '\"5\"', coalesce(p.z, 1), p.l::JSON[]::VARCHAR, {'a': 1}->>'a'",
+        "p->'$.**', p->'$.u..*', p->'$..*.id', p->'$..[0]', p->'$.**.**', p->'$..id'",
+        """'["1", null]'::JSON[], '{l: ["a", [1, 2]]}'::STRUCT(l JSON[]), try_cast('null' AS JSON[])""",
+        "try_cast('1e39'::JSON AS FLOAT), try_cast('NaN'::JSON AS BOOLEAN), json(repeat('1', 5000))",
     ],
 )
 def test_expressions(both, values):
@@ -93,6 +96,14 @@ def test_copy_writes_objects_and_reads_them_back(both, tmp_path):
     both.check(f"FROM read_json_objects('{ours}')")
 
 
+def test_json_comes_back_from_csv(db, tmp_path):
+    db.sql("""CREATE TABLE t AS SELECT j, [j] AS l, {'l': [j], 'a': array_value(j)} AS s
+        FROM (VALUES ('"1"'::JSON), ('null'), ('{"a":"b"}')) t(j)""")
+    rows = db.sql("FROM t").fetchall()
+    db.sql(f"COPY t TO '{tmp_path}/t.csv'; DELETE FROM t; COPY t FROM '{tmp_path}/t.csv'")
+    assert db.sql("FROM t").fetchall() == rows
+
+
 @pytest.mark.parametrize("odd", [{}, {"n": 2**70}], ids=["read by Arrow", "read by Python"])
 def test_dates_and_times_nested_in_a_file(both, tmp_path, odd):
     both.execute("SET TimeZone = 'UTC'")
@@ -113,6 +124,28 @@ def test_deep_nesting_is_refused_quickly(db):
             db.sql("SELECT ?::JSON", [text])
     assert db.sql("SELECT json_valid(?)", ['"' + '\\"' * 100_000]).fetchall() == [(False,)]
     assert time.perf_counter() - started < 5
+
+
+def test_deep_nesting_comes_from_no_file_or_path(db, tmp_path):
+    (path := tmp_path / "t.json").write_text(f'{{"a": {"[" * (DEEPEST + 1)}{"]" * (DEEPEST + 1)}}}')
+    for query in (
+        f"FROM read_json_objects('{path}')",
+        f"FROM read_json('{path}', columns = {{a: 'JSON'}})",
+        "SELECT json_set('{}', '$' || repeat('.a', 1000), '1')",
+    ):
+        with pytest.raises(oncedb.Error, match=f"nested more than {DEEPEST} deep"):
+            db.sql(query).fetchall()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("query", ["SELECT len(s->'$.**') FROM t", "SELECT count(*) FROM t, json_tree(s)"])
+def test_parts_within_each_other_keep_to_the_memory_limit(db, query):
+    db.sql(
+        "CREATE TABLE t AS SELECT repeat('[', 200) || to_json(repeat('x', 500_000)) || repeat(']', 200) AS s"
+    )
+    db.sql("SET memory_limit = '50MB'")
+    with pytest.raises(oncedb.OutOfMemoryError):
+        db.sql(query).fetchall()
 
 
 @pytest.mark.slow
@@ -162,6 +195,7 @@ READINGS = (
     "j->'$[*]', j->>'$.*', j->'$.*[*].a', json_value(j, '$[*][0]'), json_extract_string(j, ['a', '$.bb[0]'])",
     "try_cast(j AS BIGINT), try_cast(j AS DOUBLE), try_cast(j AS DATE), try_cast(j AS VARCHAR[])",
     """try_cast(j AS INT[]), json_transform(j, '{"a": "BOOLEAN", "bb": ["JSON"], "c c": {"a": "TEXT"}}')""",
+    "try_cast(j::TEXT AS JSON[]), try_cast('[' || j::TEXT || ']' AS JSON[][]), j->'$..*', j->'$..a'",
 )
 
 

@@ -21,13 +21,17 @@ def provided_by(working: Callable[[int], AbstractContextManager[None]]) -> Itera
         yield
 
 
+def claim(size: int) -> None:
+    """Raises `OutOfMemoryError` if the query may not have so many bytes."""
+    _claim.get()(size)
+
+
 def claim_elements(count: float) -> None:
-    """Raises `OutOfMemoryError` if the query may not make so many."""
-    _claim.get()(int(count) * _BYTES_PER_ELEMENT)
+    claim(int(count) * _BYTES_PER_ELEMENT)
 
 
 def claim_for_one_row(size: int) -> None:
     """Bytes that are freed before the next row, so that only the largest such claim counts."""
     if size > _largest.get():
-        _claim.get()(size - _largest.get())
+        claim(size - _largest.get())
         _largest.set(size)

@@ -103,7 +103,12 @@ def _scalar(value: Any, type: SqlType) -> Datum:
     if not is_number:
         text = repr(value) if isinstance(value, float) and type != JSON else dump(value)
         return parse(text, type) if type.form is Form.TEXT else None
+    if type.kind is Kind.FLOAT and isinstance(value, float):
+        datum = parse(repr(value), type)
+        return None if datum in (math.inf, -math.inf) else datum
     if isinstance(value, Spelled) and type.kind is not Kind.DECIMAL:
+        if type.kind is Kind.BOOLEAN:
+            return None
         value = float(value.text)
     if not isinstance(value, int | float | Spelled):
         return None

@@ -9,21 +9,19 @@ from typing import Any
 from oncedb.errors import InvalidInputError
 from oncedb.functions.batches import by_row
 from oncedb.functions.nested.json_text import (
+    DEEPEST,
     END,
     MINUS_ZERO,
     Either,
     Path,
     dump,
     has_wildcard,
+    inside,
     load,
     parse_path,
 )
 
 _ABSENT = object()
-
-
-def _inside(value: Any) -> list[Any]:
-    return list(value.values()) if isinstance(value, dict) else value if type(value) is list else []
 
 
 def _covers(value: Any, part: Any) -> bool:
@@ -43,7 +41,7 @@ def _covers(value: Any, part: Any) -> bool:
 def _contains(text: str, wanted: str) -> bool:
     values, part = [load(text)], load(wanted)
     for value in values:
-        values += _inside(value)
+        values += inside(value)
     return any(_covers(value, part) for value in values)
 
 
@@ -102,7 +100,7 @@ def _normalize(text: str) -> str:
 @by_row("json_pretty", "JSON -> VARCHAR", can_raise=True, about="With a line for each member.")
 def _pretty(text: str) -> str:
     def lines(value: Any, start: str) -> str:
-        if not (members := _inside(value)):
+        if not (members := inside(value)):
             return dump(value)
         is_object, inner = isinstance(value, dict), start + "    "
         keys = [f"{dump(key)}: " for key in value] if is_object else [""] * len(value)
@@ -140,6 +138,8 @@ def _editing(name: str, choose: Callable[[Any, Any], Any], about: str, value: st
     def edit(text: str, path: str, new: str = "null") -> str | None:
         if has_wildcard(steps := parse_path(path)):
             raise InvalidInputError(f"the path of {name} cannot have a wildcard")
+        if len(steps) > DEEPEST:
+            raise InvalidInputError(f"the path of {name} is nested more than {DEEPEST} deep")
         result = _changed(load(text), steps, lambda old: choose(old, load(new)))
         return None if result is _ABSENT else dump(result)
 

@@ -24,6 +24,7 @@ from oncedb.functions.batches import by_batch, by_row, row_by_row, spread
 from oncedb.functions.casts import coerce
 from oncedb.functions.nested import json_casts
 from oncedb.functions.nested.json_text import (
+    charged,
     dump,
     find,
     has_wildcard,
@@ -73,7 +74,7 @@ def _reader(
                 value = load(document)
                 return pack([first(value, each) for each in unpack(path, call.args[1].type)], call.type)
             if call.type != result:
-                return pack(map(read, find(load(document), parse_path(path))), call.type)
+                return pack(charged(map(read, find(load(document), parse_path(path)))), call.type)
             return first(load(document), path)
 
         return row_by_row(one)(call, args, rows)

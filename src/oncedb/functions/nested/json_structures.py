@@ -15,8 +15,10 @@ from oncedb.errors import BindError, InvalidInputError
 from oncedb.functions.batches import by_batch, by_row, row_by_row
 from oncedb.functions.nested.json_casts import Strictness, read_json
 from oncedb.functions.nested.json_text import (
+    charged,
     dump,
     has_wildcard,
+    inside,
     load,
     parse_path,
     spelled_step,
@@ -100,48 +102,34 @@ def _members(value: Any, number: int) -> Iterator[tuple[str | int, Any, int]]:
 
 
 def _count(value: Any) -> int:
-    if isinstance(value, dict):
-        return 1 + len(value) + sum(map(_count, value.values()))
-    return 1 + sum(map(_count, value)) if type(value) is list else 1
+    return 1 + (len(value) if isinstance(value, dict) else 0) + sum(map(_count, inside(value)))
 
 
 def _parts(deep: bool, text: str, path: str) -> bytes:
     if path.startswith("/") or has_wildcard(steps := parse_path(path)):
         raise InvalidInputError("the path of json_each or json_tree cannot be a pointer or have a wildcard")
-    value, number, rows = load(text), 0, list[bytes]()
+    value, number = load(text), 0
     for step in steps:
         wanted = step + len(value) if isinstance(step, int) and step < 0 and type(value) is list else step
         if not (found := [rest for key, *rest in _members(value, number) if key == wanted]):
             return b""
         value, number = found[0]
 
-    def add(key: str | None, value: Any, number: int, parent: int | None, full: str, outer: str) -> None:
+    def rows(
+        key: str | None, value: Any, number: int, parent: int | None, full: str, outer: str
+    ) -> Iterator[bytes]:
         is_atom, is_root = type(value) not in (dict, list), key is None
         if deep or is_atom or not is_root:
             shown = dump(value)
-            rows.append(
-                pack(
-                    [
-                        key,
-                        shown,
-                        type_name(value),
-                        shown if is_atom and value is not None else None,
-                        number,
-                        parent,
-                        full,
-                        outer,
-                    ],
-                    _PART,
-                )
-            )
+            atom = shown if is_atom and value is not None else None
+            yield pack([key, shown, type_name(value), atom, number, parent, full, outer], _PART)
         for step, member, own in _members(value, number) if deep or is_root else ():
             is_bare = isinstance(step, str) and re.fullmatch("[A-Za-z][A-Za-z0-9_]*", step)
             inner = full + (f".{step}" if is_bare else spelled_step(step))
-            add(str(step), member, own, number if deep else None, inner, full)
+            yield from rows(str(step), member, own, number if deep else None, inner, full)
 
     start = path if path[:1] in "$" else f"${spelled_step(path)}"
-    add(None, value, number, None, start, start)
-    return pack(rows, list_of(_PART))
+    return pack(charged(rows(None, value, number, None, start, start)), list_of(_PART))
 
 
 for _name, _deep in (("json_each", False), ("json_tree", True)):  # the rows of the table functions

@@ -8,23 +8,26 @@ import json
 import math
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from oncedb.errors import InvalidInputError
 from oncedb.functions import room
 
 DEEPEST = 256  # arrays and objects within each other
 _SMALL, _BYTES_PER_VALUE = 1 << 16, 150  # a text whose Python objects are not worth charging; their size
+_COPIES = 2  # of a result, on its way into a vector
 END = 2**63  # the index `[#]`
+
+T = TypeVar("T")
 
 _STRING = r'"(?:\\.|[^"\\])*+"'
 _OPEN_STRING = _STRING + "?"  # so that a search passes an unclosed one only once
-_STEP = (
-    rf"(?P<deep>\.(?=\.[^.\[]))?(?:\.(?P<key>{_STRING}|[^.\[\"][^.\[]*)|\.?\[(?P<index>\*|#|#?-\d+|\d+)\])"
-)
+_DESCENT = r"(?:\.\*\*|\.\.\*)(?![^.\[])|\.(?=\.[^.*])"
+_STEP = rf"(?P<descent>{_DESCENT})|\.(?P<key>{_STRING}|[^.\[\"][^.\[]*)|\.?\[(?P<index>\*|#|#?-\d+|\d+)\]"
+_MOST_DIGITS = 640  # of an integer that Python is sure to read
 
 
 class Spelled(NamedTuple):
@@ -43,7 +46,8 @@ MINUS_ZERO = _MinusZero()
 class Wildcard(Enum):
     MEMBERS = ".*"
     ELEMENTS = "[*]"
-    DESCENDANTS = ".."
+    DESCENDANTS = ".."  # and the value itself
+    CHILDREN = "*"  # members or elements
 
 
 class Either(NamedTuple):
@@ -70,8 +74,8 @@ def _first_of_each_key(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _integer(text: str) -> int:
-    return MINUS_ZERO if text == "-0" else int(text)
+def _integer(text: str) -> int | Spelled:
+    return MINUS_ZERO if text == "-0" else int(text) if len(text) <= _MOST_DIGITS else Spelled(text)
 
 
 _Reader = Callable[[str], object]
@@ -91,12 +95,14 @@ _LAX = rf"(?i)({_OPEN_STRING}|[\[{{,:]\s*+,)|,(?=\s*[\]}}])|(-?(?:nan|infinity|i
 def load(text: str, *, exact: bool = False) -> Any:
     """If `exact`, every number with a point or an exponent is `Spelled`."""
     try:
-        if len(text) > DEEPEST:
-            _check_size(text)
+        if is_too_deep(text):
+            raise ValueError(f"it is nested more than {DEEPEST} deep")
+        if len(text) > _SMALL:
+            room.claim_for_one_row(4 * len(text) + _BYTES_PER_VALUE * sum(map(text.count, "[{,")))
         number: _Reader = Spelled if exact else _number
         try:
             value = _kept_decoder(number, Spelled, _integer if "-0" in text else int).decode(text)
-        except json.JSONDecodeError:
+        except ValueError:
             value = _load_lax(text, number)
         if "\\ud" in text or "\\uD" in text:
             dump(value).encode()  # fails on half of a surrogate pair
@@ -117,14 +123,22 @@ def _load_lax(text: str, number: _Reader) -> Any:
     return _decoder(number, lambda _: Spelled(constants.popleft())).decode(re.sub(_LAX, strict, text))
 
 
-def _check_size(text: str) -> None:
-    containers = text.count("[") + text.count("{")
-    if containers > DEEPEST:
-        marks = (found[1] for found in re.finditer(rf"{_OPEN_STRING}|([][{{}}])", text) if found[1])
-        if DEEPEST + 1 in itertools.accumulate(1 if mark in "[{" else -1 for mark in marks):
-            raise ValueError(f"it is nested more than {DEEPEST} deep")
-    if len(text) > _SMALL:
-        room.claim_for_one_row(4 * len(text) + _BYTES_PER_VALUE * (containers + text.count(",")))
+def is_too_deep(text: str) -> bool:
+    if len(text) <= DEEPEST or text.count("[") + text.count("{") <= DEEPEST:
+        return False
+    marks = (found[1] for found in re.finditer(rf"{_OPEN_STRING}|([][{{}}])", text) if found[1])
+    return DEEPEST + 1 in itertools.accumulate(1 if mark in "[{" else -1 for mark in marks)
+
+
+def charged(parts: Iterable[T]) -> Iterator[T]:
+    """The results from one document. They may lie within each other, and so dwarf it."""
+    made, claimed = 0, _SMALL
+    for part in parts:
+        made += len(part) if isinstance(part, str | bytes) else 0
+        if made > claimed:  # in doubling steps, since a small claim is never refused
+            room.claim(_COPIES * (2 * made - claimed))
+            claimed = 2 * made
+        yield part
 
 
 def is_valid(text: str) -> bool:
@@ -178,14 +192,15 @@ def parse_path(path: str | int) -> Path:
         if (match := pattern.match(path, position)) is None:
             raise InvalidInputError(f"the JSON path {path!r} goes wrong at {path[position:]!r}")
         key, index, position = match["key"], match["index"], match.end()
-        steps += [Wildcard.DESCENDANTS] * bool(match["deep"] or key == "**")
-        if key is None:
+        if match["descent"]:
+            steps += [Wildcard.DESCENDANTS, *[Wildcard.CHILDREN] * (position == len(path))]
+        elif key is None:
             steps.append(
                 Wildcard.ELEMENTS if index == "*" else END if index == "#" else int(index.lstrip("#"))
             )
         elif key.startswith('"'):
             steps.append(re.sub(r'\\(["\\])', r"\1", key[1:-1]))
-        elif key != "**":
+        else:
             steps.append(Wildcard.MEMBERS if key == "*" else key)
     return tuple(steps)
 
@@ -207,6 +222,11 @@ def find(value: Any, path: Path) -> list[Any]:
     return found
 
 
+def inside(value: Any) -> list[Any]:
+    """An object's values, or an array's elements."""
+    return list(value.values()) if isinstance(value, dict) else value if type(value) is list else []
+
+
 def _children(value: Any, step: str | int | Wildcard | Either) -> Iterator[Any]:
     if isinstance(step, Either):
         step = step.within(value)
@@ -214,7 +234,9 @@ def _children(value: Any, step: str | int | Wildcard | Either) -> Iterator[Any]:
         pending = [value]
         for parent in pending:
             yield parent
-            pending += [*_children(parent, Wildcard.MEMBERS), *_children(parent, Wildcard.ELEMENTS)]
+            pending += inside(parent)
+    elif step is Wildcard.CHILDREN:
+        yield from inside(value)
     elif isinstance(value, dict):
         yield from value.values() if step is Wildcard.MEMBERS else [value[step]] if step in value else ()
     elif type(value) is list:

@@ -14,12 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oncedb.columns.arrow import arrow_type, sql_type
-from oncedb.datatypes.types import (
-    Kind,
-    SqlType,
-    list_of,
-    struct_of,
-)
+from oncedb.datatypes.types import Kind, SqlType, list_of, struct_of
+from oncedb.errors import ConversionError
+from oncedb.functions.nested.json_text import DEEPEST, is_too_deep
 from oncedb.sources.arrays import array_of, integers_of, present
 from oncedb.sources.text.spellings import Spelling, doubles_hold, fitting
 
@@ -192,7 +189,9 @@ def conformed(value: Any, arrow: pa.DataType) -> Any:
     if value is None:
         return None
     if arrow == AS_JSON:
-        return _spelled(value)
+        if is_too_deep(text := _spelled(value)):
+            raise ConversionError(f"a JSON value in the file is nested more than {DEEPEST} deep")
+        return text
     if arrow == TEXT:
         return str(value) if isinstance(value, str) else _spelled(value)
     if isinstance(value, list) and pa.types.is_list(arrow):
