@@ -1,6 +1,7 @@
 """Maps and arrays of a fixed size, against DuckDB."""
 
 import duckdb
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -23,6 +24,9 @@ MAPS = [
     """to_json(MAP {[1]: 2}), '{"1": [2]}'::JSON::MAP(INT, INT[1]), [MAP {1: 2}, MAP {1.5: NULL}]""",
     "[MAP {x: i}[x] + map_keys(MAP {i: x})[1] for x, i in [5, 6]], MAP {1: 2} < MAP {1: 3}",
     "list_histogram(['b', NULL, 'a', 'b'])::TEXT, list_histogram([]::INT[])",
+    "map_from_entries([]), cardinality([1, NULL]), '{a}=1}'::MAP(TEXT, INT)",
+    "'{a=1}'::ENUM('{a=1}')::MAP(TEXT, INT)",
+    "cardinality(map_concat(MAP {INTERVAL 1 MONTH: 1}, MAP {INTERVAL 30 DAYS: 2}))",
 ]
 ARRAYS = [
     "array_value(1, 2.5), try_cast([1, 2] AS INT[3]), '[1, 2]'::INT[2], [[1], [2]]::INT[1][2], NULL::INT[2]",
@@ -31,6 +35,8 @@ ARRAYS = [
     "[x + 1 for x in array_value(1, 2)], unnest(array_value(1, 2)), array_value('a')::TEXT",
     "array_distance([1, 2]::FLOAT[2], [1, 3]::DOUBLE[2]), array_distance([1]::FLOAT[1], NULL::FLOAT[1])",
     "array_cosine_similarity([0, 0]::FLOAT[2], [1, 3]::FLOAT[2]), to_json(array_value(1, 2))",
+    "array_distance([1]::FLOAT[1], array_value(3)), array_cosine_distance([1]::FLOAT[1], NULL)",
+    """array_value('"a"'::JSON)::TEXT, [1, 2] <-> [4, 6], [1, 0] <=> [0, 1], [1] <-> [2] < 2""",
 ]
 ERRORS = {
     "map([1], [1, 2])": "as many values as keys",
@@ -38,6 +44,8 @@ ERRORS = {
     "map_from_entries([(1, 2), NULL])": "cannot be NULL",
     "MAP {1: 1, 1: 2}": "must be unique",
     "MAP {1.1: 1, 1.2: 2}::MAP(INT, INT)": "must be unique",
+    "MAP {INTERVAL 1 MONTH: 1, INTERVAL 30 DAYS: 2}": "must be unique",
+    "'{a: 1, a: 2}'::STRUCT(a INT)": "cannot cast",
     "'{a'::MAP(INT, INT)": "key=value",
     "len(MAP {1: 2})": "no function matches",
     "unnest(MAP {1: 2})": "UNNEST takes",
@@ -127,6 +135,54 @@ def test_arrow(both):
     both.register("sliced", ours.slice(3))
     both.check("FROM sliced")
     assert both.db.sql("SELECT MAP {} AS m").to_arrow().to_pylist() == [{"m": []}]
+
+
+def test_null_arrays_go_to_arrow(db):
+    for element in ("MAP {[1]: {'a': 1.5}}", "'x'", "[1]", "array_value(1)", "'a'::ENUM('a')"):
+        for least in (1, 9):
+            query = f"SELECT CASE WHEN i >= {least} THEN array_value({element}, NULL) END FROM range(3) r(i)"
+            (column,) = db.sql(query).to_arrow().columns
+            column.validate(full=True)
+            whole = db.sql(f"SELECT [{element}, NULL]").to_arrow()[0][0].as_py()
+            assert column.to_pylist() == [whole if i >= least else None for i in range(3)]
+
+
+def test_a_repeated_key_is_refused_in_arrow_and_kept_in_parquet(both, tmp_path):
+    maps = pa.array([[("a", 0)], [("a", 1), ("a", 2)]], pa.map_(pa.string(), pa.int64()))
+    inner = pa.StructArray.from_arrays([pa.ListArray.from_arrays([0, 1, 2], maps)], ["l"])
+    both.register("repeats", table := pa.table({"m": maps, "s": inner}))
+    for column in ("m", "s"):
+        with pytest.raises(oncedb.InvalidInputError, match=f'"{column}": the keys of a map must be unique'):
+            both.db.sql(f"SELECT {column} FROM repeats").fetchall()
+    pq.write_table(table, tmp_path / "t.parquet")
+    both.execute(f"CREATE TABLE t AS FROM '{tmp_path}/t.parquet'")
+    for source in ("t", f"'{tmp_path}/t.parquet'"):
+        both.check(f"SELECT m::TEXT, m['a'], s.l[1]['a'] FROM {source}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("key", ["'k' || i", "i", "[i]", "repeat('k', i % 2)"])
+def test_maps_come_back_from_pandas_and_parameters(db, key):
+    maps = f"CASE WHEN i > 1 THEN MAP {{{key}: i}} WHEN i = 1 THEN MAP {{}} END"
+    db.sql(f"CREATE TABLE t AS SELECT {maps} AS m FROM range(4) r(i)")
+    rows = db.sql("FROM t").fetchall()
+    db.register("frame", db.sql("FROM t").df())
+    assert db.sql("FROM frame").fetchall() == rows
+    db.sql("DELETE FROM t")
+    db.executemany("INSERT INTO t VALUES (?)", rows)
+    assert db.sql("FROM t").fetchall() == rows
+
+
+def test_which_dicts_are_maps(db):
+    columns = {
+        "STRUCT(a BIGINT, b BIGINT)": [{"a": 1, "b": 2}, {"b": 3, "a": None}],
+        "STRUCT(a BIGINT, b VARCHAR)": [{"a": 1}, {"b": "x"}],
+        "MAP(VARCHAR, BIGINT)": [{"a": 1}, {"b": 2}],
+    }
+    db.register("frame", pd.DataFrame(columns))
+    assert db.sql("FROM frame").types == list(columns)
+    with pytest.raises(oncedb.InvalidInputError, match="must be unique"):
+        db.sql("SELECT ?", [{"key": [1, 1], "value": [2, 3]}])
 
 
 @pytest.mark.slow

@@ -7,14 +7,14 @@ import functools
 import math
 import os
 import sys
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from typing import Any
 from uuid import UUID
 
 import numpy as np
 
-from oncedb.columns.nested_datum import member_types, pack, unpack
+from oncedb.columns.nested_datum import entries_of, member_types, pack, unpack
 from oncedb.datatypes import types
 from oncedb.datatypes.moments import DAY, EPOCH, EPOCH_UTC, MICROSECOND
 from oncedb.datatypes.types import Datum, Form, Kind, SqlType, pack_interval
@@ -63,13 +63,14 @@ def literal(value: object) -> Literal:
             return literal(value.tolist())
         case np.ndarray(ndim=1):
             return literal(list(value))
-        case dict() if all(isinstance(key, str) and key for key in value):
+        case dict() if lists_entries(value):
+            return _map_literal(value["key"], value["value"])
+        case dict() if value and all(isinstance(key, str) and key for key in value):
             fields = {key: literal(item) for key, item in value.items()}
             type = types.struct_of((name, field.type) for name, field in fields.items())
             return Literal(pack([field.value for field in fields.values()], type), type)
-        case dict() if None not in value and not any(isinstance(key, str) for key in value):
-            entries = literal([{"key": key, "value": item} for key, item in value.items()])
-            return Literal(entries.value, replace(entries.type, is_map=True))
+        case dict():
+            return _map_literal(value, value.values())
         case np.datetime64() | np.timedelta64():  # before np.integer, of which a timedelta64 is one
             is_fine = np.datetime_data(value.dtype)[0] in ("ns", "ps", "fs", "as")
             builtin = (value.astype(f"{value.dtype.char}8[us]") if is_fine else value).item()
@@ -84,6 +85,24 @@ def literal(value: object) -> Literal:
         case _ if value is getattr(sys.modules.get("pandas"), "NA", None):
             return Literal(None, types.NULL)
     raise UnsupportedError(f"a parameter of the Python type {value.__class__.__name__} is not supported")
+
+
+def lists_entries(value: dict[Any, Any]) -> bool:
+    """Whether it is `{"key": [...], "value": [...]}`, which stands for a map with keys of any type."""
+    keys, values = value.get("key"), value.get("value")
+    return (
+        len(value) == 2 and isinstance(keys, list) and isinstance(values, list) and len(keys) == len(values)
+    )
+
+
+def _map_literal(keys: Iterable[object], values: Iterable[object]) -> Literal:
+    entries = literal([{"key": key, "value": item} for key, item in zip(keys, values, strict=True)])
+    assert isinstance(entries.value, bytes)
+    type = types.map_of(*[member for _, member in entries.type.element.members] or [types.NULL] * 2)
+    distinct = {key for key, _ in entries_of(entries.value, type)} - {None}
+    if len(distinct) < len(unpack(entries.value, type)):
+        raise InvalidInputError("the keys of a map must be unique, and not NULL")
+    return Literal(entries.value, type)
 
 
 def _list_literal(items: Sequence[Literal]) -> Literal:

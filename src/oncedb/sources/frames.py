@@ -13,9 +13,10 @@ import pyarrow as pa
 from oncedb.caching import cached_property
 from oncedb.columns.arrow_types import UNITS
 from oncedb.columns.tables import Field, Restriction, Statistics
-from oncedb.columns.vectors import Relation
+from oncedb.columns.vectors import Flat, Relation, Text
 from oncedb.datatypes.types import TIMESTAMP, VARCHAR, enum_of
 from oncedb.errors import InvalidInputError
+from oncedb.functions.nested.list_rules import check_maps
 from oncedb.sources.objects import array_of_objects
 from oncedb.sources.source import MORSEL_ROWS, Source, fields_of
 
@@ -55,6 +56,15 @@ class FrameSource(Source):
     def batches(self) -> Iterator[pa.RecordBatch]:
         self._require_readable(range(len(self.fields)))
         yield from self._table.to_batches(MORSEL_ROWS)
+
+    def _vector(self, field: int, column: pa.Array | pa.ChunkedArray) -> Flat | Text:
+        """Arrow lets a map repeat a key."""
+        vector = super()._vector(field, column)
+        try:
+            check_maps(vector)
+        except InvalidInputError as error:
+            raise InvalidInputError(f'column "{self.fields[field].name}": {error.message}') from None
+        return vector
 
     def _read(self, fields: Sequence[int], start: int) -> Relation:
         rows = min(MORSEL_ROWS, self.rows - start)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import datetime as dt
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
+from oncedb.plan.literals import lists_entries
 
 # The values of a column are of one sort. A class belongs to the first that has it.
 _SORTS: dict[str, tuple[type, ...]] = {
@@ -39,7 +41,7 @@ def array_of_objects(values: Sequence[Any]) -> pa.Array | pa.ChunkedArray:
         case ["lists"]:
             return _lists(values)
         case ["dicts"]:
-            return _structs(values)
+            return _dicts(values)
         case ["dates"]:
             values = _moments(values, classes)
         case ["times"] if any(value and value.tzinfo for value in values):
@@ -85,10 +87,35 @@ def _lists(values: Sequence[Any]) -> pa.Array:
     return pa.LargeListArray.from_arrays(offsets, elements, mask=_nulls(values))
 
 
-def _structs(values: Sequence[Any]) -> pa.Array:
+def _dicts(values: Sequence[Any]) -> pa.Array:
+    """Structs if they all have the same names for keys, or if their values have no one type. Else maps."""
     names = list(dict.fromkeys(name for value in values for name in value or ()))
-    if not all(isinstance(name, str) for name in names):
-        raise ValueError("a dict has a key that is not text")
+    rows = [value for value in values if value is not None]
+    if all(map(lists_entries, rows)):
+        return _maps([row["key"] for row in rows], [row["value"] for row in rows], values)
+    are_names = all(isinstance(name, str) and name for name in names)
+    if not are_names or any(len(row) < len(names) for row in rows):
+        try:
+            return _maps(rows, [row.values() for row in rows], values)
+        except (pa.ArrowException, ValueError, TypeError, OverflowError):
+            if not are_names:
+                raise
+    return _structs(values, names)
+
+
+def _maps(keys: Sequence[Collection[Any]], items: Sequence[Collection[Any]], rows: Sequence[Any]) -> pa.Array:
+    """There are keys and items for each row but None."""
+    sides = [_member(list(itertools.chain.from_iterable(side))) for side in (keys, items)]
+    if sides[0].null_count:
+        raise ValueError("a dict has a missing value for a key")
+    lengths = np.zeros(len(rows) + 1, np.int32)
+    lengths[1:][[row is not None for row in rows]] = list(map(len, keys))
+    if pa.types.is_null(sides[0].type):  # which Arrow's maps cannot have
+        sides[0] = sides[0].cast(pa.string())
+    return pa.MapArray.from_arrays(lengths.cumsum(dtype=np.int32), *sides, mask=_nulls(rows))
+
+
+def _structs(values: Sequence[Any], names: Sequence[str]) -> pa.Array:
     if not names:
         return pa.array(values)
     fields = [_member([value.get(name) if value else None for value in values]) for name in names]

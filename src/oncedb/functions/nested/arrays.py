@@ -34,11 +34,12 @@ def _value(call: Call) -> Expr:
 def _bind_pair(call: Call) -> Call:
     """It gives an element's type. A bare NULL is taken for an array like the other."""
     given = [arg.type for arg in call.args if arg.type.size or arg.type.element != NULL]
-    if not given or any(type.element.form is not Form.FLOAT for type in given):
+    elements = [type.element for type in given]
+    if not any(type.form is Form.FLOAT for type in elements) or not all(type.is_numeric for type in elements):
         raise BindError(f"{call.name} takes arrays of FLOAT or DOUBLE", hint="Cast them, as in x::FLOAT[3].")
     if given[0].size != given[-1].size:
         raise BindError(f"{call.name} takes arrays of one size, not {given[0]} and {given[1]}")
-    type = array_type(FLOAT if all(each.element == FLOAT for each in given) else DOUBLE, given[0].size)
+    type = array_type(DOUBLE if DOUBLE in elements else FLOAT, given[0].size)
     return Call(call.name, tuple(coerce(arg, type) for arg in call.args), type.element)
 
 
@@ -99,13 +100,13 @@ def _measure(code: Code, call: Call, args: Sequence[SqlValue]) -> SqlValue:
 
 @rewritten("array_cosine_distance", _PAIR, about="1 less the cosine similarity.")
 def _cosine_distance(call: Call) -> Expr:
-    cosine = resolution.call(_COSINE, call.args)
+    cosine = resolution.call(_COSINE, _bind_pair(call).args)
     return resolution.call("-", (Literal(1.0, cosine.type), cosine))
 
 
 @rewritten("array_negative_inner_product array_negative_dot_product", _PAIR, about="Minus the inner product.")
 def _negative_product(call: Call) -> Expr:
-    return resolution.call("negate", [resolution.call(_PRODUCT, call.args)])
+    return resolution.call("negate", [resolution.call(_PRODUCT, _bind_pair(call).args)])
 
 
 def _bind_cross_product(call: Call) -> Call:

@@ -32,7 +32,7 @@ def as_key(expr: Expr) -> Expr:
 
 def key_vector(vector: Vector) -> Vector:
     """`as_key`, of values that have been computed."""
-    return _respelled(plain(vector)) if has_spellings(vector.type) else vector
+    return respelled(plain(vector)) if has_spellings(vector.type) else vector
 
 
 def as_keys(order: Iterable[SortKey]) -> tuple[SortKey, ...]:
@@ -63,18 +63,18 @@ def _has_interval(type: SqlType) -> bool:
 
 @by_vector("nested.respell", "ANY -> ?")
 def _respell(call: Call, vector: Values) -> Values:
-    return _respelled(vector)
+    return respelled(vector)
 
 
-def _respelled(vector: Values) -> Values:
+def respelled(vector: Values) -> Values:
     """Each interval gets under 30 days, and under 24 hours."""
     if not _has_interval(type := vector.type):
         return vector
     if type.kind is Kind.LIST:
         offsets, elements = nested.elements(vector)
-        return nested.join(type, offsets, nested.encode(_respelled(elements)), vector.valid)
+        return nested.join(type, offsets, nested.encode(respelled(elements)), vector.valid)
     if type.kind is Kind.STRUCT:
-        fields = [_respelled(field) for field in nested.fields(vector)]
+        fields = [respelled(field) for field in nested.fields(vector)]
         return nested.structs(type, fields, len(vector), vector.valid)
     assert isinstance(vector, Flat)
     intervals = np.empty_like(vector.data)

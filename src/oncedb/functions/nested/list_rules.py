@@ -12,10 +12,10 @@ from oncedb.columns.datum import from_datums
 from oncedb.columns.gathering import take
 from oncedb.columns.nested import Members
 from oncedb.columns.vectors import Array, Text
-from oncedb.datatypes.types import VARCHAR, SqlType, list_of
+from oncedb.datatypes.types import VARCHAR, Kind, SqlType, list_of
 from oncedb.errors import ConversionError, InvalidInputError
 from oncedb.functions.batches import only_where, plain, present
-from oncedb.functions.nested.equality import key_vector, row_keys
+from oncedb.functions.nested.equality import key_vector, respelled, row_keys
 from oncedb.functions.registry import Values
 
 
@@ -34,11 +34,22 @@ def checked(lists: Values, type: SqlType, *, try_: bool = False) -> Values:
         fits[members.owners[~present(keys)]] = False
         if not (try_ or fits.all()):
             raise InvalidInputError("the key of a map cannot be NULL")
-        numbers = np.sort(key_numbers(members.offsets, keys))  # which leaves each among those of its row
+        # Sorting leaves each among those of its row.
+        numbers = np.sort(key_numbers(members.offsets, respelled(keys)))
         fits[members.owners[1:][numbers[1:] == numbers[:-1]]] = False
         if not (try_ or fits.all()):
             raise InvalidInputError("the keys of a map must be unique")
     return lists if fits.all() else plain(only_where(lists, fits))
+
+
+def check_maps(vector: Values) -> None:
+    """At every depth."""
+    type = vector.type
+    if type.is_map:
+        checked(vector, type)
+    if any(member.includes(Kind.MAP) for _, member in type.members):
+        for members in nested.fields(vector) if type.kind is Kind.STRUCT else nested.elements(vector)[1:]:
+            check_maps(members)
 
 
 def key_numbers(offsets: Array, keys: Values) -> Array:

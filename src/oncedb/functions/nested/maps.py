@@ -17,6 +17,7 @@ from oncedb.functions.batches import by_vector, only_where, plain, present
 from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import Operand, common_type, operand
 from oncedb.functions.nested import lambdas
+from oncedb.functions.nested.equality import respelled
 from oncedb.functions.nested.list_rules import checked, key_numbers, maps_of
 from oncedb.functions.nested.structs import field_at, pack_struct, unless_null
 from oncedb.functions.registry import Values, declare, emitted, rewritten, typing_only
@@ -50,8 +51,8 @@ def _map(call: Call, *lists: Values) -> Values:
 @rewritten("map_from_entries", "LIST -> MAP", about="A map from structs of a key and a value.")
 def _from_entries(call: Call) -> Expr:
     (entries,) = call.args
-    if entries == Literal(None, list_of(NULL)):
-        return Literal(None, map_of(NULL, NULL))
+    if entries.type.element == NULL:
+        return coerce(coerce(entries, map_of(NULL, NULL).as_list), map_of(NULL, NULL))
     if (entry := entries.type.element).kind is not Kind.STRUCT or len(entry.members) != 2:
         raise BindError(f"map_from_entries takes a list of structs of two fields, not {entries.type}")
     fields = [type for _, type in entry.members]
@@ -74,7 +75,7 @@ def _side(call: Call) -> Expr:
     return lambdas.transform(_entries(call.args[0]), lambda given: field_at(given[0], side), None, _OWN_DEPTH)
 
 
-@rewritten("cardinality", "MAP -> UBIGINT", about="The number of entries.")
+@rewritten("cardinality", "MAP -> UBIGINT", "LIST -> UBIGINT", about="The number of entries or elements.")
 def _cardinality(call: Call) -> Expr:
     return coerce(resolution.call("length", [_entries(call.args[0])]), UBIGINT)
 
@@ -149,7 +150,7 @@ def _concat(call: Call, *maps: Values) -> Values:
     starts, inner = nested.elements(nested.structs(list_of(call.type), maps, len(maps[0])))
     bounds, entries = nested.split(inner)
     offsets = bounds[starts]
-    keys = key_numbers(offsets, nested.fields(nested.decode(entries, call.type.element))[0])
+    keys = key_numbers(offsets, respelled(nested.fields(nested.decode(entries, call.type.element))[0]))
     first, from_end = (np.unique(each, return_index=True)[1] for each in (keys, keys[::-1]))
     kept = nested.pick(entries, (len(keys) - 1 - from_end)[first.argsort()])
     valid = np.logical_or.reduce(list(map(present, maps)))

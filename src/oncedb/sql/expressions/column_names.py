@@ -35,6 +35,8 @@ _INFIX: dict[type[exp.Expr], str] = {
     exp.ArrayContainsAll: "@>",
     exp.ArrayContainedBy: "<@",
     exp.ArrayOverlaps: "&&",
+    exp.Distance: "<->",
+    exp.CosineDistance: "<=>",
     exp.JSONExtractScalar: "->>",
     exp.JSONExtract: "->",
     exp.EQ: "=",

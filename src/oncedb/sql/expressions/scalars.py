@@ -82,6 +82,8 @@ _OPERATORS: dict[type[exp.Expr], tuple[str, tuple[str, ...]]] = {
     exp.ArrayOverlaps: ("&&", _BINARY),
     exp.ArrayContainsAll: ("@>", _BINARY),
     exp.ArrayContainedBy: ("<@", _BINARY),
+    exp.Distance: ("<->", _BINARY),
+    exp.CosineDistance: ("<=>", _BINARY),
     exp.JSONExtract: ("json_extract", _BINARY),
     exp.JSONExtractScalar: ("json_extract_string", _BINARY),
     exp.Sqrt: ("sqrt", ("this",)),
