@@ -214,3 +214,15 @@ def test_files(both, tmp_path, format):
 def test_parquet_has_only_lists_for_arrays(both, tmp_path):
     pq.write_table(pa.table({"a": pa.array([[1, 2]], pa.list_(pa.int8(), 2))}), tmp_path / "t.parquet")
     both.check(f"FROM '{tmp_path}/t.parquet'")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("key", ["[i % 3]", "{'a': i % 3}", "MAP {i % 3: 1}", "array_value(i % 3 / 2)"])
+def test_a_table_is_partitioned_by_a_nested_value(both, key):
+    rows = f"SELECT i, CASE WHEN i > 1 THEN {key} END AS k FROM range(12) r(i)"
+    both.db.sql(f"CREATE TABLE t PARTITIONED BY (k) AS {rows}")
+    both.duck.execute(f"CREATE TABLE t AS {rows}")
+    both.check("SELECT k, sum(a.i) FROM t a JOIN t b USING (k) GROUP BY k")
+    both.check("SELECT count(*) FROM t WHERE k = (SELECT max(k) FROM t)")
+    with pytest.raises(oncedb.Error, match="INTERVAL"):
+        both.db.sql("CREATE TABLE u (k INTERVAL[]) PARTITIONED BY (k)")

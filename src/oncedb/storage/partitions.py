@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oncedb.columns.arrow import to_arrow
 from oncedb.columns.datum import to_datums
-from oncedb.columns.gathering import take
+from oncedb.columns.gathering import take, to_text
 from oncedb.columns.tables import Partition
 from oncedb.columns.vectors import Array, Coded, Flat, Vector
 from oncedb.datatypes.types import Datum
 from oncedb.loading import pc
+from oncedb.storage.dictionaries import as_binary
 
 _CHUNK = 1 << 20
 
@@ -42,6 +42,6 @@ def _changes(keys: Sequence[Vector], first: int) -> Array:
             values = vector.data if isinstance(vector, Flat) else vector.codes
             differs |= values[1:] != values[:-1]
         else:
-            texts = to_arrow(vector)
+            texts = as_binary(to_text(vector))
             differs |= pc.not_equal(texts[1:], texts[:-1]).fill_null(False).to_numpy(zero_copy_only=False)
     return np.flatnonzero(differs) + first + 1

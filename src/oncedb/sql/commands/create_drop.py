@@ -10,7 +10,7 @@ from sqlglot import exp
 from oncedb import functions
 from oncedb.columns.tables import Field
 from oncedb.datatypes.names import unique_names
-from oncedb.datatypes.types import INTEGER, NULL, Form, SqlType
+from oncedb.datatypes.types import INTEGER, NULL, Form, Kind, SqlType
 from oncedb.errors import BindError, CatalogError, ParseError
 from oncedb.plan.nodes import Scan
 from oncedb.plan.traversal import nodes
@@ -131,7 +131,8 @@ def _partitioned(table: CreateTable, clauses: Sequence[exp.Expr]) -> CreateTable
             raise unsupported(clause, "PARTITIONED BY anything but a list of the table's columns")
         table = replace(table, partitioned_by=positions(names, table.name, table.fields))
         for name, position in zip(names, table.partitioned_by, strict=True):
-            if not (type := table.fields[position].type).is_ordinal and type.form is not Form.TEXT:
+            type = table.fields[position].type
+            if not (type.is_ordinal or type.form is Form.TEXT) or type.includes(Kind.INTERVAL):
                 raise BindError(
                     f"a table cannot be partitioned by a column of type {type}", span=span_of(name)
                 )
