@@ -97,7 +97,7 @@ def test_copy_writes_objects_and_reads_them_back(both, tmp_path):
 
 
 def test_json_comes_back_from_csv(db, tmp_path):
-    db.sql("""CREATE TABLE t AS SELECT j, [j] AS l, {'l': [j], 'a': array_value(j)} AS s
+    db.sql("""CREATE TABLE t AS SELECT j, [j, NULL] AS l, {'l': [j], 'a': array_value(j)} AS s
         FROM (VALUES ('"1"'::JSON), ('null'), ('{"a":"b"}')) t(j)""")
     rows = db.sql("FROM t").fetchall()
     db.sql(f"COPY t TO '{tmp_path}/t.csv'; DELETE FROM t; COPY t FROM '{tmp_path}/t.csv'")

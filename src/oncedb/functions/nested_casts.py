@@ -52,11 +52,16 @@ def check_fields(source: SqlType, target: SqlType) -> None:
             check_fields(source.members[position][1], type)
 
 
-def cast_members(vector: Values, target: SqlType, cast: Callable[[Values, SqlType], Values]) -> Text:
-    """NULL where a text does not spell a list or struct."""
+def cast_members(
+    vector: Values, target: SqlType, cast: Callable[[Values, SqlType], Values], *, as_shown: bool = False
+) -> Text:
+    """NULL where a text does not spell a list or struct.
+
+    A cast reads a list of JSON as a JSON array. That has no NULL, which one `as_shown` may have.
+    """
     rows, valid = len(vector), vector.valid
     if vector.type.kind is Kind.VARCHAR:
-        parsed = [None if text is None else _parse(str(text), target) for text in to_datums(vector)]
+        parsed = [None if text is None else _parse(str(text), target, as_shown) for text in to_datums(vector)]
         valid = np.array([members is not None for members in parsed], np.uint8)
     if target.kind is Kind.LIST:
         if vector.type.kind is Kind.LIST:
@@ -79,13 +84,13 @@ def cast_members(vector: Values, target: SqlType, cast: Callable[[Values, SqlTyp
     return nested.structs(target, list(map(cast, fields, (type for _, type in target.members))), rows, valid)
 
 
-def _parse(text: str, type: SqlType) -> list[str | None] | None:
+def _parse(text: str, type: SqlType, as_shown: bool) -> list[str | None] | None:
     """The text of each member."""
-    if type == list_of(JSON):
+    if (is_json := type == list_of(JSON)) and not as_shown:
         return _json_elements(text)
     if type.is_map:
         return _keys_and_values(re.findall(_TOKEN, text.strip(_SPACE), re.DOTALL))
-    if type.kind is Kind.LIST and (simple := re.fullmatch(_SIMPLE_LIST, text)):
+    if type.kind is Kind.LIST and not is_json and (simple := re.fullmatch(_SIMPLE_LIST, text)):
         items = [item.strip(_SPACE) for item in simple[1].split(",")]
         return [] if items == [""] else [None if item.lower() == "null" else item for item in items]
     tokens = re.findall(_TOKEN, text.strip(_SPACE), re.DOTALL)
@@ -95,7 +100,7 @@ def _parse(text: str, type: SqlType) -> list[str | None] | None:
     inside = _trimmed(tokens[1:-1])
     try:
         if type.kind is Kind.LIST:
-            return [_member(item) for item in _items(inside, "]")] if inside else []
+            return list(map(_verbatim if is_json else _member, _items(inside, "]"))) if inside else []
         return _by_position(inside, type) if brackets == "()" else _by_name(inside, type)
     except ValueError:
         return None
@@ -193,6 +198,10 @@ def _is_null(tokens: Tokens) -> bool:
 
 def _unquoted(token: str) -> str:
     return re.sub(r"\\(.)", r"\1", token[1:-1] if token[0] in "'\"" else token, flags=re.DOTALL)
+
+
+def _verbatim(tokens: Tokens) -> str | None:
+    return None if (text := "".join(tokens)) == "NULL" else text
 
 
 def _member(tokens: Tokens) -> str | None:

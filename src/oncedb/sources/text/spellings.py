@@ -255,7 +255,9 @@ def _cast(text: pa.Array, type: SqlType) -> pa.Array:
         return from_arrow(values, target)
 
     misfits: list[int] = []
-    values = to_arrow(checked(cast_members(from_arrow(text, VARCHAR), type, cast), type, try_=True))
+    values = to_arrow(
+        checked(cast_members(from_arrow(text, VARCHAR), type, cast, as_shown=True), type, try_=True)
+    )
     if not any(misfits):
         return values
     if (half := len(text) // 2) == 0:
