@@ -77,6 +77,30 @@ def test_writes_files_and_the_clock(zoned, tmp_path):
     zoned.check("SELECT t::VARCHAR FROM range(TIMESTAMPTZ '2024-03-30', '2024-04-02', INTERVAL 1 DAY) r(t)")
 
 
+@pytest.mark.slow
+def test_declared_instants_in_files(zoned, tmp_path):
+    """Without an offset, those of CSV and folders are in the connection's zone, and JSON's in UTC."""
+    (folder := tmp_path / "k=2024-01-01").mkdir()
+    (folder / "t.csv").write_text("t,l\n2024-06-05 00:00:00,[2024-06-05]\n2024-06-06 00:00:00+05,[]\n")
+    (folder / "f.csv").write_text("t\n13/02/2024 10:00 +05\n")
+    (folder / "t.json").write_text('{"t": "2024-06-05 00:00:00", "l": ["2024-06-05 00:00:00"]}')
+    columns, hive = "{t: 'TIMESTAMPTZ', l: 'TIMESTAMPTZ[]'}", "hive_types = {k: 'TIMESTAMPTZ'}"
+    for zone in ("Asia/Tokyo", "UTC", "Europe/Berlin"):
+        zoned.execute(f"SET TimeZone = '{zone}'; CREATE OR REPLACE TABLE c (t TIMESTAMPTZ, l TIMESTAMPTZ[])")
+        for source in (
+            f"read_csv('{folder}/t.csv', types = {columns}, {hive})",
+            f"read_json('{folder}/t.json', columns = {columns}, {hive})",
+        ):
+            zoned.check(
+                f"SELECT epoch(t), epoch(l[1]), epoch(k), hour(t) FROM {source} WHERE k < '2024-02-01'"
+            )
+            zoned.execute(f"INSERT INTO c SELECT t, l FROM {source}")
+        zoned.execute(f"COPY c FROM '{folder}/t.csv' (HEADER); COPY c FROM '{folder}/t.json'")
+        zoned.db.sql(f"COPY c (t) FROM '{folder}/f.csv' (HEADER, TIMESTAMPFORMAT '%d/%m/%Y %H:%M %z')")
+        zoned.duck.execute("INSERT INTO c (t) VALUES ('2024-02-13 10:00:00+05')")
+        zoned.check("SELECT epoch(t), epoch(l[1]) FROM c")
+
+
 @pytest.mark.parametrize("zone", ["America/St_Johns", "Australia/Lord_Howe", "Europe/Berlin"])
 def test_every_few_minutes_of_the_days_when_clocks_change(both, zone):
     """St John's changed its clocks at a minute past midnight."""

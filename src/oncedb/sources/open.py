@@ -73,8 +73,9 @@ def read_into(path: object, fields: Sequence[Field], options: Given = None) -> F
         )
     if format == "csv":  # a table gets what the file holds
         given = {"trim": False, "skip_empty_rows": False} | given
-    if format != "parquet":
         given["columns"] = {field.name: field.type for field in fields}
+    elif format == "json":  # whose times are in UTC, unless they have an offset
+        given["columns"] = {field.name: field.type.in_zone("") for field in fields}
     return _READERS[format](path, given)
 
 

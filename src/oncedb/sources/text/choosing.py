@@ -60,7 +60,10 @@ def _readings(key: str, options: Mapping[Reader, list[Spelling]], is_final: bool
         if "code" in signs and not signs & {".", ","}:
             shared = set()
         wanted = next((s.type for s in options[filled[0]] if s.type in shared), VARCHAR)
-    chosen = {reader: next((s for s in left if s.type == wanted), None) for reader, left in options.items()}
+    chosen = {
+        reader: next((s for s in left if s.type in (wanted, wanted.in_zone(""))), None)
+        for reader, left in options.items()
+    }
     if not first.is_guessed or wanted != EXACT:
         return {reader: Reading(wanted, spelling) for reader, spelling in chosen.items()}
     if not is_final:

@@ -100,7 +100,7 @@ class Spellings:
         if type.is_numeric:
             marks = [None] if type.is_integer and len(self._marks) > 1 else self._marks
             return [Number(type, mark, is_guess=False, group=self._group) for mark in marks]
-        moments = [spelling for spelling in self.moments if spelling.type == type]
+        moments = [spelling for spelling in self.moments if spelling.type == type.in_zone("")]
         only = r"(?:\D|\d{3}).*" if moments and type != TIME else "(?s:.*)"  # to CAST, 03/04/24 is in year 3
         return [] if type == VARCHAR else [*moments, Spelling(type, only=only)]
 

@@ -11,11 +11,11 @@ from sqlglot import exp
 
 from oncedb import functions
 from oncedb.columns.tables import RowNumber, TableRef
-from oncedb.datatypes.types import BIGINT, INTEGER, Kind
+from oncedb.datatypes.types import BIGINT, INTEGER
 from oncedb.errors import BindError, Error, ParseError
 from oncedb.functions.casts import coerce, json_as_text
 from oncedb.loading import deferred
-from oncedb.plan.expressions import Column, Literal, new_column
+from oncedb.plan.expressions import Column, Expr, Literal, new_column
 from oncedb.plan.nodes import Compute, Query, Scan
 from oncedb.redaction import redacted
 from oncedb.sql.building import one_row
@@ -224,20 +224,21 @@ def scan(table: TableRef, alias: str, environment: Environment) -> Query:
     columns = tuple(new_column(field.name, field.type) for field in fields)
     plan = Scan(table, tuple((column, slot) for slot, column in enumerate(columns)), alias)
     query = Query(plan, columns, tuple(field.name for field in fields))
-    return _with_checked_json(query) if table.source in ("read_parquet", "read_file", "copy") else query
+    if table.source in ("read_parquet", "read_file", "copy"):  # a Parquet file may call any text JSON
+        query = _converted(query, lambda old: coerce(coerce(old, json_as_text(old.type)), old.type))
+    return _converted(query, lambda old: coerce(old, old.type.in_zone("")))
 
 
-def _with_checked_json(query: Query) -> Query:
-    """A Parquet file may call any text JSON."""
-    checked = {
-        old: (new_column(old.label, old.type), coerce(coerce(old, json_as_text(old.type)), old.type))
+def _converted(query: Query, convert: Callable[[Column], Expr]) -> Query:
+    changed = {
+        old: (new_column(old.label, value.type), value)
         for old in query.outputs
-        if old.type.includes(Kind.JSON)
+        if (value := convert(old)) is not old
     }
-    if not checked:
+    if not changed:
         return query
-    outputs = tuple(checked[old][0] if old in checked else old for old in query.outputs)
-    return replace(query, plan=Compute(query.plan, tuple(checked.values())), outputs=outputs)
+    outputs = tuple(changed[old][0] if old in changed else old for old in query.outputs)
+    return replace(query, plan=Compute(query.plan, tuple(changed.values())), outputs=outputs)
 
 
 def _aliased(node: exp.Expr, query: Query, name: str, schema: Schema | None = None) -> Scope:

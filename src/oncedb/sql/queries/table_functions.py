@@ -10,8 +10,10 @@ from sqlglot import exp
 from oncedb import functions
 from oncedb.columns.datum import show, to_python
 from oncedb.columns.tables import TableRef
+from oncedb.datatypes.type_names import parse_type
 from oncedb.datatypes.types import BIGINT, NULL, VARCHAR, Datum
 from oncedb.errors import BindError
+from oncedb.functions.dates.connection_zone import ZONE
 from oncedb.plan.expressions import Literal, new_column
 from oncedb.plan.nodes import Query, Series, Unnest
 from oncedb.sql.building import one_row, project
@@ -22,6 +24,7 @@ from oncedb.sql.expressions.windows import numbered
 from oncedb.sql.syntax import bare_name, span_of
 
 GENERATORS = "range", "generate_series", "unnest", "repeat", "json_each", "json_tree"
+_CSV_TYPES = "columns", "types", "dtypes", "column_types"  # options
 
 
 def bind_generator(call: exp.Anonymous, environment: Environment) -> Query:
@@ -102,7 +105,19 @@ def bind_source(call: exp.Anonymous, environment: Environment) -> TableRef:
             options[option] = python_value(node.expression, place, environment)
         else:
             args.append(python_value(node, place, environment))
-    return environment.context.names.function(call.name.lower(), args, options)
+    name = call.name.lower()
+    for option in options.keys() & {"hive_types", *(_CSV_TYPES if name.startswith("read_csv") else ())}:
+        options[option] = _in_zone(options[option])
+    return environment.context.names.function(name, args, options)
+
+
+def _in_zone(types: object) -> object:
+    """Text that is read as TIMESTAMPTZ is in the connection's zone, unless it has an offset."""
+    if isinstance(types, dict):
+        return {name: _in_zone(type) for name, type in types.items()}
+    if isinstance(types, list):
+        return list(map(_in_zone, types))
+    return parse_type(types).in_zone(zone) if isinstance(types, str) and (zone := ZONE.get()) else types
 
 
 def python_value(node: exp.Expr, place: str, environment: Environment) -> object:
