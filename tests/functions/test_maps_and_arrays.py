@@ -25,7 +25,7 @@ MAPS = [
     "[MAP {x: i}[x] + map_keys(MAP {i: x})[1] for x, i in [5, 6]], MAP {1: 2} < MAP {1: 3}",
     "list_histogram(['b', NULL, 'a', 'b'])::TEXT, list_histogram([]::INT[])",
     "map_from_entries([]), cardinality([1, NULL]), '{a}=1}'::MAP(TEXT, INT)",
-    "'{a=1}'::ENUM('{a=1}')::MAP(TEXT, INT)",
+    "'{a=1}'::ENUM('{a=1}')::MAP(TEXT, INT), try_cast('{}=1}' AS MAP(TEXT, INT))",
     "cardinality(map_concat(MAP {INTERVAL 1 MONTH: 1}, MAP {INTERVAL 30 DAYS: 2}))",
 ]
 ARRAYS = [

@@ -129,7 +129,7 @@ def _keys_and_values(tokens: Tokens) -> list[str | None] | None:
             start = end + 1
     except ValueError:
         return None
-    return None if None in members[::2] else members
+    return None if None in members[::2] or "}" in inside[:1] else members
 
 
 def _by_position(tokens: Tokens, type: SqlType) -> list[str | None]:
