@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from oncedb.columns import nested
 from oncedb.columns.datum import from_datums, to_datums
 from oncedb.columns.vectors import Text
-from oncedb.datatypes.types import VARCHAR, Kind, SqlType, map_of
-from oncedb.errors import BindError
+from oncedb.datatypes.types import JSON, VARCHAR, Kind, SqlType, list_of, map_of
+from oncedb.errors import BindError, InvalidInputError
 from oncedb.functions.batches import spread
 from oncedb.functions.registry import Values
+from oncedb.loading import deferred
+
+if TYPE_CHECKING:
+    from oncedb.functions.nested import json_text
+else:
+    json_text = deferred("oncedb.functions.nested.json_text")
 
 _SPACE = " \t\n\r\f\v"
 _CLOSERS = {"[": "]", "{": "}", "(": ")"}
@@ -45,11 +52,16 @@ def check_fields(source: SqlType, target: SqlType) -> None:
             check_fields(source.members[position][1], type)
 
 
-def cast_members(vector: Values, target: SqlType, cast: Callable[[Values, SqlType], Values]) -> Text:
-    """NULL where a text does not spell a list or struct."""
+def cast_members(
+    vector: Values, target: SqlType, cast: Callable[[Values, SqlType], Values], *, as_shown: bool = False
+) -> Text:
+    """NULL where a text does not spell a list or struct.
+
+    A cast reads a list of JSON as a JSON array. That has no NULL, which one `as_shown` may have.
+    """
     rows, valid = len(vector), vector.valid
     if vector.type.kind is Kind.VARCHAR:
-        parsed = [None if text is None else _parse(str(text), target) for text in to_datums(vector)]
+        parsed = [None if text is None else _parse(str(text), target, as_shown) for text in to_datums(vector)]
         valid = np.array([members is not None for members in parsed], np.uint8)
     if target.kind is Kind.LIST:
         if vector.type.kind is Kind.LIST:
@@ -72,11 +84,13 @@ def cast_members(vector: Values, target: SqlType, cast: Callable[[Values, SqlTyp
     return nested.structs(target, list(map(cast, fields, (type for _, type in target.members))), rows, valid)
 
 
-def _parse(text: str, type: SqlType) -> list[str | None] | None:
+def _parse(text: str, type: SqlType, as_shown: bool) -> list[str | None] | None:
     """The text of each member."""
+    if (is_json := type == list_of(JSON)) and not as_shown:
+        return _json_elements(text)
     if type.is_map:
         return _keys_and_values(re.findall(_TOKEN, text.strip(_SPACE), re.DOTALL))
-    if type.kind is Kind.LIST and (simple := re.fullmatch(_SIMPLE_LIST, text)):
+    if type.kind is Kind.LIST and not is_json and (simple := re.fullmatch(_SIMPLE_LIST, text)):
         items = [item.strip(_SPACE) for item in simple[1].split(",")]
         return [] if items == [""] else [None if item.lower() == "null" else item for item in items]
     tokens = re.findall(_TOKEN, text.strip(_SPACE), re.DOTALL)
@@ -86,10 +100,19 @@ def _parse(text: str, type: SqlType) -> list[str | None] | None:
     inside = _trimmed(tokens[1:-1])
     try:
         if type.kind is Kind.LIST:
-            return [_member(item) for item in _items(inside, "]")] if inside else []
+            return list(map(_verbatim if is_json else _member, _items(inside, "]"))) if inside else []
         return _by_position(inside, type) if brackets == "()" else _by_name(inside, type)
     except ValueError:
         return None
+
+
+def _json_elements(text: str) -> list[str | None] | None:
+    """A list of JSON is spelled as a JSON array, so its strings keep their quotes."""
+    try:
+        array = json_text.load(text)
+    except InvalidInputError:
+        return None
+    return list(map(json_text.dump, array)) if type(array) is list else None
 
 
 def _keys_and_values(tokens: Tokens) -> list[str | None] | None:
@@ -99,14 +122,14 @@ def _keys_and_values(tokens: Tokens) -> list[str | None] | None:
     inside, start = _trimmed(tokens[1:-1]), 0
     try:
         while inside and start <= len(inside):
-            if (sign := _end_of_item(inside, start, "}", "=")) == len(inside):  # a key may have commas
+            if (sign := _end_of_item(inside, start, "", "=")) == len(inside):  # a key may have `,` and `}`
                 return None
             end = _end_of_item(inside, sign + 1, "}")
             members += _member(_trimmed(inside[start:sign])), _member(_trimmed(inside[sign + 1 : end]))
             start = end + 1
     except ValueError:
         return None
-    return None if None in members[::2] else members
+    return None if None in members[::2] or "}" in inside[:1] else members
 
 
 def _by_position(tokens: Tokens, type: SqlType) -> list[str | None]:
@@ -120,14 +143,14 @@ def _by_position(tokens: Tokens, type: SqlType) -> list[str | None]:
 
 
 def _by_name(tokens: Tokens, type: SqlType) -> list[str | None]:
-    names = [name for name, _ in type.members]
-    members: list[str | None] = [None] * len(names)
+    members: list[str | None] = [None] * len(type.members)
+    awaited = {name: position for position, (name, _) in enumerate(type.members)}
     while tokens:
         colon = tokens.index(":")
         name = "".join(map(_unquoted, _trimmed(tokens[:colon])))
-        if not name or _is_null(_trimmed(tokens[:colon])):
-            raise ValueError("not a name")
-        position, end = names.index(name), _end_of_item(tokens, colon + 1, "}")
+        if not name or name not in awaited or _is_null(_trimmed(tokens[:colon])):
+            raise ValueError("not the name of a field, or a repeat")
+        position, end = awaited.pop(name), _end_of_item(tokens, colon + 1, "}")
         members[position] = _member(_trimmed(tokens[colon + 1 : end]))
         if end == len(tokens) - 1:
             raise ValueError("nothing after a comma")
@@ -175,6 +198,10 @@ def _is_null(tokens: Tokens) -> bool:
 
 def _unquoted(token: str) -> str:
     return re.sub(r"\\(.)", r"\1", token[1:-1] if token[0] in "'\"" else token, flags=re.DOTALL)
+
+
+def _verbatim(tokens: Tokens) -> str | None:
+    return None if (text := "".join(tokens)) == "NULL" else text
 
 
 def _member(tokens: Tokens) -> str | None:
