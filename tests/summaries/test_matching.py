@@ -82,7 +82,7 @@ def test_a_date_picker_gives_a_summary_by_day(shop):
 def test_a_limit_that_cuts_a_bucket_is_noticed_in_a_cached_plan(shop):
     tile = "SELECT count(*) FROM sale WHERE day BETWEEN '{}' AND '{}'"
     taught(shop, tile.format("2023-12-01", "2024-01-31"), tile.format("2024-01-01", "2024-02-29"))
-    assert listed(shop.db, "keys") == [("date_trunc('month', day)",)]
+    assert listed(shop.db, "keys") == [("CAST(date_trunc('month', day) AS DATE)",)]
     from_summary(shop, tile.format("2024-02-01", "2024-03-31"))
     shop.check(tile.format("2024-02-01", "2024-03-30"))
     shop.check(tile.format("2024-02-02", "2024-03-31"))

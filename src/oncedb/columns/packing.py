@@ -1,15 +1,31 @@
-"""Appending and changing single row numbers of a `Packed` vector."""
+"""Appending to arrays without copying them, and changing single row numbers of a `Packed` vector."""
 
 from __future__ import annotations
 
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
-from oncedb.columns.vectors import Array, Packed, allocate
+from oncedb.columns.integers import assign
+from oncedb.columns.vectors import PADDING, Array, Packed, allocate
 
 # The zeroed memory that a vector may grow into. It passes to the first that grows from it.
 _ROOM: WeakKeyDictionary[Packed, Array] = WeakKeyDictionary()
+_GROWING = WeakValueDictionary[int, Array]()  # by id, the arrays that may take the room behind them
+
+
+def appended(array: Array, more: Array) -> Array:
+    """A padded array of the first one's type. That one keeps its values, and is seldom copied."""
+    count, room = len(array) + len(more), array.base
+    may_grow = _GROWING.pop(id(array), None) is array and len(array)
+    if may_grow and isinstance(room, np.ndarray) and room.nbytes >= count * array.itemsize + PADDING:
+        grown: Array = np.ndarray(count, array.dtype, room)
+    else:
+        grown = allocate(count + count // 4, array.dtype)[:count]
+        grown[: len(array)] = array
+    assign(grown[len(array) :], more)
+    _GROWING[id(grown)] = grown
+    return grown
 
 
 def with_numbers(old: Packed, shape: Packed, rows: Array, numbers: Array) -> Packed:

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from oncedb.columns.arrow import take
-from oncedb.columns.packing import with_numbers
+from oncedb.columns.packing import appended, with_numbers
 from oncedb.columns.tables import Children, Link, LinkKey, ResidentTable
 from oncedb.columns.vector_table import live_flags
-from oncedb.columns.vectors import Array, Flat, Packed, Vector, allocate, padded
+from oncedb.columns.vectors import Array, Flat, Packed, Vector, padded
 from oncedb.engine.keys import Lookup, find_repeat, is_whole
 from oncedb.engine.runner import Runner
 from oncedb.execution import build_link, rows_without_parent
@@ -37,7 +37,7 @@ class Linker:
         parent, fields, first = self._parent, self._key.parent_fields, earlier.link.parents.limit
         if first == parent.rows or any(set(key) <= set(fields) for key in parent.unique_keys):
             return False
-        rows = _left(np.arange(first, parent.rows), live_flags(parent))
+        rows = parent.left_of(np.arange(first, parent.rows))
         keys = [take(parent.vector(field), rows) for field in fields]
         if find_repeat(self._runner, keys) is not None:
             return True
@@ -61,7 +61,7 @@ class Linker:
 
         deleted = child.deleted_rows()[earlier.deleted_children :]
         gone = self._unmatched(old, np.append(unsettled, deleted[deleted < old.rows]))
-        come = self._unmatched(packed, _left(rows, live_flags(child)))
+        come = self._unmatched(packed, child.left_of(rows))
         children = link.children if limit == old.limit and not len(rows) else None
         # Another process may have listed them, from a link that gives deleted children other parents.
         if children is None and ascending and link.children and link.children.rows is None:
@@ -76,7 +76,7 @@ class Linker:
         if live is None and not unmatched:
             return np.zeros(0, np.int64)
         rows = rows_without_parent(self._runner.new_run(), link.parents, live, unmatched=unmatched)
-        return _left(rows.astype(np.int64), live_flags(self._child))
+        return self._child.left_of(rows.astype(np.int64))
 
     def _keys(self, rows: Array) -> list[Vector]:
         return [take(self._child.vector(field), rows) for field in self._key.child_fields]
@@ -101,10 +101,6 @@ def link_between(runner: Runner, key: LinkKey, child: ResidentTable, parent: Res
     return build_link(runner.new_run(), [child.vector(field) for field in key.child_fields], [first, *others])
 
 
-def _left(rows: Array, live: Array | None) -> Array:
-    return rows if live is None else rows[live[rows]]
-
-
 def _goes_on_ascending(packed: Packed, numbers: Array) -> bool:
     joined = np.append(packed.numbers_at(np.arange(max(packed.rows - 1, 0), packed.rows)), numbers)
     return bool((joined[1:] >= joined[:-1]).all())
@@ -112,8 +108,8 @@ def _goes_on_ascending(packed: Packed, numbers: Array) -> bool:
 
 def _more_children(children: Children, packed: Packed, numbers: Array) -> Children:
     """For children that lie in their parents' order, the last of which are new and have these parents."""
-    before, offsets = packed.rows - len(numbers), allocate(packed.limit + 1, np.int32)
-    settled = min(len(children.offsets), int(numbers[0]) + 1 if len(numbers) else len(offsets))
-    offsets[:settled] = children.offsets[:settled]
-    offsets[settled:] = before + numbers.searchsorted(np.arange(settled, len(offsets)))
-    return Children(offsets, None)
+    offsets, before = children.offsets, packed.rows - len(numbers)
+    if len(numbers) and numbers[0] + 1 < len(offsets):
+        offsets = offsets[: numbers[0] + 1]
+    later = before + numbers.searchsorted(np.arange(len(offsets), packed.limit + 1))
+    return Children(appended(offsets, later), None)

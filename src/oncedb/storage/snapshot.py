@@ -20,6 +20,8 @@ from oncedb.storage.partitions import find_partitions
 from oncedb.storage.records import ColumnRecord, IndexRecord, Manifest, Part, TableRecord
 from oncedb.storage.schema import IndexDefinition
 
+_ROWS_PER_SOUGHT = 256  # flags that can be set in the time that a row takes to look for
+
 
 class StoredTable(ResidentTable):
     """A table as of one snapshot.
@@ -97,6 +99,16 @@ class StoredTable(ResidentTable):
         vector = self._deleted.vector()
         assert isinstance(vector, Flat)
         return vector.data
+
+    def left_of(self, rows: Array) -> Array:
+        """Those that are not deleted. While few are, that takes no flag for each of the table's rows."""
+        if not self.deleted or not len(rows):
+            return rows
+        if "_live" not in vars(self) and (self.deleted + len(rows)) * _ROWS_PER_SOUGHT < self.rows:
+            deleted = self.deleted_rows()
+            return rows[~np.isin(rows, deleted[deleted >= rows.min()])]
+        assert self._live is not None
+        return rows[self._live.data.view(np.bool_)[rows]]
 
     @cached_property
     def _live(self) -> Flat | None:

@@ -41,13 +41,18 @@ class Bucket(NamedTuple):
             case Call("date_trunc", (Literal(str(unit)), moment)) if unit in UNITS and moment.type in _TYPES:
                 return Bucket(moment, unit)
             case Call("cast", (moment,)) if key.type == DATE and moment.type in _TYPES:
-                return Bucket(moment, "day")
+                inner = Bucket.of(moment)
+                return inner if inner and inner.moment.type == DATE else Bucket(moment, "day")
         return None
 
     @property
     def key(self) -> Expr:
-        type = TIMESTAMP if self.moment.type == DATE else self.moment.type
-        return Call("date_trunc", (Literal(self.unit, VARCHAR), self.moment), type)
+        """Of the moment's own type, so that conditions can test it as it is."""
+        type = self.moment.type
+        start = Call(
+            "date_trunc", (Literal(self.unit, VARCHAR), self.moment), TIMESTAMP if type == DATE else type
+        )
+        return self.start(start)
 
     def start(self, key: Expr) -> Expr:
         """Given the key's value, the first moment in the bucket."""

@@ -12,7 +12,6 @@ import numpy as np
 from oncedb.columns.gathering import concat, take
 from oncedb.columns.sizes import size_of
 from oncedb.columns.tables import Field
-from oncedb.columns.vector_table import live_flags
 from oncedb.columns.vectors import Array, Flat, Relation, Vector, padded
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import INTEGER
@@ -126,8 +125,7 @@ def _of_table(stamp: TableStamp, table: StoredTable) -> Change | None:
     differs = (differing(table.vector(fields[name]), np.arange(stamp.rows), it) for name, it in old.items())
     updated = np.flatnonzero(np.logical_or.reduce(list(differs))) if old else _NONE
     new, deleted = np.arange(stamp.rows, table.rows), table.deleted_rows()[stamp.deleted :]
-    if (live := live_flags(table)) is not None:
-        updated, new = updated[live[updated]], new[live[new]]
+    updated, new = table.left_of(updated), table.left_of(new)
     added, removed = np.append(updated, new), np.append(deleted[deleted < stamp.rows], updated)
     if len(added) + len(removed) > max(table.rows * _MOST_CHANGED, _FEW_ROWS):
         return None

@@ -28,7 +28,7 @@ _VIEW_SHARE_OF_MEMORY = 0.25
 _MOST_SUMMARIES = 256
 _ROW_SECONDS = 2e-9  # to read one; a summary must save at least as long as it takes
 _THINKING = 40  # questions take so many times longer than choosing a summary for them does
-_SAVING = 10  # and extending a summary than saving it does
+_SAVING = 25  # and extending a summary than saving it does
 _SAVING_SECONDS, _BYTE_SECONDS = 0.002, 2e-9
 
 

@@ -22,13 +22,12 @@ from oncedb.plan.expressions import (
     Expr,
     Literal,
     Parameter,
-    all_of,
     any_of,
     fresh,
     new_column,
     predicate,
 )
-from oncedb.plan.nodes import Aggregate, Filter, Join, JoinKind, Plan, Query, Scan, UnionAll
+from oncedb.plan.nodes import Aggregate, Filter, Join, JoinKind, Plan, Query, Scan
 from oncedb.sharing.predicates import in_order
 from oncedb.sql.statements import Select
 
@@ -96,8 +95,8 @@ def joined(definition: Definition, parts: Sequence[Part]) -> Plan:
     return filtered(plan, waiting)
 
 
-def summarized(definition: Definition, parts: Sequence[Part], among: Sequence[Expr] = ()) -> Query:
-    rows = filtered(joined(definition, parts), (*definition.filters, *among))
+def summarized(definition: Definition, parts: Sequence[Part], tests: Sequence[Expr] = ()) -> Query:
+    rows = filtered(joined(definition, parts), (*definition.filters, *tests))
     keys = [(column_for(key), key) for key in definition.keys]
     if definition.calls is None:
         return _query(
@@ -155,22 +154,13 @@ def folded(definition: Definition, table: TableRef) -> Query:
     return _query(computed(groups, last), [column for column, _ in (*keys, *last)])
 
 
-def renewed(
-    definition: Definition, parts: Sequence[Part], table: TableRef, keys: Sequence[int], listed: int
-) -> Query:
-    """The table's groups, but from the source where each of these keys is among `listed` parameters."""
-    columns = columns_for(definition.fields)
-
-    def tests(exprs: Sequence[Expr]) -> list[Expr]:
-        return [
-            predicate("in", exprs[at], *(Parameter(n * listed + k, exprs[at].type) for k in range(listed)))
-            for n, at in enumerate(keys)
-        ]
-
-    scan = Scan(table, tuple((column, at) for at, column in enumerate(columns)))
-    others = Filter(scan, (predicate("not", or_else(all_of(tests(columns)), FALSE)),))
-    again, outputs = summarized(definition, parts, tests(definition.keys)), tuple(map(fresh, columns))
-    return _query(UnionAll((others, again.plan), (tuple(columns), again.outputs), outputs), outputs)
+def among(definition: Definition, parts: Sequence[Part], keys: Sequence[int], listed: int) -> Query:
+    """Only the groups in which each of these keys is one of `listed` parameters."""
+    tests = [
+        predicate("in", key, *(Parameter(n * listed + k, key.type) for k in range(listed)))
+        for n, key in enumerate(definition.keys[at] for at in keys)
+    ]
+    return summarized(definition, parts, tests)
 
 
 def _with_rows(groups: Plan, count: Column) -> Plan:

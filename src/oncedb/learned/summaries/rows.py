@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from oncedb.caching import cached_property
-from oncedb.columns.gathering import concat, concat_flat, concat_text, empty_nulls, take, to_text
-from oncedb.columns.integers import assign, extremes, flat_dtype, narrowed, zero_nulls
+from oncedb.columns.datum import from_datums
+from oncedb.columns.gathering import concat_text, empty_nulls, take, to_text
+from oncedb.columns.integers import assign, extremes, flat_dtype, narrowed, resized, zero_nulls
+from oncedb.columns.packing import appended
 from oncedb.columns.sizes import size_of
 from oncedb.columns.tables import Field, ResidentTable, TableRef
 from oncedb.columns.vectors import Array, Coded, Flat, Relation, Vector, allocate, integer_dtype, padded
+from oncedb.datatypes.types import BLOB
 from oncedb.errors import InternalError
 from oncedb.execution.arrays.dictionaries import dictionary_coded
 from oncedb.learned.summaries.definitions import Leaf
@@ -70,6 +73,10 @@ class Rows(ResidentTable):
         """Those of a file are not, until `vectors` is asked for."""
         return "vectors" in vars(self)
 
+    @property
+    def relation(self) -> Relation:
+        return Relation(self.vectors, self.rows)
+
     @cached_property
     def outline(self) -> Outline:
         return outline_of(self.fields, self.rows)
@@ -79,8 +86,29 @@ class Rows(ResidentTable):
         entries = (vector.entries for vector in self.vectors if isinstance(vector, Coded))
         return sum(map(size_of, (*self.vectors, *entries)))
 
-    def picked(self, rows: Array) -> Rows:
-        return Rows(self.fields, Relation(tuple(take(vector, rows) for vector in self.vectors), len(rows)))
+    def picked(self, flags: Array) -> Rows:
+        rows = np.flatnonzero(flags)
+        vectors = (take(vector, rows) for vector in self.vectors)
+        own = tuple(_used_entries(each) if isinstance(each, Coded) else each for each in vectors)
+        return Rows(self.fields, Relation(own, len(rows)))
+
+    def numbers(self, field: int) -> Array | None:
+        """Those that stand for a field's values, if any do. A NULL's may be any value's."""
+        vector = self.vectors[field]
+        if isinstance(vector, Flat) and vector.type.is_ordinal and vector.data.itemsize <= 8:
+            return vector.data
+        return vector.codes if isinstance(vector, Coded) else None
+
+    def alike(self, rows: Array, fields: Iterable[int]) -> Array:
+        """Whether each row has, in each of these fields that have `numbers`, the value of one of `rows`."""
+        flags = np.ones(self.rows, np.bool_)
+        for field in fields:
+            if (numbers := self.numbers(field)) is not None:
+                valid = self.vectors[field].valid
+                present = rows if valid is None else rows[valid[rows] != 0]
+                found = np.isin(numbers, np.unique(numbers[present]))
+                flags &= found if valid is None else np.where(valid, found, len(present) < len(rows))
+        return flags
 
     def followed_by(self, more: Relation) -> Rows:
         if not more.rows:
@@ -117,6 +145,9 @@ def _narrow(vector: Flat, least_range: tuple[int, int] | None) -> Flat:
 
 
 def _coded(vector: Vector) -> Vector:
+    if isinstance(vector, Coded) and vector.distinct and len(vector) and not vector.type.is_nested:
+        coded = _used_entries(replace(vector, codes=padded(vector.codes), valid=_flags(vector)))
+        return replace(coded, entries=concat_text([to_text(coded.entries)]))
     text = empty_nulls(replace(to_text(vector), valid=_flags(vector)))
     if len(text) and not text.type.is_nested:
         coded = dictionary_coded(text)
@@ -125,20 +156,40 @@ def _coded(vector: Vector) -> Vector:
     return concat_text([text])
 
 
+def _used_entries(vector: Coded) -> Coded:
+    """So that no text stays that has gone from the rows. One is empty if there would be none."""
+    valid, used = vector.valid, np.zeros(len(vector.entries), np.bool_)
+    used[vector.codes if valid is None else vector.codes[valid != 0]] = True
+    if used.all():
+        return vector
+    kept = take(vector.entries, np.flatnonzero(used)) if used.any() else from_datums([b""], BLOB)
+    codes = np.maximum(used.cumsum() - 1, 0).take(vector.codes)
+    entries = replace(to_text(kept), type=vector.type, valid=None)
+    return Coded(vector.type, padded(codes, integer_dtype(0, len(entries))), entries, valid)
+
+
 def _joined(own: Vector, more: Vector) -> Vector:
     """In the form of `own`, made wider if need be."""
+    flags, valid = _flags(more), None
+    if own.valid is not None or flags is not None:
+        valid = appended(
+            *(np.ones(len(v), np.uint8) if it is None else it for v, it in ((own, own.valid), (more, flags)))
+        )
     if isinstance(own, Flat):
         assert isinstance(more, Flat)
         more = _narrow(more, None)
-        joined = concat_flat([own, more], max(own.data.dtype, more.data.dtype, key=lambda it: it.itemsize))
-        if not (own.bounds and more.bounds):
-            return joined
-        ends = *own.bounds * bool(len(own)), *more.bounds
-        return replace(joined, bounds=(min(ends), max(ends)))
-    text = empty_nulls(replace(to_text(more), valid=_flags(more)))
+        ends = (*own.bounds * bool(len(own)), *more.bounds) if own.bounds and more.bounds else ()
+        return Flat(own.type, _longer(own.data, more.data), valid, (min(ends), max(ends)) if ends else None)
     if not isinstance(own, Coded):
-        return concat_text([to_text(own), text])
-    known = len(own.entries)
-    coded = dictionary_coded(concat_text([to_text(own.entries), text]))  # which keeps the known ones' codes
-    entries = own.entries if len(coded.entries) == known else coded.entries
-    return concat([replace(own, entries=entries), Coded(own.type, coded.codes[known:], entries, text.valid)])
+        return concat_text([to_text(own), empty_nulls(replace(to_text(more), valid=flags))])
+    # Coding the entries end to end leaves the known ones their codes.
+    theirs = _used_entries(more) if isinstance(more, Coded) and len(more.entries) <= len(more) else None
+    texts = to_text(own.entries), to_text(theirs.entries) if theirs else empty_nulls(to_text(more))
+    coded = dictionary_coded(concat_text([replace(each, valid=None) for each in texts]))
+    codes, entries = coded.codes[len(own.entries) :], coded.entries
+    codes = _longer(own.codes, codes.take(theirs.codes) if theirs else codes)
+    return Coded(own.type, codes, own.entries if len(entries) == len(own.entries) else entries, valid)
+
+
+def _longer(own: Array, more: Array) -> Array:
+    return appended(own if own.itemsize >= more.itemsize else resized(own, more.dtype), more)

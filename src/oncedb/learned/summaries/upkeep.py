@@ -13,7 +13,7 @@ import numpy as np
 from oncedb.columns.datum import to_datums
 from oncedb.columns.gathering import take
 from oncedb.columns.tables import Catalog, Field, Table, TableRef
-from oncedb.columns.vectors import Flat, Relation, padded
+from oncedb.columns.vectors import Array, Flat, Relation, padded
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import INTEGER
 from oncedb.learned.links import Links
@@ -137,43 +137,45 @@ class Keeper:
         added: Sequence[Relation],
         removed: Sequence[Relation],
     ) -> State:
-        rows = state.rows
-        for at, leaf in enumerate(definition.numbered, len(definition.keys)):
-            if changes[leaf].removed and isinstance(numbers := rows.vector(at), Flat):
-                rows = rows.picked(np.flatnonzero(~np.isin(numbers.data, changes[leaf].removed_rows)))
+        rows, keys = state.rows, range(len(definition.keys))
+        for at, leaf in enumerate(definition.numbered, len(keys)):
+            if changes[leaf].removed and (numbers := rows.numbers(at)) is not None:
+                rows = rows.picked(~np.isin(numbers, changes[leaf].removed_rows))
         rows = reduce(Rows.followed_by, added, rows)
-        if definition.calls is None or not (
-            removed or rows.rows > state.folded + max(state.folded, _UNFOLDED_ROWS)
-        ):
+        is_due = rows.rows > state.folded + max(state.folded, _UNFOLDED_ROWS)
+        if definition.calls is None or not (removed or is_due):
             return replace(state, rows=rows)
-        rows = self._folded(definition, reduce(Rows.followed_by, removed, rows), rows.rows)
-        return replace(state, rows=rows, folded=rows.rows)
+        staying, rows = rows.rows, reduce(Rows.followed_by, removed, rows)
+        touched = rows.alike(np.arange(staying, rows.rows), () if is_due else keys)
+        groups, doubtful = self._folded(definition, rows.picked(touched), int(touched[:staying].sum()))
+        rows = groups if touched.all() else rows.picked(~touched).followed_by(groups.relation)
+        if len(doubtful):
+            rows = self._renewed(definition, rows, doubtful + (rows.rows - groups.rows))
+        return replace(state, rows=rows, folded=rows.rows if is_due else state.folded)
 
-    def _folded(self, definition: Definition, rows: Rows, staying: int) -> Rows:
+    def _folded(self, definition: Definition, rows: Rows, staying: int) -> tuple[Rows, Array]:
+        """The groups, without the rows past those staying; and which of them are now in doubt."""
         ref = rows.outline.ref("summary")
         result = self._run(
             Upkeep(queries.folded, (definition, ref)), [Literal(staying, INTEGER)], {ref: rows}
         )
         *vectors, doubts = result.vectors
-        rows = _compact(definition, Relation(tuple(vectors), result.rows))
         assert isinstance(doubts, Flat)
-        if not len(doubtful := np.flatnonzero(doubts.data)):
-            return rows
+        return _compact(definition, Relation(tuple(vectors), result.rows)), np.flatnonzero(doubts.data)
+
+    def _renewed(self, definition: Definition, rows: Rows, doubtful: Array) -> Rows:
+        """Reads the source again where its keys are like those of the doubtful groups."""
         lists = {}
         for at, key in enumerate(definition.keys):
             values = list(dict.fromkeys(to_datums(take(rows.vector(at), doubtful))))
-            if (
-                key.type.is_plain
-                and not key.type.is_nested
-                and None not in values
-                and len(values) <= _LIST_LENGTHS[-1]
-            ):
+            if rows.numbers(at) is not None and None not in values and len(values) <= _LIST_LENGTHS[-1]:
                 lists[at] = [Literal(value, key.type) for value in values]
         length = next(n for n in _LIST_LENGTHS if all(len(each) <= n for each in lists.values()))
         listed = [each[min(n, len(each) - 1)] for each in lists.values() for n in range(length)]
-        ref = rows.outline.ref("summary")
-        query = Upkeep(queries.renewed, (definition, self._whole(definition), ref, tuple(lists), length))
-        return _compact(definition, self._run(query, listed, {ref: rows}))
+        again = self._run(
+            Upkeep(queries.among, (definition, self._whole(definition), tuple(lists), length)), listed
+        )
+        return rows.picked(~rows.alike(doubtful, lists)).followed_by(again)
 
     def _term(
         self, definition: Definition, term: _Term, changes: Mapping[Leaf, Change], *, adds: bool
