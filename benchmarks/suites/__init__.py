@@ -5,6 +5,7 @@ NAMES = (
     "loading",
     "memory",
     "distinct-queries",
+    "summaries",
     "reuse",
     "dashboard",
     "replay",

@@ -28,6 +28,7 @@ from benchmarks.harness.memory import anonymous_bytes
 from benchmarks.harness.servers import HOST, oncedb_server
 from benchmarks.harness.workers import FAILED, WRONG, Worker
 
+OFF = ("summaries",)
 CLIENTS = 32
 WRITE_SECONDS = 0.25
 SHOPS = "SELECT i AS id, 'region ' || (i % 5) AS region FROM range(200) r(i)"

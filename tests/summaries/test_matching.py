@@ -24,12 +24,13 @@ def test_a_condition_that_varies_becomes_a_key_and_one_that_stays_is_fixed(shop)
     assert "because it has only the rows where (n % 1000) < 700" in from_tables(shop, tile.format(50, 701))
 
 
-def test_one_summary_covers_several_tiles(shop):
+def test_one_summary_covers_several_tiles(shop, monkeypatch):
+    monkeypatch.setattr("oncedb.learned.summaries.choosing._ROWS_PER_SHARED_GROUP", 1)
     tiles = ["tag, count(*)", "kind, min(price)", "floors, sum(qty)"]
     for region in (1, 2):
         for tile in tiles:
             shop.check(f"SELECT {tile} FROM {JOIN} WHERE region = {region} GROUP BY 1")
-    assert listed(shop.db, "uses") == [(3,)] or len(listed(shop.db)) == 2
+    assert listed(shop.db, "uses") == [(3,)]
     from_summary(
         shop, "SELECT tag, count(*) FROM store, sale WHERE id = store AND region IN (3, 4) GROUP BY 1"
     )
@@ -51,18 +52,20 @@ def test_distinct_counts_and_quantiles_need_their_values_as_keys(shop):
     from_summary(
         shop, "SELECT tag, count(DISTINCT store), sum(DISTINCT store), count(*) FROM sale GROUP BY tag"
     )
-    tile = """SELECT tag, count(DISTINCT qty), median(qty), quantile_disc(qty, 0.28), quantile_cont(qty, -0.9),
-              quantile_disc(qty, 0) FILTER (store > 30) FROM sale WHERE store < {} GROUP BY tag"""
+    tile = """SELECT tag, count(DISTINCT qty), median(qty), quantile_disc(qty, 0.28),
+              quantile_cont(qty, -0.9), quantile_disc(qty, 0) FILTER (store > 30)
+              FROM sale WHERE store < {} GROUP BY tag"""
     taught(shop, tile.format(10), tile.format(20))
     for limit in (0, 1, 33, 50):
         from_summary(shop, tile.format(limit))
 
 
 def test_moments_are_pooled(shop):
-    tile = """SELECT tag, stddev(weight + 1e9), var_pop(qty), covar_samp(weight, qty), var_samp(0.1::DOUBLE + spare),
-              bit_xor(qty), bit_or(qty), bool_and(qty > 0) FROM sale WHERE store < {} GROUP BY tag"""
-    taught(shop, tile.replace("1e9", "1e4").format(10), tile.replace("1e9", "1e4").format(20))
-    assert {row[4] for row in from_summary(shop, tile.replace("1e9", "1e4").format(33))} == {0}
+    tile = """SELECT tag, stddev(weight + 1e4), var_pop(qty), covar_samp(weight, qty),
+              var_samp(0.1::DOUBLE + spare), bit_xor(qty), bit_or(qty), bool_and(qty > 0)
+              FROM sale WHERE store < {} GROUP BY tag"""
+    taught(shop, tile.format(10), tile.format(20))
+    assert {row[4] for row in from_summary(shop, tile.format(33))} == {0}
 
 
 def test_a_date_picker_gives_a_summary_by_day(shop):
@@ -183,7 +186,8 @@ def test_volatile_and_python_functions_are_never_summarized(shop):
 
 
 def test_the_branches_of_a_union_have_their_own(shop):
-    tile = """SELECT k, avg(x) FROM (SELECT tag AS k, qty AS x FROM sale UNION ALL SELECT kind, floors FROM store)
+    tile = """SELECT k, avg(x)
+              FROM (SELECT tag AS k, qty AS x FROM sale UNION ALL SELECT kind, floors FROM store)
               WHERE x > {} GROUP BY k"""
     taught(shop, tile.format(1), tile.format(2))
     assert listed(shop.db, "tables") == [("sale",), ("store",)]

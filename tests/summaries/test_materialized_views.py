@@ -6,7 +6,7 @@ from oracle import Pair, explain
 
 EXTENDED = {
     "filter": "SELECT n, qty * 2 AS twice, [tag, NULL] AS l, {'w': weight} AS s FROM sale WHERE qty > 90",
-    "join": "SELECT n, kind, zone FROM sale JOIN store ON store = id JOIN region ON region = r WHERE n % 50 = 0",
+    "join": "SELECT n, kind, zone FROM sale JOIN store ON store = id JOIN region ON region = r WHERE n < 60",
     "groups": """SELECT kind, avg(qty), count(DISTINCT tag), max(day) FROM sale JOIN store ON store = id
                  GROUP BY kind HAVING count(*) > 1 ORDER BY kind LIMIT 4""",
     "union": "SELECT tag, sum(qty) FROM sale GROUP BY tag UNION ALL SELECT kind, floors FROM store",
@@ -15,7 +15,8 @@ COMPUTED_AGAIN = {
     "window": "SELECT n, sum(qty) OVER (PARTITION BY tag ORDER BY n) FROM sale WHERE n % 100 = 0",
     "top": "SELECT n, price FROM sale ORDER BY price DESC, n LIMIT 5",
     "exists": "SELECT id FROM store WHERE EXISTS (FROM sale WHERE store = id AND qty > 95)",
-    "recursion": "WITH RECURSIVE c(i) AS (SELECT max(id) FROM store UNION ALL SELECT i // 2 FROM c WHERE i > 0) FROM c",
+    "recursion": """WITH RECURSIVE c(i) AS (
+                    SELECT max(id) FROM store UNION ALL SELECT i // 2 FROM c WHERE i > 0) FROM c""",
 }
 
 
@@ -80,7 +81,7 @@ def test_views_on_views_and_files(shop, tmp_path):
     declare(
         shop,
         "outer_v",
-        "SELECT kind, string_agg(DISTINCT qty::TEXT ORDER BY qty::TEXT) FROM inner_v GROUP BY kind",
+        "SELECT kind, list(qty ORDER BY qty) FROM inner_v GROUP BY kind",
     )
     for change in (
         "SELECT 1",

@@ -141,7 +141,9 @@ class Dashboard:
 
     def alter(self):
         added = "ALTER TABLE store ADD COLUMN extra INT; ALTER TABLE store DROP COLUMN extra"
-        renamed = "ALTER TABLE sale RENAME qty TO q; ALTER TABLE sale RENAME spare TO qty; ALTER TABLE sale RENAME q TO spare"
+        renamed = ";".join(
+            f"ALTER TABLE sale RENAME {it}" for it in ("qty TO q", "spare TO qty", "q TO spare")
+        )
         self.both.execute(self.rng.choice([added, renamed]))
 
     def reopen(self):

@@ -137,7 +137,7 @@ def test_damage_costs_no_answer(path, duck):
     for damaged in (
         b"",
         whole[:-1],
-        *(whole[:at] + b"\x7f" + whole[at + 1 :] for at in filled[::-37][:6] + [40, 400]),
+        *(whole[:at] + b"\x7f" + whole[at + 1 :] for at in (*filled[::-37][:6], 40, 400)),
     ):
         file.write_bytes(damaged)
         with oncedb.connect(path) as db:

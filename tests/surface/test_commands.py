@@ -18,7 +18,7 @@ AWKWARD = """SELECT 'a,"b"' || chr(10) AS "x,y", '' AS e, NULL::INTEGER AS n, 12
 
 def test_demo():
     out = output("demo", "--rows", 50_000)
-    assert "method=link" in out and "learned" in out and "times the speed" in out
+    assert "method=link" in out and "learned" in out and "times the speed" in out and "refresh 16" in out
     assert run("demo", "--rows", 1).status == 1
 
 

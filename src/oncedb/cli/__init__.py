@@ -90,7 +90,7 @@ def _parser() -> argparse.ArgumentParser:
         )
         return sub
 
-    demo = command("demo", "time a join with and without its link, on made-up data")
+    demo = command("demo", "watch a join and a dashboard get quicker, on made-up data")
     demo.add_argument(
         "--rows", type=int, default=5_000_000, help="in the larger table (default: %(default)s)"
     )

@@ -1,7 +1,8 @@
-"""`oncedb demo`: one join, timed with and without its link."""
+"""`oncedb demo`: a join with and without its link, and then a dashboard that learns while rows arrive."""
 
 from __future__ import annotations
 
+import random
 import statistics
 import textwrap
 import time
@@ -15,18 +16,19 @@ _MAX_SALES = 1_000_000_000
 _REPEATS = 7
 
 # Customer numbers have gaps, as real ones do, and sales come in no order of customer.
-_TABLES = """
+_CUSTOMERS = """
 CREATE TABLE customers AS
 SELECT i * 7919 + 100003 AS id,
        CASE i % 7 WHEN 0 THEN 'Brazil' WHEN 1 THEN 'Canada' WHEN 2 THEN 'Japan' WHEN 3 THEN 'Kenya'
                   WHEN 4 THEN 'Norway' ELSE 'India' END AS country,
        18 + i * 37 % 61 AS age
-FROM range({customers}) AS r(i);
-
-CREATE TABLE sales AS
+FROM range({customers}) AS r(i)
+"""
+_SALES = """
 SELECT (i * 2654435761 % 4294967291 % {customers}) * 7919 + 100003 AS customer_id,
-       CAST(0.01 * (100 + i * 7907 % 19901) AS DECIMAL(9, 2)) AS amount
-FROM range({sales}) AS r(i)
+       CAST(0.01 * (100 + i * 7907 % 19901) AS DECIMAL(9, 2)) AS amount,
+       DATE '2025-01-01' + CAST(i * 31 % 365 AS INTEGER) AS day
+FROM range({first}, {end}) AS r(i)
 """
 _QUERY = """\
 SELECT country, count(*) AS sales, sum(amount) AS revenue
@@ -34,6 +36,11 @@ FROM sales JOIN customers ON sales.customer_id = customers.id
 WHERE age < 65
 GROUP BY country
 ORDER BY revenue DESC"""
+_TILES = "country, sum(amount)", "month(day), count(*)", "age // 10, avg(amount)", "dayname(day), max(amount)"
+_TILE = """\
+SELECT {} FROM sales JOIN customers ON customer_id = id
+WHERE day >= DATE '2025-{:02}-{:02}' GROUP BY 1"""
+_REFRESHES, _NEW_SALES = 16, 1000
 
 
 def run(arguments: Namespace) -> None:
@@ -44,8 +51,9 @@ def run(arguments: Namespace) -> None:
         print(
             f"Making {sales:,} sales and {customers:,} customers in memory. No keys are declared.", flush=True
         )
-        db.sql(_TABLES.format(sales=sales, customers=customers))
-        db.sql("SET links = false")
+        db.sql(_CUSTOMERS.format(customers=customers))
+        db.sql("CREATE TABLE sales AS" + _SALES.format(first=0, end=sales, customers=customers))
+        db.sql("SET links = false; SET summaries = false")
         _show("The query:", _QUERY)
         _show("Its answer:", db.sql(_QUERY))
 
@@ -67,6 +75,25 @@ def run(arguments: Namespace) -> None:
             f"\n{without:.1f} ms without the link, {linked:.1f} ms with it already built: "
             f"{without / linked:.1f} times the speed (medians of {_REPEATS} runs)."
         )
+        _dashboard(db, sales, customers)
+
+
+def _dashboard(db: Connection, sales: int, customers: int) -> None:
+    db.sql("SET summaries = true")
+    _show(f"Now a dashboard of {len(_TILES)} tiles, such as:", _TILE.format(_TILES[0], 3, 14))
+    print(f"\nBefore each refresh {_NEW_SALES:,} sales arrive, and the date changes.\n")
+    dates, uses = random.Random(1), 0
+    for refresh in range(_REFRESHES):
+        first = sales + refresh * _NEW_SALES
+        db.sql("INSERT INTO sales" + _SALES.format(first=first, end=first + _NEW_SALES, customers=customers))
+        month, day = dates.randint(1, 6), dates.randint(1, 28)
+        took = sum(_milliseconds(db, _TILE.format(tile, month, day)) for tile in _TILES)
+        before, [(uses,)] = uses, db.sql("SELECT coalesce(sum(uses), 0) FROM oncedb_summaries()").fetchall()
+        print(
+            f"    refresh {refresh + 1:2}: {took:7.1f} ms, {uses - before} tiles from summaries", flush=True
+        )
+    listed = "SELECT keys, rows, uses, extensions FROM oncedb_summaries()"
+    _show("What it has learned, and has kept up to date from the new rows alone:", db.sql(listed))
 
 
 def _show(heading: str, body: object) -> None:
@@ -77,9 +104,9 @@ def _plan(db: Connection) -> object:
     return db.sql(f"EXPLAIN {_QUERY}")
 
 
-def _milliseconds(db: Connection) -> float:
+def _milliseconds(db: Connection, query: str = _QUERY) -> float:
     started = time.perf_counter()
-    db.sql(_QUERY)
+    db.sql(query)
     return (time.perf_counter() - started) * 1000
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from oncedb.columns.integers import assign
 from oncedb.columns.vectors import PADDING, Array, Packed, allocate
@@ -14,17 +15,24 @@ _ROOM: WeakKeyDictionary[Packed, Array] = WeakKeyDictionary()
 _GROWING = WeakValueDictionary[int, Array]()  # by id, the arrays that may take the room behind them
 
 
+def with_room(count: int, dtype: DTypeLike) -> Array:
+    """A padded array that can be `appended` to."""
+    array = allocate(count + count // 4, dtype)[:count]
+    _GROWING[id(array)] = array
+    return array
+
+
 def appended(array: Array, more: Array) -> Array:
     """A padded array of the first one's type. That one keeps its values, and is seldom copied."""
     count, room = len(array) + len(more), array.base
     may_grow = _GROWING.pop(id(array), None) is array and len(array)
     if may_grow and isinstance(room, np.ndarray) and room.nbytes >= count * array.itemsize + PADDING:
         grown: Array = np.ndarray(count, array.dtype, room)
+        _GROWING[id(grown)] = grown
     else:
-        grown = allocate(count + count // 4, array.dtype)[:count]
+        grown = with_room(count, array.dtype)
         grown[: len(array)] = array
     assign(grown[len(array) :], more)
-    _GROWING[id(grown)] = grown
     return grown
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from oncedb.caching import cached_property
 from oncedb.columns.integers import extremes
+from oncedb.columns.packing import appended, with_room
 from oncedb.columns.tables import Index, Partition, ResidentTable, Statistics, Subfield, TableRef, Zones
-from oncedb.columns.vectors import Array, Flat, Vector, allocate
+from oncedb.columns.vectors import Array, Flat, Vector
 from oncedb.datatypes.types import BOOLEAN
 from oncedb.errors import CatalogError, FileError
 from oncedb.storage import distinct
@@ -19,8 +20,6 @@ from oncedb.storage.medium import Medium
 from oncedb.storage.partitions import find_partitions
 from oncedb.storage.records import ColumnRecord, IndexRecord, Manifest, Part, TableRecord
 from oncedb.storage.schema import IndexDefinition
-
-_ROWS_PER_SOUGHT = 256  # flags that can be set in the time that a row takes to look for
 
 
 class StoredTable(ResidentTable):
@@ -50,6 +49,9 @@ class StoredTable(ResidentTable):
         self._deleted: StoredColumn | None = None
         if record.deleted:
             self._deleted = _column(medium, record.deleted, earlier._deleted if earlier else None)
+        self._earlier_live: Flat | None = None  # of a state with the same deletions
+        if earlier and self._deleted is earlier._deleted:
+            self._earlier_live = vars(earlier).get("_live", earlier._earlier_live)
 
         old_columns = dict(enumerate(earlier._columns)) if earlier else {}
         self._columns: list[StoredColumn] = [
@@ -101,20 +103,18 @@ class StoredTable(ResidentTable):
         return vector.data
 
     def left_of(self, rows: Array) -> Array:
-        """Those that are not deleted. While few are, that takes no flag for each of the table's rows."""
-        if not self.deleted or not len(rows):
-            return rows
-        if "_live" not in vars(self) and (self.deleted + len(rows)) * _ROWS_PER_SOUGHT < self.rows:
-            deleted = self.deleted_rows()
-            return rows[~np.isin(rows, deleted[deleted >= rows.min()])]
-        assert self._live is not None
-        return rows[self._live.data.view(np.bool_)[rows]]
+        """Those that are not deleted."""
+        return rows if not len(rows) or self._live is None else rows[self._live.data.view(np.bool_)[rows]]
 
     @cached_property
     def _live(self) -> Flat | None:
         if self._deleted is None:
             return None
-        flags = allocate(self.rows, np.int8)
+        if (earlier := self._earlier_live) is not None and len(earlier) <= self.rows:
+            return Flat(
+                BOOLEAN, appended(earlier.data, np.ones(self.rows - len(earlier), np.int8)), None, (0, 1)
+            )
+        flags = with_room(self.rows, np.int8)
         flags.fill(1)
         flags[self.deleted_rows()] = 0
         if np.count_nonzero(flags) != self.rows - self.deleted:

@@ -28,7 +28,7 @@ ROWS_PER_GROUP = 8  # at least, in the largest table, for a summary to be kept
 MOST_SETBACKS = 6
 
 # Building, in seconds: planning and compiling, then each value that is read, and each group that is made.
-_FIXED_COST, _VALUE_COST, _GROUP_COST = 0.03, 0.4e-9, 60e-9
+_FIXED_COST, _VALUE_COST, _GROUP_COST = 0.03, 1e-9, 60e-9
 
 # So many groups are read in about the least time that any query takes.
 _GROUPS_TO_ANTICIPATE = 4096  # with keys for conditions that have not varied yet

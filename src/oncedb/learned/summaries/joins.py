@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from oncedb.learned.links import Links
@@ -47,6 +47,15 @@ def linked_joins(source: Source, snapshot: Snapshot, links: Links) -> Iterator[L
                     )
                     if all(found := [pairs.get(pair) for pair in zip(*names, strict=True)]):
                         yield Linked(child, parent, frozenset(filter(None, found)), entry)
+
+
+def roots_of(source: Source, joins: Sequence[Linked]) -> set[Leaf]:
+    """The stored leaves from which links lead to all the others."""
+    reached = {leaf: {leaf} for leaf in source.leaves if leaf.is_stored}
+    for _ in joins:
+        for join in joins:
+            reached[join.child] |= reached[join.parent]
+    return {leaf for leaf, others in reached.items() if others.issuperset(source.leaves)}
 
 
 def have_same_rows(question: Definition, summary: Definition, snapshot: Snapshot, links: Links) -> bool:

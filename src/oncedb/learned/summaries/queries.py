@@ -47,17 +47,24 @@ class Upkeep:
         return Select(self.make(*self.arguments))
 
 
+class Limit(NamedTuple):
+    """Compares rows' numbers with a parameter."""
+
+    sign: str
+    number: Parameter
+
+
 class Part(NamedTuple):
     """How a leaf is read."""
 
     leaf: Leaf
     table: TableRef
     slots: tuple[tuple[Column, Slot], ...]
-    limit: int | None = None  # a parameter, below which its rows' numbers must be
+    limit: Limit | None = None
     without: TableRef | None = None  # a table of further numbers to leave out
 
     @staticmethod
-    def whole(definition: Definition, leaf: Leaf, catalog: Catalog, limit: int | None = None) -> Part:
+    def whole(definition: Definition, leaf: Leaf, catalog: Catalog, limit: Limit | None = None) -> Part:
         fields = {field.name: at for at, field in enumerate(catalog.table(leaf.table).fields)}
         slots: list[tuple[Column, Slot]] = [(each, fields[each.label]) for each in definition.columns[leaf]]
         if limit is not None or leaf in definition.numbered:
@@ -70,7 +77,7 @@ class Part(NamedTuple):
         if self.limit is None:
             return scan
         old, row = (
-            Filter(scan, (predicate("<", self.leaf.row, Parameter(self.limit, INTEGER)),)),
+            Filter(scan, (predicate(self.limit.sign, self.leaf.row, self.limit.number),)),
             fresh(self.leaf.row),
         )
         if self.without is None:

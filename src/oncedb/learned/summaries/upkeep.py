@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations
@@ -20,10 +20,10 @@ from oncedb.learned.links import Links
 from oncedb.learned.summaries import queries
 from oncedb.learned.summaries.changes import Change, Stamp, change_since, merged, stamp_of, version_of
 from oncedb.learned.summaries.definitions import Definition, Leaf, Opaque
-from oncedb.learned.summaries.joins import linked_joins
-from oncedb.learned.summaries.queries import Part, Upkeep
+from oncedb.learned.summaries.joins import Linked, linked_joins, roots_of
+from oncedb.learned.summaries.queries import Limit, Part, Upkeep
 from oncedb.learned.summaries.rows import Rows, compact
-from oncedb.plan.expressions import Column, Literal
+from oncedb.plan.expressions import Column, Literal, Parameter
 from oncedb.plan.nodes import Query
 from oncedb.storage import Snapshot, StoredTable
 
@@ -81,7 +81,7 @@ class Keeper:
         if relation.rows > most_rows:
             return None
         rows = _compact(definition, relation)
-        closed = self._closed(definition) if isinstance(definition, Definition) else frozenset()
+        closed = _closed(self._linked(definition)) if isinstance(definition, Definition) else frozenset()
         return self._stamped(definition, State(rows, {}, closed, rows.rows))
 
     def extended(self, peers: Sequence[tuple[Definition | Opaque, State]]) -> list[State] | None:
@@ -103,7 +103,7 @@ class Keeper:
         self, peers: Sequence[tuple[Definition, State]], changes: Mapping[Leaf, Change]
     ) -> list[State] | None:
         cover = _cover([definition for definition, _ in peers])
-        closed = self._closed(cover)
+        closed = _closed(linked := self._linked(cover))
         # The old children cannot join a new row of such a parent: its key is still unique.
         inert = {
             (child, parent)
@@ -121,7 +121,15 @@ class Keeper:
             return None
         if any(changes[leaf].old_rows is None for term in (*adding, *removing) for leaf in term.old):
             return None
-        added = list(filter(None, (self._term(cover, term, changes, adds=True) for term in adding)))
+        added = list(
+            filter(
+                None,
+                (
+                    self._term(cover, term, changes, roots_of(cover.source, linked), adds=True)
+                    for term in adding
+                ),
+            )
+        )
         removed = list(filter(None, (self._term(cover, term, changes, adds=False) for term in removing)))
         states = []
         for definition, state in peers:
@@ -178,22 +186,41 @@ class Keeper:
         return rows.picked(~rows.alike(doubtful, lists)).followed_by(again)
 
     def _term(
-        self, definition: Definition, term: _Term, changes: Mapping[Leaf, Change], *, adds: bool
+        self,
+        definition: Definition,
+        term: _Term,
+        changes: Mapping[Leaf, Change],
+        roots: Set[Leaf] = frozenset(),
+        *,
+        adds: bool,
     ) -> Relation | None:
-        parts, given = [], dict[TableRef, Table]()
+        parts, given, limits = [], dict[TableRef, Table](), list[Literal]()
 
         def handed(leaf: Leaf, columns: Sequence[Column], relation: Relation) -> TableRef:
             rows = Rows(tuple(Field(each.label, each.type) for each in columns), relation)
             given[ref := rows.outline.ref(f"changes to {leaf.table.name}", len(given))] = rows
             return ref
 
+        def limited(leaf: Leaf, sign: str) -> Part:
+            limits.append(Literal(changes[leaf].old_rows, INTEGER))
+            limit = Limit(sign, Parameter(len(limits) - 1, INTEGER, changes[leaf].old_rows))
+            return Part.whole(definition, leaf, self._tables, limit)
+
         for leaf in definition.leaves:
+            updated = changes[leaf].updated_rows
+            if leaf in term.old:
+                numbers = Relation((Flat(INTEGER, padded(updated, np.int32)),), len(updated))
+                parts.append(
+                    limited(leaf, "<")._replace(
+                        without=handed(leaf, [leaf.row], numbers) if len(updated) else None
+                    )
+                )
+                continue
             if leaf not in term.changed:
-                limit = term.old.index(leaf) if leaf in term.old else None
-                parts.append(Part.whole(definition, leaf, self._tables, limit))
-                if limit is not None and len(updated := changes[leaf].updated_rows):
-                    numbers = Relation((Flat(INTEGER, padded(updated, np.int32)),), len(updated))
-                    parts[-1] = parts[-1]._replace(without=handed(leaf, [leaf.row], numbers))
+                parts.append(Part.whole(definition, leaf, self._tables))
+                continue
+            if adds and leaf in roots and not len(updated):  # so they are read in place, with their links
+                parts.append(limited(leaf, ">="))
                 continue
             read, columns = changes[leaf].added if adds else changes[leaf].removed, definition.columns[leaf]
             assert read
@@ -202,16 +229,14 @@ class Keeper:
             columns = [*columns, *[leaf.row] * leaf.is_stored]
             slots = tuple((column, at) for at, column in enumerate(columns))
             parts.append(Part(leaf, handed(leaf, columns, relation), slots))
-        limits = [Literal(changes[leaf].old_rows, INTEGER) for leaf in term.old]
         found = self._run(Upkeep(queries.summarized, (definition, tuple(parts))), limits, given)
         return found if found.rows else None
 
     def _whole(self, definition: Definition) -> tuple[Part, ...]:
         return tuple(Part.whole(definition, leaf, self._tables) for leaf in definition.leaves)
 
-    def _closed(self, definition: Definition) -> frozenset[tuple[Leaf, Leaf]]:
-        joins = linked_joins(definition.source, self._tables.snapshot, self._links)
-        return frozenset((join.child, join.parent) for join in joins if not join.entry.orphans)
+    def _linked(self, definition: Definition) -> list[Linked]:
+        return list(linked_joins(definition.source, self._tables.snapshot, self._links))
 
     def _stamped(self, definition: Definition | Opaque, state: State) -> State | None:
         """None if a file has changed while it was read."""
@@ -232,6 +257,10 @@ class Keeper:
         self, query: Upkeep, parameters: Sequence[Literal] = (), given: Mapping[TableRef, Table] | None = None
     ) -> Relation:
         return self._run_upkeep(query, self._tables.snapshot, parameters, given or {})
+
+
+def _closed(joins: Sequence[Linked]) -> frozenset[tuple[Leaf, Leaf]]:
+    return frozenset((join.child, join.parent) for join in joins if not join.entry.orphans)
 
 
 def _adding(

@@ -22,6 +22,8 @@ from oncedb.execution.runtime.run import Run
 ADJACENT_COST = 4.0
 SCATTERED_COST = 40.0
 
+ROW_NUMBER = -1  # in place of a field
+
 
 @dataclass(frozen=True, eq=False)
 class AccessPath:
@@ -59,8 +61,14 @@ def cheapest_path(
     for condition, found in zip(options.keyed, keys, strict=True):
         if not found.count:
             return AccessPath(whole(0), 0, origin=condition.origin, is_empty=True)
-    filters = list(zip(options.filters, operands, strict=True))
-    best = _by_zones(table, filters)
+    every = list(zip(options.filters, operands, strict=True))
+    best = _by_zones(table, filters := [pair for pair in every if pair[0].field != ROW_NUMBER])
+    for each, operand in every:
+        if each.field == ROW_NUMBER and isinstance(operand, Restriction):
+            low = operand.low if isinstance(operand.low, int) else 0
+            ranges = best.ranges.clip(low, operand.high + 1 if isinstance(operand.high, int) else None)
+            ranges = ranges[ranges[:, 0] < ranges[:, 1]]
+            best = replace(best, ranges=ranges, rows=_rows_in(ranges))
     if partitions is not None and len(partitions) < len(table.partitions()):
         ranges = _common_ranges(best.ranges, [table.partition_ranges(position) for position in partitions])
         best = replace(best, ranges=ranges, rows=_rows_in(ranges))

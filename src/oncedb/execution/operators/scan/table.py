@@ -32,6 +32,7 @@ from oncedb.execution.kernels.scope import Derived, Gathered, Scope
 from oncedb.execution.kernels.selection import Condition, narrow, plan_tests, scan_rows, select_rows
 from oncedb.execution.operators.scan.access_paths import (
     ADJACENT_COST,
+    ROW_NUMBER,
     AccessOptions,
     AccessPath,
     cheapest_path,
@@ -82,6 +83,7 @@ class TableScan(Source):
 
     def for_conditions(self, scope: Scope, conditions: Sequence[Condition]) -> TableScan:
         fields = {column: slot for column, slot in self.slots.items() if isinstance(slot, int)}
+        fields |= {column: ROW_NUMBER for column, slot in self.slots.items() if slot is RowNumber.SLOT}
         filters, keyed = field_filters(scope, conditions, fields), self.key_slots(scope, conditions)
         drivers = {
             condition: slot
