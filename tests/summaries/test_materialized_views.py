@@ -86,7 +86,8 @@ def test_views_on_views_and_files(shop, tmp_path):
     for change in (
         "SELECT 1",
         "CREATE OR REPLACE VIEW plain AS FROM store WHERE floors < 2",
-        "CREATE TABLE copied AS FROM inner_v; INSERT INTO sale (store, qty) SELECT 1, max(qty) + 1 FROM inner_v",
+        "CREATE TABLE copied AS FROM inner_v",
+        "INSERT INTO sale (store, qty) SELECT 1, max(qty) + 1 FROM inner_v",
     ):
         shop.execute(change)
         shop.check("FROM outer_v")

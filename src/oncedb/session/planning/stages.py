@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -28,7 +28,7 @@ from oncedb.optimizer.partitioning import explain_whole_joins, with_exchanges
 from oncedb.optimizer.rules.check_estimates import check_estimates
 from oncedb.optimizer.sketches import with_sketches
 from oncedb.plan.expressions import Literal
-from oncedb.plan.nodes import Aggregate, Plan, Query, Shared
+from oncedb.plan.nodes import Aggregate, Plan, Query, Scan, Shared
 from oncedb.plan.tracing import FIRST_SPELLING, NOW, Trace, pinned
 from oncedb.plan.traversal import bottom_up, fields_read, map_expressions, nodes
 from oncedb.session.catalog.dependencies import Dependencies, RecordingCatalog
@@ -132,7 +132,7 @@ class Stages:
         if isinstance(statement, WithQuery) and (query := statement.query):
             recording.end_binding(scanned := fields_read(query, *_further_queries(statement)))
             driver, members = self._driver(recording), list[Sequence["Question"]]()
-            if self._may_ask(parsed, statement.query.plan, scanned, catalog):
+            if self._may_ask(parsed, query.plan, catalog):
                 query, members = self._asking(driver, planned, query, recording, catalog, parameters, layouts)
                 scanned = fields_read(query, *_further_queries(statement)) if planned.layouts else scanned
             planned.scanned, answered = frozenset(scanned), query
@@ -177,20 +177,19 @@ class Stages:
         limit = self._runner.settings.memory_limit
         return replace(statement, query=with_sketches(statement.query, parsed.error, catalog, limit))
 
-    def _may_ask(self, parsed: Plannable, plan: Plan, scanned: Iterable[TableRef], catalog: Catalog) -> bool:
+    def _may_ask(self, parsed: Plannable, plan: Plan, catalog: Catalog) -> bool:
         """A first test, without which nothing of summaries is imported."""
         is_sql = isinstance(
             parsed.query if isinstance(parsed, Approximate) else parsed, ParsedStatement | QueryBatch
         )
         if not is_sql or self._runner.cluster:
             return False
-        learns = self._runner.settings.summaries and any(
-            catalog.table(it).rows >= work.LEAST_ROWS for it in scanned
-        )
-        return any(
-            (learns and isinstance(node, Aggregate)) or (isinstance(node, Shared) and node.materialized)
-            for node in nodes(plan)
-        )
+        planned = list(nodes(plan))
+        if any(isinstance(node, Shared) and node.materialized for node in planned):
+            return True
+        if not (self._runner.settings.summaries and any(isinstance(node, Aggregate) for node in planned)):
+            return False
+        return any(isinstance(it, Scan) and catalog.table(it.table).rows >= work.LEAST_ROWS for it in planned)
 
     def _asking(
         self,
