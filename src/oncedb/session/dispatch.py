@@ -250,7 +250,7 @@ class Dispatcher:
         parameters: Sequence[Literal],
         given: Mapping[TableRef, Table],
     ) -> Relation:
-        return self.queries.rows(replace(self.planner.prepare(query, parameters, snapshot), given=given))
+        return self.queries.upkeep(replace(self.planner.prepare(query, parameters, snapshot), given=given))
 
     def _change_secrets(self, statement: sql.CreateSecret | sql.DropSecret) -> None:
         secrets, name = self.namespace.secrets, statement.name

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from oncedb.columns.tables import Catalog, Field, TableRef
@@ -34,12 +35,13 @@ class Name(NamedTuple):
         parts = (self.name,) if self.schema.name == MAIN else (self.schema.name, self.name)
         return ".".join('"' + p.replace('"', '""') + '"' if "." in p or '"' in p else p for p in parts)
 
-    @classmethod
-    def of_stored(cls, catalog: str, stored: str) -> Name:
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def of_stored(catalog: str, stored: str) -> Name:
         match = re.fullmatch(rf"(?:({_PART})\.)?({_PART})", stored)
         parts = match.groups(MAIN) if match else (MAIN, stored)
         schema, name = (p[1:-1].replace('""', '"') if p.startswith('"') else p for p in parts)
-        return cls(Schema(catalog, schema), name)
+        return Name(Schema(catalog, schema), name)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ _MOST_SUMMARIES = 256
 _ROW_SECONDS = 2e-9  # to read one; a summary must save at least as long as it takes
 _THINKING = 40  # questions take so many times longer than choosing a summary for them does
 _SAVING = 25  # and extending a summary than saving it does
-_SAVING_SECONDS, _BYTE_SECONDS = 0.002, 2e-9
+_SAVING_SECONDS, _BYTE_SECONDS = 0.005, 2e-9
 
 
 @dataclass(frozen=True)

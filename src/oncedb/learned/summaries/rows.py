@@ -12,7 +12,7 @@ from oncedb.caching import cached_property
 from oncedb.columns.datum import from_datums
 from oncedb.columns.gathering import concat_text, empty_nulls, take, to_text
 from oncedb.columns.integers import assign, extremes, flat_dtype, narrowed, resized, zero_nulls
-from oncedb.columns.packing import appended
+from oncedb.columns.packing import appended, with_room
 from oncedb.columns.sizes import size_of
 from oncedb.columns.tables import Field, ResidentTable, TableRef
 from oncedb.columns.vectors import Array, Coded, Flat, Relation, Vector, allocate, integer_dtype, padded
@@ -88,9 +88,7 @@ class Rows(ResidentTable):
 
     def picked(self, flags: Array) -> Rows:
         rows = np.flatnonzero(flags)
-        vectors = (take(vector, rows) for vector in self.vectors)
-        own = tuple(_used_entries(each) if isinstance(each, Coded) else each for each in vectors)
-        return Rows(self.fields, Relation(own, len(rows)))
+        return Rows(self.fields, Relation(tuple(_picked(vector, rows) for vector in self.vectors), len(rows)))
 
     def numbers(self, field: int) -> Array | None:
         """Those that stand for a field's values, if any do. A NULL's may be any value's."""
@@ -101,13 +99,16 @@ class Rows(ResidentTable):
 
     def alike(self, rows: Array, fields: Iterable[int]) -> Array:
         """Whether each row has, in each of these fields that have `numbers`, the value of one of `rows`."""
-        flags = np.ones(self.rows, np.bool_)
+        left: Array | slice = slice(None)
         for field in fields:
             if (numbers := self.numbers(field)) is not None:
                 valid = self.vectors[field].valid
                 present = rows if valid is None else rows[valid[rows] != 0]
-                found = np.isin(numbers, np.unique(numbers[present]))
-                flags &= found if valid is None else np.where(valid, found, len(present) < len(rows))
+                found = np.isin(numbers[left], np.unique(numbers[present]))
+                found = found if valid is None else np.where(valid[left], found, len(present) < len(rows))
+                left = np.flatnonzero(found) if isinstance(left, slice) else left[found]
+        flags = np.zeros(self.rows, np.bool_)
+        flags[left] = True
         return flags
 
     def followed_by(self, more: Relation) -> Rows:
@@ -124,6 +125,20 @@ def compact(fields: tuple[Field, ...], relation: Relation, keys: int) -> Rows:
         for at, vector in enumerate(relation.vectors)
     )
     return Rows(fields, Relation(tuple(vectors), relation.rows))
+
+
+def _picked(vector: Vector, rows: Array) -> Vector:
+    """With room to be appended to."""
+
+    def picked(array: Array) -> Array:
+        return array.take(rows, out=with_room(len(rows), array.dtype), mode="clip")
+
+    if not isinstance(vector, Flat | Coded) or not len(rows):
+        return to_text(take(vector, rows)) if isinstance(vector, Coded) else take(vector, rows)
+    valid = None if vector.valid is None else picked(vector.valid)
+    if isinstance(vector, Flat):
+        return replace(vector, data=picked(vector.data), valid=valid)
+    return _used_entries(replace(vector, codes=picked(vector.codes), valid=valid))
 
 
 def _flags(vector: Vector) -> Array | None:
@@ -159,7 +174,7 @@ def _coded(vector: Vector) -> Vector:
 def _used_entries(vector: Coded) -> Coded:
     """So that no text stays that has gone from the rows. One is empty if there would be none."""
     valid, used = vector.valid, np.zeros(len(vector.entries), np.bool_)
-    used[vector.codes if valid is None else vector.codes[valid != 0]] = True
+    used[(vector.codes if valid is None else vector.codes[valid != 0]).astype(np.intp)] = True
     if used.all():
         return vector
     kept = take(vector.entries, np.flatnonzero(used)) if used.any() else from_datums([b""], BLOB)
@@ -177,7 +192,8 @@ def _joined(own: Vector, more: Vector) -> Vector:
         )
     if isinstance(own, Flat):
         assert isinstance(more, Flat)
-        more = _narrow(more, None)
+        is_as_narrow = more.data.itemsize <= own.data.itemsize and not own.bounds and flags is None
+        more = more if is_as_narrow else _narrow(more, None)
         ends = (*own.bounds * bool(len(own)), *more.bounds) if own.bounds and more.bounds else ()
         return Flat(own.type, _longer(own.data, more.data), valid, (min(ends), max(ends)) if ends else None)
     if not isinstance(own, Coded):

@@ -156,9 +156,17 @@ class Keeper:
         staying, rows = rows.rows, reduce(Rows.followed_by, removed, rows)
         touched = rows.alike(np.arange(staying, rows.rows), () if is_due else keys)
         groups, doubtful = self._folded(definition, rows.picked(touched), int(touched[:staying].sum()))
-        rows = groups if touched.all() else rows.picked(~touched).followed_by(groups.relation)
+        lists, others = _key_lists(definition, groups, doubtful), rows.picked(~touched)
+        if len(doubtful) and all(at in lists for at in keys if rows.numbers(at) is not None):
+            groups, doubtful = (
+                self._renewed(definition, groups, doubtful, lists),
+                doubtful[:0],
+            )  # all are touched
+        rows = others.followed_by(groups.relation) if others.rows else groups
         if len(doubtful):
-            rows = self._renewed(definition, rows, doubtful + (rows.rows - groups.rows))
+            rows = self._renewed(
+                definition, rows, doubtful + others.rows, _key_lists(definition, rows, doubtful + others.rows)
+            )
         return replace(state, rows=rows, folded=rows.rows if is_due else state.folded)
 
     def _folded(self, definition: Definition, rows: Rows, staying: int) -> tuple[Rows, Array]:
@@ -171,13 +179,10 @@ class Keeper:
         assert isinstance(doubts, Flat)
         return _compact(definition, Relation(tuple(vectors), result.rows)), np.flatnonzero(doubts.data)
 
-    def _renewed(self, definition: Definition, rows: Rows, doubtful: Array) -> Rows:
+    def _renewed(
+        self, definition: Definition, rows: Rows, doubtful: Array, lists: Mapping[int, Sequence[Literal]]
+    ) -> Rows:
         """Reads the source again where its keys are like those of the doubtful groups."""
-        lists = {}
-        for at, key in enumerate(definition.keys):
-            values = list(dict.fromkeys(to_datums(take(rows.vector(at), doubtful))))
-            if rows.numbers(at) is not None and None not in values and len(values) <= _LIST_LENGTHS[-1]:
-                lists[at] = [Literal(value, key.type) for value in values]
         length = next(n for n in _LIST_LENGTHS if all(len(each) <= n for each in lists.values()))
         listed = [each[min(n, len(each) - 1)] for each in lists.values() for n in range(length)]
         again = self._run(
@@ -257,6 +262,16 @@ class Keeper:
         self, query: Upkeep, parameters: Sequence[Literal] = (), given: Mapping[TableRef, Table] | None = None
     ) -> Relation:
         return self._run_upkeep(query, self._tables.snapshot, parameters, given or {})
+
+
+def _key_lists(definition: Definition, rows: Rows, some: Array) -> dict[int, list[Literal]]:
+    """By position, the values that some rows have of each key that has only a few."""
+    lists = {}
+    for at, key in enumerate(definition.keys if len(some) else ()):
+        values = list(dict.fromkeys(to_datums(take(rows.vector(at), some))))
+        if rows.numbers(at) is not None and None not in values and len(values) <= _LIST_LENGTHS[-1]:
+            lists[at] = [Literal(value, key.type) for value in values]
+    return lists
 
 
 def _closed(joins: Sequence[Linked]) -> frozenset[tuple[Leaf, Leaf]]:

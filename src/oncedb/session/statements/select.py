@@ -38,6 +38,11 @@ class Queries:
         self._learn_from(run, prepared)
         return relation
 
+    def upkeep(self, prepared: Prepared) -> Relation:
+        """For a summary. It learns no backward index, which the next change would make it build again."""
+        assert prepared.executable
+        return prepared.executable.run(self._start(prepared))
+
     def each(
         self,
         prepared: Prepared,
