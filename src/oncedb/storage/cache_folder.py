@@ -120,6 +120,14 @@ class CacheFolder(ABC, Generic[T]):
                         if try_lock(descriptor, required=False):
                             self.remove(name)
 
+    def keep_newest(self, suffix: str, count: int) -> None:
+        """Of the files with that suffix that it has seen."""
+        names = sorted(
+            (name for name in self._seen if name.endswith(suffix)), key=lambda it: self._seen[it][1]
+        )
+        for name in names[:-count]:
+            self.remove(name)
+
     def exists(self) -> bool:
         return os.path.isdir(self._path)
 

@@ -53,7 +53,9 @@ class Keeping(Kind[Wanted]):
         history, started = self._shelf.history(question.source), time.perf_counter()
         if tables.snapshot is not self._shelf.latest:
             return None
-        proposal = choosing.propose(question, history, tables)
+        proposal = None
+        with _failing_no_query():
+            proposal = choosing.propose(question, history, tables)
         history.due = (
             (time.perf_counter() - started) * _THINKING * (not proposal or proposal.credit < proposal.cost)
         )
@@ -129,6 +131,8 @@ class Keeping(Kind[Wanted]):
                 states = self._keeper(tables).extended(
                     [(each.definition, it) for each, it in zip(peers, earlier, strict=True)]
                 )
+        if states and not self._fits(states[0], tables.snapshot, is_declared=bool(peers[0].views)):
+            return None
         seconds = (time.perf_counter() - started) / len(peers)
         for summary, old, state in zip(peers, earlier, states or (), strict=False):
             summary.extensions += state.rows is not old.rows
@@ -141,6 +145,10 @@ class Keeping(Kind[Wanted]):
                     self._shelf.save(summary, tables.snapshot)
                     self._evict(tables.snapshot, Wanted("", summary.definition))
         return states[0] if states else None
+
+    def _fits(self, state: State, snapshot: Snapshot, *, is_declared: bool) -> bool:
+        of_views = self._runner.settings.memory_limit * _VIEW_SHARE_OF_MEMORY
+        return state.rows.size <= (of_views if is_declared else self._budget(snapshot))
 
     def _give_up(self, summary: Summary) -> None:
         self._shelf.drop(summary)
@@ -191,12 +199,9 @@ class Keeping(Kind[Wanted]):
     def _build(self, snapshot: Snapshot, key: Wanted) -> None:
         tables, proposal, started = key.tables, key.proposal, time.perf_counter()
         assert tables
-        most_rows, most_bytes = math.inf, self._runner.settings.memory_limit * _VIEW_SHARE_OF_MEMORY
+        most_rows = math.inf
         if proposal:
-            rows, most_bytes = (
-                max(tables.table(leaf.table).rows for leaf in key.definition.leaves),
-                self._budget(snapshot),
-            )
+            rows = max(tables.table(leaf.table).rows for leaf in key.definition.leaves)
             most_rows = min(rows / choosing.ROWS_PER_GROUP, proposal.seconds / 2 / _ROW_SECONDS)
             for ask in proposal.serves:
                 ask.credit = 0
@@ -204,7 +209,7 @@ class Keeping(Kind[Wanted]):
         with _failing_no_query():
             state, has_raised = self._keeper(tables).made(key.definition, key.query, most_rows), False
         tables.require_certain_types()
-        if state and state.rows.size <= most_bytes:
+        if state and self._fits(state, snapshot, is_declared=not proposal):
             cost = time.perf_counter() - started
             typical = proposal.seconds if proposal else cost
             self._shelf.put(summary := Summary(key.name, key.definition, state, cost, typical, credit=cost))

@@ -1,8 +1,10 @@
-"""A summary's state as a file in its database's folder, for other processes."""
+"""A summary's state, or a history of questions, as a file in the database's folder for other processes."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,13 @@ from oncedb.columns.tables import Field, TableRef
 from oncedb.columns.vectors import INT128, Array, Coded, Flat, Text, Vector, padded
 from oncedb.datatypes.types import Form, SqlType
 from oncedb.errors import FileError
+from oncedb.learned.summaries import encoding
 from oncedb.learned.summaries.changes import ColumnStamp, TableStamp
-from oncedb.learned.summaries.definitions import Definition, Opaque
-from oncedb.learned.summaries.encoding import decode_leaf, encode_leaf
+from oncedb.learned.summaries.choosing import MOST_SETBACKS, Ask, History
+from oncedb.learned.summaries.definitions import Definition, Opaque, Source
 from oncedb.learned.summaries.rows import Rows
 from oncedb.learned.summaries.upkeep import State
+from oncedb.plan.expressions import AggregateCall
 from oncedb.storage import Snapshot
 from oncedb.storage.cache_folder import MALFORMED, CacheFile, require_counts
 from oncedb.storage.contents import is_well_formed
@@ -40,6 +44,35 @@ def column_files(definition: Definition | Opaque, snapshot: Snapshot) -> list[st
     return sorted(files)
 
 
+def encode_history(asks: Sequence[Ask], history: History) -> Array:
+    failures = [
+        [
+            encoding.encode_call(it) if isinstance(it, AggregateCall) else encoding.encode_expr(it)
+            for it in each
+        ]
+        for each in tuple(history.failures)
+    ]
+    questions = [[encoding.encode(ask.question), ask.seconds, ask.credit] for ask in asks]
+    return np.frombuffer(json.dumps([questions, failures, history.setbacks]).encode(), np.uint8)
+
+
+def decode_history(file: CacheFile, source: Source) -> History | None:
+    with suppress(*MALFORMED):
+        _require(file.is_intact())
+        questions, failures, setbacks = json.loads(file.arrays[0].tobytes())
+        history = History(setbacks=min(max(int(setbacks), 0), MOST_SETBACKS))
+        history.asks += (Ask(encoding.decode_question(raw), float(a), float(b)) for raw, a, b in questions)
+        history.failures += (
+            frozenset(encoding.decode_call(it) if len(it) == 6 else encoding.decode_expr(it) for it in each)
+            for each in failures
+        )
+        _require(
+            all(ask.question.source == source and ask.question.calls is not None for ask in history.asks)
+        )
+        return history
+    return None
+
+
 def encode_state(state: State) -> tuple[dict[str, object], list[Array]]:
     stamps = {
         ref.name: [
@@ -56,7 +89,7 @@ def encode_state(state: State) -> tuple[dict[str, object], list[Array]]:
     arrays = [array for vector in state.rows.vectors for array in _arrays(vector)]
     header = {
         "stamps": stamps,
-        "closed": [list(map(encode_leaf, pair)) for pair in state.closed],
+        "closed": [list(map(encoding.encode_leaf, pair)) for pair in state.closed],
         "rows": state.rows.rows,
         "folded": state.folded,
         "widths": [array.itemsize for array in arrays],
@@ -82,7 +115,9 @@ def decode_state(file: CacheFile, definition: Definition | Opaque) -> State:
         if not stamps[leaf.table].columns.keys() >= {column.label for column in columns}:
             raise ValueError("a column has no stamp")
     require_counts([header["rows"], header["folded"]])
-    closed = frozenset((decode_leaf(child), decode_leaf(parent)) for child, parent in header["closed"])
+    closed = frozenset(
+        (encoding.decode_leaf(child), encoding.decode_leaf(parent)) for child, parent in header["closed"]
+    )
     return State(_SavedRows(definition.fields, file), stamps, closed, header["folded"])
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple, field
 from weakref import WeakKeyDictionary, ref
@@ -14,10 +14,9 @@ from oncedb.errors import Error
 from oncedb.forking import new_reentrant_lock
 from oncedb.learned.summaries import encoding, saving
 from oncedb.learned.summaries.changes import TableStamp
-from oncedb.learned.summaries.choosing import MOST_SETBACKS, Ask, History
+from oncedb.learned.summaries.choosing import History
 from oncedb.learned.summaries.definitions import Definition, Opaque, Source
 from oncedb.learned.summaries.upkeep import State
-from oncedb.plan.expressions import AggregateCall
 from oncedb.storage import Database, Snapshot, StoredView
 from oncedb.storage.cache_folder import MALFORMED, CacheFile, require_counts
 
@@ -60,6 +59,7 @@ class Shelf:
         self.summaries: Mapping[str, Summary] = {}  # by name; replaced with each change
         self._histories = BoundedCache[Source, History](_MOST_SOURCES)
         self._database, self._folder = ref(database), database.summary_folder
+        self._notes: dict[str, CacheFile] = {}  # of other processes, until a history starts from them
         self._seen: ref[Snapshot] | None = None
         self._shapes: Mapping[str, tuple[object, int, int]] = {}  # of the tables, when they were last seen
         self._views: Mapping[str, StoredView] = {}
@@ -73,7 +73,10 @@ class Shelf:
     def history(self, source: Source) -> History:
         with self.lock:
             if (history := self._histories.get(source)) is None:
-                self._histories.put(source, history := History())
+                notes = self._notes.pop(_notes_name(source), None) if self._notes else None
+                self._histories.put(
+                    source, history := (notes and saving.decode_history(notes, source)) or History()
+                )
             return history
 
     def put(self, summary: Summary) -> None:
@@ -90,8 +93,11 @@ class Shelf:
         """With what other processes have saved, and with the tables and views that have gone."""
         with self.lock:
             for file in self._folder.news() if self._folder else ():
+                if file.name.endswith(".notes"):
+                    self._notes[file.name] = file
+                    continue
                 try:
-                    (self._take_notes if file.name.endswith("notes") else self._take_summary)(file)
+                    self._take_summary(file)
                 except (*MALFORMED, Error):
                     assert self._folder
                     self._folder.remove(file.name)
@@ -101,9 +107,8 @@ class Shelf:
     def _forget_gone(self, latest: Snapshot) -> None:
         """It looks at each summary only if more has happened than rows coming and going."""
         before, views, self._seen = self._shapes, latest.manifest.views, ref(latest)
-        tables = {name: table for name in before if (table := latest.find(name))}
-        self._shapes = {n: ((t.column_ids, t.fields), t.rows, t.deleted) for n, t in tables.items()}
-        if before and len(tables) == len(before) and views == self._views:
+        self._shapes = _shapes_of(before, latest)
+        if before and len(self._shapes) == len(before) and views == self._views:
             pairs = zip(before.values(), self._shapes.values(), strict=True)
             if all(old[0] == new[0] and old[1] <= new[1] and old[2] <= new[2] for old, new in pairs):
                 return
@@ -113,8 +118,7 @@ class Shelf:
                 self.drop(summary)
             summary.views = left
         read = {leaf.table.name for each in self.summaries.values() for leaf in each.definition.leaves}
-        tables, self._views = {name: table for name in read if (table := latest.find(name))}, views
-        self._shapes = {n: ((t.column_ids, t.fields), t.rows, t.deleted) for n, t in tables.items()}
+        self._shapes, self._views = _shapes_of(read, latest), views
 
     # Files
 
@@ -147,36 +151,11 @@ class Shelf:
 
     def note(self, history: History, source: Source, snapshot: Snapshot) -> None:
         """Saves its latest questions, so that processes which each ask once can learn too."""
-        if self._folder and all(leaf.is_stored for leaf in source.leaves):
-            asks = [ask for ask in tuple(history.asks)[-_NOTED_ASKS:] if _can_read(ask.question, snapshot)]
-            failures = [
-                [
-                    encoding.encode_call(it) if isinstance(it, AggregateCall) else encoding.encode_expr(it)
-                    for it in each
-                ]
-                for each in tuple(history.failures)
-            ]
-            header: dict[str, object] = {"failures": failures, "setbacks": history.setbacks}
-            header["asks"] = [[encoding.encode(ask.question), ask.seconds, ask.credit] for ask in asks]
-            if asks:
-                self._write(_notes_name(source), header, (), [ask.question for ask in asks], snapshot)
-
-    def _take_notes(self, file: CacheFile) -> None:
-        asks = [Ask(encoding.decode_question(raw), float(a), float(b)) for raw, a, b in file.header["asks"]]
-        source = asks[0].question.source
-        if _notes_name(source) != file.name or any(
-            a.question.source != source or a.question.calls is None for a in asks
-        ):
-            raise ValueError("another release's")
-        if not (history := self.history(source)).asks:
-            history.asks += asks
-            history.setbacks = min(max(int(file.header["setbacks"]), 0), MOST_SETBACKS)
-            history.failures += (
-                frozenset(
-                    encoding.decode_call(it) if len(it) == 6 else encoding.decode_expr(it) for it in each
-                )
-                for each in file.header["failures"]
-            )
+        if self._folder and all(leaf.is_stored and snapshot.find(leaf.table.name) for leaf in source.leaves):
+            asks = tuple(history.asks)[-_NOTED_ASKS:]
+            arrays = [saving.encode_history(asks, history)]
+            self._write(_notes_name(source), {}, arrays, [ask.question for ask in asks], snapshot)
+            self._folder.keep_newest(".notes", _MOST_SOURCES)
 
     def _write(
         self,
@@ -196,6 +175,11 @@ class Shelf:
         self._folder.remove(name)
 
 
+def _shapes_of(names: Iterable[str], snapshot: Snapshot) -> dict[str, tuple[object, int, int]]:
+    tables = ((name, table) for name in names if (table := snapshot.find(name)))
+    return {name: ((table.column_ids, table.fields), table.rows, table.deleted) for name, table in tables}
+
+
 def _notes_name(source: Source) -> str:
     return f"{encoding.digest(encoding.encode_source(source))}.notes"
 
@@ -213,10 +197,6 @@ def _is_current(state: State, snapshot: Snapshot) -> bool:
     return all(
         (table := snapshot.find(ref.name)) and table.version == it.version for ref, it in state.stamps.items()
     )
-
-
-def _can_read(question: Definition, snapshot: Snapshot) -> bool:
-    return all(snapshot.find(leaf.table.name) for leaf in question.leaves)
 
 
 _shelves: WeakKeyDictionary[Database, Shelf] = WeakKeyDictionary()
