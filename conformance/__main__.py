@@ -2,14 +2,13 @@
 
 import argparse
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from conformance.reports import CORPORA, print_reasons
 from conformance.running import TIMEOUT, files_in, run_file
 from conformance.verdicts import Verdict
-
-CORPORA = Path(__file__).resolve().parents[2] / "shared" / "corpora"
 
 
 def main():
@@ -34,7 +33,7 @@ def main():
         outcomes = [outcome for file in files for outcome in file]
     for verdict in list(Verdict)[1:]:
         if not options.only or verdict.value in options.only:
-            _print_reasons(verdict, outcomes, options.examples)
+            print_reasons(verdict, outcomes, options.examples)
     for kind, is_query in (("statements", False), ("queries", True)):
         counts = Counter(o.verdict for o in outcomes if o.record.is_query == is_query)
         share = counts[Verdict.AGREES] / max(counts.total(), 1)
@@ -43,17 +42,6 @@ def main():
             ", ".join(f"{v.value} {counts[v]}" for v in Verdict),
         )
     return any(outcome.verdict in (Verdict.WRONG, Verdict.CRASHED) for outcome in outcomes)
-
-
-def _print_reasons(verdict, outcomes, examples):
-    groups = defaultdict(list)
-    for outcome in outcomes:
-        if outcome.verdict is verdict:
-            groups[outcome.reason].append(outcome)
-    for reason, group in sorted(groups.items(), key=lambda item: -len(item[1])):
-        print(f"{verdict.value} {len(group)}: {reason}")
-        for outcome in group[:examples]:
-            print(f"    {outcome}")
 
 
 if __name__ == "__main__":

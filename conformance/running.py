@@ -29,18 +29,20 @@ class Outcome:
 
 
 def run_file(path, timeout=TIMEOUT, every=1):
-    """An outcome for each statement, and for one query in `every`.
-
-    After a crash, a new process replays the statements and goes on.
-    """
+    """An outcome for each statement, and for one query in `every`."""
     count = itertools.count(1)
     records = [record for record in read_records(path) if not record.is_query or not next(count) % every]
+    return run_records(records, Judge, timeout)
+
+
+def run_records(records, judge_class, timeout):
+    """After a crash, a new process replays the statements and goes on."""
     outcomes = []
     while len(outcomes) < len(records):
         replay = [o.record for o in outcomes if not o.record.is_query and o.verdict is not Verdict.CRASHED]
         ours, theirs = _processes.Pipe(duplex=False)
         with tempfile.TemporaryDirectory() as folder, ours:
-            work = folder, replay, records[len(outcomes) :], theirs
+            work = judge_class, folder, replay, records[len(outcomes) :], theirs
             process = _processes.Process(target=_judge_records, args=work, daemon=True)
             process.start()
             theirs.close()
@@ -65,9 +67,9 @@ def _next_verdict(pipe, process, timeout):
     return Verdict.CRASHED, _HUNG, f"{timeout:g} seconds"
 
 
-def _judge_records(folder, replay, records, pipe):
+def _judge_records(judge_class, folder, replay, records, pipe):
     os.chdir(folder)  # whatever the file writes goes there
-    judge = Judge()
+    judge = judge_class()
     for record in replay:
         judge.judge(record)
     for record in records:

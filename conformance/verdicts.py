@@ -33,9 +33,9 @@ class Verdict(Enum):
 class Judge:
     """For the records of one file, in order. `judge` gives a verdict, a reason to group by, and details."""
 
-    def __init__(self):
+    def __init__(self, **config):
         self._db = connect()
-        self._duck = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+        self._duck = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False, **config})
         self._duck.execute("SET TimeZone = 'UTC'")
         self._diverged = {}  # by the name of an object that only DuckDB has changed: why
         self._refused_setting = None
@@ -95,7 +95,12 @@ class Judge:
             return Verdict.WRONG, "other types", f"{ours}, expected {theirs}"
         if problem := difference(_comparable(rows), _comparable(expected), _order(record, result.columns)):
             return Verdict.WRONG, "other rows", problem
+        if problem := self._names_differ(record, result.columns):
+            return Verdict.WRONG, "other types", problem
         return Verdict.AGREES, "", ""
+
+    def _names_differ(self, record, names):
+        return None
 
 
 def _judge_error(error, expected):

@@ -118,6 +118,7 @@ _CALLS = {
     "list_where": "@(l, [b, true, false])",
     "flatten": "@([l, l2])",
     "struct_concat": "@(st, {'c': n})",
+    "struct_insert struct_update": "@(st, c := n)",
     "struct_extract": "@(st, 'a')",
     "struct_extract_at": "@(st, 1)",
     "struct_pack": "@(a := n, b := s)",
@@ -137,7 +138,7 @@ _CALLS = {
     "error": "CASE WHEN n < i THEN @(s) ELSE s END",
 }
 _CASTS = {"BIGINT": "n", "DOUBLE": "y", "DECIMAL(18, 2)": "n", "DATE": "d", "TIMESTAMP": "ts"}
-_NO_ONE_ANSWER = ("random", "uuid")
+_NO_ONE_ANSWER = ("random", "uuid", "uuidv7")
 
 
 def _by_name(table):

@@ -13,7 +13,8 @@ from oncedb.functions.windows import WINDOW_FUNCTIONS, WindowFunction
 _SECTIONS = {
     "Comparison and choice": "comparisons conditionals",
     "Numbers": "arithmetic mathematics",
-    "Text": "text.strings text.batches text.distances text.encodings text.formats",
+    "Text": "text.strings text.batches text.distances text.encodings text.formats text.hashes",
+    "Paths": "text.paths",
     "Patterns": "text.regular_expressions",
     "Dates and times": "dates.arithmetic dates.formats dates.parts dates.strptime dates.intervals "
     "dates.nanoseconds dates.time_buckets dates.time_zones",

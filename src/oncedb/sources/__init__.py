@@ -16,19 +16,23 @@ from oncedb.sources.open import (
 from oncedb.sources.opening import opening
 from oncedb.sources.progress import reporting_to
 from oncedb.sources.source import Source
+from oncedb.sources.whole_files import glob, read_blob, read_text
 
 __all__ = [
     "FileSource",
     "FrameSource",
     "Source",
     "file_stem",
+    "glob",
     "opening",
+    "read_blob",
     "read_csv",
     "read_file",
     "read_into",
     "read_json",
     "read_json_objects",
     "read_parquet",
+    "read_text",
     "reporting_to",
     "source_of",
     "write_file",

@@ -12,6 +12,7 @@ from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import Datum, SqlType
 from oncedb.functions import PythonFunction
 from oncedb.plan.expressions import Expr
+from oncedb.plan.nodes import Query
 
 MAIN = "main"  # the schema that every catalog has
 _PART = r'"(?:[^"]|"")*"|[^."]*'
@@ -106,6 +107,9 @@ class Names(Catalog, Protocol):
 
     def evaluate(self, expr: Expr) -> Datum:
         """The value of an expression that reads no column and no parameter."""
+
+    def rows(self, query: Query) -> Sequence[tuple[Datum, ...]]:
+        """Those of a query without parameters. A statement that asks is planned anew for each run."""
 
     def now(self) -> int:
         """The statement's time, as a TIMESTAMPTZ. A statement that asks is planned anew for each run."""

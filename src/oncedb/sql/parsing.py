@@ -32,6 +32,7 @@ else:
 
 _IS_COMPILED = sqlglot.parser.__file__.endswith(tuple(EXTENSION_SUFFIXES))
 _STATEMENTS = (
+    *("PIVOT", "PIVOT_WIDER", "UNPIVOT", "PIVOT_LONGER"),
     *("SELECT", "WITH", "FROM", "VALUES", "TABLE", "(", "DESCRIBE", "DESC", "SHOW", "SUMMARIZE", "EXPLAIN"),
     *("CREATE", "INSERT", "DROP", "ALTER", "COPY", "SET", "RESET", "USE", "ATTACH", "DETACH"),
     *("UPDATE", "DELETE", "TRUNCATE", "VACUUM", "BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT"),
@@ -40,17 +41,14 @@ _STATEMENTS = (
 _REFUSED_STATEMENTS = (
     *("MERGE", "IMPORT", "EXPORT", "COMMENT", "CALL", "PRAGMA", "SAVEPOINT", "RELEASE"),
     *("ANALYZE", "CHECKPOINT", "FORCE"),
-    *("PIVOT", "UNPIVOT", "PREPARE", "EXECUTE", "DEALLOCATE", "INSTALL", "LOAD"),
+    *("PREPARE", "EXECUTE", "DEALLOCATE", "INSTALL", "LOAD"),
 )
 _REFUSED_OBJECTS = "SEQUENCE", "MACRO", "FUNCTION", "DATABASE", "TRIGGER", "RECURSIVE"
 # Syntax that the parser does not know: it stops at, or just after, one of these words.
 _REFUSED_WORDS = {
-    **dict.fromkeys(("PIVOT", "PIVOT_WIDER", "UNPIVOT", "PIVOT_LONGER"), "PIVOT or UNPIVOT"),
     "BITSTRING": "the type BIT",
     "EXPORT_STATE": "EXPORT_STATE",
     "OPERATOR": "OPERATOR(...)",
-    "PLACING": "OVERLAY",
-    "SAMPLE": "SAMPLE",
 }
 _OFTEN_MISTYPED = (
     *("SELECT", "DISTINCT", "FROM", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OFFSET", "JOIN", "UNION"),

@@ -24,7 +24,8 @@ _FEATURES = {
     "ComputedColumnConstraint": "a generated column",
     "GeneratedAsIdentityColumnConstraint": "a generated column",
     "WithDataProperty": "WITH [NO] DATA",
-    "pivots": "PIVOT or UNPIVOT",
+    "pivots": "PIVOT or UNPIVOT here",
+    "sample": "SAMPLE here",
     "into": "SELECT INTO",
     "when": "time travel (AT)",
     "ordinality": "WITH ORDINALITY here",
@@ -104,7 +105,7 @@ def terms(node: exp.Expr) -> list[exp.Expr]:
 def is_query(node: exp.Expr) -> bool:
     """False for a table or a join in parentheses, which sqlglot also calls a `Subquery`."""
     while isinstance(node, exp.Subquery | exp.Values):
-        if node.args.get("alias") or node.args.get("joins"):
+        if any(map(node.args.get, ("alias", "joins", "pivots", "sample"))):
             return False
         if isinstance(node, exp.Values):
             return True

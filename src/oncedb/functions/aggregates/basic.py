@@ -82,8 +82,7 @@ class Aggregate:
 
 AGGREGATES: dict[str, Aggregate] = {}  # by every name
 _UNSUPPORTED = """
-    mad histogram_exact entropy approx_top_k bitstring_agg weighted_avg wavg
-    arg_min_nulls_last arg_max_nulls_last
+    histogram_exact approx_top_k bitstring_agg arg_min_nulls_last arg_max_nulls_last
 """
 _UNSUPPORTED_NAMES = frozenset(_UNSUPPORTED.split())
 
@@ -189,6 +188,21 @@ def _mean_of(code: Code, call: Call, total: Int | Float, count: Int) -> Float:
     if isinstance(total, Float):
         return total / count.to_float()
     return nearest_ratio(total, count * 10 ** call.args[0].type.scale)
+
+
+@declare_aggregate("decimal_average", "The mean of DECIMALs, in their own type; a half is rounded to even.")
+def _decimal_average(primitive: Primitives, x: Expr) -> Expr | None:
+    if x.type.kind is not Kind.DECIMAL or (total := _sum(primitive, x)) is None:
+        return None
+    return Call("mean_to_even", (total, primitive("count", (x,), BIGINT)), x.type)
+
+
+@generated("mean_to_even", "DECIMAL, BIGINT -> DECIMAL", guarded=True)
+def _mean_to_even(code: Code, call: Call, total: Int, count: Int) -> Int:
+    size, count = abs(total), count.greatest(1)
+    whole = size.quotient(count)
+    rounded = whole + (2 * size.remainder(count) + (whole & 1) > count).to_int()
+    return code.select(total < 0, -rounded, rounded).within(*call.type.bounds)
 
 
 def _of_booleans(name: str) -> Build:

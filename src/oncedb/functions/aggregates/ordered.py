@@ -8,7 +8,17 @@ from dataclasses import replace
 from oncedb.codegen import Code, Float, Int, SqlValue
 from oncedb.columns.datum import to_python
 from oncedb.datatypes.moments import DAY, STEPS
-from oncedb.datatypes.types import BIGINT, BOOLEAN, DOUBLE, INTERVAL, TIMESTAMP, VARCHAR, Kind, list_of
+from oncedb.datatypes.types import (
+    BIGINT,
+    BOOLEAN,
+    DOUBLE,
+    INTERVAL,
+    TIMESTAMP,
+    VARCHAR,
+    Kind,
+    SqlType,
+    list_of,
+)
 from oncedb.errors import BindError, UnsupportedError
 from oncedb.functions.aggregates.basic import Build, Primitives, declare_aggregate, is_present, null_unless
 from oncedb.functions.casts import coerce
@@ -96,6 +106,17 @@ def _histogram(primitive: Primitives, x: Expr, bins: Expr | None = None) -> Expr
     return call("list_histogram", [primitive("list", (x,), list_of(x.type), order=())])
 
 
+@declare_aggregate("mad", "The median distance of numbers from their median.")
+def _mad(primitive: Primitives, x: Expr) -> Expr:
+    return call("list_mad", [primitive("list", (x,), list_of(x.type), order=())])
+
+
+@declare_aggregate("entropy", "The entropy of the values, in bits.")
+def _entropy(primitive: Primitives, x: Expr) -> Expr:
+    entropy = call("list_entropy", [primitive("list", (x,), list_of(x.type), order=())])
+    return call("coalesce", [entropy, Literal(0.0, DOUBLE)])
+
+
 @declare_aggregate("string_agg group_concat listagg", "The values as text, with a separator; by default `,`.")
 def _string_agg(primitive: Primitives, x: Expr, separator: Expr | None = None) -> Expr:
     _check_distinct_order(primitive)
@@ -160,11 +181,17 @@ def _discrete(primitive: Primitives, x: Expr, fractions: Expr, descending: bool)
     return _for_fractions(fractions, lambda q: _ranked(primitive, "quantile_disc", x, q, descending))
 
 
-def _continuous(primitive: Primitives, x: Expr, fractions: Expr, descending: bool) -> Expr | None:
-    if not x.type.is_numeric and x.type.base.kind not in _INTERPOLATED:
+def interpolated_type(type: SqlType) -> SqlType | None:
+    """That of a value between two of these, if there are such values."""
+    if not type.is_numeric and type.base.kind not in _INTERPOLATED:
         return None
-    type = DOUBLE if x.type.is_integer or x.type.kind is Kind.NULL else x.type
-    type = TIMESTAMP if type.kind in (Kind.DATE, *STEPS) else type
+    type = DOUBLE if type.is_integer or type.kind is Kind.NULL else type
+    return TIMESTAMP if type.kind in (Kind.DATE, *STEPS) else type
+
+
+def _continuous(primitive: Primitives, x: Expr, fractions: Expr, descending: bool) -> Expr | None:
+    if (type := interpolated_type(x.type)) is None:
+        return None
 
     def value(fraction: float) -> Expr:
         names = "quantile_below", "quantile_above"

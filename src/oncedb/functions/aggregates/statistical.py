@@ -8,9 +8,15 @@ from collections.abc import Callable
 from oncedb.codegen import Code, Float, Int
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.moments import DAY
-from oncedb.datatypes.types import BIGINT, DOUBLE, UINTEGER, Kind
+from oncedb.datatypes.types import BIGINT, DOUBLE, INTEGER, UINTEGER, Kind
 from oncedb.errors import OutOfRangeError
-from oncedb.functions.aggregates.basic import Primitives, declare_aggregate, is_present, null_unless
+from oncedb.functions.aggregates.basic import (
+    AGGREGATES,
+    Primitives,
+    declare_aggregate,
+    is_present,
+    null_unless,
+)
 from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import operand
 from oncedb.functions.dates.gregorian import Interval
@@ -220,3 +226,19 @@ def _mean_time(code: Code, call: Call, total: Int, count: Int) -> Int:
         micros.quotient(count) + spare_micros.quotient(count),
     )
     return pack_checked(code, mean, "a mean")
+
+
+@declare_aggregate("geomean geometric_mean", "The geometric mean of positive numbers.")
+def _geometric_mean(primitive: Primitives, x: Expr) -> Expr | None:
+    mean = AGGREGATES["avg"].build(primitive, call("ln", [x]))
+    return mean and call("exp", [mean])
+
+
+@declare_aggregate("weighted_avg wavg", "weighted_avg(x, weight): the mean, by weight.")
+def _weighted_average(primitive: Primitives, x: Expr, weight: Expr) -> Expr | None:
+    parts = (
+        call("*", [x, weight]),
+        call("if", [is_present(x), weight, Literal(0, INTEGER)]),
+    )
+    total, weights = (AGGREGATES["sum"].build(primitive, part) for part in parts)
+    return total and weights and call("/", [total, weights])

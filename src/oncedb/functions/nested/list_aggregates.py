@@ -28,9 +28,11 @@ from oncedb.datatypes.types import (
 from oncedb.errors import BindError, OutOfRangeError, UnsupportedError
 from oncedb.functions import resolution
 from oncedb.functions.aggregates.basic import AGGREGATES, is_aggregate
+from oncedb.functions.aggregates.ordered import interpolated_type
 from oncedb.functions.batches import by_vector, data_of, only_where
 from oncedb.functions.casts import coerce
 from oncedb.functions.nested.lists import count_per_row, keeping
+from oncedb.functions.nested.structs import unless_null
 from oncedb.functions.registry import FUNCTIONS, Values, rewritten
 from oncedb.loading import pa, pc
 from oncedb.plan.expressions import Call, Expr, Literal
@@ -144,6 +146,68 @@ for _name, _called in {"var": "variance", "stddev": "standard deviation"}.items(
     for _suffix, _of in {"samp": "sample", "pop": "population"}.items():
         _spread = functools.partial(_variance, sample=_of == "sample", root=_name == "stddev")
         _statistic(f"list_{_name}_{_suffix}", f"The {_of} {_called}.", _spread, fewest=1 + (_of == "sample"))
+
+
+def _middles(values: Array, owners: Array, counts: Array) -> Array:
+    ordered, starts = np.append(values[np.lexsort((values, owners))], 0), np.cumsum(counts) - counts
+    return np.asarray((ordered[starts + np.maximum(counts - 1, 0) // 2] + ordered[starts + counts // 2]) / 2)
+
+
+def _deviation(values: Array, owners: Array, counts: Array) -> Array:
+    return _middles(abs(values - _middles(values, owners, counts)[owners]), owners, counts)
+
+
+def _standard_error(values: Array, owners: Array, counts: Array) -> Array:
+    return np.asarray(_variance(values, owners, counts, sample=False, root=True) / np.sqrt(counts))
+
+
+def _entropy(counts: Array, owners: Array, distinct: Array) -> Array:
+    shares = counts / np.bincount(owners, counts, len(distinct))[owners]
+    return np.bincount(owners, shares * np.log2(1 / shares), len(distinct)).astype(np.float64)
+
+
+_statistic("list_sem", "The standard error of the mean.", _standard_error)
+_statistic("nested.mad", "", _deviation)
+_statistic("nested.entropy", "", _entropy, fewest=0)
+
+
+@rewritten("list_mad", _OF_LIST, about="The median distance of the elements from their median.")
+def _mad(call: Call) -> Expr:
+    if not (element := call.args[0].type.element).is_numeric:
+        raise UnsupportedError(f"mad of {element} is not supported")
+    deviation = resolution.call("nested.mad", call.args)
+    if element.precision:
+        raise UnsupportedError("mad of a DECIMAL is not supported", hint="Cast it to DOUBLE.")
+    return deviation if element.is_integer else coerce(deviation, element)
+
+
+def _tallies(lists: Expr, part: str) -> Expr:
+    return resolution.call(part, [resolution.call("list_histogram", [lists])])
+
+
+@rewritten("list_entropy", "LIST -> DOUBLE", about="The entropy of the elements, in bits.")
+def _list_entropy(call: Call) -> Expr:
+    entropy = resolution.call("nested.entropy", [_tallies(call.args[0], "map_values")])
+    return unless_null(call.args[0], resolution.call("coalesce", [entropy, Literal(0.0, DOUBLE)]))
+
+
+@rewritten("list_median", _OF_LIST, about="The middle element; between two numbers or times, their mean.")
+def _median(call: Call) -> Expr:
+    ordered, count = (resolution.call(name, call.args) for name in ("list_sort", "list_count"))
+
+    def halfway(extra: int) -> Expr:
+        twice = resolution.call("+", [count, Literal(extra, BIGINT)])
+        return resolution.call("list_extract", [ordered, resolution.call("//", [twice, Literal(2, BIGINT)])])
+
+    if (type := interpolated_type(call.args[0].type.element)) is None:
+        return halfway(1)
+    ends = coerce(halfway(1), type), coerce(halfway(2), type)
+    return Call("interpolate", (*ends, count, Literal(0.5, DOUBLE)), type)
+
+
+@rewritten("list_approx_count_distinct", "LIST -> BIGINT", about="The number of distinct elements; exact.")
+def _count_distinct(call: Call) -> Expr:
+    return coerce(resolution.call("list_unique", call.args), BIGINT)
 
 
 def _bind_joining(call: Call) -> Call:

@@ -132,6 +132,28 @@ def _struct_concat(call: Call) -> Expr:
     return pack_struct(names, [field for struct in call.args for field in _fields(struct)])
 
 
+def with_fields(struct: Expr, fields: Expr, replaces: bool) -> Expr:
+    """`struct_insert`, or if it `replaces` fields of the same names, `struct_update`."""
+    if struct.type.kind is not Kind.STRUCT or (struct.type.members and struct.type.is_unnamed):
+        raise BindError(f"fields can be added only to a STRUCT with names, not to {struct.type}")
+    pairs = [
+        (name, field)
+        for each in (struct, fields)
+        for (name, _), field in zip(each.type.members, _fields(each), strict=True)
+    ]
+    if replaces:
+        pairs = list({name.lower(): (name, field) for name, field in pairs}.values())
+    return pack_struct([name for name, _ in pairs], [field for _, field in pairs])
+
+
+@rewritten(
+    "struct_insert", "STRUCT, ANY... -> STRUCT", about="With more fields: `struct_insert(s, name := value)`."
+)
+@rewritten("struct_update", "STRUCT, ANY... -> STRUCT", about="Likewise, but it replaces fields too.")
+def _without_names(call: Call) -> Expr:
+    raise BindError(f"each new field of {call.name} needs a name")
+
+
 @rewritten("struct_keys", "STRUCT -> VARCHAR[]", about="The names of the fields.")
 def _struct_keys(call: Call) -> Expr:
     if (type := call.args[0].type).members and type.is_unnamed:

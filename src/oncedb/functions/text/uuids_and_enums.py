@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -22,6 +23,14 @@ from oncedb.plan.expressions import Call, CastLiteral, Expr
 def _uuid(call: Call, args: Sequence[Values], rows: int) -> Values:
     raw = np.frombuffer(bytearray(os.urandom(16 * rows)), np.uint8).reshape(rows, 16)
     raw[:, 6], raw[:, 8] = raw[:, 6] & 0x0F | 0x40, raw[:, 8] & 0x3F | 0x80  # the version and the variant
+    return spelled_uuids(raw, call.type)
+
+
+@by_batch("uuidv7", "-> UUID", volatile=True, about="A UUID that starts with the time, and ends at random.")
+def _uuid_of_time(call: Call, args: Sequence[Values], rows: int) -> Values:
+    raw = np.frombuffer(bytearray(os.urandom(16 * rows)), np.uint8).reshape(rows, 16)
+    raw[:, :6] = list((time.time_ns() // 10**6).to_bytes(6))
+    raw[:, 6], raw[:, 8] = raw[:, 6] & 0x0F | 0x70, raw[:, 8] & 0x3F | 0x80
     return spelled_uuids(raw, call.type)
 
 

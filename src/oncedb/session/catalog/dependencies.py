@@ -15,6 +15,7 @@ from oncedb.learned.kept_listing import KEPT_LISTING
 from oncedb.learned.link_listing import LINK_LISTING
 from oncedb.learned.work import SUMMARY_LISTING
 from oncedb.plan.expressions import Expr
+from oncedb.plan.nodes import Query
 from oncedb.session.catalog.external import copy_ref, file_ref
 from oncedb.session.catalog.statement import StatementCatalog
 from oncedb.sql.names import Entry, Name, Schema
@@ -126,6 +127,10 @@ class RecordingCatalog:
     def now(self) -> int:
         self.is_repeatable = False
         return self._now
+
+    def rows(self, query: Query) -> Sequence[tuple[Datum, ...]]:
+        self.is_repeatable = False
+        return self._catalog.rows(query)
 
     def evaluate(self, expr: Expr) -> Datum:
         self.is_repeatable &= not is_volatile(expr)

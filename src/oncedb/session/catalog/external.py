@@ -35,14 +35,15 @@ _READERS = (
     "read_csv",
     "read_json",
     "read_json_objects",
+    *("glob", "read_text", "read_blob"),
 )  # functions of `sources`
 _ALIASES = {"parquet_scan": "read_parquet", "read_csv_auto": "read_csv"}
 _ALIASES |= dict.fromkeys(("read_json_auto", "read_ndjson", "read_ndjson_auto"), "read_json")
 _ALIASES |= dict.fromkeys(("read_json_objects_auto", "read_ndjson_objects"), "read_json_objects")
 _OTHER_FUNCTIONS = ("oncedb_links", "oncedb_kept", "oncedb_summaries", *GENERATORS)
 _ONLY_IN_DUCKDB = re.compile(
-    r"(duckdb|pragma|parquet|json|test|sql|tpch|tpcds|icu|pg)_\w+|read_(text|blob|xlsx)"
-    r"|glob|query|query_table|sniff_csv|summary|histogram\w*|repeat_row|dbgen|dsdgen"
+    r"(duckdb|pragma|parquet|json|test|sql|tpch|tpcds|icu|pg)_\w+|read_xlsx"
+    r"|query|query_table|sniff_csv|summary|histogram\w*|repeat_row|dbgen|dsdgen"
 )
 _OPEN_FILES = 64  # whose schemas and footers are remembered
 

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from oncedb.columns.datum import to_datums
 from oncedb.columns.tables import Link, LinkKey, Table, TableRef
 from oncedb.datatypes.types import Datum, SqlType
 from oncedb.engine.runner import Runner
@@ -18,7 +19,7 @@ from oncedb.learned.link_listing import LINK_LISTING, list_links
 from oncedb.learned.work import SUMMARY_LISTING, LearnedWork
 from oncedb.loading import loading
 from oncedb.plan.expressions import Expr
-from oncedb.plan.nodes import Aggregate, Compute, Limit, Plan, Scan, Sort, Window
+from oncedb.plan.nodes import Aggregate, Compute, Limit, Plan, Query, Scan, Sort, Window
 from oncedb.plan.traversal import inputs
 from oncedb.session.catalog.namespace import Namespace
 from oncedb.sql.commands.bulk_insert import PARAMETER_TABLE
@@ -96,6 +97,9 @@ class StatementCatalog:
 
     def evaluate(self, expr: Expr) -> Datum:
         return self._runner.evaluate([expr])[0]
+
+    def rows(self, query: Query) -> Sequence[tuple[Datum, ...]]:
+        return list(zip(*map(to_datums, self._runner.run_once(query, self).vectors), strict=True))
 
     def table(self, ref: TableRef) -> Table:
         if (table := self._tables.get(ref)) is None:

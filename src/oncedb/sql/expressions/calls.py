@@ -13,12 +13,13 @@ from oncedb.data_classes import dataclass
 from oncedb.datatypes import types
 from oncedb.errors import BindError, ParseError, UnsupportedError
 from oncedb.functions.git import with_session
-from oncedb.functions.windows import shifts
+from oncedb.functions.nested.structs import with_fields
 from oncedb.loading import deferred
 from oncedb.plan.expressions import Call, Expr, Literal, SortKey, map_args, walk
 from oncedb.sql.context import Clause
 from oncedb.sql.expressions import subqueries
 from oncedb.sql.expressions.aggregates import bind_aggregate, bind_grouping
+from oncedb.sql.expressions.column_names import column_name
 from oncedb.sql.expressions.lambdas import TAKING_LAMBDAS, bind_with_lambda
 from oncedb.sql.expressions.references import path_of, resolve
 from oncedb.sql.expressions.stars import bind_arguments, bind_star, unpacked
@@ -27,15 +28,18 @@ from oncedb.sql.expressions.windows import bind_over
 from oncedb.sql.syntax import is_query, named_argument, only, sort_key, span_of, star_of, unsupported
 
 if TYPE_CHECKING:
+    from oncedb.sql.expressions import named_arguments
     from oncedb.sql.mysql import calls as mysql
     from oncedb.sql.mysql import date_functions as mysql_dates
 else:
+    named_arguments = deferred("oncedb.sql.expressions.named_arguments")
     mysql = deferred("oncedb.sql.mysql.calls")
     mysql_dates = deferred("oncedb.sql.mysql.date_functions")
 
 _FUNCTION_SCHEMAS = ("main",), ("pg_catalog",), ("system",), ("system", "main")
 _ORDERED_SETS = "percentile_cont", "percentile_disc", "mode"
-_OFFSET_PARAMETERS = "col", "offset", "default"  # of lag and lead
+_USERS = "current_user", "current_role", "session_user", "user"
+_DUCKDB_VERSION = "v2.0.1"  # whose SQL this is
 _CLOCKS = {
     **dict.fromkeys(("now", "get_current_timestamp", "transaction_timestamp"), types.TIMESTAMPTZ),
     "current_timestamp": types.TIMESTAMPTZ,
@@ -144,19 +148,46 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
             return bind_unnest(arguments, clause)
         case "struct_pack", _:
             return bind_struct(arguments, clause)
+        case "struct_insert" | "struct_update", [struct, *fields] if fields:
+            return with_fields(clause.bind(struct), bind_struct(fields, clause), name == "struct_update")
+        case "generate_subscripts", [items, dimension]:
+            last = exp.Anonymous(this="array_length", expressions=[items.copy(), dimension.copy()])
+            positions = exp.Anonymous(this="generate_series", expressions=[exp.Literal.number(1), last])
+            return bind_unnest([positions], clause)
+        case "regexp_split_to_table", [_, _]:
+            parts = exp.Anonymous(this="string_split_regex", expressions=[each.copy() for each in arguments])
+            return bind_unnest([parts], clause)
+        case "alias", [value]:
+            return Literal(_name_of(value, clause), types.VARCHAR)
+        case "version", [] if not clause.context.mysql:
+            return Literal(_DUCKDB_VERSION, types.VARCHAR)
+        case _, [] if name in _USERS and not clause.context.mysql:
+            return Literal("duckdb", types.VARCHAR)
         case "current_schema", []:
             return Literal(names.current_schema().name, types.VARCHAR)
         case "current_database" | "current_catalog", []:
             return Literal(names.current_schema().catalog, types.VARCHAR)
         case _ if name in TAKING_LAMBDAS and not names.python_function(name):
             return bind_with_lambda(name, arguments, clause)
-    operands = bind_arguments(arguments, clause)
+    operands = _operands(name, arguments, clause)
     if name in ("grouping", "grouping_id"):
         return bind_grouping(operands, clause)
     if function := names.python_function(name):
         return function.call(operands)
     call = _by_clock(name, operands, clause) or clause.context.call(name, *operands)
     return with_session(call, names.git_budget, names.git_folders, clause.context.now)
+
+
+def _name_of(node: exp.Expr, clause: Clause) -> str:
+    expr = clause.bind(node)
+    named = (binding.name for binding in clause.scope.star if binding.column == expr)
+    return next(named, None) or column_name(node, clause.context)
+
+
+def _operands(name: str, arguments: Sequence[exp.Expr], clause: Clause) -> list[Expr]:
+    if any(map(named_argument, arguments)):
+        arguments = named_arguments.by_position(name, arguments)
+    return bind_arguments(arguments, clause)
 
 
 def _by_clock(name: str, operands: Sequence[Expr], clause: Clause) -> Expr | None:
@@ -219,7 +250,7 @@ def _modifiers(call: CallSyntax, inside: Clause) -> tuple[Expr | None, list[Sort
 def _aggregate(call: CallSyntax, clause: Clause) -> Expr:
     name = "the arguments of an aggregate"
     inside = replace(clause, grouped=None, aggregates=None, windows=None, unnests=None, name=name)
-    operands = bind_arguments(call.arguments, inside)
+    operands = _operands(call.name, call.arguments, inside)
     condition, order = _modifiers(call, inside)
     inside.refuse_later_columns([*operands, *filter(None, [condition]), *(key.expr for key in order)], clause)
     return bind_aggregate(call.name, operands, call.distinct, condition, order, clause)
@@ -230,8 +261,7 @@ def _window(call: CallSyntax, over: exp.Window, clause: Clause) -> Expr:
     if windows is None:
         raise BindError(f"window functions are not allowed in {clause.name}")
     inside = replace(clause, windows=None, unnests=None, name="a window")
-    arguments = _by_position(call.arguments) if shifts(call.name) else call.arguments
-    operands = bind_arguments(arguments, inside)
+    operands = _operands(call.name, call.arguments, inside)
     condition, order = _modifiers(call, inside)
     partition, window_order, frame = bind_over(over, inside)
     keys = (key.expr for key in (*order, *window_order))
@@ -251,21 +281,3 @@ def _window(call: CallSyntax, over: exp.Window, clause: Clause) -> Expr:
             ignore_nulls=isinstance(call.nulls, exp.IgnoreNulls),
         ),
     )
-
-
-def _by_position(arguments: Sequence[exp.Expr]) -> Sequence[exp.Expr]:
-    if not any(map(named_argument, arguments)):
-        return arguments
-    given: dict[str, exp.Expr] = {}
-    for position, argument in enumerate(arguments):
-        name, value = named_argument(argument) or (
-            "".join(_OFFSET_PARAMETERS[position : position + 1]),
-            argument,
-        )
-        if name.lower() not in _OFFSET_PARAMETERS or name.lower() in given:
-            message = f"lag and lead take {', '.join(_OFFSET_PARAMETERS)}, each at most once"
-            raise BindError(message, span=span_of(argument))
-        given[name.lower()] = value
-    if "col" not in given:
-        raise BindError("lag and lead need a value")
-    return given["col"], given.get("offset", exp.Literal.number(1)), given.get("default", exp.Null())

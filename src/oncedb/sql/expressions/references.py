@@ -16,7 +16,10 @@ from oncedb.sql.context import Clause
 from oncedb.sql.syntax import did_you_mean, span_of, unsupported
 
 # These are functions when no column has the name.
-_WITHOUT_PARENTHESES = "current_schema", "current_catalog", "localtimestamp", "localtime"
+_WITHOUT_PARENTHESES = (
+    *("current_schema", "current_catalog", "localtimestamp", "localtime"),
+    *("current_user", "current_role", "session_user", "user"),
+)
 # DuckDB's files have these without being asked.
 _READER_COLUMNS = "filename", "file_row_number"
 _WITH_FIELDS = Kind.STRUCT, Kind.MAP, Kind.JSON, Kind.NULL

@@ -95,6 +95,9 @@ _WITHOUT_PARENTHESES: dict[type[exp.Expr], str] = {
     exp.CurrentTimestamp: "now",
     exp.Localtimestamp: "localtimestamp",
     exp.Localtime: "localtime",
+    exp.CurrentUser: "current_user",
+    exp.SessionUser: "session_user",
+    exp.CurrentRole: "current_role",
     exp.CurrentCatalog: "current_catalog",
 }
 

@@ -8,17 +8,20 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
 from oncedb.errors import Span, UnsupportedError
-from oncedb.sql.grammar.parser import Parser
+from oncedb.sql.grammar.reshaping import ReshapingParser
 
 
 class VacuumSyntax(exp.Expression):
     arg_types: ClassVar = {"this": False}
 
 
-class ChangeParser(Parser):
+class ChangeParser(ReshapingParser):
     """An assignment is an `EQ` of a name and a value. A DEFAULT has its text as `meta["sql"]`."""
 
-    CONSTRAINT_PARSERS: ClassVar = {**Parser.CONSTRAINT_PARSERS, "DEFAULT": lambda self: self._default()}
+    CONSTRAINT_PARSERS: ClassVar = {
+        **ReshapingParser.CONSTRAINT_PARSERS,
+        "DEFAULT": lambda self: self._default(),
+    }
 
     def _parse_statement(self) -> exp.Expr | None:
         parse = {

@@ -53,7 +53,10 @@ class UnexpectedTokenError(SqlglotParseError):
 class Tokenizer(DuckDB.Tokenizer):
     HEX_STRINGS: ClassVar = [("x'", "'"), ("X'", "'")]
     COMMANDS: ClassVar = set()  # else all that follows EXPLAIN is one string
-    KEYWORDS: ClassVar = {k: v for k, v in DuckDB.Tokenizer.KEYWORDS.items() if k not in ("?::", "/*+")}
+    KEYWORDS: ClassVar = {
+        **{k: v for k, v in DuckDB.Tokenizer.KEYWORDS.items() if k not in ("?::", "/*+")},
+        "PIVOT_LONGER": TokenType.UNPIVOT,
+    }
 
 
 def _in_order(clause: TokenType, parse: Callable[[Any], T]) -> Callable[[Parser], T]:
@@ -75,6 +78,7 @@ class Parser(DuckDBParser):
         "CAST": lambda self: self._closed(self._parse_cast(True)),
         "TRY_CAST": lambda self: self._closed(self._parse_cast(False, safe=True)),
         "EXTRACT": lambda self: self._special_call(self._extract_arguments),
+        "OVERLAY": lambda self: self._special_call(self._overlay_arguments),
         "POSITION": lambda self: self._special_call(self._position_arguments),
         "SUBSTRING": lambda self: self._special_call(self._substring_arguments),
         "TRIM": lambda self: self._special_call(self._trim_arguments),
@@ -370,6 +374,15 @@ class Parser(DuckDBParser):
         unit = part.token_type != TokenType.STRING and interval_unit(part.text)
         name = exp.Literal.string(unit.upper() if unit else part.text).update_positions(part)
         return "date_part", [name, self._operand()]
+
+    def _overlay_arguments(self) -> tuple[str, list[exp.Expr]]:
+        arguments = self._parse_csv(self._parse_lambda)
+        if len(arguments) == 1 and self._match_text_seq("PLACING"):
+            arguments.append(self._operand())
+            self._need(self._match(TokenType.FROM))
+            arguments.append(self._operand())
+            arguments += [self._operand()] if self._match(TokenType.FOR) else []
+        return "overlay", arguments
 
     def _position_arguments(self) -> tuple[str, list[exp.Expr]]:
         needle = self._need(self._parse_bitwise())

@@ -9,7 +9,10 @@ from sqlglot.tokenizer_core import TokenType
 
 from oncedb.sql.grammar.changes import ChangeParser
 
-_STARTS_A_QUERY = "select", "with", "from", "values", "table", "(", "describe", "desc", "show", "summarize"
+_STARTS_A_QUERY = (
+    *("select", "with", "from", "values", "table", "(", "describe", "desc", "show", "summarize"),
+    *("pivot", "unpivot"),
+)
 
 
 class ExplainSyntax(exp.Expression):

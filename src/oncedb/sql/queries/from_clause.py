@@ -26,6 +26,7 @@ from oncedb.sql.information_schema import bind_information_schema
 from oncedb.sql.lookup import find_entry, table_name, unknown_table
 from oncedb.sql.names import Entry, Schema, View
 from oncedb.sql.queries.joins import bind_join, cross_join
+from oncedb.sql.queries.samples import sampled
 from oncedb.sql.queries.table_functions import GENERATORS, bind_generator, bind_source, with_ordinality
 from oncedb.sql.queries.values import bind_values
 from oncedb.sql.queries.views import bind_view
@@ -34,14 +35,17 @@ from oncedb.sql.syntax import identifier, is_query, only, pointing_at, span_of, 
 
 if TYPE_CHECKING:
     from oncedb.sql.mysql import information_schema as mysql_catalog
+    from oncedb.sql.queries import pivots
 else:
     mysql_catalog = deferred("oncedb.sql.mysql.information_schema")
+    pivots = deferred("oncedb.sql.queries.pivots")
 
 _EXPLORERS: dict[type[exp.Expr], Callable[[Any, Environment], Query]] = {
     exp.Describe: bind_describe,
     exp.Show: bind_show,
     exp.Summarize: bind_summarize,
 }
+_SUFFIXES = "alias", "joins", "sample", "pivots"
 _UNNAMED = "unnamed_subquery"
 
 
@@ -62,6 +66,7 @@ def _bind_joined(first: exp.Expr, joins: Sequence[exp.Expr], environment: Enviro
     for join in (*(first.args.get("joins") or ()), *joins):
         if any(value for key, value in join.args.items() if key != "this"):
             scope = bind_join(join, scope, _bind_joined(join.this, (), _lateral(scope, inner)), inner)
+            scope = _pivoted(scope, join, inner)
         else:
             before_comma = cross_join(before_comma, scope) if before_comma else scope
             inner = _lateral(before_comma, environment)
@@ -80,14 +85,24 @@ def _lateral(left: Scope, environment: Environment) -> Environment:
 
 def bind_table(node: exp.Expr, environment: Environment) -> Scope:
     """Leaves the node's `joins` to the caller."""
+    return _pivoted(sampled(_bind_source(node, environment), node, environment), node, environment)
+
+
+def _pivoted(scope: Scope, node: exp.Expr, environment: Environment) -> Scope:
+    for pivot in node.args.get("pivots") or ():
+        scope = _aliased(pivot, pivots.bind_pivot(pivot, scope, environment), "unnamed_pivot")
+    return scope
+
+
+def _bind_source(node: exp.Expr, environment: Environment) -> Scope:
     source = node
     if isinstance(node, exp.Lateral):
         only(node, "this", "alias", "joins", "ordinality")
         source = node.this
     elif isinstance(node, exp.Table):
-        only(node, "this", "db", "catalog", "alias", "joins", "ordinality")
+        only(node, "this", "db", "catalog", *_SUFFIXES, "ordinality")
         if isinstance(node.this, exp.Identifier):
-            only(node, "this", "db", "catalog", "alias", "joins")
+            only(node, "this", "db", "catalog", *_SUFFIXES)
             return _bind_name(node, environment)
         source = node.this
         if node.db.lower() not in ("", "main", "system"):
@@ -98,13 +113,13 @@ def bind_table(node: exp.Expr, environment: Environment) -> Scope:
     if explore := _EXPLORERS.get(type(source)):
         return _aliased(node, explore(source, environment), "")
     if isinstance(source, exp.Values):
-        only(source, "expressions", "alias", "joins")
+        only(source, "expressions", *_SUFFIXES)
         return _aliased(node, bind_values(source, environment), "valueslist")
     if isinstance(source, exp.Select | exp.SetOperation):
         raise ParseError("a subquery in FROM needs parentheses", span=span_of(source))
     if not isinstance(source, exp.Subquery):
         raise unsupported(source, "a parameter as a table" if isinstance(source, exp.Placeholder) else None)
-    only(source, "this", "alias", "joins")
+    only(source, "this", *_SUFFIXES if source is node else ("alias", "joins"))
     if is_query(source.this):
         return _aliased(node, environment.bind_query(source.this), _unnamed(source))
     scope = _bind_joined(source.this, (), environment)

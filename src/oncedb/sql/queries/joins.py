@@ -8,13 +8,14 @@ from dataclasses import replace
 from sqlglot import exp
 
 from oncedb import functions
-from oncedb.errors import BindError
+from oncedb.errors import BindError, ParseError
 from oncedb.plan.expressions import Expr, new_column, operands
 from oncedb.plan.nodes import Compute, Join, JoinKind, Plan, Unnest
 from oncedb.sql.building import is_one_row, outer_columns
 from oncedb.sql.context import Clause, Environment, Subqueries
 from oncedb.sql.expressions.scalars import bind_condition
 from oncedb.sql.expressions.subqueries import filtered, split_conjuncts
+from oncedb.sql.queries.ordered_joins import asof_join, positional_join
 from oncedb.sql.scope import Binding, Scope
 from oncedb.sql.syntax import did_you_mean, identifier, only, pointing_at, span_of, unsupported
 
@@ -34,20 +35,35 @@ def cross_join(left: Scope, right: Scope) -> Scope:
 
 
 def bind_join(node: exp.Expr, left: Scope, right: Scope, environment: Environment) -> Scope:
-    only(node, "this", "side", "kind", "method", "on", "using")
+    only(node, "this", "side", "kind", "method", "on", "using", "pivots")
     method, side, word = node.text("method"), node.text("side"), node.text("kind")
     kind = _KINDS.get((side, word))
-    if kind is None or method not in ("", "NATURAL"):
+    if kind is None or method not in ("", "NATURAL", "ASOF", "POSITIONAL"):
         raise unsupported(node, " ".join(filter(None, (method, side, word, "JOIN"))))
-    if side in ("RIGHT", "FULL") and outer_columns(right.plan) & left.plan.columns:
-        raise BindError(f"the right side of a {side} JOIN cannot read its left side", span=span_of(node))
+    apart = method if method in ("ASOF", "POSITIONAL") else side if side in ("RIGHT", "FULL") else ""
+    if apart and outer_columns(right.plan) & left.plan.columns:
+        raise BindError(f"the right side of this {apart} JOIN cannot read its left side", span=span_of(node))
+    if method == "POSITIONAL":
+        if side or word or node.args.get("on") or node.args.get("using"):
+            raise ParseError("a POSITIONAL JOIN has no other kind, and no condition", span=span_of(node))
+        return replace(cross_join(left, right), plan=positional_join(left.plan, right.plan))
 
     clause = Clause("a join condition", environment, cross_join(left, right))
     with pointing_at(node):
         pairs = _common_columns(node, left, right)
-        conjuncts: Sequence[Expr] = [environment.context.call("=", a.column, b.column) for a, b in pairs]
+        conjuncts: Sequence[Expr] = [
+            environment.context.call(
+                ">=" if method == "ASOF" and k == len(pairs) else "=", a.column, b.column
+            )
+            for k, (a, b) in enumerate(pairs, 1)
+        ]
     if on := node.args.get("on"):
         conjuncts = operands("and", bind_condition(on, clause))
+    if method == "ASOF":
+        if clause.subqueries.joins:
+            raise unsupported(node, "a subquery in the condition of an ASOF JOIN")
+        with pointing_at(node):
+            return _asof(left, right, conjuncts, pairs, kind, side)
     first, second = (right, left) if side == "RIGHT" else (left, right)
     plan = _join(node, kind, first.plan, second.plan, conjuncts, clause.subqueries)
     if not kind.keeps_right_columns:
@@ -60,10 +76,29 @@ def bind_join(node: exp.Expr, left: Scope, right: Scope, environment: Environmen
     return _merge(scope, pairs, side)
 
 
+def _asof(
+    left: Scope,
+    right: Scope,
+    conjuncts: Sequence[Expr],
+    pairs: Sequence[tuple[Binding, Binding]],
+    kind: JoinKind,
+    side: str,
+) -> Scope:
+    kind = JoinKind.INNER if side == "RIGHT" else kind
+    plan, columns = asof_join(left, right, conjuncts, kind, keeps_right=side in ("RIGHT", "FULL"))
+
+    def moved(binding: Binding) -> Binding:
+        return binding._replace(column=columns[binding.column])
+
+    seen = cross_join(left, right) if kind.keeps_right_columns else left
+    scope = Scope(plan, tuple(map(moved, seen.star)), tuple(map(moved, seen.qualified)))
+    return _merge(scope, [(moved(a), moved(b)) for a, b in pairs if kind.keeps_right_columns], side)
+
+
 def _common_columns(node: exp.Expr, left: Scope, right: Scope) -> list[tuple[Binding, Binding]]:
     """The columns that USING or NATURAL pairs up."""
     names = [identifier(name) for name in node.args.get("using") or ()]
-    if node.text("method"):
+    if node.text("method") == "NATURAL":
         theirs = {binding.name.lower() for binding in right.star}
         names = [binding.name for binding in left.star if binding.name.lower() in theirs]
         if not names:

@@ -26,6 +26,7 @@ from oncedb.sql.expressions.windows import numbered, windowed
 from oncedb.sql.queries.from_clause import bind_from
 from oncedb.sql.queries.grouping import KeySet, bind_grouping_sets, group
 from oncedb.sql.queries.ordering import bind_key, bind_order
+from oncedb.sql.queries.samples import sampled
 from oncedb.sql.queries.select_list import bind_select_list
 from oncedb.sql.syntax import only, pointing_at, span_of
 
@@ -40,12 +41,13 @@ _CLAUSES = (
     "having",
     "windows",
     "qualify",
+    "sample",
 )
 
 
 def bind_select(node: exp.Select, environment: Environment) -> Query:
     only(node, *_CLAUSES, "order", "limit", "offset")
-    scope = bind_from(node, environment)
+    scope = sampled(bind_from(node, environment), node, environment)
     aggregates, windows, unnests = Aggregates(), Windows(), Unnests()
     select = Clause("SELECT", environment, scope, aggregates=aggregates, windows=windows, unnests=unnests)
     items, aliases = bind_select_list(node.expressions, select)

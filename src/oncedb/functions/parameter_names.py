@@ -1,0 +1,68 @@
+"""What functions call their parameters, for calls such as `round(x, precision := 2)`."""
+
+_PARAMETERS = {
+    "string count character": "lpad rpad",
+    "string characters": "trim ltrim rtrim",
+    "string count": "left right left_grapheme right_grapheme repeat",
+    "string search_string": "position starts_with ends_with contains",
+    "string start length": "substring substring_grapheme",
+    "string separator": "string_split",
+    "string delimiter position": "split_part",
+    "string source target": "replace",
+    "string from to": "translate",
+    "string replacement start count": "overlay",
+    "string regex options": "string_split_regex regexp_full_match regexp_matches",
+    "string regex replacement options": "regexp_replace",
+    "string regex group options": "regexp_extract regexp_extract_all",
+    "string": "upper lower length reverse",
+    "s1 s2": "jaccard levenshtein hamming damerau_levenshtein",
+    "s1 s2 score_cutoff": "jaro_similarity jaro_winkler_similarity",
+    "x": "abs ceil floor sqrt exp ln sign",
+    "x y": "lcm gcd nextafter pow fmod fdiv",
+    "y x": "atan2 corr covar_pop covar_samp regr_slope regr_intercept regr_r2",
+    "x precision": "trunc round round_even",
+    "x min max width": "bar",
+    "b x": "log",
+    "n k": "binom",
+    "number radix min_length": "to_base",
+    "start stop step": "range generate_series",
+    "year month day": "make_date",
+    "hour minute seconds": "make_time",
+    "year month day hour minute seconds timezone": "make_timestamp make_timestamptz",
+    "part startdate enddate": "date_diff date_sub",
+    "part ts": "date_part",
+    "part timestamp": "date_trunc",
+    "bucket_width timestamp origin|offset|timezone": "time_bucket",
+    "text format": "strptime try_strptime",
+    "data format": "strftime",
+    "list element": "list_contains list_position",
+    "list index": "list_extract",
+    "list size value": "list_resize",
+    "list begin end step": "list_slice",
+    "list sort_order null_order": "list_sort list_grade_up",
+    "list null_order": "list_reverse_sort",
+    "list function_name": "list_aggregate",
+    "list dimension": "array_length",
+    "list1 list2": "list_inner_product list_distance list_cosine_similarity list_cosine_distance "
+    "list_intersect list_has_any list_has_all",
+    "value_list index_list": "list_select",
+    "value_list mask_list": "list_where",
+    "arr sep": "array_to_string",
+    "keys values": "map",
+    "map key": "map_contains map_extract map_extract_value",
+    "json path": "json_type json_array_length json_exists json_keys json_value json_extract "
+    "json_extract_string",
+    "json path value": "json_set json_insert json_replace",
+    "json structure": "json_transform json_transform_strict",
+    "str arg": "string_agg",
+    "arg n": "min max",
+    "arg val n": "arg_min arg_max",
+    "x quantile": "quantile_disc quantile_cont",
+    "col offset default": "lag lead",
+}
+# By a function's first name: for each position, the names that it goes by.
+PARAMETERS = {
+    function: [tuple(names.split("|")) for names in parameters.split()]
+    for parameters, functions in _PARAMETERS.items()
+    for function in functions.split()
+}
