@@ -57,7 +57,15 @@ def to_python(datum: Datum, type: SqlType) -> object:
     return datum
 
 
+def _variant(datum: bytes, type: SqlType) -> tuple[Datum, SqlType]:
+    """The member that a UNION's value has."""
+    tag, *values = unpack(datum, type)
+    return values[int(tag or 0)], type.variants[int(tag or 0)][1]
+
+
 def _nested_to_python(datum: bytes, type: SqlType) -> object:
+    if type.is_union:
+        return to_python(*_variant(datum, type))
     if type.is_map:
         pairs = [(to_python(k, type.key), to_python(v, type.value)) for k, v in entries_of(datum, type)]
         if type.key.is_nested:  # which a dict could not have as its key
@@ -115,6 +123,8 @@ def show(datum: Datum, type: SqlType) -> str:
 
 
 def _show_nested(datum: bytes, type: SqlType) -> str:
+    if type.is_union:
+        return show(*_variant(datum, type))
     if type.is_map:
         pairs = (
             "=".join(map(_show_member, pair, (type.key, type.value))) for pair in entries_of(datum, type)

@@ -46,7 +46,6 @@ _UNSUPPORTED = (
     "UINT128",
     "TIME_NS",
     "TUPLE",
-    "UNION",
     "OID",
 )
 _LABEL = r"'(?:[^']|'')*+'"
@@ -89,6 +88,12 @@ def struct_type(fields: Sequence[tuple[str, SqlType]]) -> SqlType:
     return types.struct_of(fields)
 
 
+def union_type(variants: Sequence[tuple[str, SqlType]]) -> SqlType:
+    if not 0 < len({name.lower() for name, _ in variants}) == len(variants) <= 255:
+        raise BindError("a UNION needs from 1 to 255 members, each with a name of its own")
+    return types.union_of(variants)
+
+
 def array_type(element: SqlType, size: int) -> SqlType:
     if not 1 <= size <= LONGEST_ARRAY:
         raise BindError(f"an array has from 1 to {LONGEST_ARRAY:,} elements")
@@ -123,6 +128,8 @@ def _parsed(text: str) -> SqlType:
         return types.map_of(*map(_parsed, parts))
     if match := re.fullmatch(r"(?:STRUCT|ROW)\s*\((.+)\)", text, re.IGNORECASE | re.DOTALL):
         return struct_type(list(map(_member, _split(match[1]))))
+    if match := re.fullmatch(r"UNION\s*\((.+)\)", text, re.IGNORECASE | re.DOTALL):
+        return union_type(list(map(_member, _split(match[1]))))
     if re.fullmatch(rf"ENUM\s*\(\s*{_LABEL}(\s*,\s*{_LABEL})*\s*\)", text, re.IGNORECASE):
         return enum_type([label[1:-1].replace("''", "'") for label in re.findall(_LABEL, text)])
     if match := re.fullmatch(_SIZED, " ".join(text.upper().split())):

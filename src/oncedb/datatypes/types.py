@@ -120,6 +120,8 @@ class SqlType:
                 return f"MAP({_spelled(self.key)}, {_spelled(self.value)})"
             case Kind.LIST if self.members:
                 return f"{_spelled(self.element)}[{self.size or ''}]"
+            case Kind.STRUCT if self.is_union:
+                return "UNION" + str(struct_of(self.variants)).removeprefix("STRUCT")
             case Kind.STRUCT if self.members:
                 fields = (
                     f"{name and quoted_if_needed(name)} {_spelled(type)}".lstrip()
@@ -215,6 +217,20 @@ class SqlType:
         return self.kind is Kind.STRUCT and not any(name for name, _ in self.members)
 
     @cached_property
+    def is_union(self) -> bool:
+        """A UNION is held as a STRUCT whose first field, alone without a name, says which other one counts."""
+        return self.kind is Kind.STRUCT and not self.is_unnamed and not self.members[0][0]
+
+    @cached_property
+    def has_union(self) -> bool:
+        return self.is_union or any(member.has_union for _, member in self.members)
+
+    @property
+    def variants(self) -> tuple[tuple[str, SqlType], ...]:
+        """The members of a UNION."""
+        return self.members[1:]
+
+    @cached_property
     def form(self) -> Form:
         return _FORMS.get(self.kind, Form.INT)
 
@@ -306,6 +322,10 @@ def map_of(key: SqlType, value: SqlType) -> SqlType:
 
 def struct_of(fields: Iterable[tuple[str, SqlType]]) -> SqlType:
     return SqlType(Kind.STRUCT, members=tuple(fields))
+
+
+def union_of(variants: Iterable[tuple[str, SqlType]]) -> SqlType:
+    return struct_of((("", UTINYINT), *variants))
 
 
 def field_named(name: str, fields: Sequence[str]) -> str | None:

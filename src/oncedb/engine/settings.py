@@ -17,6 +17,8 @@ from oncedb.errors import CatalogError, FileError, InvalidInputError, Unsupporte
 from oncedb.execution import Resources
 from oncedb.machine import cores, memory_bytes
 from oncedb.optimizer import OPTIONAL_RULES
+from oncedb.functions.text.collations import collation_named
+from oncedb.sql.conventions import NULL_ORDERS, Conventions, direction_named, null_order_named
 from oncedb.sql.statements import Reset, Set
 from oncedb.storage.database import LOCK_TIMEOUT
 
@@ -64,6 +66,11 @@ class Settings:
     lock_timeout: float = LOCK_TIMEOUT
     dialect: str = "duckdb"
     timezone: str = "UTC"
+    default_order: str = "ASCENDING"
+    default_null_order: str = "NULLS_LAST"
+    default_collation: str = ""
+    integer_division: bool = False
+    scalar_subquery_error_on_multiple_rows: bool = True
     git_max_blob_size: int = 5 * 2**20
     git_skip_unreadable: bool = False
     enable_external_access: bool = True
@@ -71,6 +78,16 @@ class Settings:
     @cached_property
     def resources(self) -> Resources:
         return Resources(self.threads, self.memory_limit, self.temp_directory, self.max_temp_directory_size)
+
+    @cached_property
+    def conventions(self) -> Conventions:
+        return Conventions(
+            self.default_order == "DESC",
+            NULL_ORDERS[self.default_null_order],
+            self.integer_division,
+            self.default_collation,
+            not self.scalar_subquery_error_on_multiple_rows,
+        )
 
     @cached_property
     def planning(self) -> tuple[object, ...]:
@@ -86,6 +103,7 @@ class Settings:
             self.sharing,
             self.disabled_rules,
             self.timezone,
+            self.conventions,
             self.enable_external_access,
         )
 
@@ -198,6 +216,11 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "lock_timeout": _seconds,
     "dialect": _dialect,
     "timezone": lambda value: usual_name(zone_named(str(value))),
+    "default_order": direction_named,
+    "default_null_order": null_order_named,
+    "default_collation": lambda value: collation_named(str(value)) if value else "",
+    "integer_division": _boolean,
+    "scalar_subquery_error_on_multiple_rows": _boolean,
     "git_max_blob_size": _size,
     "git_skip_unreadable": _boolean,
     "enable_external_access": _boolean,

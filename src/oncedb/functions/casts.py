@@ -20,7 +20,7 @@ from oncedb.columns.vectors import Flat
 from oncedb.columns.zones import from_utc, to_utc, zone_named, zone_number
 from oncedb.datatypes.moments import DAY, INFINITY, STEPS
 from oncedb.datatypes.types import JSON, MAX_DIGITS, TIMESTAMP, VARCHAR, Datum, Form, Kind, SqlType
-from oncedb.errors import ConversionError, InvalidInputError
+from oncedb.errors import ConversionError, InvalidInputError, UnsupportedError
 from oncedb.functions import nested_casts, text_casts
 from oncedb.functions.batches import data_of, spread
 from oncedb.functions.coercion import whole_digits
@@ -35,10 +35,11 @@ from oncedb.plan.tracing import as_cast, derived
 
 if TYPE_CHECKING:
     from oncedb.functions.dates import local_time
-    from oncedb.functions.nested import json_casts
+    from oncedb.functions.nested import json_casts, unions
 else:
     local_time = deferred("oncedb.functions.dates.local_time")
     json_casts = deferred("oncedb.functions.nested.json_casts")
+    unions = deferred("oncedb.functions.nested.unions")
 
 _TIMESTAMPS = (Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
 _LAST_DAY = INFINITY[Kind.TIMESTAMP] // DAY
@@ -65,6 +66,8 @@ def coerce(expr: Expr, type: SqlType, name: str = "cast") -> Expr:
     """`expr` itself if it has that type already."""
     if expr.type == type:
         return expr
+    if (expr.type.has_union or type.has_union) and not _keeps_values(expr.type, type):
+        return unions.cast(expr, type, name)
     nested_casts.check_fields(expr.type, type)
     if (zone := ZONE.get()) and _depends_on_zone(expr.type, type):
         return local(zone).cast(expr, type, name)
@@ -198,6 +201,8 @@ def cast_vector(vector: Values, target: SqlType, *, try_: bool) -> Values:
     result: Values
     if source.kind is Kind.NULL:
         return spread(from_datums([None], target), rows)
+    if (source.has_union or target.has_union) and source.in_zone("") != target.in_zone(""):
+        raise UnsupportedError(f"a cast from {source} to {target} is not supported here")
     if is_of_json(source, target):
         return (
             json_casts.to_json(vector) if target == JSON else json_casts.from_json(vector, target, try_=try_)

@@ -123,6 +123,11 @@ def _combine(a: Operand, b: Operand, comparing: bool, equating: bool) -> Operand
         if this.type.kind is Kind.NULL:
             return Operand(other.type)
     for this, other in ((a, b), (b, a)):
+        if this.type.is_union and _variants(other.type) <= _variants(this.type):
+            return Operand(this.type)
+    if a.type.is_union or b.type.is_union:
+        raise BindError(f"cannot mix values of types {a.type} and {b.type}", hint="Add an explicit cast.")
+    for this, other in ((a, b), (b, a)):
         if this.type.kind is Kind.JSON:
             return Operand(other.type if comparing and other.type.base != types.VARCHAR else this.type)
         if this.is_text_literal and other.type.kind is Kind.ENUM:
@@ -143,6 +148,11 @@ def _combine(a: Operand, b: Operand, comparing: bool, equating: bool) -> Operand
             return Operand(other.type)
     verb = "compare" if comparing else "mix"
     raise BindError(f"cannot {verb} values of types {a.type} and {b.type}", hint="Add an explicit cast.")
+
+
+def _variants(type: SqlType) -> set[tuple[str, SqlType]]:
+    """The members of a UNION. Any other type has none."""
+    return {(name.lower(), member) for name, member in type.variants} if type.is_union else set()
 
 
 def _shared_members(

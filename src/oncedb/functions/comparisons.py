@@ -8,7 +8,7 @@ from dataclasses import replace
 from oncedb.codegen import Bool, Code, SqlValue, all_valid, choose
 from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import operand
-from oncedb.functions.nested.equality import as_key
+from oncedb.functions.nested.equality import comparable
 from oncedb.functions.registry import declare, emitted, typing_only
 from oncedb.functions.resolution import unify
 from oncedb.functions.traits import LOGIC, Traits
@@ -32,7 +32,7 @@ def _bind_order(call: Call) -> Call:
 
 
 def _comparing(call: Call, args: Sequence[Expr]) -> Call:
-    return Call(call.name, tuple(map(as_key, args)), call.type)
+    return Call(call.name, tuple(comparable(arg) if arg.type.is_nested else arg for arg in args), call.type)
 
 
 @typing_only

@@ -17,7 +17,7 @@ RARE_FAMILIES = (
     *("git.files", "git.history", "git.syntax"),
     *("mysql.dates", "mysql.json_values", "mysql.numbers", "mysql.texts"),
     *("nested.json_changes", "nested.json_functions", "nested.json_structures"),
-    *("nested.list_aggregates", "nested.list_shapes", "nested.series"),
+    *("nested.list_aggregates", "nested.list_shapes", "nested.series", "nested.unions"),
     *("promql.labels", "promql.numbers"),
     *("text.distances", "text.encodings", "text.formats", "text.regular_expressions"),
     *("text.hashes", "text.paths", "text.uuids_and_enums"),

@@ -21,7 +21,7 @@ _NAMES = """
     remap_struct replace_type set_bit setseed setval shobj_description
     sleep_ms stats struct_contains struct_has struct_indexof struct_position
     sum_no_overflow switch timetz_byte_comparable to_aggregate_state today transaction_timestamp txid_current
-    union_extract union_tag union_value unpivot_list vector_type vertex_extract
+    unpivot_list vector_type vertex_extract
     write_log
 """
 MISSING = frozenset(_NAMES.split())

@@ -21,6 +21,7 @@ _SECTIONS = {
     "Lists": "nested.lists nested.lambdas nested.list_aggregates nested.list_shapes nested.series",
     "Arrays": "nested.arrays",
     "Structs": "nested.structs",
+    "Unions": "nested.unions",
     "Maps": "nested.maps",
     "JSON": "nested.json_functions nested.json_structures nested.json_changes",
     "UUID and ENUM": "text.uuids_and_enums",

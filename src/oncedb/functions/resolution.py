@@ -19,6 +19,7 @@ from oncedb.functions.families import all_functions, find_function
 from oncedb.functions.missing import is_missing
 from oncedb.functions.python_functions import PYTHON_FUNCTIONS
 from oncedb.functions.registry import TYPING_BINDS, VARIABLE, VARIABLES, Function, Implementation, Overload
+from oncedb.functions.text import collations
 from oncedb.functions.traits import NO_TRAITS, OverloadTraits, Traits
 from oncedb.plan.expressions import Call, Expr, Literal
 from oncedb.plan.patterns import unwidened
@@ -28,6 +29,11 @@ _NO_VARIABLES = frozenset[int]()
 _CASTS = ("cast", "try_cast")
 _HELD_AS: dict[Kind | None, Kind] = {Kind.MAP: Kind.LIST, Kind.ARRAY: Kind.LIST}
 _CAST_TRAITS = Traits(null_only_from_null=True)
+_TAKING_UNIONS = (
+    *("=", "<>", "<", "<=", ">", ">=", "in", "is_not_distinct", "is_null", "is_not_null", "typeof", "hash"),
+    *("case", "coalesce", "if", "nullif", "row", "list_value", "list_extract", "list_slice", "length"),
+    *("struct_extract", "union_tag", "union_extract"),
+)
 _NULL_TESTS = ("is_null", "is_not_null")  # the only functions that do not read a string they are given
 
 
@@ -36,15 +42,36 @@ def call(name: str, args: Sequence[Expr]) -> Expr:
     function = find_function(name)
     if function is None:
         raise _unknown(name)
+    if function.name not in _TAKING_UNIONS and any(arg.type.has_union for arg in args):
+        raise UnsupportedError(f"{name} of a UNION is not supported")
     overload, targets = _choose(name, tuple(map(operand, args)))
     untyped = any(arg.type == NULL for arg in args)  # a bare NULL leaves a result of `?` open
     if overload.returns == NULL and overload.implementation and overload.traits.strict and untyped:
         return Literal(None, NULL)
     bound = Call(function.name, tuple(map(casts.coerce, args, targets)), overload.returns)
+    if function.name in collations.COMPARING:
+        bound = _by_collation(bound)
+    elif function.name in collations.CHOOSING and collations.folding(
+        bound.args[: 1 if "list" in name else None]
+    ):
+        raise UnsupportedError(f"{name} of texts with a collation is not supported")
     result = overload.bind(bound) if overload.bind else bound
     if (zone := ZONE.get()) and isinstance(result, Call) and result not in args:
         return casts.local(zone).call(result)
     return result
+
+
+def _by_collation(call: Call) -> Call:
+    """Text that is compared with another type is cast to that, and has no collation. An escape stays as it is."""
+    count = 2 if "like" in call.name else len(call.args)
+    compared = call.args[:count]
+    if not (collation := collations.folding(compared)):
+        return call
+    if call.name != "hash" and not all(
+        arg.type == NULL or arg.type.includes(Kind.VARCHAR) for arg in compared
+    ):
+        return call
+    return replace(call, args=(*(collations.folded(arg, collation) for arg in compared), *call.args[count:]))
 
 
 def unify(exprs: Sequence[Expr], *, comparing: bool = False, equating: bool = False) -> list[Expr]:

@@ -101,6 +101,9 @@ class FileOptions:
             raise self.invalid(name, list(map(str, types.values())), "a struct such as {'zip': 'VARCHAR'}")
         return None if types is None else {str(key): type for key, type in types.items()}
 
+    def value(self, name: str) -> object:
+        return self._take((name,))[1]
+
     def without_effect(self, *names: str) -> None:
         """For options that tune how DuckDB reads, and cannot change what is read."""
         for name in names:

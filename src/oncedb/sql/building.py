@@ -8,6 +8,7 @@ from oncedb import functions
 from oncedb.caching import cached_property
 from oncedb.errors import UnsupportedError
 from oncedb.functions.dates.connection_zone import ZONE
+from oncedb.functions.text.collations import carry_through
 from oncedb.plan.copying import copy_plan
 from oncedb.plan.expressions import AggregateCall, Column, Expr, columns_of, fresh, new_column
 from oncedb.plan.nodes import (
@@ -41,7 +42,8 @@ def project(plan: Plan, exprs: Sequence[Expr], names: Sequence[str]) -> Query:
             column = new_column(name, expr.type)
             outputs[column] = None
             definitions.append((column, expr))
-    return Query(Compute(plan, tuple(definitions)) if definitions else plan, tuple(outputs), tuple(names))
+    carry_through(plan := Compute(plan, tuple(definitions)) if definitions else plan)
+    return Query(plan, tuple(outputs), tuple(names))
 
 
 def presented(query: Query) -> Query:
@@ -56,12 +58,14 @@ def grouped(
     plan: Plan, keys: Iterable[tuple[Column, Expr]], calls: Iterable[tuple[Column, AggregateCall]] = ()
 ) -> Aggregate:
     """A key whose equal values can be spelled differently takes the spelling of one of its rows."""
+    carry_through(plan)
     compared, spellings = [], []
     for column, expr in keys:
         if (key := functions.as_key(expr)) is not expr:
             spellings.append((column, AggregateCall("first", (expr,), expr.type)))
         compared.append((column if key is expr else fresh(column), key))
-    return Aggregate(plan, tuple(compared), (*calls, *spellings))
+    carry_through(groups := Aggregate(plan, tuple(compared), (*calls, *spellings)))
+    return groups
 
 
 def distinct(query: Query) -> Query:
@@ -76,6 +80,7 @@ def union_all(branches: Sequence[Query]) -> Query:
         return first
     outputs = tuple(new_column(name, c.type) for name, c in zip(first.names, first.outputs, strict=True))
     plan = UnionAll(tuple(b.plan for b in branches), tuple(b.outputs for b in branches), outputs)
+    carry_through(plan)
     return Query(plan, outputs, first.names)
 
 

@@ -17,6 +17,7 @@ from oncedb.datatypes.moments import DAY
 from oncedb.datatypes.types import DATE, TIME, TIMESTAMPTZ, Datum, SqlType
 from oncedb.errors import BindError, Error, Span, UnsupportedError
 from oncedb.functions.dates.connection_zone import ZONE, binding_in
+from oncedb.functions.text.collations import collating, pass_on, values_of
 from oncedb.loading import deferred
 from oncedb.plan.expressions import (
     AggregateCall,
@@ -83,7 +84,7 @@ class Context:
 
     def value(self, expr: Expr) -> Datum:
         """Of an expression that reads no column and no parameter."""
-        with binding_in("UTC"):
+        with binding_in("UTC"), collating(None):
             return expr.value if isinstance(expr, Literal) else self.names.evaluate(pinned(expr))
 
     def place_of(self, node: exp.Expr) -> int | None:
@@ -202,6 +203,10 @@ class Subqueries:
         return plan
 
 
+def _column_of(call: AggregateCall | WindowCall) -> Column:
+    return pass_on(new_column(call.name, call.type), values_of(call.name, call.args))
+
+
 @dataclass(eq=False)
 class Aggregates:
     """The aggregates and `grouping` calls of one SELECT, which expressions read as columns."""
@@ -212,7 +217,7 @@ class Aggregates:
 
     def define(self, call: AggregateCall) -> Column:
         if call not in self.calls:
-            self.calls[call] = new_column(call.name, call.type)
+            self.calls[call] = _column_of(call)
         return self.calls[call]
 
     @property
@@ -231,7 +236,7 @@ class Windows:
 
     def define(self, partition: tuple[Expr, ...], order: tuple[SortKey, ...], call: WindowCall) -> Column:
         calls = self.calls.setdefault((partition, order), {})
-        return calls.get(call) or calls.setdefault(call, new_column(call.name, call.type))
+        return calls.get(call) or calls.setdefault(call, _column_of(call))
 
     @property
     def columns(self) -> set[Column]:
@@ -245,7 +250,9 @@ class Unnests:
     columns: dict[tuple[Expr, int], Column] = field(default_factory=dict)
 
     def define(self, list: Expr, depth: int) -> Column:
-        return self.columns.setdefault((list, depth), new_column("unnest", list.type.element))
+        return self.columns.setdefault(
+            (list, depth), pass_on(new_column("unnest", list.type.element), [list])
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -242,9 +242,6 @@ def _span(token: Token) -> Span:
 
 
 def _syntax_error(text: str, tokens: Sequence[Token], index: int) -> Error:
-    for token, *following in zip(tokens, tokens[1:], tokens[2:], strict=False):
-        if token.text.upper() == "NEAREST" and any(other.text.upper() == "BY" for other in following):
-            return UnsupportedError("NEAREST JOIN is not supported", span=_span(token))
     for token in tokens[max(index - 1, 0) : index + 1]:
         if feature := _REFUSED_WORDS.get(text[token.start : token.end + 1].upper()):
             return UnsupportedError(f"{feature} is not supported", span=_span(token))

@@ -9,6 +9,7 @@ from oncedb.caching import cached_property
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.names import unique_names
 from oncedb.errors import BindError
+from oncedb.functions.text.collations import carry_through
 from oncedb.plan.expressions import Column
 from oncedb.plan.nodes import Plan
 from oncedb.sql.names import Schema
@@ -73,6 +74,7 @@ def _by_name(bindings: Iterable[Binding]) -> dict[str, list[Binding]]:
 def table_scope(
     plan: Plan, table: str, names: Sequence[str], columns: Iterable[Column], schema: Schema | None = None
 ) -> Scope:
+    carry_through(plan)
     bindings = tuple(
         Binding(table, *pair, schema=schema) for pair in zip(unique_names(names), columns, strict=True)
     )

@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from oncedb.errors import BindError, Error, ParseError, Span, UnsupportedError
 from oncedb.plan.expressions import Expr, SortKey
+from oncedb.sql.conventions import CONVENTIONS
 
 # By the class of a node, or the key of an argument.
 _FEATURES = {
@@ -144,7 +145,10 @@ def named_argument(node: exp.Expr) -> tuple[str, exp.Expr] | None:
 
 def sort_key(node: exp.Expr, expr: Expr) -> SortKey:
     only(node, "this", "desc", "nulls_first")
-    return SortKey(expr, bool(node.args.get("desc")), bool(node.args.get("nulls_first")))
+    conventions, direction = CONVENTIONS.get(), node.args.get("desc")
+    descending = conventions.descending if direction is None else bool(direction)
+    usually_first = conventions.nulls_first[descending] and "nulls_last" not in node.meta
+    return SortKey(expr, descending, bool(node.args.get("nulls_first")) or usually_first)
 
 
 def window_definition(node: exp.Expr) -> tuple[list[exp.Expr], list[exp.Expr], exp.Expr | None]:

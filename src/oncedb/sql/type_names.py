@@ -5,7 +5,14 @@ from __future__ import annotations
 from sqlglot import exp
 
 from oncedb.datatypes import types
-from oncedb.datatypes.type_names import array_type, enum_type, is_type_name, named_type, struct_type
+from oncedb.datatypes.type_names import (
+    array_type,
+    enum_type,
+    is_type_name,
+    named_type,
+    struct_type,
+    union_type,
+)
 from oncedb.datatypes.types import SqlType
 from oncedb.errors import BindError, Error, ParseError
 from oncedb.sql.context import Environment
@@ -19,7 +26,7 @@ def data_type(node: exp.Expr, environment: Environment) -> SqlType:
     try:
         if node.this is exp.DType.USERDEFINED:  # any name that sqlglot does not know
             return _user_type(node.args["kind"], environment)
-        is_nested = node.this in (exp.DType.ARRAY, exp.DType.MAP, exp.DType.STRUCT)
+        is_nested = node.this in (exp.DType.ARRAY, exp.DType.MAP, exp.DType.STRUCT, exp.DType.UNION)
         return _nested_type(node, environment) if is_nested else _simple_type(node)
     except Error as error:
         error.span = error.span or span_of(node)
@@ -70,7 +77,7 @@ def _nested_type(node: exp.Expr, environment: Environment) -> SqlType:
                 return array_type(element, int(size))
         raise BindError("the size of an array must be a whole number")
     if not all(isinstance(field, exp.ColumnDef) and field.args.get("kind") for field in node.expressions):
-        raise ParseError("each field of a STRUCT needs a name and a type")
-    return struct_type(
+        raise ParseError(f"each field of a {node.this.name} needs a name and a type")
+    return (union_type if node.this is exp.DType.UNION else struct_type)(
         [(field.name, data_type(field.args["kind"], environment)) for field in node.expressions]
     )

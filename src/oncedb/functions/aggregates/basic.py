@@ -33,6 +33,7 @@ from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import operand
 from oncedb.functions.nested.equality import as_key, as_keys
 from oncedb.functions.registry import generated
+from oncedb.functions.text import collations
 from oncedb.functions.traits import NO_AGGREGATE_TRAITS, PRIMITIVES
 from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, SortKey, all_of, predicate
 
@@ -81,6 +82,8 @@ class Aggregate:
 
 
 AGGREGATES: dict[str, Aggregate] = {}  # by every name
+_BY_BYTES = "median", "quantile_disc", "approx_quantile", "entropy"
+_LISTING = "list", "string_agg"
 _UNSUPPORTED = """
     histogram_exact approx_top_k bitstring_agg arg_min_nulls_last arg_max_nulls_last
 """
@@ -109,6 +112,10 @@ def aggregate(
         raise UnsupportedError(f'the aggregate function "{name}" is not supported')
     if distinct and not args:
         raise BindError(f"{name}(DISTINCT ...) needs an argument")
+    if collations.folding(args[:1]) and declared.name in _BY_BYTES + (_LISTING if distinct else ()):
+        raise UnsupportedError(
+            f"{name}{'(DISTINCT ...)' * distinct} of texts with a collation is not supported"
+        )
     keys = tuple(key for key in order if not isinstance(key.expr, Literal) or name.startswith("percentile"))
     primitive = Primitives(define, tuple(args), distinct, filter and coerce(filter, BOOLEAN), keys)
     if len(args) not in declared.arguments or (value := declared.build(primitive, *args)) is None:
@@ -192,17 +199,21 @@ def _mean_of(code: Code, call: Call, total: Int | Float, count: Int) -> Float:
 
 @declare_aggregate("decimal_average", "The mean of DECIMALs, in their own type; a half is rounded to even.")
 def _decimal_average(primitive: Primitives, x: Expr) -> Expr | None:
-    if x.type.kind is not Kind.DECIMAL or (total := _sum(primitive, x)) is None:
+    if x.type.kind is not Kind.DECIMAL:
         return None
+    total = primitive("sum", (Call("unscaled", (x,), HUGEINT),), HUGEINT)
     return Call("mean_to_even", (total, primitive("count", (x,), BIGINT)), x.type)
 
 
-@generated("mean_to_even", "DECIMAL, BIGINT -> DECIMAL", guarded=True)
+generated("unscaled", "DECIMAL -> HUGEINT")(lambda code, call, digits: digits)
+
+
+@generated("mean_to_even", "HUGEINT, BIGINT -> DECIMAL", guarded=True)
 def _mean_to_even(code: Code, call: Call, total: Int, count: Int) -> Int:
-    size, count = abs(total), count.greatest(1)
-    whole = size.quotient(count)
-    rounded = whole + (2 * size.remainder(count) + (whole & 1) > count).to_int()
-    return code.select(total < 0, -rounded, rounded).within(*call.type.bounds)
+    count = count.greatest(1)
+    whole = total.quotient(count).within(*call.type.bounds)
+    step = (2 * abs(total.remainder(count)) + (whole & 1) > count).to_int()
+    return (whole + code.select(total < 0, -step, step)).within(*call.type.bounds)
 
 
 def _of_booleans(name: str) -> Build:

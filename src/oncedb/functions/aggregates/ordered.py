@@ -26,6 +26,7 @@ from oncedb.functions.dates.gregorian import Interval
 from oncedb.functions.dates.intervals import pack_checked
 from oncedb.functions.registry import generated
 from oncedb.functions.resolution import call
+from oncedb.functions.text import collations
 from oncedb.plan.expressions import Call, Expr, Literal, SortKey
 
 _INTERPOLATED = (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.INTERVAL, Kind.NULL)
@@ -43,9 +44,17 @@ def _best(primitive: Primitives, name: str, x: Expr, key: Expr, count: Expr) -> 
     return call("list_slice", [values, Literal(1, BIGINT), size])
 
 
+def _key(x: Expr) -> Expr:
+    return collations.folded(x, collations.folding([x]))
+
+
 def _extreme(name: str) -> Build:
     def build(primitive: Primitives, x: Expr, count: Expr | None = None) -> Expr:
-        return _best(primitive, name, x, x, count) if count else primitive(name, (x,), x.type)
+        if count:
+            return _best(primitive, name, x, x, count)
+        if collations.folding([x]):
+            return primitive(f"arg_{name}", (_key(x), x), x.type)
+        return primitive(name, (x,), x.type)
 
     return build
 
@@ -54,13 +63,14 @@ def _at_extreme(name: str) -> Build:
     def build(primitive: Primitives, x: Expr, key: Expr, count: Expr | None = None) -> Expr:
         if count:
             return _best(primitive, name, x, key, count)
-        return primitive(name, (key, x), x.type, without_nulls=x)
+        return primitive(name, (_key(key), x), x.type, without_nulls=x)
 
     return build
 
 
 def _or_null_at_extreme(name: str) -> Build:
     def build(primitive: Primitives, x: Expr, key: Expr) -> Expr:
+        key = _key(key)
         return null_unless(primitive(name, (key, is_present(x)), BOOLEAN), primitive(name, (key, x), x.type))
 
     return build

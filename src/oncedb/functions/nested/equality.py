@@ -16,6 +16,7 @@ from oncedb.datatypes.moments import DAY
 from oncedb.datatypes.types import BIGINT, Kind, SqlType
 from oncedb.functions.batches import by_vector, numbers, plain
 from oncedb.functions.registry import Values
+from oncedb.functions.text import collations
 from oncedb.loading import pc
 from oncedb.plan.expressions import Call, Expr, SortKey
 
@@ -27,6 +28,8 @@ def comparable(expr: Expr) -> Expr:
 
 def as_key(expr: Expr) -> Expr:
     """What to compare, group or sort by in its place. An interval by itself is compared by its length."""
+    if collation := collations.folding([expr]):
+        return collations.folded(expr, collation)
     return comparable(expr) if expr.type.is_nested else expr
 
 

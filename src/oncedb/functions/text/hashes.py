@@ -80,7 +80,7 @@ def _of_scalars(vector: Values) -> Array:
     data = vector.data
     if type.kind is Kind.INTERVAL:
         even = respelled(vector).data
-        months, days = even["low"].astype(np.int32), nested.days_written(even["low"])
+        months, days = even["low"].astype(np.int32), (even["low"] >> 32).astype(np.int32)
         return np.asarray(_mixed(months) ^ _mixed(days) ^ _mixed(even["high"] % DAY))
     if type.form is Form.FLOAT:
         return _mixed(np.where(np.isnan(data), np.nan, data + 0).astype(data.dtype).view(f"u{data.itemsize}"))

@@ -79,4 +79,4 @@ def _join(*paths: str) -> str:
             parts = own
         else:
             raise InvalidInputError(f'path_join cannot join "{path}" to "{root}{"/".join(parts)}"')
-    return root + "/".join(parts) or "."
+    return root + "/".join(parts) + "/" * (bool(parts) and paths[-1].endswith("/")) or "."

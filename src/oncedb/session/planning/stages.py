@@ -38,6 +38,7 @@ from oncedb.session.planning.collector import without_cycle_collection
 from oncedb.session.planning.together import BatchSelect, QueryBatch, spellings_of
 from oncedb.sharing.report import SharingReport
 from oncedb.sql import ParsedStatement, Statement, bind
+from oncedb.sql.conventions import binding_by
 from oncedb.sql.shapes import is_repeatable
 from oncedb.sql.statements import Delete, Explain, Insert, Select, Update, WithQuery
 from oncedb.storage import Snapshot
@@ -166,7 +167,7 @@ class Stages:
         start: int = 0,
     ) -> Statement:
         if isinstance(parsed, ParsedStatement):
-            with binding_in(self._runner.settings.timezone):
+            with binding_in(self._runner.settings.timezone), binding_by(self._runner.settings.conventions):
                 return bind(parsed, catalog, parameters, trace, FIRST_SPELLING + start)
         if isinstance(parsed, QueryBatch):
             return parsed.bind(lambda one, values, at: self.bind(one, values, catalog, trace, at), parameters)

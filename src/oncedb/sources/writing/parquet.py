@@ -25,6 +25,7 @@ from oncedb.machine import cores
 from oncedb.sources.formats import TYPES_KEY
 from oncedb.sources.options import FileOptions
 from oncedb.sources.writing.cells import shown
+from oncedb.sources.writing.field_ids import with_field_ids
 from oncedb.sources.writing.stitching import Stitcher
 from oncedb.sources.writing.writer import Writer
 
@@ -47,8 +48,9 @@ class ParquetFormat:
                 raise UnsupportedError(f'column "{field.name}": Parquet cannot hold {field.type}')
         noted = [*keys, *(field for field in fields if field.type == INTERVAL)]
         names = {field.name: str(field.type) for field in noted if field.type != NULL}
+        columns = [pa.field(field.name, _array(from_datums([None], field.type)).type) for field in fields]
         self.schema = pa.schema(
-            [(field.name, _array(from_datums([None], field.type)).type) for field in fields],
+            with_field_ids(columns, options.value("field_ids")),
             {TYPES_KEY: json.dumps(names)} if names else None,
         )
         self._pool: DeepPool | None = None

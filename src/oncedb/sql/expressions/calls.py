@@ -17,28 +17,31 @@ from oncedb.functions.nested.structs import with_fields
 from oncedb.loading import deferred
 from oncedb.plan.expressions import Call, Expr, Literal, SortKey, map_args, walk
 from oncedb.sql.context import Clause
+from oncedb.sql.conventions import CONVENTIONS, Conventions
 from oncedb.sql.expressions import subqueries
 from oncedb.sql.expressions.aggregates import bind_aggregate, bind_grouping
 from oncedb.sql.expressions.column_names import column_name
 from oncedb.sql.expressions.lambdas import TAKING_LAMBDAS, bind_with_lambda
-from oncedb.sql.expressions.references import path_of, resolve
+from oncedb.sql.expressions.references import USERS, path_of, resolve
 from oncedb.sql.expressions.stars import bind_arguments, bind_star, unpacked
 from oncedb.sql.expressions.unnesting import bind_unnest
 from oncedb.sql.expressions.windows import bind_over
 from oncedb.sql.syntax import is_query, named_argument, only, sort_key, span_of, star_of, unsupported
 
 if TYPE_CHECKING:
+    from oncedb.functions.nested import unions
     from oncedb.sql.expressions import named_arguments
     from oncedb.sql.mysql import calls as mysql
     from oncedb.sql.mysql import date_functions as mysql_dates
 else:
+    unions = deferred("oncedb.functions.nested.unions")
     named_arguments = deferred("oncedb.sql.expressions.named_arguments")
     mysql = deferred("oncedb.sql.mysql.calls")
     mysql_dates = deferred("oncedb.sql.mysql.date_functions")
 
 _FUNCTION_SCHEMAS = ("main",), ("pg_catalog",), ("system",), ("system", "main")
 _ORDERED_SETS = "percentile_cont", "percentile_disc", "mode"
-_USERS = "current_user", "current_role", "session_user", "user"
+_SORTING = "list_sort", "array_sort", "list_reverse_sort", "array_reverse_sort"
 _DUCKDB_VERSION = "v2.0.1"  # whose SQL this is
 _CLOCKS = {
     **dict.fromkeys(("now", "get_current_timestamp", "transaction_timestamp"), types.TIMESTAMPTZ),
@@ -150,6 +153,8 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
             return bind_struct(arguments, clause)
         case "struct_insert" | "struct_update", [struct, *fields] if fields:
             return with_fields(clause.bind(struct), bind_struct(fields, clause), name == "struct_update")
+        case "union_value", [member] if named := named_argument(member):
+            return unions.union_value(named[0], clause.bind(named[1]))
         case "generate_subscripts", [items, dimension]:
             last = exp.Anonymous(this="array_length", expressions=[items.copy(), dimension.copy()])
             positions = exp.Anonymous(this="generate_series", expressions=[exp.Literal.number(1), last])
@@ -161,7 +166,7 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
             return Literal(_name_of(value, clause), types.VARCHAR)
         case "version", [] if not clause.context.mysql:
             return Literal(_DUCKDB_VERSION, types.VARCHAR)
-        case _, [] if name in _USERS and not clause.context.mysql:
+        case _, [] if name in USERS and not clause.context.mysql:
             return Literal("duckdb", types.VARCHAR)
         case "current_schema", []:
             return Literal(names.current_schema().name, types.VARCHAR)
@@ -174,8 +179,21 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
         return bind_grouping(operands, clause)
     if function := names.python_function(name):
         return function.call(operands)
+    if name in _SORTING and operands and (conventions := CONVENTIONS.get()) != Conventions():
+        name, operands = "list_sort", _in_default_order(operands, "reverse" in name, conventions)
     call = _by_clock(name, operands, clause) or clause.context.call(name, *operands)
     return with_session(call, names.git_budget, names.git_folders, clause.context.now)
+
+
+def _in_default_order(operands: Sequence[Expr], reverse: bool, conventions: Conventions) -> list[Expr]:
+    """All the arguments of `list_sort`."""
+    items, *words = operands
+    if reverse or not words:
+        words.insert(0, Literal("DESC" if conventions.descending != reverse else "ASC", types.VARCHAR))
+    if len(words) == 1 and isinstance(words[0], Literal):
+        first = conventions.nulls_first[str(words[0].value).strip().upper() == "DESC"]
+        words.append(Literal("NULLS FIRST" if first else "NULLS LAST", types.VARCHAR))
+    return [items, *words]
 
 
 def _name_of(node: exp.Expr, clause: Clause) -> str:

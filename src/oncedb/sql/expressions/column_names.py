@@ -55,6 +55,7 @@ _TEMPLATES: dict[type[exp.Expr], str] = {
     exp.CurrentDate: "current_date",
     exp.CurrentTimestamp: "current_timestamp",
     exp.Paren: "{this}",
+    exp.Collate: "{this} COLLATE {expression}",
     exp.Neg: "(-({this}))",
     exp.BitwiseNot: "(~({this}))",
     exp.Abs: "(@({this}))",
@@ -253,7 +254,7 @@ class _Writer:
         return f"{text} ELSE {self._argument(node, 'default') or 'NULL'} END"
 
     def _type(self, node: exp.Expr) -> str:
-        if node.this in (exp.DType.ARRAY, exp.DType.STRUCT):
+        if node.this in (exp.DType.ARRAY, exp.DType.STRUCT, exp.DType.UNION):
             return str(data_type(node, Environment(self.context)))
         written = self._as_written(node)
         name = _TYPE_SPELLINGS.get(written.lower(), written)

@@ -16,10 +16,8 @@ from oncedb.sql.context import Clause
 from oncedb.sql.syntax import did_you_mean, span_of, unsupported
 
 # These are functions when no column has the name.
-_WITHOUT_PARENTHESES = (
-    *("current_schema", "current_catalog", "localtimestamp", "localtime"),
-    *("current_user", "current_role", "session_user", "user"),
-)
+_WITHOUT_PARENTHESES = "current_schema", "current_catalog", "localtimestamp", "localtime"
+USERS = "current_user", "current_role", "session_user", "user"
 # DuckDB's files have these without being asked.
 _READER_COLUMNS = "filename", "file_row_number"
 _WITH_FIELDS = Kind.STRUCT, Kind.MAP, Kind.JSON, Kind.NULL
@@ -49,7 +47,8 @@ def path_of(node: exp.Expr) -> list[str] | None:
 def bind_path(path: Sequence[str], node: exp.Expr, clause: Clause) -> Expr:
     if (found := resolve(path, node, clause)) is not None:
         return found
-    if len(path) == 1 and path[0].lower() in _WITHOUT_PARENTHESES:
+    words = _WITHOUT_PARENTHESES if clause.context.mysql else _WITHOUT_PARENTHESES + USERS
+    if len(path) == 1 and path[0].lower() in words:
         return clause.bind(exp.Anonymous(this=path[0], expressions=[]))
     raise _unknown_column(path, node, clause)
 

@@ -12,11 +12,13 @@ from oncedb import functions
 from oncedb.datatypes import types
 from oncedb.datatypes.types import Datum, SqlType
 from oncedb.errors import BindError, Error, ParseError, UnsupportedError
+from oncedb.functions.text.collations import collated, collation_named
 from oncedb.loading import deferred
 from oncedb.plan.expressions import FALSE, TRUE, Expr, Literal, Parameter, all_of, any_of
 from oncedb.plan.patterns import MIRRORED
 from oncedb.plan.tracing import derived
 from oncedb.sql.context import Clause, Environment
+from oncedb.sql.conventions import CONVENTIONS
 from oncedb.sql.expressions import subqueries
 from oncedb.sql.expressions.calls import bind_call, bind_struct
 from oncedb.sql.expressions.lambdas import bind_comprehension
@@ -174,6 +176,7 @@ def _operator(node: exp.Expr, clause: Clause) -> Expr:
     name, keys = _OPERATORS[type(node)]
     only(node, *keys, "negate", "safe", "session_zone")  # the last two only record the dialect's ways
     operands = [bind_expr(node.args[key], clause) for key in keys]
+    name = "//" if name == "/" and CONVENTIONS.get().integer_division else name
     return _negated_if(node.args.get("negate"), clause.context.call(name, *operands))
 
 
@@ -322,6 +325,13 @@ def _cast(node: exp.Cast, clause: Clause) -> Expr:
     return functions.cast(value, type, try_=isinstance(node, exp.TryCast))
 
 
+def _collate(node: exp.Collate, clause: Clause) -> Expr:
+    text = bind_expr(node.this, clause)
+    if text.type not in (types.VARCHAR, types.NULL):
+        raise BindError(f"COLLATE takes VARCHAR, not {text.type}")
+    return collated(functions.cast(text, types.VARCHAR), collation_named(node.expression.name))
+
+
 def _interval(node: exp.Interval, clause: Clause) -> Expr:
     plural, type = INTERVAL_UNITS[node.text("unit").lower()]
     amount = bind_expr(node.this, clause)
@@ -430,6 +440,7 @@ _BINDERS: dict[type[exp.Expr], Callable[[Any, Clause], Expr]] = {
     exp.Between: _between,
     exp.In: _in,
     exp.Case: _case,
+    exp.Collate: _collate,
     exp.Subquery: subqueries.bind_scalar,
     exp.Exists: lambda node, clause: subqueries.bind_exists(node.this, clause),
 }

@@ -120,7 +120,7 @@ def _all(node: exp.Expr, clause: Clause) -> list[StarColumn]:
         struct = resolve([part.name for part in node.parts[:-1]], node, clause)
         if struct is None:
             raise table_not_in_from(node.table, node, clause)
-        if struct.type.kind is not Kind.STRUCT:
+        if struct.type.kind is not Kind.STRUCT or struct.type.is_union:
             raise BindError(f'"{node.table}" is {struct.type}, not a table or a STRUCT', span=span_of(node))
         return [StarColumn(node.table, name, field) for name, field in struct_fields(struct)]
     if not bindings:

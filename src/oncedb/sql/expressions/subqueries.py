@@ -14,12 +14,14 @@ from oncedb.plan.nodes import Aggregate, Compute, Filter, Join, JoinKind, Limit,
 from oncedb.plan.patterns import NEGATED
 from oncedb.sql.building import one_row, project
 from oncedb.sql.context import Aggregates, Clause, Subqueries
+from oncedb.sql.conventions import CONVENTIONS
 from oncedb.sql.syntax import is_query
 
 
 def bind_scalar(node: exp.Expr, clause: Clause) -> Expr:
     query = _bind_columns(node, 1, clause)
-    return clause.subqueries.add(query.outputs[0], Join(JoinKind.SINGLE, one_row(), query.plan))
+    plan = Limit(query.plan, 1) if CONVENTIONS.get().any_subquery_row else query.plan
+    return clause.subqueries.add(query.outputs[0], Join(JoinKind.SINGLE, one_row(), plan))
 
 
 def bind_exists(node: exp.Expr, clause: Clause) -> Expr:

@@ -42,14 +42,14 @@ def unnested(arguments: Sequence[exp.Expr], clause: Clause) -> list[tuple[str | 
     value = replace(clause, unnests=None, name="the argument of UNNEST").bind(arguments[0])
     if value.type == types.NULL:
         value = Literal(None, types.list_of(types.NULL))
-    if not value.type.is_nested or value.type.is_map:
+    if not value.type.is_nested or value.type.is_map or value.type.is_union:
         raise BindError(f"UNNEST takes a LIST or a STRUCT, not {value.type}")
     levels, type = 0, value.type
     while levels < depth and type.is_list:
         levels, type = levels + 1, type.element
     for level in reversed(range(levels)):
         value = unnests.define(value, level)
-    if levels == depth or type.kind is not Kind.STRUCT:
+    if levels == depth or type.kind is not Kind.STRUCT or type.is_union:
         return [(None, value)]
     return list(_fields(value, depth - levels, "" if options.get("keep_parent_names") else None))
 
@@ -78,7 +78,7 @@ def struct_fields(struct: Expr) -> Iterator[tuple[str, Expr]]:
 def _fields(struct: Expr, depth: int, prefix: str | None) -> Iterator[tuple[str, Expr]]:
     for name, field in struct_fields(struct):
         name = (prefix or "") + name
-        if depth > 1 and field.type.kind is Kind.STRUCT:
+        if depth > 1 and field.type.kind is Kind.STRUCT and not field.type.is_union:
             yield from _fields(field, depth - 1, None if prefix is None else f"{name}.")
         else:
             yield name, field

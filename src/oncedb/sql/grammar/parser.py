@@ -208,9 +208,33 @@ class Parser(DuckDBParser):
                 return None
             return exp.Join(this=self._need(self._parse_table()))
         join = super()._parse_join(*args, **kwargs)
-        if join and first != TokenType.CROSS and not any(map(join.args.get, ("on", "using", "method"))):
+        if join and self._match_text_seq("EXACT") and self._word() != "nearest":
+            self.raise_error()
+        if join and self._match_text_seq("NEAREST"):
+            count = self._parse_number()
+            self._need(self._match_text_seq("BY") and self._match_texts(("DISTANCE", "SIMILARITY")))
+            greatest = self._prev.text.upper() == "SIMILARITY"
+            join.set("nearest", exp.Nearest(this=self._operand(), count=count, similarity=greatest))
+        if (
+            join
+            and first != TokenType.CROSS
+            and not any(map(join.args.get, ("on", "using", "method", "nearest")))
+        ):
             self.raise_error()
         return join
+
+    def _parse_number(self) -> exp.Expr | None:
+        if self._word() == "by" and self._prev.text.upper() == "NEAREST":
+            return exp.Literal.number(1)
+        return super()._parse_number()
+
+    def _parse_table_alias(self, *args: Any, **kwargs: Any) -> exp.TableAlias | None:
+        """The words that start the ranking of a NEAREST join are no alias."""
+        at = self._index + (self._word() in ("approx", "exact"))
+        words = [token.text.lower() for token in self._tokens[at : at + 3]]
+        if words[:1] == ["nearest"] and "by" in words:
+            return None
+        return super()._parse_table_alias(*args, **kwargs)
 
     def _parse_using_identifiers(self) -> list[exp.Expr]:
         return self._need(self._parse_wrapped_csv(self._parse_id_var))
@@ -242,8 +266,27 @@ class Parser(DuckDBParser):
         if self._prev.token_type == TokenType.ORDER_BY and self._match(TokenType.ALL):
             ordered = super()._parse_ordered(lambda: exp.Var(this="ALL"))
             self._need(self._curr.token_type != TokenType.COMMA)
-            return ordered
-        return super()._parse_ordered(parse_method)
+        else:
+            ordered = super()._parse_ordered(parse_method)
+        if ordered and [t.text.upper() for t in self._tokens[self._index - 2 : self._index]] == [
+            "NULLS",
+            "LAST",
+        ]:
+            ordered.meta["nulls_last"] = True
+        return ordered
+
+    def _parse_factor_operand(self) -> exp.Expr | None:
+        """COLLATE binds more tightly than any other operator, and takes a name that may have dots."""
+        operand = super()._parse_factor_operand()
+        while operand and self._match(TokenType.COLLATE):
+            operand = exp.Collate(this=operand, expression=self._collation())
+        return operand
+
+    def _collation(self) -> exp.Expr:
+        parts = self._need(
+            self._parse_csv(lambda: self._parse_string() or self._parse_id_var(), TokenType.DOT)
+        )
+        return exp.Var(this=".".join(part.name for part in parts))
 
     def _parse_bitwise(self) -> exp.Expr | None:
         """`n!` is a factorial, unless the `!` starts an operator such as `!~`."""

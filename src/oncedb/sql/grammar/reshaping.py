@@ -13,6 +13,7 @@ from sqlglot.tokenizer_core import TokenType
 from oncedb.sql.grammar.parser import Parser
 
 _PIVOTS = TokenType.PIVOT, TokenType.UNPIVOT
+_STARTS_A_TABLE = {*Parser.TABLE_ALIAS_TOKENS, TokenType.IDENTIFIER, TokenType.STRING, TokenType.L_PAREN}
 _METHODS = "reservoir", "bernoulli", "system"
 
 
@@ -40,7 +41,7 @@ class SampleSyntax(exp.Expression):
 
 class ReshapingParser(Parser):
     def _parse_select_query(self, *args: Any, **kwargs: Any) -> exp.Expr | None:
-        if self._match_set(_PIVOTS):
+        if self._next.token_type in _STARTS_A_TABLE and self._match_set(_PIVOTS):
             return self._parse_simplified_pivot(self._prev.token_type == TokenType.UNPIVOT)
         return super()._parse_select_query(*args, **kwargs)
 
@@ -93,7 +94,8 @@ class ReshapingParser(Parser):
         return self._need(self._parse_string_as_identifier() or self._parse_id_var())
 
     def _parse_pivot(self) -> Any:
-        if not self._match_set(_PIVOTS):
+        """After the table of an INSERT, the word may start the query instead."""
+        if self._next.text.lower() not in ("(", "include", "exclude") or not self._match_set(_PIVOTS):
             return None
         pivot = (
             self._standard_pivot() if self._prev.token_type == TokenType.PIVOT else self._standard_unpivot()

@@ -8,7 +8,8 @@ from sqlglot import exp
 
 from oncedb import functions
 from oncedb.errors import BindError, Error, ParseError
-from oncedb.plan.expressions import Column, new_column
+from oncedb.functions.text.collations import folding, pass_on
+from oncedb.plan.expressions import Column, fresh, new_column
 from oncedb.plan.nodes import PreviousRound, Query, Recursive, new_recursion_id
 from oncedb.plan.traversal import nodes
 from oncedb.sql.building import SharedPlan, project
@@ -65,7 +66,7 @@ def _bind_recursive(node: exp.CTE, environment: Environment) -> Query | None:
     names = _names(node, start)
 
     def previous_round() -> tuple[PreviousRound, dict[Column, Column]]:
-        copies = {column: new_column(column.label, column.type) for column in start.outputs}
+        copies = {column: pass_on(fresh(column), [column]) for column in start.outputs}
         return PreviousRound(id, tuple((copy, k) for k, copy in enumerate(copies.values())), name), copies
 
     step = _with(inner, name.lower(), Cte(previous_round, start.outputs, names)).bind_query(union.expression)
@@ -89,4 +90,6 @@ def _bind_recursive(node: exp.CTE, environment: Environment) -> Query | None:
         new_column(label, column.type) for label, column in zip(names, start.outputs, strict=True)
     )
     sources, distinct = (start.outputs, step.outputs), bool(union.args.get("distinct"))
+    if distinct and any(folding([column]) for column in start.outputs):
+        raise unsupported(node.args["alias"], "a recursive UNION of texts with a collation")
     return Query(Recursive(id, (start.plan, step.plan), sources, outputs, distinct, name), outputs, names)

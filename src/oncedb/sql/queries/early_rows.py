@@ -8,6 +8,7 @@ from dataclasses import replace
 from oncedb.datatypes.types import Datum
 from oncedb.errors import UnsupportedError
 from oncedb.functions.dates.connection_zone import binding_in
+from oncedb.functions.text.collations import collating
 from oncedb.plan.expressions import Expr, Parameter, map_args
 from oncedb.plan.nodes import Limit, PreviousRound, Query, Recursive
 from oncedb.plan.tracing import pinned
@@ -31,5 +32,5 @@ def rows_now(
         return context.assume(expr.index) if isinstance(expr, Parameter) else map_args(pinned(expr), fixed)
 
     plan = bottom_up(query.plan, lambda node: map_expressions(node, fixed))
-    with binding_in("UTC"):
+    with binding_in("UTC"), collating(None):
         return context.names.rows(replace(query, plan=plan if most is None else Limit(plan, most)))

@@ -8,14 +8,16 @@ from dataclasses import replace
 from sqlglot import exp
 
 from oncedb import functions
+from oncedb.datatypes.types import BIGINT
 from oncedb.errors import BindError, ParseError
-from oncedb.plan.expressions import Expr, new_column, operands
+from oncedb.functions.text.collations import pass_on
+from oncedb.plan.expressions import Expr, SortKey, new_column, operands
 from oncedb.plan.nodes import Compute, Join, JoinKind, Plan, Unnest
 from oncedb.sql.building import is_one_row, outer_columns
 from oncedb.sql.context import Clause, Environment, Subqueries
-from oncedb.sql.expressions.scalars import bind_condition
+from oncedb.sql.expressions.scalars import bind_condition, bind_constant
 from oncedb.sql.expressions.subqueries import filtered, split_conjuncts
-from oncedb.sql.queries.ordered_joins import asof_join, positional_join
+from oncedb.sql.queries.ordered_joins import asof_join, nearest_join, positional_join
 from oncedb.sql.scope import Binding, Scope
 from oncedb.sql.syntax import did_you_mean, identifier, only, pointing_at, span_of, unsupported
 
@@ -25,6 +27,7 @@ _KINDS = {
     **{("FULL", kind): JoinKind.FULL for kind in ("", "OUTER")},
     **{(side, kind): JoinKind[kind] for side in ("", "LEFT") for kind in ("SEMI", "ANTI")},
 }
+_RANKED = ("", ""), ("", "INNER"), ("", "CROSS"), ("LEFT", ""), ("LEFT", "OUTER")
 
 
 def cross_join(left: Scope, right: Scope) -> Scope:
@@ -35,8 +38,12 @@ def cross_join(left: Scope, right: Scope) -> Scope:
 
 
 def bind_join(node: exp.Expr, left: Scope, right: Scope, environment: Environment) -> Scope:
-    only(node, "this", "side", "kind", "method", "on", "using", "pivots")
+    only(node, "this", "side", "kind", "method", "on", "using", "pivots", "nearest")
     method, side, word = node.text("method"), node.text("side"), node.text("kind")
+    if nearest := node.args.get("nearest"):
+        if method or (side, word) not in _RANKED or node.args.get("on") or node.args.get("using"):
+            raise ParseError("a NEAREST join is INNER or LEFT, and has no condition", span=span_of(node))
+        return _nearest(nearest, left, right, bool(side), environment)
     kind = _KINDS.get((side, word))
     if kind is None or method not in ("", "NATURAL", "ASOF", "POSITIONAL"):
         raise unsupported(node, " ".join(filter(None, (method, side, word, "JOIN"))))
@@ -74,6 +81,17 @@ def bind_join(node: exp.Expr, left: Scope, right: Scope, environment: Environmen
         common = [lefts[binding] for binding in first.star if binding in lefts]
         scope = replace(scope, star=tuple(dict.fromkeys((*common, *first.star, *second.star))))
     return _merge(scope, pairs, side)
+
+
+def _nearest(node: exp.Expr, left: Scope, right: Scope, keeps_left: bool, environment: Environment) -> Scope:
+    clause = Clause("the ranking of a NEAREST join", environment, cross_join(left, right))
+    count = bind_constant(node.args["count"], clause.name, environment, BIGINT).value
+    if not isinstance(count, int) or count < 1:
+        raise BindError("a NEAREST join needs a number of rows from 1 up", span=span_of(node))
+    key = SortKey(clause.bind(node.this), descending=bool(node.args.get("similarity")))
+    if clause.subqueries.joins or functions.is_volatile(key.expr):
+        raise unsupported(node, f"a subquery or a volatile function in {clause.name}")
+    return replace(clause.scope, plan=nearest_join(left.plan, right.plan, key, count, keeps_left))
 
 
 def _asof(
@@ -141,7 +159,7 @@ def _merge(scope: Scope, pairs: Sequence[tuple[Binding, Binding]], side: str) ->
         column = right.column if side == "RIGHT" else left.column
         if side == "FULL":
             either = functions.call("coalesce", [left.column, right.column])
-            column = new_column(left.name, either.type)
+            column = pass_on(new_column(left.name, either.type), [either])
             definitions.append((column, either))
         merged[left] = left._replace(column=column)
     dropped = {right for _, right in pairs}

@@ -1,4 +1,4 @@
-"""The joins that go by order: ASOF and POSITIONAL.
+"""The joins that go by order: ASOF, POSITIONAL and NEAREST.
 
 For ASOF, the rows of both sides are sorted together by key and time. A left row's match is then the last
 right row before it, which a window finds. So the work is that of one sort, whatever the keys and their types.
@@ -11,7 +11,7 @@ from dataclasses import field
 
 from oncedb import functions
 from oncedb.data_classes import dataclass
-from oncedb.datatypes.types import BOOLEAN
+from oncedb.datatypes.types import BIGINT, BOOLEAN
 from oncedb.errors import BindError, UnsupportedError
 from oncedb.plan.expressions import (
     FALSE,
@@ -44,6 +44,14 @@ def positional_join(left: Plan, right: Plan) -> Plan:
     (left, ours), (right, theirs) = numbered(left), numbered(right)
     joined = Join(JoinKind.FULL, left, right, (functions.call("=", [ours, theirs]),))
     return Sort(joined, (SortKey(functions.call("coalesce", [ours, theirs])),))
+
+
+def nearest_join(left: Plan, right: Plan, key: SortKey, count: int, keeps_left: bool) -> Plan:
+    """For each left row, the right rows that come first by the key. Every pair is ranked, but for a NULL key."""
+    left, row = numbered(left)
+    kind = JoinKind.LEFT if keeps_left else JoinKind.INNER
+    plan, rank = numbered(Join(kind, left, right, (functions.call("is_not_null", [key.expr]),)), [row], [key])
+    return Filter(plan, (functions.call("<=", [rank, Literal(count, BIGINT)]),))
 
 
 @dataclass

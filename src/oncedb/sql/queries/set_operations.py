@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from sqlglot import exp
 
 from oncedb import functions
-from oncedb.datatypes.types import BOOLEAN, NULL, VARCHAR
+from oncedb.datatypes.types import BOOLEAN, NULL, VARCHAR, SqlType
 from oncedb.errors import BindError
 from oncedb.loading import loading
 from oncedb.plan.expressions import Expr, Literal
@@ -104,6 +104,22 @@ def _unify(exprs: Sequence[Expr]) -> Sequence[Expr]:
         return exprs
     if VARCHAR in types:
         return [functions.cast(expr, VARCHAR) for expr in exprs]
+    if all(type.is_nested for type in types):
+        exprs = [functions.cast(expr, _with_texts(expr.type, types)) for expr in exprs]
     if BOOLEAN in types and (number := next((expr.type for expr in exprs if expr.type.is_numeric), None)):
         exprs = [functions.cast(expr, number) if expr.type == BOOLEAN else expr for expr in exprs]
     return functions.unify(exprs)
+
+
+def _with_texts(type: SqlType, others: Collection[SqlType]) -> SqlType:
+    """With VARCHAR for each member, at any depth, that is text in one of the others."""
+    if VARCHAR in others:
+        return VARCHAR
+    if not type.members or type.is_unnamed or type.is_union:
+        return type
+    alike = [member for other in others if other.kind is type.kind for member in other.members]
+    members = (
+        (name, _with_texts(member, [theirs for key, theirs in alike if key.lower() == name.lower()]))
+        for name, member in type.members
+    )
+    return replace(type, members=tuple(members))
