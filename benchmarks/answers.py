@@ -88,5 +88,5 @@ def _sort_key(row):
             exact.append((3, members))
             floats += their_floats
         else:
-            exact.append((2, value))
+            exact.append((4 if isinstance(value, str) else 2, value))  # a UNION mixes text with numbers
     return exact, floats

@@ -83,7 +83,7 @@ def test_first_and_last_follow_the_rows_on_any_number_of_threads(db):
         ("corr(i)", "no aggregate function matches"),
         ("max(i, 0)", "at least 1"),
         ("kurtosis(1e300 * (id + 1))", "out of range"),
-        ("entropy(i)", "entropy"),
+        ("bitstring_agg(i)", "bitstring_agg"),
     ],
 )
 def test_errors(load, call, message):

@@ -1,11 +1,13 @@
 """Other people's queries, from ../shared/corpora."""
 
+import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from conformance.running import files_in, run_file
+from conformance.running import TIMEOUT, files_in, run_file, run_records
+from conformance.scripts import PageJudge, read_pages
 from conformance.verdicts import Verdict
 from oracle import shared
 
@@ -27,7 +29,7 @@ SELECT nothing
 ----
 
 statement ok
-CREATE TABLE u AS SELECT 'a' COLLATE nocase AS s
+CREATE TABLE u AS SELECT 'a' COLLATE de AS s
 
 query I
 FROM u
@@ -44,9 +46,25 @@ def test_the_runner_tells_verdicts_apart(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_page_counts_only_what_duckdb_runs_in_its_own_folder(tmp_path):
+    statements = {
+        "COPY (SELECT 1 AS a) TO 'made.csv'": Verdict.AGREES,
+        "-- each engine has its own\nFROM glob('*')": Verdict.AGREES,
+        "FROM 'absent.csv'": Verdict.UNCHECKED,
+        "SELECT 'https://example.invalid'": Verdict.UNCHECKED,
+        "SELECT 'a' COLLATE de": Verdict.REFUSED,
+        "SELECT current_database() FROM (SELECT 1) WHERE random() >= 0": Verdict.AGREES,
+        "SELECT quantile_disc(i, 0.5) - approx_count_distinct(i) FROM range(9999) r(i)": Verdict.WRONG,
+    }
+    (path := tmp_path / "pages.jsonl").write_text(json.dumps({"page": "p", "statements": [*statements]}))
+    [records] = read_pages(path)
+    assert [each.verdict for each in run_records(records, PageJudge, TIMEOUT)] == [*statements.values()]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("folder", "share", "every"),
-    [("duckdb/queries", 0.9, 1), ("duckdb/functions", 0.7, 1), ("sqlite", 1, 36)],
+    [("duckdb/queries", 0.96, 1), ("duckdb/functions", 0.96, 1), ("sqlite", 1, 36)],
 )
 def test_corpus_agrees_with_duckdb_or_is_refused(folder, share, every):
     """Of SQLite's queries only a sample: those that join dozens of tables take long to compile."""

@@ -218,7 +218,7 @@ class SqlType:
 
     @cached_property
     def is_union(self) -> bool:
-        """A UNION is held as a STRUCT whose first field, alone without a name, says which other one counts."""
+        """A UNION is held as a STRUCT whose first field, which has no name, says which other counts."""
         return self.kind is Kind.STRUCT and not self.is_unnamed and not self.members[0][0]
 
     @cached_property

@@ -15,9 +15,9 @@ from oncedb.columns.zones import usual_name, zone_named
 from oncedb.data_classes import dataclass
 from oncedb.errors import CatalogError, FileError, InvalidInputError, UnsupportedError
 from oncedb.execution import Resources
+from oncedb.functions.text.collations import collation_named
 from oncedb.machine import cores, memory_bytes
 from oncedb.optimizer import OPTIONAL_RULES
-from oncedb.functions.text.collations import collation_named
 from oncedb.sql.conventions import NULL_ORDERS, Conventions, direction_named, null_order_named
 from oncedb.sql.statements import Reset, Set
 from oncedb.storage.database import LOCK_TIMEOUT

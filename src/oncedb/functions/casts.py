@@ -35,11 +35,11 @@ from oncedb.plan.tracing import as_cast, derived
 
 if TYPE_CHECKING:
     from oncedb.functions.dates import local_time
-    from oncedb.functions.nested import json_casts, unions
+    from oncedb.functions.nested import json_casts, union_casts
 else:
     local_time = deferred("oncedb.functions.dates.local_time")
     json_casts = deferred("oncedb.functions.nested.json_casts")
-    unions = deferred("oncedb.functions.nested.unions")
+    union_casts = deferred("oncedb.functions.nested.union_casts")
 
 _TIMESTAMPS = (Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
 _LAST_DAY = INFINITY[Kind.TIMESTAMP] // DAY
@@ -67,7 +67,7 @@ def coerce(expr: Expr, type: SqlType, name: str = "cast") -> Expr:
     if expr.type == type:
         return expr
     if (expr.type.has_union or type.has_union) and not _keeps_values(expr.type, type):
-        return unions.cast(expr, type, name)
+        return union_casts.cast(expr, type, functools.partial(coerce, name=name))
     nested_casts.check_fields(expr.type, type)
     if (zone := ZONE.get()) and _depends_on_zone(expr.type, type):
         return local(zone).cast(expr, type, name)

@@ -62,7 +62,7 @@ def call(name: str, args: Sequence[Expr]) -> Expr:
 
 
 def _by_collation(call: Call) -> Call:
-    """Text that is compared with another type is cast to that, and has no collation. An escape stays as it is."""
+    """Text that is compared with another type is cast, not folded. Nor is an escape character folded."""
     count = 2 if "like" in call.name else len(call.args)
     compared = call.args[:count]
     if not (collation := collations.folding(compared)):

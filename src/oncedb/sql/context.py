@@ -17,7 +17,7 @@ from oncedb.datatypes.moments import DAY
 from oncedb.datatypes.types import DATE, TIME, TIMESTAMPTZ, Datum, SqlType
 from oncedb.errors import BindError, Error, Span, UnsupportedError
 from oncedb.functions.dates.connection_zone import ZONE, binding_in
-from oncedb.functions.text.collations import collating, pass_on, values_of
+from oncedb.functions.text.collations import collating, own_collation, pass_on, values_of
 from oncedb.loading import deferred
 from oncedb.plan.expressions import (
     AggregateCall,
@@ -126,7 +126,7 @@ class Context:
     def _literal(self, expr: Expr) -> Expr:
         if isinstance(expr, Parameter):
             return self.assume(expr.index)
-        if isinstance(expr, Literal) or expr.columns or functions.is_volatile(expr):
+        if isinstance(expr, Literal) or expr.columns or functions.is_volatile(expr) or own_collation([expr]):
             return expr
         return Literal(self.value(map_args(expr, self._literal)), expr.type)
 

@@ -29,12 +29,12 @@ from oncedb.sql.expressions.windows import bind_over
 from oncedb.sql.syntax import is_query, named_argument, only, sort_key, span_of, star_of, unsupported
 
 if TYPE_CHECKING:
-    from oncedb.functions.nested import unions
+    from oncedb.functions.nested import union_casts
     from oncedb.sql.expressions import named_arguments
     from oncedb.sql.mysql import calls as mysql
     from oncedb.sql.mysql import date_functions as mysql_dates
 else:
-    unions = deferred("oncedb.functions.nested.unions")
+    union_casts = deferred("oncedb.functions.nested.union_casts")
     named_arguments = deferred("oncedb.sql.expressions.named_arguments")
     mysql = deferred("oncedb.sql.mysql.calls")
     mysql_dates = deferred("oncedb.sql.mysql.date_functions")
@@ -154,7 +154,7 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
         case "struct_insert" | "struct_update", [struct, *fields] if fields:
             return with_fields(clause.bind(struct), bind_struct(fields, clause), name == "struct_update")
         case "union_value", [member] if named := named_argument(member):
-            return unions.union_value(named[0], clause.bind(named[1]))
+            return union_casts.union_value(named[0], clause.bind(named[1]))
         case "generate_subscripts", [items, dimension]:
             last = exp.Anonymous(this="array_length", expressions=[items.copy(), dimension.copy()])
             positions = exp.Anonymous(this="generate_series", expressions=[exp.Literal.number(1), last])

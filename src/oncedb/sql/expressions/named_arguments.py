@@ -9,8 +9,8 @@ from sqlglot import exp
 from oncedb.errors import BindError
 from oncedb.functions.aggregates.basic import AGGREGATES
 from oncedb.functions.families import find_function
-from oncedb.sql.expressions.parameter_names import PARAMETERS
 from oncedb.functions.windows import shifts
+from oncedb.sql.expressions.parameter_names import PARAMETERS
 from oncedb.sql.syntax import did_you_mean, named_argument, span_of, unsupported
 
 

@@ -14,6 +14,7 @@ from oncedb.sql.grammar.parser import Parser
 
 _PIVOTS = TokenType.PIVOT, TokenType.UNPIVOT
 _STARTS_A_TABLE = {*Parser.TABLE_ALIAS_TOKENS, TokenType.IDENTIFIER, TokenType.STRING, TokenType.L_PAREN}
+_STARTS_A_QUERY = TokenType.SELECT, TokenType.FROM, TokenType.WITH
 _METHODS = "reservoir", "bernoulli", "system"
 
 
@@ -95,6 +96,11 @@ class ReshapingParser(Parser):
 
     def _parse_pivot(self) -> Any:
         """After the table of an INSERT, the word may start the query instead."""
+        following = self._tokens[self._index + 1 : self._index + 3]
+        if self._curr.token_type not in _PIVOTS or any(
+            each.token_type in _STARTS_A_QUERY for each in following
+        ):
+            return None
         if self._next.text.lower() not in ("(", "include", "exclude") or not self._match_set(_PIVOTS):
             return None
         pivot = (

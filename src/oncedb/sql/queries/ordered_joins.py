@@ -47,7 +47,7 @@ def positional_join(left: Plan, right: Plan) -> Plan:
 
 
 def nearest_join(left: Plan, right: Plan, key: SortKey, count: int, keeps_left: bool) -> Plan:
-    """For each left row, the right rows that come first by the key. Every pair is ranked, but for a NULL key."""
+    """For each left row, the right rows that come first by a key that is not NULL. It ranks every pair."""
     left, row = numbered(left)
     kind = JoinKind.LEFT if keeps_left else JoinKind.INNER
     plan, rank = numbered(Join(kind, left, right, (functions.call("is_not_null", [key.expr]),)), [row], [key])

@@ -10,6 +10,7 @@ from sqlglot import exp
 from oncedb import functions
 from oncedb.datatypes.types import SqlType
 from oncedb.errors import BindError, Error
+from oncedb.functions.text.collations import own_collation
 from oncedb.plan.expressions import Expr, Literal, Parameter, new_column, walk
 from oncedb.plan.nodes import Query, Values
 from oncedb.plan.tracing import Traced
@@ -87,5 +88,7 @@ def is_default(node: exp.Expr) -> bool:
 
 def _folded(expr: Expr, clause: Clause, varying: tuple[type, ...]) -> Expr:
     if expr.columns or functions.is_volatile(expr) or any(isinstance(part, varying) for part in walk(expr)):
+        return expr
+    if own_collation([expr]):
         return expr
     return Literal(clause.context.value(expr), expr.type)

@@ -1,0 +1,74 @@
+"""COLLATE, and the settings that change what SQL means, against DuckDB."""
+
+import pytest
+
+import oncedb
+
+slow = pytest.mark.slow
+
+TABLES = """
+CREATE TABLE t AS FROM (VALUES ('a'), ('B'), ('A'), ('C'), ('b'), ('b'), (NULL), ('É')) t(s);
+CREATE VIEW v AS SELECT s COLLATE NOCASE AS s FROM t;
+"""
+QUERIES = [
+    "SELECT s, s LIKE 'a', s || 'x' = 'aX', nullif(s, 'a'), s BETWEEN 'A' AND 'b', s IN ('a', 'c') FROM v",
+    "SELECT s, s IN (SELECT 'B'), contains(s, 'b'), ends_with(s, 'b'), [s][1] = 'a', hash(s) FROM v",
+    "SELECT lower(min(s)), max(s), count(DISTINCT s), lower(string_agg(s ORDER BY s)), max(s) = 'é' FROM v",
+    "SELECT lower(s), n FROM (SELECT s, count(*) AS n FROM v GROUP BY ROLLUP (s))",
+    "SELECT count(*) FROM (SELECT DISTINCT s FROM v)",
+    "WITH x AS (FROM v) SELECT count(*) FROM x a JOIN x b USING (s)",
+    "SELECT count(*) FROM (FROM v UNION FROM t)",
+    "SELECT count(*) FROM (FROM v EXCEPT SELECT 'a')",
+    "SELECT s, rank() OVER (ORDER BY s), count(*) OVER (PARTITION BY s) FROM v",
+    "SELECT s, (SELECT count(*) FROM t WHERE t.s COLLATE C = v.s COLLATE C) FROM v",
+    "SELECT list(s ORDER BY s COLLATE NOACCENT.NOCASE DESC, s) FROM t",
+]
+
+
+@pytest.mark.parametrize("sql", [QUERIES[0], *(pytest.param(sql, marks=slow) for sql in QUERIES[1:])])
+def test_a_collation_passes_through_a_query(both, sql):
+    both.execute(TABLES)
+    both.check(sql)
+
+
+@pytest.mark.parametrize(
+    ("sql", "message"),
+    [
+        ("SELECT 'a' COLLATE de", 'collation "de" is not supported'),
+        ("SELECT 1 COLLATE NOCASE", "takes VARCHAR"),
+        ("SELECT 'a' COLLATE NOCASE = 'a' COLLATE NOACCENT", "cannot combine"),
+        ("SELECT ['a' COLLATE NOCASE] = ['A']", "by a collation is not supported"),
+        ("SELECT median('a' COLLATE NOCASE)", "with a collation is not supported"),
+    ],
+)
+def test_errors(db, sql, message):
+    with pytest.raises(oncedb.Error, match=message):
+        db.sql(sql)
+
+
+ORDERS = """SELECT list(x ORDER BY x), list(x ORDER BY x DESC), list(x ORDER BY x ASC NULLS LAST),
+    list_sort([1, NULL, 2]), list_reverse_sort([1, NULL, 2]), list_min([1, NULL, 2])
+    FROM unnest([1, NULL, 2]) t(x)"""
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "sql"),
+    [
+        ("integer_division", "true", "SELECT 7 / 2, 7.0 / 2"),
+        ("default_collation", "NOCASE", "SELECT 'a' = 'A', 'a' COLLATE C = 'A'"),
+        pytest.param("default_order", "'DESC'", ORDERS, marks=slow),
+        pytest.param("default_null_order", "'NULLS FIRST'", ORDERS, marks=slow),
+        pytest.param("default_null_order", "postgres", ORDERS, marks=slow),
+    ],
+)
+def test_a_setting_holds_even_for_a_text_that_was_planned_before(both, name, value, sql):
+    usual = both.check(sql)
+    both.execute(f"SET {name} = {value}")
+    assert both.check(sql) != usual
+    both.execute(f"RESET {name}")
+    assert both.check(sql) == usual
+
+
+def test_a_scalar_subquery_may_be_let_have_several_rows(both):
+    both.execute("SET scalar_subquery_error_on_multiple_rows = false")
+    assert both.check("SELECT (SELECT 5 FROM range(3))") == [(5,)]
