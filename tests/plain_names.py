@@ -25,6 +25,12 @@ class PlainNames:
     def python_function(self, name):
         return None
 
+    def macro_names(self):
+        return ()
+
+    def attached_databases(self):
+        return ()
+
     def git_folders(self):
         return ()
 

@@ -22,6 +22,7 @@ from oncedb.storage.records import TableRecord
 
 _IN_THIS_PROCESS = {
     "temporary": "a temporary table",
+    "attached": "in an attached database",
     "registered": "a data frame",
     "variable": "a data frame",
 }

@@ -8,17 +8,23 @@ from collections.abc import Callable
 from dataclasses import field, replace
 from difflib import get_close_matches
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oncedb.caching import cached_property
 from oncedb.columns.zones import usual_name, zone_named
 from oncedb.data_classes import dataclass
 from oncedb.errors import CatalogError, FileError, InvalidInputError, UnsupportedError
 from oncedb.execution import Resources
+from oncedb.loading import deferred
 from oncedb.machine import cores, memory_bytes
 from oncedb.optimizer import OPTIONAL_RULES
 from oncedb.sql.statements import Reset, Set
 from oncedb.storage.database import LOCK_TIMEOUT
+
+if TYPE_CHECKING:
+    from oncedb.engine import other_settings
+else:
+    other_settings = deferred("oncedb.engine.other_settings")
 
 MAX_THREADS = 1024
 _MAX_INTEGER = 2**63 - 1
@@ -30,8 +36,7 @@ _UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
 _BOOLEANS = dict.fromkeys(("true", "on", "1"), True) | dict.fromkeys(("false", "off", "0"), False)
 _ONLY_IN_DUCKDB = re.compile(
     r"(allow|arrow|auto|debug|default|disabled?|enable|explain|force|http|max|preserve|profil|s3|scalar)\w*_\w+"
-    r"|calendar|search_path|schema|integer_division|ieee_floating_point_ops"
-    r"|order_by_non_integer_literal|lambda_syntax|old_implicit_casting|\w+_threshold|worker_threads"
+    r"|search_path|schema|\w+_threshold"
 )
 
 
@@ -67,6 +72,7 @@ class Settings:
     git_max_blob_size: int = 5 * 2**20
     git_skip_unreadable: bool = False
     enable_external_access: bool = True
+    others: tuple[tuple[str, bool | int | str], ...] = ()  # those of `other_settings` that have been given
 
     @cached_property
     def resources(self) -> Resources:
@@ -91,19 +97,36 @@ class Settings:
 
     def changed(self, name: str, value: object) -> Settings:
         """With one setting changed. The value may be of the setting's own type, or text."""
-        read = _READERS[_known(name)]
+        if (name := _known(name)) not in _READERS:
+            return replace(
+                self, others=tuple({**dict(self.others), name: other_settings.accepted(name, value)}.items())
+            )
+        read = _READERS[name]
         try:
             return replace(self, **{name: read(value)})
         except ValueError as expected:
             raise InvalidInputError(f"{name} must be {expected}, not {value!r}") from None
 
     def reset(self, name: str, original: Settings) -> Settings:
-        return replace(self, **{_known(name): getattr(original, name)})
+        if (name := _known(name)) not in _READERS:
+            return self.changed(name, original.by_name()[name])
+        return replace(self, **{name: getattr(original, name)})
+
+    def by_name(self) -> dict[str, object]:
+        """Each with a value that `changed` takes, unless it has none."""
+        own = {name: getattr(self, name) for name in _READERS} | {
+            "disabled_rules": ",".join(sorted(self.disabled_rules))
+        }
+        every: dict[str, object] = {**own, **other_settings.DEFAULTS, **dict(self.others)}
+        return every | {alias: every[name] for alias, name in other_settings.ALIASES.items()}
 
     def after(self, statement: Set | Reset, original: Settings) -> Settings:
         """As SQL changes them. RESET goes back to `original`. Once shut in, SQL cannot let itself out."""
         name = statement.name
-        if name.endswith(("_directory", "_directory_size", "_path", "_cache", "_cache_size")):
+        if (
+            name.endswith(("_directory", "_directory_size", "_path", "_cache", "_cache_size"))
+            and name not in other_settings.DEFAULTS
+        ):
             self.require_external_access(f"change {name}")
         wanted = (
             self.changed(name, statement.value) if isinstance(statement, Set) else self.reset(name, original)
@@ -119,7 +142,10 @@ class Settings:
 
 
 def _known(name: str) -> str:
+    """Its usual name."""
     if name not in _READERS:
+        if name in other_settings.ALIASES or name in other_settings.DEFAULTS:
+            return other_settings.ALIASES.get(name, name)
         close = get_close_matches(name, _READERS, n=1)
         hint = f'Did you mean "{close[0]}"?' if close else f"The settings are {', '.join(_READERS)}."
         if _ONLY_IN_DUCKDB.fullmatch(name):

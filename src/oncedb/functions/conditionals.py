@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from oncedb.codegen import Bool, Code
 from oncedb.datatypes.types import BOOLEAN, NULL, VARCHAR, Kind
-from oncedb.errors import BindError, InvalidInputError
+from oncedb.errors import BindError, ConstraintError, InvalidInputError
 from oncedb.functions import resolution
 from oncedb.functions.batches import by_row
 from oncedb.functions.casts import coerce
@@ -119,6 +119,12 @@ def _constant_or_null(call: Call) -> Expr:
 @by_row("error", "VARCHAR -> ?", can_raise=True, volatile=True, about="Ends the query with this message.")
 def _error(message: str) -> None:
     raise InvalidInputError(message)
+
+
+@by_row("constraint.failed", "VARCHAR -> BOOLEAN", strict=False, can_raise=True, volatile=True)
+def _constraint_failed(message: str | None) -> None:
+    """For CHECK and MERGE. No SQL can spell its name."""
+    raise ConstraintError(message or "a constraint failed")
 
 
 @by_row(

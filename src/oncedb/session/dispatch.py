@@ -8,9 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from oncedb.caching import cached_property
+from oncedb.columns.datum import to_datums
 from oncedb.columns.tables import Table, TableRef
 from oncedb.columns.vectors import Relation
 from oncedb.deep_stack import has_deep_stack, on_deep_stack
@@ -30,7 +31,7 @@ from oncedb.plan.expressions import Literal
 from oncedb.session.answers import NOTHING, Answer, count_answer
 from oncedb.session.catalog.namespace import Namespace
 from oncedb.session.catalog.user_functions import UserFunction
-from oncedb.session.parameters import Parameters, parameter_literals
+from oncedb.session.parameters import Parameters, parameter_literals, parameter_values
 from oncedb.session.planning.cache import plan_cache
 from oncedb.session.planning.planner import Planner, Prepared
 from oncedb.session.planning.shallow import is_shallow
@@ -58,7 +59,7 @@ class Dispatcher:
         )
         self.database = self.transactions.main
         self.learned = LearnedWork(database, runner, partial(Dispatcher._run_upkeep, weakref.proxy(self)))
-        self.namespace = Namespace(database.path, self.transactions.temporaries)
+        self.namespace = Namespace(self.transactions)
         self._external = self.namespace.external
         self.planner = Planner(plan_cache(database), runner, self.learned, self.namespace)
         self.setup: Setup = Setup(
@@ -82,7 +83,7 @@ class Dispatcher:
 
     def catch_up(self) -> None:
         """With what the connection and its other cursors have changed."""
-        if self.setup.catch_up() | self.namespace.temporaries_have_changed():
+        if self.setup.catch_up() | self.namespace.others_have_changed():
             self.planner.unbind()
 
     def execute_text(self, text: str, parameters: Parameters) -> Answer:
@@ -180,9 +181,20 @@ class Dispatcher:
             return on_deep_stack(self._execute, parsed, parameters)
         linking_before = self.learned.seconds
         prepared = self.planner.prepare(parsed, parameters, self.database.snapshot())
+        if prepared.planned.draws and self._may_draw(prepared.statement):
+            with self._writes.drawing(prepared):
+                answer = on_deep_stack(self._run, parsed, parameters, prepared, linking_before)
+            self.planner.unbind()
+            return answer
         if has_deep_stack() or is_shallow(prepared.planned):
             return self._run(parsed, parameters, prepared, linking_before)
         return on_deep_stack(self._run, parsed, parameters, prepared, linking_before)
+
+    def _may_draw(self, statement: sql.Statement) -> bool:
+        """MySQL's clients and their server take a query for something that only reads."""
+        if isinstance(statement, sql.Select | sql.Explain) and self.settings.dialect == "mysql":
+            return False
+        return not isinstance(statement, sql.Explain) or statement.analyze
 
     def _run(
         self,
@@ -219,6 +231,16 @@ class Dispatcher:
             case sql.Set() | sql.Reset():
                 with self.setup.changing():
                     self._runner.settings = self._runner.settings.after(statement, self.first_settings)
+            case sql.SetVariable():
+                self._set_variable(statement.name, self.queries.rows(prepared) if statement.query else None)
+            case sql.Prepare():
+                with self.setup.changing():
+                    self.namespace.prepared.pop(statement.name, None)
+                    self.namespace.prepared |= {statement.name: statement.sql} if statement.sql else {}
+            case sql.Execute():
+                return self._execute_prepared(statement)
+            case sql.Export() | sql.Import() | sql.CopyDatabase():
+                self._run_script(parsed, parameters)
             case sql.Refresh() if not prepared.planned.layouts or not all(prepared.planned.layouts):
                 deque(self.queries.batches(prepared), maxlen=0)  # for the error that a reader would meet
             case sql.NoChange() | sql.Refresh():
@@ -230,6 +252,47 @@ class Dispatcher:
                 self._after_writing(parsed, statement)
                 return answer
         return NOTHING
+
+    def _set_variable(self, name: str, value: Relation | None) -> None:
+        if value and value.rows != 1:
+            raise InvalidInputError(f"a variable takes one value, not {value.rows}")
+        with self._changing_names():
+            if value:
+                [vector] = value.vectors
+                self.namespace.variables[name] = Literal(to_datums(vector)[0], vector.type)
+            else:
+                self.namespace.variables.pop(name, None)
+
+    def _execute_prepared(self, statement: sql.Execute) -> Answer:
+        if (text := self.namespace.prepared.get(statement.name)) is None:
+            raise CatalogError(f'prepared statement "{statement.name}" does not exist')
+        [parsed] = self.planner.parse(text)
+        named = {key: value for key, value in statement.arguments if isinstance(key, str)}
+        if 0 < len(named) < len(statement.arguments):
+            raise InvalidInputError("named and positional arguments cannot be mixed")
+        values = parameter_values(parsed.parameters, named or [value for _, value in statement.arguments])
+        try:
+            return self._execute(parsed, cast(list[Literal], values))
+        except Error as error:
+            error.sql = error.sql or parsed.text
+            raise
+
+    def _run_script(self, parsed: ParsedStatement, parameters: Sequence[Literal]) -> None:
+        with loading():
+            from oncedb.session.statements.exporting import run_script
+
+        def run(step: ParsedStatement) -> None:
+            self.planner.unbind()
+            self.execute(step, None)
+
+        try:
+            with self.transactions.as_one():  # and bound again, to read just what that transaction does
+                statement = self.planner.prepare(parsed, parameters, self.database.snapshot()).statement
+                assert isinstance(statement, sql.Export | sql.Import | sql.CopyDatabase)
+                run_script(statement, run, self.settings, self.namespace)
+        finally:
+            self.planner.unbind()
+            self.learned.forget_gone()
 
     def _after_writing(self, parsed: ParsedStatement, statement: sql.Statement) -> None:
         self.learned.forget_gone(
@@ -269,7 +332,8 @@ class Dispatcher:
             case sql.Use():
                 self.namespace.current, self.setup.has_own_schema = statement.schema, True
             case sql.Attach():
-                self._runner.settings.require_external_access(f'attach "{statement.path}"')
-                self.namespace.attach(statement.name, statement.path, statement.if_not_exists)
+                if statement.is_git or statement.path != ":memory:":
+                    self._runner.settings.require_external_access(f'attach "{statement.path}"')
+                self.namespace.attach(statement)
             case sql.Detach():
                 self.namespace.detach(statement.name, statement.if_exists)

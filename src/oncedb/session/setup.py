@@ -1,4 +1,4 @@
-"""What a connection and its cursors have in common: settings, functions, frames, secrets, attachments.
+"""What a connection and its cursors have in common: settings, variables, functions, frames, attachments.
 
 Each session works on a copy, which no other thread changes under a running statement.
 """
@@ -15,10 +15,12 @@ from oncedb.data_classes import dataclass
 from oncedb.engine.runner import Runner
 from oncedb.engine.settings import Settings
 from oncedb.forking import new_reentrant_lock
+from oncedb.plan.expressions import Literal
 from oncedb.session.catalog.namespace import Namespace
 from oncedb.session.catalog.user_functions import UserFunction
 from oncedb.session.planning.planner import Planner
 from oncedb.sql.names import Schema
+from oncedb.storage import Database
 
 if TYPE_CHECKING:
     from oncedb.sources import Source
@@ -32,6 +34,9 @@ class _Version:
     registered: Mapping[str, tuple[TableRef, Source]]
     attached: Mapping[str, GitFolder]
     secrets: Mapping[str, Secret]
+    databases: Mapping[str, Database]
+    variables: Mapping[str, Literal]
+    prepared: Mapping[str, str]
     schema: Schema  # the connection's
 
 
@@ -66,6 +71,8 @@ class Setup:
         self._runner.settings = latest.settings
         namespace.functions, namespace.attached = dict(latest.functions), dict(latest.attached)
         namespace.external.registered = dict(latest.registered)
+        namespace.databases, namespace.variables = dict(latest.databases), dict(latest.variables)
+        namespace.prepared = dict(latest.prepared)
         namespace.secrets.clear()  # in place, since a running statement refers to them
         namespace.secrets.update(latest.secrets)
         if not self.has_own_schema:
@@ -88,5 +95,8 @@ class Setup:
                 dict(namespace.external.registered),
                 dict(namespace.attached),
                 dict(namespace.secrets),
+                dict(namespace.databases),
+                dict(namespace.variables),
+                dict(namespace.prepared),
                 earlier if self._is_cursor else namespace.current,
             )

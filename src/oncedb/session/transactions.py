@@ -33,6 +33,7 @@ class _Span:
         self.is_open, self.is_read_only = is_open, is_read_only
         self.thread = threading.current_thread()
         self.failure: str | None = None  # what undid it
+        self.has_changed_a_database = False
         self.parts: defaultdict[Database, _Part] = defaultdict(_Part)
         renewed_in_child(self, _Span._leave_to_parent)
 
@@ -63,7 +64,8 @@ class _Span:
 class Store:
     """A database as one session sees it: within a transaction, one snapshot and its own changes."""
 
-    def __init__(self, database: Database, owner: Transactions) -> None:
+    def __init__(self, database: Database, owner: Transactions, *, is_temporary: bool = False) -> None:
+        self.is_temporary = is_temporary
         self.path, self.links, self.read_only = database.path, database.links, database.read_only
         self.whole = database  # as everyone sees it
         self.was_written = False
@@ -104,8 +106,12 @@ class Store:
             yield part.writing or self._start_writing(part, timeout, on_wait)
 
     def _start_writing(self, part: _Part, timeout: float, on_wait: OnWait) -> Transaction:
-        if self._owner.is_read_only and self is self._owner.main:
-            raise TransactionError("cannot change the database in a READ ONLY transaction")
+        if not self.is_temporary:
+            if self._owner.is_read_only:
+                raise TransactionError("cannot change the database in a READ ONLY transaction")
+            if self._owner.span.has_changed_a_database:  # two commits could not be made as one
+                raise TransactionError("a transaction can change only one database, besides temporary tables")
+            self._owner.span.has_changed_a_database = True
         part.writing = writing = self.whole.begin(timeout, on_wait)
         part.abandon = weakref.finalize(part, writing.rollback)
         if part.has_read and part.snapshot and part.snapshot.version != writing.snapshot().version:
@@ -122,10 +128,10 @@ class Transactions:
     def __init__(self, database: Database, connection: Transactions | None = None) -> None:
         self.own = self.span = _Span(is_open=False)  # the latest begun here, and the one that applies now
         self.has_autocommitted = False  # since a transaction last began, or `commit` or `rollback` was called
-        self.main, self.temporary = Store(database, self), Store(open_database(), self)
+        self.main, self.temporary = Store(database, self), Store(open_database(), self, is_temporary=True)
         # A cursor sees its connection's temporary tables behind its own.
         self.temporaries = [self.temporary] + (
-            [Store(connection.temporary.whole, self)] if connection else []
+            [Store(connection.temporary.whole, self, is_temporary=True)] if connection else []
         )
         self._connection = connection
         self._depth = 0
@@ -164,6 +170,25 @@ class Transactions:
             raise TransactionError(f"cannot {'commit' if commit else 'roll back'}: no transaction is open")
         self.span.is_open = False
         self.span.finish(commit=commit)
+
+    def store_of(self, attached: Database) -> Store:
+        return Store(attached, self)
+
+    @contextmanager
+    def as_one(self) -> Iterator[None]:
+        """For a statement of several steps. Unless a transaction is open, they have one of their own."""
+        if self.is_open:
+            yield
+            return
+        had_autocommitted = self.of_connection.has_autocommitted
+        earlier, self.span = self.span, _Span(is_open=True)
+        try:
+            with self.statement():
+                yield
+            had_autocommitted |= self.span.is_writing
+            self.span.finish(commit=True)
+        finally:
+            self.span, self.of_connection.has_autocommitted = earlier, had_autocommitted
 
     @contextmanager
     def joining_connection(self) -> Iterator[None]:

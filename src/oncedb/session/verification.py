@@ -21,7 +21,7 @@ from oncedb.execution import build_children, build_index, build_link
 from oncedb.learned.links import Links
 from oncedb.session.rows.index_repair import rebuild_index
 from oncedb.sql import parse
-from oncedb.sql.commands.defaults import parse_default
+from oncedb.sql.commands.defaults import parse_expression
 from oncedb.storage import Database, ForeignKey, LinkCache, LinkEntry, StoredTable, StoredView
 
 T = TypeVar("T")
@@ -110,7 +110,7 @@ class _Check:
                 self._examine("constraint", subject, partial(self._orphans, table, key))
         for position, sql in schema.defaults:
             subject = f"DEFAULT of {_named(table, [position])}"
-            self._examine("constraint", subject, partial(_unparsable, parse_default, sql))
+            self._examine("constraint", subject, partial(_unparsable, parse_expression, sql))
 
     def _repeats(self, table: StoredTable, fields: Sequence[int]) -> str | None:
         keys = _living(table, fields)

@@ -21,14 +21,16 @@ from oncedb.sql.commands.user_types import bind_type
 from oncedb.sql.context import Context, Environment
 from oncedb.sql.expressions.scalars import bind_expr
 from oncedb.sql.grammar.changes import VacuumSyntax
-from oncedb.sql.grammar.statements import ExplainSyntax, RefreshSyntax, SecretSyntax, TypeSyntax
-from oncedb.sql.lookup import stored_table
+from oncedb.sql.grammar.statements import ExplainSyntax, RefreshSyntax, ScriptSyntax, SecretSyntax, TypeSyntax
+from oncedb.sql.lookup import named_in, stored_table
 from oncedb.sql.names import Names
 from oncedb.sql.parsing import ParsedStatement
 from oncedb.sql.queries.query import bind_query
 from oncedb.sql.queries.table_functions import python_value
-from oncedb.sql.statements import Begin, Detach, End, Explain, Reset, Select, Set, Statement, Vacuum
+from oncedb.sql.statements import Begin, Detach, End, Explain, Reset, Select, Set, Statement, Use, Vacuum
 from oncedb.sql.syntax import identifier, is_query, only, span_of, too_deep, unsupported
+
+_SCHEMA_SETTINGS = "schema", "search_path"  # other ways to write USE
 
 
 def bind(
@@ -100,7 +102,7 @@ def _bind_statement(node: exp.Expr, environment: Environment) -> Statement:
         case exp.Set():
             return _bind_set(node, environment)
         case exp.Command(this="RESET"):
-            return Reset(node.expression.lower())
+            return _reset(node.expression.lower(), environment)
         case exp.Copy():
             return bind_copy(node, environment)
         case exp.Use():
@@ -114,6 +116,16 @@ def _bind_statement(node: exp.Expr, environment: Environment) -> Statement:
                 from oncedb.sql.commands.secrets import bind_secret
 
             return bind_secret(node, environment)
+        case exp.Merge():
+            with loading():
+                from oncedb.sql.commands.merge import bind_merge
+
+            return bind_merge(node, environment)
+        case ScriptSyntax():
+            with loading():
+                from oncedb.sql.commands.scripts import bind_script_statement
+
+            return bind_script_statement(node, environment)
         case ExplainSyntax():
             if not is_query(node.this):
                 raise unsupported(node, "EXPLAIN of anything but a query")
@@ -121,7 +133,7 @@ def _bind_statement(node: exp.Expr, environment: Environment) -> Statement:
     return Select(presented(bind_query(node, environment)))
 
 
-def _bind_set(node: exp.Set, environment: Environment) -> Set | Reset:
+def _bind_set(node: exp.Set, environment: Environment) -> Set | Reset | Use:
     only(node, "expressions")
     if len(node.expressions) != 1 or not isinstance(assignment := node.expressions[0].this, exp.EQ):
         raise ParseError("expected SET name = value")
@@ -129,5 +141,16 @@ def _bind_set(node: exp.Set, environment: Environment) -> Set | Reset:
         raise unsupported(node, f"SET {kind}")
     name, value = identifier(assignment.this).lower(), assignment.expression
     if isinstance(value, exp.Var) and value.name.upper() == "DEFAULT":
+        return _reset(name, environment)
+    given = python_value(value, "SET", environment)
+    if name not in _SCHEMA_SETTINGS:
+        return Set(name, given)
+    if "," in str(given):
+        raise unsupported(node, f"a {name} of several schemas")
+    return bind_use(exp.Use(this=named_in(str(given))), environment) if given else _reset(name, environment)
+
+
+def _reset(name: str, environment: Environment) -> Reset | Use:
+    if name not in _SCHEMA_SETTINGS:
         return Reset(name)
-    return Set(name, python_value(value, "SET", environment))
+    return Use(environment.context.names.schemas()[0])

@@ -63,6 +63,7 @@ class Context:
     first_place: int = FIRST_SPELLING  # in the trace, of this text's spellings
     assumed: set[int] = field(default_factory=set)
     depth: int = 0  # of the expression being bound
+    macros: int = 0  # how many are being expanded, one within another
 
     def of_text(self, text: str, dialect: str) -> Context:
         """For stored SQL that the statement reads: a view, or a DEFAULT."""

@@ -77,7 +77,7 @@ def _tables(environment: Environment) -> Rows:
     for entry in sorted_entries(environment):
         source = "view" if isinstance(entry.content, View) else entry.content.source
         kind = "LOCAL TEMPORARY" if entry.name.schema == TEMPORARY else "BASE TABLE"
-        insertable = "YES" if source in ("stored", "temporary") else "NO"
+        insertable = "YES" if source in ("stored", "temporary", "attached") else "NO"
         yield (
             *entry.name.schema,
             entry.name.name,
@@ -97,10 +97,10 @@ def _columns(environment: Environment) -> Rows:
         for position, (field, declared) in enumerate(columns_of_entry(entry, environment), 1):
             place = *entry.name.schema, entry.name.name, field.name, position
             nullable = "YES" if declared.nullable else "NO"
-            yield *place, declared.default, nullable, str(field.type), None, *_precision(field.type)
+            yield *place, declared.default, nullable, str(field.type), None, *numeric_precision(field.type)
 
 
-def _precision(type: SqlType) -> tuple[int | None, ...]:
+def numeric_precision(type: SqlType) -> tuple[int | None, ...]:
     """The number of digits, their radix, and how many are after the point."""
     if type.kind is Kind.DECIMAL:
         return type.precision, 10, type.scale

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
 
 from oncedb.columns.tables import TableRef
+from oncedb.datatypes.definitions import Definition
 from oncedb.datatypes.types import SqlType
 from oncedb.errors import CatalogError
 from oncedb.sql.context import Environment
@@ -15,11 +17,24 @@ from oncedb.sql.syntax import did_you_mean, only, span_of, unsupported
 
 
 def search_path(environment: Environment) -> list[Schema]:
-    """Where a bare name is sought, in order. Inside a view, its own schema comes before the one in use."""
+    """Where a bare name is sought, in order. Inside a view, its own schema comes before the one in use.
+
+    It leads into only one database, so that a bare name never drops or changes a table of another.
+    """
     names = environment.context.names
     current = names.current_schema()
     home = [view.schema for view in environment.views[-1:]]
-    return list(dict.fromkeys((TEMPORARY, *home, current, Schema(current.catalog, MAIN), names.schemas()[0])))
+    path = [*home, current, Schema(current.catalog, MAIN), own := names.schemas()[0]]
+    if any(each.catalog != own.catalog for each in path) and (attached := names.attached_databases()):
+        first = next(each for each in path if each.catalog == own.catalog or each.catalog in attached)
+        if first.catalog in attached or current.catalog in attached:
+            path = [*(each for each in path if each.catalog == first.catalog), Schema(first.catalog, MAIN)]
+    return list(dict.fromkeys((TEMPORARY, *path)))
+
+
+def attached_catalog(schema: Schema, environment: Environment) -> str:
+    """The schema's catalog if that is an attached database, and else nothing."""
+    return schema.catalog if schema.catalog in environment.context.names.attached_databases() else ""
 
 
 def schemas_named(catalog: str, schema: str, environment: Environment) -> list[Schema]:
@@ -60,6 +75,28 @@ def find_type(node: exp.Expr, environment: Environment) -> tuple[Name, SqlType] 
     return None
 
 
+def find_definition(kind: str, node: exp.Expr, environment: Environment) -> tuple[Name, Definition] | None:
+    """A macro or a sequence. `node` is its name, in the form of a table's."""
+    for schema in schemas_named(node.text("catalog"), node.text("db"), environment):
+        if found := environment.context.names.find_definition(kind, name := Name(schema, table_name(node))):
+            return name, found
+    return None
+
+
+def named_by(parts: Sequence[str]) -> exp.Table:
+    """The node for a name of up to three parts."""
+    if not 1 <= len(parts) <= 3:
+        raise CatalogError(f'"{".".join(parts)}" is not a name of one, two or three parts')
+    keys = zip(("this", "db", "catalog"), reversed(parts), strict=False)
+    return exp.Table(**{key: exp.Identifier(this=part, quoted=True) for key, part in keys})
+
+
+def named_in(text: str) -> exp.Table:
+    """For a name that is given as a string, such as 'sales."net price"'."""
+    parts = re.findall(r'"((?:[^"]|"")+)"|([^.]+)', text)
+    return named_by([plain or quoted.replace('""', '"') for quoted, plain in parts])
+
+
 def unknown_table(node: exp.Expr, environment: Environment, kind: str = "table") -> CatalogError:
     if not schemas_named(node.text("catalog"), node.text("db"), environment):
         error = unknown_schema(node.text("catalog"), node.text("db"), node, environment)
@@ -91,12 +128,14 @@ def unknown_schema(catalog: str, schema: str, node: exp.Expr, environment: Envir
 
 
 def new_name(node: exp.Expr, environment: Environment, temporary: bool) -> Name:
-    """Where CREATE puts something. While an attached catalog is in use, that is the database's `main`."""
+    """Where CREATE puts something. While git's tables are in use, that is the database's `main`."""
     name, names = table_name(node), environment.context.names
     only(node, "this", "db", "catalog")
     database, current = names.schemas()[0], names.current_schema()
     if not node.text("db"):
-        writable = current.catalog in (database.catalog, TEMPORARY.catalog)
+        writable = current.catalog in (database.catalog, TEMPORARY.catalog) or attached_catalog(
+            current, environment
+        )
         return Name(TEMPORARY if temporary else current if writable else database, name)
     schemas = schemas_named(node.text("catalog"), node.text("db"), environment)
     if not schemas:
@@ -106,7 +145,7 @@ def new_name(node: exp.Expr, environment: Environment, temporary: bool) -> Name:
     if temporary or schemas == [TEMPORARY]:
         return Name(TEMPORARY, name)
     for schema in schemas:
-        if schema.catalog == database.catalog:
+        if schema.catalog == database.catalog or attached_catalog(schema, environment):
             return Name(schema, name)
     raise CatalogError(f'"{schemas[0].catalog}" is read-only', span=span_of(node))
 
@@ -120,7 +159,7 @@ def stored_table(node: exp.Expr, environment: Environment) -> tuple[TableRef, En
     table = entry.content
     if isinstance(table, View):
         raise CatalogError(f'"{node.name}" is a view, not a table', span=span_of(node))
-    if table.source not in ("stored", "temporary"):
+    if table.source not in ("stored", "temporary", "attached"):
         raise CatalogError(
             f'"{node.name}" is a {table.source} table, not a stored one',
             span=span_of(node),

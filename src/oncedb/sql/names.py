@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from oncedb.columns.tables import Catalog, Field, TableRef
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.definitions import NO_REMARKS, NO_RULES, Definition, Remarks, RowRules
 from oncedb.datatypes.types import Datum, SqlType
 from oncedb.functions import PythonFunction
-from oncedb.plan.expressions import Expr
+from oncedb.plan.expressions import Expr, Literal
 
 MAIN = "main"  # the schema that every catalog has
 _PART = r'"(?:[^"]|"")*"|[^."]*'
@@ -71,6 +72,26 @@ class Entry:
     defaults: tuple[tuple[int, str], ...] = ()  # SQL
     foreign_keys: tuple[Reference, ...] = ()
     indexes: tuple[tuple[str, int], ...] = ()  # each one's name and field
+    rules: RowRules = NO_RULES
+    remarks: Remarks = NO_REMARKS
+
+
+class Place(NamedTuple):
+    """Where a database is."""
+
+    path: str | None  # None in memory
+    read_only: bool
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """What the functions that list the catalog show, besides tables and views."""
+
+    places: Mapping[str, Place]  # by catalog, the database's own first
+    definitions: Sequence[tuple[Name, Definition]]
+    types: Sequence[tuple[Name, SqlType]]
+    settings: Mapping[str, Literal]
+    variables: Mapping[str, Literal]
 
 
 class Names(Catalog, Protocol):
@@ -85,6 +106,24 @@ class Names(Catalog, Protocol):
 
     def find_type(self, name: Name) -> SqlType | None:
         """Likewise, one that CREATE TYPE has made."""
+
+    def find_definition(self, kind: str, name: Name) -> Definition | None:
+        """Likewise, a macro or a sequence."""
+
+    def macro_names(self) -> Container[str]:
+        """The last part of every macro's name, in lower case. It spares most calls a search."""
+
+    def sequence_function(self, name: Name, advances: bool) -> PythonFunction:
+        """`nextval` or `currval` of a sequence that exists. It takes no arguments."""
+
+    def attached_databases(self) -> Container[str]:
+        """Their catalogs. Unlike attached folders of repositories, they can be changed."""
+
+    def sql_variable(self, name: str) -> Literal | None:
+        """What SET VARIABLE has given a name, which is in lower case."""
+
+    def inventory(self) -> Inventory:
+        """A statement that asks is planned anew for each run."""
 
     def entries(self) -> Sequence[Entry]:
         """Everything that `find` knows."""

@@ -25,9 +25,11 @@ from oncedb.sql.shapes import MOST_LITERALS, Shape, Spelling, is_repeatable, num
 from oncedb.sql.syntax import did_you_mean, too_deep
 
 if TYPE_CHECKING:
+    from oncedb.sql.grammar import scripts
     from oncedb.sql.mysql import grammar as mysql_grammar
     from oncedb.sql.mysql import tokens as mysql
 else:
+    scripts = deferred("oncedb.sql.grammar.scripts")
     mysql, mysql_grammar = deferred("oncedb.sql.mysql.tokens"), deferred("oncedb.sql.mysql.grammar")
 
 _IS_COMPILED = sqlglot.parser.__file__.endswith(tuple(EXTENSION_SUFFIXES))
@@ -37,12 +39,14 @@ _STATEMENTS = (
     *("UPDATE", "DELETE", "TRUNCATE", "VACUUM", "BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT"),
     "REFRESH",
 )
-_REFUSED_STATEMENTS = (
-    *("MERGE", "IMPORT", "EXPORT", "COMMENT", "CALL", "PRAGMA", "SAVEPOINT", "RELEASE"),
-    *("ANALYZE", "CHECKPOINT", "FORCE"),
-    *("PIVOT", "UNPIVOT", "PREPARE", "EXECUTE", "DEALLOCATE", "INSTALL", "LOAD"),
+_NOT_IN_MYSQL = (
+    *("MERGE", "IMPORT", "EXPORT", "COMMENT", "CALL", "PRAGMA", "ANALYZE", "ANALYSE", "CHECKPOINT", "FORCE"),
+    *("PREPARE", "EXECUTE", "DEALLOCATE", "INSTALL", "LOAD"),
 )
-_REFUSED_OBJECTS = "SEQUENCE", "MACRO", "FUNCTION", "DATABASE", "TRIGGER", "RECURSIVE"
+_OF_SCRIPTS = *_NOT_IN_MYSQL, "CREATE", "DROP", "ALTER", "SET", "RESET", "COPY"  # need the whole grammar
+_REFUSED_STATEMENTS = "SAVEPOINT", "RELEASE", "PIVOT", "UNPIVOT"
+_OBJECTS_NOT_IN_MYSQL = "SEQUENCE", "MACRO", "FUNCTION"
+_REFUSED_OBJECTS = "DATABASE", "TRIGGER", "RECURSIVE"
 # Syntax that the parser does not know: it stops at, or just after, one of these words.
 _REFUSED_WORDS = {
     **dict.fromkeys(("PIVOT", "PIVOT_WIDER", "UNPIVOT", "PIVOT_LONGER"), "PIVOT or UNPIVOT"),
@@ -177,15 +181,22 @@ def _dialect_set_by(tokens: Sequence[Token]) -> str | None:
 
 def _parse_statement(text: str, tokens: list[Token], dialect: str) -> ParsedStatement:
     parameters, parameter_at = _number_parameters(tokens)
-    parser = (mysql_grammar.MysqlParser if dialect == "mysql" else StatementParser)(parameter_at)
-    tree = _parse_tree(text, tokens, parser)
-    return ParsedStatement(text, parameters, lambda: tree, dialect)
+    first = tokens[0].text.upper()
+    grammar = (
+        mysql_grammar.MysqlParser
+        if dialect == "mysql"
+        else scripts.ScriptParser
+        if first in _OF_SCRIPTS
+        else StatementParser
+    )
+    tree = _parse_tree(text, tokens, grammar(parameter_at), dialect)
+    return ParsedStatement(text, () if first == "PREPARE" else parameters, lambda: tree, dialect)
 
 
-def _parse_tree(text: str, tokens: list[Token], parser: StatementParser) -> exp.Expr:
+def _parse_tree(text: str, tokens: list[Token], parser: StatementParser, dialect: str) -> exp.Expr:
     words = [text[token.start : token.end + 1].upper() for token in tokens[:6]] + [""] * 6
-    _refuse_by_first_words(words, tokens)
-    if words[0] not in _STATEMENTS:
+    _refuse_by_first_words(words, tokens, dialect == "mysql")
+    if words[0] not in _STATEMENTS and words[0] not in _NOT_IN_MYSQL:
         raise _syntax_error(text, tokens, 0)
     if words[0] == "INSERT" and words[1] not in ("INTO", "OR"):
         raise _syntax_error(text, tokens, 1)
@@ -206,12 +217,13 @@ def _parse_tree(text: str, tokens: list[Token], parser: StatementParser) -> exp.
     return tree
 
 
-def _refuse_by_first_words(words: Sequence[str], tokens: Sequence[Token]) -> None:
-    if words[0] in _REFUSED_STATEMENTS:
+def _refuse_by_first_words(words: Sequence[str], tokens: Sequence[Token], is_mysql: bool) -> None:
+    if words[0] in _REFUSED_STATEMENTS or (is_mysql and words[0] in _NOT_IN_MYSQL):
         raise UnsupportedError(f"{words[0]} is not supported", span=_span(tokens[0]))
     kind = 3 if words[1] == "OR" else 1
     kind += words[kind] in ("TEMP", "TEMPORARY")
-    if words[0] in ("CREATE", "DROP", "ALTER") and words[kind] in _REFUSED_OBJECTS:
+    refused = _REFUSED_OBJECTS + _OBJECTS_NOT_IN_MYSQL * is_mysql
+    if words[0] in ("CREATE", "DROP", "ALTER") and words[kind] in refused:
         raise UnsupportedError(f"{words[0]} {words[kind]} is not supported", span=_span(tokens[kind]))
 
 

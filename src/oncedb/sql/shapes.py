@@ -30,7 +30,7 @@ Outline = tuple[str, ...]
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """What the texts of one outline have in common. Each is a single query, INSERT, UPDATE or DELETE."""
+    """What the texts of one outline have in common. Each is a single query, or a change of rows."""
 
     parameters: tuple[int | str, ...]
     tail: int  # the characters after the statement, from its semicolon on
@@ -53,7 +53,7 @@ def names_with(names: tuple[str, ...], spellings: Sequence[Spelling]) -> tuple[s
 
 def is_repeatable(tree: exp.Expr) -> bool:
     """Whether it is a kind of statement whose plan is worth keeping."""
-    return is_query(tree) or isinstance(tree, exp.Insert | exp.Update | exp.Delete)
+    return is_query(tree) or isinstance(tree, exp.Insert | exp.Update | exp.Delete | exp.Merge)
 
 
 def outline_of(text: str) -> tuple[Outline, tuple[Spelling, ...]]:

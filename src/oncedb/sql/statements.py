@@ -11,7 +11,9 @@ from dataclasses import field
 from oncedb.columns.tables import Field, TableRef
 from oncedb.credentials import Secret
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.definitions import NO_RULES, Definition, RowRules
 from oncedb.datatypes.types import SqlType
+from oncedb.plan.expressions import Literal
 from oncedb.plan.nodes import Query
 from oncedb.sql.names import Schema, View
 
@@ -20,6 +22,8 @@ from oncedb.sql.names import Schema, View
 class _Bound:
     # Indexes of the parameters whose value, not only whose type, went into this statement: `LIMIT ?`.
     assumed_parameters: frozenset[int] = field(default=frozenset(), kw_only=True)
+    # The attached database that it changes, unless it has a `table`, which says so itself.
+    catalog: str = field(default="", kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ class CreateTable(_Bound):
     temporary: bool = False
     defaults: tuple[tuple[int, str], ...] = ()  # SQL, by field
     partitioned_by: tuple[int, ...] = ()
+    rules: RowRules = NO_RULES
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,27 @@ class SetType(_Bound):
 
 
 @dataclass(frozen=True)
+class Define(_Bound):
+    """Makes or replaces a macro or a sequence; or without a definition, drops it."""
+
+    kind: str
+    name: str
+    definition: Definition | None
+    temporary: bool = False
+
+
+@dataclass(frozen=True)
+class Comment(_Bound):
+    """On a table or a view, or on one of its columns; or with a `kind`, on a macro or a sequence."""
+
+    name: str
+    text: str | None
+    column: int | None = None
+    kind: str = ""
+    temporary: bool = False
+
+
+@dataclass(frozen=True)
 class CreateSchema(_Bound):
     name: str
     if_not_exists: bool = False
@@ -116,11 +142,14 @@ class Use(_Bound):
 
 @dataclass(frozen=True)
 class Attach(_Bound):
-    """Of a folder of git repositories."""
+    """Of a database, or of a folder of git repositories."""
 
     path: str
     name: str
     if_not_exists: bool = False
+    or_replace: bool = False
+    is_git: bool = True
+    read_only: bool | None = None  # None: as the connection is
 
 
 @dataclass(frozen=True)
@@ -134,6 +163,24 @@ class CopyTo(_Bound):
     query: Query
     path: str
     options: tuple[tuple[str, object], ...] = ()  # names in lower case
+
+
+@dataclass(frozen=True)
+class Export(_Bound):
+    folder: str
+    copies: tuple[str, ...]  # SQL that writes each table into the folder
+    scripts: tuple[tuple[str, str], ...]  # the other files' names and texts
+
+
+@dataclass(frozen=True)
+class Import(_Bound):
+    folder: str
+
+
+@dataclass(frozen=True)
+class CopyDatabase(_Bound):
+    target: Schema
+    script: tuple[str, ...]  # SQL, to be run with the target in use
 
 
 # The input of a query that runs in the middle of a statement, over rows that the statement has gathered.
@@ -183,6 +230,22 @@ class Delete(_Bound):
 
 
 @dataclass(frozen=True)
+class Merge(_Bound):
+    """The query gives an action's position in `MERGE_ACTIONS`, a stored row's number, and every field.
+
+    For an update, only the `fields` count.
+    """
+
+    table: TableRef
+    query: Query
+    fields: tuple[int, ...]
+    returning: Query | None = None  # reads `AT_HAND`: the rows of the query
+
+
+MERGE_ACTIONS = "INSERT", "UPDATE", "DELETE"
+
+
+@dataclass(frozen=True)
 class DropTable(_Bound):
     """The table exists, unless `if_exists` is set."""
 
@@ -208,6 +271,7 @@ class AlterTable(_Bound):
 class DropColumn(_Bound):
     table: TableRef
     field: int
+    checks: tuple[str, ...] = ()  # those that stay
 
 
 @dataclass(frozen=True)
@@ -279,6 +343,24 @@ class Reset(_Bound):
 
 
 @dataclass(frozen=True)
+class SetVariable(_Bound):
+    name: str  # lower case
+    query: Query | None  # of one value; None to forget it
+
+
+@dataclass(frozen=True)
+class Prepare(_Bound):
+    name: str  # lower case
+    sql: str | None  # None for DEALLOCATE
+
+
+@dataclass(frozen=True)
+class Execute(_Bound):
+    name: str  # lower case
+    arguments: tuple[tuple[int | str, Literal], ...]  # by position, or by name in lower case
+
+
+@dataclass(frozen=True)
 class Explain(_Bound):
     query: Query
     analyze: bool = False
@@ -316,5 +398,15 @@ Statement = (
     | Set
     | Reset
     | Explain
+    | Define
+    | Comment
+    | Merge
+    | Export
+    | Import
+    | CopyDatabase
+    | SetVariable
+    | Prepare
+    | Execute
 )
-WithQuery = Select | Explain | Insert | Update | Delete | CreateTable | AlterTable | CopyTo | Refresh
+Change = Insert | Update | Delete | Merge
+WithQuery = Select | Explain | Change | CreateTable | AlterTable | CopyTo | Refresh | SetVariable

@@ -16,7 +16,17 @@ from oncedb.columns.arrow import flat_dtype
 from oncedb.columns.symbols import MOST_ENTRIES, TABLE_BYTES
 from oncedb.columns.tables import Field
 from oncedb.columns.vectors import MAX_ROWS
-from oncedb.datatypes.types import INTEGER, LONGEST_ARRAY, Form, Kind, SqlType, array_of_size, map_of
+from oncedb.datatypes.definitions import (
+    MACRO,
+    SEQUENCE,
+    TABLE_MACRO,
+    Definition,
+    Macro,
+    NumberSequence,
+    Remarks,
+    RowRules,
+)
+from oncedb.datatypes.types import BIGINT, INTEGER, LONGEST_ARRAY, Form, Kind, SqlType, array_of_size, map_of
 from oncedb.errors import FileError
 from oncedb.storage.extents import FILE_NAME, Extent
 from oncedb.storage.records import ColumnRecord, Encoding, IndexRecord, Manifest, Part, TableRecord
@@ -29,10 +39,11 @@ _HEADER = re.compile(rb"oncedb (\d{1,9}) ([^\n]*)\n")
 
 def encode(manifest: Manifest) -> bytes:
     tables = [_encode_table(table) for table in manifest.tables.values()]
-    views = [vars(view) for view in manifest.views.values()]
+    views = [vars(view) | {"remarks": vars(view.remarks)} for view in manifest.views.values()]
     whole = {"version": manifest.version, "tables": tables, "views": views, "schemas": manifest.schemas}
     types = {name: encode_type(type) for name, type in manifest.types.items()}
-    body = json.dumps({**whole, "types": types}, separators=(",", ":")).encode()
+    definitions = [vars(each) | {"kind": each.kind} for each in manifest.definitions.values()]
+    body = json.dumps({**whole, "types": types, "definitions": definitions}, separators=(",", ":")).encode()
     return f"oncedb {FORMAT} {xxh3_128_hexdigest(body)}\n".encode() + body
 
 
@@ -62,6 +73,7 @@ def decode(data: bytes, where: str, known: Mapping[str, TableRecord]) -> Manifes
             {view.name.lower(): view for view in map(_view, raw["views"])},
             tuple(map(_text, raw["schemas"])),
             {name: decode_type(*type) for name, type in raw.get("types", {}).items()},
+            {(it.kind, it.name.lower()): it for it in map(_definition, raw.get("definitions", ()))},
         )
         _check_whole(manifest)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
@@ -89,6 +101,9 @@ def _encode_table(table: TableRecord) -> dict[str, object]:
         "indexes": [vars(index) for index in schema.indexes],
         "defaults": schema.defaults,
         "partitioned_by": schema.partitioned_by,
+        "checks": schema.rules.checks,
+        "generated": schema.rules.generated,
+        "remarks": vars(schema.remarks),
         "columns": [_encode_column(column) for column in table.columns],
         "built_indexes": [
             [field, *map(_encode_column, (index.keys, index.offsets, index.rows)), index.covered]
@@ -131,7 +146,32 @@ def _int(raw: object, low: int, high: int) -> int:
 
 def _view(raw: Any) -> StoredView:
     columns, materialized = tuple(map(_text, raw["columns"])), raw.get("materialized") is True
-    return StoredView(_text(raw["name"]), _text(raw["sql"]), columns, _text(raw["dialect"]), materialized)
+    return StoredView(
+        _text(raw["name"]), _text(raw["sql"]), columns, _text(raw["dialect"]), materialized, _remarks(raw)
+    )
+
+
+def _remarks(owner: Any) -> Remarks:
+    raw = owner.get("remarks", {})
+    columns = tuple((_int(at, 0, MAX_ROWS), _text(text)) for at, text in raw.get("columns", ()))
+    return Remarks(_comment(raw.get("whole")), columns)
+
+
+def _comment(raw: object) -> str | None:
+    return None if raw is None else _text(raw)
+
+
+def _definition(raw: Any) -> Definition:
+    name, comment = _text(raw["name"]), _comment(raw["comment"])
+    if raw["kind"] != SEQUENCE:
+        _require(raw["kind"] in (MACRO, TABLE_MACRO), "an unknown kind of definition")
+        return Macro(name, raw["kind"], _text(raw["sql"]), comment)
+    start, step, low, high = (
+        _int(raw[key], *BIGINT.bounds) for key in ("start", "step", "least", "greatest")
+    )
+    _require(step and low <= start <= high, "a bad sequence")
+    cycles, drawn = raw["cycles"] is True, _int(raw["drawn"], 0, 2**64)
+    return NumberSequence(name, _text(raw["id"]), start, step, low, high, cycles, drawn, comment)
 
 
 def _table(raw: Any) -> TableRecord:
@@ -155,6 +195,11 @@ def _table(raw: Any) -> TableRecord:
         tuple(IndexDefinition(_text(index["name"]), position(index["field"])) for index in raw["indexes"]),
         tuple((position(field), _text(sql)) for field, sql in raw["defaults"]),
         tuple(map(position, raw["partitioned_by"])),
+        RowRules(
+            tuple(map(_text, raw.get("checks", ()))),
+            tuple((position(field), _text(sql)) for field, sql in raw.get("generated", ())),
+        ),
+        _remarks(raw),
     )
     indexes = {
         position(field): IndexRecord(_column(keys), _column(offsets), _column(rows), _int(covered, 0, count))

@@ -11,6 +11,7 @@ import numpy as np
 
 from oncedb.columns.vectors import INT128
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.definitions import Definitions
 from oncedb.datatypes.types import Form, SqlType
 from oncedb.storage.extents import Extent, new_token
 from oncedb.storage.schema import StoredView, TableSchema
@@ -110,6 +111,7 @@ class Manifest:
     views: Mapping[str, StoredView] = field(default_factory=dict)  # likewise
     schemas: tuple[str, ...] = ()  # besides main; a table or view in one has that as part of its name
     types: Mapping[str, SqlType] = field(default_factory=dict)  # those of CREATE TYPE, by lower-case name
+    definitions: Definitions = field(default_factory=dict)
 
     def extents(self) -> Iterator[Extent]:
         for table in self.tables.values():

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from oncedb.columns.tables import Field
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.definitions import NO_REMARKS, NO_RULES, Remarks, RowRules, without_field
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,12 @@ class StoredView:
     columns: tuple[str, ...]
     dialect: str
     materialized: bool = False
+    remarks: Remarks = NO_REMARKS
 
 
 @dataclass(frozen=True)
 class TableSchema:
-    """Storage enforces NOT NULL, for the primary key too. Keys are for the caller to check."""
+    """Storage enforces NOT NULL, for the primary key too. Keys and `rules` are for the caller."""
 
     fields: tuple[Field, ...]
     not_null: frozenset[int] = frozenset()
@@ -46,6 +48,8 @@ class TableSchema:
     indexes: tuple[IndexDefinition, ...] = ()
     defaults: tuple[tuple[int, str], ...] = ()  # SQL, by field
     partitioned_by: tuple[int, ...] = ()
+    rules: RowRules = NO_RULES
+    remarks: Remarks = NO_REMARKS
 
     @property
     def unique_keys(self) -> tuple[tuple[int, ...], ...]:
@@ -63,8 +67,10 @@ class TableSchema:
             tuple(closed_up(key, field) for key in self.unique),
             tuple(replace(key, fields=closed_up(key.fields, field)) for key in self.foreign_keys),
             tuple(replace(index, field=index.field - (index.field > field)) for index in self.indexes),
-            tuple((at - (at > field), sql) for at, sql in self.defaults if at != field),
+            without_field(self.defaults, field),
             closed_up(self.partitioned_by, field),
+            replace(self.rules, generated=without_field(self.rules.generated, field)),
+            replace(self.remarks, columns=without_field(self.remarks.columns, field)),
         )
 
 

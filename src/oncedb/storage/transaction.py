@@ -10,6 +10,7 @@ from typing import Self
 
 from oncedb.columns.tables import Field, Index
 from oncedb.columns.vectors import Array, Flat, Vector
+from oncedb.datatypes.definitions import Definition
 from oncedb.datatypes.types import INTEGER, SqlType
 from oncedb.errors import CatalogError, ConstraintError, InternalError, InvalidInputError
 from oncedb.storage.encoding import append, empty_column, write_plain
@@ -111,6 +112,13 @@ class Transaction:
         """A column keeps its own copy of its type, so nothing depends on these."""
         self._require_open()
         self._manifest = replace(self._manifest, version=new_token(), types=types)
+
+    def define(self, kind: str, name: str, definition: Definition | None) -> None:
+        """Makes or replaces a macro or a sequence; or without a definition, drops it."""
+        self._require_open()
+        changed = {**self._manifest.definitions, (kind, name.lower()): definition}
+        definitions = {key: each for key, each in changed.items() if each}
+        self._manifest = replace(self._manifest, version=new_token(), definitions=definitions)
 
     def append(self, name: str, batches: Iterable[Batch], *, threads: int | None = None) -> int:
         """Adds Arrow record batches or Relations, with columns by position; returns the number of rows.

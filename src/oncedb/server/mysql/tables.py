@@ -37,7 +37,9 @@ class Catalog:
         raise Refusal(Code.UNKNOWN_DATABASE, f'the database "{database}" does not exist')
 
     def entries(self, schema: Schema) -> list[Entry]:
-        names = sorted(name for name in self._namespace.names(self._snapshot) if name.schema == schema)
+        names = sorted(
+            name for name in self._namespace.names(lambda _: self._snapshot) if name.schema == schema
+        )
         return list(filter(None, (self._namespace.find(name, self._snapshot) for name in names)))
 
     def table(self, database: str | None, name: str) -> Table:

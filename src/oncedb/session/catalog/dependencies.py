@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from oncedb.columns.tables import Field, Link, LinkKey, ResidentTable, Table, TableRef
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.definitions import Definition
 from oncedb.datatypes.types import Datum, SqlType
-from oncedb.errors import BindError, Error, InterruptError
+from oncedb.errors import BindError, Error, InterruptError, UnsupportedError
 from oncedb.functions import PythonFunction, is_volatile
 from oncedb.learned.kept_listing import KEPT_LISTING
 from oncedb.learned.link_listing import LINK_LISTING
 from oncedb.learned.work import SUMMARY_LISTING
-from oncedb.plan.expressions import Expr
+from oncedb.plan.expressions import Expr, Literal
 from oncedb.session.catalog.external import copy_ref, file_ref
 from oncedb.session.catalog.statement import StatementCatalog
-from oncedb.sql.names import Entry, Name, Schema
+from oncedb.sql.names import Entry, Inventory, Name, Schema
+
+if TYPE_CHECKING:
+    from oncedb.session.catalog.counters import Counter
 
 T = TypeVar("T")
 
@@ -75,6 +79,7 @@ class RecordingCatalog:
         """If `exact`, the plan holds only for the very tables that it was made for."""
         self.is_repeatable = True  # False once it has given an answer that nothing can vouch for later
         self._catalog, self._now, self._exact = catalog, now, exact
+        self.counters: list[Counter] = []  # of the sequences that it has named
         self._answers: dict[_Question, object] = {}
         self._read: dict[TableRef, None] | None = None  # after binding, which looks only at fields
 
@@ -106,6 +111,28 @@ class RecordingCatalog:
     def find_type(self, name: Name) -> SqlType | None:
         return self._ask(StatementCatalog.find_type, name)
 
+    def find_definition(self, kind: str, name: Name) -> Definition | None:
+        return self._ask(StatementCatalog.find_definition, kind, name)
+
+    def macro_names(self) -> Container[str]:
+        return self._ask(StatementCatalog.macro_names)
+
+    def sequence_function(self, name: Name, advances: bool) -> PythonFunction:
+        counter = self._ask(StatementCatalog.counter, name)
+        assert counter
+        self.counters += [counter] * (counter not in self.counters)
+        return counter.nextval if advances else counter.currval
+
+    def attached_databases(self) -> Container[str]:
+        return self._ask(StatementCatalog.attached_databases)
+
+    def sql_variable(self, name: str) -> Literal | None:
+        return self._ask(StatementCatalog.sql_variable, name)
+
+    def inventory(self) -> Inventory:
+        self.is_repeatable = False
+        return self._catalog.inventory()
+
     def variable(self, name: str) -> TableRef | None:
         return self._ask(StatementCatalog.variable, name)
 
@@ -128,6 +155,8 @@ class RecordingCatalog:
         return self._now
 
     def evaluate(self, expr: Expr) -> Datum:
+        if any(counter.is_drawn_by([expr]) for counter in self.counters):
+            raise UnsupportedError("nextval is not supported where a constant is needed")
         self.is_repeatable &= not is_volatile(expr)
         return self._catalog.evaluate(expr)
 

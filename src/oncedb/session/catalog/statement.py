@@ -7,8 +7,10 @@ from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from oncedb.columns.tables import Link, LinkKey, Table, TableRef
+from oncedb.datatypes.definitions import SEQUENCE, Definition, NumberSequence
 from oncedb.datatypes.types import Datum, SqlType
 from oncedb.engine.runner import Runner
+from oncedb.errors import CatalogError
 from oncedb.functions import PythonFunction
 from oncedb.learned.file_links import FileLinks
 from oncedb.learned.kept_files import Columns, KeptFile
@@ -17,15 +19,16 @@ from oncedb.learned.kept_table import KeptTable
 from oncedb.learned.link_listing import LINK_LISTING, list_links
 from oncedb.learned.work import SUMMARY_LISTING, LearnedWork
 from oncedb.loading import loading
-from oncedb.plan.expressions import Expr
+from oncedb.plan.expressions import Expr, Literal
 from oncedb.plan.nodes import Aggregate, Compute, Limit, Plan, Scan, Sort, Window
 from oncedb.plan.traversal import inputs
-from oncedb.session.catalog.namespace import Namespace
+from oncedb.session.catalog.namespace import Namespace, catalog_of
 from oncedb.sql.commands.bulk_insert import PARAMETER_TABLE
-from oncedb.sql.names import Entry, Name, Schema
+from oncedb.sql.names import TEMPORARY, Entry, Inventory, Name, Schema
 from oncedb.storage import LinkEntry, Snapshot, StoredTable
 
 if TYPE_CHECKING:
+    from oncedb.session.catalog.counters import Counter
     from oncedb.sources import Source
     from oncedb.sources.git import GitSnapshot
 
@@ -44,6 +47,7 @@ class StatementCatalog:
         self._external = namespace.external
         self._schemas = namespace.schemas(snapshot)
         self._repositories: dict[str, GitSnapshot] = {}  # by folder
+        self._attached: dict[str, Snapshot] = {}  # by catalog
         self._learned, self._kept_files = learned.links, learned.kept_files
         self._work, self._runner = learned, runner
         self._tables: dict[TableRef, Table] = {}
@@ -65,13 +69,53 @@ class StatementCatalog:
         return self._namespace.current if self._namespace.current in self._schemas else self._schemas[0]
 
     def find(self, name: Name) -> Entry | None:
-        return self._namespace.find(name, self.snapshot)
+        return self._namespace.find(name, self._snapshot_of(name.schema.catalog))
 
     def find_type(self, name: Name) -> SqlType | None:
-        return self._namespace.find_type(name, self.snapshot)
+        return self._namespace.find_type(name, self._snapshot_of(name.schema.catalog))
+
+    def find_definition(self, kind: str, name: Name) -> Definition | None:
+        return self._namespace.find_definition(kind, name, self._snapshot_of(name.schema.catalog))
+
+    def macro_names(self) -> frozenset[str]:
+        return self._namespace.macro_names(self.snapshot)
+
+    def counter(self, name: Name) -> Counter | None:
+        if not isinstance(sequence := self.find_definition(SEQUENCE, name), NumberSequence):
+            return None
+        with loading():
+            from oncedb.session.catalog.counters import counter_of
+
+        namespace = self._namespace
+        store = (
+            namespace.definer(SEQUENCE, name.stored)
+            if name.schema == TEMPORARY
+            else namespace.store(name.schema.catalog)
+        )
+        return counter_of(store.whole, sequence)
+
+    def attached_databases(self) -> frozenset[str]:
+        return frozenset(self._namespace.databases)
+
+    def sql_variable(self, name: str) -> Literal | None:
+        return self._namespace.variables.get(name)
+
+    def inventory(self) -> Inventory:
+        with loading():
+            from oncedb.session.catalog.inventory import inventory
+
+        return inventory(self._namespace, self._snapshot_of, self._runner.settings)
+
+    def _snapshot_of(self, catalog: str) -> Snapshot:
+        if catalog not in self._namespace.databases:
+            return self.snapshot
+        if catalog not in self._attached:
+            self.lasts = False  # so that a transaction which starts later takes its own
+            self._attached[catalog] = self._namespace.store(catalog).snapshot()
+        return self._attached[catalog]
 
     def entries(self) -> Sequence[Entry]:
-        return list(dict.fromkeys(filter(None, map(self.find, self._namespace.names(self.snapshot)))))
+        return list(dict.fromkeys(filter(None, map(self.find, self._namespace.names(self._snapshot_of)))))
 
     def variable(self, name: str) -> TableRef | None:
         # The parameters of `executemany` pose as a variable, and are no way out.
@@ -191,6 +235,10 @@ class StatementCatalog:
             return self.snapshot.table(ref.name)
         if ref.source == "temporary":
             return self._namespace.holder(ref.name).snapshot().table(ref.name)
+        if ref.source == "attached":
+            if (catalog := catalog_of(ref)) not in self._namespace.databases:
+                raise CatalogError(f'nothing is attached as "{catalog}"')
+            return self._snapshot_of(catalog).table(ref.name)
         if ref.source == "git":
             return self._git_snapshot(str(dict(ref.options)["folder"])).table(ref.name)
         if ref == LINK_LISTING:

@@ -30,7 +30,7 @@ from oncedb.optimizer.sketches import with_sketches
 from oncedb.plan.expressions import Literal
 from oncedb.plan.nodes import Aggregate, Plan, Query, Scan, Shared
 from oncedb.plan.tracing import FIRST_SPELLING, NOW, Trace, pinned
-from oncedb.plan.traversal import bottom_up, fields_read, map_expressions, nodes
+from oncedb.plan.traversal import bottom_up, expressions, fields_read, map_expressions, nodes
 from oncedb.session.catalog.dependencies import Dependencies, RecordingCatalog
 from oncedb.session.catalog.namespace import Namespace
 from oncedb.session.catalog.statement import StatementCatalog
@@ -39,12 +39,13 @@ from oncedb.session.planning.together import BatchSelect, QueryBatch, spellings_
 from oncedb.sharing.report import SharingReport
 from oncedb.sql import ParsedStatement, Statement, bind
 from oncedb.sql.shapes import is_repeatable
-from oncedb.sql.statements import Delete, Explain, Insert, Select, Update, WithQuery
+from oncedb.sql.statements import Change, Explain, Insert, Select, WithQuery
 from oncedb.storage import Snapshot
 
 if TYPE_CHECKING:
     from oncedb.learned.summaries.questions import Question
     from oncedb.learned.summaries.reading import Layout
+    from oncedb.session.catalog.counters import Counter
 
 _SWITCHES = {"share": "sharing", "place_exchanges": "partition_joins", "use_links": "links"}  # rule: setting
 
@@ -90,6 +91,7 @@ class Planned:
     questions: Sequence[Question] = ()  # that summaries could answer
     layouts: Layouts = ()
     scanned: frozenset[TableRef] = frozenset()
+    draws: Sequence[Counter] = ()  # the sequences that a run advances
     latest: tuple[Plannable, Sequence[Datum]] | None = None  # a statement that it served, and its values
 
 
@@ -131,6 +133,14 @@ class Stages:
         planned = Planned(_further_queries_pinned(statement), assumed, trace)
         if isinstance(statement, WithQuery) and (query := statement.query):
             recording.end_binding(scanned := fields_read(query, *_further_queries(statement)))
+            if recording.counters:
+                exprs = [
+                    e
+                    for q in (query, *_further_queries(statement))
+                    for n in nodes(q.plan)
+                    for e in expressions(n)
+                ]
+                planned.draws = [counter for counter in recording.counters if counter.is_drawn_by(exprs)]
             driver, members = self._driver(recording), list[Sequence["Question"]]()
             if self._may_ask(parsed, query.plan, catalog):
                 query, members = self._asking(driver, planned, query, recording, catalog, parameters, layouts)
@@ -152,7 +162,7 @@ class Stages:
                     query = without_traced(driver.apply(check_estimates, query), len(parameters))
                 planned.executable = self._runner.executable(query, recording)
         dependencies = recording.close()
-        if recording.is_repeatable and isinstance(statement, Select | Insert | Update | Delete):
+        if recording.is_repeatable and isinstance(statement, Select | Change):
             planned.dependencies = dependencies
         planned.planning_seconds = time.perf_counter() - started
         return planned, trace.close()
@@ -293,7 +303,7 @@ def _is_traced(parsed: Plannable) -> bool:
 def _further_queries(statement: Statement) -> list[Query]:
     """Those that run in the middle of a statement."""
     conflict = statement.conflict if isinstance(statement, Insert) else None
-    returning = statement.returning if isinstance(statement, Insert | Update | Delete) else None
+    returning = statement.returning if isinstance(statement, Change) else None
     return [query for query in (conflict and conflict.update, returning) if query]
 
 
@@ -307,6 +317,6 @@ def _further_queries_pinned(statement: Statement) -> Statement:
 
     if isinstance(statement, Insert) and (conflict := statement.conflict):
         statement = replace(statement, conflict=replace(conflict, update=plain(conflict.update)))
-    if isinstance(statement, Insert | Update | Delete):
+    if isinstance(statement, Change):
         return replace(statement, returning=plain(statement.returning))
     return statement

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from oncedb.columns.tables import Index
 from oncedb.columns.vectors import Relation
 from oncedb.engine.runner import Runner
+from oncedb.errors import UnsupportedError
 from oncedb.execution import build_index
 from oncedb.session.rows.clustering import clustered
 from oncedb.session.rows.constraints import check_appended
@@ -32,6 +33,13 @@ def finish_append(transaction: Transaction, runner: Runner, before: Snapshot, na
     if after.table(name).rows > before.table(name).rows:
         check_appended(runner, before, after, name)
     refresh_indexes(transaction, runner, name)
+
+
+def require_no_rules(table: StoredTable) -> None:
+    """For rows that do not come through SQL, which is what applies them."""
+    if table.schema.rules:
+        message = f'loading into "{table.name}", which has a CHECK or a generated column, is not supported'
+        raise UnsupportedError(message, hint="Use COPY or INSERT.")
 
 
 def refresh_indexes(transaction: Transaction, runner: Runner, name: str) -> None:

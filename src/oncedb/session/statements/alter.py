@@ -1,4 +1,4 @@
-"""ALTER TABLE, and renaming."""
+"""ALTER TABLE, renaming, and COMMENT ON."""
 
 from __future__ import annotations
 
@@ -38,6 +38,7 @@ def alter_table(write: Write, statement: sql.AlterTable) -> Answer:
         primary_key=new.primary_key,
         unique=new.unique_keys,
         defaults=new.defaults,
+        rules=new.rules,
     )
     transaction.redefine(name, schema)
     for field in sorted(schema.not_null - not_null):
@@ -55,6 +56,9 @@ def drop_column(write: Write, statement: sql.DropColumn) -> Answer:
     if len(table.fields) == 1:
         raise CatalogError(f'cannot drop the only column of "{table.name}"')
     _require_free(write, table, statement.field, "drop")
+    write.transaction.redefine(
+        table.name, replace(table.schema, rules=replace(table.schema.rules, checks=statement.checks))
+    )
     write.transaction.drop_column(table.name, statement.field)
     return NOTHING
 
@@ -65,6 +69,21 @@ def rename(write: Write, statement: sql.Rename) -> Answer:
         write.transaction.create_view(replace(view, name=statement.new_name))
     else:
         write.transaction.rename_table(statement.name, statement.new_name)
+    return NOTHING
+
+
+def comment(write: Write, statement: sql.Comment) -> Answer:
+    transaction, name, said = write.transaction, statement.name, (statement.text, statement.column)
+    manifest = transaction.snapshot().manifest
+    if statement.kind:
+        definition = manifest.definitions[statement.kind, name.lower()]
+        transaction.define(statement.kind, name, replace(definition, comment=statement.text))
+    elif view := manifest.views.get(name.lower()):
+        transaction.drop_view(name)
+        transaction.create_view(replace(view, remarks=view.remarks.saying(*said)))
+    else:
+        schema = write.table(name).schema
+        transaction.redefine(name, replace(schema, remarks=schema.remarks.saying(*said)))
     return NOTHING
 
 

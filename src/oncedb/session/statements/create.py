@@ -1,4 +1,4 @@
-"""CREATE, of a table, a view, a schema or an index."""
+"""CREATE, of a table, a view, a schema, an index, a macro or a sequence."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ def create_table(write: Write, statement: sql.CreateTable) -> Answer:
         keys,
         defaults=statement.defaults,
         partitioned_by=statement.partitioned_by,
+        rules=statement.rules,
     )
     transaction.create_table(name, schema)
     for key in keys:
@@ -56,6 +57,11 @@ def create_view(write: Write, statement: sql.CreateView) -> Answer:
 def set_type(write: Write, statement: sql.SetType) -> Answer:
     types = {**write.transaction.snapshot().manifest.types, statement.name: statement.type}
     write.transaction.set_types({name: type for name, type in types.items() if type})
+    return NOTHING
+
+
+def define(write: Write, statement: sql.Define) -> Answer:
+    write.transaction.define(statement.kind, statement.name, statement.definition)
     return NOTHING
 
 

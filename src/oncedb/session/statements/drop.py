@@ -38,12 +38,17 @@ def drop_schema(write: Write, statement: sql.DropSchema) -> Answer:
         [name for name in names if Name.of_stored("", name).schema.name == key]
         for names in (manifest.tables, manifest.views, manifest.types)
     )
-    if (tables or views or types) and not statement.cascade:
-        message = f'schema "{statement.name}" still holds "{[*tables, *views, *types][0]}"'
+    definitions = [
+        it for it in manifest.definitions.values() if Name.of_stored("", it.name).schema.name.lower() == key
+    ]
+    if (held := [*tables, *views, *types, *(it.name for it in definitions)]) and not statement.cascade:
+        message = f'schema "{statement.name}" still holds "{held[0]}"'
         raise CatalogError(message, hint="Add CASCADE to drop all that it holds.")
     drop_tables(write.transaction, tables)
     for view in views:
         write.transaction.drop_view(view)
+    for definition in definitions:
+        write.transaction.define(definition.kind, definition.name, None)
     write.transaction.set_types({name: type for name, type in manifest.types.items() if name not in types})
     write.transaction.set_schemas(name for name in manifest.schemas if name.lower() != key)
     return NOTHING

@@ -29,13 +29,22 @@ class BulkRows:
         self._external = external
 
     def batches(
-        self, parsed: ParsedStatement, bulk: BulkInsert, sets: Sequence[Parameters], snapshot: Snapshot
+        self,
+        parsed: ParsedStatement,
+        bulk: BulkInsert,
+        sets: Sequence[Parameters],
+        snapshot: Snapshot,
+        in_order: bool,
     ) -> Generator[Relation]:
-        """A row for each set, in their order."""
+        """A row for each set, in their order. If `in_order`, they are also computed in that order."""
         for start in range(0, len(sets), _CHUNK_SETS):
             chunk = sets[start : start + _CHUNK_SETS]
             parts, positions = [], []
-            for rows, vectors in parameter_groups(parsed.parameters, chunk, bulk.only_stored):
+            groups = list(parameter_groups(parsed.parameters, chunk, bulk.only_stored))
+            if in_order and len(groups) > 1:
+                yield from (self._alone(parsed, each, snapshot) for each in chunk)
+                continue
+            for rows, vectors in groups:
                 positions.append(rows)
                 try:
                     parts.append(self._together(bulk, vectors, snapshot))

@@ -27,7 +27,7 @@ def insert(write: Write, statement: sql.Insert) -> Answer:
     if statement.conflict:
         new = write.rows().vectors
         updated, fresh = _resolve(write, table, statement.conflict, new)
-        batches = _in_pieces(write, new, fresh)
+        batches = in_pieces(write, new, fresh)
     added = append(write.transaction, write.runner, table.name, batches)
     if not statement.returning:
         return count_answer(len(updated) + added)
@@ -59,7 +59,7 @@ def _resolve(
     return assign(write, table.name, conflict.fields, write.run_over(conflict.update, vectors).vectors), fresh
 
 
-def _in_pieces(write: Write, vectors: Sequence[Vector], rows: Array) -> Iterator[Relation]:
+def in_pieces(write: Write, vectors: Sequence[Vector], rows: Array) -> Iterator[Relation]:
     relation = Relation(tuple(rows_at(write.runner, vectors, rows)), len(rows))
     for piece in pieces(relation, write.runner.new_run().memory.piece):
         write.runner.between_pieces()

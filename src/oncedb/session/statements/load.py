@@ -12,7 +12,7 @@ from oncedb.errors import CatalogError, Error, InterruptError, InvalidInputError
 from oncedb.execution import give_back_freed_memory
 from oncedb.functions.casts import cast_vector, json_as_text
 from oncedb.loading import pa
-from oncedb.session.rows.appending import append_rows, finish_append
+from oncedb.session.rows.appending import append_rows, finish_append, require_no_rules
 from oncedb.session.statements.drop import drop_tables
 from oncedb.session.transactions import Store
 from oncedb.sources import Source, file_stem, opening, read_file, reporting_to
@@ -61,7 +61,7 @@ def _load(
                 transaction.create_table(name, TableSchema(source.fields))
         before = transaction.snapshot()
         for path, name, source in zip(paths, names, sources, strict=True):
-            table = before.table(name)
+            require_no_rules(table := before.table(name))
             batches = meter.batches(source, _column_order(table, source, path), f"loading {table.name}")
             rows = append_rows(transaction, runner, name, (_checked(batch, table) for batch in batches))
             added[table.name] = added.get(table.name, 0) + rows

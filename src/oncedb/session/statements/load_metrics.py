@@ -8,7 +8,7 @@ from oncedb.engine.runner import Runner
 from oncedb.metrics.reading import read_samples
 from oncedb.metrics.schema import SAMPLES, SERIES
 from oncedb.metrics.storing import create_tables, store
-from oncedb.session.rows.appending import finish_append
+from oncedb.session.rows.appending import finish_append, require_no_rules
 from oncedb.session.transactions import Store
 
 
@@ -22,6 +22,7 @@ def load_metrics(database: Store, runner: Runner, sources: Sequence[object]) -> 
             runner.report("loading metrics", done / len(sources))
             added += store(transaction, read_samples(source, check), runner.settings.threads, check)
         for table in (SERIES, SAMPLES):
+            require_no_rules(before.table(table.name))
             finish_append(transaction, runner, before, table.name)
         check()
     return added

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from oncedb.columns.vector_table import Beside, VectorTable
 from oncedb.columns.vectors import Relation, Vector
 from oncedb.engine.runner import Runner
-from oncedb.errors import DataError, Error, InvalidInputError, OutOfMemoryError
+from oncedb.errors import DataError, Error, InvalidInputError, OutOfMemoryError, UnsupportedError
 from oncedb.execution import Run
 from oncedb.learned.work import LearnedWork
 from oncedb.loading import loading
@@ -78,6 +78,9 @@ class Queries:
         return explained(self._learned.summaries, prepared.answers, prepared.catalog)
 
     def _start(self, prepared: Prepared, profile: Profile | None = None) -> Run:
+        if any(counter.holder is not self._runner for counter in prepared.planned.draws):
+            message = "nextval is not supported in a query of a batch, or of the MySQL dialect"
+            raise UnsupportedError(message, hint="It changes the database. Use it in an INSERT.")
         catalog = Beside(prepared.catalog, {**prepared.given}) if prepared.given else prepared.catalog
         return self._runner.new_run(catalog, prepared.arguments, profile=profile)
 

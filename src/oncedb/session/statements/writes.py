@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
 from typing import Any
 
 from oncedb.columns.vectors import Relation
 from oncedb.engine.runner import Runner
 from oncedb.learned.links import Links
+from oncedb.loading import loading
 from oncedb.plan.expressions import Literal
 from oncedb.session.answers import NOTHING, Answer
-from oncedb.session.catalog.namespace import Namespace
+from oncedb.session.catalog.namespace import Namespace, catalog_of
 from oncedb.session.parameters import Parameters, parameter_literals
 from oncedb.session.planning.planner import Planner, Prepared
 from oncedb.session.rows.intermediates import end_to_end
-from oncedb.session.statements import alter, create, delete, drop, insert, update, vacuum
+from oncedb.session.statements import alter, create, delete, drop, insert, merge, update, vacuum
 from oncedb.session.statements.context import Write
 from oncedb.session.statements.executemany import BulkRows
 from oncedb.session.statements.select import Queries
@@ -30,6 +31,9 @@ _STATEMENTS: Mapping[type, Callable[[Write, Any], Answer]] = {
     sql.Insert: insert.insert,
     sql.Update: update.update,
     sql.Delete: delete.delete,
+    sql.Merge: merge.merge,
+    sql.Define: create.define,
+    sql.Comment: alter.comment,
     sql.AlterTable: alter.alter_table,
     sql.DropColumn: alter.drop_column,
     sql.Rename: alter.rename,
@@ -57,7 +61,7 @@ class Writes:
         runner: Runner,
         links: Links,
     ) -> None:
-        self._main, self._namespace = transactions.main, namespace
+        self._transactions, self._main, self._namespace = transactions, transactions.main, namespace
         self._external = namespace.external
         self._planner = planner
         self._queries = queries
@@ -81,6 +85,16 @@ class Writes:
         self._planner.unbind()
         return answer
 
+    def drawing(self, prepared: Prepared) -> AbstractContextManager[None]:
+        """Within this, the statement may advance its sequences."""
+        if not (counters := prepared.planned.draws):
+            return nullcontext()
+        with loading():
+            from oncedb.session.statements.drawing import drawing
+
+        prepared.catalog.require_certain_types()  # since starting again would leave a gap
+        return drawing(counters, self._transactions, self._namespace, self._runner)
+
     def insert_many(
         self, parsed: ParsedStatement, bulk: BulkInsert, sets: Sequence[Parameters]
     ) -> Answer | None:
@@ -88,7 +102,7 @@ class Writes:
         first = parameter_literals(parsed.parameters, sets[0])
         prepared = self._planner.prepare(parsed, first, self._main.snapshot())
         [store] = self._stores_of(prepared.statement)
-        with self._runner.transaction(store) as transaction:
+        with self.drawing(prepared), self._runner.transaction(store) as transaction:
             if self._is_outdated(prepared, snapshot := self._main.snapshot()):
                 prepared = self._planner.prepare(parsed, first, snapshot)
             assert isinstance(prepared.statement, sql.Insert)
@@ -96,7 +110,9 @@ class Writes:
             if any(key.enforced and key.parent == table.name for key in table.schema.foreign_keys):
                 return None
             source = BulkRows(self._planner, self._queries, self._external)
-            with closing(source.batches(parsed, bulk, sets, snapshot)) as batches:
+            with closing(
+                source.batches(parsed, bulk, sets, snapshot, bool(prepared.planned.draws))
+            ) as batches:
                 answer = self._apply(
                     store,
                     transaction,
@@ -109,7 +125,7 @@ class Writes:
         return answer
 
     def _is_outdated(self, prepared: Prepared, snapshot: Snapshot) -> bool:
-        if not self._namespace.temporaries_have_changed():
+        if not self._namespace.others_have_changed():
             return snapshot is not prepared.catalog.snapshot
         self._planner.unbind()
         return True
@@ -121,7 +137,14 @@ class Writes:
                 sql.CreateTable(temporary=True) | sql.CreateView(temporary=True) | sql.SetType(temporary=True)
             ):
                 return [namespace.temporary]
-            case sql.DropTable(temporary=True) | sql.DropView(temporary=True) | sql.Rename(temporary=True):
+            case sql.Define(temporary=True) | sql.Comment(temporary=True) if statement.kind:
+                return [namespace.definer(statement.kind, statement.name)]
+            case (
+                sql.DropTable(temporary=True)
+                | sql.DropView(temporary=True)
+                | sql.Rename(temporary=True)
+                | sql.Comment(temporary=True)
+            ):
                 return [namespace.holder(statement.name)]
             case sql.Vacuum(table=None):
                 return self._main, namespace.temporary
@@ -129,18 +152,24 @@ class Writes:
                 sql.Insert()
                 | sql.Update()
                 | sql.Delete()
+                | sql.Merge()
                 | sql.AlterTable()
                 | sql.DropColumn()
                 | sql.CreateIndex()
                 | sql.Vacuum()
-            ) if statement.table and statement.table.source == "temporary":
-                return [namespace.holder(statement.table.name)]
+            ) if statement.table and statement.table.source != "stored":
+                table = statement.table
+                return [
+                    namespace.holder(table.name)
+                    if table.source == "temporary"
+                    else namespace.store(catalog_of(table))
+                ]
             case sql.DropIndex():
                 for store in namespace.temporaries:
                     indexes = (i for table in store.snapshot().tables for i in table.schema.indexes)
                     if any(index.name.lower() == statement.name.lower() for index in indexes):
                         return [store]
-        return [self._main]
+        return [namespace.store(statement.catalog)]
 
     def _apply(
         self,

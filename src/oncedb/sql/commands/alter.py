@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
 from oncedb.columns.tables import Field, TableRef
 from oncedb.errors import BindError, CatalogError
+from oncedb.loading import deferred
 from oncedb.sql.building import project
 from oncedb.sql.commands.assignments import default_of
 from oncedb.sql.commands.create_drop import constrained, defined_fields, positions, with_constraints
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.expressions.scalars import bind_as
-from oncedb.sql.lookup import find_entry, stored_table, unknown_table
+from oncedb.sql.lookup import attached_catalog, find_entry, stored_table, unknown_table
 from oncedb.sql.names import TEMPORARY, Entry, View
 from oncedb.sql.queries.from_clause import scan
 from oncedb.sql.scope import table_scope
 from oncedb.sql.statements import AlterTable, CreateTable, DropColumn, NoChange, Rename
 from oncedb.sql.syntax import span_of, unsupported
 from oncedb.sql.type_names import data_type
+
+if TYPE_CHECKING:
+    from oncedb.sql.definitions import row_rules
+else:
+    row_rules = deferred("oncedb.sql.definitions.row_rules")
 
 
 def bind_alter(node: exp.Alter, environment: Environment) -> AlterTable | DropColumn | Rename | NoChange:
@@ -45,7 +52,11 @@ def bind_alter(node: exp.Alter, environment: Environment) -> AlterTable | DropCo
         entry.unique_keys,
         temporary=entry.name.schema == TEMPORARY,
         defaults=entry.defaults,
+        rules=entry.rules,
+        catalog=attached_catalog(entry.name.schema, environment),
     )
+    if rule := action.find(exp.CheckColumnConstraint, exp.ComputedColumnConstraint):
+        raise unsupported(rule, "adding a CHECK or a generated column to a table that exists")
     if isinstance(action, exp.AddConstraint):
         return AlterTable(table, with_constraints(definition, action.expressions, environment))
     known = any(field.name.lower() == action.name.lower() for field in definition.fields)
@@ -59,11 +70,17 @@ def bind_alter(node: exp.Alter, environment: Environment) -> AlterTable | DropCo
         return NoChange()
     [position] = positions([action.this], table.name, definition.fields)
     if isinstance(action, exp.Drop):
-        return DropColumn(table, position)
+        return DropColumn(
+            table, position, row_rules.checks_without(definition, position) if entry.rules else ()
+        )
     if isinstance(action, exp.RenameColumn):
         renamed = Field(action.args["to"].name, definition.fields[position].type)
+        if entry.rules:
+            definition = row_rules.renamed(definition, position, renamed.name)
         return AlterTable(table, _with_field(definition, position, renamed))
     if action.args.get("dtype"):
+        if entry.rules:
+            row_rules.require_unread(definition, position)
         return _retype(table, definition, position, action, environment)
     return AlterTable(table, _alter_column(definition, position, action, environment))
 
@@ -72,7 +89,12 @@ def _rename(entry: Entry, action: exp.Expr, environment: Environment) -> Rename:
     new = entry.name._replace(name=action.name)
     if (taken := environment.context.names.find(new)) and taken.name != entry.name:
         raise CatalogError(f'"{new.name}" already exists', span=span_of(action))
-    return Rename(entry.name.stored, new.stored, new.schema == TEMPORARY)
+    return Rename(
+        entry.name.stored,
+        new.stored,
+        new.schema == TEMPORARY,
+        catalog=attached_catalog(new.schema, environment),
+    )
 
 
 def _with_field(definition: CreateTable, position: int, field: Field) -> CreateTable:

@@ -2,37 +2,106 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
 from oncedb.columns.tables import Field
-from oncedb.errors import Error
+from oncedb.errors import BindError, Error
+from oncedb.loading import deferred
 from oncedb.plan.expressions import Column, Expr, Literal, new_column, operands
 from oncedb.plan.nodes import Plan, Query, Scan
 from oncedb.sql.building import presented, project
 from oncedb.sql.commands.create_drop import positions
-from oncedb.sql.commands.defaults import parse_default
+from oncedb.sql.commands.defaults import parse_expression
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.expressions.scalars import bind_as, bind_condition
 from oncedb.sql.expressions.subqueries import filtered
-from oncedb.sql.names import Entry
+from oncedb.sql.names import Entry, Name
 from oncedb.sql.queries.select_list import bind_select_list
 from oncedb.sql.queries.values import is_default
 from oncedb.sql.scope import Scope, table_scope
 from oncedb.sql.statements import AT_HAND
-from oncedb.sql.syntax import unsupported
+from oncedb.sql.syntax import span_of, unsupported
+
+if TYPE_CHECKING:
+    from oncedb.sql.definitions import row_rules
+else:
+    row_rules = deferred("oncedb.sql.definitions.row_rules")
 
 
-def default_of(field: Field, sql: str | None, environment: Environment) -> Expr:
+def default_of(field: Field, sql: str | None, environment: Environment, table: Name | None = None) -> Expr:
+    """Its sequences and macros are sought first in the schema of its `table`."""
     if sql is None:
         return Literal(None, field.type)
     try:
-        parsed = parse_default(sql)
-        clause = Clause("a DEFAULT", Environment(environment.context.of_text(parsed.text, parsed.dialect)))
-        return bind_as(parsed.tree, field.type, clause)
+        parsed = parse_expression(sql)
+        context = environment.context.of_text(parsed.text, parsed.dialect)
+        value = bind_as(
+            parsed.tree,
+            field.type,
+            Clause("a DEFAULT", Environment(context, views=(table,) if table else ())),
+        )
+        if value.columns:
+            raise BindError("a DEFAULT cannot have a subquery")
+        return value
     except Error as error:
         raise type(error)(f'the DEFAULT of "{field.name}" fails: {error.message}', hint=error.hint) from None
+
+
+def default_at(entry: Entry, fields: Sequence[Field], position: int, environment: Environment) -> Expr:
+    return default_of(fields[position], dict(entry.defaults).get(position), environment, entry.name)
+
+
+def given_fields(listed: Sequence[exp.Expr], entry: Entry, fields: Sequence[Field]) -> Sequence[int]:
+    """Those that a statement has values for: the ones that it lists, or else all that are not generated."""
+    generated, found = dict(entry.rules.generated), positions(listed, entry.name.name, fields)
+    for node, position in zip(listed, found, strict=True):
+        if position in generated:
+            raise BindError(
+                f'column "{node.name}" is generated, and cannot be given a value', span=span_of(node)
+            )
+    return found or [position for position in range(len(fields)) if position not in generated]
+
+
+def completed(
+    entry: Entry, fields: Sequence[Field], plan: Plan, values: Sequence[Expr], environment: Environment
+) -> Query:
+    """Whole rows from a value for each field: with their generated columns, and held to their CHECKs."""
+    query = project(plan, values, [field.name for field in fields])
+    return row_rules.applied(entry, query, environment) if entry.rules else query
+
+
+def updated(
+    entry: Entry,
+    fields: Sequence[Field],
+    plan: Plan,
+    row: Column,
+    stored: Sequence[Column],
+    assigned: Mapping[int, Expr],
+    environment: Environment,
+) -> tuple[tuple[int, ...], Query]:
+    """The fields that may change, and for each row its number and their new values."""
+    if entry.rules:
+        whole = completed(
+            entry, fields, plan, [assigned.get(k, old) for k, old in enumerate(stored)], environment
+        )
+        plan, assigned = whole.plan, {k: whole.outputs[k] for k in (*assigned, *dict(entry.rules.generated))}
+    return tuple(assigned), project(
+        plan, [row, *assigned.values()], ["row", *(fields[k].name for k in assigned)]
+    )
+
+
+def assigned_values(
+    targets: Sequence[int], nodes: Sequence[exp.Expr], entry: Entry, fields: Sequence[Field], clause: Clause
+) -> list[Expr]:
+    return [
+        default_at(entry, fields, k, clause.environment)
+        if is_default(node)
+        else bind_as(node, fields[k].type, clause)
+        for k, node in zip(targets, nodes, strict=True)
+    ]
 
 
 def chosen_rows(node: exp.Expr, scope: Scope, environment: Environment) -> Plan:
@@ -46,21 +115,17 @@ def chosen_rows(node: exp.Expr, scope: Scope, environment: Environment) -> Plan:
 def bind_assignments(
     node: exp.Expr, entry: Entry, fields: Sequence[Field], scope: Scope, row: Column, environment: Environment
 ) -> tuple[tuple[int, ...], Query]:
-    """The fields that a node's SET names, and for each chosen row its number and their new values."""
-    assigned = positions([each.this for each in node.expressions], entry.name.name, fields)
+    """What `updated` gives for a node's SET and WHERE. The table's columns are the first of the scope."""
+    assigned = given_fields([each.this for each in node.expressions], entry, fields)
     clause = Clause("SET", environment, scope)
-    values = [
-        default_of(fields[field], dict(entry.defaults).get(field), environment)
-        if is_default(each.expression)
-        else bind_as(each.expression, fields[field].type, clause)
-        for field, each in zip(assigned, node.expressions, strict=True)
-    ]
+    values = assigned_values(assigned, [each.expression for each in node.expressions], entry, fields, clause)
     for position, value in enumerate(values if environment.context.mysql else ()):
         if clause.subqueries.reads([value]) & {scope.star[field].column for field in assigned[:position]}:
             feature = "in the MySQL dialect, a SET that reads a column which it has already assigned"
             raise unsupported(node.expressions[position], feature)
     plan = clause.subqueries.attach(chosen_rows(node, scope, environment), values)
-    return assigned, project(plan, [row, *values], ["row", *(fields[field].name for field in assigned)])
+    stored = [binding.column for binding in scope.star[: len(fields)]]
+    return updated(entry, fields, plan, row, stored, dict(zip(assigned, values, strict=True)), environment)
 
 
 def at_hand(fields: Sequence[Field]) -> tuple[Scan, list[Column]]:
@@ -82,7 +147,11 @@ def bind_returning(
     if not (returning := node.args.get("returning")):
         return None
     plan, columns = at_hand(fields)
-    clause = Clause("RETURNING", environment, target_scope(target, entry, plan, fields, columns))
+    return returned(returning, target_scope(target, entry, plan, fields, columns), environment)
+
+
+def returned(returning: exp.Expr, scope: Scope, environment: Environment) -> Query:
+    plan, clause = scope.plan, Clause("RETURNING", environment, scope)
     items, _ = bind_select_list(returning.expressions, clause)
     exprs = [item.expr for item in items]
     return presented(project(clause.subqueries.attach(plan, exprs), exprs, [item.name for item in items]))

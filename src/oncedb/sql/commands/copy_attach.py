@@ -13,11 +13,12 @@ from oncedb.errors import BindError, ParseError
 from oncedb.functions.dates.connection_zone import ZONE
 from oncedb.plan.nodes import Query
 from oncedb.sql.building import presented
+from oncedb.sql.commands.assignments import given_fields
 from oncedb.sql.commands.create_drop import positions, table_and_list
 from oncedb.sql.commands.insert import insert_into
 from oncedb.sql.context import Environment
-from oncedb.sql.lookup import schemas_named, stored_table, table_name, unknown_schema
-from oncedb.sql.names import MAIN
+from oncedb.sql.lookup import attached_catalog, schemas_named, stored_table, table_name, unknown_schema
+from oncedb.sql.names import MAIN, Schema
 from oncedb.sql.queries.from_clause import bind_table, scan
 from oncedb.sql.queries.table_functions import python_value
 from oncedb.sql.statements import Attach, CopyTo, Insert, Use
@@ -31,7 +32,9 @@ def bind_use(node: exp.Use, environment: Environment) -> Use:
     if not schemas:
         raise unknown_schema(catalog, name, node, environment)
     if not catalog and name.lower() == MAIN:
-        return Use(environment.context.names.schemas()[0])
+        names = environment.context.names
+        attached = attached_catalog(names.current_schema(), environment)
+        return Use(Schema(attached, MAIN) if attached else names.schemas()[0])
     # A catalog by itself means its main schema, whichever is in use.
     return Use(
         next(
@@ -42,19 +45,23 @@ def bind_use(node: exp.Use, environment: Environment) -> Use:
 
 
 def bind_attach(node: exp.Attach, environment: Environment) -> Attach:
-    path = _path(node.this.unalias(), "ATTACH", environment)
-    options = _options(node.expressions, "ATTACH", environment)
-    if str(options.pop("type", "")).lower() != "git":
-        raise unsupported(node, "ATTACH of anything but (TYPE git)")
-    if other := next((name for name in options if name != "read_only"), None):
+    path = path_value(node.this.unalias(), "ATTACH", environment)
+    options = option_values(node.expressions, "ATTACH", environment)
+    if (type := str(options.pop("type", "oncedb")).lower()) not in ("git", "oncedb", "duckdb"):
+        raise unsupported(node, f"ATTACH with (TYPE {type})")
+    if other := next((name for name in options if name not in ("read_only", "read_write")), None):
         raise unsupported(node, f"the ATTACH option {other}")
-    name = node.this.alias or PurePath(path).name.partition(".")[0] or "git"
-    return Attach(path, name, bool(node.args.get("exists")))
+    if len(options) > 1 or any(value not in (True, False) for value in options.values()):
+        raise BindError("ATTACH takes one of READ_ONLY and READ_WRITE, as true or false", span=span_of(node))
+    read_only = next((bool(value) == (name == "read_only") for name, value in options.items()), None)
+    stem = "memory" if path == ":memory:" else PurePath(path).name.partition(".")[0]
+    name = node.this.alias or stem or ("git" if type == "git" else "database")
+    return Attach(path, name, bool(node.args.get("exists")), node.meta["replace"], type == "git", read_only)
 
 
 def bind_copy(node: exp.Copy, environment: Environment) -> CopyTo | Insert:
-    path = _path(node.args["files"][0], "COPY", environment)
-    options = _options(node.args["params"], "COPY", environment)
+    path = path_value(node.args["files"][0], "COPY", environment)
+    options = option_values(node.args["params"], "COPY", environment)
     subject, listed = table_and_list(node.this)
     if node.args["kind"]:
         return _copy_from(subject, listed, path, options, environment)
@@ -83,7 +90,7 @@ def _copy_from(
     names = environment.context.names
     table, entry = stored_table(target, environment)
     fields = names.table(table).fields
-    targets: Sequence[int] = positions(listed, table.name, fields) or range(len(fields))
+    targets = given_fields(listed, entry, fields)
     wanted = [Field(fields[k].name, fields[k].type.in_zone(ZONE.get())) for k in targets]
     query = scan(names.file_into(path, wanted, options), path, environment)
     if len(query.outputs) != len(targets):
@@ -94,14 +101,14 @@ def _copy_from(
     return insert_into(table, entry, targets, query, environment)
 
 
-def _path(node: exp.Expr, statement: str, environment: Environment) -> str:
+def path_value(node: exp.Expr, statement: str, environment: Environment) -> str:
     path = python_value(node, statement, environment)
     if not isinstance(path, str) or not path:
         raise BindError(f"{statement} needs a path, as text", span=span_of(node))
     return path
 
 
-def _options(nodes: Sequence[exp.Expr], statement: str, environment: Environment) -> dict[str, object]:
+def option_values(nodes: Sequence[exp.Expr], statement: str, environment: Environment) -> dict[str, object]:
     options: dict[str, object] = {}
     for node in nodes:
         if node.name in options:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
@@ -12,6 +13,7 @@ from oncedb.columns.tables import Field
 from oncedb.datatypes.names import unique_names
 from oncedb.datatypes.types import INTEGER, NULL, Form, Kind, SqlType
 from oncedb.errors import BindError, CatalogError, ParseError
+from oncedb.loading import deferred
 from oncedb.plan.nodes import Scan
 from oncedb.plan.traversal import expressions, nodes
 from oncedb.redaction import redacted
@@ -21,6 +23,7 @@ from oncedb.sql.context import Clause, Environment
 from oncedb.sql.expressions.scalars import bind_expr
 from oncedb.sql.grammar.statements import RefreshSyntax
 from oncedb.sql.lookup import (
+    attached_catalog,
     find_entry,
     new_name,
     schemas_named,
@@ -29,7 +32,7 @@ from oncedb.sql.lookup import (
     unknown_schema,
     unknown_table,
 )
-from oncedb.sql.names import TEMPORARY, Entry, Name, View
+from oncedb.sql.names import MAIN, TEMPORARY, Entry, Name, View
 from oncedb.sql.parsing import ParsedStatement
 from oncedb.sql.queries.views import bind_view
 from oncedb.sql.statements import (
@@ -46,6 +49,11 @@ from oncedb.sql.statements import (
 )
 from oncedb.sql.syntax import did_you_mean, identifier, only, span_of, unsupported
 from oncedb.sql.type_names import data_type
+
+if TYPE_CHECKING:
+    from oncedb.sql.definitions import row_rules
+else:
+    row_rules = deferred("oncedb.sql.definitions.row_rules")
 
 # What an enforced key does anyway, since no row is deleted or given another key from under it.
 _DEFAULT_KEY_OPTIONS = [
@@ -80,7 +88,8 @@ def bind_create(
         return _create_index(node, environment)
     if node.kind == "SCHEMA":
         only(node, "this", "kind", "exists")
-        return CreateSchema(_schema_name(node.this, environment), bool(node.args.get("exists")))
+        catalog, schema = _schema_name(node.this, environment)
+        return CreateSchema(schema, bool(node.args.get("exists")), catalog=catalog)
     if node.kind not in ("TABLE", "VIEW"):
         raise unsupported(node, f"CREATE {node.kind}")
     properties = node.args["properties"].expressions if node.args.get("properties") else []
@@ -99,7 +108,7 @@ def bind_create(
     or_replace, if_not_exists = bool(node.args.get("replace")), bool(node.args.get("exists"))
     if or_replace and if_not_exists:
         raise ParseError("OR REPLACE and IF NOT EXISTS exclude each other", span=span_of(target))
-    temporary = name.schema == TEMPORARY
+    temporary, catalog = name.schema == TEMPORARY, attached_catalog(name.schema, environment)
     known = environment.context.names.find(name)
     if known and not isinstance(known.content, View) and known.content.source == "registered":
         message = f'"{name.name}" is the name of a registered table'
@@ -107,14 +116,24 @@ def bind_create(
     if node.kind == "VIEW":
         if materialized and temporary:
             raise unsupported(node, "a temporary materialized view")
+        if materialized and catalog:
+            raise unsupported(node, "creating a materialized view in an attached database")
         view = _view(node, name, elements, environment, materialized)
-        return CreateView(name.stored, view, or_replace, if_not_exists, temporary)
+        return CreateView(name.stored, view, or_replace, if_not_exists, temporary, catalog=catalog)
     table = CreateTable(
-        name.stored, (), or_replace=or_replace, if_not_exists=if_not_exists, temporary=temporary
+        name.stored,
+        (),
+        or_replace=or_replace,
+        if_not_exists=if_not_exists,
+        temporary=temporary,
+        catalog=catalog,
     )
     if node.expression:
         return _partitioned(_table_from_query(table, elements, node.expression, environment), partitioning)
     table = replace(table, fields=defined_fields(elements, environment))
+    if formulas := _formulas(elements):
+        table = row_rules.with_generated(table, formulas, environment)
+        table = replace(table, fields=tuple(replace(it, type=_storable(it.type)) for it in table.fields))
     if not table.fields:
         raise ParseError("a table needs at least one column", span=span_of(target))
     return _partitioned(with_constraints(table, elements, environment), partitioning)
@@ -147,16 +166,30 @@ def _partitioned(table: CreateTable, clauses: Sequence[exp.Expr]) -> CreateTable
     return table
 
 
-def _schema_name(node: exp.Expr, environment: Environment) -> str:
-    """sqlglot puts a schema's name where it would be in a table's."""
+def _formulas(elements: Sequence[exp.Expr]) -> dict[int, exp.Expr]:
+    """Of the generated columns, by position."""
+    columns = (node for node in elements if isinstance(node, exp.Identifier | exp.ColumnDef))
+    return {
+        at: found
+        for at, node in enumerate(columns)
+        if (found := node.find(exp.ComputedColumnConstraint)) and "sql" in found.meta
+    }
+
+
+def _schema_name(node: exp.Expr, environment: Environment) -> tuple[str, str]:
+    """With its attached database first, if any. sqlglot puts its name where it would be in a table's."""
     catalog = node.text("catalog")
     if not isinstance(node, exp.Table) or node.this or not node.db:
         raise ParseError("expected the name of a schema", span=span_of(node))
-    if catalog and catalog.lower() != environment.context.names.schemas()[0].catalog.lower():
+    names = environment.context.names
+    places = schemas_named(catalog, MAIN, environment) if catalog else [names.current_schema()]
+    if places and (attached := attached_catalog(places[0], environment)):
+        return attached, node.db
+    if catalog and catalog.lower() != names.schemas()[0].catalog.lower():
         if not schemas_named("", catalog, environment):
             raise unknown_schema(catalog, node.db, node, environment)
         raise CatalogError(f'the schemas of "{catalog}" cannot be changed', span=span_of(node))
-    return node.db
+    return "", node.db
 
 
 def _view(
@@ -228,7 +261,7 @@ def defined_fields(elements: Sequence[exp.Expr], environment: Environment) -> tu
     fields: dict[str, Field] = {}
     for node in elements:
         if isinstance(node, exp.Identifier | exp.ColumnDef):
-            if not node.args.get("kind"):
+            if not (type := node.args.get("kind")) and not _formulas([node]):
                 if node.find(exp.ComputedColumnConstraint):
                     raise unsupported(node, "a generated column")
                 raise ParseError(f'column "{node.name}" needs a type', span=span_of(node))
@@ -236,7 +269,7 @@ def defined_fields(elements: Sequence[exp.Expr], environment: Environment) -> tu
             if node.name.lower() in fields:
                 raise CatalogError(f'column "{node.name}" is defined twice', span=span_of(node.this))
             fields[node.name.lower()] = Field(
-                identifier(node.this), data_type(node.args["kind"], environment)
+                identifier(node.this), data_type(type, environment) if type else NULL
             )
     return tuple(fields.values())
 
@@ -282,9 +315,15 @@ def constrained(
             require_self_contained(node)
             if field in dict(table.defaults):
                 raise ParseError("a column can have only one DEFAULT", span=span_of(node))
+            if field in dict(table.rules.generated):
+                raise BindError("a generated column cannot have a DEFAULT", span=span_of(node))
             value = bind_expr(node.this, Clause("a DEFAULT", environment))
             functions.cast(value, table.fields[field].type, try_=True)  # raises if there is no such cast
             return replace(table, defaults=(*table.defaults, (field, node.meta["sql"])))
+        case exp.CheckColumnConstraint() if "sql" in node.meta:
+            return row_rules.with_check(table, node, environment)
+        case exp.ComputedColumnConstraint() if "sql" in node.meta:
+            return table  # its fields have been made with it
         case exp.UniqueColumnConstraint():
             only(node, "this")
             fields = key(node.this.expressions if node.this else own)
@@ -317,7 +356,9 @@ def _foreign_key(
     if _is_named(child, target, environment):
         parent, parent_fields, parent_key = child.name, child.fields, child.primary_key
     else:
-        ref, _ = stored_table(target, environment)
+        ref, entry = stored_table(target, environment)
+        if child.catalog != attached_catalog(entry.name.schema, environment):
+            raise BindError("a foreign key cannot join the tables of two databases", span=span_of(node))
         if child.temporary != (ref.source == "temporary"):
             raise BindError(
                 "a foreign key cannot join a temporary table and a stored one", span=span_of(node)
@@ -339,7 +380,10 @@ def _foreign_key(
 def _is_named(table: CreateTable, node: exp.Expr, environment: Environment) -> bool:
     own = Name.of_stored("", table.name.lower())
     schemas = schemas_named(node.text("catalog"), node.text("db"), environment)
-    here = not node.text("db") or any(schema.name.lower() == own.schema.name for schema in schemas)
+    here = not node.text("db") or any(
+        schema.name.lower() == own.schema.name and attached_catalog(schema, environment) == table.catalog
+        for schema in schemas
+    )
     return here and table_name(node).lower() == own.name
 
 
@@ -373,9 +417,12 @@ def bind_drop(node: exp.Drop, environment: Environment) -> DropTable | DropView 
         raise unsupported(node, "dropping anything but one object at a time")
     [target], if_exists = targets, bool(node.args.get("exists"))
     if node.kind == "SCHEMA":
-        return DropSchema(_schema_name(target, environment), if_exists, bool(node.args.get("cascade")))
+        catalog, schema = _schema_name(target, environment)
+        return DropSchema(schema, if_exists, bool(node.args.get("cascade")), catalog=catalog)
     if node.kind == "INDEX":
-        return DropIndex(table_name(target), if_exists)
+        places = schemas_named(target.text("catalog"), target.text("db"), environment)
+        catalog = attached_catalog(places[-1], environment) if places else ""
+        return DropIndex(table_name(target), if_exists, catalog=catalog)
     entry = find_entry(target, environment)
     if entry is None:
         if not if_exists:
@@ -390,4 +437,6 @@ def bind_drop(node: exp.Drop, environment: Environment) -> DropTable | DropView 
     else:
         raise CatalogError(f'"{target.name}" is a table, not a view', span=span_of(target))
     drop = DropTable if node.kind == "TABLE" else DropView
-    return drop(name.stored, if_exists, temporary=name.schema == TEMPORARY)
+    return drop(
+        name.stored, if_exists, name.schema == TEMPORARY, catalog=attached_catalog(name.schema, environment)
+    )

@@ -1,6 +1,8 @@
-"""What a column's DEFAULT may be. Stored text is held to it as well, since anyone may have written that."""
+"""What a DEFAULT, a CHECK or a generated column may be. Stored text is held to it as well."""
 
 from __future__ import annotations
+
+from functools import lru_cache
 
 from sqlglot import exp
 
@@ -9,12 +11,13 @@ from oncedb.sql.parsing import ParsedStatement, parse
 from oncedb.sql.syntax import span_of
 
 
-def require_self_contained(node: exp.Expr) -> None:
+def require_self_contained(node: exp.Expr, what: str = "a DEFAULT") -> None:
     if node.find(exp.Query, exp.Table, exp.Placeholder):
-        raise BindError("a DEFAULT cannot have a subquery or a parameter", span=span_of(node))
+        raise BindError(f"{what} cannot have a subquery or a parameter", span=span_of(node))
 
 
-def parse_default(sql: str) -> ParsedStatement:
+@lru_cache(maxsize=256)
+def parse_expression(sql: str) -> ParsedStatement:
     """Its tree is the expression."""
     parsed, *more = parse(f"SELECT {sql}")
     given = [name for name, value in parsed.tree.args.items() if value]

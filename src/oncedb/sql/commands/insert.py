@@ -11,15 +11,17 @@ from sqlglot import exp
 from oncedb.columns.tables import Field, TableRef
 from oncedb.datatypes.types import INTEGER
 from oncedb.errors import BindError, ParseError
-from oncedb.plan.expressions import Expr
 from oncedb.plan.nodes import Query
-from oncedb.sql.building import one_row, project
+from oncedb.sql.building import one_row
 from oncedb.sql.commands.assignments import (
     at_hand,
     bind_assignments,
     bind_returning,
-    default_of,
+    completed,
+    default_at,
+    given_fields,
     target_scope,
+    updated,
 )
 from oncedb.sql.commands.create_drop import positions, table_and_list
 from oncedb.sql.context import Environment
@@ -38,7 +40,7 @@ def bind_insert(node: exp.Insert, environment: Environment) -> Insert:
     table, entry = stored_table(target, environment)
     fields = environment.context.names.table(table).fields
     environment = with_ctes(node, environment)
-    targets: Sequence[int] = positions(listed, table.name, fields) or range(len(fields))
+    targets = given_fields(listed, entry, fields)
     source = node.expression
 
     if bool(source) == bool(node.args.get("default")):
@@ -49,9 +51,9 @@ def bind_insert(node: exp.Insert, environment: Environment) -> Insert:
         if listed:
             raise BindError("INSERT BY NAME takes no column list", span=span_of(node.this))
         query = environment.bind_query(source)
-        targets = positions([exp.to_identifier(name) for name in query.names], table.name, fields)
+        targets = given_fields([exp.to_identifier(name) for name in query.names], entry, fields)
     elif isinstance(source, exp.Values) and not any(v for k, v in source.args.items() if k != "expressions"):
-        columns = [(fields[k].type, partial(_default, entry, fields, k, environment)) for k in targets]
+        columns = [(fields[k].type, partial(default_at, entry, fields, k, environment)) for k in targets]
         query = bind_values(source, environment, columns)
     else:
         query = environment.bind_query(source)
@@ -76,14 +78,10 @@ def insert_into(
     exprs = [
         environment.context.convert(given[k], field.type)
         if k in given
-        else _default(entry, fields, k, environment)
+        else default_at(entry, fields, k, environment)
         for k, field in enumerate(fields)
     ]
-    return Insert(table, project(query.plan, exprs, [field.name for field in fields]))
-
-
-def _default(entry: Entry, fields: Sequence[Field], position: int, environment: Environment) -> Expr:
-    return default_of(fields[position], dict(entry.defaults).get(position), environment)
+    return Insert(table, completed(entry, fields, query.plan, exprs, environment))
 
 
 def _on_conflict(
@@ -108,8 +106,9 @@ def _on_conflict(
     plan, (*columns, row) = at_hand([*fields, *fields, Field("row", INTEGER)])
     stored, new = columns[: len(fields)], columns[len(fields) :]
     if not clause:
-        outputs = row, *(new[field] for field in given)
-        return OnConflict(keys, tuple(given), Query(plan, outputs, tuple(each.label for each in outputs)))
+        return OnConflict(
+            keys, *updated(entry, fields, plan, row, stored, {k: new[k] for k in given}, environment)
+        )
     scope = target_scope(target, entry, plan, fields, stored)
     excluded = table_scope(plan, "excluded", [field.name for field in fields], new)
     scope = replace(scope, qualified=scope.qualified + excluded.qualified)

@@ -27,9 +27,11 @@ from oncedb.sql.expressions.windows import bind_over
 from oncedb.sql.syntax import is_query, named_argument, only, sort_key, span_of, star_of, unsupported
 
 if TYPE_CHECKING:
+    from oncedb.sql.definitions import macros, state
     from oncedb.sql.mysql import calls as mysql
     from oncedb.sql.mysql import date_functions as mysql_dates
 else:
+    macros, state = deferred("oncedb.sql.definitions.macros"), deferred("oncedb.sql.definitions.state")
     mysql = deferred("oncedb.sql.mysql.calls")
     mysql_dates = deferred("oncedb.sql.mysql.date_functions")
 
@@ -61,6 +63,10 @@ class CallSyntax:
 def bind_call(node: exp.Expr, clause: Clause) -> Expr:
     call = read_call(node, clause)
     name = call.name
+    if name in clause.context.names.macro_names() and (
+        expanded := macros.bind_macro(node, call.arguments, clause)
+    ):
+        return expanded
     if call.over:
         return _window(call, call.over, clause)
     if call.nulls:
@@ -144,6 +150,8 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
             return bind_unnest(arguments, clause)
         case "struct_pack", _:
             return bind_struct(arguments, clause)
+        case "nextval" | "currval" | "getvariable" | "current_setting", _ if not names.python_function(name):
+            return state.bind_state_function(name, arguments, clause)
         case "current_schema", []:
             return Literal(names.current_schema().name, types.VARCHAR)
         case "current_database" | "current_catalog", []:

@@ -1,4 +1,4 @@
-"""UPDATE, DELETE, ALTER, VACUUM and transactions, where sqlglot's grammar takes too much or too little."""
+"""Changes of rows, ALTER, VACUUM and transactions, where sqlglot's grammar takes too much or too little."""
 
 from __future__ import annotations
 
@@ -15,6 +15,15 @@ class VacuumSyntax(exp.Expression):
     arg_types: ClassVar = {"this": False}
 
 
+class WhenSyntax(exp.Expression):
+    """A clause of MERGE. `this` is MATCHED, NOT MATCHED or NOT MATCHED BY SOURCE.
+
+    Its `expressions` are assignments, values or a message. Without any it takes the source's `whole` row.
+    """
+
+    arg_types: ClassVar = dict.fromkeys(("this", "where", "action", "columns", "expressions", "whole"), False)
+
+
 class ChangeParser(Parser):
     """An assignment is an `EQ` of a name and a value. A DEFAULT has its text as `meta["sql"]`."""
 
@@ -24,6 +33,7 @@ class ChangeParser(Parser):
         parse = {
             "update": self._update,
             "delete": self._delete,
+            "merge": self._merge,
             "truncate": self._truncate,
             "alter": self._alter,
             "vacuum": self._vacuum,
@@ -87,6 +97,64 @@ class ChangeParser(Parser):
             where=self._parse_where(),
             returning=self._parse_returning(),
         )
+
+    def _merge(self) -> exp.Expr:
+        """`using` is a join of the source to the table, which keeps the rows that the clauses are for."""
+        self._need(self._match(TokenType.INTO))
+        target = self._target()
+        join = exp.Join(this=self._need(self._match(TokenType.USING) and self._parse_table()))
+        if self._match(TokenType.USING):
+            join.set("using", self._parse_using_identifiers())
+        else:
+            join.set("on", self._need(self._match(TokenType.ON) and self._parse_disjunction()))
+        whens = []
+        while self._match(TokenType.WHEN):
+            whens.append(self._when())
+        kept = tuple(
+            any(when.this == case for when in whens) for case in ("NOT MATCHED", "NOT MATCHED BY SOURCE")
+        )
+        join.set("side", {(True, True): "FULL", (True, False): "LEFT", (False, True): "RIGHT"}.get(kept))  # type: ignore[arg-type]
+        return exp.Merge(this=target, using=join, whens=self._need(whens), returning=self._parse_returning())
+
+    def _when(self) -> exp.Expr:
+        case = "NOT MATCHED" if self._match(TokenType.NOT) else "MATCHED"
+        self._need(self._match_text_seq("MATCHED"))
+        if (
+            case != "MATCHED"
+            and not self._match_text_seq("BY", "TARGET")
+            and self._match_text_seq("BY", "SOURCE")
+        ):
+            case = "NOT MATCHED BY SOURCE"
+        condition = self._need(self._parse_disjunction()) if self._match(TokenType.AND) else None
+        self._need(self._match(TokenType.THEN))
+        action = self._word().upper()
+        self._need(action in ("INSERT", "UPDATE", "DELETE", "ERROR", "DO"))
+        self._advance()
+        node = WhenSyntax(this=case, where=condition, action=action)
+        if action == "DO":
+            self._need(self._match_text_seq("NOTHING"))
+        elif action == "ERROR" and self._word() not in ("when", "returning") and self._curr:
+            node.set("expressions", [self._need(self._parse_disjunction())])
+        elif action in ("INSERT", "UPDATE"):
+            self._written(node)
+        return node
+
+    def _written(self, when: exp.Expr) -> None:
+        """What a clause of MERGE inserts or sets."""
+        by_name = self._match_text_seq("BY", "NAME")
+        self._match_text_seq("BY", "POSITION")
+        inserts = when.args["action"] == "INSERT"
+        if inserts and self._match_text_seq("DEFAULT", "VALUES"):
+            return
+        if inserts and not by_name and self._word() in ("(", "values"):
+            when.set("columns", self._parse_wrapped_csv(self._name) if self._word() == "(" else [])
+            self._need(self._match(TokenType.VALUES))
+            when.set("expressions", self._need(self._parse_wrapped_csv(self._assigned)))
+        elif not inserts and not by_name and self._word() == "set" and self._next.text != "*":
+            when.set("expressions", self._need(self._assignments()))
+        else:
+            self._match(TokenType.STAR) if inserts else self._match_pair(TokenType.SET, TokenType.STAR)
+            when.set("whole", "BY NAME" if by_name else "BY POSITION")
 
     def _truncate(self) -> exp.Expr:
         self._match(TokenType.TABLE)

@@ -42,6 +42,26 @@ class RefreshSyntax(exp.Expression):
     arg_types: ClassVar = {"this": True}
 
 
+class ScriptSyntax(exp.Expression):
+    """A statement that only the whole grammar has, in `scripts`. `verb` says which."""
+
+    arg_types: ClassVar = dict.fromkeys(
+        (
+            "verb",
+            "kind",
+            "this",
+            "expression",
+            "expressions",
+            "sql",
+            "exists",
+            "replace",
+            "temporary",
+            "cascade",
+        ),
+        False,
+    )
+
+
 class StatementParser(ChangeParser):
     """DESCRIBE, SHOW and SUMMARIZE are queries: each comes out as a SELECT * from its own node.
 
@@ -208,12 +228,15 @@ class StatementParser(ChangeParser):
         return exp.Use(this=self._need(self._parse_table_parts(schema=True)))
 
     def _attach(self) -> exp.Expr:
+        replace = self._match_text_seq("OR", "REPLACE")
         self._match(TokenType.DATABASE)
-        exists = self._parse_exists(not_=True)
+        exists = not replace and self._parse_exists(not_=True)
         self._match(TokenType.DATABASE)
         path = self._path()
         subject = exp.Alias(this=path, alias=self._name()) if self._match(TokenType.ALIAS) else path
-        return exp.Attach(this=subject, exists=exists, expressions=self._option_nodes())
+        node = exp.Attach(this=subject, exists=exists, expressions=self._option_nodes())
+        node.meta["replace"] = bool(replace)
+        return node
 
     def _detach(self) -> exp.Expr:
         self._match(TokenType.DATABASE)
@@ -239,14 +262,14 @@ class StatementParser(ChangeParser):
             node = exp.Show(this=listed, db=self._parse_table_parts(schema=True) if within else None)
         else:
             node = exp.Describe(this=self._described())
-        return _all_of(node)
+        return all_from(node)
 
     def _described(self) -> exp.Expr:
         """A query, a table or a file."""
         if self._word() in _STARTS_A_QUERY:
             return self._need(self._parse_select(nested=True))
-        return _all_of(self._need(self._parse_table_parts()))
+        return all_from(self._need(self._parse_table_parts()))
 
 
-def _all_of(source: exp.Expr) -> exp.Select:
+def all_from(source: exp.Expr) -> exp.Select:
     return exp.Select(expressions=[exp.Star()], from_=exp.From(this=source))

@@ -33,8 +33,10 @@ from oncedb.sql.scope import Binding, Scope, table_scope
 from oncedb.sql.syntax import identifier, is_query, only, pointing_at, span_of, unsupported
 
 if TYPE_CHECKING:
+    from oncedb.sql.definitions import listings, macros
     from oncedb.sql.mysql import information_schema as mysql_catalog
 else:
+    listings, macros = deferred("oncedb.sql.definitions.listings"), deferred("oncedb.sql.definitions.macros")
     mysql_catalog = deferred("oncedb.sql.mysql.information_schema")
 
 _EXPLORERS: dict[type[exp.Expr], Callable[[Any, Environment], Query]] = {
@@ -42,6 +44,7 @@ _EXPLORERS: dict[type[exp.Expr], Callable[[Any, Environment], Query]] = {
     exp.Show: bind_show,
     exp.Summarize: bind_summarize,
 }
+_LISTINGS = "duckdb_", "pragma_", "sqlite_"  # how the names of those start
 _UNNAMED = "unnamed_subquery"
 
 
@@ -90,7 +93,7 @@ def bind_table(node: exp.Expr, environment: Environment) -> Scope:
             only(node, "this", "db", "catalog", "alias", "joins")
             return _bind_name(node, environment)
         source = node.this
-        if node.db.lower() not in ("", "main", "system"):
+        if node.db.lower() not in ("", "main", "system") and not _may_be_macro(source, environment):
             raise unsupported(node, "a qualified table function")
 
     if isinstance(source, exp.Anonymous):
@@ -147,6 +150,12 @@ def _bind_name(node: exp.Table, environment: Environment) -> Scope:
                 else bind_information_schema
             )
             return _aliased(node, bind(name, environment), name, Schema("system", node.db))
+        if (
+            node.db.lower() in ("", "main")
+            and name.lower().startswith(_LISTINGS)
+            and name.lower() in listings.VIEWS
+        ):
+            return _aliased(node, listings.bind_listing(exp.Anonymous(this=name), environment), name)
         if node.db.lower() == "recurring" and name.lower() in environment.ctes:
             raise unsupported(node, "reading all the rows of a recursive CTE so far (recurring)")
         # A view outlives the call that makes it, and so cannot read that call's variables.
@@ -169,7 +178,7 @@ def _bind_entry(node: exp.Table, entry: Entry, environment: Environment) -> Scop
     if isinstance(entry.content, View):
         return _aliased(node, bind_view(entry.name, entry.content, environment), node.name, entry.name.schema)
     wanted = environment.context.mentions("rowid")
-    if wanted and entry.content.source in ("stored", "temporary"):
+    if wanted and entry.content.source in ("stored", "temporary", "attached"):
         return numbered_table(node, entry.content, entry.name.schema, environment)[0]
     query = scan(entry.content, node.alias or node.name, environment)
     scope = _aliased(node, query, node.name, entry.name.schema)
@@ -200,10 +209,18 @@ def _with_rowid(scope: Scope, number: Column, first: int) -> Scope:
     return Scope(Compute(scope.plan, ((rowid, value),)), scope.star, (*scope.qualified, hidden))
 
 
+def _may_be_macro(call: exp.Expr, environment: Environment) -> bool:
+    return call.name.lower() in environment.context.names.macro_names()
+
+
 def _bind_function(node: exp.Expr, call: exp.Anonymous, environment: Environment) -> Scope:
     name = call.name.lower()
     with pointing_at(call):
-        if name in GENERATORS:
+        if _may_be_macro(call, environment) and (made := macros.bind_table_macro(node, call, environment)):
+            return _aliased(node, with_ordinality(made) if node.args.get("ordinality") else made, name)
+        if name.startswith(_LISTINGS) and name in listings.LISTINGS:
+            query = listings.bind_listing(call, environment)
+        elif name in GENERATORS:
             query = bind_generator(call, environment)
         else:
             query = scan(bind_source(call, environment), node.alias or name, environment)

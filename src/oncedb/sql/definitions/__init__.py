@@ -1,0 +1,1 @@
+"""Macros, sequences and the rules of rows: binding their uses, and writing the catalog out as rows or SQL."""
