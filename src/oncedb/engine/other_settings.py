@@ -41,16 +41,12 @@ _IDLE: Mapping[str, bool | int | str] = {
 }
 # How OnceDB always behaves, in each spelling.
 _FIXED: Mapping[str, tuple[bool | str, ...]] = {
-    **dict.fromkeys(("integer_division", "old_implicit_casting", "order_by_non_integer_literal"), (False,)),
+    **dict.fromkeys(("old_implicit_casting", "order_by_non_integer_literal"), (False,)),
     **dict.fromkeys(
         ("enable_profiling", "binary_as_string", "errors_as_json", "lock_configuration"), (False,)
     ),
-    **dict.fromkeys(("ieee_floating_point_ops", "scalar_subquery_error_on_multiple_rows"), (True,)),
-    "preserve_identifier_case": (True,),
+    **dict.fromkeys(("ieee_floating_point_ops", "preserve_identifier_case"), (True,)),
     "calendar": ("gregorian",),
-    "default_collation": ("", "binary", "c", "posix"),
-    "default_null_order": ("NULLS_LAST", "NULLS LAST", "LAST"),
-    "default_order": ("ASCENDING", "ASC"),
     "lambda_syntax": ("DEFAULT", "DISABLE_SINGLE_ARROW"),
 }
 DEFAULTS = {**_IDLE, **{name: spellings[0] for name, spellings in _FIXED.items()}}

@@ -13,6 +13,7 @@ from oncedb.datatypes.definitions import NO_REMARKS, NO_RULES, Definition, Remar
 from oncedb.datatypes.types import Datum, SqlType
 from oncedb.functions import PythonFunction
 from oncedb.plan.expressions import Expr, Literal
+from oncedb.plan.nodes import Query
 
 MAIN = "main"  # the schema that every catalog has
 _PART = r'"(?:[^"]|"")*"|[^."]*'
@@ -145,6 +146,9 @@ class Names(Catalog, Protocol):
 
     def evaluate(self, expr: Expr) -> Datum:
         """The value of an expression that reads no column and no parameter."""
+
+    def rows(self, query: Query) -> Sequence[tuple[Datum, ...]]:
+        """Those of a query without parameters. A statement that asks is planned anew for each run."""
 
     def now(self) -> int:
         """The statement's time, as a TIMESTAMPTZ. A statement that asks is planned anew for each run."""

@@ -34,6 +34,7 @@ else:
 
 _IS_COMPILED = sqlglot.parser.__file__.endswith(tuple(EXTENSION_SUFFIXES))
 _STATEMENTS = (
+    *("PIVOT", "PIVOT_WIDER", "UNPIVOT", "PIVOT_LONGER"),
     *("SELECT", "WITH", "FROM", "VALUES", "TABLE", "(", "DESCRIBE", "DESC", "SHOW", "SUMMARIZE", "EXPLAIN"),
     *("CREATE", "INSERT", "DROP", "ALTER", "COPY", "SET", "RESET", "USE", "ATTACH", "DETACH"),
     *("UPDATE", "DELETE", "TRUNCATE", "VACUUM", "BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT"),
@@ -44,17 +45,14 @@ _NOT_IN_MYSQL = (
     *("PREPARE", "EXECUTE", "DEALLOCATE", "INSTALL", "LOAD"),
 )
 _OF_SCRIPTS = *_NOT_IN_MYSQL, "CREATE", "DROP", "ALTER", "SET", "RESET", "COPY"  # need the whole grammar
-_REFUSED_STATEMENTS = "SAVEPOINT", "RELEASE", "PIVOT", "UNPIVOT"
+_REFUSED_STATEMENTS = "SAVEPOINT", "RELEASE"
 _OBJECTS_NOT_IN_MYSQL = "SEQUENCE", "MACRO", "FUNCTION"
 _REFUSED_OBJECTS = "DATABASE", "TRIGGER", "RECURSIVE"
 # Syntax that the parser does not know: it stops at, or just after, one of these words.
 _REFUSED_WORDS = {
-    **dict.fromkeys(("PIVOT", "PIVOT_WIDER", "UNPIVOT", "PIVOT_LONGER"), "PIVOT or UNPIVOT"),
     "BITSTRING": "the type BIT",
     "EXPORT_STATE": "EXPORT_STATE",
     "OPERATOR": "OPERATOR(...)",
-    "PLACING": "OVERLAY",
-    "SAMPLE": "SAMPLE",
 }
 _OFTEN_MISTYPED = (
     *("SELECT", "DISTINCT", "FROM", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OFFSET", "JOIN", "UNION"),
@@ -256,9 +254,6 @@ def _span(token: Token) -> Span:
 
 
 def _syntax_error(text: str, tokens: Sequence[Token], index: int) -> Error:
-    for token, *following in zip(tokens, tokens[1:], tokens[2:], strict=False):
-        if token.text.upper() == "NEAREST" and any(other.text.upper() == "BY" for other in following):
-            return UnsupportedError("NEAREST JOIN is not supported", span=_span(token))
     for token in tokens[max(index - 1, 0) : index + 1]:
         if feature := _REFUSED_WORDS.get(text[token.start : token.end + 1].upper()):
             return UnsupportedError(f"{feature} is not supported", span=_span(token))

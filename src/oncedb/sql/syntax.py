@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from oncedb.errors import BindError, Error, ParseError, Span, UnsupportedError
 from oncedb.plan.expressions import Expr, SortKey
+from oncedb.sql.conventions import CONVENTIONS
 
 # By the class of a node, or the key of an argument.
 _FEATURES = {
@@ -24,7 +25,8 @@ _FEATURES = {
     "ComputedColumnConstraint": "a generated column",
     "GeneratedAsIdentityColumnConstraint": "a generated column",
     "WithDataProperty": "WITH [NO] DATA",
-    "pivots": "PIVOT or UNPIVOT",
+    "pivots": "PIVOT or UNPIVOT here",
+    "sample": "SAMPLE here",
     "into": "SELECT INTO",
     "when": "time travel (AT)",
     "ordinality": "WITH ORDINALITY here",
@@ -104,7 +106,7 @@ def terms(node: exp.Expr) -> list[exp.Expr]:
 def is_query(node: exp.Expr) -> bool:
     """False for a table or a join in parentheses, which sqlglot also calls a `Subquery`."""
     while isinstance(node, exp.Subquery | exp.Values):
-        if node.args.get("alias") or node.args.get("joins"):
+        if any(map(node.args.get, ("alias", "joins", "pivots", "sample"))):
             return False
         if isinstance(node, exp.Values):
             return True
@@ -143,7 +145,10 @@ def named_argument(node: exp.Expr) -> tuple[str, exp.Expr] | None:
 
 def sort_key(node: exp.Expr, expr: Expr) -> SortKey:
     only(node, "this", "desc", "nulls_first")
-    return SortKey(expr, bool(node.args.get("desc")), bool(node.args.get("nulls_first")))
+    conventions, direction = CONVENTIONS.get(), node.args.get("desc")
+    descending = conventions.descending if direction is None else bool(direction)
+    usually_first = conventions.nulls_first[descending] and "nulls_last" not in node.meta
+    return SortKey(expr, descending, bool(node.args.get("nulls_first")) or usually_first)
 
 
 def window_definition(node: exp.Expr) -> tuple[list[exp.Expr], list[exp.Expr], exp.Expr | None]:

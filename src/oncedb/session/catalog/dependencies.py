@@ -16,6 +16,7 @@ from oncedb.learned.kept_listing import KEPT_LISTING
 from oncedb.learned.link_listing import LINK_LISTING
 from oncedb.learned.work import SUMMARY_LISTING
 from oncedb.plan.expressions import Expr, Literal
+from oncedb.plan.nodes import Query
 from oncedb.session.catalog.external import copy_ref, file_ref
 from oncedb.session.catalog.statement import StatementCatalog
 from oncedb.sql.names import Entry, Inventory, Name, Schema
@@ -153,6 +154,10 @@ class RecordingCatalog:
     def now(self) -> int:
         self.is_repeatable = False
         return self._now
+
+    def rows(self, query: Query) -> Sequence[tuple[Datum, ...]]:
+        self.is_repeatable = False
+        return self._catalog.rows(query)
 
     def evaluate(self, expr: Expr) -> Datum:
         if any(counter.is_drawn_by([expr]) for counter in self.counters):

@@ -21,6 +21,7 @@ from oncedb.plan.nodes import Query
 from oncedb.sql.context import Environment
 from oncedb.sql.definitions import spelling
 from oncedb.sql.definitions.macros import parsed_macro
+from oncedb.sql.expressions.calls import DUCKDB_VERSION
 from oncedb.sql.grammar.scripts import BUILT_IN_EXTENSIONS
 from oncedb.sql.information_schema import columns_of_entry, constant_rows, numeric_precision, sorted_entries
 from oncedb.sql.lookup import find_entry, named_in, unknown_table
@@ -382,7 +383,7 @@ def _database_list(environment: Environment) -> Rows:
 
 @_listing("pragma_version", "library_version source_id codename")
 def _version(_: Environment) -> Rows:
-    yield {"library_version": f"v{__version__}", "source_id": "", "codename": "OnceDB"}
+    yield {"library_version": DUCKDB_VERSION, "source_id": __version__, "codename": "OnceDB"}
 
 
 @_listing("pragma_platform", "platform")

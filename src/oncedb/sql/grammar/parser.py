@@ -53,7 +53,10 @@ class UnexpectedTokenError(SqlglotParseError):
 class Tokenizer(DuckDB.Tokenizer):
     HEX_STRINGS: ClassVar = [("x'", "'"), ("X'", "'")]
     COMMANDS: ClassVar = set()  # else all that follows EXPLAIN is one string
-    KEYWORDS: ClassVar = {k: v for k, v in DuckDB.Tokenizer.KEYWORDS.items() if k not in ("?::", "/*+")}
+    KEYWORDS: ClassVar = {
+        **{k: v for k, v in DuckDB.Tokenizer.KEYWORDS.items() if k not in ("?::", "/*+")},
+        "PIVOT_LONGER": TokenType.UNPIVOT,
+    }
 
 
 def _in_order(clause: TokenType, parse: Callable[[Any], T]) -> Callable[[Parser], T]:
@@ -75,6 +78,7 @@ class Parser(DuckDBParser):
         "CAST": lambda self: self._closed(self._parse_cast(True)),
         "TRY_CAST": lambda self: self._closed(self._parse_cast(False, safe=True)),
         "EXTRACT": lambda self: self._special_call(self._extract_arguments),
+        "OVERLAY": lambda self: self._special_call(self._overlay_arguments),
         "POSITION": lambda self: self._special_call(self._position_arguments),
         "SUBSTRING": lambda self: self._special_call(self._substring_arguments),
         "TRIM": lambda self: self._special_call(self._trim_arguments),
@@ -204,9 +208,33 @@ class Parser(DuckDBParser):
                 return None
             return exp.Join(this=self._need(self._parse_table()))
         join = super()._parse_join(*args, **kwargs)
-        if join and first != TokenType.CROSS and not any(map(join.args.get, ("on", "using", "method"))):
+        if join and self._match_text_seq("EXACT") and self._word() != "nearest":
+            self.raise_error()
+        if join and self._match_text_seq("NEAREST"):
+            count = self._parse_number()
+            self._need(self._match_text_seq("BY") and self._match_texts(("DISTANCE", "SIMILARITY")))
+            greatest = self._prev.text.upper() == "SIMILARITY"
+            join.set("nearest", exp.Nearest(this=self._operand(), count=count, similarity=greatest))
+        if (
+            join
+            and first != TokenType.CROSS
+            and not any(map(join.args.get, ("on", "using", "method", "nearest")))
+        ):
             self.raise_error()
         return join
+
+    def _parse_number(self) -> exp.Expr | None:
+        if self._word() == "by" and self._prev.text.upper() == "NEAREST":
+            return exp.Literal.number(1)
+        return super()._parse_number()
+
+    def _parse_table_alias(self, *args: Any, **kwargs: Any) -> exp.TableAlias | None:
+        """The words that start the ranking of a NEAREST join are no alias."""
+        at = self._index + (self._word() in ("approx", "exact"))
+        words = [token.text.lower() for token in self._tokens[at : at + 3]]
+        if words[:1] == ["nearest"] and "by" in words:
+            return None
+        return super()._parse_table_alias(*args, **kwargs)
 
     def _parse_using_identifiers(self) -> list[exp.Expr]:
         return self._need(self._parse_wrapped_csv(self._parse_id_var))
@@ -238,8 +266,27 @@ class Parser(DuckDBParser):
         if self._prev.token_type == TokenType.ORDER_BY and self._match(TokenType.ALL):
             ordered = super()._parse_ordered(lambda: exp.Var(this="ALL"))
             self._need(self._curr.token_type != TokenType.COMMA)
-            return ordered
-        return super()._parse_ordered(parse_method)
+        else:
+            ordered = super()._parse_ordered(parse_method)
+        if ordered and [t.text.upper() for t in self._tokens[self._index - 2 : self._index]] == [
+            "NULLS",
+            "LAST",
+        ]:
+            ordered.meta["nulls_last"] = True
+        return ordered
+
+    def _parse_factor_operand(self) -> exp.Expr | None:
+        """COLLATE binds more tightly than any other operator, and takes a name that may have dots."""
+        operand = super()._parse_factor_operand()
+        while operand and self._match(TokenType.COLLATE):
+            operand = exp.Collate(this=operand, expression=self._collation())
+        return operand
+
+    def _collation(self) -> exp.Expr:
+        parts = self._need(
+            self._parse_csv(lambda: self._parse_string() or self._parse_id_var(), TokenType.DOT)
+        )
+        return exp.Var(this=".".join(part.name for part in parts))
 
     def _parse_bitwise(self) -> exp.Expr | None:
         """`n!` is a factorial, unless the `!` starts an operator such as `!~`."""
@@ -370,6 +417,15 @@ class Parser(DuckDBParser):
         unit = part.token_type != TokenType.STRING and interval_unit(part.text)
         name = exp.Literal.string(unit.upper() if unit else part.text).update_positions(part)
         return "date_part", [name, self._operand()]
+
+    def _overlay_arguments(self) -> tuple[str, list[exp.Expr]]:
+        arguments = self._parse_csv(self._parse_lambda)
+        if len(arguments) == 1 and self._match_text_seq("PLACING"):
+            arguments.append(self._operand())
+            self._need(self._match(TokenType.FROM))
+            arguments.append(self._operand())
+            arguments += [self._operand()] if self._match(TokenType.FOR) else []
+        return "overlay", arguments
 
     def _position_arguments(self) -> tuple[str, list[exp.Expr]]:
         needle = self._need(self._parse_bitwise())
