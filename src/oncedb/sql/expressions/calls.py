@@ -30,19 +30,21 @@ from oncedb.sql.syntax import is_query, named_argument, only, sort_key, span_of,
 
 if TYPE_CHECKING:
     from oncedb.functions.nested import union_casts
+    from oncedb.sql.definitions import macros, state
     from oncedb.sql.expressions import named_arguments
     from oncedb.sql.mysql import calls as mysql
     from oncedb.sql.mysql import date_functions as mysql_dates
 else:
     union_casts = deferred("oncedb.functions.nested.union_casts")
     named_arguments = deferred("oncedb.sql.expressions.named_arguments")
+    macros, state = deferred("oncedb.sql.definitions.macros"), deferred("oncedb.sql.definitions.state")
     mysql = deferred("oncedb.sql.mysql.calls")
     mysql_dates = deferred("oncedb.sql.mysql.date_functions")
 
 _FUNCTION_SCHEMAS = ("main",), ("pg_catalog",), ("system",), ("system", "main")
 _ORDERED_SETS = "percentile_cont", "percentile_disc", "mode"
 _SORTING = "list_sort", "array_sort", "list_reverse_sort", "array_reverse_sort"
-_DUCKDB_VERSION = "v2.0.1"  # whose SQL this is
+DUCKDB_VERSION = "v2.0.1"  # whose SQL this is
 _CLOCKS = {
     **dict.fromkeys(("now", "get_current_timestamp", "transaction_timestamp"), types.TIMESTAMPTZ),
     "current_timestamp": types.TIMESTAMPTZ,
@@ -68,6 +70,10 @@ class CallSyntax:
 def bind_call(node: exp.Expr, clause: Clause) -> Expr:
     call = read_call(node, clause)
     name = call.name
+    if name in clause.context.names.macro_names() and (
+        expanded := macros.bind_macro(node, call.arguments, clause)
+    ):
+        return expanded
     if call.over:
         return _window(call, call.over, clause)
     if call.nulls:
@@ -151,6 +157,8 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
             return bind_unnest(arguments, clause)
         case "struct_pack", _:
             return bind_struct(arguments, clause)
+        case "nextval" | "currval" | "getvariable" | "current_setting", _ if not names.python_function(name):
+            return state.bind_state_function(name, arguments, clause)
         case "struct_insert" | "struct_update", [struct, *fields] if fields:
             return with_fields(clause.bind(struct), bind_struct(fields, clause), name == "struct_update")
         case "union_value", [member] if named := named_argument(member):
@@ -165,7 +173,7 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
         case "alias", [value]:
             return Literal(_name_of(value, clause), types.VARCHAR)
         case "version", [] if not clause.context.mysql:
-            return Literal(_DUCKDB_VERSION, types.VARCHAR)
+            return Literal(DUCKDB_VERSION, types.VARCHAR)
         case _, [] if name in USERS and not clause.context.mysql:
             return Literal("duckdb", types.VARCHAR)
         case "current_schema", []:
