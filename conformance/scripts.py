@@ -32,6 +32,7 @@ _VARYING = re.compile(
     r"|transaction_timestamp|localtime\w*|txid_current|(?:table)?sample)\b",
     re.IGNORECASE,
 )
+_FILLS = re.compile(r"CREATE\s+(?:OR\s+REPLACE\s+)?TABLE\s+(\w+)\s+AS\b", re.IGNORECASE)
 _EXPLAINS = re.compile(r"EXPLAIN\b", re.IGNORECASE)
 _QUERIES = re.compile(
     r"(?:\(|(?:SELECT|WITH|FROM|VALUES|TABLE|(?:UN)?PIVOT\w*|DESC\w*|SHOW|SUMMARIZE|CALL|PRAGMA|EXECUTE)\b)"
@@ -63,6 +64,8 @@ class PageJudge(Judge):
         verdict, reason, details = self._compare(record, expected)
         if reason == "other rows" and _VARYING.search(record.sql):
             return Verdict.AGREES, "", ""  # in its types, which is all that two runs have in common
+        if verdict is Verdict.AGREES and _VARYING.search(record.sql) and (made := _FILLS.match(record.sql)):
+            self._take_rows(made[1])
         if verdict is Verdict.WRONG and reason not in ("other rows", "other types"):
             verdict = Verdict.REFUSED  # an error, though not one that names a feature
         if verdict is Verdict.WRONG and self._first_refusal:
@@ -70,6 +73,12 @@ class PageJudge(Judge):
         if verdict is Verdict.REFUSED and not record.is_query:
             self._first_refusal = self._first_refusal or reason
         return verdict, reason, details
+
+    def _take_rows(self, table):
+        """Both engines go on with DuckDB's random rows, so that what reads them can be compared."""
+        self._db.register("their_rows", self._duck.execute(f"FROM {table}").to_arrow_table())
+        self._db.sql(f"DELETE FROM {table}; INSERT INTO {table} FROM their_rows")
+        self._db.unregister("their_rows")
 
     def _compare(self, record, expected):
         """A statement for which DuckDB has no columns but its mark of success need only run."""

@@ -234,7 +234,7 @@ def _frame_array(convert: Convert, vector: Vector) -> pa.Array:
 
 
 def _pandas_column(pd: Any, convert: Convert, vector: Vector) -> Any:
-    if vector.type.kind is Kind.UUID or vector.type.includes(Kind.MAP) or vector.type.has_union:
+    if vector.type.kind is Kind.UUID or vector.type.includes(Kind.MAP) or vector.type.is_limited:
         return pd.Series(_python_values(vector), dtype=object)
     array = _frame_array(convert, vector)
     if pa.types.is_decimal(array.type):

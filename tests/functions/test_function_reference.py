@@ -27,7 +27,7 @@ def test_every_function_of_duckdb_is_declared_or_refused(duck):
 
 
 def test_a_missing_function_is_refused_and_an_unknown_one_gets_a_hint(db):
-    with pytest.raises(UnsupportedError, match="get_bit"):
-        db.sql("SELECT get_bit(NULL, 1)")
+    with pytest.raises(UnsupportedError, match="sleep_ms"):
+        db.sql("SELECT sleep_ms(1)")
     with pytest.raises(BindError, match='Did you mean "regexp_extract"'):
         db.sql("SELECT regex_extract('a', 'a')")

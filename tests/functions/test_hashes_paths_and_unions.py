@@ -47,7 +47,7 @@ def test_as_duckdb(both, sql):
         ("SELECT round(precision := 1, 1.5)", "cannot follow"),
         ("SELECT path_join('a', '/b')", "cannot join"),
         ("SELECT 1::UNION(a INT, b INT)", "several members"),
-        ("SELECT to_json(union_value(a := 1))", "of a UNION is not supported"),
+        ("SELECT to_json(union_value(a := 1))", "to_json of UNION"),
         ("SELECT [union_value(a := 1)]::VARCHAR", "is not supported"),
     ],
 )

@@ -25,7 +25,7 @@ from oncedb.columns.integers import flat_dtype, resized
 from oncedb.columns.refined import as_base, coarser, labels_of, raw_uuids
 from oncedb.columns.vectors import INT128, Array, Flat, Structs, Text, Vector, padded
 from oncedb.datatypes.moments import STEPS
-from oncedb.datatypes.types import BIGINT, Form, Kind, SqlType
+from oncedb.datatypes.types import BIGINT, Form, Kind, SqlType, unpack_zoned_time
 from oncedb.errors import InvalidInputError, OutOfRangeError
 from oncedb.loading import pa
 
@@ -128,6 +128,8 @@ def _flat_to_arrow(vector: Flat) -> pa.Array:
         return pa.DictionaryArray.from_buffers(arrow, len(vector), buffers, labels)
     if kind in STEPS:
         data = coarser(data, STEPS[kind])
+    elif kind is Kind.TIMETZ:
+        data = unpack_zoned_time(data)[0]
     elif kind is Kind.BOOLEAN:
         data = np.packbits(data, bitorder="little")
     elif kind is Kind.INTERVAL:

@@ -101,6 +101,8 @@ def arrow_type(type: SqlType) -> pa.DataType:
         return pa.dictionary(pa.int32(), pa.string(), ordered=True)
     if type.zone:  # Arrow spells UTC+03:00 as +03:00
         return pa.timestamp("us", re.sub(r"^UTC(?=[-+])", "", type.zone))
+    if type.kind in (Kind.BIT, Kind.TIMETZ):
+        return pa.string() if type.kind is Kind.BIT else pa.time64("us")
     if type in UNITS:
         return pa.timestamp(UNITS[type])
     return pa.decimal128(type.precision, type.scale) if type.kind is Kind.DECIMAL else _to_arrow()[type.base]

@@ -19,7 +19,7 @@ from oncedb.columns.nested_datum import entries_of, member_types, unpack
 from oncedb.columns.vectors import Flat, Text, Vector, allocate, padded
 from oncedb.columns.zones import offset_at_instant, spelled_offset, zone_named
 from oncedb.datatypes.moments import DAY, DAYS_IN_400_YEARS, EPOCH, EPOCH_UTC, INFINITY, MICROSECOND
-from oncedb.datatypes.types import TIMESTAMP, Datum, Form, Kind, SqlType, unpack_interval
+from oncedb.datatypes.types import TIMESTAMP, Datum, Form, Kind, SqlType, unpack_interval, unpack_zoned_time
 
 _NEEDS_QUOTES = re.compile(r"""[][(){}'",:=\\]|\A\s|\s\Z|\A(null)?\Z""", re.ASCII | re.IGNORECASE)
 
@@ -49,6 +49,14 @@ def to_python(datum: Datum, type: SqlType) -> object:
             return (EPOCH_UTC + datum * MICROSECOND).astimezone(zone_named(type.zone or "UTC"))
         if kind is Kind.TIME:
             return (EPOCH + datum * MICROSECOND).time() if 0 <= datum < DAY else show(datum, type)
+        if kind is Kind.TIMETZ:
+            micros, offset = unpack_zoned_time(datum)
+            zone = dt.timezone(dt.timedelta(seconds=offset))
+            return (
+                (EPOCH + micros * MICROSECOND).time().replace(tzinfo=zone)
+                if micros < DAY
+                else show(datum, type)
+            )
         if kind is Kind.INTERVAL:
             months, days, micros = unpack_interval(datum)
             return dt.timedelta(days=30 * months + days, microseconds=micros)
@@ -107,6 +115,11 @@ def show(datum: Datum, type: SqlType) -> str:
             return _show_date(datum)
         case Kind.TIME:
             return _show_time(datum)
+        case Kind.TIMETZ:
+            micros, offset = unpack_zoned_time(datum)
+            return (
+                _show_time(micros) + "+-"[offset < 0] + re.sub("(:00)+$", "", _show_time(abs(offset) * 10**6))
+            )
         case Kind.ENUM:
             return type.labels[datum]
         case Kind.TIMESTAMP_NS:

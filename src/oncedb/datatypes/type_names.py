@@ -31,6 +31,8 @@ _SYNONYMS = {
     Kind.TIMESTAMP: "DATETIME, TIMESTAMP_US, TIMESTAMP WITHOUT TIME ZONE",
     Kind.TIMESTAMPTZ: "TIMESTAMPTZ",
     Kind.INTERVAL: "INTERVAL",
+    Kind.BIT: "BITSTRING",
+    Kind.TIMETZ: "TIMETZ",
     Kind.JSON: "JSON",
     Kind.UUID: "GUID",
     Kind.TIMESTAMP_S: "TIMESTAMP_S",
@@ -41,7 +43,6 @@ _KINDS = {name: kind for kind, names in _SYNONYMS.items() for name in (kind.valu
 _UNSUPPORTED = (
     "BIGNUM",
     "VARINT",
-    "BITSTRING",
     "UHUGEINT",
     "UINT128",
     "TIME_NS",

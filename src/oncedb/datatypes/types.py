@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from enum import Enum
+from typing import Any, TypeVar
 
 from oncedb.caching import cached_property
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.names import quoted_if_needed
+
+T = TypeVar("T", int, Any)
 
 MAX_DIGITS = 38  # of a DECIMAL
 LONGEST_ARRAY = 100_000
@@ -39,6 +42,8 @@ class Kind(Enum):
     INTERVAL = "INTERVAL"  # see `pack_interval`
     LIST = "LIST"  # child columns, or bytes that compare as the values do: see `columns.nested`
     STRUCT = "STRUCT"  # likewise
+    BIT = "BIT"  # its digits, as text
+    TIMETZ = "TIME WITH TIME ZONE"  # see `pack_zoned_time`
     # No value is of these two kinds, but of LIST: see `SqlType.named_kind`.
     MAP = "MAP"
     ARRAY = "ARRAY"
@@ -77,13 +82,14 @@ _INTEGER_BOUNDS = {
     Kind.UINTEGER: (0, 2**32 - 1),
     Kind.UBIGINT: (0, 2**64 - 1),
 }
-_TEXTS = Kind.VARCHAR, Kind.JSON, Kind.UUID
+_TEXTS = Kind.VARCHAR, Kind.JSON, Kind.UUID, Kind.BIT
 _TIMESTAMPS = Kind.TIMESTAMP, Kind.TIMESTAMP_S, Kind.TIMESTAMP_MS, Kind.TIMESTAMP_NS
 _BOUNDS = _INTEGER_BOUNDS | {
     Kind.NULL: (0, 0),
     Kind.BOOLEAN: (0, 1),
     Kind.DATE: _signed(32),
     Kind.TIME: _signed(64),
+    Kind.TIMETZ: _signed(64),
     **dict.fromkeys(_TIMESTAMPS, _signed(64)),
     Kind.ENUM: (0, 2**31 - 1),
     Kind.TIMESTAMPTZ: _signed(64),
@@ -225,6 +231,11 @@ class SqlType:
     def has_union(self) -> bool:
         return self.is_union or any(member.has_union for _, member in self.members)
 
+    @cached_property
+    def is_limited(self) -> bool:
+        """Whether it has a UNION, a BIT or a TIMETZ in it. Few functions and no files take those."""
+        return self.has_union or self.includes(Kind.BIT) or self.includes(Kind.TIMETZ)
+
     @property
     def variants(self) -> tuple[tuple[str, SqlType], ...]:
         """The members of a UNION."""
@@ -293,12 +304,14 @@ TIME = SqlType(Kind.TIME)
 TIMESTAMP = SqlType(Kind.TIMESTAMP)
 TIMESTAMPTZ = SqlType(Kind.TIMESTAMPTZ)
 INTERVAL = SqlType(Kind.INTERVAL)
+BIT = SqlType(Kind.BIT)
+TIMETZ = SqlType(Kind.TIMETZ)
 JSON = SqlType(Kind.JSON)
 UUID = SqlType(Kind.UUID)
 TIMESTAMP_S = SqlType(Kind.TIMESTAMP_S)
 TIMESTAMP_MS = SqlType(Kind.TIMESTAMP_MS)
 TIMESTAMP_NS = SqlType(Kind.TIMESTAMP_NS)
-_BASES = dict.fromkeys((*_TEXTS[1:], Kind.ENUM), VARCHAR) | dict.fromkeys(_TIMESTAMPS[1:], TIMESTAMP)
+_BASES = dict.fromkeys((Kind.JSON, Kind.UUID, Kind.ENUM), VARCHAR) | dict.fromkeys(_TIMESTAMPS[1:], TIMESTAMP)
 
 # A value as the engine holds it (see `Kind`): a DATE is an int, a VARCHAR a str, a LIST bytes, NULL None.
 Datum = bool | int | float | str | bytes | None
@@ -335,6 +348,17 @@ def field_named(name: str, fields: Sequence[str]) -> str | None:
 
 def enum_of(labels: Iterable[str]) -> SqlType:
     return SqlType(Kind.ENUM, labels=tuple(labels))
+
+
+def pack_zoned_time(micros: int, offset: int) -> int:
+    """The time in UTC, above 18 bits for the offset in seconds. So they sort by that time, east first."""
+    return micros - offset * 10**6 << 18 | (1 << 17) - offset
+
+
+def unpack_zoned_time(packed: T) -> tuple[T, T]:
+    """Of one value, or of an array."""
+    offset = (1 << 17) - (packed & (1 << 18) - 1)
+    return (packed >> 18) + offset * 10**6, offset
 
 
 def pack_interval(months: int, days: int, micros: int) -> int:

@@ -68,6 +68,8 @@ def coerce(expr: Expr, type: SqlType, name: str = "cast") -> Expr:
         return expr
     if (expr.type.has_union or type.has_union) and not _keeps_values(expr.type, type):
         return union_casts.cast(expr, type, functools.partial(coerce, name=name))
+    if (expr.type.is_limited or type.is_limited) and not _keeps_values(expr.type, type):
+        text_casts.require_cast(expr.type, type, ZONE.get())
     nested_casts.check_fields(expr.type, type)
     if (zone := ZONE.get()) and _depends_on_zone(expr.type, type):
         return local(zone).cast(expr, type, name)

@@ -20,7 +20,7 @@ RARE_FAMILIES = (
     *("nested.list_aggregates", "nested.list_shapes", "nested.series", "nested.unions"),
     *("promql.labels", "promql.numbers"),
     *("text.distances", "text.encodings", "text.formats", "text.regular_expressions"),
-    *("text.hashes", "text.paths", "text.uuids_and_enums"),
+    *("text.bits", "text.hashes", "text.paths", "text.uuids_and_enums"),
 )
 
 _common: dict[str, Function] = {}  # apart, since another thread may be half way through declaring the rest

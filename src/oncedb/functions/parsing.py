@@ -15,7 +15,15 @@ import numpy as np
 
 from oncedb.columns.zones import find_zone, offset_at_clock
 from oncedb.datatypes.moments import DAY, DAYS_IN_400_YEARS, HOUR, INFINITY, MINUTE, SECOND, STEPS
-from oncedb.datatypes.types import TIMESTAMP, Datum, Kind, SqlType, pack_interval
+from oncedb.datatypes.types import (
+    TIMESTAMP,
+    TIMESTAMPTZ,
+    Datum,
+    Kind,
+    SqlType,
+    pack_interval,
+    pack_zoned_time,
+)
 from oncedb.functions.dates.units import MICROS, MONTHS, UNITS
 from oncedb.loading import deferred
 
@@ -171,6 +179,25 @@ def _time(text: str, type: SqlType) -> int | None:
     return None if moment is None or abs(moment) == INFINITY[Kind.TIMESTAMP] else moment % DAY
 
 
+def _zoned_time(text: str, type: SqlType) -> int | None:
+    """Without an offset it is in UTC. So is the time of a whole timestamp."""
+    if (micros := _time(text, type)) is None:
+        return None
+    if not _exactly(rf"\s*{_TIME}\s*{_OFFSET}?\s*", text):
+        instant = _moment(text, TIMESTAMPTZ)
+        return None if instant is None else pack_zoned_time(instant % DAY, 0)
+    found = re.search(r"([-+])(\d\d):?(\d\d)?:?(\d\d)?\s*$", text)
+    sign, hours, minutes, seconds = found.groups("0") if found else "+000"
+    offset = int(hours) * 3600 + int(minutes) * 60 + int(seconds)
+    return pack_zoned_time(micros, -offset if sign == "-" else offset) if offset < 16 * 3600 else None
+
+
+def _bits(text: str, type: SqlType) -> str | None:
+    if _exactly("x[0-9a-fA-F]+", text):
+        return f"{int(text[1:], 16):0{4 * len(text) - 4}b}"
+    return text if _exactly("[01]+", text) else None
+
+
 def _interval(text: str, type: SqlType) -> int | None:
     text = text.removeprefix("@").strip(_SPACE).lower()
     sign = -1 if text.endswith(" ago") else 1
@@ -228,6 +255,8 @@ _PARSERS: dict[Kind, Callable[[str, SqlType], Datum]] = {
     Kind.INTERVAL: _interval,
     Kind.VARCHAR: lambda text, type: text,
     Kind.JSON: lambda text, type: text if json_text.is_valid(text) else None,
+    Kind.BIT: _bits,
+    Kind.TIMETZ: _zoned_time,
     Kind.UUID: _uuid,
     Kind.ENUM: lambda text, type: type.positions.get(text),
     Kind.TIMESTAMP_S: _coarse_moment,

@@ -14,6 +14,7 @@ _SECTIONS = {
     "Comparison and choice": "comparisons conditionals",
     "Numbers": "arithmetic mathematics",
     "Text": "text.strings text.batches text.distances text.encodings text.formats text.hashes",
+    "Bits": "text.bits",
     "Paths": "text.paths",
     "Patterns": "text.regular_expressions",
     "Dates and times": "dates.arithmetic dates.formats dates.parts dates.strptime dates.intervals "

@@ -29,10 +29,10 @@ _NO_VARIABLES = frozenset[int]()
 _CASTS = ("cast", "try_cast")
 _HELD_AS: dict[Kind | None, Kind] = {Kind.MAP: Kind.LIST, Kind.ARRAY: Kind.LIST}
 _CAST_TRAITS = Traits(null_only_from_null=True)
-_TAKING_UNIONS = (
-    *("=", "<>", "<", "<=", ">", ">=", "in", "is_not_distinct", "is_null", "is_not_null", "typeof", "hash"),
-    *("case", "coalesce", "if", "nullif", "row", "list_value", "list_extract", "list_slice", "length"),
-    *("struct_extract", "union_tag", "union_extract"),
+_TAKING_LIMITED = (
+    *("=", "<>", "<", "<=", ">", ">=", "in", "is_not_distinct", "is_null", "is_not_null", "typeof"),
+    *("case", "coalesce", "if", "nullif", "row", "list_value", "list_extract", "list_slice"),
+    *("struct_extract", "union_tag", "union_extract", "bitstring", "get_bit", "set_bit", "bit_position"),
 )
 _NULL_TESTS = ("is_null", "is_not_null")  # the only functions that do not read a string they are given
 
@@ -42,8 +42,9 @@ def call(name: str, args: Sequence[Expr]) -> Expr:
     function = find_function(name)
     if function is None:
         raise _unknown(name)
-    if function.name not in _TAKING_UNIONS and any(arg.type.has_union for arg in args):
-        raise UnsupportedError(f"{name} of a UNION is not supported")
+    for arg in args:
+        if arg.type.is_limited and function.name not in _TAKING_LIMITED:
+            raise UnsupportedError(f"{name} of {arg.type} is not supported")
     overload, targets = _choose(name, tuple(map(operand, args)))
     untyped = any(arg.type == NULL for arg in args)  # a bare NULL leaves a result of `?` open
     if overload.returns == NULL and overload.implementation and overload.traits.strict and untyped:

@@ -13,6 +13,7 @@ from oncedb.columns.vectors import Flat, Vector
 from oncedb.columns.zones import from_utc, spelled_offset, zone_named, zone_number
 from oncedb.datatypes.moments import INFINITY
 from oncedb.datatypes.types import BOOLEAN, INTEGER, TIMESTAMP, VARCHAR, Datum, Kind, SqlType
+from oncedb.errors import UnsupportedError
 from oncedb.functions.batches import data_of, matches, numbers, text_scalar
 from oncedb.functions.batches import plain as without_codes
 from oncedb.functions.parsing import parse
@@ -28,12 +29,13 @@ _PLAIN = {
     Kind.BOOLEAN: "true|false",
     Kind.UUID: "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
 }
+_SPELLED = Kind.VARCHAR, Kind.BIT, Kind.TIMETZ
 _RAW_UUID = {Kind.UUID, Kind.BLOB}
 
 
 def goes_by_text(source: SqlType, target: SqlType) -> bool:
     kinds = {source.kind, target.kind}
-    return Kind.VARCHAR in kinds or source.kind is Kind.ENUM or kinds == _RAW_UUID
+    return not kinds.isdisjoint(_SPELLED) or source.kind is Kind.ENUM or kinds == _RAW_UUID
 
 
 def convert(value: Datum, source: SqlType, target: SqlType) -> Datum:
@@ -46,7 +48,31 @@ def convert(value: Datum, source: SqlType, target: SqlType) -> Datum:
             if isinstance(value, bytes)
             else bytes.fromhex(str(value).replace("-", ""))
         )
+    if isinstance(value, int) and target.kind is Kind.BIT and source.is_integer:
+        return f"{value % 2 ** _width(source):0{_width(source)}b}"
+    if source.kind is Kind.BIT and target.is_integer:
+        number = int(str(value), 2)
+        if len(str(value)) > _width(target):
+            return None
+        return number - 2 ** _width(target) if number > target.bounds[1] else number
     return parse(show(value, source), target)
+
+
+def _width(integer: SqlType) -> int:
+    return (integer.bounds[1] - integer.bounds[0]).bit_length()
+
+
+def require_cast(source: SqlType, target: SqlType, zone: str) -> None:
+    """Where either is, or has within it, a BIT or a TIMETZ."""
+    if source.kind is Kind.NULL or (target == VARCHAR and not source.is_nested):
+        return
+    own, other = (source, target) if source.is_limited else (target, source)
+    if own.kind is Kind.BIT and (other == VARCHAR or other.is_integer):
+        return
+    if own.kind is Kind.TIMETZ and other.kind in (Kind.VARCHAR, Kind.TIME) and not (zone and own is target):
+        return
+    place = f" in the time zone {zone}" if zone and target.kind is Kind.TIMETZ else ""
+    raise UnsupportedError(f"a cast from {source} to {target}{place} is not supported")
 
 
 def cast_text(vector: Values, target: SqlType) -> Values:

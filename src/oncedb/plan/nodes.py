@@ -403,6 +403,7 @@ class Recursive:
     name: str = ""
     enough: int | None = None  # it may stop once it has this many rows that pass `wanted`
     wanted: tuple[Expr, ...] = ()  # conjuncts over `outputs`
+    shows_all: bool = False  # its PreviousRound nodes have the rows of every round so far
 
     @cached_property
     def columns(self) -> frozenset[Column]:

@@ -50,7 +50,6 @@ _OBJECTS_NOT_IN_MYSQL = "SEQUENCE", "MACRO", "FUNCTION"
 _REFUSED_OBJECTS = "DATABASE", "TRIGGER", "RECURSIVE"
 # Syntax that the parser does not know: it stops at, or just after, one of these words.
 _REFUSED_WORDS = {
-    "BITSTRING": "the type BIT",
     "EXPORT_STATE": "EXPORT_STATE",
     "OPERATOR": "OPERATOR(...)",
 }

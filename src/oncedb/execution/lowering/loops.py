@@ -44,7 +44,7 @@ def lower_recursive(lowering: Lowering, node: Recursive) -> Stream:
     stream = lowering.branch(node.inputs[1], frozenset(outputs))
     reads = [each for each in nodes(node.inputs[1]) if isinstance(each, PreviousRound) and each.id == node.id]
     is_by_row = len(reads) == 1 and lowering.round_scans.get(reads[0]) is stream.source
-    is_by_row &= not node.distinct and node.enough is None
+    is_by_row &= not node.distinct and node.enough is None and not node.shows_all
     worklist = Worklist(stream, dict(reads[0].slots), outputs) if is_by_row else None
     step = collect(stream, outputs)
     if node.wanted:

@@ -34,7 +34,7 @@ def _push(node: Plan) -> Plan:
             rows = _push(Limit(below.input, node.count + node.offset))
             return replace(node, input=replace(below, input=rows))
         source, wanted = (below.input, below.conjuncts) if isinstance(below, Filter) else (below, ())
-        if isinstance(source, Recursive) and not any(map(is_volatile, wanted)):
+        if isinstance(source, Recursive) and not source.shows_all and not any(map(is_volatile, wanted)):
             stopping = replace(source, enough=node.count + node.offset, wanted=wanted)
             return replace(node, input=filtered(stopping, wanted))
     return node

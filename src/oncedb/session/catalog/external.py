@@ -43,7 +43,7 @@ _ALIASES |= dict.fromkeys(("read_json_objects_auto", "read_ndjson_objects"), "re
 _OTHER_FUNCTIONS = ("oncedb_links", "oncedb_kept", "oncedb_summaries", *GENERATORS)
 _ONLY_IN_DUCKDB = re.compile(
     r"(duckdb|pragma|parquet|json|test|sql|tpch|tpcds|icu|pg)_\w+|read_xlsx"
-    r"|query|query_table|sniff_csv|summary|histogram\w*|repeat_row|dbgen|dsdgen"
+    r"|sniff_csv|summary|histogram\w*|repeat_row|dbgen|dsdgen"
 )
 _OPEN_FILES = 64  # whose schemas and footers are remembered
 

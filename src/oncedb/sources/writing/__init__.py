@@ -40,8 +40,8 @@ def write_file(
         require_known(target, "write")
     given = FileOptions("COPY TO", options)
     fields = list(map(Field, field_names(names), types))
-    if field := next((field for field in fields if field.type.has_union), None):
-        raise UnsupportedError(f'column "{field.name}": writing a UNION to a file is not supported')
+    if field := next((field for field in fields if field.type.is_limited), None):
+        raise UnsupportedError(f'column "{field.name}": writing {field.type} to a file is not supported')
     partitioning = Partitioning.of(given, fields)
     format = _format(target, given, partitioning.stored, [fields[key] for key in partitioning.keys])
     given.without_effect("use_tmp_file", "preserve_order")

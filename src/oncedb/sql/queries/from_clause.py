@@ -25,6 +25,7 @@ from oncedb.sql.expressions.windows import numbered
 from oncedb.sql.information_schema import bind_information_schema
 from oncedb.sql.lookup import find_entry, table_name, unknown_table
 from oncedb.sql.names import Entry, Schema, View
+from oncedb.sql.queries.ctes import RECURRING, recurring_key
 from oncedb.sql.queries.joins import bind_join, cross_join
 from oncedb.sql.queries.samples import sampled
 from oncedb.sql.queries.table_functions import GENERATORS, bind_generator, bind_source, with_ordinality
@@ -36,10 +37,11 @@ from oncedb.sql.syntax import identifier, is_query, only, pointing_at, span_of, 
 if TYPE_CHECKING:
     from oncedb.sql.definitions import listings, macros
     from oncedb.sql.mysql import information_schema as mysql_catalog
-    from oncedb.sql.queries import pivots
+    from oncedb.sql.queries import named_tables, pivots
 else:
     listings, macros = deferred("oncedb.sql.definitions.listings"), deferred("oncedb.sql.definitions.macros")
     mysql_catalog = deferred("oncedb.sql.mysql.information_schema")
+    named_tables = deferred("oncedb.sql.queries.named_tables")
     pivots = deferred("oncedb.sql.queries.pivots")
 
 _EXPLORERS: dict[type[exp.Expr], Callable[[Any, Environment], Query]] = {
@@ -150,7 +152,8 @@ def _unnamed(subquery: exp.Expr) -> str:
 
 def _bind_name(node: exp.Table, environment: Environment) -> Scope:
     name = table_name(node)
-    if not node.db and (cte := environment.ctes.get(name.lower())):
+    key = recurring_key(name) if node.db.lower() == RECURRING else None if node.db else name.lower()
+    if key and (cte := environment.ctes.get(key)):
         if isinstance(cte, Error):
             raise cte
         plan, copies = cte.read()
@@ -171,8 +174,6 @@ def _bind_name(node: exp.Table, environment: Environment) -> Scope:
             and name.lower() in listings.VIEWS
         ):
             return _aliased(node, listings.bind_listing(exp.Anonymous(this=name), environment), name)
-        if node.db.lower() == "recurring" and name.lower() in environment.ctes:
-            raise unsupported(node, "reading all the rows of a recursive CTE so far (recurring)")
         # A view outlives the call that makes it, and so cannot read that call's variables.
         if not node.db and not environment.views and (frame := environment.context.names.variable(name)):
             return _aliased(node, scan(frame, node.alias or name, environment), name)
@@ -235,6 +236,8 @@ def _bind_function(node: exp.Expr, call: exp.Anonymous, environment: Environment
             return _aliased(node, with_ordinality(made) if node.args.get("ordinality") else made, name)
         if name.startswith(_LISTINGS) and name in listings.LISTINGS:
             query = listings.bind_listing(call, environment)
+        elif name in ("query", "query_table"):
+            query = named_tables.bind_named(call, environment)
         elif name in GENERATORS:
             query = bind_generator(call, environment)
         else:

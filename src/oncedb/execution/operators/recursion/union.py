@@ -37,6 +37,7 @@ class RecursiveUnion(Repeat[Relation]):
     ) -> None:
         """`wanted` is those of the previous round's rows that count towards the node's `enough`."""
         self._types, self._enough = [column.type for column in node.outputs], node.enough
+        self._shows_all = node.shows_all
         self._previous, self._step, self._wanted = previous, step, wanted
         # A column whose equal values can differ in their bytes is compared by a further one.
         self._keyed = [k for k, type in enumerate(self._types) if node.distinct and has_spellings(type)]
@@ -62,7 +63,7 @@ class RecursiveUnion(Repeat[Relation]):
                 first = iterate(run, self._worklist.pending, Pending(rows, first), self._worklist.taken)
             if rows.count == first:
                 break
-            added = self._without_keys(rows.since(first))
+            added = self._without_keys(rows.since(0 if self._shows_all else first))
             if self._enough is not None:
                 found += iterate(run, self._previous, added, self._wanted).rows
                 if found >= self._enough:

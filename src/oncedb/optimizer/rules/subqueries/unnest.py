@@ -247,8 +247,8 @@ class _Domain:
         self._recursions[recursive.id] = id, len(recursive.outputs)
         both, names = self._union(UnionAll(recursive.inputs, recursive.sources, recursive.outputs))
         del self._recursions[recursive.id]
-        return Recursive(
-            id, both.inputs, both.sources, both.outputs, recursive.distinct, recursive.name
+        return replace(
+            recursive, id=id, inputs=both.inputs, sources=both.sources, outputs=both.outputs
         ), names
 
     def _union(self, union: UnionAll) -> tuple[UnionAll, _Names]:
