@@ -30,7 +30,6 @@ _DEFAULT_OPTIONS: Mapping[str, Mapping[str, object]] = {
     "parquet": {},
 }
 _DEFINING = exp.Create, exp.Alter, TypeSyntax
-_ONLY_FOR_WRITING = "compression", "compression_level", "row_group_size", "force_quote"
 
 
 class _Contents:
@@ -171,11 +170,9 @@ def bind_export(node: exp.Expr, environment: Environment) -> Export:
         raise unsupported(node, "PARTITION_BY in EXPORT DATABASE")
     given = {"delimiter" if name in ("delim", "sep") else name: value for name, value in given.items()}
     writing = {"format": format, **_DEFAULT_OPTIONS[format], **given}
-    reading = {name: value for name, value in writing.items() if name not in _ONLY_FOR_WRITING}
+    reading: dict[str, object] = {"format": format}
     if format == "csv":
-        reading |= {name: given[name] for name in given.keys() & {"compression"}} | {
-            "allow_quoted_nulls": False
-        }
+        reading = {name: it for name, it in writing.items() if name != "force_quote"} | {"allow_quoted_nulls": False}
     contents, copies, loads = _Contents(catalog, environment), [], []
     stems = unique_names(re.sub(r"[^a-z0-9]", "_", it.name.stored.lower())[:200] for it in contents.tables)
     for table, stem in zip(contents.tables, stems, strict=True):
@@ -205,6 +202,9 @@ def imported(text: str, folder: str) -> Iterator[ParsedStatement]:
             file = re.split(r"[/\\]", tree.args["files"][0].name)[-1]
             tree = tree.copy()
             tree.set("files", [exp.Literal.string(os.path.join(folder, file))])
+            options = tree.args["params"]
+            if any(each.name == "format" and each.expression.name.lower() == "parquet" for each in options):
+                tree.set("params", [each for each in options if each.name == "format"])  # the rest were for writing
             yield parsed.with_tree(tree)
         elif is_query(tree) or tree.args.get("verb") in ("create", "comment") or isinstance(tree, _DEFINING):
             yield parsed

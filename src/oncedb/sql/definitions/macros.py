@@ -19,11 +19,11 @@ from oncedb.sql.definitions.row_rules import is_lambda_parameter
 from oncedb.sql.expressions.references import path_of, resolve
 from oncedb.sql.lookup import find_definition, named_by
 from oncedb.sql.parsing import ParsedStatement, parse
-from oncedb.sql.syntax import bare_name, named_argument
+from oncedb.sql.syntax import named_argument
 from oncedb.sql.type_names import data_type
 
 _MOST_NESTED = 100
-_MOST_NODES = 100_000  # that one call's arguments may become
+_MOST_NODES = 10_000  # that one call's arguments may become
 _MODIFIERS = exp.Window | exp.Filter | exp.WithinGroup | exp.IgnoreNulls | exp.RespectNulls
 _MODIFIERS_WITHIN = exp.Distinct | exp.Order | exp.IgnoreNulls | exp.RespectNulls
 
@@ -58,17 +58,7 @@ def bind_table_macro(table: exp.Expr, call: exp.Anonymous, environment: Environm
         return None
     _, macro = found
     assert isinstance(macro, Macro)
-    names = {
-        each.name.lower() for form in parsed_macro(macro.sql).tree.expressions for each in form.expressions
-    }
-    arguments = [  # as for any table function, `name = value` is a named argument
-        exp.PropertyEQ(this=each.this.copy(), expression=each.expression.copy())
-        if isinstance(each, exp.EQ) and (bare_name(each.this) or "").lower() in names
-        else each
-        for each in call.expressions
-    ]
-    environment.context.rely_on_spelling(call)
-    with _expansion(macro, arguments, Clause(f"the arguments of {call.name}", environment)) as (body, inner):
+    with _expansion(macro, call.expressions, Clause(f"the arguments of {call.name}", environment)) as (body, inner):
         return inner.bind_query(body)
 
 

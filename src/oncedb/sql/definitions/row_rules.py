@@ -18,6 +18,7 @@ from oncedb.plan.nodes import Compute, Filter, Query
 from oncedb.sql.building import one_row
 from oncedb.sql.commands.defaults import parse_expression, require_self_contained
 from oncedb.sql.context import Clause, Environment
+from oncedb.sql.conventions import Conventions, binding_by
 from oncedb.sql.names import Entry
 from oncedb.sql.scope import table_scope
 from oncedb.sql.statements import CreateTable
@@ -68,7 +69,8 @@ def _over_row(
     what = "a CHECK or a generated column"
     require_self_contained(node, what)
     clause = Clause(what, environment, table_scope(one_row(), table, names, columns))
-    value = clause.bind(node)
+    with binding_by(Conventions()):  # it means the same to every connection
+        value = clause.bind(node)
     if clause.subqueries.joins:  # from a macro
         raise BindError(f"{what} cannot have a subquery")
     return value
