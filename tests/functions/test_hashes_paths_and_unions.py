@@ -1,4 +1,4 @@
-"""`hash`, paths, named arguments, the UNION type and some rarer aggregates, against DuckDB."""
+"""`hash`, paths, named arguments, the types UNION, BIT and TIMETZ, and some rarer aggregates, against DuckDB."""
 
 import pytest
 
@@ -29,6 +29,10 @@ OTHERS = [
     "SELECT decimal_average(x) FROM (VALUES (1, 0.2), (1, 0.3), (2, -0.3), (2, -0.4)) t(k, x) GROUP BY k",
     """SELECT list_median(l), list_median(l::VARCHAR[]), list_mad(l), list_entropy(l), list_sem(l)
         FROM (VALUES ([1, 5, 2, NULL, 9]), ([]), (NULL), ([3])) t(l)""",
+    "SELECT '101'::BIT, (-2)::TINYINT::BIT, '11111110'::BIT::TINYINT, 'x1F'::BIT, TRY_CAST('2' AS BIT)",
+    "SELECT bitstring('01', 5), get_bit('01'::BIT, 1), set_bit('00'::BIT, 0, 1), bit_position('1', '001'::BIT)",
+    """SELECT t, t::VARCHAR, t::TIME, rank() OVER (ORDER BY t) FROM unnest(['10:00:00+02', '09:00:00.5+01',
+        '08:00:00', '23:00:00-05:30', '2020-01-01 11:30:00-02', NULL]) u(s), LATERAL (SELECT s::TIMETZ AS t)""",
     "SELECT {o: {a: 1, b: 2}} AS c UNION ALL SELECT {o: {b: 'x', c: 'y'}}",
 ]
 
@@ -48,6 +52,7 @@ def test_as_duckdb(both, sql):
         ("SELECT path_join('a', '/b')", "cannot join"),
         ("SELECT 1::UNION(a INT, b INT)", "several members"),
         ("SELECT to_json(union_value(a := 1))", "to_json of UNION"),
+        ("SELECT '1'::BIT & '1'::BIT", "of BIT is not supported"),
         ("SELECT [union_value(a := 1)]::VARCHAR", "is not supported"),
     ],
 )

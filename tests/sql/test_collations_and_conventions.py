@@ -31,6 +31,27 @@ def test_a_collation_passes_through_a_query(both, sql):
     both.check(sql)
 
 
+@slow
+def test_a_column_keeps_its_collation(both, tmp_path):
+    statements = """CREATE TABLE t (gone INT, id INT PRIMARY KEY, s VARCHAR COLLATE NOACCENT.NOCASE);
+        INSERT INTO t VALUES (0, 1, 'É'), (0, 2, 'e'), (0, 3, 'F'), (0, 4, 'g');
+        CREATE TABLE u AS SELECT gone, s FROM t; ALTER TABLE u DROP gone; ALTER TABLE u RENAME s TO z;
+        UPDATE t SET gone = 1 WHERE s = 'f'; DELETE FROM t WHERE s = 'G';
+        CREATE TABLE k (s VARCHAR COLLATE NOCASE PRIMARY KEY CHECK (s <> 'no'), n INT);
+        INSERT INTO k VALUES ('a', 1), ('b', 1); INSERT OR REPLACE INTO k VALUES ('a', 2)"""
+    both.execute(statements)
+    both.check("FROM t")
+    both.check("FROM k")
+    with pytest.raises(oncedb.Error, match="CHECK"):
+        both.db.sql("INSERT INTO k VALUES ('NO', 0)")
+    with oncedb.connect(tmp_path / "db") as db:
+        db.sql(f"{statements}; EXPORT DATABASE '{tmp_path}/copy'")
+    with oncedb.connect(tmp_path / "db") as db, oncedb.connect() as copy:
+        copy.sql(f"IMPORT DATABASE '{tmp_path}/copy'")
+        sql = "SELECT count(*) FROM u WHERE z = 'E'"
+        assert db.sql(sql).fetchall() == copy.sql(sql).fetchall() == both.check(sql) == [(2,)]
+
+
 @pytest.mark.parametrize(
     ("sql", "message"),
     [

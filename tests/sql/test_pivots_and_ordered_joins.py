@@ -1,4 +1,4 @@
-"""PIVOT, UNPIVOT, SAMPLE, and the joins that go by order, against DuckDB."""
+"""PIVOT, UNPIVOT, SAMPLE, the joins that go by order, USING KEY and `query`, against DuckDB."""
 
 import pytest
 
@@ -47,6 +47,17 @@ OTHERS = [
     "FROM (FROM b ORDER BY t, j, k) POSITIONAL JOIN crop POSITIONAL JOIN range(3)",
     "SELECT i, b.t FROM a LEFT JOIN b NEAREST 2 BY DISTANCE abs(a.t + 0.1 - b.t)",
     "SELECT i, b.t FROM a JOIN b EXACT NEAREST BY SIMILARITY b.t - i",
+    *(
+        f"WITH RECURSIVE r(x, y) {key} AS (VALUES (1, 1), (1, 2) {step}) FROM r"
+        for key, step in [
+            ("USING KEY (x)", "UNION ALL SELECT x + 1, count(*) OVER () FROM r WHERE x < 3"),
+            ("USING KEY (x)", "UNION SELECT x + 1, count(*) OVER () FROM r WHERE x < 3"),
+            ("USING KEY (x)", "UNION SELECT x, least(y + 1, 5) FROM r"),
+            ("", "UNION SELECT 1, (p.y + q.y) % 7 FROM recurring.r p, r q"),
+        ]
+    ),
+    "FROM query_table(['main.a', 'b'], true)",
+    "WITH c AS (SELECT 5 AS n) FROM query('SELECT n + 1 AS m FROM c')",
     "SELECT count(*) AS n FROM a JOIN b USING (k) USING SAMPLE 7",
     "SELECT count(*) AS n FROM a TABLESAMPLE reservoir(15.3%), range(2)",
 ]
@@ -82,6 +93,8 @@ def test_a_pivot_follows_its_table_its_literals_and_its_parameters(db):
         ("UNPIVOT (SELECT 1 AS a, current_date AS b) ON a, b", "cannot put INTEGER and DATE"),
         ("FROM range(2) a(i) ASOF JOIN range(2) b(j) ON i = j", "needs one inequality"),
         ("FROM range(2) a(i) ASOF JOIN range(2) b(j) ON i >= j AND i + j < 3", "reads both sides"),
+        ("FROM query_table('range(1); SELECT 1')", "does not exist"),
+        ("FROM query('DROP TABLE t')", "expected one query"),
         ("FROM range(2) USING SAMPLE 101%", "from 0 to 100"),
     ],
 )

@@ -111,7 +111,10 @@ def test_a_read_only_connection_changes_no_attached_database(tmp_path):
     for name in "ab":
         oncedb.connect(tmp_path / name).close()
     with oncedb.connect(tmp_path / "a", read_only=True) as db:
-        for sql in (f"ATTACH '{tmp_path}/b' (READ_WRITE)", f"ATTACH '{tmp_path}/b'; CREATE TABLE b.t (a INT)"):
+        for sql in (
+            f"ATTACH '{tmp_path}/b' (READ_WRITE)",
+            f"ATTACH '{tmp_path}/b'; CREATE TABLE b.t (a INT)",
+        ):
             with pytest.raises(oncedb.InvalidInputError, match="read-only"):
                 db.sql(sql)
         with pytest.raises(oncedb.FileError):

@@ -68,6 +68,7 @@ class RowRules:
 
     checks: tuple[str, ...] = ()
     generated: tuple[tuple[int, str], ...] = ()  # by field; each comes after those that it reads
+    collations: tuple[tuple[int, str], ...] = ()  # by field; these bear on reading it, not on writing
 
     def __bool__(self) -> bool:
         return bool(self.checks or self.generated)

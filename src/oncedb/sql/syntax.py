@@ -21,7 +21,6 @@ _FEATURES = {
     "Any": "ANY with this operator",
     "All": "ALL with this operator",
     "CheckColumnConstraint": "CHECK",
-    "CollateColumnConstraint": "COLLATE",
     "ComputedColumnConstraint": "a generated column",
     "GeneratedAsIdentityColumnConstraint": "a generated column",
     "WithDataProperty": "WITH [NO] DATA",

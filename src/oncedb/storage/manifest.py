@@ -103,6 +103,7 @@ def _encode_table(table: TableRecord) -> dict[str, object]:
         "partitioned_by": schema.partitioned_by,
         "checks": schema.rules.checks,
         "generated": schema.rules.generated,
+        "collations": schema.rules.collations,
         "remarks": vars(schema.remarks),
         "columns": [_encode_column(column) for column in table.columns],
         "built_indexes": [
@@ -198,6 +199,7 @@ def _table(raw: Any) -> TableRecord:
         RowRules(
             tuple(map(_text, raw.get("checks", ()))),
             tuple((position(field), _text(sql)) for field, sql in raw.get("generated", ())),
+            tuple((position(field), _text(name)) for field, name in raw.get("collations", ())),
         ),
         _remarks(raw),
     )

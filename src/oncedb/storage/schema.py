@@ -69,7 +69,11 @@ class TableSchema:
             tuple(replace(index, field=index.field - (index.field > field)) for index in self.indexes),
             without_field(self.defaults, field),
             closed_up(self.partitioned_by, field),
-            replace(self.rules, generated=without_field(self.rules.generated, field)),
+            replace(
+                self.rules,
+                generated=without_field(self.rules.generated, field),
+                collations=without_field(self.rules.collations, field),
+            ),
             replace(self.remarks, columns=without_field(self.remarks.columns, field)),
         )
 

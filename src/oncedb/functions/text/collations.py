@@ -78,6 +78,12 @@ def declare_collation(expr: Expr, collation: str) -> None:
         state.known[expr] = collation
 
 
+def declare_collations(columns: Sequence[Column], by_position: Iterable[tuple[int, str]]) -> None:
+    """Those that a table's definition gives."""
+    for position, collation in by_position:
+        declare_collation(columns[position], collation)
+
+
 def own_collation(exprs: Iterable[Expr]) -> str:
     """The one that any of them has been given, or else an empty text."""
     if not (state := _COLLATED.get()) or not state.known:

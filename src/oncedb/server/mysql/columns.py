@@ -40,7 +40,7 @@ _TYPES = {
     Kind.TIME: MysqlType(ColumnType.TIME, 17, 6),
     Kind.TIMESTAMP: MysqlType(ColumnType.DATETIME, 26, 6),
     Kind.TIMESTAMPTZ: MysqlType(ColumnType.TIMESTAMP, 26, 6),
-    Kind.INTERVAL: _TEXT,
+    **dict.fromkeys((Kind.INTERVAL, Kind.BIT, Kind.TIMETZ), _TEXT),
     Kind.JSON: _JSON,
     Kind.LIST: _JSON,
     Kind.STRUCT: _JSON,
@@ -48,6 +48,8 @@ _TYPES = {
 
 
 def mysql_type(type: SqlType) -> MysqlType:
+    if type.is_union:
+        return _TEXT
     if type.kind is Kind.DECIMAL:
         width = type.precision + 1 + bool(type.scale)
         return MysqlType(ColumnType.NEWDECIMAL, width, type.scale)

@@ -13,10 +13,10 @@ from mysql_mimic.types import ColumnType, uint_len
 
 from oncedb.columns import nested
 from oncedb.columns.arrow import to_arrow
-from oncedb.columns.datum import show
+from oncedb.columns.datum import show, to_datums
 from oncedb.columns.refined import as_base
 from oncedb.columns.vectors import INT128, Array, Flat, Vector
-from oncedb.datatypes.types import BLOB, Form, Kind, SqlType
+from oncedb.datatypes.types import BLOB, VARCHAR, Form, Kind, SqlType
 from oncedb.errors import OutOfRangeError
 from oncedb.server.mysql.columns import is_text, mysql_type
 from oncedb.server.mysql.wire import LONGEST_PACKET, Wire
@@ -91,6 +91,8 @@ def _spelled(vector: Vector, codec: str) -> pa.Array:
         cells = to_arrow(vector)
     elif kind is Kind.BOOLEAN:
         cells = to_arrow(vector).cast(pa.int8()).cast(pa.string())
+    elif vector.type.is_limited:
+        cells = array_of([it if it is None else show(it, vector.type) for it in to_datums(vector)], VARCHAR)
     elif vector.type.is_nested:
         cells = as_json(vector, {})
         cells = cells if vector.valid is None else pc.if_else(mask_of(vector.valid != 0), cells, scalar(None))

@@ -126,6 +126,8 @@ def _retype(
     else:
         value = environment.context.convert(rows.outputs[position], field.type)
     query = project(rows.plan, [value], [field.name])
+    others = tuple(each for each in definition.rules.collations if each[0] != position)
+    definition = replace(definition, rules=replace(definition.rules, collations=others))
     return AlterTable(table, _with_field(definition, position, field), position, query)
 
 

@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from oncedb.columns.tables import Field
 from oncedb.errors import BindError, Error
+from oncedb.functions.text.collations import declare_collations
 from oncedb.loading import deferred
 from oncedb.plan.expressions import Column, Expr, Literal, new_column, operands
 from oncedb.plan.nodes import Plan, Query, Scan
@@ -138,6 +139,7 @@ def target_scope(
 ) -> Scope:
     """The table that is written, under the name that the statement gives it."""
     names, schema = [field.name for field in fields], None if target.alias else entry.name.schema
+    declare_collations(columns, entry.rules.collations)
     return table_scope(plan, target.alias or target.name, names, columns, schema)
 
 

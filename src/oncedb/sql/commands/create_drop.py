@@ -11,8 +11,9 @@ from sqlglot import exp
 from oncedb import functions
 from oncedb.columns.tables import Field
 from oncedb.datatypes.names import unique_names
-from oncedb.datatypes.types import INTEGER, NULL, Form, Kind, SqlType
+from oncedb.datatypes.types import INTEGER, NULL, VARCHAR, Form, Kind, SqlType
 from oncedb.errors import BindError, CatalogError, ParseError
+from oncedb.functions.text.collations import collation_named, own_collation
 from oncedb.loading import deferred
 from oncedb.plan.nodes import Scan
 from oncedb.plan.traversal import expressions, nodes
@@ -254,7 +255,8 @@ def _table_from_query(
     ]
     query = project(query.plan, exprs, unique_names([*given, *query.names[len(given) :]]))
     fields = tuple(Field(name, column.type) for name, column in zip(query.names, query.outputs, strict=True))
-    return replace(table, fields=fields, query=query)
+    collations = tuple((at, name) for at, it in enumerate(query.outputs) if (name := own_collation([it])))
+    return replace(table, fields=fields, query=query, rules=replace(table.rules, collations=collations))
 
 
 def defined_fields(elements: Sequence[exp.Expr], environment: Environment) -> tuple[Field, ...]:
@@ -324,6 +326,12 @@ def constrained(
             return row_rules.with_check(table, node, environment)
         case exp.ComputedColumnConstraint() if "sql" in node.meta:
             return table  # its fields have been made with it
+        case exp.CollateColumnConstraint():
+            [field] = key(own)
+            if table.fields[field].type != VARCHAR:
+                raise BindError(f"COLLATE takes VARCHAR, not {table.fields[field].type}", span=span_of(node))
+            collations = (*table.rules.collations, (field, collation_named(node.this.name)))
+            return replace(table, rules=replace(table.rules, collations=collations))
         case exp.UniqueColumnConstraint():
             only(node, "this")
             fields = key(node.this.expressions if node.this else own)

@@ -58,7 +58,10 @@ def bind_table_macro(table: exp.Expr, call: exp.Anonymous, environment: Environm
         return None
     _, macro = found
     assert isinstance(macro, Macro)
-    with _expansion(macro, call.expressions, Clause(f"the arguments of {call.name}", environment)) as (body, inner):
+    with _expansion(macro, call.expressions, Clause(f"the arguments of {call.name}", environment)) as (
+        body,
+        inner,
+    ):
         return inner.bind_query(body)
 
 

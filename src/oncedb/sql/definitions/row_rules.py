@@ -9,10 +9,10 @@ from sqlglot import exp
 
 from oncedb import functions
 from oncedb.columns.tables import Field
-from oncedb.datatypes.definitions import RowRules
 from oncedb.datatypes.names import quoted_if_needed
 from oncedb.datatypes.types import BOOLEAN, NULL, VARCHAR
 from oncedb.errors import BindError, CatalogError, Error
+from oncedb.functions.text.collations import declare_collations
 from oncedb.plan.expressions import TRUE, Column, Expr, Literal, new_column
 from oncedb.plan.nodes import Compute, Filter, Query
 from oncedb.sql.building import one_row
@@ -46,6 +46,7 @@ def applied(entry: Entry, rows: Query, environment: Environment) -> Query:
         try:
             parsed = parse_expression(sql)
             inner = Environment(environment.context.of_text(parsed.text, parsed.dialect), views=(entry.name,))
+            declare_collations(outputs, entry.rules.collations)
             return _over_row(parsed.tree, entry.name.name, rows.names, outputs, inner)
         except Error as error:
             raise type(error)(
@@ -160,7 +161,10 @@ def renamed(table: CreateTable, position: int, new_name: str) -> CreateTable:
         return text[before:]
 
     generated = tuple((at, rewritten(sql)) for at, sql in table.rules.generated)
-    return replace(table, rules=RowRules(tuple(map(rewritten, table.rules.checks)), generated))
+    return replace(
+        table,
+        rules=replace(table.rules, checks=tuple(map(rewritten, table.rules.checks)), generated=generated),
+    )
 
 
 def checks_without(table: CreateTable, position: int) -> tuple[str, ...]:

@@ -86,6 +86,10 @@ class Parser(DuckDBParser):
     NO_PAREN_FUNCTION_PARSERS: ClassVar = {
         name: DuckDBParser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("ANY", "CASE", "@")
     }
+    CONSTRAINT_PARSERS: ClassVar = {
+        **DuckDBParser.CONSTRAINT_PARSERS,
+        "COLLATE": lambda self: exp.CollateColumnConstraint(this=self._collation()),
+    }
     PLACEHOLDER_PARSERS: ClassVar = dict.fromkeys(
         (TokenType.PLACEHOLDER, TokenType.PARAMETER), lambda self: self._parameter()
     )

@@ -32,7 +32,7 @@ _TYPES = {
     Kind.TIME: "time(6)",
     Kind.TIMESTAMP: "datetime(6)",
     Kind.TIMESTAMPTZ: "timestamp(6)",
-    Kind.INTERVAL: "longtext",
+    **dict.fromkeys((Kind.INTERVAL, Kind.BIT, Kind.TIMETZ), "longtext"),
     Kind.JSON: "json",
     Kind.UUID: "char(36)",
     Kind.TIMESTAMP_S: "datetime",

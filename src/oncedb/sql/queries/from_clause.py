@@ -14,6 +14,7 @@ from oncedb.columns.tables import RowNumber, TableRef
 from oncedb.datatypes.types import BIGINT, INTEGER
 from oncedb.errors import BindError, Error, ParseError
 from oncedb.functions.casts import coerce, json_as_text
+from oncedb.functions.text.collations import declare_collations
 from oncedb.loading import deferred
 from oncedb.plan.expressions import Column, Expr, Literal, new_column
 from oncedb.plan.nodes import Compute, Query, Scan
@@ -197,6 +198,7 @@ def _bind_entry(node: exp.Table, entry: Entry, environment: Environment) -> Scop
     if wanted and entry.content.source in ("stored", "temporary", "attached"):
         return numbered_table(node, entry.content, entry.name.schema, environment)[0]
     query = scan(entry.content, node.alias or node.name, environment)
+    declare_collations(query.outputs, entry.rules.collations)
     scope = _aliased(node, query, node.name, entry.name.schema)
     if not wanted:
         return scope
@@ -210,6 +212,8 @@ def numbered_table(
     """A stored table, and the column of its rows' numbers."""
     query, row = scan(table, node.alias or node.name, environment), new_column("row", INTEGER)
     assert isinstance(query.plan, Scan)
+    if entry := find_entry(node, environment):
+        declare_collations(query.outputs, entry.rules.collations)
     plan = replace(query.plan, slots=(*query.plan.slots, (row, RowNumber.SLOT)))
     scope = _aliased(node, replace(query, plan=plan), node.name, schema)
     return _with_rowid(scope, row, 0) if environment.context.mentions("rowid") else scope, row
