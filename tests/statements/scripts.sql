@@ -71,6 +71,8 @@ CREATE MACRO shout(text) AS text.upper() || '!'
 SELECT shout(s) FROM t
 CREATE MACRO pair(a, x) AS {a: a, x: [x FOR x IN [1, 2]], y: list_transform([1], lambda e: e + a), z: struct_pack(x := x)}
 SELECT pair(1, 'b')
+CREATE MACRO chained(x, n) AS [e.upper() FOR e IN substr(x, 1, n).string_split('')].list_append(x)
+SELECT chained(s, 2) FROM t
 CREATE MACRO field(r) AS r.inner.n
 SELECT field({'inner': {'n': 4}})
 CREATE MACRO later(d, n) AS d + INTERVAL (n) DAY
@@ -210,6 +212,55 @@ EXECUTE everything
 DEALLOCATE put
 ! EXECUTE put(7, 8)
 DEALLOCATE PREPARE put
+
+# indexes
+CREATE TABLE t (z INT, a INT, b INT, c INT)
+INSERT INTO t VALUES (0, 1, 1, 0), (0, 1, 2, 0), (0, NULL, 2, 0), (0, NULL, 2, 0)
+! CREATE UNIQUE INDEX u ON t (a)
+CREATE UNIQUE INDEX u ON t USING ART (a, b)
+CREATE INDEX several ON t (c, b)
+! INSERT INTO t VALUES (0, 1, 2, 0)
+! UPDATE t SET b = 1
+INSERT INTO t VALUES (0, 1, 2, 5), (0, 2, 2, 0) ON CONFLICT (a, b) DO UPDATE SET z = 9
+! ALTER TABLE t DROP COLUMN b
+SELECT index_name, is_unique, expressions FROM duckdb_indexes()
+SELECT a, b, count(*) FROM t GROUP BY ALL
+DROP INDEX u
+INSERT INTO t VALUES (0, 1, 2, 0)
+SELECT a, b, count(*) FROM t GROUP BY ALL
+FROM t WHERE c = 0 AND b = 2
+
+# fields_of_structs
+CREATE TABLE t (k INT, s STRUCT(i INT, n STRUCT(a TEXT, b INT)))
+INSERT INTO t VALUES (1, {i: 1, n: {a: 'x', b: 2}}), (2, NULL), (3, {i: NULL, n: NULL})
+ALTER TABLE t ADD COLUMN s.k DATE
+ALTER TABLE t ADD COLUMN IF NOT EXISTS s.k INT
+! ALTER TABLE t ADD COLUMN s.k INT
+ALTER TABLE t RENAME s.n.a TO first
+ALTER TABLE t DROP COLUMN s.n.b
+ALTER TABLE t DROP COLUMN IF EXISTS s.gone
+! ALTER TABLE t DROP COLUMN s.gone
+! ALTER TABLE t DROP COLUMN s.n.first
+! ALTER TABLE t ADD COLUMN k.x INT
+FROM t
+
+# other_definitions
+CREATE TABLE t AS FROM (VALUES ('b'), (NULL), ('a'), ('b')) v(x)
+CREATE TYPE letters AS ENUM (SELECT x FROM t)
+SELECT enum_range(NULL::letters)
+CREATE TABLE shape AS FROM t WITH NO DATA
+CREATE TABLE whole AS FROM t WITH DATA
+SELECT (SELECT count(x) FROM shape), (SELECT count(x) FROM whole)
+CREATE OR REPLACE SCHEMA s
+CREATE OR REPLACE SCHEMA s
+CREATE TYPE s.own AS ENUM ('p')
+CREATE SEQUENCE s.ids
+CREATE TABLE s.u (id INT DEFAULT nextval('ids'), o own, w TEXT USING COMPRESSION fsst NOT NULL)
+INSERT INTO s.u (o, w) VALUES ('p', 'w') RETURNING *
+! CREATE OR REPLACE SCHEMA s
+COPY t TO 'old.txt' WITH CSV HEADER DELIMITER ';' NULL AS 'none'
+COPY shape FROM 'old.txt' DELIMITER ';' NULL 'none' CSV HEADER
+FROM shape
 
 # housekeeping
 CREATE TABLE t (a INT)

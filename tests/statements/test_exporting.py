@@ -14,22 +14,28 @@ CREATE TABLE item (id INT PRIMARY KEY DEFAULT nextval('ids'), name TEXT NOT NULL
     price DECIMAL(6, 2) CHECK (price > 0), doubled AS (price * 2), tags TEXT[], "at" TIMESTAMP, b BLOB,
     s STRUCT(x INT, "y z" TEXT), f DOUBLE);
 INSERT INTO item (name, note, m, price, tags, "at", b, s, f) VALUES
-    ('', '', 'sad', 1.5, ['a,b', NULL, ''], '2024-01-02 03:04:05.678', '\\x00\\xFFa', {x: 1, "y z": 'q''"'}, 0.1),
+    ('', '', 'sad', 1.5, ['a,b', NULL, ''], '2024-01-02 03:04:05.678',
+        '\\x00\\xFFa', {x: 1, "y z": 'q''"'}, 0.1),
     ('a "b",\n c', NULL, 'it''s ok', NULL, [], NULL, NULL, NULL, 'inf');
 CREATE TABLE sale (item INT REFERENCES item (id), n INT);
 INSERT INTO sale VALUES (10, 1), (15, NULL);
 CREATE TABLE "my schema"."a/b" AS FROM (VALUES (NULL), (''), ('x')) v("select");
 CREATE TABLE empty (a INT);
 CREATE INDEX by_n ON sale (n);
+CREATE UNIQUE INDEX once ON sale (item, n);
 CREATE VIEW base AS SELECT 1 AS n;
 CREATE VIEW top (total) AS SELECT sum(gross(n)) FROM base;
 CREATE MACRO sales(least) AS TABLE SELECT n FROM sale WHERE n >= least;
 """
 QUERIES = (
     *("FROM item", "FROM sale", 'FROM "my schema"."a/b"', "FROM empty", "FROM top", "FROM sales(1)"),
-    *("SELECT nextval('ids')", "SELECT index_name FROM duckdb_indexes()", "SELECT 'sad'::mood"),
+    *("SELECT nextval('ids')", "SELECT sql FROM duckdb_indexes() ORDER BY 1", "SELECT 'sad'::mood"),
 )
-VIOLATIONS = "INSERT INTO item (name, price) VALUES ('x', -1)", "INSERT INTO sale VALUES (11, 1)"
+VIOLATIONS = (
+    "INSERT INTO item (name, price) VALUES ('x', -1)",
+    "INSERT INTO sale VALUES (11, 1)",
+    "INSERT INTO sale VALUES (10, 1)",
+)
 
 
 @pytest.mark.slow

@@ -58,8 +58,7 @@ def test_only_a_statement_that_may_write_advances_a_sequence(tmp_path):
         with pytest.raises(oncedb.TransactionError, match="READ ONLY"):
             db.sql(f"BEGIN READ ONLY; {draw}")
         db.sql("ROLLBACK")
-        with pytest.raises(oncedb.UnsupportedError, match="nextval"):
-            db.batch([draw, draw])
+        assert all("nextval" in result.error.message for result in db.batch([draw, draw]))
         with pytest.raises(oncedb.UnsupportedError, match="nextval"):
             db.sql("FROM range(nextval('ids'))")
         assert db.sql(draw).fetchall() == [(1,)]
@@ -111,7 +110,10 @@ def test_a_read_only_connection_changes_no_attached_database(tmp_path):
     for name in "ab":
         oncedb.connect(tmp_path / name).close()
     with oncedb.connect(tmp_path / "a", read_only=True) as db:
-        for sql in (f"ATTACH '{tmp_path}/b' (READ_WRITE)", f"ATTACH '{tmp_path}/b'; CREATE TABLE b.t (a INT)"):
+        for sql in (
+            f"ATTACH '{tmp_path}/b' (READ_WRITE)",
+            f"ATTACH '{tmp_path}/b'; CREATE TABLE b.t (a INT)",
+        ):
             with pytest.raises(oncedb.InvalidInputError, match="read-only"):
                 db.sql(sql)
         with pytest.raises(oncedb.FileError):

@@ -108,6 +108,9 @@ class _Check:
             if key.enforced:
                 subject = f"foreign key {_named(table, key.fields)}"
                 self._examine("constraint", subject, partial(self._orphans, table, key))
+        for sql in (*schema.rules.checks, *(sql for _, sql in schema.rules.generated)):
+            subject = f"a CHECK or generated column of {table.name}"
+            self._examine("constraint", subject, partial(_unparsable, parse_expression, sql))
         for position, sql in schema.defaults:
             subject = f"DEFAULT of {_named(table, [position])}"
             self._examine("constraint", subject, partial(_unparsable, parse_expression, sql))

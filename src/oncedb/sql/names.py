@@ -61,6 +61,12 @@ class Reference(NamedTuple):
     enforced: bool
 
 
+class NamedIndex(NamedTuple):
+    name: str
+    fields: tuple[int, ...]
+    unique: bool
+
+
 @dataclass(frozen=True)
 class Entry:
     """A table or a view, spelled as the catalog spells it. Fields are named by position."""
@@ -72,7 +78,7 @@ class Entry:
     unique_keys: tuple[tuple[int, ...], ...] = ()
     defaults: tuple[tuple[int, str], ...] = ()  # SQL
     foreign_keys: tuple[Reference, ...] = ()
-    indexes: tuple[tuple[str, int], ...] = ()  # each one's name and field
+    indexes: tuple[NamedIndex, ...] = ()
     rules: RowRules = NO_RULES
     remarks: Remarks = NO_REMARKS
 

@@ -126,6 +126,7 @@ class Comment(_Bound):
 class CreateSchema(_Bound):
     name: str
     if_not_exists: bool = False
+    or_replace: bool = False  # an empty one
 
 
 @dataclass(frozen=True)
@@ -307,8 +308,9 @@ class NoChange(_Bound):
 class CreateIndex(_Bound):
     name: str
     table: TableRef
-    field: int
+    fields: tuple[int, ...]
     if_not_exists: bool = False
+    unique: bool = False
 
 
 @dataclass(frozen=True)

@@ -186,13 +186,19 @@ def _table(raw: Any) -> TableRecord:
         fields, parent_fields = tuple(map(position, key["fields"])), tuple(key["parent_fields"])
         return ForeignKey(fields, _text(key["parent"]), parent_fields, key["enforced"] is True)
 
+    def declared_index(index: Any) -> IndexDefinition:
+        further = tuple(map(position, index.get("further", ())))
+        return IndexDefinition(
+            _text(index["name"]), position(index["field"]), further, index.get("unique") is True
+        )
+
     schema = TableSchema(
         tuple(Field(_text(name), c.type) for name, c in zip(raw["fields"], columns, strict=True)),
         frozenset(map(position, raw["not_null"])),
         tuple(map(position, raw["primary_key"])),
         tuple(tuple(map(position, key)) for key in raw["unique"]),
         tuple(map(foreign_key, raw["foreign_keys"])),
-        tuple(IndexDefinition(_text(index["name"]), position(index["field"])) for index in raw["indexes"]),
+        tuple(map(declared_index, raw["indexes"])),
         tuple((position(field), _text(sql)) for field, sql in raw["defaults"]),
         tuple(map(position, raw["partitioned_by"])),
         RowRules(

@@ -20,8 +20,16 @@ class ForeignKey:
 
 @dataclass(frozen=True)
 class IndexDefinition:
+    """Rows are listed by its first field. Any further ones matter only if it is `unique`."""
+
     name: str
     field: int
+    further: tuple[int, ...] = ()
+    unique: bool = False
+
+    @property
+    def fields(self) -> tuple[int, ...]:
+        return self.field, *self.further
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,8 @@ class TableSchema:
 
     @property
     def unique_keys(self) -> tuple[tuple[int, ...], ...]:
-        return (self.primary_key, *self.unique) if self.primary_key else self.unique
+        keys = *self.unique, *(index.fields for index in self.indexes if index.unique)
+        return (self.primary_key, *keys) if self.primary_key else keys
 
     def allows_null(self, field: int) -> bool:
         return field not in self.not_null and field not in self.primary_key
@@ -66,7 +75,12 @@ class TableSchema:
             closed_up(self.primary_key, field),
             tuple(closed_up(key, field) for key in self.unique),
             tuple(replace(key, fields=closed_up(key.fields, field)) for key in self.foreign_keys),
-            tuple(replace(index, field=index.field - (index.field > field)) for index in self.indexes),
+            tuple(
+                replace(
+                    index, field=index.field - (index.field > field), further=closed_up(index.further, field)
+                )
+                for index in self.indexes
+            ),
             without_field(self.defaults, field),
             closed_up(self.partitioned_by, field),
             replace(self.rules, generated=without_field(self.rules.generated, field)),

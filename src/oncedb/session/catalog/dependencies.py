@@ -17,6 +17,7 @@ from oncedb.learned.link_listing import LINK_LISTING
 from oncedb.learned.work import SUMMARY_LISTING
 from oncedb.plan.expressions import Expr, Literal
 from oncedb.plan.nodes import Query
+from oncedb.plan.traversal import expressions, nodes
 from oncedb.session.catalog.external import copy_ref, file_ref
 from oncedb.session.catalog.statement import StatementCatalog
 from oncedb.sql.names import Entry, Inventory, Name, Schema
@@ -157,11 +158,15 @@ class RecordingCatalog:
 
     def rows(self, query: Query) -> Sequence[tuple[Datum, ...]]:
         self.is_repeatable = False
+        self._refuse_drawing([expr for node in nodes(query.plan) for expr in expressions(node)])
         return self._catalog.rows(query)
 
-    def evaluate(self, expr: Expr) -> Datum:
-        if any(counter.is_drawn_by([expr]) for counter in self.counters):
+    def _refuse_drawing(self, exprs: Sequence[Expr]) -> None:
+        if any(counter.is_drawn_by(exprs) for counter in self.counters):
             raise UnsupportedError("nextval is not supported where a constant is needed")
+
+    def evaluate(self, expr: Expr) -> Datum:
+        self._refuse_drawing([expr])
         self.is_repeatable &= not is_volatile(expr)
         return self._catalog.evaluate(expr)
 

@@ -18,7 +18,7 @@ from oncedb.session.catalog.external import ExternalTables
 from oncedb.session.catalog.user_functions import UserFunction
 from oncedb.session.open_databases import OPEN_DATABASES
 from oncedb.session.transactions import Store, Transactions
-from oncedb.sql.names import MAIN, TEMPORARY, Entry, Name, Reference, Schema, View
+from oncedb.sql.names import MAIN, TEMPORARY, Entry, Name, NamedIndex, Reference, Schema, View
 from oncedb.sql.statements import Attach
 from oncedb.storage import Database, Snapshot, StoredTable, StoredView
 
@@ -185,7 +185,7 @@ def _entry(catalog: str, stored: StoredTable | StoredView, is_attached: bool) ->
     references = tuple(
         Reference(k.fields, k.parent, k.parent_fields, k.enforced) for k in schema.foreign_keys
     )
-    indexes = tuple((index.name, index.field) for index in schema.indexes)
+    indexes = tuple(NamedIndex(index.name, index.fields, index.unique) for index in schema.indexes)
     keys = schema.primary_key, schema.unique
     return Entry(
         name, ref, schema.not_null, *keys, schema.defaults, references, indexes, schema.rules, schema.remarks

@@ -107,7 +107,7 @@ def _require_free(write: Write, table: StoredTable, field: int, action: str) -> 
         (schema.partitioned_by, "the partitioning"),
         *((key, "a unique key") for key in schema.unique),
         *((key.fields, "a foreign key") for key in schema.foreign_keys),
-        *(((index.field,), f'index "{index.name}"') for index in schema.indexes),
+        *((index.fields, f'index "{index.name}"') for index in schema.indexes),
         *(
             (key.parent_fields, f'a foreign key of "{child.name}"')
             for child in write.transaction.snapshot().tables

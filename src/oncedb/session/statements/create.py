@@ -5,9 +5,9 @@ from __future__ import annotations
 from oncedb.errors import CatalogError
 from oncedb.session.answers import NOTHING, Answer, count_answer
 from oncedb.session.rows.appending import append, index_of
-from oncedb.session.rows.constraints import check_parent_key
+from oncedb.session.rows.constraints import check_parent_key, check_unique
 from oncedb.session.statements.context import Write
-from oncedb.session.statements.drop import drop_view, has_index
+from oncedb.session.statements.drop import drop_schema, drop_view, has_index
 from oncedb.sql import statements as sql
 from oncedb.sql.names import MAIN
 from oncedb.storage import (
@@ -66,6 +66,8 @@ def define(write: Write, statement: sql.Define) -> Answer:
 
 
 def create_schema(write: Write, statement: sql.CreateSchema) -> Answer:
+    if statement.or_replace:
+        drop_schema(write, sql.DropSchema(statement.name, if_exists=True))
     schemas = write.transaction.snapshot().manifest.schemas
     if statement.name.lower() not in (MAIN, "information_schema", *map(str.lower, schemas)):
         write.transaction.set_schemas((*schemas, statement.name))
@@ -77,8 +79,13 @@ def create_schema(write: Write, statement: sql.CreateSchema) -> Answer:
 def create_index(write: Write, statement: sql.CreateIndex) -> Answer:
     table = write.transaction.snapshot().table(statement.table.name)
     if not has_index(write, statement.name):
-        index = table.index(statement.field) or index_of(write.runner, table, statement.field)
-        write.transaction.add_index(table.name, IndexDefinition(statement.name, statement.field), index)
+        if statement.unique:
+            check_unique(write.runner, table, statement.fields, "a unique index needs a unique key")
+        definition = IndexDefinition(
+            statement.name, statement.fields[0], statement.fields[1:], statement.unique
+        )
+        index = table.index(definition.field) or index_of(write.runner, table, definition.field)
+        write.transaction.add_index(table.name, definition, index)
     elif not statement.if_not_exists:
         raise CatalogError(f'index "{statement.name}" already exists')
     return NOTHING

@@ -9,10 +9,10 @@ from sqlglot import exp
 
 from oncedb.columns.tables import Field, TableRef
 from oncedb.errors import BindError, CatalogError
-from oncedb.loading import deferred
+from oncedb.loading import deferred, loading
 from oncedb.sql.building import project
 from oncedb.sql.commands.assignments import default_of
-from oncedb.sql.commands.create_drop import constrained, defined_fields, positions, with_constraints
+from oncedb.sql.commands.create_drop import at_home, constrained, defined_fields, positions, with_constraints
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.expressions.scalars import bind_as
 from oncedb.sql.lookup import attached_catalog, find_entry, stored_table, unknown_table
@@ -59,6 +59,8 @@ def bind_alter(node: exp.Alter, environment: Environment) -> AlterTable | DropCo
         raise unsupported(rule, "adding a CHECK or a generated column to a table that exists")
     if isinstance(action, exp.AddConstraint):
         return AlterTable(table, with_constraints(definition, action.expressions, environment))
+    if action.this.meta.get("path"):
+        return _alter_struct(table, definition, action, environment)
     known = any(field.name.lower() == action.name.lower() for field in definition.fields)
     if isinstance(action, exp.ColumnDef):
         if not known:
@@ -79,8 +81,6 @@ def bind_alter(node: exp.Alter, environment: Environment) -> AlterTable | DropCo
             definition = row_rules.renamed(definition, position, renamed.name)
         return AlterTable(table, _with_field(definition, position, renamed))
     if action.args.get("dtype"):
-        if entry.rules:
-            row_rules.require_unread(definition, position)
         return _retype(table, definition, position, action, environment)
     return AlterTable(table, _alter_column(definition, position, action, environment))
 
@@ -106,9 +106,10 @@ def _with_field(definition: CreateTable, position: int, field: Field) -> CreateT
 def _add_column(
     table: TableRef, definition: CreateTable, node: exp.ColumnDef, environment: Environment
 ) -> AlterTable:
-    [field], position = defined_fields([node], environment), len(definition.fields)
+    [field], position = defined_fields([node], at_home(definition, environment)), len(definition.fields)
     definition = with_constraints(_with_field(definition, position, field), [node], environment)
-    value = default_of(field, dict(definition.defaults).get(position), environment)
+    home = next(iter(at_home(definition, environment).views), None)
+    value = default_of(field, dict(definition.defaults).get(position), environment, home)
     query = project(scan(table, table.name, environment).plan, [value], [field.name])
     return AlterTable(table, definition, position, query)
 
@@ -116,6 +117,8 @@ def _add_column(
 def _retype(
     table: TableRef, definition: CreateTable, position: int, node: exp.Expr, environment: Environment
 ) -> AlterTable:
+    if definition.rules:
+        row_rules.require_unread(definition, position)
     field = Field(definition.fields[position].name, data_type(node.args["dtype"], environment))
     rows = scan(table, table.name, environment)
     if using := node.args.get("using"):
@@ -127,6 +130,26 @@ def _retype(
         value = environment.context.convert(rows.outputs[position], field.type)
     query = project(rows.plan, [value], [field.name])
     return AlterTable(table, _with_field(definition, position, field), position, query)
+
+
+def _alter_struct(
+    table: TableRef, definition: CreateTable, node: exp.Expr, environment: Environment
+) -> AlterTable | NoChange:
+    with loading():
+        from oncedb.sql.commands.struct_fields import altered_struct
+
+    [position] = positions([node.this], table.name, definition.fields)
+    if definition.rules:
+        row_rules.require_unread(definition, position)
+    if position in dict(definition.defaults):
+        raise unsupported(node, "altering a field of a STRUCT column that has a DEFAULT")
+    rows = scan(table, table.name, environment)
+    if (value := altered_struct(rows.outputs[position], node.this.meta["path"], node, environment)) is None:
+        return NoChange()
+    field = Field(definition.fields[position].name, value.type)
+    return AlterTable(
+        table, _with_field(definition, position, field), position, project(rows.plan, [value], [field.name])
+    )
 
 
 def _alter_column(

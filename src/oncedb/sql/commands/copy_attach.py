@@ -24,6 +24,8 @@ from oncedb.sql.queries.table_functions import python_value
 from oncedb.sql.statements import Attach, CopyTo, Insert, Use
 from oncedb.sql.syntax import only, span_of, unsupported
 
+_OF_DUCKDB_FILES = "storage_version", "block_size", "row_group_size"  # options that lay out its bytes
+
 
 def bind_use(node: exp.Use, environment: Environment) -> Use:
     name, catalog = table_name(node.this), node.this.db
@@ -47,6 +49,7 @@ def bind_use(node: exp.Use, environment: Environment) -> Use:
 def bind_attach(node: exp.Attach, environment: Environment) -> Attach:
     path = path_value(node.this.unalias(), "ATTACH", environment)
     options = option_values(node.expressions, "ATTACH", environment)
+    options = {name: value for name, value in options.items() if name not in _OF_DUCKDB_FILES}
     if (type := str(options.pop("type", "oncedb")).lower()) not in ("git", "oncedb", "duckdb"):
         raise unsupported(node, f"ATTACH with (TYPE {type})")
     if other := next((name for name in options if name not in ("read_only", "read_write")), None):

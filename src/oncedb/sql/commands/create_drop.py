@@ -14,7 +14,7 @@ from oncedb.datatypes.names import unique_names
 from oncedb.datatypes.types import INTEGER, NULL, Form, Kind, SqlType
 from oncedb.errors import BindError, CatalogError, ParseError
 from oncedb.loading import deferred
-from oncedb.plan.nodes import Scan
+from oncedb.plan.nodes import Limit, Scan
 from oncedb.plan.traversal import expressions, nodes
 from oncedb.redaction import redacted
 from oncedb.sql.building import project
@@ -87,9 +87,11 @@ def bind_create(
     if node.kind == "INDEX":
         return _create_index(node, environment)
     if node.kind == "SCHEMA":
-        only(node, "this", "kind", "exists")
+        only(node, "this", "kind", "exists", "replace")
         catalog, schema = _schema_name(node.this, environment)
-        return CreateSchema(schema, bool(node.args.get("exists")), catalog=catalog)
+        return CreateSchema(
+            schema, bool(node.args.get("exists")), bool(node.args.get("replace")), catalog=catalog
+        )
     if node.kind not in ("TABLE", "VIEW"):
         raise unsupported(node, f"CREATE {node.kind}")
     properties = node.args["properties"].expressions if node.args.get("properties") else []
@@ -99,6 +101,8 @@ def bind_create(
     properties = [property for property in properties if not any(property is each for each in partitioning)]
     materialized = node.kind == "VIEW" and any(isinstance(p, exp.MaterializedProperty) for p in properties)
     properties = [p for p in properties if not (materialized and isinstance(p, exp.MaterializedProperty))]
+    with_data = [p for p in properties if isinstance(p, exp.WithDataProperty) and node.kind == "TABLE"]
+    properties = [property for property in properties if property not in with_data]
     for property in properties:
         if not isinstance(property, exp.TemporaryProperty):
             raise unsupported(property)
@@ -129,14 +133,25 @@ def bind_create(
         catalog=catalog,
     )
     if node.expression:
-        return _partitioned(_table_from_query(table, elements, node.expression, environment), partitioning)
-    table = replace(table, fields=defined_fields(elements, environment))
+        table = _table_from_query(table, elements, node.expression, environment)
+        if table.query and any(each.args["no"] for each in with_data):
+            table = replace(table, query=replace(table.query, plan=Limit(table.query.plan, 0, 0)))
+        return _partitioned(table, partitioning)
+    table = replace(table, fields=defined_fields(elements, at_home(table, environment)))
     if formulas := _formulas(elements):
-        table = row_rules.with_generated(table, formulas, environment)
+        table = row_rules.with_generated(table, formulas, at_home(table, environment))
         table = replace(table, fields=tuple(replace(it, type=_storable(it.type)) for it in table.fields))
     if not table.fields:
         raise ParseError("a table needs at least one column", span=span_of(target))
     return _partitioned(with_constraints(table, elements, environment), partitioning)
+
+
+def at_home(table: CreateTable, environment: Environment) -> Environment:
+    """In which types, sequences and macros are sought first in the table's own schema."""
+    if table.temporary:
+        return environment
+    catalog = table.catalog or environment.context.names.schemas()[0].catalog
+    return replace(environment, views=(Name.of_stored(catalog, table.name),))
 
 
 def with_constraints(
@@ -317,11 +332,11 @@ def constrained(
                 raise ParseError("a column can have only one DEFAULT", span=span_of(node))
             if field in dict(table.rules.generated):
                 raise BindError("a generated column cannot have a DEFAULT", span=span_of(node))
-            value = bind_expr(node.this, Clause("a DEFAULT", environment))
+            value = bind_expr(node.this, Clause("a DEFAULT", at_home(table, environment)))
             functions.cast(value, table.fields[field].type, try_=True)  # raises if there is no such cast
             return replace(table, defaults=(*table.defaults, (field, node.meta["sql"])))
         case exp.CheckColumnConstraint() if "sql" in node.meta:
-            return row_rules.with_check(table, node, environment)
+            return row_rules.with_check(table, node, at_home(table, environment))
         case exp.ComputedColumnConstraint() if "sql" in node.meta:
             return table  # its fields have been made with it
         case exp.UniqueColumnConstraint():
@@ -388,23 +403,24 @@ def _is_named(table: CreateTable, node: exp.Expr, environment: Environment) -> b
 
 
 def _create_index(node: exp.Create, environment: Environment) -> CreateIndex:
-    if node.args.get("unique"):
-        raise unsupported(node, "CREATE UNIQUE INDEX")
-    only(node, "this", "kind", "exists")
+    only(node, "this", "kind", "exists", "unique")
     index, params = node.this, node.this.args.get("params")
     only(index, "this", "table", "params")
     if not index.name or not index.args.get("table") or not params or not params.args.get("columns"):
         raise ParseError("expected CREATE INDEX name ON table (column)", span=span_of(node))
     for key in ("where", "using"):
-        if params.args.get(key):
+        if params.args.get(key) and (key, params.text(key).lower()) != (
+            "using",
+            "art",
+        ):  # DuckDB's usual kind
             raise unsupported(params.args[key], f"an index with {key.upper()}")
-    only(params, "columns")
-    if len(params.args["columns"]) > 1:
-        raise unsupported(params, "an index on several columns")
+    only(params, "columns", "using")
     table, _ = stored_table(index.args["table"], environment)
     fields = environment.context.names.table(table).fields
-    [field] = positions([params.args["columns"][0].this], table.name, fields)
-    return CreateIndex(index.name, table, field, bool(node.args.get("exists")))
+    key_fields = positions([each.this for each in params.args["columns"]], table.name, fields)
+    return CreateIndex(
+        index.name, table, key_fields, bool(node.args.get("exists")), bool(node.args.get("unique"))
+    )
 
 
 def bind_drop(node: exp.Drop, environment: Environment) -> DropTable | DropView | DropSchema | DropIndex:

@@ -82,7 +82,7 @@ class _Contents:
                     )
                 made.append((entry.name, spelling.entry_sql(entry, self._names)))
         yield from _each_after_those_it_names(made)
-        yield from (spelling.index_sql(it, *index, self._names) for it in self.tables for index in it.indexes)
+        yield from (spelling.index_sql(it, index, self._names) for it in self.tables for index in it.indexes)
         yield from self._comments()
 
     def after_rows(self) -> Iterator[str]:
@@ -172,7 +172,9 @@ def bind_export(node: exp.Expr, environment: Environment) -> Export:
     writing = {"format": format, **_DEFAULT_OPTIONS[format], **given}
     reading: dict[str, object] = {"format": format}
     if format == "csv":
-        reading = {name: it for name, it in writing.items() if name != "force_quote"} | {"allow_quoted_nulls": False}
+        reading = {name: it for name, it in writing.items() if name != "force_quote"} | {
+            "allow_quoted_nulls": False
+        }
     contents, copies, loads = _Contents(catalog, environment), [], []
     stems = unique_names(re.sub(r"[^a-z0-9]", "_", it.name.stored.lower())[:200] for it in contents.tables)
     for table, stem in zip(contents.tables, stems, strict=True):
@@ -204,7 +206,9 @@ def imported(text: str, folder: str) -> Iterator[ParsedStatement]:
             tree.set("files", [exp.Literal.string(os.path.join(folder, file))])
             options = tree.args["params"]
             if any(each.name == "format" and each.expression.name.lower() == "parquet" for each in options):
-                tree.set("params", [each for each in options if each.name == "format"])  # the rest were for writing
+                tree.set(
+                    "params", [each for each in options if each.name == "format"]
+                )  # the rest were for writing
             yield parsed.with_tree(tree)
         elif is_query(tree) or tree.args.get("verb") in ("create", "comment") or isinstance(tree, _DEFINING):
             yield parsed

@@ -118,7 +118,8 @@ def _on_conflict(
 def _conflict_keys(
     target: exp.Expr, listed: Sequence[exp.Expr], entry: Entry, fields: Sequence[Field]
 ) -> tuple[tuple[int, ...], ...]:
-    declared = {frozenset(key): key for key in (entry.primary_key, *entry.unique_keys) if key}
+    keys = entry.primary_key, *entry.unique_keys, *(index.fields for index in entry.indexes if index.unique)
+    declared = {frozenset(key): key for key in keys if key}
     if listed:
         if key := declared.get(frozenset(positions(listed, target.name, fields))):
             return (key,)

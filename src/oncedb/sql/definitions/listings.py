@@ -25,7 +25,7 @@ from oncedb.sql.expressions.calls import DUCKDB_VERSION
 from oncedb.sql.grammar.scripts import BUILT_IN_EXTENSIONS
 from oncedb.sql.information_schema import columns_of_entry, constant_rows, numeric_precision, sorted_entries
 from oncedb.sql.lookup import find_entry, named_in, unknown_table
-from oncedb.sql.names import TEMPORARY, Entry, Name, Schema, View
+from oncedb.sql.names import MAIN, TEMPORARY, Entry, Name, Schema, View
 from oncedb.sql.queries.table_functions import python_value
 from oncedb.version import __version__
 
@@ -39,6 +39,8 @@ class _Listing(NamedTuple):
 
 
 LISTINGS: dict[str, _Listing] = {}
+_SYSTEM = Schema("system", MAIN)  # of what is built in
+_AS_DUCKDB_SPELLS = {"timezone": "TimeZone", "calendar": "Calendar"}
 _IN_SCHEMA = "database_name database_oid:BIGINT schema_name schema_oid:BIGINT"
 _IN_TABLE = f"{_IN_SCHEMA} table_name table_oid:BIGINT"
 _TAGS = "tags:MAP(VARCHAR,VARCHAR)"
@@ -208,15 +210,15 @@ def _constraints(environment: Environment) -> Rows:
 def _indexes(environment: Environment) -> Rows:
     names = environment.context.names
     for entry in _tables_only(environment):
-        for index, field in entry.indexes:
+        for index in entry.indexes:
             yield (
                 _named("table", entry.name)
-                | _named("index", entry.name._replace(name=index))
+                | _named("index", entry.name._replace(name=index.name))
                 | {
-                    "is_unique": False,
+                    "is_unique": index.unique,
                     "is_primary": False,
-                    "expressions": f"[{spelling.columns_sql(spelling.fields_of(entry, names), [field])}]",
-                    "sql": spelling.index_sql(entry, index, field, names),
+                    "expressions": f"[{spelling.columns_sql(spelling.fields_of(entry, names), index.fields)}]",
+                    "sql": spelling.index_sql(entry, index, names),
                 }
             )
 
@@ -227,8 +229,8 @@ def _indexes(environment: Environment) -> Rows:
     "parent_schema parent_schema_oid:BIGINT",
 )
 def _schemas(environment: Environment) -> Rows:
-    for schema in sorted(environment.context.names.schemas()):
-        yield _in(schema) | {"oid": _oid(*schema), "internal": schema.name == TEMPORARY.name}
+    for schema in sorted([*environment.context.names.schemas(), _SYSTEM]):
+        yield _in(schema) | {"oid": _oid(*schema), "internal": schema.name == MAIN}
 
 
 @_listing(
@@ -239,14 +241,15 @@ def _schemas(environment: Environment) -> Rows:
 def _databases(environment: Environment) -> Rows:
     names = environment.context.names
     places = names.inventory().places
-    for catalog in sorted({schema.catalog for schema in names.schemas()}):
-        is_git = catalog not in places and catalog != TEMPORARY.catalog
+    for catalog in sorted({schema.catalog for schema in (*names.schemas(), _SYSTEM)}):
+        is_internal = catalog in (TEMPORARY.catalog, _SYSTEM.catalog)
+        is_git = catalog not in places and not is_internal
         path, read_only = places.get(catalog, (None, is_git))
         yield {
             "database_name": catalog,
             "database_oid": _oid(catalog),
             "path": path,
-            "internal": catalog == TEMPORARY.catalog,
+            "internal": is_internal,
             "type": "git" if is_git else "oncedb",
             "readonly": read_only,
             "encrypted": False,
@@ -275,14 +278,16 @@ def _sequences(environment: Environment) -> Rows:
 
 @_listing(
     "duckdb_functions",
-    f"database_name schema_name function_name function_type description comment {_TAGS} "
-    "parameters:VARCHAR[] macro_definition internal:BOOLEAN function_oid:BIGINT",
+    "database_name database_oid schema_name function_name alias_of function_type description comment "
+    f"{_TAGS} return_type parameters:VARCHAR[] parameter_types:VARCHAR[] varargs macro_definition "
+    "has_side_effects:BOOLEAN internal:BOOLEAN extension_name function_oid:BIGINT examples:VARCHAR[] "
+    "stability categories:VARCHAR[]",
 )
 def _functions(environment: Environment) -> Rows:
-    """A row for each form of a macro, and one for each name of a built-in function."""
+    """A row for each form of a macro, and for each signature of a built-in function."""
     for name, it in sorted(environment.context.names.inventory().definitions, key=lambda each: each[0]):
         for form in parsed_macro(it.sql).tree.expressions if isinstance(it, Macro) else ():
-            yield _named("function", name) | {
+            yield _function(name) | {
                 "function_type": it.kind.replace(" ", "_"),
                 "comment": it.comment,
                 "parameters": [each.name for each in form.expressions],
@@ -295,9 +300,21 @@ def _functions(environment: Environment) -> Rows:
     }
     for kind, table in tables.items():
         for function, declared in sorted(table.items()):
-            if declared.about:
-                row = _named("function", Name(Schema("system", TEMPORARY.name), function))
-                yield row | {"function_type": kind, "description": declared.about, "internal": True}
+            row = _function(Name(_SYSTEM, function)) | {"function_type": kind, "internal": True}
+            row |= {
+                "description": declared.about,
+                "alias_of": None if function == declared.name else declared.name,
+            }
+            for signature in getattr(declared, "signatures", ["->"]) if declared.about else ():
+                takes, _, gives = (part.strip() for part in signature.partition("->"))
+                yield row | {
+                    "parameter_types": takes.split(", ") if takes else [],
+                    "return_type": gives or None,
+                }
+
+
+def _function(name: Name) -> dict[str, object]:
+    return _named("function", name) | {"database_oid": str(_oid(name.schema.catalog))}
 
 
 @_listing(
@@ -310,11 +327,12 @@ def _types(environment: Environment) -> Rows:
         yield _named("type", name) | {"logical_type": type.named_kind.value, "labels": type.labels}
 
 
-@_listing("duckdb_settings", "name value input_type")
+@_listing("duckdb_settings", "name value description input_type scope aliases:VARCHAR[]")
 def _settings(environment: Environment) -> Rows:
     for name, it in sorted(environment.context.names.inventory().settings.items()):
         yield {
-            "name": name,
+            "name": _AS_DUCKDB_SPELLS.get(name, name),
+            "scope": "LOCAL",
             "value": None if it.value is None else show(it.value, it.type),
             "input_type": str(it.type),
         }
@@ -326,7 +344,11 @@ def _variables(environment: Environment) -> Rows:
         yield {"name": name, "value": show(it.value, it.type), "type": str(it.type)}
 
 
-@_listing("duckdb_extensions", "extension_name loaded:BOOLEAN installed:BOOLEAN install_path")
+@_listing(
+    "duckdb_extensions",
+    "extension_name loaded:BOOLEAN installed:BOOLEAN install_path description aliases:VARCHAR[] "
+    "extension_version install_mode installed_from signature_key_fingerprint",
+)
 def _extensions(_: Environment) -> Rows:
     for name in BUILT_IN_EXTENSIONS:
         yield {"extension_name": name, "loaded": True, "installed": True, "install_path": "(BUILT-IN)"}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -15,7 +15,7 @@ from oncedb.functions.coercion import implicit_cost, operand
 from oncedb.plan.expressions import Expr
 from oncedb.plan.nodes import Query
 from oncedb.sql.context import Clause, Environment
-from oncedb.sql.definitions.row_rules import is_lambda_parameter
+from oncedb.sql.definitions.mentions import mentions
 from oncedb.sql.expressions.references import path_of, resolve
 from oncedb.sql.lookup import find_definition, named_by
 from oncedb.sql.parsing import ParsedStatement, parse
@@ -58,7 +58,10 @@ def bind_table_macro(table: exp.Expr, call: exp.Anonymous, environment: Environm
         return None
     _, macro = found
     assert isinstance(macro, Macro)
-    with _expansion(macro, call.expressions, Clause(f"the arguments of {call.name}", environment)) as (body, inner):
+    with _expansion(macro, call.expressions, Clause(f"the arguments of {call.name}", environment)) as (
+        body,
+        inner,
+    ):
         return inner.bind_query(body)
 
 
@@ -156,11 +159,7 @@ def substituted(body: exp.Expr, values: Mapping[str, exp.Expr]) -> exp.Expr:
     """It changes `body`, which has a parent."""
     holder, key = body.parent, body.arg_key
     assert holder and key
-    uses = [
-        (node, parts)
-        for node in body.find_all(exp.Column, exp.Identifier)
-        if (parts := _use(node, values.__contains__))
-    ]
+    uses = [(node, parts) for node, parts in mentions(body) if parts[0].name.lower() in values]
     sizes = {name: sum(1 for _ in value.walk()) for name, value in values.items()}
     if sum(sizes[parts[0].name.lower()] for _, parts in uses) > _MOST_NODES:
         raise UnsupportedError(f"a macro's arguments come to more than {_MOST_NODES:,} words and symbols")
@@ -173,20 +172,3 @@ def substituted(body: exp.Expr, values: Mapping[str, exp.Expr]) -> exp.Expr:
         node.replace(value)
     result: exp.Expr = holder.args[key]
     return result
-
-
-def _use(node: exp.Expr, is_parameter: Callable[[str], bool]) -> Sequence[exp.Expr]:
-    """A parameter's name and those of any fields after it, if that is what the node is."""
-    above = node.parent
-    if isinstance(node, exp.Column):
-        parts: Sequence[exp.Expr] = () if node.is_star else node.parts
-    else:
-        parts = [node] if isinstance(above, exp.Dot) and node.arg_key == "this" else ()
-    names_an_option = isinstance(above, exp.PropertyEQ | exp.Kwarg) or (
-        isinstance(above, exp.EQ)
-        and isinstance(above.parent, exp.Anonymous)
-        and isinstance(above.parent.parent, exp.Table)
-    )
-    if not parts or (names_an_option and node.arg_key == "this"):
-        return ()
-    return parts if is_parameter(parts[0].name.lower()) and not is_lambda_parameter(parts[0]) else ()

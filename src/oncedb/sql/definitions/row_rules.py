@@ -19,6 +19,7 @@ from oncedb.sql.building import one_row
 from oncedb.sql.commands.defaults import parse_expression, require_self_contained
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.conventions import Conventions, binding_by
+from oncedb.sql.definitions.mentions import mentions
 from oncedb.sql.names import Entry
 from oncedb.sql.scope import table_scope
 from oncedb.sql.statements import CreateTable
@@ -123,24 +124,9 @@ def _require_steady(node: exp.Expr, value: Expr, environment: Environment) -> No
 
 def _mentions(sql: str) -> list[exp.Expr]:
     """The identifiers that may be columns' names, in the order of the text."""
-    tree = parse_expression(sql).tree
-    found = [column.parts[0] for column in tree.find_all(exp.Column) if not column.is_star]
-    found += [dot.this for dot in tree.find_all(exp.Dot) if isinstance(dot.this, exp.Identifier)]
-    return sorted((each for each in found if not is_lambda_parameter(each)), key=lambda it: it.meta["start"])
-
-
-def is_lambda_parameter(name: exp.Expr) -> bool:
-    node = name
-    while above := node.parent:
-        declared = []
-        if isinstance(above, exp.Lambda):
-            declared = above.expressions
-        elif isinstance(above, exp.Comprehension) and node.arg_key != "iterator":
-            declared = [above.expression, above.args.get("position")]
-        if any(each and each.name.lower() == name.name.lower() for each in declared):
-            return True
-        node = above
-    return False
+    return sorted(
+        (parts[0] for _, parts in mentions(parse_expression(sql).tree)), key=lambda it: it.meta["start"]
+    )
 
 
 def columns_read(sql: str) -> set[str]:

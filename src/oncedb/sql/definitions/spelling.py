@@ -9,7 +9,7 @@ from oncedb.columns.tables import Field, TableRef
 from oncedb.datatypes.definitions import Definition, Macro
 from oncedb.datatypes.names import quoted_if_needed
 from oncedb.sql.definitions.row_rules import columns_read
-from oncedb.sql.names import MAIN, TEMPORARY, Entry, Name, Names, Reference, View
+from oncedb.sql.names import MAIN, TEMPORARY, Entry, Name, NamedIndex, Names, Reference, View
 
 
 class Constraint(NamedTuple):
@@ -89,9 +89,9 @@ def entry_sql(entry: Entry, names: Names) -> str:
     return f"{_create('TABLE', entry.name)}({', '.join(parts)}){partitioning};"
 
 
-def index_sql(entry: Entry, index: str, field: int, names: Names) -> str:
-    column = columns_sql(fields_of(entry, names), [field])
-    return f"CREATE INDEX {quoted_if_needed(index)} ON {name_sql(entry.name)}({column});"
+def index_sql(entry: Entry, index: NamedIndex, names: Names) -> str:
+    place = f"{name_sql(entry.name)}({columns_sql(fields_of(entry, names), index.fields)})"
+    return f"CREATE {'UNIQUE ' * index.unique}INDEX {quoted_if_needed(index.name)} ON {place};"
 
 
 def definition_sql(name: Name, definition: Definition) -> str:

@@ -224,9 +224,9 @@ class ChangeParser(ReshapingParser):
         return node
 
     def _column_name(self) -> exp.Expr:
-        name = self._name()
-        if self._curr.token_type == TokenType.DOT:
-            raise self._refuse("altering a field of a STRUCT")
+        """`meta["path"]` has the names of any fields after it."""
+        name, *fields = self._need(self._parse_csv(self._name, TokenType.DOT))
+        name.meta["path"] = [field.name for field in fields]
         return name
 
     def _rename(self) -> exp.Expr:

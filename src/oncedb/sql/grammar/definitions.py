@@ -62,6 +62,12 @@ class DefinitionParser(StatementParser):
         name = this.this if isinstance(this, exp.Column) else this
         return exp.ColumnDef(this=name, kind=type, constraints=constraints)
 
+    def _parse_column_constraint(self) -> exp.Expr | None:
+        """Storage chooses each column's form by its values, whatever is asked for."""
+        if self._match_text_seq("USING", "COMPRESSION"):
+            self._name()
+        return super()._parse_column_constraint()
+
     def _path_of_names(self) -> list[exp.Expr]:
         return self._need(self._parse_csv(self._name, TokenType.DOT))
 

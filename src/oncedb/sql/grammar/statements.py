@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from sqlglot import exp
@@ -146,8 +147,10 @@ class StatementParser(ChangeParser):
             if token.token_type != TokenType.STRING
         ]
         if words[:2] == ["enum", "("] and words[-1] in ("select", "from", "with"):
-            raise self._refuse("an ENUM of a query's values")
-        type = self._need(self._parse_types())
+            self._advance()
+            type = self._need(self._parse_select(nested=True, parse_subquery_alias=False))
+        else:
+            type = self._need(self._parse_types())
         return TypeSyntax(this=name, expression=type, exists=exists, replace=replace, temporary=temporary)
 
     def _secret_option(self) -> exp.Expr:
@@ -222,10 +225,19 @@ class StatementParser(ChangeParser):
                 subject = exp.Schema(this=subject, expressions=self._parse_wrapped_csv(self._name))
         reads = bool(self._match(TokenType.FROM))
         self._need(isinstance(subject, exp.Table | exp.Schema) if reads else self._match_text_seq("TO"))
-        node = exp.Copy(this=subject, kind=reads, files=[self._path()], params=self._option_nodes())
-        if self._word() in ("csv", "header", "delimiter", "quote", "escape", "null", "encoding"):
-            raise self._refuse("COPY with options outside of parentheses")
-        return node
+        files, options = [self._path()], self._option_nodes()
+        return exp.Copy(this=subject, kind=reads, files=files, params=options or list(self._bare_options()))
+
+    def _bare_options(self) -> Iterator[exp.Expr]:
+        """PostgreSQL's older form, as in `CSV HEADER DELIMITER ';'`."""
+        while (word := self._word()) in ("csv", "header", "delimiter", "quote", "escape", "null", "encoding"):
+            self._advance()
+            if word == "csv":
+                yield exp.CopyParameter(this="format", expression=exp.Var(this=word))
+                continue
+            self._match(TokenType.ALIAS)
+            value = exp.true() if word == "header" else self._need(self._parse_string())
+            yield exp.CopyParameter(this=word, expression=value)
 
     def _use(self) -> exp.Expr:
         return exp.Use(this=self._need(self._parse_table_parts(schema=True)))

@@ -66,7 +66,7 @@ def keys(entry: Entry, fields: Sequence[Field]) -> Iterator[Key]:
         yield Key("PRIMARY", "PRIMARY KEY", entry.primary_key)
     for unique in entry.unique_keys:
         yield Key("_".join(fields[field].name for field in unique), "UNIQUE KEY", unique)
-    yield from (Key(name, "KEY", (field,)) for name, field in entry.indexes)
+    yield from (Key(it.name, "UNIQUE KEY" if it.unique else "KEY", it.fields) for it in entry.indexes)
 
 
 def foreign_key_name(entry: Entry, position: int) -> str:
