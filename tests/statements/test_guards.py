@@ -58,8 +58,7 @@ def test_only_a_statement_that_may_write_advances_a_sequence(tmp_path):
         with pytest.raises(oncedb.TransactionError, match="READ ONLY"):
             db.sql(f"BEGIN READ ONLY; {draw}")
         db.sql("ROLLBACK")
-        with pytest.raises(oncedb.UnsupportedError, match="nextval"):
-            db.batch([draw, draw])
+        assert all("nextval" in result.error.message for result in db.batch([draw, draw]))
         with pytest.raises(oncedb.UnsupportedError, match="nextval"):
             db.sql("FROM range(nextval('ids'))")
         assert db.sql(draw).fetchall() == [(1,)]

@@ -82,7 +82,7 @@ class _Contents:
                     )
                 made.append((entry.name, spelling.entry_sql(entry, self._names)))
         yield from _each_after_those_it_names(made)
-        yield from (spelling.index_sql(it, *index, self._names) for it in self.tables for index in it.indexes)
+        yield from (spelling.index_sql(it, index, self._names) for it in self.tables for index in it.indexes)
         yield from self._comments()
 
     def after_rows(self) -> Iterator[str]:
