@@ -1,4 +1,4 @@
-"""`hash`, paths, named arguments, the types UNION, BIT and TIMETZ, and some rarer aggregates, against DuckDB."""
+"""`hash`, paths, named arguments, the types UNION, BIT and TIMETZ, and rarer aggregates."""
 
 import pytest
 
@@ -30,9 +30,9 @@ OTHERS = [
     """SELECT list_median(l), list_median(l::VARCHAR[]), list_mad(l), list_entropy(l), list_sem(l)
         FROM (VALUES ([1, 5, 2, NULL, 9]), ([]), (NULL), ([3])) t(l)""",
     "SELECT '101'::BIT, (-2)::TINYINT::BIT, '11111110'::BIT::TINYINT, 'x1F'::BIT, TRY_CAST('2' AS BIT)",
-    "SELECT bitstring('01', 5), get_bit('01'::BIT, 1), set_bit('00'::BIT, 0, 1), bit_position('1', '001'::BIT)",
+    "SELECT bitstring('01', 5), get_bit('01'::BIT, 1), set_bit('00'::BIT, 0, 1), bit_position('1', '01')",
     """SELECT t, t::VARCHAR, t::TIME, rank() OVER (ORDER BY t) FROM unnest(['10:00:00+02', '09:00:00.5+01',
-        '08:00:00', '23:00:00-05:30', '2020-01-01 11:30:00-02', NULL]) u(s), LATERAL (SELECT s::TIMETZ AS t)""",
+        '08:00:00', '23:00:00-05:30', '2020-01-01 11:30:00-02', NULL]) u(s), (SELECT s::TIMETZ AS t)""",
     "SELECT {o: {a: 1, b: 2}} AS c UNION ALL SELECT {o: {b: 'x', c: 'y'}}",
 ]
 

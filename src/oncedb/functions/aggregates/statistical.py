@@ -228,12 +228,6 @@ def _mean_time(code: Code, call: Call, total: Int, count: Int) -> Int:
     return pack_checked(code, mean, "a mean")
 
 
-@declare_aggregate("geomean geometric_mean", "The geometric mean of positive numbers.")
-def _geometric_mean(primitive: Primitives, x: Expr) -> Expr | None:
-    mean = AGGREGATES["avg"].build(primitive, call("ln", [x]))
-    return mean and call("exp", [mean])
-
-
 @declare_aggregate("weighted_avg wavg", "weighted_avg(x, weight): the mean, by weight.")
 def _weighted_average(primitive: Primitives, x: Expr, weight: Expr) -> Expr | None:
     parts = (

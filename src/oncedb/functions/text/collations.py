@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import field
+from dataclasses import field, replace
 
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import VARCHAR, Kind
@@ -43,8 +43,9 @@ _COLLATED = ContextVar[_Collated | None]("collated", default=None)
 
 @contextmanager
 def collating(default: str | None) -> Iterator[None]:
-    """For binding one statement; or with None, for work within that which is not binding."""
-    token = _COLLATED.set(None if default is None else _Collated("" if default == BINARY else default))
+    """For binding a statement, or a part by another default; with None, for work that is not binding."""
+    outer = _COLLATED.get() or _Collated("")
+    token = _COLLATED.set(None if default is None else replace(outer, default=default))
     try:
         yield
     finally:

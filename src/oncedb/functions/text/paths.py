@@ -51,10 +51,8 @@ def _folder(path: str, separator: str = "") -> str:
     about="The last part of a path; with true, without its extension.",
 )
 def _file_name(path: str, trim: bool | str = False, separator: str = "") -> str:
-    if isinstance(trim, str):
-        trim, separator = False, trim
-    name = _split(path, separator)[-1]
-    return name.rpartition(".")[0] if trim and "." in name else name
+    name = _split(path, trim if isinstance(trim, str) else separator)[-1]
+    return name.rpartition(".")[0] if trim is True and "." in name else name
 
 
 def _rooted(path: str) -> tuple[str, list[str]]:

@@ -31,7 +31,8 @@ def _numbered(fields: Sequence[pa.Field], ids: object) -> list[pa.Field]:
     for field in fields:
         id, inner = given.get(field.name.lower()), {}
         if isinstance(id, dict):
-            id, inner = id.get(_OWN), {name: each for name, each in id.items() if name != _OWN}
+            inner = {name: each for name, each in id.items() if name != _OWN}
+            id = id.get(_OWN)
         if id is not None and (type(id) is not int or not 0 <= id < 2**31 or id in seen):
             raise InvalidInputError(
                 f'the field "{field.name}" needs a number of its own from 0 up, not {id!r}'

@@ -43,10 +43,13 @@ class SampleSyntax(exp.Expression):
 class ReshapingParser(Parser):
     def _parse_select_query(self, *args: Any, **kwargs: Any) -> exp.Expr | None:
         if self._next.token_type in _STARTS_A_TABLE and self._match_set(_PIVOTS):
-            return self._parse_simplified_pivot(self._prev.token_type == TokenType.UNPIVOT)
+            return self._pivot_statement(self._prev.token_type == TokenType.UNPIVOT)
         return super()._parse_select_query(*args, **kwargs)
 
     def _parse_simplified_pivot(self, is_unpivot: bool | None = None) -> Any:
+        return self._pivot_statement(bool(is_unpivot))
+
+    def _pivot_statement(self, is_unpivot: bool) -> exp.Expr | None:
         source = self._need(self._parse_table(joins=True))
         pivot = self._unpivot_clauses() if is_unpivot else self._pivot_clauses()
         table = exp.Subquery(this=source, pivots=[pivot])
@@ -67,7 +70,8 @@ class ReshapingParser(Parser):
     def _pivot_key(self) -> exp.Expr | None:
         if (key := self._parse_bitwise()) is None:
             return None
-        if operator := {**self.COMPARISON, **self.EQUALITY}.get(self._curr.token_type):
+        operators: dict[TokenType, Any] = {**self.COMPARISON, **self.EQUALITY}
+        if operator := operators.get(self._curr.token_type):
             self._advance()
             key = operator(this=key, expression=self._need(self._parse_bitwise()))
         if not self._match(TokenType.IN):
