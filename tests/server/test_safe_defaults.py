@@ -214,6 +214,20 @@ def test_clients_are_read_only(own_shop):
     assert files_of(own_shop) == before
 
 
+@pytest.mark.slow
+def test_a_reader_cannot_advance_a_sequence(own_shop, users):
+    with oncedb.connect(own_shop) as db:
+        db.sql("CREATE SEQUENCE ids; CREATE TABLE numbered (id INT DEFAULT nextval('ids'), v INT)")
+    draw = "SELECT nextval('ids')"
+    with running(own_shop, password="r-secret", users_file=users) as server:
+        with server.connect("ann", password="a-secret") as reader:
+            for sql in (draw, f"EXPLAIN ANALYZE {draw}", "PRAGMA threads = 1", "EXPORT DATABASE 'out'"):
+                assert error_of(reader, sql)[0] == 1235
+        with server.connect("bob", password="b-secret") as writer:
+            rows(writer, "INSERT INTO numbered (v) VALUES (7)")
+            assert rows(writer, "SELECT id, v FROM numbered") == [(1, 7)]
+
+
 def test_only_those_who_may_write_can(own_shop, users):
     with running(own_shop, password="r-secret", users_file=users) as server:
         for user, may in (("root", False), ("ann", False), ("bob", True)):

@@ -78,7 +78,7 @@ def test_insert_has_the_tables_order_and_types(names, sql, rows):
     ("sql", "expected"),
     [
         ("DROP TABLE U", DropTable("u")),
-        ("CREATE INDEX IF NOT EXISTS i ON u (C)", CreateIndex("i", U, 1, if_not_exists=True)),
+        ("CREATE INDEX IF NOT EXISTS i ON u (C)", CreateIndex("i", U, (1,), if_not_exists=True)),
         ("DROP INDEX i", DropIndex("i")),
         ("SET Threads = 2 * 2", Set("threads", 4)),
         ("SET GLOBAL memory_limit TO '1GB'", Set("memory_limit", "1GB")),

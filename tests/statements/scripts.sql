@@ -100,6 +100,8 @@ SELECT x.b FROM above(3, step := 10) x(a, b)
 SELECT k, i FROM range(3, 5) r(k), above(k)
 CREATE MACRO upto(n) AS TABLE (WITH c AS (FROM range(n)) FROM c UNION ALL SELECT -1)
 FROM upto(2) JOIN above(-1) ON range = i
+CREATE MACRO named_like(t) AS TABLE SELECT t.i + t FROM t WHERE t.i < 2
+FROM named_like(5)
 CREATE SCHEMA s
 CREATE MACRO s.top(n) AS TABLE FROM main.t ORDER BY i DESC LIMIT n
 FROM s.top(2)
@@ -194,6 +196,7 @@ SET VARIABLE LOW TO (SELECT min(i) FROM t)
 SELECT count(*) FROM t WHERE i > getvariable('low')
 SET VARIABLE both_ends = (SELECT [min(i), max(i)] FROM t)
 SET VARIABLE path = 'v.csv'
+SET VARIABLE word = plain
 COPY t TO 'v.csv'
 SELECT count(*), getvariable('both_ends') FROM read_csv(getvariable('path'))
 FROM duckdb_variables()

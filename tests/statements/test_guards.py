@@ -165,3 +165,12 @@ def test_loading_a_file_does_not_get_round_a_check(tmp_path):
     session.execute("CREATE TABLE t (a INT CHECK (a > 0))")
     with pytest.raises(oncedb.UnsupportedError, match="CHECK"):
         session.load([str(tmp_path / "t.csv")], IfExists.APPEND)
+
+
+@pytest.mark.parametrize("column", ["a INT DEFAULT m(1)", "a INT DEFAULT 1 CHECK (m(a) > 0)"])
+def test_a_default_or_a_check_reads_no_file_through_a_macro(column):
+    with oncedb.connect() as db:
+        db.sql(f"CREATE MACRO m(x) AS x; CREATE TABLE t ({column})")
+        db.sql("CREATE OR REPLACE MACRO m(x) AS (SELECT count(*) FROM read_csv(x || '.csv'))")
+        with pytest.raises(oncedb.BindError, match="cannot have a subquery"):
+            db.sql("INSERT INTO t DEFAULT VALUES")

@@ -156,5 +156,5 @@ def test_usage_names_every_setting_and_public_member():
     text = PAGES["usage.md"].read_text()
     errors = [name for name in oncedb.__all__ if name.endswith("Error") and name != "InterfaceError"]
     members = [name for kind in (oncedb.Connection, oncedb.Result) for name in dir(kind) if name[0] != "_"]
-    names = [*errors, *members, *(field.name for field in fields(Settings))]
+    names = [*errors, *members, *(field.name for field in fields(Settings) if field.name != "others")]
     assert [name for name in names if not re.search(rf"`(oncedb\.)?{name}\b", text)] == []

@@ -15,7 +15,7 @@ from oncedb.plan.expressions import Column, Expr, Literal, new_column, operands
 from oncedb.plan.nodes import Plan, Query, Scan
 from oncedb.sql.building import presented, project
 from oncedb.sql.commands.create_drop import positions
-from oncedb.sql.commands.defaults import parse_expression
+from oncedb.sql.commands.defaults import parse_expression, self_contained
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.expressions.scalars import bind_as, bind_condition
 from oncedb.sql.expressions.subqueries import filtered
@@ -39,14 +39,8 @@ def default_of(field: Field, sql: str | None, environment: Environment, table: N
     try:
         parsed = parse_expression(sql)
         context = environment.context.of_text(parsed.text, parsed.dialect)
-        value = bind_as(
-            parsed.tree,
-            field.type,
-            Clause("a DEFAULT", Environment(context, views=(table,) if table else ())),
-        )
-        if value.columns:
-            raise BindError("a DEFAULT cannot have a subquery")
-        return value
+        inner = self_contained(Environment(context, views=(table,) if table else ()))
+        return bind_as(parsed.tree, field.type, Clause("a DEFAULT", inner))
     except Error as error:
         raise type(error)(f'the DEFAULT of "{field.name}" fails: {error.message}', hint=error.hint) from None
 

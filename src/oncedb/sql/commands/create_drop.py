@@ -19,7 +19,7 @@ from oncedb.plan.nodes import Limit, Scan
 from oncedb.plan.traversal import expressions, nodes
 from oncedb.redaction import redacted
 from oncedb.sql.building import project
-from oncedb.sql.commands.defaults import require_self_contained
+from oncedb.sql.commands.defaults import require_self_contained, self_contained
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.expressions.scalars import bind_expr
 from oncedb.sql.grammar.statements import RefreshSyntax
@@ -334,7 +334,7 @@ def constrained(
                 raise ParseError("a column can have only one DEFAULT", span=span_of(node))
             if field in dict(table.rules.generated):
                 raise BindError("a generated column cannot have a DEFAULT", span=span_of(node))
-            value = bind_expr(node.this, Clause("a DEFAULT", at_home(table, environment)))
+            value = bind_expr(node.this, Clause("a DEFAULT", self_contained(at_home(table, environment))))
             functions.cast(value, table.fields[field].type, try_=True)  # raises if there is no such cast
             return replace(table, defaults=(*table.defaults, (field, node.meta["sql"])))
         case exp.CheckColumnConstraint() if "sql" in node.meta:

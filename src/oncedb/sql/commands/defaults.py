@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache
 
 from sqlglot import exp
 
 from oncedb.errors import BindError
+from oncedb.sql.context import Environment
 from oncedb.sql.parsing import ParsedStatement, parse
 from oncedb.sql.syntax import span_of
 
@@ -25,3 +27,8 @@ def parse_expression(sql: str) -> ParsedStatement:
         raise BindError("it is not one expression")
     require_self_contained(parsed.tree.expressions[0])
     return parsed.with_tree(parsed.tree.expressions[0])
+
+
+def self_contained(environment: Environment, what: str = "a DEFAULT") -> Environment:
+    """In which the macros that it calls are held to that as well."""
+    return replace(environment, context=replace(environment.context, self_contained=what))

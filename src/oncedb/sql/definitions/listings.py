@@ -211,13 +211,14 @@ def _indexes(environment: Environment) -> Rows:
     names = environment.context.names
     for entry in _tables_only(environment):
         for index in entry.indexes:
+            columns = spelling.columns_sql(spelling.fields_of(entry, names), index.fields)
             yield (
                 _named("table", entry.name)
                 | _named("index", entry.name._replace(name=index.name))
                 | {
                     "is_unique": index.unique,
                     "is_primary": False,
-                    "expressions": f"[{spelling.columns_sql(spelling.fields_of(entry, names), index.fields)}]",
+                    "expressions": f"[{columns}]",
                     "sql": spelling.index_sql(entry, index, names),
                 }
             )

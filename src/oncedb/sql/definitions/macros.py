@@ -14,6 +14,7 @@ from oncedb.errors import BindError, CatalogError, Error, UnsupportedError
 from oncedb.functions.coercion import implicit_cost, operand
 from oncedb.plan.expressions import Expr
 from oncedb.plan.nodes import Query
+from oncedb.sql.commands.defaults import require_self_contained
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.definitions.mentions import mentions
 from oncedb.sql.expressions.references import path_of, resolve
@@ -85,6 +86,8 @@ def _expansion(
     context.rely_on_spelling(*arguments)
     parsed, offset = parsed_macro(macro.sql), len(context.text)
     form, given = _chosen(macro, parsed.tree.expressions, arguments, clause)
+    if context.self_contained:
+        require_self_contained(form, context.self_contained)
     form = form.copy()
     for part in form.walk():
         if "start" in part.meta:
@@ -159,7 +162,12 @@ def substituted(body: exp.Expr, values: Mapping[str, exp.Expr]) -> exp.Expr:
     """It changes `body`, which has a parent."""
     holder, key = body.parent, body.arg_key
     assert holder and key
-    uses = [(node, parts) for node, parts in mentions(body) if parts[0].name.lower() in values]
+    tables = {each.alias_or_name.lower() for each in body.find_all(exp.Table, exp.Subquery, exp.Values)}
+    uses = [  # before a dot, a table's name wins
+        (node, parts)
+        for node, parts in mentions(body)
+        if (first := parts[0].name.lower()) in values and (len(parts) == 1 or first not in tables)
+    ]
     sizes = {name: sum(1 for _ in value.walk()) for name, value in values.items()}
     if sum(sizes[parts[0].name.lower()] for _, parts in uses) > _MOST_NODES:
         raise UnsupportedError(f"a macro's arguments come to more than {_MOST_NODES:,} words and symbols")

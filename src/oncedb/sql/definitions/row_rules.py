@@ -16,7 +16,7 @@ from oncedb.functions.text.collations import declare_collations
 from oncedb.plan.expressions import TRUE, Column, Expr, Literal, new_column
 from oncedb.plan.nodes import Compute, Filter, Query
 from oncedb.sql.building import one_row
-from oncedb.sql.commands.defaults import parse_expression, require_self_contained
+from oncedb.sql.commands.defaults import parse_expression, require_self_contained, self_contained
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.conventions import Conventions, binding_by
 from oncedb.sql.definitions.mentions import mentions
@@ -70,12 +70,9 @@ def _over_row(
 ) -> Expr:
     what = "a CHECK or a generated column"
     require_self_contained(node, what)
-    clause = Clause(what, environment, table_scope(one_row(), table, names, columns))
+    clause = Clause(what, self_contained(environment, what), table_scope(one_row(), table, names, columns))
     with binding_by(Conventions()):  # it means the same to every connection
-        value = clause.bind(node)
-    if clause.subqueries.joins:  # from a macro
-        raise BindError(f"{what} cannot have a subquery")
-    return value
+        return clause.bind(node)
 
 
 def _tried(node: exp.Expr, fields: Sequence[Field], environment: Environment) -> Expr:

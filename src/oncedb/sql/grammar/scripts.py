@@ -8,6 +8,7 @@ from sqlglot.tokenizer_core import TokenType
 from oncedb.sql.grammar.definitions import DefinitionParser
 from oncedb.sql.grammar.statements import ScriptSyntax, all_from
 from oncedb.sql.shapes import is_repeatable
+from oncedb.sql.syntax import bare_name
 
 BUILT_IN_EXTENSIONS = "core_functions", "httpfs", "icu", "json", "parquet"
 # A PRAGMA that starts with enable_ or disable_ is one of these settings.
@@ -122,7 +123,9 @@ class ScriptParser(DefinitionParser):
         node = ScriptSyntax(verb="variable", this=self._name())
         if sets:
             self._need(self._match(TokenType.EQ) or self._match_text_seq("TO"))
-            node.set("expression", exp.Select(expressions=[self._need(self._parse_disjunction())]))
+            value = self._need(self._parse_disjunction())
+            word = bare_name(value)  # which is text, as for any SET
+            node.set("expression", exp.Select(expressions=[exp.Literal.string(word) if word else value]))
         return node
 
     def _prepare(self) -> exp.Expr:
