@@ -76,7 +76,7 @@ class PageJudge(Judge):
 
     def _take_rows(self, table):
         """Both engines go on with DuckDB's random rows, so that what reads them can be compared."""
-        self._db.register("their_rows", self._duck.execute(f"FROM {table}").to_arrow_table())
+        self._db.register("their_rows", self._duck.sql(f"FROM {table}").to_arrow_table())
         self._db.sql(f"DELETE FROM {table}; INSERT INTO {table} FROM their_rows")
         self._db.unregister("their_rows")
 

@@ -33,6 +33,10 @@ OTHERS = [
     "SELECT bitstring('01', 5), get_bit('01'::BIT, 1), set_bit('00'::BIT, 0, 1), bit_position('1', '01')",
     """SELECT t, t::VARCHAR, t::TIME, rank() OVER (ORDER BY t) FROM unnest(['10:00:00+02', '09:00:00.5+01',
         '08:00:00', '23:00:00-05:30', '2020-01-01 11:30:00-02', NULL]) u(s), (SELECT s::TIMETZ AS t)""",
+    """SELECT list_grade_up(l), array_grade_up(l, 'DESC', 'NULLS FIRST'), list_mode(l)
+        FROM (VALUES (['b', NULL, 'a', NULL, 'b']), ([]), (NULL), ([NULL]), (['x', 'y', 'y'])) t(l)""",
+    "SELECT approx_top_k(nullif(least(i % 10, 3), 0) * (i < 35)::INT, 2) FROM range(40) r(i)",
+    "SELECT list_negative_inner_product([1.0, 2], [3.0, 4]), array_to_string_comma_default([1, 2])",
     "SELECT {o: {a: 1, b: 2}} AS c UNION ALL SELECT {o: {b: 'x', c: 'y'}}",
 ]
 

@@ -82,10 +82,10 @@ class Aggregate:
 
 
 AGGREGATES: dict[str, Aggregate] = {}  # by every name
-_BY_BYTES = "median", "quantile_disc", "approx_quantile", "entropy"
+_BY_BYTES = "median", "quantile_disc", "approx_quantile", "entropy", "approx_top_k"
 _LISTING = "list", "string_agg"
 _UNSUPPORTED = """
-    histogram_exact approx_top_k bitstring_agg arg_min_nulls_last arg_max_nulls_last
+    histogram_exact bitstring_agg arg_min_nulls_last arg_max_nulls_last
 """
 _UNSUPPORTED_NAMES = frozenset(_UNSUPPORTED.split())
 

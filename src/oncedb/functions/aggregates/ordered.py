@@ -121,6 +121,17 @@ def _mad(primitive: Primitives, x: Expr) -> Expr:
     return call("list_mad", [primitive("list", (x,), list_of(x.type), order=())])
 
 
+@declare_aggregate("approx_top_k", "approx_top_k(x, n): the n most frequent values; here it is exact.")
+def _top(primitive: Primitives, x: Expr, count: Expr) -> Expr:
+    size = _constant(coerce(count, BIGINT), "count")
+    if not isinstance(size.value, int) or size.value < 1:
+        raise BindError("the number of values that approx_top_k lists must be at least 1")
+    values = call(
+        "nested.by_frequency", [primitive("list", (x,), list_of(x.type), order=(), without_nulls=x)]
+    )
+    return call("list_slice", [values, Literal(1, BIGINT), size])
+
+
 @declare_aggregate("entropy", "The entropy of the values, in bits.")
 def _entropy(primitive: Primitives, x: Expr) -> Expr:
     entropy = call("list_entropy", [primitive("list", (x,), list_of(x.type), order=())])

@@ -31,6 +31,7 @@ from oncedb.functions.aggregates.basic import AGGREGATES, is_aggregate
 from oncedb.functions.aggregates.ordered import interpolated_type
 from oncedb.functions.batches import by_vector, data_of, only_where
 from oncedb.functions.casts import coerce
+from oncedb.functions.nested.equality import key_vector, row_keys
 from oncedb.functions.nested.lists import count_per_row, keeping
 from oncedb.functions.nested.structs import unless_null
 from oncedb.functions.registry import FUNCTIONS, Values, rewritten
@@ -203,6 +204,37 @@ def _median(call: Call) -> Expr:
         return halfway(1)
     ends = coerce(halfway(1), type), coerce(halfway(2), type)
     return Call("interpolate", (*ends, count, Literal(0.5, DOUBLE)), type)
+
+
+@by_vector("nested.by_frequency", _OF_LIST, bind=lambda call: Call(call.name, call.args, call.args[0].type))
+def _by_frequency(call: Call, lists: Values) -> Values:
+    """The distinct elements but NULL, the most frequent first; of those, the one that occurs first."""
+    members = nested.split(lists)
+    [keys] = row_keys(nested.split(key_vector(lists)))
+    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+    firsts = firsts[np.lexsort((firsts, -counts, members.owners[firsts]))]
+    firsts = firsts[~nested.is_null(members.cells)[firsts]]
+    offsets = nested.offsets_of(np.bincount(members.owners[firsts], minlength=len(lists)))
+    return nested.join(call.type, offsets, nested.pick(members.cells, firsts))
+
+
+@rewritten("list_mode", _OF_LIST, about="The most frequent element; of those, the first.")
+def _mode(call: Call) -> Expr:
+    return _element(resolution.call("nested.by_frequency", call.args), 1)
+
+
+@rewritten(
+    "list_negative_inner_product list_negative_dot_product",
+    "LIST, LIST -> DOUBLE",
+    about="Minus the inner product.",
+)
+def _negative_product(call: Call) -> Expr:
+    return resolution.call("negate", [resolution.call("list_inner_product", call.args)])
+
+
+@rewritten("array_to_string_comma_default", "LIST -> VARCHAR", about="The elements, joined by commas.")
+def _with_commas(call: Call) -> Expr:
+    return resolution.call("array_to_string", [*call.args, Literal(",", VARCHAR)])
 
 
 @rewritten("list_approx_count_distinct", "LIST -> BIGINT", about="The number of distinct elements; exact.")

@@ -351,12 +351,30 @@ def _bind_sort(call: Call) -> Call:
     about="In order: 'ASC' or 'DESC', then 'NULLS LAST' or 'NULLS FIRST'.",
 )
 def _sort(call: Call, lists: Values, *options: Values) -> Values:
-    words = {arg.value for arg in call.args[1:] if isinstance(arg, Literal)}
     members = nested.split(lists)
+    return nested.join(call.type, members.offsets, nested.pick(members.cells, _order(call, lists, members)))
+
+
+@by_vector(
+    "list_grade_up array_grade_up grade_up",
+    "LIST -> BIGINT[]",
+    "LIST, VARCHAR -> BIGINT[]",
+    "LIST, VARCHAR, VARCHAR -> BIGINT[]",
+    bind=lambda call: Call(call.name, _bind_sort(call).args, call.type),
+    about="The elements' positions, in the order that `list_sort` would put them in.",
+)
+def _grade_up(call: Call, lists: Values, *options: Values) -> Values:
+    members = nested.split(lists)
+    positions = _order(call, lists, members) - members.offsets[members.owners] + 1
+    return nested.lists(members.offsets, Flat(BIGINT, positions.astype(np.int64)))
+
+
+def _order(call: Call, lists: Values, members: Members) -> Array:
+    words = {arg.value for arg in call.args[1:] if isinstance(arg, Literal)}
     compared = members if (equal := key_vector(lists)) is lists else nested.split(equal)
     ranks, nulls = ranks_of(compared.cells), nested.is_null(members.cells)
     keys = -ranks if "DESC" in words else ranks, ~nulls if "NULLS FIRST" in words else nulls, members.owners
-    return nested.join(call.type, members.offsets, nested.pick(members.cells, np.lexsort(keys)))
+    return np.lexsort(keys)
 
 
 @rewritten("list_reverse_sort array_reverse_sort", "LIST -> ?", "LIST, VARCHAR -> ?", about="Descending.")

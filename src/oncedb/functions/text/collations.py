@@ -27,7 +27,7 @@ FOLDS = {
 # The functions that compare their arguments. Those of the second kind also give one of them back.
 _COMPARING = """= <> < <= > >= in is_not_distinct like ilike not_like_escape not_ilike_escape glob contains
     position starts_with hash list_contains list_position list_has_all list_has_any"""
-_CHOOSING = "greatest least list_sort list_distinct list_unique list_intersect list_mode"
+_CHOOSING = "greatest least list_sort list_distinct list_unique list_intersect list_mode list_grade_up"
 COMPARING, CHOOSING = frozenset(_COMPARING.split()), frozenset(_CHOOSING.split())
 
 

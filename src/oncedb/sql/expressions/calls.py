@@ -43,7 +43,10 @@ else:
 
 _FUNCTION_SCHEMAS = ("main",), ("pg_catalog",), ("system",), ("system", "main")
 _ORDERED_SETS = "percentile_cont", "percentile_disc", "mode"
-_SORTING = "list_sort", "array_sort", "list_reverse_sort", "array_reverse_sort"
+_SORTING = (
+    *("list_sort", "array_sort", "list_reverse_sort", "array_reverse_sort"),
+    *("list_grade_up", "array_grade_up", "grade_up"),
+)
 DUCKDB_VERSION = "v2.0.1"  # whose SQL this is
 _CLOCKS = {
     **dict.fromkeys(("now", "get_current_timestamp", "transaction_timestamp"), types.TIMESTAMPTZ),
@@ -188,7 +191,8 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
     if function := names.python_function(name):
         return function.call(operands)
     if name in _SORTING and operands and (conventions := CONVENTIONS.get()) != Conventions():
-        name, operands = "list_sort", _in_default_order(operands, "reverse" in name, conventions)
+        operands = _in_default_order(operands, "reverse" in name, conventions)
+        name = name.replace("reverse_", "")
     call = _by_clock(name, operands, clause) or clause.context.call(name, *operands)
     return with_session(call, names.git_budget, names.git_folders, clause.context.now)
 
