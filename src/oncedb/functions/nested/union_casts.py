@@ -51,8 +51,7 @@ def cast(expr: Expr, type: SqlType, coerce: Callable[[Expr, SqlType], Expr]) -> 
 
     if source.is_union and all(member.lower() in tags for member, _ in source.variants):
         return by_member(expr, type, lambda member, value: held(tags[member.lower()], value))
-    arms = predicate("is_not_null", expr), held(_tag_for(expr, type), expr), Literal(None, type)
-    return Call("case", arms, type)
+    return held(_tag_for(expr, type), expr)  # a NULL of some type is still that member
 
 
 def _tag_for(expr: Expr, type: SqlType) -> int:
