@@ -44,7 +44,7 @@ MISTAKES = [
     ("SET thread = 1", oncedb.CatalogError, 'Did you mean "threads"', None),
     ("SET threads = 0", oncedb.InvalidInputError, "from 1", None),
     ("SET memory_limit = 'lots'", oncedb.InvalidInputError, "lots", None),
-    ("PIVOT t ON name", oncedb.UnsupportedError, "PIVOT", "PIVOT"),
+    ("SAVEPOINT s", oncedb.UnsupportedError, "SAVEPOINT", "SAVEPOINT"),
     ("SELECT " + "(" * 5000 + "1" + ")" * 5000, oncedb.UnsupportedError, "deep", None),
 ]
 each_mistake = pytest.mark.parametrize(
