@@ -104,7 +104,7 @@ def test_a_large_join_calls_a_function_with_side_effects_once_a_row(small):
     "sql",
     [
         "WITH RECURSIVE r(n) AS (FROM range(9000) UNION ALL SELECT n + 1 FROM r) SELECT count(*) FROM r",
-        "SELECT len(list(s)) FROM t",
+        "SELECT len(list(s) OVER ()) FROM t",
     ],
 )
 def test_what_cannot_spill_is_an_error(small, sql):

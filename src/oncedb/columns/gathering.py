@@ -86,8 +86,16 @@ def _picked(vector: Vector, rows: Array, valid: Array | None) -> Vector:
         return Structs(vector.type, tuple(map(_picked, vector.members, repeat(rows), flags)), valid)
     if isinstance(vector, Lists):
         offsets, starts, lengths = _spans(vector.offsets, rows, valid)
-        positions = (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
-        return Lists(vector.type, offsets, take(vector.elements, positions), valid)
+        shifts, count = starts - offsets[:-1], int(offsets[-1])
+        if (
+            count
+            and (shift := int(shifts[lengths.argmax()])) >= 0
+            and not ((shifts != shift) * lengths).any()
+        ):
+            return Lists(vector.type, offsets, _run(vector.elements, shift, shift + count), valid)
+        return Lists(
+            vector.type, offsets, take(vector.elements, shifts.repeat(lengths) + np.arange(count)), valid
+        )
     if isinstance(vector, Flat):
         return Flat(vector.type, _gather(vector.data, rows), valid, vector.bounds)
     if isinstance(vector, Coded):

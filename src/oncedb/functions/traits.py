@@ -54,6 +54,8 @@ class AggregateTraits:
     ordered: bool = False  # it obeys an ORDER BY among its arguments; must be stated
     holistic: bool = False  # it has no state of a fixed size, and needs its rows side by side; must be stated
     quantile: bool = False
+    lists: bool = False  # it holds every value, in order
+    tallies: bool = False  # it maps each value of its argument to the number of its rows; must be stated
     by_position: str | None = None  # the aggregate that picks the same row by the rows' numbers
 
 
@@ -73,7 +75,9 @@ _PRIMITIVES = {
     "arg_min arg_max": AggregateTraits(ignores_repeats=True, ordered=True),
     "first": replace(_HOLISTIC, by_position="arg_min"),
     "last": replace(_HOLISTIC, by_position="arg_max"),
-    "list string_agg mode": _HOLISTIC,
+    "mode": _HOLISTIC,
+    "list string_agg": replace(_HOLISTIC, lists=True),
+    "histogram": AggregateTraits(tallies=True, ignores_order=True),
     "quantile_disc quantile_below quantile_above": replace(_HOLISTIC, quantile=True),
 }
 PRIMITIVES = {name: traits for names, traits in _PRIMITIVES.items() for name in names.split()}

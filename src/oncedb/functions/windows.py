@@ -108,7 +108,7 @@ def window(
                 raise UnsupportedError(f"ORDER BY among the arguments of {name} is not supported with OVER")
             return define(WindowCall(c.name, c.args, c.type, frame, c.distinct, c.filter, c.order))
 
-        return aggregate(name, args, framed, distinct=distinct, filter=filter, order=order)
+        return aggregate(name, args, framed, distinct=distinct, filter=filter, order=order, in_window=True)
     if distinct or filter:
         raise BindError(
             f"{'DISTINCT' if distinct else 'FILTER'} does not apply to the window function {name}"

@@ -1,4 +1,4 @@
-"""Fields, elements, lengths, maps' values and arrays' distances, read from child columns if those exist."""
+"""Functions of lists, structs, maps and arrays that read child columns, where those exist."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from oncedb import functions
-from oncedb.codegen import Int, ScalarOnly, SqlValue
+from oncedb.codegen import Bytes, Int, ScalarOnly, SqlValue
 from oncedb.columns import nested
 from oncedb.columns.datum import from_datums
 from oncedb.columns.vectors import MAX_ROWS, Entries
 from oncedb.datatypes.types import Datum, SqlType
 from oncedb.execution.kernels.comparisons import is_known_value
-from oncedb.execution.kernels.readers import Reading, Reference
+from oncedb.execution.kernels.packing import Packer
+from oncedb.execution.kernels.readers import Reading, Reference, fetched
 from oncedb.execution.runtime.run import value_of
 from oncedb.functions.nested import arrays, maps
 from oncedb.physical.values import folded
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from oncedb.execution.kernels.expressions import Row
 
 _LENGTHS = "length", "array_length"
+_JOININGS = "list_string_agg", "array_to_string"
 
 
 def from_child_columns(row: Row, call: Call) -> Reading | None:
@@ -29,6 +31,8 @@ def from_child_columns(row: Row, call: Call) -> Reading | None:
         return _measured(row, call)
     if call.name in maps.SEARCHES:
         return _searched(row, call)
+    if call.name in _JOININGS:
+        return _joined(row, call)
     if call.name not in ("struct_extract_at", "list_extract", *_LENGTHS):
         return None
     if not (whole := with_child_columns(row, call.args[0])):
@@ -69,6 +73,29 @@ def _searched(row: Row, call: Call) -> Reading | None:
     if call.name == maps.CONTAINS:
         return SqlValue(call.type, found, whole.valid & sought.valid)
     return replace(entries.member(1).read(position.within(0, MAX_ROWS)).only_if(found), type=call.type)
+
+
+def _joined(row: Row, call: Call) -> SqlValue | None:
+    if row.simd:
+        raise ScalarOnly
+    if not (whole := with_child_columns(row, call.args[0])):
+        return None
+    kernel, reader, separator = row.kernel, whole.reader(row.kernel), row.value(call.args[1])
+    packer, has_any = Packer(kernel), kernel.variable(kernel.bool(False))
+    first, count = reader.span(whole.safe_position())
+    valid = whole.valid & separator.valid
+    packer.clear()
+    with kernel.count(first, kernel.select(valid, first + count, first).within(0, MAX_ROWS)) as at:
+        text = fetched(kernel, reader.member().read(at))
+        assert isinstance(text.data, Bytes) and isinstance(separator.data, Bytes)
+        with kernel.when(text.valid):
+            with kernel.when(has_any.value):
+                packer.text(separator.data)
+            packer.text(text.data)
+            has_any.value = kernel.bool(True)
+    kernel.spend(count)
+    is_empty = count.equals(0) & kernel.bool(call.name == "array_to_string")
+    return SqlValue(call.type, packer.written, valid & (has_any.value | is_empty))
 
 
 def _measured(row: Row, call: Call) -> SqlValue:

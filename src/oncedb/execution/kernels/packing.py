@@ -75,7 +75,7 @@ class Packer:
 
     def _grow(self, worker: Worker, size: int) -> None:
         if size >= MAX_LENGTH:
-            raise OutOfRangeError("a list or struct would take more than 2 GB")
+            raise OutOfRangeError("a list, struct or text would take more than 2 GB")
         capacity = min(max(2 * size, _FIRST_BYTES), MAX_LENGTH)
         larger = worker.run.memory.spillable(capacity, np.uint8)
         if (old := worker.held.get(self._start)) is not None:

@@ -1,20 +1,24 @@
-"""Choosing how to group: in tables or by adjacent rows, and with the rows kept for quantiles."""
+"""Choosing how to group: in tables or by adjacent rows, and with the rows kept for quantiles and lists."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from oncedb import functions
 from oncedb.columns.tables import LinkKey, RowNumber, Slot
+from oncedb.columns.vectors import Relation
 from oncedb.datatypes.types import INTEGER
 from oncedb.execution.kernels.pipeline import Stream
-from oncedb.execution.kernels.scope import Gathered, Scope
+from oncedb.execution.kernels.scope import Gathered, Scope, vector_of
 from oncedb.execution.lowering.context import Lowering
 from oncedb.execution.operators.aggregate.described import from_statistics
 from oncedb.execution.operators.aggregate.grouping import Group, GroupScan
+from oncedb.execution.operators.aggregate.lists import GroupLists, kept_for
 from oncedb.execution.operators.aggregate.ordered import GroupAdjacent
-from oncedb.execution.operators.aggregate.quantiles import GroupedValues, number_groups
+from oncedb.execution.operators.aggregate.quantiles import quantiles
+from oncedb.execution.operators.aggregate.side_by_side import GroupedValues, number_groups
 from oncedb.execution.operators.aggregate.sketching import sketches_of
 from oncedb.execution.operators.scan.access_paths import SCATTERED_COST
 from oncedb.execution.operators.scan.table import TableScan
@@ -27,8 +31,8 @@ from oncedb.functions.aggregates import null_unless
 from oncedb.functions.sketches import is_sketch
 from oncedb.physical.methods import GroupMethod, NamedMethod
 from oncedb.physical.tasks import either
-from oncedb.physical.values import Value
-from oncedb.plan.expressions import AggregateCall, Column, Expr, columns_of, new_column
+from oncedb.physical.values import Constant, Value
+from oncedb.plan.expressions import AggregateCall, Column, Expr, Literal, columns_of, new_column
 from oncedb.plan.nodes import Aggregate
 from oncedb.plan.traversal import expressions, map_expressions, nodes
 
@@ -47,8 +51,8 @@ def lower_aggregate(lowering: Lowering, node: Aggregate) -> Stream:
 def _computed(lowering: Lowering, node: Aggregate) -> Stream:
     if any(is_sketch(call) for _, call in node.aggregates):
         return _sketches(lowering, node)
-    if any(aggregate_traits(call).quantile for _, call in node.aggregates):
-        return _with_quantiles(lowering, node)
+    if any(aggregate_traits(call).holistic for _, call in node.aggregates):
+        return _with_rows_kept(lowering, node)
     stream = lowering.branch(node.input, columns_of(expressions(node)))
     groups, rows = lowering.advice.rows(node), lowering.advice.rows(node.input)
     planned, (stream, node) = node, _steadied(stream, node)
@@ -82,40 +86,52 @@ def _sketches(lowering: Lowering, node: Aggregate) -> Stream:
     return over(sketches_of(rows, node), [column for column, _ in (*node.keys, *node.aggregates)], "sketches")
 
 
-def _with_quantiles(lowering: Lowering, node: Aggregate) -> Stream:
-    """The rows are kept and numbered by group. Each group then looks up its quantiles by that number."""
+def _with_rows_kept(lowering: Lowering, node: Aggregate) -> Stream:
+    """The rows are kept and numbered by group. Each group looks up its quantiles and lists by that number."""
     ranked: dict[Expr, dict[Column, AggregateCall]] = {
         _filtered_value(call): {} for _, call in node.aggregates if aggregate_traits(call).quantile
     }
-    others = []
+    listed, others = {}, []
     for column, call in node.aggregates:
         is_size = call.name == "count" and node.keys and call.args and _filtered_value(call) in ranked
         if is_size or aggregate_traits(call).quantile:
             ranked[_filtered_value(call)][column] = call
+        elif aggregate_traits(call).lists:
+            listed[column] = call
         else:
             others.append((column, call))
-    rest = replace(node, aggregates=tuple(others))
-    stored = {expr: new_column("value", expr.type) for expr in (*expressions(rest), *ranked)}
+    kept = (
+        *expressions(replace(node, aggregates=tuple(others))),
+        *ranked,
+        *chain(*map(kept_for, listed.values())),
+    )
+    stored, by = {expr: new_column("value", expr.type) for expr in kept}, [expr for _, expr in node.keys]
     exprs, relation = list(stored), lowering.relation(node.input, list(stored))
-    groups = number_groups(relation, exprs, [expr for _, expr in node.keys])
-    values = [GroupedValues(relation, exprs.index(value), value.type, groups) for value in ranked]
+    groups = number_groups(relation, exprs, by)
+    lists = GroupLists(relation, exprs, by, groups)
+    values = [GroupedValues(vector_of(relation, exprs.index(value)), value.type, groups) for value in ranked]
     keys, number = tuple((column, stored[expr]) for column, expr in node.keys), new_column("group", INTEGER)
-    if others or not keys:
+    if others:
         rows = over(relation, list(stored.values()))
-        numbers = Gathered(groups.attr("numbers"), rows.source.row)
         calls = [(column, call.map(stored.__getitem__)) for column, call in others]
-        calls.append(
-            (number, AggregateCall("any_value", (rows.scope.define("group", INTEGER, numbers),), INTEGER))
-        )
-        rest = Aggregate(node.input, keys, tuple(calls))
-        stream = _in_tables(lowering, rows, rest, node)
-    else:  # one row of each group gives its keys
-        stream = over(values[0].examples(), [number, example := new_column("row", INTEGER)], "groups")
+        if keys:
+            numbers = rows.scope.define("group", INTEGER, Gathered(groups.attr("numbers"), rows.source.row))
+            calls.append((number, AggregateCall("any_value", (numbers,), INTEGER)))
+        stream = _in_tables(lowering, rows, Aggregate(node.input, keys, tuple(calls)), node)
+    elif keys:  # one row of each group gives its keys
+        counted = values[0] if values else lists.members(next(iter(listed.values())))
+        stream = over(counted.examples(), [number, example := new_column("row", INTEGER)], "groups")
         stream.scope.gather(relation, list(stored.values()), example)
         for column, key in keys:
             stream.scope.derive(column, key)
-    for grouped, own in zip(values, ranked.values(), strict=True):
-        stream.scope.gather(grouped.quantiles(list(own.values())), list(own), number)
+    else:
+        stream = over(Constant(Relation((), 1)), [], "totals")
+    if not keys:
+        stream.scope.derive(number, Literal(0, INTEGER))
+    for grouped, (value, own) in zip(values, ranked.items(), strict=True):
+        stream.scope.gather(quantiles(grouped, value.type, list(own.values())), list(own), number)
+    for column, call in listed.items():
+        stream.scope.gather(lists.values(call), [column], number)
     return stream
 
 

@@ -48,6 +48,7 @@ class Primitives:
     distinct: bool
     filter: Expr | None
     order: tuple[SortKey, ...]
+    in_window: bool
 
     def __call__(
         self,
@@ -100,6 +101,7 @@ def aggregate(
     distinct: bool = False,
     filter: Expr | None = None,
     order: Sequence[SortKey] = (),
+    in_window: bool = False,
 ) -> Expr:
     """The aggregate's value, as an expression over primitives to which `define` gives columns.
 
@@ -111,7 +113,7 @@ def aggregate(
     if distinct and not args:
         raise BindError(f"{name}(DISTINCT ...) needs an argument")
     keys = tuple(key for key in order if not isinstance(key.expr, Literal) or name.startswith("percentile"))
-    primitive = Primitives(define, tuple(args), distinct, filter and coerce(filter, BOOLEAN), keys)
+    primitive = Primitives(define, tuple(args), distinct, filter and coerce(filter, BOOLEAN), keys, in_window)
     if len(args) not in declared.arguments or (value := declared.build(primitive, *args)) is None:
         given = ", ".join(str(arg.type) for arg in args)
         raise BindError(f"no aggregate function matches {name}({given})", hint=declared.about)

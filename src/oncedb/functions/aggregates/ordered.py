@@ -8,12 +8,24 @@ from dataclasses import replace
 from oncedb.codegen import Code, Float, Int, SqlValue
 from oncedb.columns.datum import to_python
 from oncedb.datatypes.moments import DAY, STEPS
-from oncedb.datatypes.types import BIGINT, BOOLEAN, DOUBLE, INTERVAL, TIMESTAMP, VARCHAR, Kind, list_of
+from oncedb.datatypes.types import (
+    BIGINT,
+    BOOLEAN,
+    DOUBLE,
+    INTERVAL,
+    TIMESTAMP,
+    UBIGINT,
+    VARCHAR,
+    Kind,
+    list_of,
+    map_of,
+)
 from oncedb.errors import BindError, UnsupportedError
 from oncedb.functions.aggregates.basic import Build, Primitives, declare_aggregate, is_present, null_unless
 from oncedb.functions.casts import coerce
 from oncedb.functions.dates.gregorian import Interval
 from oncedb.functions.dates.intervals import pack_checked
+from oncedb.functions.nested.equality import has_spellings
 from oncedb.functions.registry import generated
 from oncedb.functions.resolution import call
 from oncedb.plan.expressions import Call, Expr, Literal, SortKey
@@ -93,6 +105,9 @@ def _list(primitive: Primitives, x: Expr) -> Expr:
 def _histogram(primitive: Primitives, x: Expr, bins: Expr | None = None) -> Expr:
     if bins:
         raise UnsupportedError("histogram with bins is not supported")
+    type = map_of(x.type, UBIGINT)
+    if type.has_child_columns and not (primitive.in_window or primitive.distinct or has_spellings(x.type)):
+        return primitive("histogram", (x,), type)
     return call("list_histogram", [primitive("list", (x,), list_of(x.type), order=())])
 
 

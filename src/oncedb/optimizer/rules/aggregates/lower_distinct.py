@@ -1,12 +1,23 @@
 from __future__ import annotations
 
+from oncedb.datatypes.types import BIGINT
 from oncedb.functions import aggregate_traits, cast
 from oncedb.functions.sketches import is_sketch
 from oncedb.optimizer.building import column_for, computed, only_if, reading, same_value
 from oncedb.optimizer.combining import can_roll_up, rolled_up
 from oncedb.optimizer.context import Context
 from oncedb.optimizer.facts import Facts
-from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, fresh, substitute
+from oncedb.plan.expressions import (
+    AggregateCall,
+    Call,
+    Column,
+    Expr,
+    SortKey,
+    fresh,
+    new_column,
+    predicate,
+    substitute,
+)
 from oncedb.plan.nodes import Aggregate, Join, JoinKind, Plan
 from oncedb.plan.traversal import bottom_up
 
@@ -16,9 +27,9 @@ _Calls = list[tuple[Column, AggregateCall]]
 def lower_distinct(plan: Plan, context: Context) -> Plan:
     """count(DISTINCT x) by k  =>  count(x) by k, over the groups of (k, x).
 
-    Other aggregates are computed per inner group and combined. Each further distinct argument takes
-    another pass over the input, and the passes are joined on the keys. So do sketches, which the
-    executor builds apart from all else.
+    `histogram(x)` lists those groups with their sizes. Other aggregates are computed per inner group and
+    combined. Each further distinct argument takes another pass over the input, and the passes are joined on
+    the keys. So do sketches, which the executor builds apart from all else.
     """
 
     def rewrite(node: Plan) -> Plan:
@@ -41,7 +52,12 @@ def can_lower(call: AggregateCall) -> bool:
 
 def _needs_passes(aggregate: Aggregate) -> bool:
     calls = [call for _, call in aggregate.aggregates]
-    return any(call.distinct for call in calls) or len({is_sketch(call) for call in calls}) > 1
+    return any(map(_is_by_value, calls)) or len({is_sketch(call) for call in calls}) > 1
+
+
+def _is_by_value(call: AggregateCall) -> bool:
+    traits = aggregate_traits(call)
+    return traits.tallies or (call.distinct and not traits.lists)
 
 
 def _lowered(aggregate: Aggregate, facts: Facts) -> Plan:
@@ -51,9 +67,9 @@ def _lowered(aggregate: Aggregate, facts: Facts) -> Plan:
     for column, call in aggregate.aggregates:
         if is_sketch(call):
             sketches.append((column, call))
-        elif not call.distinct:
+        elif not _is_by_value(call):
             plain.append((column, call))
-        else:  # `lower_holistic` leaves only additive ones. They skip NULLs, so a FILTER can become one
+        else:  # `lower_holistic` leaves only those that skip NULLs, so a FILTER can become one
             argument = only_if(call.filter, call.args[-1]) if call.filter else call.args[-1]
             distinct.setdefault(argument, []).append((column, call))
     passes: list[tuple[Expr | None, _Calls]] = list(distinct.items())
@@ -91,16 +107,25 @@ def _joined_passes(aggregate: Aggregate, passes: list[tuple[Expr | None, _Calls]
 def _one_pass(
     source: Plan, keys: tuple[tuple[Column, Expr], ...], argument: Expr | None, calls: _Calls
 ) -> Plan:
-    """Aggregates `source`. The DISTINCT ones among `calls` all take `argument`."""
+    """Aggregates `source`. Those of `calls` that go by value all take `argument`."""
     if argument is None:
         return Aggregate(source, keys, tuple(calls))
     inner_keys = {expr: column_for(expr) for expr in (*(expr for _, expr in keys), argument)}
-    finals = [
-        (c, AggregateCall(call.name, (cast(inner_keys[argument], call.args[0].type),), call.type), None)
-        for c, call in calls
-        if call.distinct
-    ]
-    parts = [(column, call, fresh(column)) for column, call in calls if not call.distinct]
+    value, size = inner_keys[argument], new_column("size", BIGINT)
+    finals = [(column, _of_groups(call, value, size), None) for column, call in calls if _is_by_value(call)]
+    parts = [(column, call, fresh(column)) for column, call in calls if not _is_by_value(call)]
     partials = [(partial, call) for _, call, partial in parts]
+    if any(aggregate_traits(call).tallies for _, call in calls):
+        partials.append((size, AggregateCall("count", (), BIGINT)))
     inner = Aggregate(source, tuple((column, expr) for expr, column in inner_keys.items()), tuple(partials))
     return rolled_up(inner, ((column, inner_keys[expr]) for column, expr in keys), (*finals, *parts))
+
+
+def _of_groups(call: AggregateCall, value: Column, size: Column) -> AggregateCall:
+    """The same, from a row for each value."""
+    if not aggregate_traits(call).tallies:
+        return AggregateCall(call.name, (cast(value, call.args[0].type),), call.type)
+    entry = Call("row", (value, cast(size, call.type.value)), call.type.element)
+    return AggregateCall(
+        "list", (entry,), call.type, False, predicate("is_not_null", value), (SortKey(value),)
+    )

@@ -27,8 +27,8 @@ def lower_holistic(plan: Plan, context: Context) -> Plan:
     """mode(x) by k  =>  any_value(m) by k, over a Window that gives each row its partition's mode m.
 
     So for every aggregate that needs its group's rows side by side or in order. `first` and `last` need
-    only a number on each row, and become `arg_min` and `arg_max` of that. The executor finds the quantiles
-    of machine numbers by itself.
+    only a number on each row, and become `arg_min` and `arg_max` of that. The executor makes lists, and finds
+    the quantiles of machine numbers, by itself.
     """
 
     def rewrite(node: Plan) -> Plan:
@@ -43,6 +43,8 @@ def _needs_window(call: AggregateCall) -> bool:
     traits = aggregate_traits(call)
     if traits.quantile and not call.distinct and call.type.is_machine_number and call.type != BOOLEAN:
         return False
+    if traits.lists:
+        return call.type.is_nested and not call.type.has_child_columns
     return traits.holistic or bool(call.order) or (call.distinct and not can_lower(call))
 
 
@@ -56,8 +58,11 @@ class _Lowering:
 
     def result(self) -> Plan:
         values = []
+        reorders = any(call.order and _needs_window(call) for _, call in self._aggregate.aggregates)
         for column, call in self._aggregate.aggregates:
             if not _needs_window(call):
+                if reorders and aggregate_traits(call).lists:
+                    call = replace(call, order=(*call.order, SortKey(self._row_number(()))))
                 self._aggregates.append((column, call))
             elif (picking := aggregate_traits(call).by_position) and not call.distinct:
                 values.append((column, self._by_number(column, picking, call.map(self._once))))
@@ -75,13 +80,15 @@ class _Lowering:
     def _over(self, over: _Over, call: WindowCall) -> Column:
         return self._windows.setdefault(over, {}).setdefault(call, new_column(call.name, call.type))
 
+    def _row_number(self, order: tuple[SortKey, ...]) -> Column:
+        return self._over(((), order), WindowCall("row_number", (), BIGINT))
+
     def _grouped(self, column: Column, call: AggregateCall) -> Column:
         self._aggregates.append((column, call))
         return column
 
     def _by_number(self, column: Column, name: str, call: AggregateCall) -> Expr:
-        number = self._over(((), call.order), WindowCall("row_number", (), BIGINT))
-        value = call.args[0]
+        number, value = self._row_number(call.order), call.args[0]
         present = AggregateCall(name, (number, predicate("is_not_null", value)), BOOLEAN, filter=call.filter)
         chosen = replace(present, args=(number, value), type=call.type)
         return only_if(
