@@ -18,6 +18,7 @@ EAGER = {
     "execution.structures.entry_tables._ROWS_PER_ENTRY": 0.001,
     "execution.structures.entry_tables._ROWS_PER_STRING": 0.001,
     "execution.kernels.writers._MANY_ROWS": 0,
+    "execution.kernels.constructors._LEAST_ROWS": 0,
     "execution.kernels.prefetching._LEAST_ROWS": 0,
     "execution.operators.aggregate.grouping._FAR_BYTES": 0,
     "execution.kernels.prefetching._CACHED_ROWS": 0,

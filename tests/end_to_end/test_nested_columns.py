@@ -40,6 +40,12 @@ LAMBDAS = [
     "[CASE WHEN x % 2 = 0 THEN upper('é' || x) ELSE lower('X' || x) END FOR x IN range(i % 9)]",
 ]
 
+CONSTRUCTED = [
+    "[l, NULL, l[2:], [i, 7]], [s.c, NULL, s.c], [s.b, 'x', i::TEXT], [i % 2, NULL, i * 9999999999]",
+    "{a: s, b: [1, NULL], c: s.b, d: {i: i, ls: ls}, e: [i > 3, NULL], f: [(i / 4)::FLOAT, 1]}",
+    "[(x, s.c.d[p], ls) FOR x, p IN l], [[e.v, s.c.d] FOR e IN ls], [[i], l][i % 3], len([s, s])",
+]
+
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
@@ -48,6 +54,7 @@ def stored(tmp_path_factory):
         pytest.MonkeyPatch.context() as patch,
     ):
         patch.setattr("oncedb.execution.structures.collect._SHREDDED_ROWS", 1000)
+        patch.setattr("oncedb.execution.kernels.constructors._LEAST_ROWS", 1000)
         patch.setattr("oncedb.execution.kernels.batch_calls.SHORTCUT_ROWS", 1000)
         (both := Pair(db, duckdb.connect())).execute(TABLE)
         yield both
@@ -61,6 +68,28 @@ def test_queries(stored, sql):
 @pytest.mark.parametrize("items", LAMBDAS)
 def test_lambdas(stored, items):
     stored.check(f"SELECT {items} FROM t")
+
+
+@pytest.mark.parametrize("items", CONSTRUCTED)
+def test_members_go_straight_into_child_columns(stored, items):
+    stored.check(f"SELECT {items} FROM t")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("items", CONSTRUCTED)
+def test_such_columns_are_joined_sorted_and_stored(stored, items):
+    rows = f"SELECT i, {items}"
+    rows = f"FROM ({rows} FROM range(2000) r(i) LEFT JOIN (SELECT * RENAME i AS j FROM t) ON j = i + i % 2)"
+    stored.check(f"SELECT DISTINCT * FROM ({rows} ORDER BY ALL LIMIT 1900)")
+    stored.check(f"{rows} UNION ALL {rows} WHERE i % 3 = 0")
+    stored.db.sql(f"CREATE OR REPLACE TABLE made AS {rows}")
+    made, computed = (stored.db.sql(f"{sql} ORDER BY i").to_arrow() for sql in ("FROM made", rows))
+    assert made.columns == computed.columns
+
+
+def test_a_member_has_no_negative_zero(stored):
+    sql = "SELECT [-0.0::DOUBLE * i], {a: -0.0::FLOAT * i} FROM t"
+    assert set(map(str, stored.db.sql(sql).fetchall())) == {"([0.0], {'a': 0.0})"}
 
 
 def test_a_lambda_calls_python_once_for_a_batch_of_rows(stored):

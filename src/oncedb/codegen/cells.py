@@ -134,11 +134,16 @@ def write_flat(value: SqlValue, target: Pointer) -> Int:
     return code.select(value.valid, code.int(flat_length(value.type)), code.int(1))
 
 
+def as_member(number: Float) -> Float:
+    """A list or struct has one zero and one NaN, so that equal values have equal bytes."""
+    return number.code.select(number.is_nan(), number.code.float(math.nan, number.bits), number + 0.0)
+
+
 def _words(value: SqlValue) -> list[Word]:
     code, data, sizes = value.code, value.data, word_bits(value.type)
     sign = 1 << sum(sizes) - 1
     if isinstance(data, Float):
-        word = code.select(data.is_nan(), code.float(math.nan, data.bits), data + 0.0).own_bits()
+        word = as_member(data).own_bits()
         return [code.select((word & sign).equals(0), word | sign, ~word & 2 * sign - 1)]
     assert not isinstance(data, Bytes)
     number = data.to_int() if isinstance(data, Bool) else data

@@ -15,8 +15,9 @@ from oncedb.datatypes.types import BOOLEAN, VARCHAR, Form
 from oncedb.errors import InternalError
 from oncedb.execution.kernels.batch_calls import call_now
 from oncedb.execution.kernels.comparisons import compare_codes, is_among, is_known_value
+from oncedb.execution.kernels.constructors import as_bytes, is_constructed
 from oncedb.execution.kernels.kernel import Kernel
-from oncedb.execution.kernels.lambdas import reduced, transformed
+from oncedb.execution.kernels.lambdas import reduced
 from oncedb.execution.kernels.members import from_child_columns
 from oncedb.execution.kernels.prefilter import may_match
 from oncedb.execution.kernels.readers import Lanes, Reader, Reading, Reference
@@ -125,8 +126,8 @@ class Row:
                 return self._coalesce(call.args)
             case "in":
                 return is_among(self, call)
-            case lambdas.TRANSFORM:
-                return transformed(self, call)
+            case _ if is_constructed(self, call):
+                return as_bytes(self, call)
             case lambdas.REDUCE:
                 return reduced(self, call)
             case "is_null" | "is_not_null":

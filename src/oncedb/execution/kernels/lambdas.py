@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -14,9 +14,9 @@ from oncedb.datatypes.types import BIGINT, Form, SqlType
 from oncedb.errors import InvalidInputError
 from oncedb.execution.kernels.batch_calls import call_now
 from oncedb.execution.kernels.kernel import Kernel
-from oncedb.execution.kernels.members import with_child_columns
+from oncedb.execution.kernels.members import expect_elements, with_child_columns
 from oncedb.execution.kernels.packing import Packer, each_element
-from oncedb.execution.kernels.readers import Reading, Reference, pack
+from oncedb.execution.kernels.readers import Reading, Reference
 from oncedb.functions.nested.lambdas import variable
 from oncedb.functions.registry import VARIABLES
 from oncedb.plan.expressions import TRUE, Call, Column, Expr, Literal
@@ -27,17 +27,9 @@ if TYPE_CHECKING:
 _ELEMENTS = 8  # of a list, as a guess
 
 
-def transformed(row: Row, call: Call) -> SqlValue:
-    lists, (condition, body), packer = _Lists(row, call), call.args[2:], Packer(row.kernel)
-    packer.clear()
-    with lists.elements() as (inner, _), row.kernel.when(inner.test(condition)):
-        pack(row.kernel, packer, inner.read(body))
-    return SqlValue(call.type, packer.written, lists.valid)
-
-
 def reduced(row: Row, call: Call) -> SqlValue:
     """Each step needs the one before, so a batch function is called for one element at a time."""
-    kernel, lists, (has_initial, start, step) = row.kernel, _Lists(row, call), call.args[2:]
+    kernel, lists, (has_initial, start, step) = row.kernel, LambdaLoop(row, call), call.args[2:]
     total, is_begun = _Held(kernel, call.type), kernel.variable(kernel.bool(has_initial == TRUE))
     total.value = row.value(start) if has_initial == TRUE else SqlValue.null(kernel, call.type)
     with lists.elements() as (inner, this_element):
@@ -53,7 +45,7 @@ def reduced(row: Row, call: Call) -> SqlValue:
     return total.value.only_if(lists.valid)
 
 
-class _Lists:
+class LambdaLoop:
     def __init__(self, row: Row, call: Call) -> None:
         if row.simd:
             raise ScalarOnly
@@ -94,17 +86,11 @@ class _Lists:
         if is_unfinished:
             row.abandon()
 
-    @contextmanager
-    def _each(self) -> Iterator[Reading]:
-        kernel = self._row.kernel
+    def _each(self) -> AbstractContextManager[Reading]:
         if isinstance(whole := self._whole, Reference):
-            first, count = whole.reader(kernel).span(whole.safe_position())
-            end: Int = kernel.select(whole.valid, first + count, first).within(0, MAX_ROWS)
-            with kernel.count(first, end) as element:
-                yield whole.reader(kernel).member().read(element)
-        else:
-            with each_element(whole) as member:
-                yield member
+            expect_elements(self._row, whole)
+            return whole.elements(self._row.kernel)
+        return each_element(whole)
 
 
 def _invariants(row: Row, exprs: Sequence[Expr]) -> Iterator[Expr]:

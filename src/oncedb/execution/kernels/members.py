@@ -9,7 +9,7 @@ from oncedb import functions
 from oncedb.codegen import Bytes, Int, ScalarOnly, SqlValue
 from oncedb.columns import nested
 from oncedb.columns.datum import from_datums
-from oncedb.columns.vectors import MAX_ROWS, Entries
+from oncedb.columns.vectors import MAX_ROWS, Entries, Lists
 from oncedb.datatypes.types import Datum, SqlType
 from oncedb.execution.kernels.comparisons import is_known_value
 from oncedb.execution.kernels.packing import Packer
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from oncedb.execution.kernels.expressions import Row
 
 _LENGTHS = "length", "array_length"
+_FEW = 1 << 14  # elements
 _JOININGS = "list_string_agg", "array_to_string"
 
 
@@ -80,13 +81,13 @@ def _joined(row: Row, call: Call) -> SqlValue | None:
         raise ScalarOnly
     if not (whole := with_child_columns(row, call.args[0])):
         return None
-    kernel, reader, separator = row.kernel, whole.reader(row.kernel), row.value(call.args[1])
+    kernel, separator = row.kernel, row.value(call.args[1])
     packer, has_any = Packer(kernel), kernel.variable(kernel.bool(False))
-    first, count = reader.span(whole.safe_position())
-    valid = whole.valid & separator.valid
+    count, valid = whole.reader(kernel).span(whole.safe_position())[1], whole.valid & separator.valid
+    expect_elements(row, whole)
     packer.clear()
-    with kernel.count(first, kernel.select(valid, first + count, first).within(0, MAX_ROWS)) as at:
-        text = fetched(kernel, reader.member().read(at))
+    with whole.only_if(valid).elements(kernel) as element:
+        text = fetched(kernel, element)
         assert isinstance(text.data, Bytes) and isinstance(separator.data, Bytes)
         with kernel.when(text.valid):
             with kernel.when(has_any.value):
@@ -129,6 +130,18 @@ def with_child_columns(row: Row, expr: Expr) -> Reference | None:
         return Reference(expr.type, row.kernel.int(0), row.kernel.bool(True), entries, False)
     reading = row.read(expr)
     return reading if isinstance(reading, Reference) and reading.has_members(row.kernel) else None
+
+
+def expect_elements(row: Row, lists: Reference) -> None:
+    """Tells the kernel how much work a loop over them is, since a few long lists may be worth all threads."""
+    kernel = row.kernel
+    if (count := kernel.magnitude(lists.entries.map(elements_in, rows=row.expected), _FEW)) > _FEW:
+        kernel.work = max(kernel.work, count)
+        kernel.rows_looped += count
+
+
+def elements_in(lists: Lists, rows: float) -> float:
+    return int(lists.offsets[-1] - lists.offsets[0]) * min(rows / max(len(lists), 1), 1)
 
 
 def as_columns(value: Datum, type: SqlType) -> Entries:

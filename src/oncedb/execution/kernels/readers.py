@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from oncedb.caching import cached_property
 from oncedb.codegen import Bool, Buffer, Bytes, Int, ScalarOnly, SqlValue, simd
@@ -66,6 +67,14 @@ class Reference:
     def has_members(self, kernel: Kernel) -> bool:
         """Whether they are columns of their own."""
         return self.reader(kernel).layout.encoding in (Lists, Structs)
+
+    @contextmanager
+    def elements(self, kernel: Kernel) -> Iterator[Reading]:
+        """A loop over those of a list that `has_members`. A NULL has none."""
+        reader = self.reader(kernel)
+        first, count = reader.span(self.safe_position())
+        with kernel.count(first, kernel.select(self.valid, first + count, first).within(0, MAX_ROWS)) as at:
+            yield reader.member().read(at)
 
     def fetch(self, kernel: Kernel) -> SqlValue:
         """Unless it `is_lasting`, the bytes last only until this code runs again."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from oncedb.codegen import Bool, Buffer, Bytes, Float, Int, SqlValue
+from oncedb.codegen import Bool, Buffer, Bytes, Float, Int, SqlValue, cells
 from oncedb.codegen.code import MAX_COUNT
 from oncedb.columns.vectors import (
     MAX_ROWS,
@@ -55,17 +56,29 @@ class _Column:
     members: Writer | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Members:
+    """A list or struct, as the code that appends its fields as one row, or a row for each element."""
+
+    type: SqlType
+    valid: Bool
+    write: Callable[[Writer], None]
+    are_alike: bool = True  # one point in the code appends them all. If not, their type decides their shape
+
+
 class Writer:
     def __init__(
         self, kernel: Kernel, count_cell: int | None = None, expected: float = 0, *, shreds: bool = False
     ) -> None:
         """`expected` is about how many rows all threads will write.
 
-        If it `shreds`, the members of computed lists and structs become columns.
+        If it `shreds`, the members of computed lists and structs become columns. A column is written at one
+        point in the code, whose reading decides its shape; but for members that are not alike.
         """
         self._kernel, self._expected, self._shreds = kernel, expected, shreds
         self.count_cell = kernel.new_cells() if count_cell is None else count_cell
         self._capacity = kernel.new_cells()
+        self._of_members = self._by_type = False
         self._planned: dict[int, _Column] = {}
 
     @property
@@ -85,63 +98,70 @@ class Writer:
         with kernel.when(rows > kernel.cell(self._capacity).load_int(8), rare=True):
             kernel.request(self._grow, rows)
 
-    def write(self, row: Int, readings: Sequence[Reading], positions: Sequence[int] = ()) -> None:
-        """To all columns, or those at `positions`. Rows are written in order.
+    def append(self, readings: Sequence[Reading | Members]) -> None:
+        self.reserve(self._kernel.int(1))
+        self.write(row := self.count, readings)
+        self.count = row + 1
 
-        Each column is written at one point in the code, since the reading's shape decides the column's.
-        """
+    def write(self, row: Int, readings: Sequence[Reading | Members], positions: Sequence[int] = ()) -> None:
+        """To all columns, or those at `positions`. Rows are written in order."""
         kernel = self._kernel
-        for position, reading in zip(positions or range(len(readings)), readings, strict=True):
-            column = self._planned[position] = self._plan(reading)
-            data = reading.safe_position() if isinstance(reading, Reference) else reading.or_zero()
+        for position, reading in zip(
+            positions or range(len(readings)), map(self._in_form, readings), strict=True
+        ):
+            if not (self._by_type and position in self._planned):
+                self._planned[position] = self._plan(reading)
+            column = self._planned[position]
             values = Buffer(
                 kernel.cell(column.cell + _DATA).load_pointer(), column.dtype.itemsize, 0, MAX_COUNT
             )
-            if column.members:
-                assert isinstance(reading, SqlValue)
-                column.members._append_members(reading)
+            if isinstance(reading, Members):
+                assert column.members
+                reading.write(column.members)
                 values[row + 1] = column.members.count
-            elif isinstance(data, Bytes):
+            elif isinstance(reading, Reference):
+                values[row] = reading.safe_position()
+            elif isinstance(data := reading.or_zero(), Bytes):
                 self._write_text(column, values, row, data)
             elif isinstance(data, Float):
-                values.address(row).store(data)
+                values.address(row).store(cells.as_member(data) if self._of_members else data)
             else:
                 values[row] = data.to_int() if isinstance(data, Bool) else data
             if column.nullable:
                 Buffer(kernel.cell(column.cell + _VALID).load_pointer(), 1)[row] = reading.valid.to_int()
 
-    def _append_members(self, value: SqlValue) -> None:
-        """A struct's fields as one row, or a row for each of a list's elements."""
+    def _in_form(self, reading: Reading | Members) -> Reading | Members:
+        """A member that is nested is copied, since picking it out later would cost more."""
+        if isinstance(reading, Members):
+            return reading
+        if isinstance(reading, Reference):
+            if self._of_members and reading.has_members(self._kernel):
+                return Members(reading.type, reading.valid, partial(_copy_members, self._kernel, reading))
+            if not self._by_type and not (self._of_members and reading.type.is_nested):
+                return reading
+            reading = reading.fetch(self._kernel)
+        if self._shreds and reading.type.has_child_columns:
+            return Members(reading.type, reading.valid, partial(_unpack_members, reading))
+        return reading
 
-        def append(members: Iterable[SqlValue]) -> None:
-            self.reserve(self._kernel.int(1))
-            self.write(self.count, list(members))
-            self.count += 1
-
-        if value.type.kind is Kind.STRUCT:
-            append(fields_of(value))
-            return
-        with each_element(value) as element:
-            append([element])
-
-    def _plan(self, reading: Reading) -> _Column:
-        type, nullable, cell = reading.type, reading.valid.constant is not True, self._kernel.new_cells(4)
+    def _plan(self, reading: Reading | Members) -> _Column:
+        type, cell = reading.type, self._kernel.new_cells(4)
+        nullable = self._by_type or reading.valid.constant is not True
+        if isinstance(reading, Members):
+            members = Writer(self._kernel, expected=self._expected, shreds=True)
+            members._of_members, members._by_type = True, self._by_type or not reading.are_alike
+            return _Column(type, np.dtype(np.int32), nullable, cell, members=members)
         if isinstance(reading, Reference):
             dtype = integer_dtype(0, min(reading.position.high, MAX_ROWS))
             return _Column(type, dtype, nullable, cell, entries=reading.entries, distinct=reading.distinct)
         data = reading.data
-        if isinstance(data, Bytes) and self._shreds and type.has_child_columns:
-            members = Writer(self._kernel, expected=self._expected, shreds=True)
-            return _Column(type, np.dtype(np.int32), nullable, cell, members=members)
         if isinstance(data, Bytes):
             return _Column(type, np.dtype(np.int64), nullable, cell, is_text=True)
         if isinstance(data, Float):
             return _Column(type, np.dtype(f"f{data.bits // 8}"), nullable, cell)
-        bounds = (
-            (0, 1)
-            if isinstance(data, Bool)
-            else (max(data.low, type.bounds[0]), min(data.high, type.bounds[1]))
-        )
+        bounds = (0, 1) if isinstance(data, Bool) else type.bounds
+        if isinstance(data, Int) and not self._by_type:
+            bounds = max(data.low, bounds[0]), min(data.high, bounds[1])
         return _Column(type, integer_dtype(*bounds), nullable, cell, bounds)
 
     def _write_text(self, column: _Column, offsets: Buffer, row: Int, text: Bytes) -> None:
@@ -184,6 +204,30 @@ class Writer:
     def vectors(self, run: Run, results: Results, segments: Sequence[Segment]) -> tuple[Vector, ...]:
         """The segments, none of them empty, end to end."""
         return tuple(_assemble(run, results, column, segments) for column in self._columns)
+
+
+def _unpack_members(value: SqlValue, writer: Writer) -> None:
+    if value.type.kind is Kind.STRUCT:
+        writer.append(list(fields_of(value)))
+        return
+    with each_element(value) as element:
+        writer.append([element])
+
+
+def _copy_members(kernel: Kernel, whole: Reference, writer: Writer) -> None:
+    reader, position = whole.reader(kernel), whole.safe_position()
+    if whole.type.kind is Kind.STRUCT:
+        fields = (reader.member(at).read(position) for at in range(len(whole.type.members)))
+        writer.append([field.only_if(whole.valid) for field in fields])
+        return
+    first, count = reader.span(position)
+    count = kernel.select(whole.valid, count, kernel.int(0))
+    writer.reserve(count)
+    start = writer.count
+    with kernel.count(0, count) as at:
+        writer.write(start + at, [reader.member().read((first + at).within(0, MAX_ROWS))])
+    writer.count = start + count
+    kernel.spend(count)
 
 
 def _resize(worker: Worker, cell: int, count: int, dtype: np.dtype[Any]) -> None:

@@ -12,6 +12,7 @@ from oncedb.columns.vectors import Flat, Relation, Vector
 from oncedb.datatypes.types import Datum, SqlType
 from oncedb.execution.arrays.pieces import taken
 from oncedb.execution.kernels.batch import Batch
+from oncedb.execution.kernels.constructors import for_writer
 from oncedb.execution.kernels.link_buffers import links_behind, with_links_followed
 from oncedb.execution.kernels.pipeline import Finish, Source, Stream
 from oncedb.execution.kernels.row_scan import RowScan
@@ -55,7 +56,7 @@ class Collect:
             batch, loops = self._by_column(batch)
         for columns in loops:
             with batch.rows(exprs := [self._exprs[at] for at in columns]) as (position, row):
-                writer.write(first + position, [row.read(expr) for expr in exprs], columns)
+                writer.write(first + position, [for_writer(row, expr) for expr in exprs], columns)
         writer.count = first + batch.count
         if self._enough is not None:
             with kernel.when(writer.count >= enough):
