@@ -87,6 +87,30 @@ def test_such_columns_are_joined_sorted_and_stored(stored, items):
     assert made.columns == computed.columns
 
 
+@pytest.fixture(scope="module")
+def streamed(stored):
+    """The same rows as an Arrow table of uneven chunks, which is read in several pieces."""
+    whole = stored.duck.sql("FROM t").to_arrow_table()
+    table = pa.concat_tables([whole.slice(0, 1), whole.slice(1, 0), whole.slice(1, 1000), whole.slice(1001)])
+    with oncedb.connect(keep_files=False) as db, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("oncedb.sources.frames.MORSEL_ROWS", 499)
+        (both := Pair(db, duckdb.connect())).register("t", table)
+        yield both
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        *QUERIES[:4],
+        *(pytest.param(sql, marks=pytest.mark.slow) for sql in QUERIES[4:]),
+        *(pytest.param(f"SELECT {each} FROM t", marks=pytest.mark.slow) for each in LAMBDAS + CONSTRUCTED),
+        "SELECT i, l::TEXT, array_to_string(s.c.d, '') FROM t WHERE i % 499 = 1 AND s.a > 0",
+    ],
+)
+def test_arrow_is_read_as_child_columns(streamed, sql):
+    streamed.check(sql)
+
+
 def test_a_member_has_no_negative_zero(stored):
     sql = "SELECT [-0.0::DOUBLE * i], {a: -0.0::FLOAT * i} FROM t"
     assert set(map(str, stored.db.sql(sql).fetchall())) == {"([0.0], {'a': 0.0})"}

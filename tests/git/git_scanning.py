@@ -4,7 +4,7 @@ import time
 from collections import Counter
 
 from oncedb import functions
-from oncedb.columns.arrow import from_arrow, to_arrow
+from oncedb.columns.arrow import piece_layout, to_arrow
 from oncedb.columns.datum import from_datums, to_datums, to_python
 from oncedb.columns.tables import Restriction
 from oncedb.functions.git import with_session
@@ -23,11 +23,8 @@ def read(table, columns=None, **wanted):
     for reader in filter(None, table.morsels(fields, restrictions)):
         relation = reader()
         arrays = [to_arrow(vector) for vector in relation.vectors]
-        for field, vector, array in zip(fields, relation.vectors, arrays, strict=True):
-            assert (
-                vector.layout
-                == from_arrow(array, vector.type, nullable=table.statistics(field).nullable).layout
-            )
+        for field, vector in zip(fields, relation.vectors, strict=True):
+            assert vector.layout == piece_layout(vector.type, table.statistics(field).nullable)
             assert len(vector) == relation.rows
         rows += zip(*(array.to_pylist() for array in arrays), strict=True) if arrays else [()] * relation.rows
     return [

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, TypeVar
 
 import numpy as np
 
 from oncedb.columns import nested
 from oncedb.columns.arrow_buffers import borrow
 from oncedb.columns.arrow_types import arrow_type, sql_type
+from oncedb.columns.datum import from_datums
 from oncedb.columns.gathering import (
     bitmap,
     concat,
     concat_flat,
+    concat_nested,
     concat_text,
     elements_of,
     empty_nulls,
@@ -23,7 +26,7 @@ from oncedb.columns.gathering import (
 )
 from oncedb.columns.integers import flat_dtype, resized
 from oncedb.columns.refined import as_base, coarser, labels_of, raw_uuids
-from oncedb.columns.vectors import INT128, Array, Flat, Structs, Text, Vector, padded
+from oncedb.columns.vectors import INT128, MAX_ROWS, Array, Flat, Layout, Structs, Text, Vector, padded
 from oncedb.datatypes.moments import STEPS
 from oncedb.datatypes.types import Form, Kind, SqlType
 from oncedb.errors import InvalidInputError, OutOfRangeError
@@ -36,11 +39,15 @@ __all__ = [
     "flat_dtype",
     "from_arrow",
     "numbers_of",
+    "piece_from_arrow",
+    "piece_layout",
     "sql_type",
     "take",
     "to_arrow",
     "to_text",
 ]
+
+V = TypeVar("V", bound=Vector)
 
 _INT32 = np.dtype(np.int32)
 
@@ -53,13 +60,40 @@ def from_arrow(
     A NULL holds 0 or no bytes. `valid` is present if `nullable`; if that is None, only where needed.
     An array of another type is cast, and raises ConversionError if a value does not fit.
     """
+    return _with_flags(_without_members(_borrowed(array, type), type), nullable)
+
+
+def piece_from_arrow(array: pa.Array | pa.ChunkedArray, type: SqlType, nullable: bool) -> Vector:
+    """The same, but lists and structs stay child columns where they can. All their members have `valid`."""
+    return _with_members(_borrowed(array, type), type, nullable)
+
+
+@lru_cache(256)
+def piece_layout(type: SqlType, nullable: bool) -> Layout:
+    return _with_members([from_datums([], type)], type, nullable).layout
+
+
+def _borrowed(array: pa.Array | pa.ChunkedArray, type: SqlType) -> list[Vector]:
     chunks = (array.chunks or [pa.nulls(0)]) if isinstance(array, pa.ChunkedArray) else [array]
-    parts = [borrow(chunk, type) for chunk in chunks]
-    vector: Flat | Text
+    return [borrow(chunk, type) for chunk in chunks]
+
+
+def _without_members(parts: Sequence[Vector], type: SqlType) -> Flat | Text:
     if type.form is Form.TEXT:
-        vector = concat_text([empty_nulls(to_text(part)) for part in parts])
-    else:
-        vector = concat_flat(parts, flat_dtype(type))
+        return concat_text([empty_nulls(to_text(part)) for part in parts])
+    return concat_flat(parts, flat_dtype(type))
+
+
+def _with_members(parts: Sequence[Vector], type: SqlType, nullable: bool = True) -> Vector:
+    if not type.has_child_columns:
+        return _with_flags(_without_members(parts, type), nullable)
+    whole = concat_nested(list(map(nested.shredded, parts)), lambda each: _with_members(each, each[0].type))
+    if len(whole.members[0]) > MAX_ROWS:
+        raise InvalidInputError(f"the lists of one batch have more than {MAX_ROWS:,} elements")
+    return _with_flags(whole, nullable)
+
+
+def _with_flags(vector: V, nullable: bool | None) -> V:
     if vector.valid is None:
         return replace(vector, valid=padded(np.ones(len(vector), np.uint8))) if nullable else vector
     if nullable is False:

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from oncedb.columns.arrow import flat_dtype, to_text
-from oncedb.columns.integers import from_ints, to_ints
+from oncedb.columns.gathering import to_text
+from oncedb.columns.integers import flat_dtype, from_ints, to_ints
 from oncedb.columns.nested_datum import entries_of, member_types, unpack
 from oncedb.columns.vectors import Flat, Text, Vector, allocate, padded
 from oncedb.columns.zones import offset_at_instant, spelled_offset, zone_named

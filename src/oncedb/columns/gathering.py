@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
@@ -116,19 +116,20 @@ def concat(vectors: Sequence[Vector]) -> Vector:
             return Coded(first.type, joined, first.entries, _join_validity(vectors), first.distinct)
     parts = [uncoded(vector) for vector in vectors]
     if len(nests := [part for part in parts if isinstance(part, Nested)]) == len(parts):
-        return _concat_nested(nests)
+        return concat_nested(nests, concat)
     return concat_text([to_text(part) for part in parts])
 
 
-def _concat_nested(vectors: Sequence[Nested]) -> Nested:
+def concat_nested(vectors: Sequence[Nested], join: Callable[[Sequence[Vector]], Vector]) -> Nested:
+    """`join` does the same for their members."""
     type, valid, lists = (
         vectors[0].type,
         _join_validity(vectors),
         [v for v in vectors if isinstance(v, Lists)],
     )
     if not lists:
-        return Structs(type, tuple(map(concat, zip(*(each.members for each in vectors), strict=True))), valid)
-    return Lists(type, _join_offsets(lists), concat([elements_of(each) for each in lists]), valid)
+        return Structs(type, tuple(map(join, zip(*(each.members for each in vectors), strict=True))), valid)
+    return Lists(type, _join_offsets(lists), join([elements_of(each) for each in lists]), valid)
 
 
 def elements_of(lists: Lists) -> Vector:

@@ -191,7 +191,7 @@ class StreamedTable(Table):
         """A reader for each piece, in order, or None for a piece that the restrictions rule out.
 
         The iterator is advanced under a lock; readers run on any thread, side by side. Every piece
-        has the same layout: that of `columns.arrow.from_arrow`, with `valid` present exactly where
+        has the same layout: that of `columns.arrow.piece_from_arrow`, with `valid` present exactly where
         `statistics` says nullable.
         """
 

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -314,3 +315,9 @@ class Relation:
 
     vectors: tuple[Vector, ...]
     rows: int
+
+
+def arrays_of(vectors: Iterable[Vector]) -> Iterator[Array]:
+    for vector in vectors:
+        yield from (each for each in vars(vector).values() if isinstance(each, np.ndarray))
+        yield from arrays_of(vector.members if isinstance(vector, Nested) else ())

@@ -10,10 +10,10 @@ from types import MappingProxyType
 import pyarrow as pa
 
 from oncedb.caching import cached_property
-from oncedb.columns.arrow import from_arrow, sql_type
+from oncedb.columns.arrow import piece_from_arrow, sql_type
 from oncedb.columns.sizes import size_of
 from oncedb.columns.tables import Field, StreamedTable
-from oncedb.columns.vectors import Flat, Relation, Text
+from oncedb.columns.vectors import Relation, Vector
 from oncedb.datatypes.names import unique_names
 from oncedb.datatypes.types import VARCHAR
 from oncedb.errors import BindError, ConversionError, InvalidInputError, UnsupportedError
@@ -63,9 +63,9 @@ class Source(StreamedTable):
                 hint = f'Leave it out, as in SELECT * EXCLUDE ("{self.fields[field].name}").'
                 raise UnsupportedError(self._unreadable[field], hint=hint)
 
-    def _vector(self, field: int, column: pa.Array | pa.ChunkedArray) -> Flat | Text:
+    def _vector(self, field: int, column: pa.Array | pa.ChunkedArray) -> Vector:
         try:
-            return from_arrow(column, self.fields[field].type, nullable=self.statistics(field).nullable)
+            return piece_from_arrow(column, self.fields[field].type, self.statistics(field).nullable)
         except (ConversionError, InvalidInputError) as error:
             raise type(error)(f'column "{self.fields[field].name}": {error.message}') from None
 

@@ -10,10 +10,10 @@ from oncedb import functions
 from oncedb.codegen import Bool, ScalarOnly, SqlValue
 from oncedb.datatypes.types import Kind
 from oncedb.execution.kernels.lambdas import LambdaLoop
-from oncedb.execution.kernels.members import with_child_columns
+from oncedb.execution.kernels.members import of_piece, with_child_columns
 from oncedb.execution.kernels.packing import Packer
 from oncedb.execution.kernels.readers import Reading, pack
-from oncedb.execution.kernels.writers import Members, Writer
+from oncedb.execution.kernels.writers import Members, Writer, members_of
 from oncedb.functions.nested.lambdas import TRANSFORM
 from oncedb.plan.expressions import Call, Expr, Literal, Parameter
 
@@ -45,6 +45,8 @@ def for_writer(row: Row, expr: Expr) -> Reading | Members:
     call = row.scope.resolve(expr)
     if expr in row.known or call in row.known or not expr.type.has_child_columns:
         return row.read(expr)
+    if whole := of_piece(row, expr):
+        return members_of(row.kernel, whole)
     if not isinstance(call, Call) or not is_constructed(row, call) or functions.is_volatile(call):
         return row.read(expr)
     if call.type.kind is Kind.STRUCT:

@@ -106,7 +106,9 @@ class Row:
             case Gathered(vector, row):
                 return self.gather(Reader.of(kernel, vector, column.type), row)
             case Streamed(position, layout, row):
-                return self.gather(Reader.of_piece(kernel, position, column.type, kernel.assume(layout)), row)
+                return self.gather(
+                    Reader.of_piece(kernel, (position,), column.type, kernel.assume(layout)), row
+                )
 
     def gather(self, reader: Reader, row: Expr) -> Reading:
         row = self.scope.resolve(row)

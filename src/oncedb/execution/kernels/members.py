@@ -9,20 +9,22 @@ from oncedb import functions
 from oncedb.codegen import Bytes, Int, ScalarOnly, SqlValue
 from oncedb.columns import nested
 from oncedb.columns.datum import from_datums
-from oncedb.columns.vectors import MAX_ROWS, Entries, Lists
+from oncedb.columns.vectors import MAX_ROWS, Entries, Lists, Structs
 from oncedb.datatypes.types import Datum, SqlType
 from oncedb.execution.kernels.comparisons import is_known_value
 from oncedb.execution.kernels.packing import Packer
-from oncedb.execution.kernels.readers import Reading, Reference, fetched
+from oncedb.execution.kernels.readers import InPiece, Reader, Reading, Reference, fetched
+from oncedb.execution.kernels.scope import Streamed
 from oncedb.execution.runtime.run import value_of
 from oncedb.functions.nested import arrays, maps
-from oncedb.physical.values import folded
-from oncedb.plan.expressions import Call, Expr, Literal, Parameter
+from oncedb.physical.values import Given, folded
+from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter
 
 if TYPE_CHECKING:
     from oncedb.execution.kernels.expressions import Row
 
 _LENGTHS = "length", "array_length"
+_NO_ENTRIES = Given[Entries]("a piece")
 _FEW = 1 << 14  # elements
 _JOININGS = "list_string_agg", "array_to_string"
 
@@ -62,7 +64,7 @@ def _searched(row: Row, call: Call) -> Reading | None:
         return None
     kernel, reader = row.kernel, whole.reader(row.kernel)
     entries, sought = reader.member(), row.value(call.args[1])
-    if not (isinstance(entry := entries.read(kernel.int(0)), Reference) and entry.has_members(kernel)):
+    if entries.layout.encoding is not Structs:
         return None
     (first, count), done = reader.span(whole.safe_position()), kernel.junction()
     end: Int = kernel.select(whole.valid & sought.valid, first + count, first).within(0, MAX_ROWS)
@@ -128,13 +130,31 @@ def with_child_columns(row: Row, expr: Expr) -> Reference | None:
     if isinstance(constant := row.scope.resolve(expr), Literal | Parameter) and is_known_value(constant):
         entries = folded(as_columns, value_of(constant), type=expr.type)
         return Reference(expr.type, row.kernel.int(0), row.kernel.bool(True), entries, False)
+    if in_piece := of_piece(row, expr):
+        return in_piece
     reading = row.read(expr)
     return reading if isinstance(reading, Reference) and reading.has_members(row.kernel) else None
+
+
+def of_piece(row: Row, expr: Expr) -> InPiece | None:
+    """The value of `expr`, if it is a streamed table's column with child columns."""
+    column, kernel = row.scope.resolve(expr), row.kernel
+    binding = row.scope.bindings[column] if isinstance(column, Column) else None
+    if not isinstance(binding, Streamed) or not expr.type.has_child_columns:
+        return None
+    if row.simd:
+        raise ScalarOnly
+    reader = Reader.of_piece(kernel, (binding.position,), expr.type, kernel.assume(binding.layout))
+    number, valid = row.number(binding.row)
+    position = kernel.select(valid, number, kernel.int(0))
+    return InPiece(expr.type, position, valid & reader.is_present(position), _NO_ENTRIES, False, reader)
 
 
 def expect_elements(row: Row, lists: Reference) -> None:
     """Tells the kernel how much work a loop over them is, since a few long lists may be worth all threads."""
     kernel = row.kernel
+    if isinstance(lists, InPiece):  # threads take whole pieces
+        return
     if (count := kernel.magnitude(lists.entries.map(elements_in, rows=row.expected), _FEW)) > _FEW:
         kernel.work = max(kernel.work, count)
         kernel.rows_looped += count

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from oncedb.caching import cached_property
 from oncedb.codegen import Bool, Buffer, Bytes, Int, ScalarOnly, SqlValue, simd
 from oncedb.codegen.text import MAX_LENGTH
+from oncedb.columns.arrow import piece_layout
 from oncedb.columns.symbols import LONGEST, Symbols
 from oncedb.columns.vectors import (
     MAX_ROWS,
@@ -84,6 +86,19 @@ class Reference:
         )
 
 
+@dataclass(eq=False)
+class InPiece(Reference):
+    """A list or struct of a streamed table. Its vector is fleeting, so it is only for reading members."""
+
+    piece: Reader
+
+    def only_if(self, condition: Bool) -> Reference:
+        return replace(self, valid=self.valid & condition)
+
+    def reader(self, kernel: Kernel) -> Reader:
+        return self.piece
+
+
 Reading = SqlValue | Reference
 
 
@@ -93,7 +108,7 @@ class Reader:
     ) -> None:
         """The cells from `cell` on hold a vector's `arguments`. Without a `source` the vector is fleeting."""
         self._kernel, self._type, self.layout, self._source = kernel, type, layout, source
-        self._cell = cell
+        self._cell, self._path = cell, tuple[int, ...]()
         self._data = kernel.cell(cell + 1).load_pointer()
         if layout.nullable and layout.encoding is not Packed:
             self._valid = Buffer(kernel.cell(cell + 2).load_pointer(), 1, 0, 1)
@@ -121,12 +136,17 @@ class Reader:
         return reader
 
     @staticmethod
-    def of_piece(kernel: Kernel, position: int, type: SqlType, layout: Layout) -> Reader:
-        """A column of whichever piece of a streamed table the kernel is called with."""
-        if position not in kernel.signature.piece_cells:
-            kernel.signature.piece_cells[position] = kernel.new_cells(_ARGUMENTS)
+    def of_piece(kernel: Kernel, path: tuple[int, ...], type: SqlType, layout: Layout) -> Reader:
+        """A column, or a member of one, of whichever piece of a streamed table the kernel is called with."""
+        if path not in kernel.signature.piece_cells:
+            kernel.signature.piece_cells[path] = kernel.new_cells(_ARGUMENTS)
         with kernel.once():
-            return Reader(kernel, type, layout, kernel.signature.piece_cells[position], None)
+            reader = Reader(kernel, type, layout, kernel.signature.piece_cells[path], None)
+        reader._path = path
+        return reader
+
+    def is_present(self, row: Int | Lanes) -> Bool:
+        return _element(self._valid, row) > 0 if self.layout.nullable else self._kernel.bool(True)
 
     def read(self, row: Int | Lanes) -> Reading:
         kernel, layout, type = self._kernel, self.layout, self._type
@@ -139,7 +159,7 @@ class Reader:
             else:
                 number = simd.unpack(self._data, layout.width, row)
             return SqlValue(type, number, number < self._limit if layout.nullable else kernel.bool(True))
-        valid = _element(self._valid, row) > 0 if layout.nullable else kernel.bool(True)
+        valid = self.is_present(row)
         if layout.encoding in (Text, Compressed, Lists, Structs):
             if self._source is None:
                 return SqlValue(type, self.text(row), valid)
@@ -163,10 +183,10 @@ class Reader:
 
     def member(self, position: int = 0) -> Reader:
         """Of the structs' field, or of the lists' elements."""
-        assert self._source
-        return Reader.of(
-            self._kernel, self._source.attr("members").item(position), self._type.members[position][1]
-        )
+        type = self._type.members[position][1]
+        if self._source is None:
+            return Reader.of_piece(self._kernel, (*self._path, position), type, piece_layout(type, True))
+        return Reader.of(self._kernel, self._source.attr("members").item(position), type)
 
     def span(self, row: Int) -> tuple[Int, Int]:
         """A list's first element, and their number."""
@@ -177,7 +197,7 @@ class Reader:
         """The row that this code packed last is not packed again, since a join may repeat a long list."""
         kernel, packer = self._kernel, Packer(self._kernel)
         latest = kernel.cell(kernel.new_cells())  # plus one
-        with kernel.when(~latest.load_int(8).equals(row + 1)):
+        with kernel.when(~latest.load_int(8).equals(row + 1) | kernel.bool(self._source is None)):
             latest.store_int(8, row + 1)
             packer.clear()
             with kernel.when(row < self._rows):

@@ -136,7 +136,7 @@ class Writer:
             return reading
         if isinstance(reading, Reference):
             if self._of_members and reading.has_members(self._kernel):
-                return Members(reading.type, reading.valid, partial(_copy_members, self._kernel, reading))
+                return members_of(self._kernel, reading)
             if not self._by_type and not (self._of_members and reading.type.is_nested):
                 return reading
             reading = reading.fetch(self._kernel)
@@ -212,6 +212,11 @@ def _unpack_members(value: SqlValue, writer: Writer) -> None:
         return
     with each_element(value) as element:
         writer.append([element])
+
+
+def members_of(kernel: Kernel, whole: Reference) -> Members:
+    """A copy of those of a value that `has_members`."""
+    return Members(whole.type, whole.valid, partial(_copy_members, kernel, whole))
 
 
 def _copy_members(kernel: Kernel, whole: Reference, writer: Writer) -> None:

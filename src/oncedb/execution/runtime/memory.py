@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from oncedb.columns import vectors
 from oncedb.columns.mapping import default_temp_directory
-from oncedb.columns.vectors import Array, Nested, Relation, Vector
+from oncedb.columns.vectors import Array, Relation, arrays_of
 from oncedb.data_classes import dataclass
 from oncedb.errors import OutOfMemoryError
 from oncedb.execution.runtime.allocators import give_back_freed_memory
@@ -51,12 +51,6 @@ class _Charge:
 
     def __del__(self) -> None:
         self.count(-self._size)
-
-
-def _arrays(vectors: Iterable[Vector]) -> Iterator[Array]:
-    for vector in vectors:
-        yield from (each for each in vars(vector).values() if isinstance(each, np.ndarray))
-        yield from _arrays(vector.members if isinstance(vector, Nested) else ())
 
 
 class Memory:
@@ -109,7 +103,7 @@ class Memory:
 
     def spilled_size(self, relation: Relation) -> int:
         """How many of its bytes are in this run's files."""
-        return sum(array.nbytes for array in _arrays(relation.vectors) if self.is_in_file(array))
+        return sum(array.nbytes for array in arrays_of(relation.vectors) if self.is_in_file(array))
 
     def is_in_file(self, array: Array) -> bool:
         charges = self._charges.copy().items() if self.on_disk else ()
@@ -121,7 +115,7 @@ class Memory:
 
     def adopt(self, relation: Relation) -> Relation:
         """Charges vectors that NumPy or Arrow allocated, for as long as the relation lives."""
-        if (size := sum(array.nbytes for array in _arrays(relation.vectors))) >= _CHARGED_BYTES:
+        if (size := sum(array.nbytes for array in arrays_of(relation.vectors))) >= _CHARGED_BYTES:
             self.charge(size)
             self._tie(_Charge(self.charge, size), relation)
         return relation

@@ -11,7 +11,7 @@ import numpy as np
 
 from oncedb.codegen.code import DONE, FIRST_TRAP, TRAP_VALUES
 from oncedb.columns.datum import show
-from oncedb.columns.vectors import Array, Relation
+from oncedb.columns.vectors import Array, Nested, Relation, Vector
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import Datum, Form, SqlType
 from oncedb.errors import Error, InternalError, InterruptError
@@ -142,8 +142,8 @@ def _run_pieces(
             give_back_freed_memory(run.memory.limit)
             piece = read()
             table[1, END] = piece.rows
-            for position, cell in signature.piece_cells.items():
-                for offset, word in enumerate(piece.vectors[position].arguments):
+            for path, cell in signature.piece_cells.items():
+                for offset, word in enumerate(_vector_at(piece, path).arguments):
                     worker.frame[cell + offset] = word
             _call(kernel, worker, team, table)
             if not table[0, 1]:
@@ -152,6 +152,14 @@ def _run_pieces(
     POOL.run(work, run.resources.threads, team)
     done = np.array([table[1] for table in tables], np.int64)
     return Outcome(run, results, team.workers, done.reshape(-1, _table_width(signature)), skipped)
+
+
+def _vector_at(piece: Relation, path: tuple[int, ...]) -> Vector:
+    vector = piece.vectors[path[0]]
+    for position in path[1:]:
+        assert isinstance(vector, Nested)
+        vector = vector.members[position]
+    return vector
 
 
 def _call(kernel: CompiledKernel, worker: Worker, team: Team, table: Array) -> None:

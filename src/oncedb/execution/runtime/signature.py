@@ -42,7 +42,7 @@ class Signature:
     ranges: Value[Array] | None = None
     align: Value[Align] | None = None
     pieces: Value[Pieces] | None = None
-    piece_cells: dict[int, int] = field(default_factory=dict)
+    piece_cells: dict[tuple[int, ...], int] = field(default_factory=dict)  # by column, and way into it
     # What it leaves
     output_cells: list[int] = field(default_factory=list)
     counters: dict[object, int] = field(default_factory=dict)  # only if it is written for a profile

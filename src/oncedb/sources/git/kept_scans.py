@@ -8,7 +8,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 
-from oncedb.columns.vectors import PADDING, Flat, Relation, Text
+from oncedb.columns.vectors import PADDING, Relation, arrays_of
 from oncedb.git.repository import Pinned, Repository
 from oncedb.git.scans import Request, ScannedRows
 from oncedb.git.stores import kept_of
@@ -69,9 +69,4 @@ def _digest(*parts: object) -> bytes:
 
 
 def _size_of(piece: Relation) -> int:
-    size = 0
-    for vector in piece.vectors:
-        assert isinstance(vector, Flat | Text)
-        arrays = vector.data, vector.valid, vector.offsets if isinstance(vector, Text) else None
-        size += sum(array.nbytes + PADDING for array in arrays if array is not None)
-    return size
+    return sum(array.nbytes + PADDING for array in arrays_of(piece.vectors))

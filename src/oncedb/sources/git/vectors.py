@@ -9,17 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from oncedb.columns import nested
 from oncedb.columns.datum import from_datums
-from oncedb.columns.vectors import PADDING, Array, Flat, Text, allocate, padded
+from oncedb.columns.vectors import PADDING, Array, Lists, Text, Vector, allocate, padded
 from oncedb.datatypes.types import BLOB, VARCHAR, Kind, SqlType
 
 
-def vector_of(values: list[Any], type: SqlType, nullable: bool) -> Flat | Text:
-    vector: Flat | Text
+def vector_of(values: list[Any], type: SqlType, nullable: bool) -> Vector:
+    vector: Vector
     if type.kind is Kind.LIST:
-        texts = vector_of(list(itertools.chain.from_iterable(values)), VARCHAR, False)
-        vector = nested.lists(_offsets(values), texts)
+        texts = vector_of(list(itertools.chain.from_iterable(values)), VARCHAR, True)
+        vector = Lists(type, _offsets(values), texts)
     elif type == VARCHAR and not (nullable and None in values) and (joined := "".join(values)).isascii():
         vector = Text(type, _offsets(values), padded(np.frombuffer(joined.encode(), np.uint8)))
     elif type == BLOB and None not in values:  # contents are large, so they are padded as they are joined

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
-from functools import lru_cache
 from typing import Any
 
 from oncedb.codegen.code import MAX_COUNT
-from oncedb.columns.arrow import from_arrow, to_arrow
-from oncedb.columns.datum import from_datums
+from oncedb.columns.arrow import piece_layout
 from oncedb.columns.tables import Restriction, StreamedTable, Subfield, Table
 from oncedb.columns.vectors import Layout, Relation
 from oncedb.data_classes import dataclass
-from oncedb.datatypes.types import SqlType
 from oncedb.execution.arrays.key_sets import KeySet
 from oncedb.execution.arrays.numbers import Bounds
 from oncedb.execution.kernels.batch import Downstream, Flow
@@ -82,7 +79,7 @@ def scan_pieces(
     part = Fact(part_of, whole, partitions or NOTHING).named(scan.table.name)
     read = sorted(set(fields.values()))
     for column, slot in fields.items():
-        layout = whole.map(piece_layout, field=slot).named(f"layout of {column.label}")
+        layout = whole.map(field_layout, field=slot).named(f"layout of {column.label}")
         scope.bindings[column] = Streamed(read.index(slot), layout, row)
         if column.type.is_ordinal:
             scope.known_bounds[column] = part.map(bounds_in, field=slot)
@@ -100,13 +97,8 @@ def part_of(table: Table, partitions: Sequence[int] | None) -> StreamedTable:
     return part
 
 
-def piece_layout(table: Table, field: int) -> Layout:
-    return _arrow_layout(table.fields[field].type, table.statistics(field).nullable)
-
-
-@lru_cache(256)
-def _arrow_layout(type: SqlType, nullable: bool) -> Layout:
-    return from_arrow(to_arrow(from_datums([], type)), type, nullable=nullable).layout
+def field_layout(table: Table, field: int) -> Layout:
+    return piece_layout(table.fields[field].type, table.statistics(field).nullable)
 
 
 def bounds_in(table: StreamedTable, field: int) -> Bounds | None:
