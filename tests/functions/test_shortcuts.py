@@ -8,6 +8,7 @@ import random
 import uuid
 from contextlib import contextmanager, suppress
 
+import pyarrow as pa
 import pytest
 import shortcut_samples as samples
 from shortcut_samples import (
@@ -356,6 +357,25 @@ def test_zones_that_vary_give_python_s_own_offsets():
         assert db.sql("SELECT count(timezone(z || '?', if(i < 0, now(), NULL))) FROM t").fetchall() == [(0,)]
         with pytest.raises(oncedb.InvalidInputError, match="is not a time zone"):
             db.sql("SELECT timezone(z || '?', to_timestamp(n)) FROM t").fetchall()
+
+
+@pytest.mark.parametrize(
+    "zone", ["America/St_Johns", *(pytest.param(z, marks=pytest.mark.slow) for z in ("Europe/Paris", "UTC"))]
+)
+def test_moments_are_spelled_in_a_zone_and_with_five_digit_years(duck, zone):
+    """From the times of local mean time, through changes of the clocks, to the last year of the shortcuts."""
+    seconds = [-3_000_000_000, 1_710_030_000, 1_711_830_000, 253_402_280_000, 3_093_527_950_000]
+    table = pa.table({"n": [start + 997 * step for start in seconds for step in range(60)]})
+    sql = "SELECT t::TEXT, strftime(t, '%Y %G %d %H:%M%z %Z') FROM (SELECT to_timestamp(n) AS t FROM t)"
+    duck.register("t", table)
+    answers = []
+    for shortcuts in (False, True):
+        with connection(table, shortcuts=shortcuts) as (db, calls):
+            db.sql(f"SET TimeZone = '{zone}'")
+            answers.append(db.sql(sql).fetchall())
+    assert answers[0] == answers[1] and sum(rows for _, rows in calls) < 120
+    duck.execute(f"SET TimeZone = '{zone}'")
+    assert answers[1][60:180] == duck.sql(sql).fetchall()[60:180]
 
 
 def test_nested_and_guarded_calls_and_those_of_a_join_need_no_python():

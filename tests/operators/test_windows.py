@@ -168,3 +168,19 @@ def test_correlated(load, subquery):
 def test_errors(load, call, message):
     with pytest.raises(oncedb.Error, match=message):
         load(20).db.sql(f"SELECT {call} FROM t").fetchall()
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "7 PRECEDING AND 2 FOLLOWING EXCLUDE TIES",
+        *(pytest.param(f"{n} PRECEDING AND {n} FOLLOWING", marks=pytest.mark.slow) for n in (1024, 1025)),
+        pytest.param("9 FOLLOWING AND 30 FOLLOWING EXCLUDE CURRENT ROW", marks=pytest.mark.slow),
+    ],
+)
+def test_quantiles_of_short_frames_on_all_threads(both, frame):
+    rows = "(SELECT i, i % 3 AS g, nullif(i * 7919 % 1009, 5) AS x FROM range(40000) r(i))"
+    calls = "quantile_disc(x, [0, 0.3, 1]) OVER w AS q, median(x) FILTER (i % 5 > 0) OVER w AS m"
+    window = f"SELECT i, {calls} FROM {rows} WINDOW w AS (PARTITION BY g ORDER BY i ROWS BETWEEN {frame})"
+    both.check(f"SELECT i % 50, sum(q[1] + q[2] * 3 + q[3] * 7), sum(m) FROM ({window}) GROUP BY 1")
+    both.check(f"FROM ({window}) WHERE i % 997 = 0")

@@ -14,12 +14,13 @@ from oncedb.codegen import Bytes, Int, Pointer, SqlValue, all_valid, merge
 from oncedb.codegen.sqlvalue import Data
 from oncedb.codegen.text import MAX_LENGTH
 from oncedb.columns.vectors import MAX_ROWS, Array
-from oncedb.datatypes.types import Form, Kind
+from oncedb.datatypes.types import VARCHAR, Form, Kind
 from oncedb.execution.arrays.numbers import checked_rows
 from oncedb.execution.kernels.kernel import BLOCK, SLACK, Arena, Kernel
 from oncedb.execution.runtime.memory import WORKSPACE
 from oncedb.execution.runtime.workers import Worker
 from oncedb.functions.shortcuts import LONGEST_TEXT, SHORTCUTS, Attempt, NoShortcut
+from oncedb.loading import loading
 from oncedb.physical.values import Constant
 from oncedb.plan.expressions import Call, Literal, Parameter
 
@@ -32,7 +33,9 @@ _MOST_ROOM = 1 << 23
 
 
 def has_shortcut(call: Call) -> bool:
-    """None spells or reads a moment in a zone other than UTC."""
+    """None reads a moment in a zone other than UTC, or spells one that is a member."""
+    if call.name in ("cast", "strftime") and call.type == VARCHAR and call.args[0].type.zone:
+        return True
     return call.name in SHORTCUTS and all(each.type == each.type.in_zone("") for each in (call, *call.args))
 
 
@@ -170,7 +173,7 @@ class Slots:
         left = kernel.cell(pool_cell + 1)
 
         def refill(worker: Worker, amount: int) -> None:
-            worker.point(pool_cell, np.frombuffer(os.urandom(16 * BLOCK), np.uint8))
+            worker.point(pool_cell, np.frombuffer(_secure_bytes(16 * BLOCK), np.uint8))
             worker.frame[pool_cell + 1] = BLOCK
 
         with kernel.when(left.load_word().equals(0), rare=True):
@@ -180,6 +183,16 @@ class Slots:
 
     def _seed(self) -> Pointer:
         return self._kernel.local(_random_word)
+
+
+def _secure_bytes(count: int) -> bytes:
+    """OpenSSL's generator, which the system's seeds, is several times as quick as that."""
+    try:
+        with loading():
+            from ssl import RAND_bytes
+    except ImportError:
+        return os.urandom(count)
+    return RAND_bytes(count)
 
 
 def _random_word(worker: Worker) -> Array:

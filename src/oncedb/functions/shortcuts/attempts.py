@@ -36,7 +36,7 @@ class Attempt:
     table: Callable[[Array], Pointer]  # the address of an array that outlives the query
     workspace: Callable[[int], Pointer]  # so many bytes of this thread's own, zeroed as a run starts
     shared_workspace: Callable[[object, int], Pointer]  # the same for all in the kernel that give this key
-    entropy: Callable[[], Pointer]  # 16 bytes from the system's own generator, new for each row
+    entropy: Callable[[], Pointer]  # 16 bytes from a cryptographic generator, new for each row
     seed: Callable[[], Pointer]  # a word of this thread's own, which starts at random in each run
 
     def require(self, condition: Bool) -> None:

@@ -15,7 +15,7 @@ from oncedb.functions.dates.formats import SPECIFIERS, pieces_of
 from oncedb.functions.dates.gregorian import Interval, civil, first_of_month, weekday
 from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut, shortcut
 from oncedb.functions.shortcuts.reading import Cursor, date_of, time_of
-from oncedb.functions.shortcuts.scalars import plain_date_and_time
+from oncedb.functions.shortcuts.scalars import on_the_clock, plain_date_and_time, write_offset, write_year
 from oncedb.functions.shortcuts.writing import Output, digits_of
 
 _LONGEST_FORMAT = 100
@@ -81,12 +81,17 @@ def _name(attempt: Attempt, names: Sequence[str], position: Int) -> Bytes:
 @shortcut("strftime")
 def _strftime(attempt: Attempt, moment: Int, format: Bytes) -> Bytes:
     type, pieces = attempt.call.args[0].type, _pieces(attempt)
-    days, clock = plain_date_and_time(attempt, moment, type)
-    fixed = {"z": "+00", "Z": "UTC" * (type.kind is Kind.TIMESTAMPTZ), "%": "%"}
-    output = Output.of(attempt, len("".join(pieces[::2]).encode()) + _LONGEST_FIELD * len(pieces[1::2]))
+    days, clock, offset = on_the_clock(attempt, moment, type)
+    fixed = {"Z": type.zone or "UTC" * (type.kind is Kind.TIMESTAMPTZ), "%": "%"}
+    longest = max(_LONGEST_FIELD, len(fixed["Z"]))
+    output = Output.of(attempt, len("".join(pieces[::2]).encode()) + longest * len(pieces[1::2]))
     for position, piece in enumerate(pieces):
         if position % 2 == 0 or piece[-1] in fixed:
             output.literal(fixed[piece[-1]] if position % 2 else piece)
+        elif piece[-1] == "z":
+            write_offset(output, offset)
+        elif piece[-1] in "YG":
+            write_year(output, _NUMBERS[piece[-1]][1](days, clock))
         elif piece[-1] in _WORDS:
             names, which = _WORDS[piece[-1]]
             output.text(_name(attempt, names, which(days, clock)))

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from oncedb.codegen import Bool, Buffer, Bytes, Float, Int
 from oncedb.codegen.sqlvalue import Data
 from oncedb.columns.refined import labels_of
 from oncedb.datatypes.moments import DAY, HOUR, MINUTE, SECOND
-from oncedb.datatypes.types import Kind, SqlType
+from oncedb.datatypes.types import TIMESTAMP, VARCHAR, Kind, SqlType
 from oncedb.functions.dates.gregorian import Interval, civil, split
-from oncedb.functions.shortcuts.attempts import Attempt, NoShortcut
+from oncedb.functions.shortcuts.attempts import SHORTCUTS, Attempt, NoShortcut
 from oncedb.functions.shortcuts.doubles import LONGEST_DOUBLE, is_signed, nearest_double, write_double
 from oncedb.functions.shortcuts.reading import Cursor, date_of, power_of_ten, time_of
 from oncedb.functions.shortcuts.writing import Output, magnitude
+from oncedb.plan.expressions import Call, Literal
 
-_PLAIN_DAYS = -719_162, 2_932_896  # the years 1 to 9999
+_PLAIN_DAYS = -719_162, 35_804_721  # the years 1 to 99,999
 MOMENTS = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
 
 
@@ -101,10 +104,36 @@ def _read_moment(attempt: Attempt, cursor: Cursor, type: SqlType) -> Int:
 
 
 def plain_date_and_time(attempt: Attempt, moment: Int, type: SqlType) -> tuple[Int, Int]:
-    """Gives up unless the year has four digits."""
+    """Gives up unless the year is one of those of `_PLAIN_DAYS`."""
     unit = 1 if type.kind is Kind.DATE else DAY
     first, last = _PLAIN_DAYS
     return split(attempt.require_within(moment, first * unit, (last + 1) * unit - 1), type)
+
+
+def on_the_clock(attempt: Attempt, moment: Int, type: SqlType) -> tuple[Int, Int, Int]:
+    """The date and the time of day in the type's zone, and that zone's offset."""
+    if not type.zone:
+        return *plain_date_and_time(attempt, moment, type), attempt.code.int(0)
+    call = Call("timezone", (Literal(type.zone, VARCHAR), *attempt.call.args[:1]), TIMESTAMP)
+    clock = SHORTCUTS[call.name](replace(attempt, call=call), attempt.constant_text(type.zone), moment)
+    assert isinstance(clock, Int)
+    return *plain_date_and_time(attempt, clock, type), (clock - moment).within(1 - DAY, DAY - 1)
+
+
+def write_year(output: Output, year: Int) -> None:
+    output.word((year // 10_000).word() + ord("0"), (year > 9999).to_int())
+    output.fixed(year % 10_000, 4)
+
+
+def write_offset(output: Output, micros: Int) -> None:
+    """Such as `+01` or `-03:30`."""
+    code, size = output.code, abs(micros)
+    output.byte(code.select(micros < 0, code.int(ord("-")), code.int(ord("+"))))
+    output.fixed(size // HOUR, 2)
+    for above, unit in ((HOUR, MINUTE), (MINUTE, SECOND)):
+        with code.when(size % above > 0):
+            output.literal(":")
+            output.fixed(size % above // unit, 2)
 
 
 def label(attempt: Attempt, position: Int, type: SqlType) -> Bytes:
@@ -133,7 +162,7 @@ def write_scalar(attempt: Attempt, output: Output, value: Data, type: SqlType) -
         has_whole = type.is_integer or type.precision > type.scale
         output.decimal(abs(value), type.scale, least_whole=int(has_whole))
     elif type.kind in MOMENTS:
-        _write_moment(output, *plain_date_and_time(attempt, value, type), type)
+        _write_moment(output, *on_the_clock(attempt, value, type), type)
     elif type.kind is Kind.TIME:
         _write_time(output, attempt.require_within(value, 0, DAY))
     elif type.kind is Kind.INTERVAL:
@@ -147,14 +176,17 @@ def write_boolean(output: Output, value: Bool) -> None:
     output.word(output.code.select(value, yes, no), 5 - value.to_int())
 
 
-def _write_moment(output: Output, days: Int, micros: Int, type: SqlType) -> None:
-    for mark, number, width in zip(("", "-", "-"), civil(days), (4, 2, 2), strict=True):
-        output.literal(mark)
-        output.fixed(number, width)
+def _write_moment(output: Output, days: Int, micros: Int, offset: Int, type: SqlType) -> None:
+    year, month, day = civil(days)
+    write_year(output, year)
+    for number in (month, day):
+        output.literal("-")
+        output.fixed(number, 2)
     if type.kind is not Kind.DATE:
         output.literal(" ")
         _write_time(output, micros)
-        output.literal("+00" if type.kind is Kind.TIMESTAMPTZ else "")
+    if type.kind is Kind.TIMESTAMPTZ:
+        write_offset(output, offset)
 
 
 def _write_interval(attempt: Attempt, output: Output, interval: Interval) -> None:

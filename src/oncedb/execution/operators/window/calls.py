@@ -22,6 +22,7 @@ from oncedb.execution.operators.window.counted import (
 from oncedb.execution.operators.window.current_row import CurrentRow
 from oncedb.execution.operators.window.frames import frame_spans, only_grows
 from oncedb.execution.operators.window.listing import listed
+from oncedb.execution.operators.window.moving import is_short, sorted_standings
 from oncedb.execution.operators.window.ranking import Ranking
 from oncedb.execution.operators.window.sliding import distinct_aggregate, distinct_quantile, mode
 from oncedb.execution.operators.window.states import Totals
@@ -93,7 +94,7 @@ class _Lineup:
     """The counted rows of the current frame, in the order of the call's own ORDER BY or else the window's."""
 
     def __init__(self, place: CurrentRow, call: WindowCall) -> None:
-        self._place, self._among = place, _counted(place.rows, call)
+        self._place, self._among, self._frame = place, _counted(place.rows, call), call.frame
         self._ranks = self._among.ranks(place.kernel, frame_spans(place, call.frame))
         self._moving = None if call.frame == WHOLE_PARTITION else self._ranks
         self._ranking = place.rows.once(Ranking, self._among, call.order) if call.order else None
@@ -119,9 +120,14 @@ class _Lineup:
     def nth(self, index: Int) -> tuple[Int, Bool]:
         """The position of the one that `index` others come before, and whether there is one."""
         exists, index = (index >= 0) & (index < self.size), index.within(0, MAX_ROWS)
+        place, kernel = self._place, self._place.kernel
+        if self._ranking and is_short(kernel, self._frame):
+            standings = sorted_standings(place, self._frame, self._among, self._ranking)
+            standing = standings[kernel.select(exists, index, kernel.int(0))]
+            return self._ranking.nth(place, None, standing, exists), exists
         if self._ranking:
-            return self._ranking.nth(self._place, self._moving, index, exists), exists
-        return self._among.nth(self._place.kernel, self._ranks, index, exists), exists
+            return self._ranking.nth(place, self._moving, index, exists), exists
+        return self._among.nth(kernel, self._ranks, index, exists), exists
 
 
 def _ntile(place: CurrentRow, call: WindowCall, lineup: _Lineup) -> SqlValue:

@@ -1,8 +1,8 @@
 """A partition's counted rows in a second order: that of a quantile, or of ORDER BY among the arguments.
 
-A row's *standing* is the number of its partition's counted rows that come before it in that order. For frames
-that move there is a wavelet matrix of the standings (Claude and Navarro, 2012), which finds the nth of a
-frame, or counts those below a standing, in one step per bit.
+A row's *standing* is the number of its partition's counted rows that come before it in that order. For long
+frames that move there is a wavelet matrix of the standings (Claude and Navarro, 2012), which finds the nth
+of a frame, or counts those below a standing, in one step per bit.
 """
 
 from __future__ import annotations

@@ -6,7 +6,7 @@ values are the leaves of a tree of states, so a row that enters or leaves costs 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,11 +18,11 @@ from oncedb.execution.arrays.pieces import even_spans
 from oncedb.execution.kernels.readers import Reading
 from oncedb.execution.operators.window.counted import Counted, first_occurrences
 from oncedb.execution.operators.window.current_row import CurrentRow
-from oncedb.execution.operators.window.frames import frame_spans
+from oncedb.execution.operators.window.moving import FRAME_CELLS, changes
 from oncedb.execution.operators.window.ranking import Ranking
 from oncedb.execution.operators.window.states import State, arguments
 from oncedb.execution.runtime.run import RUN, Run
-from oncedb.execution.structures.sorted_rows import Runs, SortedRows, Span
+from oncedb.execution.structures.sorted_rows import Runs, SortedRows
 from oncedb.physical.values import Fact, Value
 from oncedb.plan.expressions import WHOLE_PARTITION, AggregateCall, Expr, WindowCall, new_column
 
@@ -134,30 +134,6 @@ def _slide(
                 state.copy(state.at(tree, parent), state.at(tree, parent * 2))
                 state.merge(state.at(tree, parent), state.at(tree, parent * 2 + 1))
 
-    moves, count = _moves(place, frame_spans(place, call.frame))
-    with kernel.count(0, kernel.int(count)) as move:
-        step = kernel.select(move < count // 2, kernel.int(-1), kernel.int(1))
-        with kernel.count(moves[move * 2], moves[move * 2 + 1]) as position:
-            kernel.spend(1)
-            with kernel.when(among.includes(kernel, position)):
-                change(position, step)
+    with changes(place, call.frame, among, kernel.new_cells(FRAME_CELLS)) as (position, step):
+        change(position, step)
     return state, tree
-
-
-def _moves(place: CurrentRow, spans: Sequence[Span]) -> tuple[Buffer, int]:
-    """The spans that have left this thread's frame, then as many that have entered it, and their number."""
-    kernel = place.kernel
-    seen = Buffer(kernel.cell(kernel.new_cells(2 * len(spans))), 8, 0, MAX_ROWS + 1)
-    old = [(seen[2 * k], seen[2 * k + 1]) for k in range(len(spans))]
-    edges = [
-        edge
-        for ours, theirs in ((old, spans), (spans, old))
-        for (first, end), (other_first, other_end) in zip(ours, theirs, strict=True)
-        for edge in (first, end.least(other_first), first.greatest(other_end), end)
-    ]
-    moves = Buffer(kernel.stack(8 * len(edges)), 8, 0, MAX_ROWS + 1)
-    for index, edge in enumerate(edges):
-        moves[index] = edge
-    for index, edge in enumerate(edge for span in spans for edge in span):
-        seen[index] = edge
-    return moves, len(edges) // 2
