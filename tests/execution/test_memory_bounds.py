@@ -29,6 +29,9 @@ OPERATORS = {
     "sort": f"SELECT k, i FROM {ROWS} ORDER BY k",
     "join": f"SELECT sum(a.i + b.i) FROM {ROWS} a JOIN {ROWS} b USING (k)",
     "window": f"SELECT max(r) FROM (SELECT rank() OVER (PARTITION BY i % 9 ORDER BY k) r FROM {ROWS})",
+    "list": f"SELECT max(l[2]) FROM (SELECT list(k ORDER BY k) l FROM {ROWS} GROUP BY i % 900)",
+    "string_agg": f"SELECT max(length(a)) FROM (SELECT string_agg(s) a FROM ({WIDE}) GROUP BY i % 900)",
+    "histogram": f"SELECT max(cardinality(h)) FROM (SELECT histogram(k) h FROM {ROWS} GROUP BY i % 900)",
     "text": f"{WIDE} ORDER BY s DESC",
 }
 

@@ -116,3 +116,11 @@ def test_many_rows_grouped_by_few_strings_that_repeat(both):
     """)
     for _ in range(3):  # until it has a link
         both.check("SELECT s, i % 2, sum(i) FROM c LEFT JOIN p ON p = id GROUP BY ALL")
+
+
+def test_a_volatile_argument_has_one_value_for_each_row(db):
+    calls = []
+    db.create_function("drawn", lambda n: calls.append(n) or len(calls), [int], int, side_effects=True)
+    sql = "SELECT sum(if(drawn(i) % 2 = 0, 1, NULL)) FROM range(100) r(i)"
+    assert db.sql(sql).fetchall() == [(50,)] and len(calls) == 100
+    assert db.sql("SELECT min(if(random() < 0.5, 7, NULL)) FROM range(20000)").fetchall() == [(7,)]

@@ -28,6 +28,7 @@ from oncedb.plan.expressions import Call, Literal, Parameter
 _COMPUTED, _NULL = -1, -2
 _OUTCOME, _SLOT_BYTES = 16, 24
 _SLOTS = BLOCK + 2 * SLACK
+_POOLED = 1 << 14  # rows whose random bytes are fetched at once
 # Bytes, past which a batch's rows go to Python. An arena reuses only its last chunk, which must hold a batch.
 _MOST_ROOM = 1 << 23
 
@@ -173,12 +174,12 @@ class Slots:
         left = kernel.cell(pool_cell + 1)
 
         def refill(worker: Worker, amount: int) -> None:
-            worker.point(pool_cell, np.frombuffer(_secure_bytes(16 * BLOCK), np.uint8))
-            worker.frame[pool_cell + 1] = BLOCK
+            worker.point(pool_cell, np.frombuffer(_secure_bytes(16 * _POOLED), np.uint8))
+            worker.frame[pool_cell + 1] = _POOLED
 
         with kernel.when(left.load_word().equals(0), rare=True):
             kernel.request(refill)
-        left.store_int(8, place := left.load_int(8, 1, BLOCK) - 1)
+        left.store_int(8, place := left.load_int(8, 1, _POOLED) - 1)
         return kernel.cell(pool_cell).load_pointer().plus(place, 16)
 
     def _seed(self) -> Pointer:

@@ -11,7 +11,7 @@ from oncedb.columns.tables import LinkKey, RowNumber, Slot
 from oncedb.columns.vectors import Relation
 from oncedb.datatypes.types import INTEGER
 from oncedb.execution.kernels.pipeline import Stream
-from oncedb.execution.kernels.scope import Gathered, Scope, vector_of
+from oncedb.execution.kernels.scope import Gathered, Scope, is_batch_call, vector_of
 from oncedb.execution.lowering.context import Lowering
 from oncedb.execution.operators.aggregate.described import from_statistics
 from oncedb.execution.operators.aggregate.grouping import Group, GroupScan
@@ -32,7 +32,7 @@ from oncedb.functions.sketches import is_sketch
 from oncedb.physical.methods import GroupMethod, NamedMethod
 from oncedb.physical.tasks import either
 from oncedb.physical.values import Constant, Value
-from oncedb.plan.expressions import AggregateCall, Column, Expr, Literal, columns_of, new_column
+from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, columns_of, new_column, walk
 from oncedb.plan.nodes import Aggregate
 from oncedb.plan.traversal import expressions, map_expressions, nodes
 
@@ -140,14 +140,27 @@ def _filtered_value(call: AggregateCall) -> Expr:
 
 
 def _steadied(stream: Stream, node: Aggregate) -> tuple[Stream, Aggregate]:
-    """Keys and arguments are computed more than once, so volatile ones are stored first."""
+    """Keys and arguments are computed more than once, so volatile ones are stored first.
+
+    Without keys there is only one loop over the rows, so that is seldom needed.
+    """
     volatile = {e: new_column("value", e.type) for e in expressions(node) if functions.is_volatile(e)}
-    if not volatile:
+    if not volatile or (not node.keys and all(map(_is_drawn_once, volatile))):
         return stream, node
     columns = sorted(columns_of(expressions(node)))
     steady = map_expressions(node, lambda expr: volatile.get(expr, expr))
     assert isinstance(steady, Aggregate)
     return over(collect(stream, [*columns, *volatile]), [*columns, *volatile.values()]), steady
+
+
+def _is_drawn_once(expr: Expr) -> bool:
+    """Whether `Batch.prepare` settles its value. It does not call batch functions for `list_reduce`."""
+    calls = [part for part in walk(expr) if isinstance(part, Call)]
+    if any(functions.traits_of(call).binds for call in calls):
+        return False
+    return all(
+        is_batch_call(call) or any(map(functions.draws, call.args)) for call in calls if functions.draws(call)
+    )
 
 
 def _ascending_key(lowering: Lowering, node: Aggregate, stream: Stream, scan: TableScan) -> Slot | None:

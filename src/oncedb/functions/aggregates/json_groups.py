@@ -6,7 +6,7 @@ from oncedb.datatypes.types import INTEGER, JSON, VARCHAR
 from oncedb.functions.aggregates.basic import AGGREGATES, Primitives, declare_aggregate, null_unless
 from oncedb.functions.casts import coerce
 from oncedb.functions.resolution import call
-from oncedb.plan.expressions import Expr, Literal
+from oncedb.plan.expressions import Call, Expr, Literal
 
 
 def _element(x: Expr) -> Expr:
@@ -17,7 +17,7 @@ def _enclosed(primitive: Primitives, member: Expr, brackets: str) -> Expr:
     members = AGGREGATES["string_agg"].build(primitive, member)
     assert members
     opening, closing = (Literal(bracket, VARCHAR) for bracket in brackets)
-    return coerce(call("||", [call("||", [opening, members]), closing]), JSON)
+    return Call("||", (call("||", [opening, members]), closing), JSON)  # a cast would parse it all again
 
 
 @declare_aggregate("json_group_array", "A JSON array of the values.")
