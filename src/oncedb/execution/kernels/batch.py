@@ -9,7 +9,7 @@ from dataclasses import field, replace
 
 from oncedb.codegen import Bool, Buffer, Int, SqlValue, Word
 from oncedb.data_classes import dataclass
-from oncedb.execution.kernels.batch_calls import CallSite, varying_arguments
+from oncedb.execution.kernels.batch_calls import CallSite
 from oncedb.execution.kernels.expressions import Row
 from oncedb.execution.kernels.kernel import BLOCK, SLACK, Kernel
 from oncedb.execution.kernels.prefetching import prefetch
@@ -142,7 +142,7 @@ class Batch:
         cursors = {site: self.kernel.counter(places[position]) for site, places in sites if site.is_repeated}
 
         def batch_call(row: Row, call: Call) -> SqlValue:
-            values = varying_arguments(row, call)  # inner calls come first in the order
+            values = row.varying_arguments(call)  # inner calls come first in the order
             if (number := next(order)) < len(sites):
                 site, places = sites[number]
                 if not (cursor := cursors.get(site)):

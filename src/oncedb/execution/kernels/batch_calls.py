@@ -18,12 +18,10 @@ from oncedb.loading import loading
 from oncedb.plan.expressions import Call, Literal, Parameter
 
 if TYPE_CHECKING:
-    from oncedb.execution.kernels.expressions import Row
     from oncedb.execution.kernels.shortcut_calls import Slots
 
 _ROW_COST = 32
 SHORTCUT_ROWS = 10_000  # on which Python would spend about as long as a shortcut takes to compile
-_ALONE_COST = 100  # of a row that is a batch by itself, in rows of a full one
 
 
 class CallSite:
@@ -94,15 +92,3 @@ class CallSite:
         assert len(result) == rows and result.layout == self._layout
         for offset, word in enumerate(result.arguments):
             worker.frame[self._result_cell + offset] = word
-
-
-def varying_arguments(row: Row, call: Call) -> list[SqlValue]:
-    return [row.value(arg) for arg in call.args if not isinstance(arg, Literal | Parameter)]
-
-
-def call_now(row: Row, call: Call) -> SqlValue:
-    """A batch of one row, for where there is no larger one: in the condition of an outer or semi join."""
-    site = CallSite(row.kernel, call, row.expected * _ALONE_COST)
-    position = site.enqueue(varying_arguments(row, call))
-    site.flush()
-    return site.result(position)

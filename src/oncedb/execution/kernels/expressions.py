@@ -13,7 +13,7 @@ from oncedb.codegen import Bool, Int, ScalarOnly, SqlValue, choose, merge, simd
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import BOOLEAN, VARCHAR, Form
 from oncedb.errors import InternalError
-from oncedb.execution.kernels.batch_calls import call_now
+from oncedb.execution.kernels.batch_calls import CallSite
 from oncedb.execution.kernels.comparisons import compare_codes, is_among, is_known_value
 from oncedb.execution.kernels.constructors import as_bytes, is_constructed
 from oncedb.execution.kernels.kernel import Kernel
@@ -25,6 +25,7 @@ from oncedb.execution.kernels.scope import Applied, Carried, Derived, Gathered, 
 from oncedb.functions.nested import lambdas
 from oncedb.plan.expressions import Call, Column, Expr, Literal, Parameter
 
+_ALONE_COST = 100  # of a row that is a batch by itself, in rows of a full one
 _EAGER_COST = 8  # an operand that is safe and this cheap is computed rather than branched around
 
 
@@ -39,7 +40,7 @@ class Row:
     carried: Callable[[Column], Int | Lanes]
     expected: float  # about how many rows will pass through this code
     simd: bool = False
-    batch_call: Callable[[Row, Call], SqlValue] = call_now
+    batch_call: Callable[[Row, Call], SqlValue] | None = None  # without one, each row is a batch by itself
     known: dict[Expr, Reading] = field(default_factory=dict)
     in_lambda: bool = False  # so this code may run any number of times for a row
     abandon: Callable[[], None] = _never  # goes on to the next row, or element, without a result
@@ -69,12 +70,15 @@ class Row:
             self.known[expr] = reading
         return reading
 
+    def varying_arguments(self, call: Call) -> list[SqlValue]:
+        return [self.value(arg) for arg in call.args if not isinstance(arg, Literal | Parameter)]
+
     def joined(self, column: Column, number: Int) -> Row:
         """This row, for use within a loop over its matches, with one more carried column."""
         return replace(
             self,
             carried=lambda wanted: number if wanted == column else self.carried(wanted),
-            batch_call=call_now,
+            batch_call=None,
             known=dict(self.known),
         )
 
@@ -157,11 +161,16 @@ class Row:
 
     def _function(self, call: Call) -> SqlValue:
         emit = functions.implementation(call).emit
-        return (
-            emit(self.kernel, call, [self.value(arg) for arg in call.args])
-            if emit
-            else self.batch_call(self, call)
-        )
+        if emit:
+            return emit(self.kernel, call, [self.value(arg) for arg in call.args])
+        return self.batch_call(self, call) if self.batch_call else self._call_alone(call)
+
+    def _call_alone(self, call: Call) -> SqlValue:
+        """A batch of one row, for where there is no larger one: in the condition of an outer or semi join."""
+        site = CallSite(self.kernel, call, self.expected * _ALONE_COST)
+        position = site.enqueue(self.varying_arguments(call))
+        site.flush()
+        return site.result(position)
 
     def _is_eager(self, operands: Sequence[Expr]) -> bool:
         """In SIMD everything is: what could raise has a branch, and so no SIMD form."""

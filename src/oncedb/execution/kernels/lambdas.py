@@ -12,7 +12,6 @@ from oncedb.codegen import Bytes, Int, Loop, ScalarOnly, SqlValue
 from oncedb.columns.vectors import MAX_ROWS
 from oncedb.datatypes.types import BIGINT, Form, SqlType
 from oncedb.errors import InvalidInputError
-from oncedb.execution.kernels.batch_calls import call_now
 from oncedb.execution.kernels.kernel import Kernel
 from oncedb.execution.kernels.members import expect_elements, with_child_columns
 from oncedb.execution.kernels.packing import Packer, each_element
@@ -33,7 +32,7 @@ def reduced(row: Row, call: Call) -> SqlValue:
     total, is_begun = _Held(kernel, call.type), kernel.variable(kernel.bool(has_initial == TRUE))
     total.value = row.value(start) if has_initial == TRUE else SqlValue.null(kernel, call.type)
     with lists.elements() as (inner, this_element):
-        inner.batch_call = call_now
+        inner.batch_call = None
         if has_initial != TRUE:
             with kernel.when(~is_begun.value), inner.branch():
                 total.value, is_begun.value = inner.value(start), kernel.bool(True)
