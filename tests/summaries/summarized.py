@@ -7,7 +7,8 @@ from pathlib import Path
 from oracle import explain
 
 SHOP = """
-CREATE TABLE region AS SELECT i::INT AS r, 'zone ' || i % 3 AS zone FROM range(6) t(i);
+CREATE TABLE region (r INT PRIMARY KEY, zone TEXT);
+INSERT INTO region SELECT i, 'zone ' || i % 3 FROM range(6) t(i);
 CREATE TABLE store AS
 SELECT i::INT AS id, (i % 6)::INT AS region, CASE WHEN i % 7 > 0 THEN 'kind ' || i % 4 END AS kind,
        (i % 5)::INT AS floors

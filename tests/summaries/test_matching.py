@@ -52,6 +52,7 @@ def test_distinct_counts_and_quantiles_need_their_values_as_keys(shop):
     from_summary(
         shop, "SELECT tag, count(DISTINCT store), sum(DISTINCT store), count(*) FROM sale GROUP BY tag"
     )
+    from_summary(shop, "SELECT quantile_cont(store, [0.1, 0.5]), count(*) FILTER (tag = 'tag 1') FROM sale")
     tile = """SELECT tag, count(DISTINCT qty), median(qty), quantile_disc(qty, 0.28),
               quantile_cont(qty, -0.9), quantile_disc(qty, 0) FILTER (store > 30)
               FROM sale WHERE store < {} GROUP BY tag"""
@@ -174,6 +175,25 @@ def test_a_bad_value_that_the_query_keeps_out_does_not_fail_it(both):
     both.check("SELECT sum(s::INT) FROM u WHERE k = 2")
     with pytest.raises(Exception, match="n/a"):
         both.db.sql("SELECT sum(s::INT) FROM u WHERE k = 3")
+
+
+def test_a_bad_key_that_the_query_keeps_out_does_not_fail_it(shop):
+    shop.execute("UPDATE sale SET tag = if(store % 5 = 0, 'bad', '2')")
+    taught(shop, f"SELECT tag, floors, count(*) FROM {JOIN} GROUP BY ALL")
+    query = f"SELECT count(*) FROM {JOIN} WHERE tag::INT > 1 AND floors % 10 > 0"
+    assert shop.db.sql(query).fetchall() == [(2400,)]
+    shop.db.sql(f"CREATE TABLE counted AS {query}")
+    assert shop.db.sql("FROM counted").fetchall() == [(2400,)]
+
+
+def test_a_workload_learns(shop, tmp_path):
+    sql = "SELECT count(*) FROM sale WHERE day < $time"
+    (tmp_path / "w.yml").write_text(f"queries: [{{name: n, sql: {sql}, every: 10d}}]")
+    for evaluation in shop.db.workload(tmp_path / "w.yml").replay(
+        "2023-12-01T00:00:00Z", "2024-02-01T00:00:00Z"
+    ):
+        assert evaluation.result.fetchall() == shop.duck.execute(sql, {"time": evaluation.time}).fetchall()
+    assert listed(shop.db, "uses")[0][0] > 3
 
 
 def test_volatile_and_python_functions_are_never_summarized(shop):

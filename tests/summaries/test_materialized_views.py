@@ -1,5 +1,5 @@
 import pytest
-from summarized import SHOP, from_summary, in_another_process, listed
+from summarized import SHOP, from_summary, in_another_process, listed, total
 
 import oncedb
 from oracle import Pair, explain
@@ -93,6 +93,30 @@ def test_views_on_views_and_files(shop, tmp_path):
         shop.check("FROM outer_v")
         shop.check("SELECT kind, count(*) FROM inner_v GROUP BY kind")
     assert sorted(listed(shop.db, "origin")) == [("view inner_v",), ("view outer_v",)]
+
+
+def test_a_key_is_spelled_as_a_row_that_is_left(both):
+    both.execute("""CREATE TABLE t AS FROM (VALUES (1, INTERVAL 1 MONTH, -1 * 0.0::DOUBLE)) v(n, span, x);
+                    INSERT INTO t VALUES (2, INTERVAL 30 DAYS, 0)""")
+    for key in ("span", "x"):
+        declare(both, key, f"SELECT {key} AS k, count(*) FROM t GROUP BY 1")
+    both.execute("DELETE FROM t WHERE n = 1")
+    assert both.db.sql("SELECT a.k::TEXT, b.k::TEXT FROM span a, x b").fetchall() == [("30 days", "0.0")]
+
+
+def test_views_keep_to_a_share_of_the_memory_limit(shop):
+    shop.db.sql("SET memory_limit = '400kB'")
+    for number in range(4):
+        declare(shop, f"v{number}", f"SELECT n + {number}, moment, price FROM sale")
+        shop.check(f"FROM v{number}")
+    assert 0 < total(shop.db, "size_bytes") <= 100_000
+
+
+def test_explain_makes_no_rows(shop):
+    declare(shop, "v", COMPUTED_AGAIN["top"])
+    shop.execute("DELETE FROM sale WHERE n = 1")
+    assert explain(shop.db, "FROM v").startswith("materialized view v: not at hand; computed again")
+    assert listed(shop.db) == []
 
 
 def test_transactions(shop):

@@ -71,6 +71,7 @@ CHANGES = (
     "DELETE FROM sale WHERE n % 97 = {n}",
     "DELETE FROM sale WHERE price = (SELECT min(price) FROM sale) OR tag LIKE 'new%'",
     "DELETE FROM store WHERE id = {n}",
+    "INSERT OR REPLACE INTO region VALUES ({small} + 3, 'zone {n}')",
     "UPDATE sale SET qty = qty + 1, weight = NULL WHERE n % 97 = {n}",
     "UPDATE sale SET store = {small}, tag = 'tag 1' WHERE n % 97 = {n}",
     "UPDATE sale SET spare = {n} WHERE n < 9",

@@ -1,13 +1,16 @@
 """Summaries as their tables change, and from one process to the next."""
 
+import gc
 import os
 import time
+from pathlib import Path
 
 import pytest
 from summarized import SHOP, from_summary, from_tables, in_another_process, listed, taught, total
 
 import oncedb
 from oncedb.learned.summaries import choosing
+from oncedb.learned.summaries.upkeep import Keeper
 from oracle import Pair
 
 TILE = """SELECT kind, count(*), sum(qty), max(price), sum(weight), stddev(qty)
@@ -172,6 +175,48 @@ def test_the_budget_evicts(shop):
         taught(shop, f"SELECT n + {shift}, count(*) FROM sale WHERE n >= {shift} GROUP BY 1")
         assert 0 < total(shop.db, "size_bytes") <= 60_000
     assert len(listed(shop.db)) < 4
+
+
+def test_one_that_outgrows_the_budget_is_dropped(shop):
+    shop.db.sql("SET summary_budget = '20kB'")
+    taught(shop, tile := "SELECT spare, count(*) FROM sale GROUP BY spare")
+    shop.execute("INSERT INTO sale (spare) FROM range(5000)")
+    shop.check(tile)
+    assert listed(shop.db) == []
+    taught(shop, tile := "SELECT store, count(*) FROM sale GROUP BY store")
+    shop.db.sql("SET summary_budget = 10")
+    shop.check(tile)
+    assert listed(shop.db) == []
+
+
+def test_idle_summaries_keep_few_old_columns_mapped(shop, path):
+    for shift in range(5):
+        taught(shop, f"SELECT sum(n + {shift}) FROM sale")
+        shop.execute("UPDATE sale SET n = n + 1 WHERE n < 50")
+    gc.collect()
+    mapped = {
+        line.split()[-2] for line in Path("/proc/self/maps").read_text().splitlines() if "(deleted)" in line
+    }
+    assert len([name for name in mapped if name.startswith(str(path)) and name.endswith(".col")]) <= 2
+
+
+def test_a_value_that_was_looked_up_and_erased_is_not_noted_again(shop, path, monkeypatch):
+    monkeypatch.setattr("oncedb.learned.summaries.answering._NOTES_APART", 0)
+    shop.execute("INSERT INTO sale (tag) VALUES ('secret')")
+    shop.check("SELECT count(*) FROM sale WHERE tag = 'secret'")
+    shop.db.sql("DELETE FROM sale WHERE tag = 'secret'; VACUUM; SELECT sum(qty) FROM sale")
+    [notes] = (path / "summaries").iterdir()
+    assert b"qty" in notes.read_bytes() and b"secret" not in notes.read_bytes()
+
+
+def test_an_interrupted_build_leaves_nothing(shop, monkeypatch):
+    shop.check(tile := "SELECT tag, count(*) FROM sale GROUP BY tag")
+    with monkeypatch.context() as patch, pytest.raises(oncedb.InterruptError):
+        made = Keeper.made
+        patch.setattr(Keeper, "made", lambda *given: (shop.db.interrupt(), made(*given))[1])
+        shop.db.sql(tile)
+    assert listed(shop.db) == []
+    taught(shop, tile, tile)
 
 
 def test_one_that_proves_too_large_is_tried_once(shop, monkeypatch):

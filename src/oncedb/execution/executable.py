@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Generator, Iterator
 from contextlib import contextmanager
 from traceback import clear_frames
 from typing import TypeVar
@@ -63,7 +63,7 @@ class Executable:
         with self._started(run, outcomes) as found:
             return found
 
-    def batches(self, run: Run) -> Iterator[Relation]:
+    def batches(self, run: Run) -> Generator[Relation]:
         """The same rows, without holding them all at once where the plan allows."""
         with self._started(run, lambda program, it: it.result(Chunks(program.results[0]))) as chunks:
             for chunk in chunks:

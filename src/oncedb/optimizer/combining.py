@@ -39,12 +39,12 @@ def pooled(call: AggregateCall, states: Mapping[AggregateCall, Expr]) -> Aggrega
 def rolled_up(
     parts: Plan,
     keys: Iterable[tuple[Column, Expr]],
-    aggregates: Iterable[tuple[Column, AggregateCall, Column | None]],
+    aggregates: Iterable[tuple[Column, AggregateCall, Expr | None]],
 ) -> Plan:
     """`parts` grouped by `keys`.
 
-    Each aggregate is its result, its call, and the column of `parts` that holds the call's partial results.
-    A call without such a column is applied to `parts` as it stands.
+    Each aggregate is its result, its call, and the call's partial results in `parts`.
+    A call without those is applied to `parts` as it stands.
     """
     totals: list[tuple[Column, AggregateCall]] = []
     counts: list[tuple[Column, Expr]] = []

@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from oncedb.caching import cached_property
 from oncedb.columns.arrow_types import UNITS
+from oncedb.columns.gathering import to_text
 from oncedb.columns.tables import Field, Restriction, Statistics
-from oncedb.columns.vectors import Flat, Relation, Text
-from oncedb.datatypes.types import TIMESTAMP, VARCHAR, enum_of
+from oncedb.columns.vectors import Relation, Vector
+from oncedb.datatypes.types import TIMESTAMP, VARCHAR, Kind, enum_of
 from oncedb.errors import InvalidInputError
 from oncedb.functions.nested.list_rules import check_maps
 from oncedb.sources.objects import array_of_objects
@@ -57,11 +58,12 @@ class FrameSource(Source):
         self._require_readable(range(len(self.fields)))
         yield from self._table.to_batches(MORSEL_ROWS)
 
-    def _vector(self, field: int, column: pa.Array | pa.ChunkedArray) -> Flat | Text:
+    def _vector(self, field: int, column: pa.Array | pa.ChunkedArray) -> Vector:
         """Arrow lets a map repeat a key."""
         vector = super()._vector(field, column)
         try:
-            check_maps(vector)
+            if vector.type.includes(Kind.MAP):
+                check_maps(to_text(vector))
         except InvalidInputError as error:
             raise InvalidInputError(f'column "{self.fields[field].name}": {error.message}') from None
         return vector

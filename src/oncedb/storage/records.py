@@ -55,6 +55,11 @@ class ColumnRecord:
             yield from member.with_members()
 
     @property
+    def first_file(self) -> str:
+        """It goes whenever values leave the column, as all its files do. Empty if it has none."""
+        return min((part.file for each in self.with_members() for part in each.parts.values()), default="")
+
+    @property
     def nullable(self) -> bool:
         return Part.VALID in self.parts or Part.VALID_BITS in self.parts
 

@@ -22,6 +22,7 @@ from oncedb.learned.summaries.matching import Derivation, Match, Mismatch, match
 from oncedb.learned.summaries.questions import Question
 from oncedb.learned.summaries.reading import Layout, layout_of
 from oncedb.learned.summaries.rows import Rows, columns_for
+from oncedb.learned.summaries.saving import column_files
 from oncedb.learned.summaries.shelf import Summary, shelf_of
 from oncedb.learned.summaries.upkeep import RunUpkeep, State, Tables
 from oncedb.storage import Database
@@ -79,6 +80,7 @@ class Summaries:
     ) -> Answers:
         """It extends the summaries that it takes, and builds those that are due."""
         answers, is_final = Answers(questions), True
+        self.keeping.keep_to_budget(tables.snapshot)
         for question in questions:
             answers.values.append(values := [arguments[each.index] for each in question.parameters])
             found = self._again(question, values, tables)
@@ -135,7 +137,8 @@ class Summaries:
     def _missed(self, question: Question, values: Sequence[Datum], seconds: float, tables: Tables) -> None:
         assert isinstance(question.template, Definition)
         history = self.shelf.history(source := question.template.source)
-        history.asks.append(Ask(_with_values(question.template, values), seconds, seconds))
+        asked = _with_values(question.template, values)
+        history.asks.append(Ask(asked, seconds, seconds, column_files(asked, tables.snapshot)))
         history.due, history.unnoted = history.due - seconds, history.unnoted - seconds
         if seconds > _NOTED and history.unnoted <= 0 and tables.snapshot is self.shelf.latest:
             history.unnoted = _NOTED * _NOTES_APART
@@ -164,7 +167,7 @@ class Summaries:
     ) -> Answer | None:
         self.shelf.catch_up()
         if question.view:
-            declared = self.keeping.declared(question, _declared(question), tables)
+            declared = self.keeping.declared(question, _declared(question), tables, builds=learns)
             return declared and self._answer(question, *declared, None)
         for summary, found, version in self._matches(question, values, tables):
             if state := self.keeping.state(summary, tables):

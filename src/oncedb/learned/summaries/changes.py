@@ -31,9 +31,9 @@ _NONE = np.zeros(0, np.int64)
 class ColumnStamp(NamedTuple):
     id: str
     mark: Mark
-    values: Vector | None = (
-        None  # an UPDATE writes the column again, and only these then tell what it changed
-    )
+    # An UPDATE writes the column again, and only its old values then tell which rows it changed.
+    values: Vector | None = None
+    file: str = ""  # one of those that they keep mapped
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,18 @@ def stamp_of(table: StoredTable | Source, names: Iterable[str]) -> Stamp | None:
     fields = [positions[name] for name in names] or [0]
     *marks, deleted_mark = table.marks(fields)
     columns = {
-        table.fields[at].name: ColumnStamp(table.column_ids[at], mark, table.vector(at))
+        table.fields[at].name: ColumnStamp(
+            table.column_ids[at], mark, table.vector(at), table.record.columns[at].first_file
+        )
         for at, mark in zip(fields, marks, strict=True)
     }
     return TableStamp(table.version, table.lineage, table.rows, table.deleted, deleted_mark, columns)
+
+
+def without_values(stamp: Stamp) -> Stamp:
+    if isinstance(stamp, FileStamp):
+        return stamp
+    return replace(stamp, columns={name: ColumnStamp(it.id, it.mark) for name, it in stamp.columns.items()})
 
 
 def merged(stamps: Sequence[Stamp]) -> Stamp:
@@ -117,7 +125,7 @@ def _of_table(stamp: TableStamp, table: StoredTable) -> Change | None:
     if table.lineage != stamp.lineage:
         if not table.continues([], [stamp.deleted_mark]):
             return None
-        for name, (_, mark, values) in stamp.columns.items():
+        for name, (_, mark, values, _) in stamp.columns.items():
             if not table.continues([fields[name]], [mark, ()]):
                 if values is None or values.type != table.fields[fields[name]].type:
                     return None

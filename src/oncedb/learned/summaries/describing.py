@@ -56,10 +56,8 @@ def explained(summaries: Summaries, answers: Answers, tables: Tables) -> list[st
     for question, values, found in zip(answers.questions, answers.values, answers.found, strict=True):
         if question.view:
             how = "computed again after a change" if question.query else "brought up to date from the changes"
-            kept = (
-                f"{found.rows.rows:,} rows, {how}" if found else "its rows are not at hand, so its query runs"
-            )
-            lines[f"materialized view {question.view}: {kept}"] = None
+            kept = _rows(found.rows.rows) if found else "not at hand"
+            lines[f"materialized view {question.view}: {kept}; {how}"] = None
         elif found:
             lines[f"reads {_described(found.summary)}"] = None
         elif near := summaries.nearest(question, values, tables):
@@ -71,4 +69,8 @@ def _described(summary: Summary) -> str:
     (conditions, keys, _), views = _parts(summary), ", ".join(sorted(summary.views))
     name = f"materialized view {views}" if views else f"summary {summary.name[:_NAME_LENGTH]}"
     grouping, where = f" by {keys}" if keys else "", f", where {conditions}" if conditions else ""
-    return f"{name}: {summary.state.rows.rows:,} rows{grouping}{where}"
+    return f"{name}: {_rows(summary.state.rows.rows)}{grouping}{where}"
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"

@@ -7,14 +7,16 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import field
+from dataclasses import field, replace
 
+from oncedb.bounded_cache import BoundedCache
 from oncedb.data_classes import dataclass
 from oncedb.engine.runner import Runner
 from oncedb.errors import Error, InterruptError
 from oncedb.learned.kind import Item, Kind
 from oncedb.learned.links import Links
 from oncedb.learned.summaries import choosing
+from oncedb.learned.summaries.changes import version_of
 from oncedb.learned.summaries.definitions import Definition, Opaque
 from oncedb.learned.summaries.encoding import name_of
 from oncedb.learned.summaries.questions import Question
@@ -24,7 +26,7 @@ from oncedb.plan.nodes import Query
 from oncedb.storage import Snapshot
 
 _SHARE_OF_MEMORY = 0.125  # of `memory_limit`: for all learned ones, and for the new files that extend one
-_VIEW_SHARE_OF_MEMORY = 0.25
+_VIEW_SHARE_OF_MEMORY = 0.25  # for all materialized views
 _MOST_SUMMARIES = 256
 _ROW_SECONDS = 2e-9  # to read one; a summary must save at least as long as it takes
 _THINKING = 40  # questions take so many times longer than choosing a summary for them does
@@ -39,6 +41,10 @@ class Wanted:
     tables: Tables | None = field(default=None, compare=False)  # to build it from
     proposal: choosing.Proposal | None = field(default=None, compare=False)  # if it is learned
     query: Query | None = field(default=None, compare=False)  # if it is opaque
+    views: Mapping[str, tuple[str, int]] = field(default_factory=dict, compare=False)
+
+
+_NO_SUMMARY = Wanted("", Opaque("", frozenset(), (), ()))
 
 
 class Keeping(Kind[Wanted]):
@@ -47,6 +53,8 @@ class Keeping(Kind[Wanted]):
     def __init__(self, shelf: Shelf, runner: Runner, links: Links, run: RunUpkeep) -> None:
         super().__init__(runner)
         self._shelf, self._links, self._run = shelf, links, run
+        self._settings = runner.settings  # when it last looked
+        self._failures = BoundedCache[str, object](_MOST_SUMMARIES)
 
     def learned(self, question: Definition, tables: Tables) -> Summary | None:
         """A new one that answers the question, if one is due."""
@@ -65,29 +73,40 @@ class Keeping(Kind[Wanted]):
         self.want(tables.snapshot, key, proposal.credit)
         return self._shelf.summaries.get(key.name)
 
-    def declared(self, question: Question, key: Wanted, tables: Tables) -> tuple[Summary, State] | None:
+    def declared(
+        self, question: Question, key: Wanted, tables: Tables, *, builds: bool
+    ) -> tuple[Summary, State] | None:
         """The one for a part of a materialized view, which is made again if it cannot be extended."""
-        snapshot, view = tables.snapshot, question.view.lower()
-        state = (summary := self._shelf.summaries.get(key.name)) and self.state(summary, tables)
-        if not (summary and state):
-            if snapshot is not self._shelf.latest or question.failed_in == snapshot.version:
-                return None
-            self.build(snapshot, Wanted(key.name, key.definition, tables, query=question.query))
-            if (summary := self._shelf.summaries.get(key.name)) is None:
-                question.failed_in = (
-                    snapshot.version if all(it.is_stored for it in key.definition.leaves) else ""
-                )
-                return None
-            state = summary.state
-        if view not in summary.views and snapshot is self._shelf.latest:
-            place = mark_of(snapshot.manifest.views.get(view)), question.part
-            for other in self._shelf.summaries.values():
-                if other.views == {view: place}:  # the view's text has come to mean something else
-                    self._shelf.drop(other)
-            summary.views = {**summary.views, view: place}
-            self._shelf.put(summary)
-            self._shelf.save(summary, snapshot)
-        return (summary, state) if state.is_current(tables) else None
+        shelf, snapshot, view = self._shelf, tables.snapshot, question.view.lower()
+        place = {view: (mark_of(snapshot.manifest.views.get(view)), question.part)}
+        state = (summary := shelf.summaries.get(key.name)) and self.state(summary, tables)
+        if snapshot is shelf.latest and builds and not (summary and state and view in summary.views):
+            for other in shelf.summaries.values():
+                if other.views == place and other is not summary:  # the view has come to mean something else
+                    shelf.drop(other)
+            if not (summary and state):
+                summary = self._made_for_view(replace(key, tables=tables, query=question.query, views=place))
+            if summary:
+                summary.views, state = {**summary.views, **place}, summary.state
+                shelf.put(summary)
+                shelf.save(summary, snapshot)
+        return (summary, state) if summary and state and state.is_current(tables) else None
+
+    def _made_for_view(self, key: Wanted) -> Summary | None:
+        """After a failure it is not tried again until something has changed."""
+        assert key.tables
+        versions = [version_of(key.tables.origin(leaf.table)) for leaf in key.definition.leaves]
+        if self._failures.get(key.name) != (attempt := (versions, self._runner.settings.memory_limit)):
+            self.build(key.tables.snapshot, key)
+            if key.name not in self._shelf.summaries:
+                self._failures.put(key.name, attempt)
+        return self._shelf.summaries.get(key.name)
+
+    def keep_to_budget(self, snapshot: Snapshot) -> None:
+        """Which the settings may have lowered."""
+        if (settings := self._runner.settings) is not self._settings:
+            self._settings = settings
+            self._evict(snapshot, _NO_SUMMARY)
 
     def state(self, summary: Summary, tables: Tables) -> State | None:
         """For exactly those tables. None if it cannot be had, and it is then dropped if it never can."""
@@ -131,7 +150,7 @@ class Keeping(Kind[Wanted]):
                 states = self._keeper(tables).extended(
                     [(each.definition, it) for each, it in zip(peers, earlier, strict=True)]
                 )
-        if states and not self._fits(states[0], tables.snapshot, is_declared=bool(peers[0].views)):
+        if states and not self._fits(peers[0], states[0], tables):
             return None
         seconds = (time.perf_counter() - started) / len(peers)
         for summary, old, state in zip(peers, earlier, states or (), strict=False):
@@ -143,12 +162,20 @@ class Keeping(Kind[Wanted]):
                 summary.state, summary.is_read, summary.unsaved = state, False, summary.unsaved + seconds
                 if summary.unsaved > _SAVING * (_SAVING_SECONDS + state.rows.size * _BYTE_SECONDS):
                     self._shelf.save(summary, tables.snapshot)
-                    self._evict(tables.snapshot, Wanted("", summary.definition))
+        if states and not tables.snapshot.is_draft:
+            self._shelf.release_old_columns(peers[0], earlier[0])
+            self._evict(tables.snapshot, Wanted(peers[0].name, peers[0].definition))
         return states[0] if states else None
 
-    def _fits(self, state: State, snapshot: Snapshot, *, is_declared: bool) -> bool:
-        of_views = self._runner.settings.memory_limit * _VIEW_SHARE_OF_MEMORY
-        return state.rows.size <= (of_views if is_declared else self._budget(snapshot))
+    def _fits(self, summary: Summary, state: State, tables: Tables) -> bool:
+        if summary.views:
+            others = (
+                each for each in self._shelf.summaries.values() if each.views and each.name != summary.name
+            )
+            room = self._runner.settings.memory_limit * _VIEW_SHARE_OF_MEMORY
+            return state.rows.size + sum(each.state.rows.size for each in others) <= room
+        is_small = state.folded <= _most_groups(summary.definition, tables)
+        return is_small and state.rows.size <= self._budget(tables.snapshot)
 
     def _give_up(self, summary: Summary) -> None:
         self._shelf.drop(summary)
@@ -201,18 +228,21 @@ class Keeping(Kind[Wanted]):
         assert tables
         most_rows = math.inf
         if proposal:
-            rows = max(tables.table(leaf.table).rows for leaf in key.definition.leaves)
-            most_rows = min(rows / choosing.ROWS_PER_GROUP, proposal.seconds / 2 / _ROW_SECONDS)
+            most_rows = min(_most_groups(key.definition, tables), proposal.seconds / 2 / _ROW_SECONDS)
             for ask in proposal.serves:
                 ask.credit = 0
         state, has_raised = None, True
         with _failing_no_query():
             state, has_raised = self._keeper(tables).made(key.definition, key.query, most_rows), False
         tables.require_certain_types()
-        if state and self._fits(state, snapshot, is_declared=not proposal):
-            cost = time.perf_counter() - started
-            typical = proposal.seconds if proposal else cost
-            self._shelf.put(summary := Summary(key.name, key.definition, state, cost, typical, credit=cost))
+        cost = time.perf_counter() - started
+        typical = proposal.seconds if proposal else cost
+        summary = (
+            Summary(key.name, key.definition, state, cost, typical, key.views, credit=cost) if state else None
+        )
+        if summary and self._fits(summary, summary.state, tables):
+            self._shelf.put(summary)
+            self._shelf.release_old_columns(summary, None)
             if proposal:
                 self._shelf.save(summary, snapshot)
         elif proposal:
@@ -226,6 +256,10 @@ class Keeping(Kind[Wanted]):
             self._give_up(summary)
         for other in self._shelf.summaries.values():
             other.credit *= 1 - 1 / _MOST_SUMMARIES
+
+
+def _most_groups(definition: Definition | Opaque, tables: Tables) -> float:
+    return max(tables.table(leaf.table).rows for leaf in definition.leaves) / choosing.ROWS_PER_GROUP
 
 
 @contextmanager

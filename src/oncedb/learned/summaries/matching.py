@@ -12,9 +12,21 @@ from oncedb.functions import aggregate_traits
 from oncedb.learned.summaries.buckets import Bucket, Limit
 from oncedb.learned.summaries.definitions import COUNT, Definition, with_values
 from oncedb.learned.summaries.rows import columns_for
+from oncedb.optimizer.building import only_if
 from oncedb.optimizer.combining import can_roll_up, count_of, pooled, states_of
 from oncedb.plan.display import show_aggregate, show_expr
-from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, Parameter, identity_of, walk
+from oncedb.plan.expressions import (
+    AggregateCall,
+    Call,
+    Column,
+    Expr,
+    Literal,
+    Parameter,
+    all_of,
+    identity_of,
+    predicate,
+    walk,
+)
 from oncedb.plan.patterns import column_test
 from oncedb.sharing.kinds.group_bys import is_of_distinct_values, over_groups
 
@@ -26,7 +38,7 @@ class Derivation(NamedTuple):
 
     conjuncts: tuple[Expr, ...]
     keys: tuple[Expr, ...]
-    calls: tuple[tuple[AggregateCall, Column | None], ...] | None
+    calls: tuple[tuple[AggregateCall, Expr | None], ...] | None
 
 
 class Match(NamedTuple):
@@ -97,11 +109,15 @@ def match(question: Definition, values: Sequence[Datum], summary: Definition) ->
 
 def _combined(
     call: AggregateCall, keys: Keys, states: dict[AggregateCall, Column]
-) -> tuple[AggregateCall, Column | None] | None:
+) -> tuple[AggregateCall, Expr | None] | None:
     traits, concrete = aggregate_traits(call), call.map(partial(with_values, values=keys.values))
     if all(state in states for state in states_of(concrete)):
         keys.fix(*call.expressions)
         return (pooled(concrete, states), None) if traits.pools else (concrete, states[concrete])
+    if traits.counts and not call.distinct and all(map(keys.over, call.expressions)):
+        own = call.map(lambda expr: keys.over(expr) or expr)
+        tests = [predicate("is_not_null", arg) for arg in own.args] + ([own.filter] if own.filter else [])
+        return own, only_if(all_of(tests), states[COUNT])
     takes_keys = (
         is_of_distinct_values(call) or traits.quantile or (traits.ignores_repeats and traits.rolls_up)
     )

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from oncedb import functions
 from oncedb.columns.tables import Catalog, RowNumber, Slot, TableRef
 from oncedb.data_classes import dataclass
-from oncedb.datatypes.types import BIGINT, BOOLEAN, INTEGER
+from oncedb.datatypes.types import BIGINT, BOOLEAN, INTEGER, Form
 from oncedb.functions import aggregate_traits
 from oncedb.learned.summaries.definitions import COUNT, Definition, Leaf
 from oncedb.learned.summaries.matching import is_exact
@@ -17,11 +18,13 @@ from oncedb.optimizer.building import column_for, computed, filtered, only_if, o
 from oncedb.optimizer.combining import count_of, pooled, rolled_up
 from oncedb.plan.expressions import (
     FALSE,
+    TRUE,
     AggregateCall,
     Column,
     Expr,
     Literal,
     Parameter,
+    all_of,
     any_of,
     fresh,
     new_column,
@@ -155,6 +158,15 @@ def folded(definition: Definition, table: TableRef) -> Query:
         doubts.append(
             predicate(_BEATS[call.name], gone, totals[call]) if beats else predicate("is_not_null", gone)
         )
+    # Equal keys may be spelled differently, and a group's spelling may have gone with its rows.
+    spelled = [
+        predicate("=", key, Literal(0.0, key.type)) if key.type.form is Form.FLOAT else TRUE
+        for key, _ in keys
+        if not key.type.is_plain
+    ]
+    if spelled:
+        parts.append((lost := new_column("lost", BIGINT), replace(COUNT, filter=goes), None))
+        doubts.append(all_of([predicate(">", lost, _ZERO), any_of(spelled)]))
     groups = _with_rows(rolled_up(computed(scan, signed), keys, parts), totals[COUNT])
     last = [(fresh(totals[call]), result) for call, result in results.items()]
     last.append((new_column("in_doubt", BOOLEAN), or_else(any_of(doubts), FALSE)))

@@ -33,7 +33,6 @@ class Question:
     layout: Layout | None = None  # if the plan reads a summary for it
     table: TableRef | None = None  # and the name under which a run hands that over
     is_run: bool = True  # not if it is in a member that its batch leaves to run alone
-    failed_in: str = ""  # the version of a snapshot in which its view could not be kept
     seconds: float = math.inf  # that its last run took without a summary
     memo: Memo | None = None
 

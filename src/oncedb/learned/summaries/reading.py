@@ -64,7 +64,7 @@ def reading_plan(
         return computed(groups, keys)
     parts = []
     for column, (call, state) in zip(outputs[len(keys) :], calls, strict=True):
-        call, state = call.map(own), state and names[state]
+        call, state = call.map(own), state and own(state)
         if state and aggregate_traits(call).quantile:
             (groups, call), state = _weighted(groups, [expr for _, expr in keys], call, state), None
         parts.append((column, call, state))
@@ -72,7 +72,7 @@ def reading_plan(
 
 
 def _weighted(
-    groups: Plan, keys: Sequence[Expr], quantile: AggregateCall, count: Column
+    groups: Plan, keys: Sequence[Expr], quantile: AggregateCall, count: Expr
 ) -> tuple[Plan, AggregateCall]:
     """A quantile of values that each stand for `count` rows: the first that has enough rows up to it."""
     (value, fraction), [order] = quantile.args, quantile.order

@@ -30,18 +30,15 @@ _INTEGERS = {**{size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}, 16: INT128
 _NO_BYTES = np.zeros(0, np.uint8)
 
 
-def column_files(definition: Definition | Opaque, snapshot: Snapshot) -> list[str]:
-    """One for each column that it reads. Whatever takes values out of a column removes all its files."""
+def column_files(definition: Definition | Opaque, snapshot: Snapshot) -> frozenset[str]:
+    """One for each stored column that it reads."""
     files = set()
     for leaf, columns in definition.columns.items():
-        table, names = snapshot.table(leaf.table.name), {column.label for column in columns}
-        for at, field in enumerate(table.fields):
-            if field.name in names or not (names or at):
-                parts = (
-                    part for each in table.record.columns[at].with_members() for part in each.parts.values()
-                )
-                files.update(sorted(part.file for part in parts)[:1])
-    return sorted(files)
+        if leaf.is_stored:
+            table, names = snapshot.table(leaf.table.name), {column.label for column in columns}
+            read = (at for at, field in enumerate(table.fields) if field.name in names or not (names or at))
+            files |= {table.record.columns[at].first_file for at in read}
+    return frozenset(files - {""})
 
 
 def encode_history(asks: Sequence[Ask], history: History) -> Array:
@@ -61,7 +58,10 @@ def decode_history(file: CacheFile, source: Source) -> History | None:
         _require(file.is_intact())
         questions, failures, setbacks = json.loads(file.arrays[0].tobytes())
         history = History(setbacks=min(max(int(setbacks), 0), MOST_SETBACKS))
-        history.asks += (Ask(encoding.decode_question(raw), float(a), float(b)) for raw, a, b in questions)
+        files = frozenset(file.header["made_from"])
+        history.asks += (
+            Ask(encoding.decode_question(raw), float(a), float(b), files) for raw, a, b in questions
+        )
         history.failures += (
             frozenset(encoding.decode_call(it) if len(it) == 6 else encoding.decode_expr(it) for it in each)
             for each in failures

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import astuple, field
+from dataclasses import astuple, field, replace
 from weakref import WeakKeyDictionary, ref
 
 from oncedb.bounded_cache import BoundedCache
@@ -13,7 +13,7 @@ from oncedb.data_classes import dataclass
 from oncedb.errors import Error
 from oncedb.forking import new_reentrant_lock
 from oncedb.learned.summaries import encoding, saving
-from oncedb.learned.summaries.changes import TableStamp
+from oncedb.learned.summaries.changes import TableStamp, without_values
 from oncedb.learned.summaries.choosing import History
 from oncedb.learned.summaries.definitions import Definition, Opaque, Source
 from oncedb.learned.summaries.upkeep import State
@@ -89,6 +89,18 @@ class Shelf:
             if self._folder and summary.name not in self.summaries:
                 self._folder.remove(f"{summary.name}.summary")
 
+    def release_old_columns(self, newest: Summary, earlier: State | None) -> None:
+        """Lets idle summaries hold no copy of a column older than the one that `newest` has just left.
+
+        Those lose the old values that an UPDATE is told by, and are made again if they are needed.
+        """
+        current, left = _held_files(newest.state), _held_files(earlier) if earlier else {}
+        for summary in self.summaries.values() if current != left else ():
+            held = _held_files(summary.state).items()
+            if any(file not in (current.get(id, file), left.get(id)) for id, file in held):
+                stamps = {table: without_values(it) for table, it in summary.state.stamps.items()}
+                summary.state = replace(summary.state, stamps=stamps)
+
     def catch_up(self) -> None:
         """With what other processes have saved, and with the tables and views that have gone."""
         with self.lock:
@@ -130,7 +142,13 @@ class Shelf:
             header["definition"], header["views"] = encoding.encode(summary.definition), summary.views
             header["seconds"] = summary.cost, summary.typical, summary.saved
             header["counts"] = summary.uses, summary.extensions
-            self._write(f"{summary.name}.summary", header, arrays, [summary.definition], snapshot)
+            self._write(
+                f"{summary.name}.summary",
+                header,
+                arrays,
+                saving.column_files(summary.definition, snapshot),
+                snapshot,
+            )
 
     def _take_summary(self, file: CacheFile) -> None:
         header = file.header
@@ -151,10 +169,11 @@ class Shelf:
 
     def note(self, history: History, source: Source, snapshot: Snapshot) -> None:
         """Saves its latest questions, so that processes which each ask once can learn too."""
-        if self._folder and all(leaf.is_stored and snapshot.find(leaf.table.name) for leaf in source.leaves):
-            asks = tuple(history.asks)[-_NOTED_ASKS:]
-            arrays = [saving.encode_history(asks, history)]
-            self._write(_notes_name(source), {}, arrays, [ask.question for ask in asks], snapshot)
+        if self._folder and all(leaf.is_stored for leaf in source.leaves):
+            files = snapshot.manifest.lengths().keys()
+            asks = [ask for ask in tuple(history.asks)[-_NOTED_ASKS:] if ask.files <= files]
+            made_from = frozenset[str]().union(*(ask.files for ask in asks))
+            self._write(_notes_name(source), {}, [saving.encode_history(asks, history)], made_from, snapshot)
             self._folder.keep_newest(".notes", _MOST_SOURCES)
 
     def _write(
@@ -162,17 +181,23 @@ class Shelf:
         name: str,
         header: Mapping[str, object],
         arrays: Sequence[Array],
-        made_from: Sequence[Definition | Opaque],
+        files: frozenset[str],
         snapshot: Snapshot,
     ) -> None:
         """A writer removes the files that are there when it commits. One that came too late goes here."""
-        database, files = self._database(), {f for it in made_from for f in saving.column_files(it, snapshot)}
+        database = self._database()
         assert database and self._folder
         self._folder.write_file(name, {**header, "made_from": sorted(files)}, arrays)
         with suppress(Error):
             if (latest := database.snapshot()) is snapshot or files <= latest.manifest.lengths().keys():
                 return
         self._folder.remove(name)
+
+
+def _held_files(state: State) -> dict[str, str]:
+    """By the columns' ids."""
+    stamps = (stamp for stamp in state.stamps.values() if isinstance(stamp, TableStamp))
+    return {column.id: column.file for stamp in stamps for column in stamp.columns.values() if column.file}
 
 
 def _shapes_of(names: Iterable[str], snapshot: Snapshot) -> dict[str, tuple[object, int, int]]:

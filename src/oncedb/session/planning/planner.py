@@ -52,7 +52,8 @@ class Prepared:
     planned: Planned
     binding: Binding
     arguments: Sequence[Datum]  # the values of the parameters, and then those of the traced literals
-    unshared: Callable[[], Prepared] | None  # if one query shares within itself
+    # Summaries and shared producers have more rows than the query asks for, and may raise on those.
+    plainer: Callable[[], Prepared] | None
     answers: Answers | None = None  # if it has questions
     given: Mapping[TableRef, Table] | None = None  # the rows that it has only outlines of
 
@@ -146,8 +147,13 @@ class Planner:
                     for it, found in zip(questions, answers.found, strict=True)
                     if found and it.table
                 }
+                plainer = (
+                    partial(self._with_layouts, key, parsed, parameters, snapshot, ())
+                    if given
+                    else prepared.plainer
+                )
                 return Prepared(
-                    prepared.planned, prepared.binding, prepared.arguments, prepared.unshared, answers, given
+                    prepared.planned, prepared.binding, prepared.arguments, plainer, answers, given
                 )
         return self._with_layouts(key, parsed, parameters, snapshot, ())
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Generator, Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from oncedb.columns.vector_table import Beside, VectorTable
@@ -19,6 +20,8 @@ from oncedb.sql.statements import AT_HAND
 if TYPE_CHECKING:
     from oncedb.explain import Profile
 
+_OF_OTHER_ROWS = DataError, InvalidInputError, OutOfMemoryError
+
 
 class Queries:
     def __init__(self, runner: Runner, learned: LearnedWork) -> None:
@@ -30,11 +33,10 @@ class Queries:
         run = self._start(prepared)
         try:
             relation = prepared.executable.run(run)
-        except (DataError, InvalidInputError, OutOfMemoryError):
-            if not prepared.unshared:
+        except _OF_OTHER_ROWS:
+            if not prepared.plainer:
                 raise
-            # A producer works on more rows than any one reader, and may overflow on those.
-            return self.rows(prepared.unshared())
+            return self.rows(prepared.plainer())
         self._learn_from(run, prepared)
         return relation
 
@@ -59,9 +61,18 @@ class Queries:
     def batches(self, prepared: Prepared) -> Generator[Relation]:
         """Nothing runs until the first is drawn. Closing the generator stops the run."""
         if prepared.executable:
-            run = self._start(prepared)
-            yield from prepared.executable.batches(run)
-            self._learn_from(run, prepared)
+            run, plainer = self._start(prepared), prepared.plainer
+            try:
+                with closing(prepared.executable.batches(run)) as batches:
+                    for batch in batches:
+                        plainer = None  # rows cannot be taken back
+                        yield batch
+            except _OF_OTHER_ROWS:
+                if not plainer:
+                    raise
+                yield from self.batches(plainer())
+            else:
+                self._learn_from(run, prepared)
 
     def over(self, prepared: Prepared, query: Query, vectors: Sequence[Vector]) -> Relation:
         """Runs one of the statement's further queries, with these vectors as `AT_HAND`."""
