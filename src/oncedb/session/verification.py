@@ -1,4 +1,4 @@
-"""Verifies a whole database. It reads nothing outside the folder, and runs none of the SQL stored there."""
+"""Verifies a whole database. It reads nothing outside the folder, and runs no view, macro or DEFAULT."""
 
 from __future__ import annotations
 
@@ -12,16 +12,36 @@ import numpy as np
 from oncedb.columns.arrow import take, to_text
 from oncedb.columns.integers import flat_dtype, resized
 from oncedb.columns.tables import Children, Index, Link, LinkKey
-from oncedb.columns.vector_table import live_flags
+from oncedb.columns.vector_table import Beside, VectorTable, live_flags
 from oncedb.columns.vectors import Array, Flat, Vector
 from oncedb.data_classes import dataclass
 from oncedb.engine.runner import Runner
-from oncedb.errors import Error, FileError, ParseError, UnsupportedError
+from oncedb.errors import (
+    BindError,
+    CatalogError,
+    DataError,
+    Error,
+    FileError,
+    InvalidInputError,
+    ParseError,
+    UnsupportedError,
+)
 from oncedb.execution import build_children, build_index, build_link
 from oncedb.learned.links import Links
+from oncedb.loading import loading
+from oncedb.plan.nodes import Query
+from oncedb.session.catalog.dependencies import RecordingCatalog
+from oncedb.session.catalog.statement import StatementCatalog
+from oncedb.session.dispatch import Dispatcher
 from oncedb.session.rows.index_repair import rebuild_index
 from oncedb.sql import parse
+from oncedb.sql.commands.assignments import at_hand
 from oncedb.sql.commands.defaults import parse_expression
+from oncedb.sql.context import Context, Environment
+from oncedb.sql.expressions.scalars import bind_expr
+from oncedb.sql.names import Name
+from oncedb.sql.queries.query import bind_query
+from oncedb.sql.statements import AT_HAND
 from oncedb.storage import Database, ForeignKey, LinkCache, LinkEntry, StoredTable, StoredView
 
 T = TypeVar("T")
@@ -108,12 +128,38 @@ class _Check:
             if key.enforced:
                 subject = f"foreign key {_named(table, key.fields)}"
                 self._examine("constraint", subject, partial(self._orphans, table, key))
-        for sql in (*schema.rules.checks, *(sql for _, sql in schema.rules.generated)):
-            subject = f"a CHECK or generated column of {table.name}"
-            self._examine("constraint", subject, partial(_unparsable, parse_expression, sql))
+        for sql in schema.rules.checks:
+            self._examine(
+                "constraint", f"CHECK ({sql}) on {table.name}", partial(self._broken, table, sql, None)
+            )
+        for position, sql in schema.rules.generated:
+            subject = f"generated column {_named(table, [position])}"
+            self._examine("constraint", subject, partial(self._broken, table, sql, position))
         for position, sql in schema.defaults:
             subject = f"DEFAULT of {_named(table, [position])}"
             self._examine("constraint", subject, partial(_unparsable, parse_expression, sql))
+
+    def _broken(self, table: StoredTable, sql: str, position: int | None) -> str | None:
+        """Of a CHECK, or of the formula of the field at `position`."""
+        if refusal := _unparsable(parse_expression, sql):
+            return refusal
+        with loading():
+            from oncedb.sql.definitions.row_rules import breaking
+
+        session = Dispatcher(self._database, self._runner)
+        catalog = StatementCatalog(self._snapshot, session.namespace, session.learned, self._runner)
+        entry = catalog.find(Name.of_stored(session.namespace.main.catalog, table.name))
+        assert entry
+        context = Context(sql, RecordingCatalog(catalog, 0), (), (), bind_query, bind_expr, "duckdb")
+        scan, columns = at_hand(table.fields)
+        names = tuple(field.name for field in table.fields)
+        rows = VectorTable(names, _living(table, range(len(names))))
+        try:
+            query = breaking(entry, Query(scan, tuple(columns), names), sql, position, Environment(context))
+            broken = query and self._runner.run_once(query, Beside(catalog, {AT_HAND: rows})).rows
+        except (BindError, CatalogError, DataError, InvalidInputError) as error:
+            return f"it cannot be computed: {error.message}"
+        return f"it does not hold for {broken:,} of the rows" if broken else None
 
     def _repeats(self, table: StoredTable, fields: Sequence[int]) -> str | None:
         keys = _living(table, fields)

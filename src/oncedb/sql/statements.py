@@ -199,6 +199,7 @@ class OnConflict:
     keys: tuple[tuple[int, ...], ...]
     fields: tuple[int, ...] = ()
     update: Query | None = None
+    checked: Query | None = None  # gives back the rows `AT_HAND`, which met no conflict, held to the CHECKs
 
 
 @dataclass(frozen=True)

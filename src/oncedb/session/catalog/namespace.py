@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from os.path import expanduser, realpath
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,12 +43,25 @@ class Namespace:
         self.temporaries = temporaries  # the session's own, and for a cursor then its connection's
         self.temporary = temporaries[0]
         self._seen: list[Snapshot] = []
+        self._hides_temporaries = False
         self.attached: dict[str, git.GitFolder] = {}  # by catalog
         self.functions: dict[str, UserFunction] = {}  # by lower-case name
         self.secrets: dict[str, Secret] = {}  # likewise
         self.databases: dict[str, Database] = {}  # attached, by catalog
         self.variables: dict[str, Literal] = {}  # by lower-case name
         self.prepared: dict[str, str] = {}  # SQL, likewise
+
+    @contextmanager
+    def for_script(self, current: Schema) -> Iterator[None]:
+        """A script that makes a database again must not reach temporary things of the same names."""
+        earlier, self.current, self._hides_temporaries = self.current, current, True
+        try:
+            yield
+        finally:
+            self.current, self._hides_temporaries = earlier, False
+
+    def _is_hidden(self, name: Name) -> bool:
+        return self._hides_temporaries and name.schema == TEMPORARY
 
     def store(self, catalog: str) -> Store:
         """Of an attached database, or else of the connection's own."""
@@ -125,6 +139,8 @@ class Namespace:
         return self.main, *own, TEMPORARY, *attached
 
     def find(self, name: Name, snapshot: Snapshot) -> Entry | None:
+        if self._is_hidden(name):
+            return None
         if folder := self.attached.get(name.schema.catalog):
             table = name.name.lower()
             ref = TableRef("git", table, (("folder", folder.path),))
@@ -137,13 +153,13 @@ class Namespace:
         return _entry(name.schema.catalog, found, name.schema.catalog in self.databases) if found else None
 
     def find_type(self, name: Name, snapshot: Snapshot) -> SqlType | None:
-        if name.schema.catalog in self.attached:
+        if name.schema.catalog in self.attached or self._is_hidden(name):
             return None
         holder = self.temporary.latest() if name.schema == TEMPORARY else snapshot
         return holder.manifest.types.get(name.stored.lower())
 
     def find_definition(self, kind: str, name: Name, snapshot: Snapshot) -> Definition | None:
-        if name.schema.catalog in self.attached:
+        if name.schema.catalog in self.attached or self._is_hidden(name):
             return None
         holder = self.definer(kind, name.stored).latest() if name.schema == TEMPORARY else snapshot
         return holder.manifest.definitions.get((kind, name.stored.lower()))

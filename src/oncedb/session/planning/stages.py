@@ -305,7 +305,9 @@ def _further_queries(statement: Statement) -> list[Query]:
     """Those that run in the middle of a statement."""
     conflict = statement.conflict if isinstance(statement, Insert) else None
     returning = statement.returning if isinstance(statement, Change) else None
-    return [query for query in (conflict and conflict.update, returning) if query]
+    return [
+        query for query in (conflict and conflict.update, conflict and conflict.checked, returning) if query
+    ]
 
 
 def _further_queries_pinned(statement: Statement) -> Statement:
@@ -317,7 +319,8 @@ def _further_queries_pinned(statement: Statement) -> Statement:
         )
 
     if isinstance(statement, Insert) and (conflict := statement.conflict):
-        statement = replace(statement, conflict=replace(conflict, update=plain(conflict.update)))
+        conflict = replace(conflict, update=plain(conflict.update), checked=plain(conflict.checked))
+        statement = replace(statement, conflict=conflict)
     if isinstance(statement, Change):
         return replace(statement, returning=plain(statement.returning))
     return statement

@@ -29,15 +29,13 @@ def run_script(
             folder = os.path.expanduser(statement.folder)
             with _file_errors(f'import "{statement.folder}"'):
                 texts = [Path(folder, name).read_bytes().decode() for name in SCRIPTS]
-            for parsed in [parsed for text in texts for parsed in imported(text, folder)]:
-                run(parsed)
+            with namespace.for_script(namespace.current):
+                for parsed in [parsed for text in texts for parsed in imported(text, folder)]:
+                    run(parsed)
         case sql.CopyDatabase():
-            current, namespace.current = namespace.current, statement.target
-            try:
+            with namespace.for_script(statement.target):
                 for text in statement.script:
                     run(*parse(text))
-            finally:
-                namespace.current = current
 
 
 def _export(statement: sql.Export, run: Run) -> None:

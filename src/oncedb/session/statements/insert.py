@@ -28,6 +28,8 @@ def insert(write: Write, statement: sql.Insert) -> Answer:
         new = write.rows().vectors
         updated, fresh = _resolve(write, table, statement.conflict, new)
         batches = in_pieces(write, new, fresh)
+        if checked := statement.conflict.checked:
+            batches = (write.run_over(checked, batch.vectors) for batch in batches)
     added = append(write.transaction, write.runner, table.name, batches)
     if not statement.returning:
         return count_answer(len(updated) + added)

@@ -21,17 +21,20 @@ def merge(write: Write, statement: sql.Merge) -> Answer:
     actions, rows, *values = relation.vectors
     assert isinstance(actions, Flat) and isinstance(rows, Flat)
     inserted, updated, deleted = (np.flatnonzero(actions.data == at) for at in range(len(sql.MERGE_ACTIONS)))
-    returned = write.run_over(statement.returning, relation.vectors) if statement.returning else None
+    updated = updated[~np.isin(rows.data[updated], rows.data[deleted])]
+    deleted, updated = (each[np.unique(rows.data[each], return_index=True)[1]] for each in (deleted, updated))
+    returned = None
+    if statement.returning:
+        written = np.sort(np.concatenate([deleted, updated, inserted]))
+        returned = write.run_over(statement.returning, rows_at(write.runner, relation.vectors, written))
     if len(deleted):
-        remove(write, write.table(name), gone := np.unique(rows.data[deleted]).astype(np.int32))
-        updated = updated[~np.isin(rows.data[updated], gone)]
+        remove(write, write.table(name), rows.data[deleted].astype(np.int32))
     if len(updated):
-        firsts = updated[np.unique(rows.data[updated], return_index=True)[1]]
         assign(
             write,
             name,
             statement.fields,
-            rows_at(write.runner, [rows, *(values[k] for k in statement.fields)], firsts),
+            rows_at(write.runner, [rows, *(values[k] for k in statement.fields)], updated),
         )
     if len(inserted):
         append(write.transaction, write.runner, name, in_pieces(write, values, inserted))

@@ -62,9 +62,13 @@ def bind_insert(node: exp.Insert, environment: Environment) -> Insert:
             f'INSERT into "{table.name}" needs {len(targets)} columns, but is given {len(query.outputs)}'
         )
         raise BindError(message, span=span_of(source))
+    conflict, proposed = _on_conflict(node, entry, fields, targets, environment), entry
+    if conflict and entry.rules.checks:  # a row that meets a conflict is not stored as it is
+        proposed = replace(entry, rules=replace(entry.rules, checks=()))
+        conflict = replace(conflict, checked=completed(entry, fields, *at_hand(fields), environment))
     return replace(
-        insert_into(table, entry, targets, query, environment),
-        conflict=_on_conflict(node, entry, fields, targets, environment),
+        insert_into(table, proposed, targets, query, environment),
+        conflict=conflict,
         returning=bind_returning(node, target, entry, fields, environment),
     )
 

@@ -17,7 +17,7 @@ from oncedb.plan.nodes import Query
 from oncedb.sql.commands.defaults import require_self_contained
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.definitions.mentions import mentions
-from oncedb.sql.expressions.references import path_of, resolve
+from oncedb.sql.expressions.references import path_of, resolve, tie_to_caller
 from oncedb.sql.lookup import find_definition, named_by
 from oncedb.sql.parsing import ParsedStatement, parse
 from oncedb.sql.syntax import named_argument
@@ -44,8 +44,13 @@ def bind_macro(node: exp.Expr, arguments: Sequence[exp.Expr], clause: Clause) ->
         return None
     if is_modified or any(isinstance(each, _MODIFIERS_WITHIN) for each in call.expressions):
         raise BindError(f'"{call.name}" is a macro, so it takes no OVER, FILTER, DISTINCT or ORDER BY')
-    _, macro = found
+    macro = found[1]
     assert isinstance(macro, Macro)
+    arguments = [each.copy() for each in arguments]
+    for each in arguments:
+        for mention, (name, *_) in mentions(each):
+            if not mention.find_ancestor(exp.Query):
+                tie_to_caller(name, clause)
     with _expansion(macro, arguments, clause) as (body, environment):
         body.parent = node.parent  # for the query's named windows
         return replace(clause, environment=environment).bind(body)

@@ -24,6 +24,7 @@ def mentions(tree: exp.Expr) -> Iterator[tuple[exp.Expr, Sequence[exp.Expr]]]:
             parts
             and (type(above), key) not in _NAMING_KEYS
             and not _names_an_option(node)
+            and not isinstance(above, exp.Star)  # EXCLUDE (a)
             and not _is_lambda_parameter(parts[0])
         ):
             yield node, parts

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import cast
 
 from sqlglot import exp
 
 from oncedb import functions
 from oncedb.columns.tables import Field
 from oncedb.datatypes.names import quoted_if_needed
-from oncedb.datatypes.types import BOOLEAN, NULL, VARCHAR
-from oncedb.errors import BindError, CatalogError, Error
+from oncedb.datatypes.types import BOOLEAN, NULL, VARCHAR, SqlType
+from oncedb.errors import BindError, CatalogError, Error, UnsupportedError
+from oncedb.functions.dates.connection_zone import binding_in
 from oncedb.functions.text.collations import declare_collations
 from oncedb.plan.expressions import TRUE, Column, Expr, Literal, new_column
 from oncedb.plan.nodes import Compute, Filter, Query
-from oncedb.sql.building import one_row
+from oncedb.sql.building import one_row, project
 from oncedb.sql.commands.defaults import parse_expression, require_self_contained, self_contained
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.conventions import Conventions, binding_by
 from oncedb.sql.definitions.mentions import mentions
-from oncedb.sql.names import Entry
+from oncedb.sql.names import Entry, Names
 from oncedb.sql.scope import table_scope
 from oncedb.sql.statements import CreateTable
 from oncedb.sql.syntax import unsupported
@@ -34,6 +37,22 @@ _CHANGING = (
 _CLOCKS = exp.CurrentDate, exp.CurrentTimestamp, exp.Localtimestamp, exp.Localtime, exp.CurrentCatalog
 
 
+class _OnlyBuiltIn:
+    """Names for a generated column. A function that is made later cannot change what it computes."""
+
+    def __init__(self, names: Names) -> None:
+        self._names = names
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._names, name)
+
+    def macro_names(self) -> Container[str]:
+        return ()
+
+    def python_function(self, name: str) -> None:
+        return None
+
+
 def failure(message: Expr) -> Expr:
     """A condition that raises ConstraintError."""
     return functions.call("constraint.failed", [message])
@@ -42,27 +61,60 @@ def failure(message: Expr) -> Expr:
 def applied(entry: Entry, rows: Query, environment: Environment) -> Query:
     """`rows` has an output for each field. The plan keeps its other columns."""
     plan, outputs = rows.plan, list(rows.outputs)
-
-    def bound(sql: str) -> Expr:
-        try:
-            parsed = parse_expression(sql)
-            inner = Environment(environment.context.of_text(parsed.text, parsed.dialect), views=(entry.name,))
-            declare_collations(outputs, entry.rules.collations)
-            return _over_row(parsed.tree, entry.name.name, rows.names, outputs, inner)
-        except Error as error:
-            raise type(error)(
-                f'in ({sql}) of table "{entry.name.name}": {error.message}', hint=error.hint
-            ) from None
-
     for position, sql in entry.rules.generated:
         column = new_column(rows.names[position], outputs[position].type)
-        plan = Compute(plan, ((column, functions.cast(bound(sql), column.type)),))
+        plan = Compute(
+            plan, ((column, _stored_rule(entry, sql, rows.names, outputs, environment, position)),)
+        )
         outputs[position] = column
     for sql in entry.rules.checks:
         message = Literal(f'CHECK constraint failed on table "{entry.name.name}": {sql}', VARCHAR)
-        is_broken = functions.call("not", [functions.cast(bound(sql), BOOLEAN)])
+        is_broken = functions.call("not", [_stored_rule(entry, sql, rows.names, outputs, environment)])
         plan = Filter(plan, (functions.call("case", [is_broken, failure(message), TRUE]),))
     return Query(plan, tuple(outputs), rows.names)
+
+
+def breaking(
+    entry: Entry, rows: Query, sql: str, position: int | None, environment: Environment
+) -> Query | None:
+    """Those of a table's `rows` that break a CHECK, or the formula of the field at `position`.
+
+    None for a CHECK whose meaning may have been another when they were written.
+    """
+    bind = partial(_stored_rule, entry, sql, rows.names, rows.outputs, environment, position)
+    if position is not None:
+        holds = functions.call("is_not_distinct", [bind(), rows.outputs[position]])
+    else:
+        try:
+            holds = _steady(parse_expression(sql).tree, rows.names, bind, environment)
+        except (BindError, CatalogError, UnsupportedError):  # a Python function is unknown here
+            return None
+    return project(Filter(rows.plan, (functions.call("not", [holds]),)), [TRUE], ["broken"])
+
+
+def _stored_rule(
+    entry: Entry,
+    sql: str,
+    names: Sequence[str],
+    columns: Sequence[Column],
+    environment: Environment,
+    position: int | None = None,
+) -> Expr:
+    """A CHECK, or the formula of the field at `position`."""
+    try:
+        parsed = parse_expression(sql)
+        context = environment.context.of_text(parsed.text, parsed.dialect)
+        if position is not None:
+            context = replace(context, names=cast(Names, _OnlyBuiltIn(context.names)))
+        declare_collations(columns, entry.rules.collations)
+        value = _over_row(
+            parsed.tree, entry.name.name, names, columns, Environment(context, views=(entry.name,))
+        )
+        return functions.cast(value, BOOLEAN if position is None else columns[position].type)
+    except Error as error:
+        raise type(error)(
+            f'in ({sql}) of table "{entry.name.name}": {error.message}', hint=error.hint
+        ) from None
 
 
 def _over_row(
@@ -75,14 +127,14 @@ def _over_row(
         return clause.bind(node)
 
 
-def _tried(node: exp.Expr, fields: Sequence[Field], environment: Environment) -> Expr:
-    """A column has no table's name before it, which a renaming would leave behind."""
+def _trial(node: exp.Expr, fields: Sequence[Field], environment: Environment) -> Callable[[], Expr]:
+    """What binds it. A column has no table's name before it, which a renaming would leave behind."""
     columns = [new_column(field.name, field.type) for field in fields]
-    return _over_row(node.this, "", [field.name for field in fields], columns, environment)
+    return partial(_over_row, node.this, "", [field.name for field in fields], columns, environment)
 
 
 def with_check(table: CreateTable, node: exp.Expr, environment: Environment) -> CreateTable:
-    functions.cast(_tried(node, table.fields, environment), BOOLEAN)
+    functions.cast(_trial(node, table.fields, environment)(), BOOLEAN)
     return replace(table, rules=replace(table.rules, checks=(*table.rules.checks, node.meta["sql"])))
 
 
@@ -98,26 +150,47 @@ def with_generated(
             name = fields[min(waiting)].name
             raise BindError(f'generated column "{name}" depends on itself, or on another that does')
         node = waiting.pop(at)
-        value = _tried(node, fields, environment)
-        _require_steady(node, value, environment)
+        bind = _trial(node, fields, environment)
         if fields[at].type == NULL:
-            fields[at] = Field(fields[at].name, value.type.in_zone(""))
-        functions.cast(value, fields[at].type, try_=True)  # raises if there is no such cast
+            fields[at] = Field(fields[at].name, bind().type.in_zone(""))
+        _steady(
+            node, [field.name for field in fields], partial(_tried_as, bind, fields[at].type), environment
+        )
         ordered.append((at, node.meta["sql"]))
     return replace(table, fields=tuple(fields), rules=replace(table.rules, generated=tuple(ordered)))
 
 
-def _require_steady(node: exp.Expr, value: Expr, environment: Environment) -> None:
+def _tried_as(bind: Callable[[], Expr], type: SqlType) -> Expr:
+    return functions.cast(bind(), type, try_=True)  # raises if there is no such cast
+
+
+def _steady(
+    node: exp.Expr, columns: Sequence[str], bind: Callable[[], Expr], environment: Environment
+) -> Expr:
+    """What `bind` gives for the node. It raises unless that is the same on every connection, at any time."""
     names = environment.context.names
     for call in node.find_all(exp.Anonymous):
         name = call.name.lower()
         reads_clock = name == "age" and len(call.expressions) < 2
         if name in _CHANGING or reads_clock or name in names.macro_names() or names.python_function(name):
             raise unsupported(call, f"a generated column that calls {name}")
-    if node.find(*_CLOCKS) or functions.draws(value):
-        error = unsupported(node, "a generated column that is volatile, or reads the clock,")
+    words = {each.name.lower() for each in node.find_all(exp.Column) if not each.table} - {
+        *map(str.lower, columns)
+    }
+    with binding_in("UTC"):
+        value = bind()
+    if node.find(*_CLOCKS) or words.intersection(_CHANGING) or functions.draws(value):
+        error = unsupported(
+            node, "a generated column that is volatile, or reads the clock or the connection,"
+        )
         error.hint = "Use a DEFAULT, or a view."
         raise error
+    with binding_in("Asia/Tokyo"):  # any other
+        if bind() != value:
+            error = unsupported(node, "a generated column that depends on the connection's time zone")
+            error.hint = "Name a zone, as in (at AT TIME ZONE 'UTC')::DATE."
+            raise error
+    return value
 
 
 def _mentions(sql: str) -> list[exp.Expr]:

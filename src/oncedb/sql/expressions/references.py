@@ -55,11 +55,18 @@ def bind_path(path: Sequence[str], node: exp.Expr, clause: Clause) -> Expr:
 
 def resolve(path: Sequence[str], node: exp.Expr, clause: Clause) -> Expr | None:
     """A column, after up to three qualifiers and before any fields. The most qualifiers that fit win."""
-    for parameters in clause.lambdas:
+    levels, lambdas = enclosing(clause), clause.lambdas
+    if clause.context.macros and (caller := _caller_of(path, node)):
+        depth, table = caller
+        levels, lambdas = (
+            [it for it in levels[:-depth] if table and it.scope.columns_of(table)] + levels[-depth:],
+            (),
+        )
+    for parameters in lambdas:
         variable = parameters.get(path[0].lower())
         if variable and (len(path) == 1 or variable.type.named_kind in _WITH_FIELDS):
             return reduce(functions.struct_field, path[1:], cast(Expr, variable))
-    for level in enclosing(clause):
+    for level in levels:
         for count in reversed(range(min(len(path), 4))):
             expr = _in_clause(path[:count], path[count], node, level)
             fields = path[count + 1 :]
@@ -70,6 +77,24 @@ def resolve(path: Sequence[str], node: exp.Expr, clause: Clause) -> Expr | None:
         if len(path) == 1 and (row := level.scope.columns_of(path[0])):
             return functions.pack_struct([b.name for b in row], [b.column for b in row])
     return None
+
+
+def tie_to_caller(name: exp.Expr, clause: Clause) -> None:
+    """For an identifier in a macro's argument. If it is a column here, the body cannot hide it.
+
+    As in DuckDB, the exception is a table in the body that has the name of the column's own.
+    """
+    if not any(name.name.lower() in each for each in clause.lambdas) and (
+        found := clause.scope.find(name.name)
+    ):
+        name.meta.setdefault("caller", (len(enclosing(clause)), found.table))
+
+
+def _caller_of(path: Sequence[str], node: exp.Expr) -> tuple[int, str] | None:
+    """How many clauses enclosed the macro's call, and the column's table there."""
+    return next(
+        (each.meta.get("caller") for each in node.find_all(exp.Identifier) if each.name == path[0]), None
+    )
 
 
 def _in_clause(qualifiers: Sequence[str], name: str, node: exp.Expr, clause: Clause) -> Expr | None:
