@@ -28,11 +28,18 @@ _REACHES_OUT = re.compile(
     re.IGNORECASE,
 )
 _VARYING = re.compile(
-    r"\b(?:random|uuid\w*|gen_random_uuid|now|today|version|current_(?:local)?time\w*|get_current_time\w*"
-    r"|transaction_timestamp|localtime\w*|txid_current|(?:table)?sample)\b",
+    r"\b(?:random|uuid(?:v\d)?|gen_random_uuid|now|get_current_time\w*|transaction_timestamp|txid_current)\(\)"
+    r"|\b(?:current_(?:local)?time(?:stamp)?|localtime(?:stamp)?|USING\s+SAMPLE|TABLESAMPLE)\b",
     re.IGNORECASE,
 )
-_FILLS = re.compile(r"CREATE\s+(?:OR\s+REPLACE\s+)?TABLE\s+(\w+)\s+AS\b", re.IGNORECASE)
+_WRITES = re.compile(
+    r"(?:CREATE\s+(?:OR\s+REPLACE\s+)?(?:TEMP\w*\s+)?TABLE|ALTER\s+TABLE|(?:INSERT|MERGE)\b.*?\bINTO|UPDATE"
+    r'|DELETE\s+FROM|COPY)\s+(?:IF\s+(?:NOT\s+)?EXISTS\s+)?((?:[\w.]|"[^"]*")+)',
+    re.IGNORECASE,
+)
+_MOST_ROWS = 20_000  # of a written table that is compared; of a larger one, only their number is
+_BY_CHANCE = "it is random, or reads the clock"
+_FILLS = re.compile(r"CREATE\s+(?:OR\s+REPLACE\s+)?TABLE\s+\w+\s+AS\b", re.IGNORECASE)
 _EXPLAINS = re.compile(r"EXPLAIN\b", re.IGNORECASE)
 _QUERIES = re.compile(
     r"(?:\(|(?:SELECT|WITH|FROM|VALUES|TABLE|(?:UN)?PIVOT\w*|DESC\w*|SHOW|SUMMARIZE|CALL|PRAGMA|EXECUTE)\b)"
@@ -51,6 +58,7 @@ class PageJudge(Judge):
         own = {name: str(Path(name).resolve()) for name in ("extension_directory", "secret_directory")}
         super().__init__(autoload_known_extensions=False, **own)
         self._first_refusal = None
+        self._varying = set()  # the tables that have been written with chance or the clock
 
     def judge(self, record):
         if _REACHES_OUT.search(record.sql):
@@ -62,10 +70,10 @@ class PageJudge(Judge):
             return Verdict.UNCHECKED, "DuckDB does not run it", str(error).partition("\n")[0]
         os.chdir(self._ours)
         verdict, reason, details = self._compare(record, expected)
+        if verdict is Verdict.AGREES and (written := _WRITES.match(record.sql)):
+            verdict, reason, details = self._compare_table(record, written[1])
         if reason == "other rows" and _VARYING.search(record.sql):
-            return Verdict.AGREES, "", ""  # in its types, which is all that two runs have in common
-        if verdict is Verdict.AGREES and _VARYING.search(record.sql) and (made := _FILLS.match(record.sql)):
-            self._take_rows(made[1])
+            return Verdict.UNCHECKED, _BY_CHANCE, details
         if verdict is Verdict.WRONG and reason not in ("other rows", "other types"):
             verdict = Verdict.REFUSED  # an error, though not one that names a feature
         if verdict is Verdict.WRONG and self._first_refusal:
@@ -73,6 +81,22 @@ class PageJudge(Judge):
         if verdict is Verdict.REFUSED and not record.is_query:
             self._first_refusal = self._first_refusal or reason
         return verdict, reason, details
+
+    def _compare_table(self, record, table):
+        """A change agrees only if its table then does."""
+        try:
+            [(rows,)] = self._duck.execute(f"SELECT count(*) FROM {table}").fetchall()
+        except duckdb.Error:  # it has been renamed
+            return Verdict.AGREES, "", ""
+        if _VARYING.search(record.sql) and not _FILLS.match(record.sql):
+            self._varying.add(table)
+        is_chance = table in self._varying or _VARYING.search(record.sql)
+        sql = f"SELECT count(*) FROM {table}" if is_chance or rows > _MOST_ROWS else f"FROM {table}"
+        expected = self._duck.execute(sql).fetchall()
+        judgement = super()._compare(Record(record.path, record.line, True, sql), expected)
+        if _VARYING.search(record.sql) and _FILLS.match(record.sql):
+            self._take_rows(table)
+        return judgement
 
     def _take_rows(self, table):
         """Both engines go on with DuckDB's random rows, so that what reads them can be compared."""
@@ -83,7 +107,7 @@ class PageJudge(Judge):
     def _compare(self, record, expected):
         """A statement for which DuckDB has no columns but its mark of success need only run."""
         names = [column[0] for column in self._duck.description or ()]
-        is_query = record.is_query and names not in ([], ["Success"], ["Count"])
+        is_query = record.is_query and names not in ([], ["Success"])
         return super()._compare(Record(record.path, record.line, is_query, record.sql), expected)
 
     def _names_differ(self, record, names):
@@ -129,7 +153,8 @@ def main():
     print(
         f"{counts.total()} statements that DuckDB runs: {share:.1%}",
         f"agree; {', '.join(f'{v.value} {counts[v]}' for v in Verdict if v is not Verdict.UNCHECKED)}.",
-        f"{left_out} others are left out. {whole} of {len(pages)} pages agree throughout.",
+        f"{left_out} others are left out, {sum(o.reason == _BY_CHANCE for o in outcomes)} of them as random.",
+        f"{whole} of {len(pages)} pages agree throughout.",
     )
     return bool(counts[Verdict.WRONG] or counts[Verdict.CRASHED])
 

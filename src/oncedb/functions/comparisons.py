@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from oncedb.codegen import Bool, Code, SqlValue, all_valid, choose
 from oncedb.functions.casts import coerce
@@ -12,13 +13,19 @@ from oncedb.functions.nested.equality import comparable
 from oncedb.functions.registry import declare, emitted, typing_only
 from oncedb.functions.resolution import unify
 from oncedb.functions.traits import LOGIC, Traits
+from oncedb.loading import deferred
 from oncedb.plan.expressions import Call, Expr, Literal
+
+if TYPE_CHECKING:
+    from oncedb.functions.nested import union_casts
+else:
+    union_casts = deferred("oncedb.functions.nested.union_casts")
 
 _PAIR = "ANY, ANY -> BOOLEAN"
 _TWO_VALUED = Traits(never_null=True, total=True)
 
 
-def _bind_equality(call: Call) -> Call:
+def _bind_equality(call: Call) -> Expr:
     first, *others = call.args
     if first.type.labels and all(operand(other).is_text_literal for other in others):
         labels = [coerce(other, first.type) for other in others]
@@ -27,12 +34,15 @@ def _bind_equality(call: Call) -> Call:
     return _comparing(call, unify(call.args, comparing=True, equating=True))
 
 
-def _bind_order(call: Call) -> Call:
+def _bind_order(call: Call) -> Expr:
     return _comparing(call, unify(call.args, comparing=True))
 
 
-def _comparing(call: Call, args: Sequence[Expr]) -> Call:
-    return Call(call.name, tuple(comparable(arg) if arg.type.is_nested else arg for arg in args), call.type)
+def _comparing(call: Call, args: Sequence[Expr]) -> Expr:
+    args = tuple(comparable(arg) if arg.type.is_nested else arg for arg in args)
+    if args[0].type.is_union and call.name != "is_not_distinct":
+        return union_casts.compared(call.name, args)
+    return Call(call.name, args, call.type)
 
 
 @typing_only

@@ -50,7 +50,7 @@ def call(name: str, args: Sequence[Expr]) -> Expr:
     if overload.returns == NULL and overload.implementation and overload.traits.strict and untyped:
         return Literal(None, NULL)
     bound = Call(function.name, tuple(map(casts.coerce, args, targets)), overload.returns)
-    if function.name in collations.COMPARING:
+    if function.name in collations.COMPARING and name != "prefix":  # which alone goes by bytes in DuckDB
         bound = _by_collation(bound)
     elif function.name in collations.CHOOSING and collations.folding(
         bound.args[: 1 if "list" in name else None]

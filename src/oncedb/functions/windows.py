@@ -12,6 +12,7 @@ from oncedb.functions.aggregates.basic import aggregate, is_aggregate
 from oncedb.functions.casts import cast
 from oncedb.functions.resolution import call, unify
 from oncedb.functions.traits import aggregate_traits
+from oncedb.functions.nested.equality import as_keys
 from oncedb.plan.expressions import (
     WHOLE_PARTITION,
     AggregateCall,
@@ -127,7 +128,7 @@ def window(
             _typed_arguments(function.name, args),
             function.type or args[0].type,
             frame if function.framed or order else WHOLE_PARTITION,
-            order=tuple(order),
+            order=as_keys(order),
             ignore_nulls=ignore_nulls,
         )
     )

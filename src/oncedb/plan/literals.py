@@ -50,10 +50,13 @@ def literal(value: object) -> Literal:
             return Literal((value - EPOCH_UTC) // MICROSECOND, types.TIMESTAMPTZ)
         case dt.date():
             return Literal(value.toordinal() - EPOCH.toordinal(), types.DATE)
-        case dt.time() if value.tzinfo is None:
-            return Literal((dt.datetime.combine(EPOCH, value) - EPOCH) // MICROSECOND, types.TIME)
         case dt.time():
-            raise UnsupportedError("TIME WITH TIME ZONE is not supported")
+            micros = (dt.datetime.combine(EPOCH, value, None) - EPOCH) // MICROSECOND
+            if value.tzinfo is None:
+                return Literal(micros, types.TIME)
+            if (offset := value.utcoffset()) is None or abs(offset) >= dt.timedelta(hours=16):
+                raise UnsupportedError("a time without a fixed offset of under 16 hours is not supported")
+            return Literal(types.pack_zoned_time(micros, int(offset.total_seconds())), types.TIMETZ)
         case dt.timedelta():
             micros = value.seconds * 1_000_000 + value.microseconds
             return Literal(pack_interval(0, value.days, micros), types.INTERVAL)

@@ -83,8 +83,9 @@ class Aggregate:
 
 
 AGGREGATES: dict[str, Aggregate] = {}  # by every name
-_BY_BYTES = "median", "quantile_disc", "approx_quantile", "entropy", "approx_top_k"
-_LISTING = "list", "string_agg"
+_BY_BYTES = "median", "quantile_disc", "approx_quantile", "entropy", "approx_top_k", "mode", "histogram"
+_BY_BYTES_OF_ORDER = "mode", "percentile_disc"  # WITHIN GROUP
+_DISTINCT_BY_COLLATION = "count", "approx_count_distinct", "min", "max"
 _UNSUPPORTED = """
     histogram_exact bitstring_agg arg_min_nulls_last arg_max_nulls_last
 """
@@ -114,7 +115,9 @@ def aggregate(
         raise UnsupportedError(f'the aggregate function "{name}" is not supported')
     if distinct and not args:
         raise BindError(f"{name}(DISTINCT ...) needs an argument")
-    if collations.folding(args[:1]) and declared.name in _BY_BYTES + (_LISTING if distinct else ()):
+    by_bytes = declared.name in _BY_BYTES or (distinct and declared.name not in _DISTINCT_BY_COLLATION)
+    compared = [*args[:by_bytes], *(key.expr for key in order if declared.name in _BY_BYTES_OF_ORDER)]
+    if any(collations.folding([expr]) for expr in compared):
         raise UnsupportedError(
             f"{name}{'(DISTINCT ...)' * distinct} of texts with a collation is not supported"
         )

@@ -13,6 +13,7 @@ from oncedb.errors import BindError
 from oncedb.functions import resolution
 from oncedb.functions.casts import cast
 from oncedb.functions.registry import VARIABLE, VARIABLES, declare, rewritten
+from oncedb.functions.text.collations import pass_on
 from oncedb.functions.traits import Traits
 from oncedb.plan.expressions import FALSE, TRUE, Call, Column, Expr, Literal, new_column, substitute
 
@@ -50,7 +51,7 @@ def transform(lists: Expr, body: Lambda | None, condition: Lambda | None, depth:
     variables = _element_and_position(lists)
     value = body(variables) if body else variables[0]
     test = cast(condition(variables), BOOLEAN) if condition else TRUE
-    return _call(TRANSFORM, lists, depth, variables, (test, value), list_of(value.type))
+    return pass_on(_call(TRANSFORM, lists, depth, variables, (test, value), list_of(value.type)), [value])
 
 
 def reduce(lists: Expr, step: Lambda, initial: Expr | None, depth: int) -> Expr:
@@ -59,7 +60,7 @@ def reduce(lists: Expr, step: Lambda, initial: Expr | None, depth: int) -> Expr:
         return Literal(None, NULL)
     variables = _element_and_position(lists)
     start = initial or variables[0]
-    value = step((total := new_column("total", start.type), *variables))
+    value = step((total := pass_on(new_column("total", start.type), [start]), *variables))
     start, widened = resolution.unify((start, value))
     if start.type != total.type:
         widened = cast(step((total := new_column("total", start.type), *variables)), start.type)
@@ -70,7 +71,7 @@ def reduce(lists: Expr, step: Lambda, initial: Expr | None, depth: int) -> Expr:
 def _element_and_position(lists: Expr) -> tuple[Column, Column]:
     if not lists.type.is_list:
         raise BindError(f"a lambda is applied to the elements of a list, not to {lists.type}")
-    return new_column("element", lists.type.element), new_column("position", BIGINT)
+    return pass_on(new_column("element", lists.type.element), [lists]), new_column("position", BIGINT)
 
 
 def _call(

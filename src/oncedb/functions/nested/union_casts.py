@@ -1,13 +1,13 @@
-"""Making and casting UNION values. One is held as a struct: its member's position, then each member."""
+"""Making, comparing and casting UNION values. One is held as a struct: its member's position, then each member."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from oncedb.datatypes.types import BIGINT, NULL, UTINYINT, VARCHAR, SqlType, union_of
 from oncedb.errors import ConversionError, UnsupportedError
 from oncedb.functions.coercion import implicit_cost, operand
-from oncedb.plan.expressions import Call, CastLiteral, Expr, Literal, predicate
+from oncedb.plan.expressions import Call, CastLiteral, Expr, Literal, all_of, any_of, predicate
 
 
 def _field(union: Expr, position: int) -> Expr:
@@ -32,6 +32,22 @@ def by_member(union: Expr, type: SqlType, result: Callable[[str, Expr], Expr]) -
             result(name, _field(union, tag + 1)),
         )
     return Call("case", (*arms, Literal(None, type)), type)
+
+
+def compared(operator: str, unions: Sequence[Expr]) -> Expr:
+    """By their members' positions; and if those are the same by their values, which may be NULL."""
+    if operator == "in":
+        return any_of([compared("=", (unions[0], other)) for other in unions[1:]])
+    tags = [_field(union, 0) for union in unions]
+    same, by_value = predicate("=", *tags), predicate(operator, *map(_unless_null_member, unions))
+    if operator == "=":  # a join can take both as its keys
+        return all_of([same, by_value])
+    return Call("case", (same, by_value, predicate(operator, *tags)), by_value.type)
+
+
+def _unless_null_member(union: Expr) -> Expr:
+    present = [predicate("is_not_null", _field(union, at)) for at in range(1, len(union.type.members))]
+    return Call("case", (any_of(present), union, Literal(None, union.type)), union.type)
 
 
 def cast(expr: Expr, type: SqlType, coerce: Callable[[Expr, SqlType], Expr]) -> Expr:

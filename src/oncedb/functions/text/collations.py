@@ -9,16 +9,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import field, replace
+from typing import TypeVar
 
 from oncedb.data_classes import dataclass
-from oncedb.datatypes.types import VARCHAR, Kind
+from oncedb.datatypes.types import VARCHAR, Kind, SqlType
 from oncedb.errors import BindError, UnsupportedError
 from oncedb.functions.registry import generated
 from oncedb.plan.expressions import Call, Column, Expr, Literal
 from oncedb.plan.nodes import Aggregate, Compute, Plan, Recursive, Shared, UnionAll, Unnest, Window
 from oncedb.plan.traversal import inputs
 
+E = TypeVar("E", bound=Expr)
+
 BINARY = "binary"
+_MIXED = "mixed"  # of a struct or a map whose texts differ in theirs, and of whatever is taken from it
 FOLDS = {
     "nfc": "nfc_normalize",
     "noaccent": "strip_accents",
@@ -26,9 +30,12 @@ FOLDS = {
 }  # in the order that they apply
 # The functions that compare their arguments. Those of the second kind also give one of them back.
 _COMPARING = """= <> < <= > >= in is_not_distinct like ilike not_like_escape not_ilike_escape glob contains
-    position starts_with hash list_contains list_position list_has_all list_has_any"""
+    position starts_with hash list_contains list_position list_has_all list_has_any map_contains"""
 _CHOOSING = "greatest least list_sort list_distinct list_unique list_intersect list_mode list_grade_up"
 COMPARING, CHOOSING = frozenset(_COMPARING.split()), frozenset(_CHOOSING.split())
+# A collation passes into a list or a struct only with a text that is put there whole, and likewise out.
+_PACKING = "list_value", "array_value", "row", "struct_pack"
+_PRINTING = "cast", "try_cast", "array_to_string", "list_string_agg"
 
 
 @dataclass
@@ -94,7 +101,14 @@ def own_collation(exprs: Iterable[Expr]) -> str:
         if (expr := pending.pop()) in state.known:
             found.add(state.known[expr])
         elif isinstance(expr, Call) and expr.type.includes(Kind.VARCHAR):
-            pending += expr.args
+            if _count_texts(expr.type) < 2:
+                pending += _passing(expr)
+            else:
+                each = {own_collation([arg]) for arg in _passing(expr)}
+                found |= {_MIXED} if len(each) > 1 else each
+    found.discard("")
+    if _MIXED in found:
+        return _MIXED
     if len(found) > 1:
         raise BindError(
             f"cannot combine the collations {' and '.join(sorted(found))}", hint="Choose with COLLATE."
@@ -102,12 +116,36 @@ def own_collation(exprs: Iterable[Expr]) -> str:
     return "".join(found)
 
 
+def _count_texts(type: SqlType) -> int:
+    return (type.kind is Kind.VARCHAR) + sum(_count_texts(member) for _, member in type.members)
+
+
+def _passing(call: Call) -> list[Expr]:
+    """The arguments whose collations its result takes."""
+    texts = [arg for arg in call.args if arg.type.includes(Kind.VARCHAR)]
+    takes_nested = any(arg.type.is_nested for arg in texts)
+    if takes_nested == call.type.is_nested:
+        return texts
+    if takes_nested:
+        return [] if call.name in _PRINTING else texts[:1]
+    return texts if call.name in _PACKING else []
+
+
+def certain(collation: str) -> str:
+    if collation == _MIXED:
+        raise UnsupportedError(
+            "a struct or a map whose texts have different collations is not supported here",
+            hint="Take out the text, and give it one with COLLATE.",
+        )
+    return collation
+
+
 def folding(exprs: Sequence[Expr]) -> str:
     """The collation by which they compare, or an empty text if that is by their bytes."""
     if not (state := _COLLATED.get()) or not (state.known or state.default):
         return ""
     texts = [expr for expr in exprs if expr.type.includes(Kind.VARCHAR)]
-    collation = own_collation(texts) or (state.default if texts else "")
+    collation = certain(own_collation(texts)) or (state.default if texts else "")
     return "" if collation == BINARY else collation
 
 
@@ -122,10 +160,16 @@ def folded(expr: Expr, collation: str) -> Expr:
     return collated(expr, BINARY)
 
 
-def pass_on(column: Column, source: Iterable[Expr]) -> Column:
-    if column.type.includes(Kind.VARCHAR):
-        declare_collation(column, own_collation(source))
-    return column
+def pass_on(expr: E, source: Iterable[Expr]) -> E:
+    """`expr` gets the collation of `source`, whatever its arguments have."""
+    if (state := _COLLATED.get()) and state.known and expr.type.includes(Kind.VARCHAR):
+        state.known[expr] = own_collation(source) or state.known.get(expr, "")
+    return expr
+
+
+def last_collated(branches: Sequence[Expr]) -> Sequence[Expr]:
+    """Of one column of a set operation, the branch that decides its collation, if any."""
+    return [expr for expr in branches if own_collation([expr])][-1:]
 
 
 def carry_through(plan: Plan) -> None:
@@ -143,7 +187,9 @@ def _sources(plan: Plan) -> Iterator[tuple[Column, Sequence[Expr]]]:
     match plan:
         case Compute(definitions=pairs) | Shared(outputs=pairs) | Unnest(lists=pairs):
             yield from ((column, [expr]) for column, expr in pairs)
-        case UnionAll() | Recursive():
+        case UnionAll():
+            yield from zip(plan.outputs, map(last_collated, zip(*plan.sources, strict=True)), strict=True)
+        case Recursive():
             yield from (
                 (column, [first]) for column, first in zip(plan.outputs, plan.sources[0], strict=True)
             )

@@ -27,6 +27,7 @@ from oncedb.functions.nested.lists import steps_within
 from oncedb.functions.nested.structs import constant_names, pack_struct, unless_null
 from oncedb.functions.registry import Bind, rewritten
 from oncedb.functions.text.batches import bind_split, split_into_characters
+from oncedb.functions.text.collations import collating
 from oncedb.loading import pa, pc
 from oncedb.plan.expressions import Call, Column, Expr, Literal, predicate
 
@@ -80,8 +81,9 @@ def _bind_matches(call: Call) -> Expr:
         return call
     pieces = simple["body"].split(".*")
     like = "%".join([""] * (not simple["start"]) + pieces + [""] * (not simple["end"]))
-    test = resolution.call("like", (text, Literal(like, VARCHAR)))
-    one_line = predicate("not", resolution.call("like", (text, Literal("%\n%", VARCHAR))))
+    with collating(None):  # which LIKE heeds, and a regular expression does not
+        test = resolution.call("like", (text, Literal(like, VARCHAR)))
+        one_line = predicate("not", resolution.call("like", (text, Literal("%\n%", VARCHAR))))
     return test if len(pieces) == 1 else predicate("and", test, predicate("or", one_line, call))
 
 

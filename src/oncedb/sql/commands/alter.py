@@ -131,7 +131,10 @@ def _retype(
     query = project(rows.plan, [value], [field.name])
     others = tuple(each for each in definition.rules.collations if each[0] != position)
     definition = replace(definition, rules=replace(definition.rules, collations=others))
-    return AlterTable(table, _with_field(definition, position, field), position, query)
+    definition = _with_field(definition, position, field)
+    if name := node.args.get("collate"):
+        definition = constrained(definition, exp.CollateColumnConstraint(this=name), [node.this], environment)
+    return AlterTable(table, definition, position, query)
 
 
 def _alter_struct(

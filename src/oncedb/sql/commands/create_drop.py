@@ -13,7 +13,7 @@ from oncedb.columns.tables import Field
 from oncedb.datatypes.names import unique_names
 from oncedb.datatypes.types import INTEGER, NULL, VARCHAR, Form, Kind, SqlType
 from oncedb.errors import BindError, CatalogError, ParseError
-from oncedb.functions.text.collations import collation_named, own_collation
+from oncedb.functions.text.collations import certain, collation_named, own_collation
 from oncedb.loading import deferred
 from oncedb.plan.nodes import Limit, Scan
 from oncedb.plan.traversal import expressions, nodes
@@ -144,7 +144,10 @@ def bind_create(
         table = replace(table, fields=tuple(replace(it, type=_storable(it.type)) for it in table.fields))
     if not table.fields:
         raise ParseError("a table needs at least one column", span=span_of(target))
-    return _partitioned(with_constraints(table, elements, environment), partitioning)
+    table = with_constraints(table, elements, environment)
+    if formulas:
+        table = row_rules.with_inherited_collations(table, formulas, at_home(table, environment))
+    return _partitioned(table, partitioning)
 
 
 def at_home(table: CreateTable, environment: Environment) -> Environment:
@@ -270,7 +273,8 @@ def _table_from_query(
     ]
     query = project(query.plan, exprs, unique_names([*given, *query.names[len(given) :]]))
     fields = tuple(Field(name, column.type) for name, column in zip(query.names, query.outputs, strict=True))
-    collations = tuple((at, name) for at, it in enumerate(query.outputs) if (name := own_collation([it])))
+    owns = (certain(own_collation([column])) for column in query.outputs)
+    collations = tuple((at, name) for at, name in enumerate(owns) if name)
     return replace(table, fields=fields, query=query, rules=replace(table.rules, collations=collations))
 
 
@@ -343,7 +347,7 @@ def constrained(
             return table  # its fields have been made with it
         case exp.CollateColumnConstraint():
             [field] = key(own)
-            if table.fields[field].type != VARCHAR:
+            if not table.fields[field].type.includes(Kind.VARCHAR):
                 raise BindError(f"COLLATE takes VARCHAR, not {table.fields[field].type}", span=span_of(node))
             collations = (*table.rules.collations, (field, collation_named(node.this.name)))
             return replace(table, rules=replace(table.rules, collations=collations))

@@ -11,6 +11,7 @@ from sqlglot import exp
 from oncedb.columns.tables import Field, TableRef
 from oncedb.datatypes.types import INTEGER
 from oncedb.errors import BindError, ParseError
+from oncedb.functions.text.collations import declare_collations, folding
 from oncedb.plan.nodes import Query
 from oncedb.sql.building import one_row
 from oncedb.sql.commands.assignments import (
@@ -101,14 +102,19 @@ def _on_conflict(
     if clause and alternative:
         raise ParseError(f"OR {alternative} and ON CONFLICT exclude each other", span=span_of(target))
     keys = _conflict_keys(target, clause.args["conflict_keys"] if clause else [], entry, fields)
+    plan, (*columns, row) = at_hand([*fields, *fields, Field("row", INTEGER)])
+    stored, new = columns[: len(fields)], columns[len(fields) :]
+    declare_collations(new, entry.rules.collations)
+    if any(folding([new[field]]) for key in keys for field in key):  # conflicts are found by bytes
+        error = unsupported(target, "ON CONFLICT, OR REPLACE or OR IGNORE on a key with a collation")
+        error.hint = "Use MERGE."
+        raise error
     if not (clause.expressions if clause else alternative == "REPLACE"):
         return OnConflict(keys)
     if len(keys) > 1:
         hint = "Name one, as in ON CONFLICT (id) DO UPDATE SET ..."
         raise BindError(f'table "{target.name}" has several unique keys', span=span_of(target), hint=hint)
 
-    plan, (*columns, row) = at_hand([*fields, *fields, Field("row", INTEGER)])
-    stored, new = columns[: len(fields)], columns[len(fields) :]
     if not clause:
         return OnConflict(
             keys, *updated(entry, fields, plan, row, stored, {k: new[k] for k in given}, environment)

@@ -15,7 +15,7 @@ from oncedb.datatypes.names import quoted_if_needed
 from oncedb.datatypes.types import BOOLEAN, NULL, VARCHAR, SqlType
 from oncedb.errors import BindError, CatalogError, Error, UnsupportedError
 from oncedb.functions.dates.connection_zone import binding_in
-from oncedb.functions.text.collations import declare_collations
+from oncedb.functions.text.collations import certain, declare_collations, own_collation
 from oncedb.plan.expressions import TRUE, Column, Expr, Literal, new_column
 from oncedb.plan.nodes import Compute, Filter, Query
 from oncedb.sql.building import one_row, project
@@ -158,6 +158,20 @@ def with_generated(
         )
         ordered.append((at, node.meta["sql"]))
     return replace(table, fields=tuple(fields), rules=replace(table.rules, generated=tuple(ordered)))
+
+
+def with_inherited_collations(
+    table: CreateTable, formulas: Mapping[int, exp.Expr], environment: Environment
+) -> CreateTable:
+    """A generated column that is given none has that of its formula."""
+    names, collations = [field.name for field in table.fields], dict(table.rules.collations)
+    columns = [new_column(field.name, field.type) for field in table.fields]
+    for at, _ in table.rules.generated if collations else ():
+        declare_collations(columns, collations.items())
+        value = functions.cast(_over_row(formulas[at].this, "", names, columns, environment), columns[at].type)
+        if name := certain(own_collation([value])):
+            collations.setdefault(at, name)
+    return replace(table, rules=replace(table.rules, collations=tuple(collations.items())))
 
 
 def _tried_as(bind: Callable[[], Expr], type: SqlType) -> Expr:

@@ -269,8 +269,9 @@ class ChangeParser(ReshapingParser):
         self._match_text_seq("SET", "DATA")
         self._need(self._match_text_seq("TYPE"))
         type = self._need(self._parse_types())
+        collate = self._collation() if self._match(TokenType.COLLATE) else None
         using = self._need(self._parse_disjunction()) if self._match(TokenType.USING) else None
-        return exp.AlterColumn(this=name, dtype=type, using=using)
+        return exp.AlterColumn(this=name, dtype=type, collate=collate, using=using)
 
     # The rest
 

@@ -135,8 +135,10 @@ def _found_values(key: exp.Expr, texts: Query, environment: Environment) -> Sequ
         )
     feature = "a PIVOT without a list of values"
     if not (node := key.args.get("query")):
-        found = rows_now(distinct(texts), feature, environment.context, MOST_COLUMNS + 2)
-        return sorted(str(text) for (text,) in found if text is not None)
+        texts = distinct(texts)
+        keyed = project(texts.plan, [functions.as_key(*texts.outputs), *texts.outputs], ["order", "key"])
+        found = rows_now(keyed, feature, environment.context, MOST_COLUMNS + 2)
+        return [text for _, text in sorted(row for row in found if row[1] is not None)]
     query = environment.bind_query(node)
     if len(query.outputs) != 1:
         raise BindError(f"the subquery returns {len(query.outputs)} columns, but must return 1")

@@ -10,6 +10,7 @@ from sqlglot import exp
 from oncedb import functions
 from oncedb.datatypes.types import BOOLEAN, NULL, VARCHAR, SqlType
 from oncedb.errors import BindError
+from oncedb.functions.text.collations import collated, last_collated, own_collation
 from oncedb.loading import loading
 from oncedb.plan.expressions import Expr, Literal
 from oncedb.plan.nodes import Join, JoinKind, Query
@@ -93,8 +94,14 @@ def _align(branches: Sequence[Query], by_name: bool, context: Context) -> list[Q
             from oncedb.sql.mysql.operators import alike
 
         by_column = (alike(convert, column) for column in by_column)
-    unified = zip(*map(_unify, by_column), strict=True)
+    unified = zip(*(_collated_alike(_unify(column)) for column in by_column), strict=True)
     return [project(branch.plan, exprs, names) for branch, exprs in zip(branches, unified, strict=True)]
+
+
+def _collated_alike(exprs: Sequence[Expr]) -> Sequence[Expr]:
+    if exprs[0].type != VARCHAR or not (collation := own_collation(last_collated(exprs))):
+        return exprs
+    return [expr if own_collation([expr]) == collation else collated(expr, collation) for expr in exprs]
 
 
 def _unify(exprs: Sequence[Expr]) -> Sequence[Expr]:
