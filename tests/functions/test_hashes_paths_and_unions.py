@@ -1,5 +1,7 @@
 """`hash`, paths, named arguments, the types UNION, BIT and TIMETZ, and rarer aggregates."""
 
+import datetime as dt
+
 import pytest
 
 import oncedb
@@ -63,6 +65,32 @@ def test_as_duckdb(both, sql):
 def test_errors(db, sql, message):
     with pytest.raises(oncedb.Error, match=message):
         db.sql(sql).fetchall()
+
+
+@slow
+def test_a_union_whose_member_is_null_compares_as_null(both):
+    both.execute("""CREATE TABLE t (i INT, u UNION(n INTEGER, s VARCHAR));
+        INSERT INTO t VALUES (1, 1), (2, 'a'), (3, NULL), (4, NULL::INT), (5, NULL::VARCHAR), (6, 2)""")
+    tests = ", ".join(f"x.u {each} y.u" for each in ("=", "<>", "<", "<=", ">", ">=", "IS DISTINCT FROM"))
+    assert (1, 4, *[None] * 6, True) in both.check(f"SELECT x.i, y.i, {tests} FROM t x, t y")
+    both.check("SELECT x.i, y.i FROM t x JOIN t y USING (u)")
+    both.check("SELECT i, u IN (1, 2), u NOT IN (1, 'a') FROM t")
+
+
+@slow
+def test_a_comprehension_takes_any_expression(both):
+    both.check(
+        "SELECT [x > 1 AND x <> 3 FOR x IN [1, 2, 3] IF x > 0], [[NOT y FOR y IN x] FOR x IN [[true]]]"
+    )
+
+
+@slow
+def test_a_time_with_an_offset_is_a_parameter(both):
+    time = dt.time(1, 2, 3, 4, dt.timezone(dt.timedelta(hours=5, minutes=30)))
+    assert both.check("SELECT ?, ?::VARCHAR", [time, time]) == [(time, "01:02:03.000004+05:30")]
+    both.db.sql("CREATE TABLE t (z TIMETZ)")
+    both.db.executemany("INSERT INTO t VALUES (?)", [[time]] * 100)
+    assert both.db.sql("SELECT DISTINCT z::VARCHAR FROM t").fetchall() == [("01:02:03.000004+05:30",)]
 
 
 @slow

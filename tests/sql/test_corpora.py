@@ -47,6 +47,7 @@ def test_the_runner_tells_verdicts_apart(tmp_path):
 
 @pytest.mark.slow
 def test_a_page_counts_only_what_duckdb_runs_in_its_own_folder(tmp_path):
+    differs = "approx_count_distinct(i)"
     statements = {
         "COPY (SELECT 1 AS a) TO 'made.csv'": Verdict.AGREES,
         "-- each engine has its own\nFROM glob('*')": Verdict.AGREES,
@@ -54,7 +55,13 @@ def test_a_page_counts_only_what_duckdb_runs_in_its_own_folder(tmp_path):
         "SELECT 'https://example.invalid'": Verdict.UNCHECKED,
         "SELECT 'a' COLLATE de": Verdict.REFUSED,
         "SELECT current_database() FROM (SELECT 1) WHERE random() >= 0": Verdict.AGREES,
-        "SELECT quantile_disc(i, 0.5) - approx_count_distinct(i) FROM range(9999) r(i)": Verdict.WRONG,
+        f"SELECT {differs} FROM range(9999) r(i)": Verdict.WRONG,
+        "SELECT random()": Verdict.UNCHECKED,
+        f"SELECT {differs} AS sample, 'now' AS version FROM range(9999) r(i)": Verdict.WRONG,
+        f'SELECT {differs} AS "Count" FROM range(9999) r(i)': Verdict.WRONG,
+        f"CREATE TABLE t AS SELECT {differs} AS n FROM range(9999) r(i)": Verdict.WRONG,
+        "DELETE FROM t": Verdict.AGREES,
+        f"INSERT INTO t SELECT {differs} FROM range(9999) r(i)": Verdict.WRONG,
     }
     (path := tmp_path / "pages.jsonl").write_text(json.dumps({"page": "p", "statements": [*statements]}))
     [records] = read_pages(path)

@@ -10,9 +10,9 @@ from oncedb.datatypes.types import BIGINT, DOUBLE, Kind, SqlType
 from oncedb.errors import BindError, UnsupportedError
 from oncedb.functions.aggregates.basic import aggregate, is_aggregate
 from oncedb.functions.casts import cast
+from oncedb.functions.nested.equality import as_keys
 from oncedb.functions.resolution import call, unify
 from oncedb.functions.traits import aggregate_traits
-from oncedb.functions.nested.equality import as_keys
 from oncedb.plan.expressions import (
     WHOLE_PARTITION,
     AggregateCall,

@@ -34,7 +34,6 @@ from oncedb.plan.expressions import (
 from oncedb.plan.nodes import Join, Plan, Query
 from oncedb.plan.tracing import FIRST_SPELLING, NOW, Trace, pinned
 from oncedb.sql.building import one_row, outer_columns
-from oncedb.sql.conventions import CONVENTIONS
 from oncedb.sql.names import Name, Names
 from oncedb.sql.scope import Scope
 from oncedb.sql.shapes import Shape
@@ -139,13 +138,9 @@ class Context:
 
     def aggregate(self, name: str, args: Sequence[Expr], build: Callable[[Sequence[Expr]], Expr]) -> Expr:
         """`build` makes the aggregate or window function of that name."""
-        value = self.typed(
+        return self.typed(
             partial(mysql.aggregate, self.mysql, name, build=build) if self.mysql else build, args
         )
-        if name == "histogram" and CONVENTIONS.get().descending:
-            for step in ("map_entries", "list_reverse", "map_from_entries"):
-                value = functions.call(step, [value])
-        return value
 
     def convert(self, value: Expr, type: SqlType) -> Expr:
         """The cast that a column or a condition implies."""

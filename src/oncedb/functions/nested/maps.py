@@ -21,6 +21,7 @@ from oncedb.functions.nested.equality import respelled
 from oncedb.functions.nested.list_rules import checked, key_numbers, maps_of
 from oncedb.functions.nested.structs import field_at, pack_struct, unless_null
 from oncedb.functions.registry import Values, declare, emitted, rewritten, typing_only
+from oncedb.functions.text.collations import collating
 from oncedb.plan.expressions import Call, Expr, Literal
 
 VALUE, CONTAINS = SEARCHES = "map_extract_value", "map_contains"
@@ -119,7 +120,8 @@ declare("contains", "MAP, ANY -> BOOLEAN", bind=lambda call: resolution.call(CON
 @rewritten("map_extract element_at", "MAP, ANY -> LIST", about="A list of a key's value, or an empty one.")
 def _extract(call: Call) -> Expr:
     found = resolution.call("list_value", [resolution.call(VALUE, call.args)])
-    branches = resolution.call(CONTAINS, call.args), found, Literal(b"", found.type)
+    with collating(None):  # a key is taken out by its bytes
+        branches = resolution.call(CONTAINS, call.args), found, Literal(b"", found.type)
     return unless_null(call.args[0], resolution.call("case", branches))
 
 

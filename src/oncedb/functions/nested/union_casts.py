@@ -1,4 +1,4 @@
-"""Making, comparing and casting UNION values. One is held as a struct: its member's position, then each member."""
+"""Making, comparing and casting UNIONs. One is held as a struct: its member's position, then each member."""
 
 from __future__ import annotations
 

@@ -105,7 +105,7 @@ def own_collation(exprs: Iterable[Expr]) -> str:
                 pending += _passing(expr)
             else:
                 each = {own_collation([arg]) for arg in _passing(expr)}
-                found |= {_MIXED} if len(each) > 1 else each
+                found |= {_MIXED} if len({it or state.default or BINARY for it in each}) > 1 else each
     found.discard("")
     if _MIXED in found:
         return _MIXED

@@ -11,7 +11,7 @@ from sqlglot import exp
 from oncedb import functions
 from oncedb.columns.tables import Field
 from oncedb.datatypes.names import unique_names
-from oncedb.datatypes.types import INTEGER, NULL, VARCHAR, Form, Kind, SqlType
+from oncedb.datatypes.types import INTEGER, NULL, Form, Kind, SqlType
 from oncedb.errors import BindError, CatalogError, ParseError
 from oncedb.functions.text.collations import certain, collation_named, own_collation
 from oncedb.loading import deferred
@@ -349,6 +349,8 @@ def constrained(
             [field] = key(own)
             if not table.fields[field].type.includes(Kind.VARCHAR):
                 raise BindError(f"COLLATE takes VARCHAR, not {table.fields[field].type}", span=span_of(node))
+            if field in dict(table.rules.generated):
+                raise BindError("a generated column takes the collation of its formula", span=span_of(node))
             collations = (*table.rules.collations, (field, collation_named(node.this.name)))
             return replace(table, rules=replace(table.rules, collations=collations))
         case exp.UniqueColumnConstraint():

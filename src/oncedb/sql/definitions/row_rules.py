@@ -163,14 +163,16 @@ def with_generated(
 def with_inherited_collations(
     table: CreateTable, formulas: Mapping[int, exp.Expr], environment: Environment
 ) -> CreateTable:
-    """A generated column that is given none has that of its formula."""
+    """Each generated column has that of its formula."""
     names, collations = [field.name for field in table.fields], dict(table.rules.collations)
     columns = [new_column(field.name, field.type) for field in table.fields]
-    for at, _ in table.rules.generated if collations else ():
+    for at, _ in table.rules.generated:
         declare_collations(columns, collations.items())
-        value = functions.cast(_over_row(formulas[at].this, "", names, columns, environment), columns[at].type)
+        value = functions.cast(
+            _over_row(formulas[at].this, "", names, columns, environment), columns[at].type
+        )
         if name := certain(own_collation([value])):
-            collations.setdefault(at, name)
+            collations[at] = name
     return replace(table, rules=replace(table.rules, collations=tuple(collations.items())))
 
 

@@ -77,7 +77,7 @@ def entry_sql(entry: Entry, names: Names) -> str:
     table, defaults, generated = names.table(view), dict(entry.defaults), dict(entry.rules.generated)
     parts = [
         f"{quoted_if_needed(field.name)} {field.type}"
-        + "".join(f" COLLATE {name}" for at, name in entry.rules.collations if at == k)
+        + "".join(f" COLLATE {name}" for at, name in entry.rules.collations if at == k and k not in generated)
         + (f" GENERATED ALWAYS AS({generated[k]})" if k in generated else "")
         + (f" DEFAULT {defaults[k]}" if k in defaults else "")
         + " NOT NULL" * (k in entry.not_null and k not in entry.primary_key)

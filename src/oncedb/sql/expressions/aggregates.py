@@ -9,6 +9,7 @@ from oncedb.datatypes.types import BIGINT
 from oncedb.errors import BindError, UnsupportedError
 from oncedb.plan.expressions import Expr, SortKey, new_column
 from oncedb.sql.context import Aggregates, Clause
+from oncedb.sql.conventions import CONVENTIONS
 from oncedb.sql.expressions.references import enclosing
 
 
@@ -22,13 +23,17 @@ def bind_aggregate(
 ) -> Expr:
     read = [*args, *([condition] if condition else []), *(key.expr for key in order)]
     define = _owner(read, clause).define
-    return clause.context.aggregate(
+    value = clause.context.aggregate(
         name,
         args,
         lambda operands: functions.aggregate(
             name, operands, define, distinct=distinct, filter=condition, order=order
         ),
     )
+    if name == "histogram" and CONVENTIONS.get().descending:  # though not with OVER, in DuckDB
+        for step in ("map_entries", "list_reverse", "map_from_entries"):
+            value = functions.call(step, [value])
+    return value
 
 
 def bind_grouping(args: Sequence[Expr], clause: Clause) -> Expr:

@@ -93,6 +93,7 @@ class Parser(DuckDBParser):
     PLACEHOLDER_PARSERS: ClassVar = dict.fromkeys(
         (TokenType.PLACEHOLDER, TokenType.PARAMETER), lambda self: self._parameter()
     )
+    RANGE_PARSERS: ClassVar = {k: v for k, v in DuckDBParser.RANGE_PARSERS.items() if k != TokenType.FOR}
     UNARY_PARSERS: ClassVar = {
         **DuckDBParser.UNARY_PARSERS,
         TokenType.PLUS: lambda self: exp.Anonymous(this="+", expressions=[self._need(self._parse_unary())]),
@@ -323,6 +324,11 @@ class Parser(DuckDBParser):
             self._need(self._match(TokenType.R_BRACE))
             return self._parse_bracket(exp.ToMap(this=exp.Struct(expressions=entries)))
         return super()._parse_bracket(this)
+
+    def _parse_bracket_key_value(self, is_map: bool = False, is_subscript: bool = False) -> exp.Expr | None:
+        """In `[x > 1 FOR x IN l]`, FOR follows the whole expression. To sqlglot it binds as LIKE does."""
+        item = super()._parse_bracket_key_value(is_map, is_subscript)
+        return self._need(self._parse_comprehension(item)) if item and self._match(TokenType.FOR) else item
 
     def _parse_map_entry(self) -> exp.Expr | None:
         """Its key is any expression, where that of a struct's field is a name."""
