@@ -113,6 +113,12 @@ def test_a_setting_holds_even_for_a_text_that_was_planned_before(both, name, val
     assert both.check(sql) == usual
 
 
+def test_json_is_not_compared_by_its_bytes_under_a_default_collation(db):
+    db.sql("SET default_collation = NOCASE")
+    with pytest.raises(oncedb.UnsupportedError, match="within JSON by a collation"):
+        db.sql("""SELECT '"a"'::JSON = '"A"'::JSON""")
+
+
 def test_a_scalar_subquery_may_be_let_have_several_rows(both):
     both.execute("SET scalar_subquery_error_on_multiple_rows = false")
     assert both.check("SELECT (SELECT 5 FROM range(3))") == [(5,)]

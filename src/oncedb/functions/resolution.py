@@ -68,9 +68,7 @@ def _by_collation(call: Call) -> Call:
     compared = call.args[:count]
     if not (collation := collations.folding(compared)):
         return call
-    if call.name != "hash" and not all(
-        arg.type == NULL or arg.type.includes(Kind.VARCHAR) for arg in compared
-    ):
+    if call.name != "hash" and not all(arg.type == NULL or collations.has_text(arg.type) for arg in compared):
         return call
     return replace(call, args=(*(collations.folded(arg, collation) for arg in compared), *call.args[count:]))
 

@@ -140,18 +140,23 @@ def certain(collation: str) -> str:
     return collation
 
 
+def has_text(type: SqlType) -> bool:
+    """DuckDB's default collation holds for JSON too."""
+    return type.includes(Kind.VARCHAR) or type.includes(Kind.JSON)
+
+
 def folding(exprs: Sequence[Expr]) -> str:
     """The collation by which they compare, or an empty text if that is by their bytes."""
     if not (state := _COLLATED.get()) or not (state.known or state.default):
         return ""
-    texts = [expr for expr in exprs if expr.type.includes(Kind.VARCHAR)]
+    texts = [expr for expr in exprs if has_text(expr.type)]
     collation = certain(own_collation(texts)) or (state.default if texts else "")
     return "" if collation == BINARY else collation
 
 
 def folded(expr: Expr, collation: str) -> Expr:
     """A text whose bytes compare as `expr` does under the collation."""
-    if not collation or not expr.type.includes(Kind.VARCHAR):
+    if not collation or not has_text(expr.type):
         return expr
     if expr.type != VARCHAR:
         raise UnsupportedError(f"comparing the texts within {expr.type} by a collation is not supported")
