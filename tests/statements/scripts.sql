@@ -91,6 +91,34 @@ DROP MACRO add_to
 ! DROP MACRO add_to
 DROP FUNCTION IF EXISTS add_to
 
+# macros_and_the_names_in_their_arguments
+CREATE TABLE t AS FROM (VALUES (1, 10), (2, 20)) v(a, x)
+CREATE TABLE u AS FROM (VALUES (1, 100), (5, 200)) v(a, x)
+CREATE MACRO looked_up(p) AS (SELECT sum(x) FROM t WHERE a = p)
+CREATE MACRO twice_over(q) AS (SELECT max(looked_up(q) + looked_up(a)) FROM (SELECT 2 AS a))
+CREATE MACRO added(l, y) AS list_transform(l, lambda x: x + y)
+CREATE MACRO listed(l, y) AS [x + y FOR x IN l]
+SELECT a, looked_up(a), looked_up(u.a + 1), a.looked_up() FROM u
+SELECT a, twice_over(a) FROM u
+SELECT a, looked_up(a) FROM t
+SELECT looked_up(a) FROM (SELECT 1 AS a)
+SELECT looked_up(a) FROM u FULL JOIN u v USING (a)
+SELECT looked_up(max(a) - 4) FROM u
+SELECT added([1, 2], x), listed([1, 2], x), added([1], [x + a FOR x IN [7]][1]) FROM u
+CREATE MACRO without(a) AS TABLE SELECT * EXCLUDE (a) FROM t
+FROM without(1)
+
+# checks_in_upserts
+CREATE TABLE t (k INT PRIMARY KEY, n INT CHECK (n >= 0))
+INSERT INTO t VALUES (1, 5)
+INSERT INTO t VALUES (1, -2), (2, 3) ON CONFLICT DO UPDATE SET n = n + excluded.n
+INSERT INTO t VALUES (1, -9) ON CONFLICT DO NOTHING
+! INSERT INTO t VALUES (1, -9) ON CONFLICT DO UPDATE SET n = n + excluded.n
+! INSERT INTO t VALUES (1, 1), (3, -1) ON CONFLICT DO UPDATE SET n = 0
+! INSERT OR IGNORE INTO t VALUES (3, -1)
+! INSERT OR REPLACE INTO t VALUES (1, -1)
+FROM t
+
 # table_macros
 CREATE TABLE t AS SELECT range AS i FROM range(6)
 CREATE MACRO above(low, step := 1) AS TABLE SELECT i, i * step AS scaled FROM t WHERE i > low

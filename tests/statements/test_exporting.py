@@ -86,3 +86,17 @@ def test_an_import_that_fails_leaves_nothing(tmp_path, load, error):
         with pytest.raises(error):
             db.sql(f"IMPORT DATABASE '{tmp_path}'")
         assert db.sql("SHOW TABLES").fetchall() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sql", ["USE m; IMPORT DATABASE '{}'", "COPY FROM DATABASE memory TO m"])
+def test_odd_names_are_restored_and_temporary_tables_are_left_alone(tmp_path, sql):
+    name = '''"a'b""; --"'''
+    with oncedb.connect() as db:
+        db.sql(f"""CREATE TABLE {name} ({name} INT CHECK ({name} > 0)); INSERT INTO {name} VALUES (1);
+            CREATE INDEX {name} ON {name} ({name}); COMMENT ON TABLE {name} IS 'it''s';
+            CREATE TEMP TABLE {name} (a INT); EXPORT DATABASE '{tmp_path}'; ATTACH ':memory:' AS m""")
+        db.sql(sql.format(tmp_path))
+        assert [db.sql(f"FROM {each}.{name}").fetchall() for each in ("m", "temp")] == [[(1,)], []]
+        listing = "SELECT database_name, comment, index_count FROM duckdb_tables() ORDER BY 1"
+        assert db.sql(listing).fetchall() == [("m", "it's", 1), ("memory", "it's", 1), ("temp", None, 0)]

@@ -159,6 +159,14 @@ def test_a_macro_s_parameters_stay_parameters():
         assert db.sql("EXECUTE p(?)", ["'; --"]).fetchall() == [("'; --?",)]
 
 
+@pytest.mark.slow
+def test_a_macro_s_argument_is_the_caller_s_column_in_every_clause():
+    with oncedb.connect() as db:
+        db.sql("""CREATE TABLE t AS FROM range(3) r(a); CREATE TABLE u AS FROM range(5) r(a);
+            CREATE MACRO is_known(p) AS EXISTS (FROM t WHERE a = p); DELETE FROM u WHERE is_known(a)""")
+        assert db.sql("FROM u ORDER BY a").fetchall() == [(3,), (4,)]
+
+
 def test_loading_a_file_does_not_get_round_a_check(tmp_path):
     (tmp_path / "t.csv").write_text("a\n0\n")
     session = Session()
@@ -174,3 +182,39 @@ def test_a_default_or_a_check_reads_no_file_through_a_macro(column):
         db.sql("CREATE OR REPLACE MACRO m(x) AS (SELECT count(*) FROM read_csv(x || '.csv'))")
         with pytest.raises(oncedb.BindError, match="cannot have a subquery"):
             db.sql("INSERT INTO t DEFAULT VALUES")
+
+
+def test_the_mysql_dialect_attaches_no_database():
+    with oncedb.connect() as db, pytest.raises(oncedb.UnsupportedError, match="ATTACH"):
+        db.sql("SET dialect = 'mysql'; SET enable_external_access = false; ATTACH ':memory:' AS m")
+
+
+@pytest.mark.parametrize(
+    ("column", "named"),
+    [("AS (hour(t))", "time zone"), ("DATE AS (t)", "time zone"), ("AS (current_schema)", "connection")],
+)
+def test_a_generated_column_cannot_depend_on_who_writes(column, named):
+    with oncedb.connect() as db, pytest.raises(oncedb.UnsupportedError, match=named):
+        db.sql(f"CREATE TABLE u (t TIMESTAMPTZ, g {column})")
+
+
+@pytest.mark.slow
+def test_a_generated_column_is_the_same_for_every_writer():
+    insert = "INSERT INTO u VALUES (-2, '2024-01-01 23:00:00+00') RETURNING b, c, d"
+    with oncedb.connect() as db:
+        db.sql("""CREATE TABLE u (a INT, t TIMESTAMPTZ,
+            b AS (abs(a)), c AS (sign(a)), d AS (hour(t AT TIME ZONE 'UTC')))""")
+        assert db.sql(insert).fetchall() == [(2, -1, 23)]
+        db.sql("CREATE MACRO abs(x) AS 0; CREATE TEMP MACRO sign(x) AS 0; SET timezone = 'Asia/Tokyo'")
+        assert db.sql(insert).fetchall() == [(2, -1, 23)]
+
+
+@pytest.mark.slow
+def test_merge_returns_only_what_it_wrote():
+    with oncedb.connect() as db:
+        db.sql("CREATE TABLE t AS FROM (VALUES (1, 0), (2, 0)) v(k, n)")
+        returned = db.sql("""
+            MERGE INTO t USING (VALUES (1, 7), (1, 7), (2, 7), (2, -1), (2, -1)) s(k, n) USING (k)
+            WHEN MATCHED AND s.n < 0 THEN DELETE WHEN MATCHED THEN UPDATE RETURNING merge_action, *""")
+        assert sorted(returned.fetchall()) == [("DELETE", 2, 0), ("UPDATE", 1, 7)]
+        assert db.sql("FROM t").fetchall() == [(1, 7)]

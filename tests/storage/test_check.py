@@ -132,3 +132,22 @@ def test_a_bad_link_or_index_is_reported_and_repaired(small, check, harm, line):
     status, text = check("--repair")
     assert status == 0 and text.startswith(f"repaired {line}") and text.endswith("ok\n")
     assert answers(oncedb.connect(small)) == expected
+
+
+@pytest.mark.slow
+def test_rows_are_held_to_their_checks_and_formulas(tmp_path, check):
+    with oncedb.connect(path := tmp_path / "db") as db:
+        db.create_function("mine", lambda _: True, ["INTEGER"], "BOOLEAN")
+        db.sql("""
+            CREATE MACRO m(x) AS x > 0; CREATE TYPE mood AS ENUM ('ok');
+            CREATE TABLE t (a INT CHECK (a > 0), s TEXT CHECK (s::mood = 'ok'), b AS (a * 2), l AS ([s]),
+                CHECK (m(a)), CHECK (mine(a)), CHECK (now() > '2000-01-01'));
+            INSERT INTO t VALUES (1, 'ok'), (2, NULL), (3, 'ok'), (NULL, NULL); DELETE FROM t WHERE a = 3;
+            CREATE OR REPLACE MACRO m(x) AS false""")
+    assert check(path=path)[0] == 0
+    with forgery.manifest(path) as raw:
+        forgery.table(raw, "t").update(checks=["a > 1", "'x'::INT > a"], generated=[[2, "a * 3"]])
+    status, text = check(path=path)
+    assert status == 1 and "CHECK (a > 1) on t: it does not hold for 1 of the rows" in text
+    assert "generated column t (b): it does not hold for 2 of the rows" in text
+    assert "CHECK ('x'::INT > a) on t: it cannot be computed" in text

@@ -183,3 +183,20 @@ def test_no_forgery_kills_the_process_or_escapes_as_a_bug(tmp_path):
         [sys.executable, script, tmp_path, seeds], env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-1000:] + done.stderr[-3000:]
+
+
+@pytest.mark.parametrize(
+    "forged",
+    [
+        {"defaults": [[0, "1); DROP TABLE t; --"]]},
+        {"generated": [[0, "1), b AS (2"]]},
+        {"collations": [[0, "nocase, b INT"]]},
+    ],
+)
+def test_stored_text_stays_in_its_place_when_a_database_is_copied(tmp_path, forged):
+    with oncedb.connect(path := tmp_path / "db") as db:
+        db.sql("CREATE TABLE t (a TEXT, c INT)")
+    with forgery.manifest(path) as raw:
+        forgery.table(raw, "t").update(forged)
+    with oncedb.connect(path) as db, pytest.raises((oncedb.ProgrammingError, oncedb.UnsupportedError)):
+        db.sql("ATTACH ':memory:' AS m; COPY FROM DATABASE db TO m (SCHEMA)")

@@ -65,6 +65,7 @@ class Context:
     assumed: set[int] = field(default_factory=set)
     depth: int = 0  # of the expression being bound
     macros: int = 0  # how many are being expanded, one within another
+    calls_macros: bool = True  # False in a generated column, which one that is made later must not change
     self_contained: str = ""  # what is being bound, if it may read no table even through a macro
 
     def of_text(self, text: str, dialect: str) -> Context:

@@ -52,6 +52,8 @@ def bind_attach(node: exp.Attach, environment: Environment) -> Attach:
     options = {name: value for name, value in options.items() if name not in _OF_DUCKDB_FILES}
     if (type := str(options.pop("type", "oncedb")).lower()) not in ("git", "oncedb", "duckdb"):
         raise unsupported(node, f"ATTACH with (TYPE {type})")
+    if type != "git" and environment.context.mysql:
+        raise unsupported(node, "in the MySQL dialect, ATTACH of a database")
     if other := next((name for name in options if name not in ("read_only", "read_write")), None):
         raise unsupported(node, f"the ATTACH option {other}")
     if len(options) > 1 or any(value not in (True, False) for value in options.values()):

@@ -12,8 +12,10 @@ from sqlglot import exp
 from oncedb.datatypes.definitions import MACRO, SEQUENCE, TABLE_MACRO, NumberSequence
 from oncedb.datatypes.names import quoted_if_needed, unique_names
 from oncedb.errors import BindError, CatalogError, InvalidInputError, UnsupportedError
+from oncedb.functions.text.collations import collation_named
 from oncedb.sql.commands.assignments import given_fields
 from oncedb.sql.commands.copy_attach import option_values, path_value
+from oncedb.sql.commands.defaults import parse_expression
 from oncedb.sql.context import Environment
 from oncedb.sql.definitions import spelling
 from oncedb.sql.definitions.spelling import name_sql, text_sql
@@ -43,6 +45,11 @@ class _Contents:
         self._definitions = [each for each in inventory.definitions if each[0].schema.catalog == catalog]
         self._entries = [entry for entry in names.entries() if entry.name.schema.catalog == catalog]
         self.tables = [entry for entry in self._entries if not isinstance(entry.content, View)]
+        for table in self.tables:  # a stranger's text must stay in its place within the script
+            for _, sql in (*table.defaults, *table.rules.generated):
+                parse_expression(sql)
+            for _, collation in table.rules.collations:
+                collation_named(collation)
 
     def columns(self, table: Entry) -> str:
         fields = spelling.fields_of(table, self._names)
@@ -119,7 +126,9 @@ def _each_after_those_it_names(made: Sequence[tuple[Name, str]]) -> list[str]:
         if sql in seen:
             return
         seen.add(sql)
-        [parsed] = parse(sql)
+        parsed, *more = parse(sql)
+        if more:
+            raise BindError(f'the stored definition of "{owner.name}" is more than one statement')
         for node in parsed.tree.find_all(exp.Table, exp.Anonymous):
             named = by_name.get(node.name.lower(), [])
             schema = (node.text("db") or owner.schema.name).lower()

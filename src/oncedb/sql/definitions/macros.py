@@ -31,6 +31,8 @@ _MODIFIERS_WITHIN = exp.Distinct | exp.Order | exp.IgnoreNulls | exp.RespectNull
 
 def bind_macro(node: exp.Expr, arguments: Sequence[exp.Expr], clause: Clause) -> Expr | None:
     """None unless the call is of a macro. The first of the `arguments` may be what stands before a dot."""
+    if not clause.context.calls_macros:
+        return None
     call, path = node, list[str]()
     while isinstance(call, _MODIFIERS):
         call = call.this

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import cast
 
 from sqlglot import exp
 
@@ -23,7 +22,7 @@ from oncedb.sql.commands.defaults import parse_expression, require_self_containe
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.conventions import Conventions, binding_by
 from oncedb.sql.definitions.mentions import mentions
-from oncedb.sql.names import Entry, Names
+from oncedb.sql.names import Entry
 from oncedb.sql.scope import table_scope
 from oncedb.sql.statements import CreateTable
 from oncedb.sql.syntax import unsupported
@@ -35,22 +34,6 @@ _CHANGING = (
     *("getvariable", "current_setting", "current_schema", "current_database", "current_catalog"),
 )
 _CLOCKS = exp.CurrentDate, exp.CurrentTimestamp, exp.Localtimestamp, exp.Localtime, exp.CurrentCatalog
-
-
-class _OnlyBuiltIn:
-    """Names for a generated column. A function that is made later cannot change what it computes."""
-
-    def __init__(self, names: Names) -> None:
-        self._names = names
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._names, name)
-
-    def macro_names(self) -> Container[str]:
-        return ()
-
-    def python_function(self, name: str) -> None:
-        return None
 
 
 def failure(message: Expr) -> Expr:
@@ -104,8 +87,7 @@ def _stored_rule(
     try:
         parsed = parse_expression(sql)
         context = environment.context.of_text(parsed.text, parsed.dialect)
-        if position is not None:
-            context = replace(context, names=cast(Names, _OnlyBuiltIn(context.names)))
+        context = replace(context, calls_macros=position is None)
         declare_collations(columns, entry.rules.collations)
         value = _over_row(
             parsed.tree, entry.name.name, names, columns, Environment(context, views=(entry.name,))
