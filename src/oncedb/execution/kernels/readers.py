@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 
 from oncedb.caching import cached_property
 from oncedb.codegen import Bool, Buffer, Bytes, Int, ScalarOnly, SqlValue, simd
 from oncedb.codegen.text import MAX_LENGTH
+from oncedb.columns.arrow import piece_layout
 from oncedb.columns.symbols import LONGEST, Symbols
 from oncedb.columns.vectors import (
     MAX_ROWS,
@@ -67,12 +70,33 @@ class Reference:
         """Whether they are columns of their own."""
         return self.reader(kernel).layout.encoding in (Lists, Structs)
 
+    @contextmanager
+    def elements(self, kernel: Kernel) -> Iterator[Reading]:
+        """A loop over those of a list that `has_members`. A NULL has none."""
+        reader = self.reader(kernel)
+        first, count = reader.span(self.safe_position())
+        with kernel.count(first, kernel.select(self.valid, first + count, first).within(0, MAX_ROWS)) as at:
+            yield reader.member().read(at)
+
     def fetch(self, kernel: Kernel) -> SqlValue:
         """Unless it `is_lasting`, the bytes last only until this code runs again."""
         text = self.reader(kernel).text(self.safe_position())
         return SqlValue(
             self.type, Bytes(text.start, kernel.select(self.valid, text.length, kernel.int(0))), self.valid
         )
+
+
+@dataclass(eq=False)
+class InPiece(Reference):
+    """A list or struct of a streamed table. Its vector is fleeting, so it is only for reading members."""
+
+    piece: Reader
+
+    def only_if(self, condition: Bool) -> Reference:
+        return replace(self, valid=self.valid & condition)
+
+    def reader(self, kernel: Kernel) -> Reader:
+        return self.piece
 
 
 Reading = SqlValue | Reference
@@ -84,7 +108,7 @@ class Reader:
     ) -> None:
         """The cells from `cell` on hold a vector's `arguments`. Without a `source` the vector is fleeting."""
         self._kernel, self._type, self.layout, self._source = kernel, type, layout, source
-        self._cell = cell
+        self._cell, self._path = cell, tuple[int, ...]()
         self._data = kernel.cell(cell + 1).load_pointer()
         if layout.nullable and layout.encoding is not Packed:
             self._valid = Buffer(kernel.cell(cell + 2).load_pointer(), 1, 0, 1)
@@ -112,12 +136,17 @@ class Reader:
         return reader
 
     @staticmethod
-    def of_piece(kernel: Kernel, position: int, type: SqlType, layout: Layout) -> Reader:
-        """A column of whichever piece of a streamed table the kernel is called with."""
-        if position not in kernel.signature.piece_cells:
-            kernel.signature.piece_cells[position] = kernel.new_cells(_ARGUMENTS)
+    def of_piece(kernel: Kernel, path: tuple[int, ...], type: SqlType, layout: Layout) -> Reader:
+        """A column, or a member of one, of whichever piece of a streamed table the kernel is called with."""
+        if path not in kernel.signature.piece_cells:
+            kernel.signature.piece_cells[path] = kernel.new_cells(_ARGUMENTS)
         with kernel.once():
-            return Reader(kernel, type, layout, kernel.signature.piece_cells[position], None)
+            reader = Reader(kernel, type, layout, kernel.signature.piece_cells[path], None)
+        reader._path = path
+        return reader
+
+    def is_present(self, row: Int | Lanes) -> Bool:
+        return _element(self._valid, row) > 0 if self.layout.nullable else self._kernel.bool(True)
 
     def read(self, row: Int | Lanes) -> Reading:
         kernel, layout, type = self._kernel, self.layout, self._type
@@ -130,7 +159,7 @@ class Reader:
             else:
                 number = simd.unpack(self._data, layout.width, row)
             return SqlValue(type, number, number < self._limit if layout.nullable else kernel.bool(True))
-        valid = _element(self._valid, row) > 0 if layout.nullable else kernel.bool(True)
+        valid = self.is_present(row)
         if layout.encoding in (Text, Compressed, Lists, Structs):
             if self._source is None:
                 return SqlValue(type, self.text(row), valid)
@@ -154,10 +183,10 @@ class Reader:
 
     def member(self, position: int = 0) -> Reader:
         """Of the structs' field, or of the lists' elements."""
-        assert self._source
-        return Reader.of(
-            self._kernel, self._source.attr("members").item(position), self._type.members[position][1]
-        )
+        type = self._type.members[position][1]
+        if self._source is None:
+            return Reader.of_piece(self._kernel, (*self._path, position), type, piece_layout(type, True))
+        return Reader.of(self._kernel, self._source.attr("members").item(position), type)
 
     def span(self, row: Int) -> tuple[Int, Int]:
         """A list's first element, and their number."""
@@ -168,7 +197,7 @@ class Reader:
         """The row that this code packed last is not packed again, since a join may repeat a long list."""
         kernel, packer = self._kernel, Packer(self._kernel)
         latest = kernel.cell(kernel.new_cells())  # plus one
-        with kernel.when(~latest.load_int(8).equals(row + 1)):
+        with kernel.when(~latest.load_int(8).equals(row + 1) | kernel.bool(self._source is None)):
             latest.store_int(8, row + 1)
             packer.clear()
             with kernel.when(row < self._rows):
