@@ -204,6 +204,23 @@ FROM stock
 MERGE INTO stock USING (SELECT 99 AS item) USING (item) WHEN NOT MATCHED BY SOURCE THEN DELETE WHEN NOT MATCHED THEN INSERT BY NAME
 FROM stock
 
+# collations_in_changes
+CREATE TABLE t (k INT PRIMARY KEY, s TEXT COLLATE nocase, n INT)
+CREATE TABLE u (k INT, s TEXT COLLATE nocase)
+INSERT INTO t VALUES (1, 'A', 0); INSERT INTO u VALUES (1, 'B'), (2, 'C')
+MERGE INTO t USING u USING (k) WHEN MATCHED THEN UPDATE SET n = (t.s = 'a')::INT + (u.s = 'b')::INT WHEN NOT MATCHED THEN INSERT VALUES (k, s, (s = 'c')::INT)
+FROM t
+INSERT INTO t VALUES (1, 'D', 0) ON CONFLICT DO UPDATE SET n = 10 * (s = 'a')::INT + (excluded.s = 'd')::INT
+FROM t
+UPDATE t SET n = (s = 'a')::INT RETURNING n, s = 'c'
+CREATE TABLE plain (a TEXT CHECK (a <> 'b'), folded TEXT COLLATE nocase, same AS (a = 'c'), alike AS (folded = 'c'))
+INSERT INTO plain SELECT s, s FROM u
+INSERT INTO plain SELECT x, x FROM (SELECT 'C' AS x)
+INSERT INTO plain VALUES ('B' COLLATE nocase, 'B' COLLATE noaccent)
+UPDATE plain SET a = folded
+SET default_collation = 'nocase'; INSERT INTO plain SELECT 'C', 'C'; RESET default_collation
+FROM plain
+
 # merge_with_keys
 CREATE SEQUENCE s
 CREATE TABLE t (id INT DEFAULT nextval('s'), k INT PRIMARY KEY, v INT NOT NULL)

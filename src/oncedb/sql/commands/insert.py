@@ -11,6 +11,7 @@ from sqlglot import exp
 from oncedb.columns.tables import Field, TableRef
 from oncedb.datatypes.types import INTEGER
 from oncedb.errors import BindError, ParseError
+from oncedb.functions.text.collations import declare_collations
 from oncedb.plan.nodes import Query
 from oncedb.sql.building import one_row
 from oncedb.sql.commands.assignments import (
@@ -114,6 +115,7 @@ def _on_conflict(
             keys, *updated(entry, fields, plan, row, stored, {k: new[k] for k in given}, environment)
         )
     scope = target_scope(target, entry, plan, fields, stored)
+    declare_collations(new, entry.rules.collations)
     excluded = table_scope(plan, "excluded", [field.name for field in fields], new)
     scope = replace(scope, qualified=scope.qualified + excluded.qualified)
     return OnConflict(keys, *bind_assignments(clause, entry, fields, scope, row, environment))

@@ -11,6 +11,7 @@ from oncedb import functions
 from oncedb.columns.tables import Field
 from oncedb.datatypes.types import BOOLEAN, INTEGER, VARCHAR
 from oncedb.errors import BindError, ParseError
+from oncedb.functions.text.collations import pass_on
 from oncedb.plan.expressions import TRUE, Column, Expr, Literal, all_of, new_column
 from oncedb.plan.nodes import Compute, Filter, Plan, Query
 from oncedb.sql.building import SharedPlan, project, union_all
@@ -105,7 +106,8 @@ def _check_clauses(whens: Sequence[exp.Expr]) -> None:
 
 def _copied(scope: Scope, plan: Plan, copies: Mapping[Column, Column]) -> Scope:
     star, qualified = (
-        tuple(b._replace(column=copies[b.column]) for b in part) for part in (scope.star, scope.qualified)
+        tuple(b._replace(column=pass_on(copies[b.column], [b.column])) for b in part)
+        for part in (scope.star, scope.qualified)
     )
     return Scope(plan, star, qualified)
 

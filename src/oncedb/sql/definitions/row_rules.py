@@ -16,7 +16,7 @@ from oncedb.errors import BindError, CatalogError, Error, UnsupportedError
 from oncedb.functions.dates.connection_zone import binding_in
 from oncedb.functions.text.collations import declare_collations
 from oncedb.plan.expressions import TRUE, Column, Expr, Literal, new_column
-from oncedb.plan.nodes import Compute, Filter, Query
+from oncedb.plan.nodes import Compute, Filter, Plan, Query
 from oncedb.sql.building import one_row, project
 from oncedb.sql.commands.defaults import parse_expression, require_self_contained, self_contained
 from oncedb.sql.context import Clause, Environment
@@ -43,7 +43,9 @@ def failure(message: Expr) -> Expr:
 
 def applied(entry: Entry, rows: Query, environment: Environment) -> Query:
     """`rows` has an output for each field. The plan keeps its other columns."""
-    plan, outputs = rows.plan, list(rows.outputs)
+    # New columns, which have the table's collations and not those of their values' sources.
+    outputs = [new_column(name, each.type) for name, each in zip(rows.names, rows.outputs, strict=True)]
+    plan: Plan = Compute(rows.plan, tuple(zip(outputs, rows.outputs, strict=True)))
     for position, sql in entry.rules.generated:
         column = new_column(rows.names[position], outputs[position].type)
         plan = Compute(
