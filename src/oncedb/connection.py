@@ -3,62 +3,98 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Self
 
+from oncedb.base_connection import BaseConnection
 from oncedb.cursor import Cursor
 from oncedb.errors import Error, InvalidInputError
+from oncedb.forking import new_lock
 from oncedb.loading import loading
-from oncedb.result import Failure, Result
+from oncedb.result import Executed, Failure, Result
 from oncedb.session import Parameters, Session
-from oncedb.session.catalog.user_functions import UserFunction
 from oncedb.session.cursors import Cursors
 from oncedb.session.requests import SqlRequest
-from oncedb.variables import callers_variables, collected
+from oncedb.variables import CallersVariables, collected
 
 if TYPE_CHECKING:
     from oncedb.workloads import Workload
 
 
+_ACCESS_MODES = "automatic", "read_write", "read_only"
+
+_default: Connection | None = None
+_default_lock = new_lock()
+
+
 def connect(
     path: str | os.PathLike[str] | None = None,
-    *,
     read_only: bool = False,
+    config: Mapping[str, object] | None = None,
+    *,
+    database: str | os.PathLike[str] | None = None,
     cluster: str | None = None,
     **settings: object,
 ) -> Connection:
     """Opens the database in a folder, making it if need be. Without a path, it is in memory.
 
-    Any setting of `SET` can be given, such as `threads=4` or `memory_limit="2GB"`. `cluster` is the
-    address of a Dask scheduler, whose workers then share the work on partitioned tables.
+    Any setting of `SET` can be given, such as `threads=4` or `memory_limit="2GB"`, also in `config`.
+    `database` is DuckDB's name for `path`. `cluster` is the address of a Dask scheduler, whose workers
+    then share the work on partitioned tables.
     """
+    if path is not None and database is not None:
+        raise InvalidInputError("give path or database, not both")
+    if not isinstance(config, Mapping | None):
+        raise InvalidInputError(f"config must be a dict of settings, not {type(config).__name__}")
+    path = database if path is None else path
+    settings = {str(name).lower(): value for name, value in (config or {}).items()} | settings
+    if path == ":default:":
+        if read_only or settings or cluster:
+            raise InvalidInputError("the default connection takes no options")
+        return default_connection()
+    if (mode := str(settings.pop("access_mode", "automatic")).lower()) not in _ACCESS_MODES:
+        raise InvalidInputError(f"access_mode must be one of {', '.join(_ACCESS_MODES)}, not {mode!r}")
+    read_only = read_only or mode == "read_only"
     return Connection(Session(path, read_only=read_only, settings=settings, cluster=cluster))
 
 
-class Connection:
+def default_connection() -> Connection:
+    """The one that `oncedb.sql` and its kin use. It is in memory, and another is made once it is closed."""
+    global _default
+    with _default_lock:
+        if _default is None or _default._session.is_closed:
+            _default = connect()
+        return _default
+
+
+def set_default_connection(connection: Connection) -> None:
+    global _default
+    if not isinstance(connection, BaseConnection):
+        raise InvalidInputError(f"expected a connection, not {type(connection).__name__}")
+    _default = connection
+
+
+class Connection(BaseConnection):
     """Threads may share a connection. Its statements run one at a time, each on all its threads."""
 
     def __init__(self, session: Session) -> None:
-        self._session = session
-        self._cursors = Cursors(session)
+        super().__init__(session, Cursors(session))
 
-    def sql(self, sql: str, parameters: Parameters = None) -> Result:
-        """Runs one or more statements, and gives the last one's result. Without BEGIN, each commits.
+    def execute(self, sql: str = "", parameters: Parameters = None, *, query: str | None = None) -> Executed:
+        """As `sql`, and the connection's `fetch` methods then read the result too."""
+        session = self._forget_result()
+        answer = session.execute(sql if query is None else query, parameters, CallersVariables(session))
+        return Executed(self._keep(answer), self)
 
-        `parameters` is a sequence for `?` and `$1`, or a mapping for `$name`. Only the last statement
-        can have any. A table's name can be that of the caller's variable that holds a data frame.
-        """
-        return Result(self._session.execute(sql, parameters, callers_variables()))
-
-    execute = sql
-
-    def executemany(self, sql: str, parameter_sets: Iterable[Parameters]) -> Result:
+    def executemany(self, sql: str, parameter_sets: Iterable[Parameters]) -> Executed:
         """Runs one statement for each set, and gives the number of rows written.
 
         A plain `INSERT ... VALUES (...)` is fast, and stores all its rows or none.
         """
-        return Result(self._session.execute_many(sql, parameter_sets, callers_variables()))
+        session = self._forget_result()
+        answer = session.execute_many(sql, parameter_sets, CallersVariables(session))
+        return Executed(self._keep(answer), self)
 
     def batch(self, queries: Iterable[str | tuple[str, Parameters]]) -> list[Result]:
         """Plans queries together, on one snapshot, and does their common work once. Gives a result for each.
@@ -66,14 +102,14 @@ class Connection:
         A query is its SQL, or a pair of that and its parameters. One that fails does not stop the rest:
         its result has an `error`, and raises it when it is read.
         """
-        outcomes = self._session.batch(_requests(queries), variables=callers_variables())
-        return [Failure(each) if isinstance(each, Error) else Result(each) for each in outcomes]
+        outcomes = self._session.batch(_requests(queries), variables=CallersVariables(self._session))
+        return [Failure(each) if isinstance(each, Error) else Result(each, self) for each in outcomes]
 
     def explain_batch(
         self, queries: Iterable[str | tuple[str, Parameters]], *, analyze: bool = False, html: bool = False
     ) -> Result:
         """As EXPLAIN, for `batch`: each producer, its readers and its costs, and then the plan."""
-        requests, variables = _requests(queries), callers_variables()
+        requests, variables = _requests(queries), CallersVariables(self._session)
         return Result(self._session.explain_batch(requests, variables, analyze=analyze, html=html))
 
     def promql(
@@ -90,7 +126,7 @@ class Connection:
         Numbers are seconds, and a datetime without a zone is in UTC. The result has a column for each
         label, then `timestamp` and `value`.
         """
-        return Result(self._session.promql(query, time, start, end, step))
+        return Result(self._session.promql(query, time, start, end, step), self)
 
     def load_metrics(self, data: object) -> int:
         """Stores samples for `promql`, all or none, and returns how many were new.
@@ -107,48 +143,11 @@ class Connection:
 
         return Workload(self._session, source)
 
-    def register(self, name: str, data: object) -> None:
-        """Lets this connection read a pandas frame, or anything with the Arrow stream interface, by name."""
-        self._session.register(name, collected(data))
-
-    def unregister(self, name: str) -> None:
-        self._session.unregister(name)
-        self._cursors.forget_idle()
-
-    def create_function(
-        self,
-        name: str,
-        function: Callable[..., Any],
-        parameters: Sequence[object] | None = None,
-        return_type: object = None,
-        *,
-        type: Literal["native", "arrow"] = "native",
-        null_handling: Literal["default", "special"] = "default",
-        exception_handling: Literal["default", "return_null"] = "default",
-        side_effects: bool = False,
-    ) -> None:
-        """Lets this connection's SQL call a Python function, in place of any earlier one of that name.
-
-        A type is SQL text or a Python class; those not given come from the function's annotations.
-        """
-        options = {
-            "arrow": _chooses("type", type, "native", "arrow"),
-            "takes_nulls": _chooses("null_handling", null_handling, "default", "special"),
-            "errors_are_null": _chooses("exception_handling", exception_handling, "default", "return_null"),
-            "volatile": bool(side_effects),
-        }
-        self._session.create_function(UserFunction(name, function, parameters, return_type, **options))
-
-    def remove_function(self, name: str) -> None:
-        self._session.remove_function(name)
-
     def cursor(self) -> Cursor:
         """It has its own transactions and temporary tables, and runs beside other cursors."""
         return Cursor(self, self._cursors)
 
-    def begin(self) -> None:
-        """Starts a transaction, as BEGIN does. Outside of one, each statement commits as it ends."""
-        self._session.execute("BEGIN")
+    duplicate = cursor
 
     def commit(self) -> None:
         """Commits the open transaction, and any that this thread began on a cursor.
@@ -168,6 +167,7 @@ class Connection:
     def close(self) -> None:
         """Waits for running statements, and rolls back open transactions. Closing twice is harmless."""
         self._cursors.close()
+        self._place = None
 
     def __enter__(self) -> Self:
         return self
@@ -189,9 +189,3 @@ def _requests(queries: object) -> list[SqlRequest]:
             case _:
                 raise InvalidInputError(f"query {number} of the batch must be SQL, or SQL and its parameters")
     return requests
-
-
-def _chooses(option: str, given: object, default: str, other: str) -> bool:
-    if given not in (default, other):
-        raise InvalidInputError(f"{option} must be {default!r} or {other!r}, not {given!r}")
-    return given == other

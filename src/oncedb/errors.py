@@ -113,6 +113,10 @@ class InvalidInputError(ProgrammingError):
     """An argument, a setting or a subquery's result is not acceptable."""
 
 
+class ClosedError(InvalidInputError):
+    """The connection or the cursor has been closed."""
+
+
 class OutOfMemoryError(OperationalError):
     """A query needs more than `memory_limit`."""
 
@@ -135,3 +139,21 @@ class InterruptError(OperationalError):
 
 class InternalError(DatabaseError):
     """A bug in OnceDB."""
+
+
+# DuckDB's names. Where it draws a finer line than we do, several stand for one class.
+
+BinderException = BindError
+CatalogException = DependencyException = CatalogError
+ConnectionException = ClosedError
+ConstraintException = ConstraintError
+ConversionException = TypeMismatchException = ConversionError
+FatalException = InternalException = InternalError
+HTTPException = IOException = PermissionException = SerializationException = FileError
+InterruptException = InterruptError
+InvalidInputException = InvalidTypeException = InvalidInputError
+NotImplementedException = UnsupportedError
+OutOfMemoryException = OutOfMemoryError
+OutOfRangeException = SequenceException = OutOfRangeError
+ParserException = SyntaxException = ParseError
+TransactionException = TransactionError

@@ -132,7 +132,8 @@ def _table_cell(value: Datum, type: SqlType) -> str:
 
 
 def _row_count(answer: Answer) -> str:
-    return f"{answer.relation.rows:,} row{'s' * (answer.relation.rows != 1)}"
+    count = f"{answer.relation.rows:,} row{'s' * (answer.relation.rows != 1)}"
+    return f"the first {count}" if answer.has_more else count
 
 
 def _table_width(columns: Sequence[_Column], cut: int) -> int:

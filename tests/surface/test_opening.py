@@ -13,7 +13,7 @@ from oncedb.sql import parsing
 
 @pytest.mark.parametrize(
     "name",
-    ["md:x", "md:", ":memory:a", ":default:", "s3://b/x", "sqlite:///x.db", "mysql+pymysql://u:secret@h/d"],
+    ["md:x", "md:", ":memory:a", "s3://b/x", "sqlite:///x.db", "mysql+pymysql://u:secret@h/d"],
 )
 def test_what_is_no_path_makes_no_folder(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)

@@ -26,6 +26,7 @@ class Answer:
     rows_written: int = 0
     guarantee: Guarantee = EXACT
     threads: int = 1  # that may convert its rows
+    has_more: bool = False  # it is only the start of a relation, for showing
 
 
 NOTHING = Answer((), Relation((), 0), AnswerKind.NOTHING)

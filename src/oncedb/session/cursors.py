@@ -54,6 +54,8 @@ class Cursors:
             self._left[session] = time.monotonic()
             if failed:
                 self._undo(session)
+        elif dispatcher.namespace.external.own:
+            return  # its frames are not for the next cursor
         elif not (state.is_open or state.temporary.was_written or dispatcher.setup.has_own_schema):
             self._idle.append(session)
 

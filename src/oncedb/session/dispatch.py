@@ -161,9 +161,9 @@ class Dispatcher:
                 raise CatalogError(f'no function was created as "{name}"')
         self.planner.unbind()
 
-    def register(self, name: str, data: object) -> None:
+    def register(self, name: str, data: object, *, own: bool) -> None:
         with self._changing_names():
-            self._external.register(name, data)
+            self._external.register(name, data, own=own)
 
     def unregister(self, name: str) -> None:
         with self._changing_names():

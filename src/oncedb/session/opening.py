@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 
 from oncedb.errors import UnsupportedError
 from oncedb.execution import CODEC, SURVEYOR
@@ -23,6 +24,26 @@ def open_database(path: str | os.PathLike[str] | None = None, *, read_only: bool
                 f'cannot open "{scheme[0]}...": {what} are not supported',
                 hint="A database is a local folder. To make one of this name, give its absolute path.",
             )
+        _refuse_duckdb_file(path)
     database = Database(path, read_only=read_only, codec=CODEC, surveyor=SURVEYOR)
     SURVEYOR.expect(sum(table.size for table in database.last_seen.tables))
     return database
+
+
+def _refuse_duckdb_file(path: str) -> None:
+    start = b""
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            start = file.read(12)
+    if start[8:] != b"DUCK":
+        return
+    stem = os.path.splitext(path)[0]
+    ours = f"{stem}_2.oncedb" if path == f"{stem}.oncedb" else f"{stem}.oncedb"
+    folder = "'" + f"{stem}_export".replace("'", "''") + "'"
+    export, load = f"EXPORT DATABASE {folder} (FORMAT parquet)", f"IMPORT DATABASE {folder}"
+    raise UnsupportedError(
+        f'"{path}" is a DuckDB database, whose format OnceDB does not read',
+        hint=f'This line of Python copies its tables and views to "{ours}":\n'
+        f"import duckdb, oncedb; duckdb.connect({path!r}, read_only=True).execute({export!r}); "
+        f"oncedb.connect({ours!r}).execute({load!r})",
+    )

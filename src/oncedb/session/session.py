@@ -7,11 +7,19 @@ import threading
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
+from oncedb.columns.tables import Field
 from oncedb.credentials import SECRETS
 from oncedb.deep_stack import deep_recursion, on_deep_stack
 from oncedb.engine.runner import Progress, Runner
 from oncedb.engine.settings import Settings
-from oncedb.errors import Error, InternalError, InvalidInputError, OutOfMemoryError, UnsupportedError
+from oncedb.errors import (
+    ClosedError,
+    Error,
+    InternalError,
+    InvalidInputError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
 from oncedb.execution import EntryCache
 from oncedb.forking import new_reentrant_lock
 from oncedb.loading import loading
@@ -26,6 +34,7 @@ from oncedb.session.requests import Request
 from oncedb.session.rows.index_repair import IndexRepair
 from oncedb.session.rows.intermediates import detached
 from oncedb.sql import ParsedStatement
+from oncedb.sql.statements import Select
 from oncedb.storage import Database, Snapshot
 
 if TYPE_CHECKING:
@@ -185,6 +194,26 @@ class Session:
 
         return self._guarded(lambda _: check_promql(text))
 
+    def outline(self, text: str, variables: Variables, *, certain: bool) -> list[Field]:
+        """The columns of one query, which is not run. Unless `certain`, a file's start gives its types."""
+
+        def fields(it: Dispatcher) -> list[Field]:
+            it.transactions.require_sound()
+            parsed = it.planner.parse(text)
+            statement = it.planner.bound(parsed[0], it.database.snapshot()) if len(parsed) == 1 else None
+            if not isinstance(statement, Select):
+                raise InvalidInputError("a relation must be one query")
+            query = statement.query
+            return [Field(str(name), it.type) for name, it in zip(query.names, query.outputs, strict=True)]
+
+        def work(it: Dispatcher) -> list[Field]:
+            return fields(it) if certain else it.namespace.external.restarting(lambda: fields(it))
+
+        return self._guarded(work, variables=variables)
+
+    def shares_connection(self, other: Session) -> bool:
+        return (self._connection or self) is (other._connection or other)
+
     def snapshot(self) -> Snapshot:
         return self.check_open().database.snapshot()
 
@@ -206,7 +235,8 @@ class Session:
         return self._open is None
 
     def register(self, name: str, data: object) -> None:
-        self._in_turn(lambda it: it.register(name, data))
+        """A cursor's is its own, so that threads can each use the same name."""
+        self._in_turn(lambda it: it.register(name, data, own=self._connection is not None))
 
     def unregister(self, name: str) -> None:
         self._in_turn(lambda it: it.unregister(name))
@@ -235,7 +265,7 @@ class Session:
 
     def check_open(self) -> Dispatcher:
         if self._open is None:
-            raise InvalidInputError("the connection is closed")
+            raise ClosedError("the connection is closed")
         return self._open
 
     def close(self) -> None:

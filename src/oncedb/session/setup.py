@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from oncedb.columns.tables import TableRef
+from oncedb.columns.tables import Table, TableRef
 from oncedb.credentials import Secret
 from oncedb.data_classes import dataclass
 from oncedb.engine.runner import Runner
@@ -21,7 +21,6 @@ from oncedb.session.planning.planner import Planner
 from oncedb.sql.names import Schema
 
 if TYPE_CHECKING:
-    from oncedb.sources import Source
     from oncedb.sources.git import GitFolder
 
 
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
 class _Version:
     settings: Settings
     functions: Mapping[str, UserFunction]
-    registered: Mapping[str, tuple[TableRef, Source]]
+    registered: Mapping[str, tuple[TableRef, Table]]
     attached: Mapping[str, GitFolder]
     secrets: Mapping[str, Secret]
     schema: Schema  # the connection's

@@ -14,6 +14,7 @@ from oncedb.functions import PythonFunction
 from oncedb.plan.expressions import Expr
 
 MAIN = "main"  # the schema that every catalog has
+INPUT = "<python input "  # starts the name that a relation's text gives to rows that Python holds
 _PART = r'"(?:[^"]|"")*"|[^."]*'
 
 
@@ -95,8 +96,8 @@ class Names(Catalog, Protocol):
         Names arrive in lower case. An unknown function is an error that this method raises.
         """
 
-    def variable(self, name: str) -> TableRef | None:
-        """The data frame in the caller's Python variable of exactly this name."""
+    def variable(self, name: str) -> TableRef | View | None:
+        """The data frame or the relation in the caller's Python variable of exactly this name."""
 
     def file_into(self, path: str, fields: Sequence[Field], options: Mapping[str, object]) -> TableRef:
         """For COPY FROM: a file whose text is read as those fields. A Parquet file keeps its own."""

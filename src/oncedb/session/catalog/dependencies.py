@@ -17,7 +17,7 @@ from oncedb.learned.work import SUMMARY_LISTING
 from oncedb.plan.expressions import Expr
 from oncedb.session.catalog.external import copy_ref, file_ref
 from oncedb.session.catalog.statement import StatementCatalog
-from oncedb.sql.names import Entry, Name, Schema
+from oncedb.sql.names import Entry, Name, Schema, View
 
 T = TypeVar("T")
 
@@ -106,7 +106,7 @@ class RecordingCatalog:
     def find_type(self, name: Name) -> SqlType | None:
         return self._ask(StatementCatalog.find_type, name)
 
-    def variable(self, name: str) -> TableRef | None:
+    def variable(self, name: str) -> TableRef | View | None:
         return self._ask(StatementCatalog.variable, name)
 
     def git_folders(self) -> Sequence[str]:

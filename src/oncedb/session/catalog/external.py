@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from oncedb.bounded_cache import BoundedCache
 from oncedb.columns.tables import Field, Table, TableRef
@@ -20,6 +20,7 @@ from oncedb.errors import (
 )
 from oncedb.loading import deferred
 from oncedb.redaction import redacted
+from oncedb.sql.names import INPUT, View
 from oncedb.sql.queries.table_functions import GENERATORS
 
 if TYPE_CHECKING:
@@ -46,12 +47,20 @@ _ONLY_IN_DUCKDB = re.compile(
 )
 _OPEN_FILES = 64  # whose schemas and footers are remembered
 
-Variables = Callable[[str], object]  # the data frame in the caller's variable of a name, or None
+Variables = Callable[[str], object]  # the frame, `Table` or `Definition` in the caller's variable, or None
+
+
+class Definition(NamedTuple):
+    """A relation's query, and the rows that it reads from Python, by names that start with `INPUT`."""
+
+    sql: str
+    inputs: Mapping[str, Table]
 
 
 class ExternalTables:
     def __init__(self) -> None:
-        self.registered: dict[str, tuple[TableRef, sources.Source]] = {}  # by lower-case name
+        self.registered: dict[str, tuple[TableRef, Table]] = {}  # by lower-case name
+        self.own: dict[str, tuple[TableRef, Table]] = {}  # likewise, those that only one cursor sees
         self._files: BoundedCache[TableRef, sources.Source] = BoundedCache(_OPEN_FILES)
         self.see_variables(None)
         self._guesses: set[sources.Source] | None = None  # the statement's, if it can start again
@@ -90,38 +99,46 @@ class ExternalTables:
     def see_variables(self, variables: Variables | None) -> None:
         """For one call of the connection, in which each is read once: a stream has only one reading."""
         self._variables = variables
-        self.variable_tables: dict[str, Table] = {}
+        self.variable_tables: dict[str, Table | View] = {}
 
-    def variable(self, name: str) -> Table | None:
-        if (
-            name not in self.variable_tables
-            and self._variables
-            and (data := self._variables(name)) is not None
-        ):
-            self.variable_tables[name] = sources.source_of(data, f'the variable "{name}"')
+    def variable(self, name: str) -> Table | View | None:
+        if name.startswith(INPUT) and (found := self._registered(name)):
+            return found[1]
+        if name not in self.variable_tables and self._variables:
+            data = self._variables(name)
+            if isinstance(data, Definition):
+                self.variable_tables |= {name: View(data.sql), **data.inputs}
+            elif data is not None:
+                self.variable_tables[name] = table_of(data, f'the variable "{name}"')
         return self.variable_tables.get(name)
 
-    def register(self, name: str, data: object) -> None:
+    def register(self, name: str, data: object, *, own: bool = False) -> None:
         """The name hides any stored table's, and replaces an earlier registration."""
-        if not isinstance(name, str) or not name:
-            raise InvalidInputError(f"a table's name must be a str with something in it, not {name!r:.40}")
-        self.registered[name.lower()] = TableRef("registered", name), sources.source_of(data, f'"{name}"')
+        check_name(name)
+        found = TableRef("registered", name), table_of(data, f'"{name}"')
+        (self.own if own else self.registered)[name.lower()] = found
 
     def unregister(self, name: str) -> None:
-        if self.registered.pop(str(name).lower(), None) is None:
-            raise CatalogError(f'no table is registered as "{name}"')
+        """As in DuckDB, a name that is not registered is no error."""
+        if self.own.pop(key := str(name).lower(), None) is None:
+            self.registered.pop(key, None)
 
     def find(self, name: str) -> TableRef | None:
-        found = self.registered.get(name.lower())
+        found = self._registered(name)
         return found[0] if found else None
 
     def names(self) -> Iterable[str]:
-        return (ref.name for ref, _ in self.registered.values())
+        refs = (ref for ref, _ in (self.registered | self.own).values())
+        return (ref.name for ref in refs if not ref.name.startswith(INPUT))
+
+    def _registered(self, name: str) -> tuple[TableRef, Table] | None:
+        return self.own.get(name.lower()) or self.registered.get(name.lower())
 
     def source(self, ref: TableRef, earlier: sources.Source | None) -> sources.Source:
         """A file is opened again if it has changed. `earlier` is as another connection has opened it."""
         if ref.source == "registered":
-            return self.registered[ref.name.lower()][1]
+            key = ref.name.lower()  # only a relation's inputs are no sources, and `variable` finds those
+            return cast("sources.Source", (self.own.get(key) or self.registered[key])[1])
         source, looks = self._files.get(ref), {} if self._looks is None else self._looks
         if isinstance(failure := looks.get(ref), FileError):
             raise failure
@@ -149,6 +166,15 @@ class ExternalTables:
         if not source.is_certain and self._guesses is not None:
             self._guesses.add(source)
         return source.is_certain or self._guesses is not None
+
+
+def table_of(data: object, name: str) -> Table:
+    return data if isinstance(data, Table) else sources.source_of(data, name)
+
+
+def check_name(name: object) -> None:
+    if not isinstance(name, str) or not name:
+        raise InvalidInputError(f"a table's name must be a str with something in it, not {name!r:.40}")
 
 
 def _open(ref: TableRef) -> sources.Source:

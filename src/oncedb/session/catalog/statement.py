@@ -22,7 +22,7 @@ from oncedb.plan.nodes import Aggregate, Compute, Limit, Plan, Scan, Sort, Windo
 from oncedb.plan.traversal import inputs
 from oncedb.session.catalog.namespace import Namespace
 from oncedb.sql.commands.bulk_insert import PARAMETER_TABLE
-from oncedb.sql.names import Entry, Name, Schema
+from oncedb.sql.names import INPUT, Entry, Name, Schema, View
 from oncedb.storage import LinkEntry, Snapshot, StoredTable
 
 if TYPE_CHECKING:
@@ -73,13 +73,15 @@ class StatementCatalog:
     def entries(self) -> Sequence[Entry]:
         return list(dict.fromkeys(filter(None, map(self.find, self._namespace.names(self.snapshot)))))
 
-    def variable(self, name: str) -> TableRef | None:
-        # The parameters of `executemany` pose as a variable, and are no way out.
-        if not self._runner.settings.enable_external_access and name != PARAMETER_TABLE:
+    def variable(self, name: str) -> TableRef | View | None:
+        # The parameters of `executemany` and a relation's inputs pose as variables, and are no way out.
+        if not self._runner.settings.enable_external_access and not name.startswith((PARAMETER_TABLE, INPUT)):
             return None
         if (table := self._external.variable(name)) is None:
             return None
         self.lasts = False
+        if isinstance(table, View):
+            return table
         self._tables[ref := TableRef("variable", name)] = table
         return ref
 

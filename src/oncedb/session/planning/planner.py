@@ -120,6 +120,10 @@ class Planner:
             is_volatile(expr) for node in nodes(statement.query.plan) for expr in expressions(node)
         )
 
+    def bound(self, parsed: ParsedStatement, snapshot: Snapshot) -> Statement:
+        """With its names looked up and its types settled, but not planned."""
+        return self._stages.bind(parsed, (), RecordingCatalog(self._stages.catalog(snapshot), now=0))
+
     def unbind(self) -> None:
         """For when names or tables may have changed. It lets go of the old tables, and keeps the plans."""
         self._bindings, self._snapshot = weakref.WeakKeyDictionary(), None

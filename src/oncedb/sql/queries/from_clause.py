@@ -24,7 +24,7 @@ from oncedb.sql.context import Clause, Environment
 from oncedb.sql.expressions.windows import numbered
 from oncedb.sql.information_schema import bind_information_schema
 from oncedb.sql.lookup import find_entry, table_name, unknown_table
-from oncedb.sql.names import Entry, Schema, View
+from oncedb.sql.names import INPUT, TEMPORARY, Entry, Name, Schema, View
 from oncedb.sql.queries.joins import bind_join, cross_join
 from oncedb.sql.queries.table_functions import GENERATORS, bind_generator, bind_source, with_ordinality
 from oncedb.sql.queries.values import bind_values
@@ -138,6 +138,8 @@ def _bind_name(node: exp.Table, environment: Environment) -> Scope:
         plan, copies = cte.read()
         return _aliased(node, Query(plan, tuple(copies[column] for column in cte.outputs), cte.names), name)
     with pointing_at(node.this):
+        if name.startswith(INPUT) and (given := _bind_variable(node, environment)):
+            return given
         if entry := find_entry(node, environment):
             return _bind_entry(node, entry, environment)
         if node.db.lower() == "information_schema":
@@ -150,13 +152,20 @@ def _bind_name(node: exp.Table, environment: Environment) -> Scope:
         if node.db.lower() == "recurring" and name.lower() in environment.ctes:
             raise unsupported(node, "reading all the rows of a recursive CTE so far (recurring)")
         # A view outlives the call that makes it, and so cannot read that call's variables.
-        if not node.db and not environment.views and (frame := environment.context.names.variable(name)):
-            return _aliased(node, scan(frame, node.alias or name, environment), name)
+        if not node.db and not environment.views and (given := _bind_variable(node, environment)):
+            return given
         if not node.db and ("." in name or "/" in name or _is_string(node.this, environment)):
             stem = PurePosixPath(redacted(name)).name.partition(".")[0]
             table = environment.context.names.function("read_file", [name], {})
             return _aliased(node, scan(table, node.alias or stem, environment), stem)
     raise unknown_table(node, environment)
+
+
+def _bind_variable(node: exp.Table, environment: Environment) -> Scope | None:
+    found = environment.context.names.variable(name := node.name)
+    if isinstance(found, View):
+        return _aliased(node, bind_view(Name(TEMPORARY, name), found, environment), name)
+    return None if found is None else _aliased(node, scan(found, node.alias or name, environment), name)
 
 
 def _is_string(name: exp.Expr, environment: Environment) -> bool:
