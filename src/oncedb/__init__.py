@@ -88,6 +88,7 @@ _ON_DEFAULT = (
 _LAZY |= dict.fromkeys(_ON_DEFAULT, "default")
 
 if TYPE_CHECKING:
+    from oncedb import sqltypes as sqltypes
     from oncedb.base_connection import DuckDBPyConnection
     from oncedb.connection import Connection, connect, default_connection, set_default_connection
     from oncedb.cursor import Cursor
@@ -105,6 +106,8 @@ else:
             return import_module(f"oncedb.{module}")
 
     def __getattr__(name: str) -> object:
+        if name == "sqltypes":
+            return _loaded(name)
         if name not in _LAZY:
             raise AttributeError(f"module 'oncedb' has no attribute {name!r}")
         return globals().setdefault(name, getattr(_loaded(_LAZY[name]), name))

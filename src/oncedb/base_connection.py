@@ -47,7 +47,14 @@ class BaseConnection(ABC):
         """As `sql`, and the `fetch` methods then read its rows."""
 
     @abstractmethod
-    def executemany(self, sql: str, parameter_sets: Iterable[Parameters]) -> Any: ...
+    def executemany(
+        self,
+        sql: str = ...,
+        parameter_sets: Iterable[Parameters] | None = None,
+        *,
+        query: str | None = None,
+        parameters: Iterable[Parameters] | None = None,
+    ) -> Any: ...
 
     @abstractmethod
     def cursor(self) -> BaseConnection: ...
@@ -146,8 +153,11 @@ class BaseConnection(ABC):
 
     # What Python gives to SQL
 
-    def register(self, name: str, data: object) -> None:
+    def register(
+        self, name: str = "", data: object = None, *, view_name: str = "", python_object: object = None
+    ) -> None:
         """Lets SQL read a pandas frame, a relation, or anything with the Arrow stream interface, by name."""
+        name, data = view_name or name, data if python_object is None else python_object
         if type(data) is Relation:
             self._relations().register(name, self._relations().query_of(data))
             return

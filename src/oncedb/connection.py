@@ -87,13 +87,21 @@ class Connection(BaseConnection):
         answer = session.execute(sql if query is None else query, parameters, CallersVariables(session))
         return Executed(self._keep(answer), self)
 
-    def executemany(self, sql: str, parameter_sets: Iterable[Parameters]) -> Executed:
+    def executemany(
+        self,
+        sql: str = "",
+        parameter_sets: Iterable[Parameters] | None = None,
+        *,
+        query: str | None = None,
+        parameters: Iterable[Parameters] | None = None,
+    ) -> Executed:
         """Runs one statement for each set, and gives the number of rows written.
 
         A plain `INSERT ... VALUES (...)` is fast, and stores all its rows or none.
         """
+        sql, sets = sql if query is None else query, parameter_sets if parameters is None else parameters
         session = self._forget_result()
-        answer = session.execute_many(sql, parameter_sets, CallersVariables(session))
+        answer = session.execute_many(sql, sets, CallersVariables(session))
         return Executed(self._keep(answer), self)
 
     def batch(self, queries: Iterable[str | tuple[str, Parameters]]) -> list[Result]:

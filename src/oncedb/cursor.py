@@ -29,9 +29,17 @@ class Cursor(BaseConnection):
         self._keep(answer)
         return self
 
-    def executemany(self, sql: str, parameter_sets: Iterable[Parameters]) -> Self:
+    def executemany(
+        self,
+        sql: str = "",
+        parameter_sets: Iterable[Parameters] | None = None,
+        *,
+        query: str | None = None,
+        parameters: Iterable[Parameters] | None = None,
+    ) -> Self:
+        sql, sets = sql if query is None else query, parameter_sets if parameters is None else parameters
         session = self._forget_result()
-        self.rowcount = session.execute_many(sql, parameter_sets, CallersVariables(session)).rows_written
+        self.rowcount = session.execute_many(sql, sets, CallersVariables(session)).rows_written
         return self
 
     def cursor(self) -> Cursor:

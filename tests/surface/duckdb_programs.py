@@ -53,7 +53,7 @@ def the_default_connection(duckdb):
     yield duckdb.sql("SELECT sum(k) FROM frame").fetchall()
     yield duckdb.query("SELECT k + ? AS v FROM frame", params=[1]).to_df()
     duckdb.execute("CREATE TABLE kept AS FROM frame")
-    duckdb.executemany("INSERT INTO kept VALUES (?)", [[4], [5]])
+    duckdb.executemany(query="INSERT INTO kept VALUES (?)", parameters=[[4], [5]])
     duckdb.execute("FROM kept")
     yield duckdb.fetchone(), duckdb.description()[0][0], duckdb.df()
     yield duckdb.table("kept").shape, duckdb.cursor().execute("SELECT max(k) FROM kept").fetchone()
@@ -191,7 +191,7 @@ def cursors(duckdb):
     con, _, _ = shop(duckdb)
     first, second = con.cursor(), con.cursor()
     first.register("mine", pl.DataFrame({"v": [1]}))
-    second.register("mine", pa.table({"v": [2]}))
+    second.register(view_name="mine", python_object=pa.table({"v": [2]}))
     yield first.sql("FROM mine").fetchall(), second.table("mine").fetchall()
     first.close()
     yield raises(duckdb.CatalogException, lambda: con.cursor().execute("FROM mine"))
@@ -225,6 +225,16 @@ def files(duckdb):
     for options in ({"read_only": True}, {"config": {"access_mode": "READ_ONLY"}}):
         with duckdb.connect(database="file.duckdb", **options) as stored:
             yield stored.view("v").fetchall(), raises(duckdb.Error, lambda: stored.execute("DROP VIEW v"))
+
+
+@program
+def functions_and_types(duckdb):
+    con, t, _ = shop(duckdb)
+    types = duckdb.sqltypes
+    con.create_function("stars", lambda n: "*" * n, [types.BIGINT], types.VARCHAR)
+    yield t.project("stars(a)").fetchall(), t.types[:3] == [types.BIGINT, types.BIGINT, types.VARCHAR]
+    yield con.sql("SELECT now()").types[0] == types.TIMESTAMP_TZ
+    yield con.sql("SELECT 1 AS a", alias="one").join(t, "one.a = t.a").project("one.a, t.s").fetchall()
 
 
 @program

@@ -96,7 +96,7 @@ class Session:
         return self._in_turn(lambda it: it.execute_text(text, parameters), variables=variables)
 
     def execute_many(
-        self, text: str, sets: Iterable[Parameters], variables: Variables | None = None
+        self, text: str, sets: Iterable[Parameters] | None, variables: Variables | None = None
     ) -> Answer:
         """The sets are drawn first, so a generator may use the connection, and raise its own errors."""
         _check_text(text)
