@@ -118,6 +118,14 @@ _CALLS = {
     "list_where": "@(l, [b, true, false])",
     "flatten": "@([l, l2])",
     "struct_concat": "@(st, {'c': n})",
+    "struct_insert struct_update": "@(st, c := n)",
+    "bitstring": "@(bin_text, 64)::VARCHAR",
+    "get_bit": "@(n::BIT, k)",
+    "set_bit": "@(n::BIT, k, 1)::VARCHAR",
+    "bit_position": "@('101'::BIT, n::BIT)",
+    "union_value": "@(a := n)",
+    "union_tag": "@(n::UNION(a BIGINT, b VARCHAR))",
+    "union_extract": "@(n::UNION(a BIGINT, b VARCHAR), 'a')",
     "struct_extract": "@(st, 'a')",
     "struct_extract_at": "@(st, 1)",
     "struct_pack": "@(a := n, b := s)",
@@ -137,7 +145,7 @@ _CALLS = {
     "error": "CASE WHEN n < i THEN @(s) ELSE s END",
 }
 _CASTS = {"BIGINT": "n", "DOUBLE": "y", "DECIMAL(18, 2)": "n", "DATE": "d", "TIMESTAMP": "ts"}
-_NO_ONE_ANSWER = ("random", "uuid")
+_NO_ONE_ANSWER = ("random", "uuid", "uuidv7")
 
 
 def _by_name(table):

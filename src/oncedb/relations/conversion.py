@@ -193,7 +193,7 @@ def _frame_array(convert: Convert, vector: Vector) -> pa.Array:
 
 def _machine_array(convert: Convert, vector: Vector) -> pa.Array | None:
     """With decimals and dates in types that NumPy has. None if only Python's objects can hold the values."""
-    if vector.type.kind is Kind.UUID or vector.type.includes(Kind.MAP):
+    if vector.type.kind is Kind.UUID or vector.type.includes(Kind.MAP) or vector.type.is_limited:
         return None
     array = _frame_array(convert, vector)
     if pa.types.is_decimal(array.type):

@@ -21,7 +21,7 @@ from oncedb.execution import build_children, build_index, build_link
 from oncedb.learned.links import Links
 from oncedb.session.rows.index_repair import rebuild_index
 from oncedb.sql import parse
-from oncedb.sql.commands.defaults import parse_default
+from oncedb.sql.commands.defaults import parse_expression
 from oncedb.storage import Database, ForeignKey, LinkCache, LinkEntry, StoredTable, StoredView
 
 T = TypeVar("T")
@@ -108,9 +108,12 @@ class _Check:
             if key.enforced:
                 subject = f"foreign key {_named(table, key.fields)}"
                 self._examine("constraint", subject, partial(self._orphans, table, key))
+        for sql in (*schema.rules.checks, *(sql for _, sql in schema.rules.generated)):
+            subject = f"a CHECK or generated column of {table.name}"
+            self._examine("constraint", subject, partial(_unparsable, parse_expression, sql))
         for position, sql in schema.defaults:
             subject = f"DEFAULT of {_named(table, [position])}"
-            self._examine("constraint", subject, partial(_unparsable, parse_default, sql))
+            self._examine("constraint", subject, partial(_unparsable, parse_expression, sql))
 
     def _repeats(self, table: StoredTable, fields: Sequence[int]) -> str | None:
         keys = _living(table, fields)

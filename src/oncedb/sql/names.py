@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from oncedb.columns.tables import Catalog, Field, TableRef
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.definitions import NO_REMARKS, NO_RULES, Definition, Remarks, RowRules
 from oncedb.datatypes.types import Datum, SqlType
 from oncedb.functions import PythonFunction
-from oncedb.plan.expressions import Expr
+from oncedb.plan.expressions import Expr, Literal
+from oncedb.plan.nodes import Query
 
 MAIN = "main"  # the schema that every catalog has
 INPUT = "<python input "  # starts the name that a relation's text gives to rows that Python holds
@@ -60,6 +62,12 @@ class Reference(NamedTuple):
     enforced: bool
 
 
+class NamedIndex(NamedTuple):
+    name: str
+    fields: tuple[int, ...]
+    unique: bool
+
+
 @dataclass(frozen=True)
 class Entry:
     """A table or a view, spelled as the catalog spells it. Fields are named by position."""
@@ -71,7 +79,27 @@ class Entry:
     unique_keys: tuple[tuple[int, ...], ...] = ()
     defaults: tuple[tuple[int, str], ...] = ()  # SQL
     foreign_keys: tuple[Reference, ...] = ()
-    indexes: tuple[tuple[str, int], ...] = ()  # each one's name and field
+    indexes: tuple[NamedIndex, ...] = ()
+    rules: RowRules = NO_RULES
+    remarks: Remarks = NO_REMARKS
+
+
+class Place(NamedTuple):
+    """Where a database is."""
+
+    path: str | None  # None in memory
+    read_only: bool
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """What the functions that list the catalog show, besides tables and views."""
+
+    places: Mapping[str, Place]  # by catalog, the database's own first
+    definitions: Sequence[tuple[Name, Definition]]
+    types: Sequence[tuple[Name, SqlType]]
+    settings: Mapping[str, Literal]
+    variables: Mapping[str, Literal]
 
 
 class Names(Catalog, Protocol):
@@ -86,6 +114,24 @@ class Names(Catalog, Protocol):
 
     def find_type(self, name: Name) -> SqlType | None:
         """Likewise, one that CREATE TYPE has made."""
+
+    def find_definition(self, kind: str, name: Name) -> Definition | None:
+        """Likewise, a macro or a sequence."""
+
+    def macro_names(self) -> Container[str]:
+        """The last part of every macro's name, in lower case. It spares most calls a search."""
+
+    def sequence_function(self, name: Name, advances: bool) -> PythonFunction:
+        """`nextval` or `currval` of a sequence that exists. It takes no arguments."""
+
+    def attached_databases(self) -> Container[str]:
+        """Their catalogs. Unlike attached folders of repositories, they can be changed."""
+
+    def sql_variable(self, name: str) -> Literal | None:
+        """What SET VARIABLE has given a name, which is in lower case."""
+
+    def inventory(self) -> Inventory:
+        """A statement that asks is planned anew for each run."""
 
     def entries(self) -> Sequence[Entry]:
         """Everything that `find` knows."""
@@ -107,6 +153,9 @@ class Names(Catalog, Protocol):
 
     def evaluate(self, expr: Expr) -> Datum:
         """The value of an expression that reads no column and no parameter."""
+
+    def rows(self, query: Query) -> Sequence[tuple[Datum, ...]]:
+        """Those of a query without parameters. A statement that asks is planned anew for each run."""
 
     def now(self) -> int:
         """The statement's time, as a TIMESTAMPTZ. A statement that asks is planned anew for each run."""

@@ -33,6 +33,7 @@ from oncedb.functions.casts import coerce
 from oncedb.functions.coercion import operand
 from oncedb.functions.nested.equality import as_key, as_keys
 from oncedb.functions.registry import generated
+from oncedb.functions.text import collations
 from oncedb.functions.traits import NO_AGGREGATE_TRAITS, PRIMITIVES
 from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, SortKey, all_of, predicate
 
@@ -81,9 +82,10 @@ class Aggregate:
 
 
 AGGREGATES: dict[str, Aggregate] = {}  # by every name
+_BY_BYTES = "median", "quantile_disc", "approx_quantile", "entropy"
+_LISTING = "list", "string_agg"
 _UNSUPPORTED = """
-    mad histogram_exact entropy approx_top_k bitstring_agg weighted_avg wavg
-    arg_min_nulls_last arg_max_nulls_last
+    histogram_exact approx_top_k bitstring_agg arg_min_nulls_last arg_max_nulls_last
 """
 _UNSUPPORTED_NAMES = frozenset(_UNSUPPORTED.split())
 
@@ -110,6 +112,10 @@ def aggregate(
         raise UnsupportedError(f'the aggregate function "{name}" is not supported')
     if distinct and not args:
         raise BindError(f"{name}(DISTINCT ...) needs an argument")
+    if collations.folding(args[:1]) and declared.name in _BY_BYTES + (_LISTING if distinct else ()):
+        raise UnsupportedError(
+            f"{name}{'(DISTINCT ...)' * distinct} of texts with a collation is not supported"
+        )
     keys = tuple(key for key in order if not isinstance(key.expr, Literal) or name.startswith("percentile"))
     primitive = Primitives(define, tuple(args), distinct, filter and coerce(filter, BOOLEAN), keys)
     if len(args) not in declared.arguments or (value := declared.build(primitive, *args)) is None:
@@ -189,6 +195,25 @@ def _mean_of(code: Code, call: Call, total: Int | Float, count: Int) -> Float:
     if isinstance(total, Float):
         return total / count.to_float()
     return nearest_ratio(total, count * 10 ** call.args[0].type.scale)
+
+
+@declare_aggregate("decimal_average", "The mean of DECIMALs, in their own type; a half is rounded to even.")
+def _decimal_average(primitive: Primitives, x: Expr) -> Expr | None:
+    if x.type.kind is not Kind.DECIMAL:
+        return None
+    total = primitive("sum", (Call("unscaled", (x,), HUGEINT),), HUGEINT)
+    return Call("mean_to_even", (total, primitive("count", (x,), BIGINT)), x.type)
+
+
+generated("unscaled", "DECIMAL -> HUGEINT")(lambda code, call, digits: digits)
+
+
+@generated("mean_to_even", "HUGEINT, BIGINT -> DECIMAL", guarded=True)
+def _mean_to_even(code: Code, call: Call, total: Int, count: Int) -> Int:
+    count = count.greatest(1)
+    whole = total.quotient(count).within(*call.type.bounds)
+    step = (2 * abs(total.remainder(count)) + (whole & 1) > count).to_int()
+    return (whole + code.select(total < 0, -step, step)).within(*call.type.bounds)
 
 
 def _of_booleans(name: str) -> Build:

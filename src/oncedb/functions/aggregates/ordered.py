@@ -8,7 +8,17 @@ from dataclasses import replace
 from oncedb.codegen import Code, Float, Int, SqlValue
 from oncedb.columns.datum import to_python
 from oncedb.datatypes.moments import DAY, STEPS
-from oncedb.datatypes.types import BIGINT, BOOLEAN, DOUBLE, INTERVAL, TIMESTAMP, VARCHAR, Kind, list_of
+from oncedb.datatypes.types import (
+    BIGINT,
+    BOOLEAN,
+    DOUBLE,
+    INTERVAL,
+    TIMESTAMP,
+    VARCHAR,
+    Kind,
+    SqlType,
+    list_of,
+)
 from oncedb.errors import BindError, UnsupportedError
 from oncedb.functions.aggregates.basic import Build, Primitives, declare_aggregate, is_present, null_unless
 from oncedb.functions.casts import coerce
@@ -16,6 +26,7 @@ from oncedb.functions.dates.gregorian import Interval
 from oncedb.functions.dates.intervals import pack_checked
 from oncedb.functions.registry import generated
 from oncedb.functions.resolution import call
+from oncedb.functions.text import collations
 from oncedb.plan.expressions import Call, Expr, Literal, SortKey
 
 _INTERPOLATED = (Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.INTERVAL, Kind.NULL)
@@ -33,9 +44,17 @@ def _best(primitive: Primitives, name: str, x: Expr, key: Expr, count: Expr) -> 
     return call("list_slice", [values, Literal(1, BIGINT), size])
 
 
+def _key(x: Expr) -> Expr:
+    return collations.folded(x, collations.folding([x]))
+
+
 def _extreme(name: str) -> Build:
     def build(primitive: Primitives, x: Expr, count: Expr | None = None) -> Expr:
-        return _best(primitive, name, x, x, count) if count else primitive(name, (x,), x.type)
+        if count:
+            return _best(primitive, name, x, x, count)
+        if collations.folding([x]):
+            return primitive(f"arg_{name}", (_key(x), x), x.type)
+        return primitive(name, (x,), x.type)
 
     return build
 
@@ -44,13 +63,14 @@ def _at_extreme(name: str) -> Build:
     def build(primitive: Primitives, x: Expr, key: Expr, count: Expr | None = None) -> Expr:
         if count:
             return _best(primitive, name, x, key, count)
-        return primitive(name, (key, x), x.type, without_nulls=x)
+        return primitive(name, (_key(key), x), x.type, without_nulls=x)
 
     return build
 
 
 def _or_null_at_extreme(name: str) -> Build:
     def build(primitive: Primitives, x: Expr, key: Expr) -> Expr:
+        key = _key(key)
         return null_unless(primitive(name, (key, is_present(x)), BOOLEAN), primitive(name, (key, x), x.type))
 
     return build
@@ -94,6 +114,17 @@ def _histogram(primitive: Primitives, x: Expr, bins: Expr | None = None) -> Expr
     if bins:
         raise UnsupportedError("histogram with bins is not supported")
     return call("list_histogram", [primitive("list", (x,), list_of(x.type), order=())])
+
+
+@declare_aggregate("mad", "The median distance of numbers from their median.")
+def _mad(primitive: Primitives, x: Expr) -> Expr:
+    return call("list_mad", [primitive("list", (x,), list_of(x.type), order=())])
+
+
+@declare_aggregate("entropy", "The entropy of the values, in bits.")
+def _entropy(primitive: Primitives, x: Expr) -> Expr:
+    entropy = call("list_entropy", [primitive("list", (x,), list_of(x.type), order=())])
+    return call("coalesce", [entropy, Literal(0.0, DOUBLE)])
 
 
 @declare_aggregate("string_agg group_concat listagg", "The values as text, with a separator; by default `,`.")
@@ -160,11 +191,17 @@ def _discrete(primitive: Primitives, x: Expr, fractions: Expr, descending: bool)
     return _for_fractions(fractions, lambda q: _ranked(primitive, "quantile_disc", x, q, descending))
 
 
-def _continuous(primitive: Primitives, x: Expr, fractions: Expr, descending: bool) -> Expr | None:
-    if not x.type.is_numeric and x.type.base.kind not in _INTERPOLATED:
+def interpolated_type(type: SqlType) -> SqlType | None:
+    """That of a value between two of these, if there are such values."""
+    if not type.is_numeric and type.base.kind not in _INTERPOLATED:
         return None
-    type = DOUBLE if x.type.is_integer or x.type.kind is Kind.NULL else x.type
-    type = TIMESTAMP if type.kind in (Kind.DATE, *STEPS) else type
+    type = DOUBLE if type.is_integer or type.kind is Kind.NULL else type
+    return TIMESTAMP if type.kind in (Kind.DATE, *STEPS) else type
+
+
+def _continuous(primitive: Primitives, x: Expr, fractions: Expr, descending: bool) -> Expr | None:
+    if (type := interpolated_type(x.type)) is None:
+        return None
 
     def value(fraction: float) -> Expr:
         names = "quantile_below", "quantile_above"

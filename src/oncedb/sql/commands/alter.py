@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
 from oncedb.columns.tables import Field, TableRef
 from oncedb.errors import BindError, CatalogError
+from oncedb.loading import deferred, loading
 from oncedb.sql.building import project
 from oncedb.sql.commands.assignments import default_of
-from oncedb.sql.commands.create_drop import constrained, defined_fields, positions, with_constraints
+from oncedb.sql.commands.create_drop import at_home, constrained, defined_fields, positions, with_constraints
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.expressions.scalars import bind_as
-from oncedb.sql.lookup import find_entry, stored_table, unknown_table
+from oncedb.sql.lookup import attached_catalog, find_entry, stored_table, unknown_table
 from oncedb.sql.names import TEMPORARY, Entry, View
 from oncedb.sql.queries.from_clause import scan
 from oncedb.sql.scope import table_scope
 from oncedb.sql.statements import AlterTable, CreateTable, DropColumn, NoChange, Rename
 from oncedb.sql.syntax import span_of, unsupported
 from oncedb.sql.type_names import data_type
+
+if TYPE_CHECKING:
+    from oncedb.sql.definitions import row_rules
+else:
+    row_rules = deferred("oncedb.sql.definitions.row_rules")
 
 
 def bind_alter(node: exp.Alter, environment: Environment) -> AlterTable | DropColumn | Rename | NoChange:
@@ -45,9 +52,15 @@ def bind_alter(node: exp.Alter, environment: Environment) -> AlterTable | DropCo
         entry.unique_keys,
         temporary=entry.name.schema == TEMPORARY,
         defaults=entry.defaults,
+        rules=entry.rules,
+        catalog=attached_catalog(entry.name.schema, environment),
     )
+    if rule := action.find(exp.CheckColumnConstraint, exp.ComputedColumnConstraint):
+        raise unsupported(rule, "adding a CHECK or a generated column to a table that exists")
     if isinstance(action, exp.AddConstraint):
         return AlterTable(table, with_constraints(definition, action.expressions, environment))
+    if action.this.meta.get("path"):
+        return _alter_struct(table, definition, action, environment)
     known = any(field.name.lower() == action.name.lower() for field in definition.fields)
     if isinstance(action, exp.ColumnDef):
         if not known:
@@ -59,9 +72,13 @@ def bind_alter(node: exp.Alter, environment: Environment) -> AlterTable | DropCo
         return NoChange()
     [position] = positions([action.this], table.name, definition.fields)
     if isinstance(action, exp.Drop):
-        return DropColumn(table, position)
+        return DropColumn(
+            table, position, row_rules.checks_without(definition, position) if entry.rules else ()
+        )
     if isinstance(action, exp.RenameColumn):
         renamed = Field(action.args["to"].name, definition.fields[position].type)
+        if entry.rules:
+            definition = row_rules.renamed(definition, position, renamed.name)
         return AlterTable(table, _with_field(definition, position, renamed))
     if action.args.get("dtype"):
         return _retype(table, definition, position, action, environment)
@@ -72,7 +89,12 @@ def _rename(entry: Entry, action: exp.Expr, environment: Environment) -> Rename:
     new = entry.name._replace(name=action.name)
     if (taken := environment.context.names.find(new)) and taken.name != entry.name:
         raise CatalogError(f'"{new.name}" already exists', span=span_of(action))
-    return Rename(entry.name.stored, new.stored, new.schema == TEMPORARY)
+    return Rename(
+        entry.name.stored,
+        new.stored,
+        new.schema == TEMPORARY,
+        catalog=attached_catalog(new.schema, environment),
+    )
 
 
 def _with_field(definition: CreateTable, position: int, field: Field) -> CreateTable:
@@ -84,9 +106,10 @@ def _with_field(definition: CreateTable, position: int, field: Field) -> CreateT
 def _add_column(
     table: TableRef, definition: CreateTable, node: exp.ColumnDef, environment: Environment
 ) -> AlterTable:
-    [field], position = defined_fields([node], environment), len(definition.fields)
+    [field], position = defined_fields([node], at_home(definition, environment)), len(definition.fields)
     definition = with_constraints(_with_field(definition, position, field), [node], environment)
-    value = default_of(field, dict(definition.defaults).get(position), environment)
+    home = next(iter(at_home(definition, environment).views), None)
+    value = default_of(field, dict(definition.defaults).get(position), environment, home)
     query = project(scan(table, table.name, environment).plan, [value], [field.name])
     return AlterTable(table, definition, position, query)
 
@@ -94,6 +117,8 @@ def _add_column(
 def _retype(
     table: TableRef, definition: CreateTable, position: int, node: exp.Expr, environment: Environment
 ) -> AlterTable:
+    if definition.rules:
+        row_rules.require_unread(definition, position)
     field = Field(definition.fields[position].name, data_type(node.args["dtype"], environment))
     rows = scan(table, table.name, environment)
     if using := node.args.get("using"):
@@ -105,6 +130,26 @@ def _retype(
         value = environment.context.convert(rows.outputs[position], field.type)
     query = project(rows.plan, [value], [field.name])
     return AlterTable(table, _with_field(definition, position, field), position, query)
+
+
+def _alter_struct(
+    table: TableRef, definition: CreateTable, node: exp.Expr, environment: Environment
+) -> AlterTable | NoChange:
+    with loading():
+        from oncedb.sql.commands.struct_fields import altered_struct
+
+    [position] = positions([node.this], table.name, definition.fields)
+    if definition.rules:
+        row_rules.require_unread(definition, position)
+    if position in dict(definition.defaults):
+        raise unsupported(node, "altering a field of a STRUCT column that has a DEFAULT")
+    rows = scan(table, table.name, environment)
+    if (value := altered_struct(rows.outputs[position], node.this.meta["path"], node, environment)) is None:
+        return NoChange()
+    field = Field(definition.fields[position].name, value.type)
+    return AlterTable(
+        table, _with_field(definition, position, field), position, project(rows.plan, [value], [field.name])
+    )
 
 
 def _alter_column(

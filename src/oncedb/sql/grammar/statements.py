@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from sqlglot import exp
@@ -9,7 +10,10 @@ from sqlglot.tokenizer_core import TokenType
 
 from oncedb.sql.grammar.changes import ChangeParser
 
-_STARTS_A_QUERY = "select", "with", "from", "values", "table", "(", "describe", "desc", "show", "summarize"
+_STARTS_A_QUERY = (
+    *("select", "with", "from", "values", "table", "(", "describe", "desc", "show", "summarize"),
+    *("pivot", "unpivot"),
+)
 
 
 class ExplainSyntax(exp.Expression):
@@ -40,6 +44,26 @@ class TypeSyntax(exp.Expression):
 
 class RefreshSyntax(exp.Expression):
     arg_types: ClassVar = {"this": True}
+
+
+class ScriptSyntax(exp.Expression):
+    """A statement that only the whole grammar has, in `scripts`. `verb` says which."""
+
+    arg_types: ClassVar = dict.fromkeys(
+        (
+            "verb",
+            "kind",
+            "this",
+            "expression",
+            "expressions",
+            "sql",
+            "exists",
+            "replace",
+            "temporary",
+            "cascade",
+        ),
+        False,
+    )
 
 
 class StatementParser(ChangeParser):
@@ -123,8 +147,10 @@ class StatementParser(ChangeParser):
             if token.token_type != TokenType.STRING
         ]
         if words[:2] == ["enum", "("] and words[-1] in ("select", "from", "with"):
-            raise self._refuse("an ENUM of a query's values")
-        type = self._need(self._parse_types())
+            self._advance()
+            type = self._need(self._parse_select(nested=True, parse_subquery_alias=False))
+        else:
+            type = self._need(self._parse_types())
         return TypeSyntax(this=name, expression=type, exists=exists, replace=replace, temporary=temporary)
 
     def _secret_option(self) -> exp.Expr:
@@ -199,21 +225,33 @@ class StatementParser(ChangeParser):
                 subject = exp.Schema(this=subject, expressions=self._parse_wrapped_csv(self._name))
         reads = bool(self._match(TokenType.FROM))
         self._need(isinstance(subject, exp.Table | exp.Schema) if reads else self._match_text_seq("TO"))
-        node = exp.Copy(this=subject, kind=reads, files=[self._path()], params=self._option_nodes())
-        if self._word() in ("csv", "header", "delimiter", "quote", "escape", "null", "encoding"):
-            raise self._refuse("COPY with options outside of parentheses")
-        return node
+        files, options = [self._path()], self._option_nodes()
+        return exp.Copy(this=subject, kind=reads, files=files, params=options or list(self._bare_options()))
+
+    def _bare_options(self) -> Iterator[exp.Expr]:
+        """PostgreSQL's older form, as in `CSV HEADER DELIMITER ';'`."""
+        while (word := self._word()) in ("csv", "header", "delimiter", "quote", "escape", "null", "encoding"):
+            self._advance()
+            if word == "csv":
+                yield exp.CopyParameter(this="format", expression=exp.Var(this=word))
+                continue
+            self._match(TokenType.ALIAS)
+            value = exp.true() if word == "header" else self._need(self._parse_string())
+            yield exp.CopyParameter(this=word, expression=value)
 
     def _use(self) -> exp.Expr:
         return exp.Use(this=self._need(self._parse_table_parts(schema=True)))
 
     def _attach(self) -> exp.Expr:
+        replace = self._match_text_seq("OR", "REPLACE")
         self._match(TokenType.DATABASE)
-        exists = self._parse_exists(not_=True)
+        exists = not replace and self._parse_exists(not_=True)
         self._match(TokenType.DATABASE)
         path = self._path()
         subject = exp.Alias(this=path, alias=self._name()) if self._match(TokenType.ALIAS) else path
-        return exp.Attach(this=subject, exists=exists, expressions=self._option_nodes())
+        node = exp.Attach(this=subject, exists=exists, expressions=self._option_nodes())
+        node.meta["replace"] = bool(replace)
+        return node
 
     def _detach(self) -> exp.Expr:
         self._match(TokenType.DATABASE)
@@ -239,14 +277,14 @@ class StatementParser(ChangeParser):
             node = exp.Show(this=listed, db=self._parse_table_parts(schema=True) if within else None)
         else:
             node = exp.Describe(this=self._described())
-        return _all_of(node)
+        return all_from(node)
 
     def _described(self) -> exp.Expr:
         """A query, a table or a file."""
         if self._word() in _STARTS_A_QUERY:
             return self._need(self._parse_select(nested=True))
-        return _all_of(self._need(self._parse_table_parts()))
+        return all_from(self._need(self._parse_table_parts()))
 
 
-def _all_of(source: exp.Expr) -> exp.Select:
+def all_from(source: exp.Expr) -> exp.Select:
     return exp.Select(expressions=[exp.Star()], from_=exp.From(this=source))

@@ -25,7 +25,9 @@ from oncedb.sql.expressions.windows import numbered
 from oncedb.sql.information_schema import bind_information_schema
 from oncedb.sql.lookup import find_entry, table_name, unknown_table
 from oncedb.sql.names import INPUT, TEMPORARY, Entry, Name, Schema, View
+from oncedb.sql.queries.ctes import RECURRING, recurring_key
 from oncedb.sql.queries.joins import bind_join, cross_join
+from oncedb.sql.queries.samples import sampled
 from oncedb.sql.queries.table_functions import GENERATORS, bind_generator, bind_source, with_ordinality
 from oncedb.sql.queries.values import bind_values
 from oncedb.sql.queries.views import bind_view
@@ -33,15 +35,22 @@ from oncedb.sql.scope import Binding, Scope, table_scope
 from oncedb.sql.syntax import identifier, is_query, only, pointing_at, span_of, unsupported
 
 if TYPE_CHECKING:
+    from oncedb.sql.definitions import listings, macros
     from oncedb.sql.mysql import information_schema as mysql_catalog
+    from oncedb.sql.queries import named_tables, pivots
 else:
+    listings, macros = deferred("oncedb.sql.definitions.listings"), deferred("oncedb.sql.definitions.macros")
     mysql_catalog = deferred("oncedb.sql.mysql.information_schema")
+    named_tables = deferred("oncedb.sql.queries.named_tables")
+    pivots = deferred("oncedb.sql.queries.pivots")
 
 _EXPLORERS: dict[type[exp.Expr], Callable[[Any, Environment], Query]] = {
     exp.Describe: bind_describe,
     exp.Show: bind_show,
     exp.Summarize: bind_summarize,
 }
+_LISTINGS = "duckdb_", "pragma_", "sqlite_"  # how the names of those start
+_SUFFIXES = "alias", "joins", "sample", "pivots"
 _UNNAMED = "unnamed_subquery"
 
 
@@ -62,6 +71,7 @@ def _bind_joined(first: exp.Expr, joins: Sequence[exp.Expr], environment: Enviro
     for join in (*(first.args.get("joins") or ()), *joins):
         if any(value for key, value in join.args.items() if key != "this"):
             scope = bind_join(join, scope, _bind_joined(join.this, (), _lateral(scope, inner)), inner)
+            scope = _pivoted(scope, join, inner)
         else:
             before_comma = cross_join(before_comma, scope) if before_comma else scope
             inner = _lateral(before_comma, environment)
@@ -80,17 +90,27 @@ def _lateral(left: Scope, environment: Environment) -> Environment:
 
 def bind_table(node: exp.Expr, environment: Environment) -> Scope:
     """Leaves the node's `joins` to the caller."""
+    return _pivoted(sampled(_bind_source(node, environment), node, environment), node, environment)
+
+
+def _pivoted(scope: Scope, node: exp.Expr, environment: Environment) -> Scope:
+    for pivot in node.args.get("pivots") or ():
+        scope = _aliased(pivot, pivots.bind_pivot(pivot, scope, environment), "unnamed_pivot")
+    return scope
+
+
+def _bind_source(node: exp.Expr, environment: Environment) -> Scope:
     source = node
     if isinstance(node, exp.Lateral):
         only(node, "this", "alias", "joins", "ordinality")
         source = node.this
     elif isinstance(node, exp.Table):
-        only(node, "this", "db", "catalog", "alias", "joins", "ordinality")
+        only(node, "this", "db", "catalog", *_SUFFIXES, "ordinality")
         if isinstance(node.this, exp.Identifier):
-            only(node, "this", "db", "catalog", "alias", "joins")
+            only(node, "this", "db", "catalog", *_SUFFIXES)
             return _bind_name(node, environment)
         source = node.this
-        if node.db.lower() not in ("", "main", "system"):
+        if node.db.lower() not in ("", "main", "system") and not _may_be_macro(source, environment):
             raise unsupported(node, "a qualified table function")
 
     if isinstance(source, exp.Anonymous):
@@ -98,13 +118,13 @@ def bind_table(node: exp.Expr, environment: Environment) -> Scope:
     if explore := _EXPLORERS.get(type(source)):
         return _aliased(node, explore(source, environment), "")
     if isinstance(source, exp.Values):
-        only(source, "expressions", "alias", "joins")
+        only(source, "expressions", *_SUFFIXES)
         return _aliased(node, bind_values(source, environment), "valueslist")
     if isinstance(source, exp.Select | exp.SetOperation):
         raise ParseError("a subquery in FROM needs parentheses", span=span_of(source))
     if not isinstance(source, exp.Subquery):
         raise unsupported(source, "a parameter as a table" if isinstance(source, exp.Placeholder) else None)
-    only(source, "this", "alias", "joins")
+    only(source, "this", *_SUFFIXES if source is node else ("alias", "joins"))
     if is_query(source.this):
         return _aliased(node, environment.bind_query(source.this), _unnamed(source))
     scope = _bind_joined(source.this, (), environment)
@@ -132,7 +152,8 @@ def _unnamed(subquery: exp.Expr) -> str:
 
 def _bind_name(node: exp.Table, environment: Environment) -> Scope:
     name = table_name(node)
-    if not node.db and (cte := environment.ctes.get(name.lower())):
+    key = recurring_key(name) if node.db.lower() == RECURRING else None if node.db else name.lower()
+    if key and (cte := environment.ctes.get(key)):
         if isinstance(cte, Error):
             raise cte
         plan, copies = cte.read()
@@ -149,8 +170,12 @@ def _bind_name(node: exp.Table, environment: Environment) -> Scope:
                 else bind_information_schema
             )
             return _aliased(node, bind(name, environment), name, Schema("system", node.db))
-        if node.db.lower() == "recurring" and name.lower() in environment.ctes:
-            raise unsupported(node, "reading all the rows of a recursive CTE so far (recurring)")
+        if (
+            node.db.lower() in ("", "main")
+            and name.lower().startswith(_LISTINGS)
+            and name.lower() in listings.VIEWS
+        ):
+            return _aliased(node, listings.bind_listing(exp.Anonymous(this=name), environment), name)
         # A view outlives the call that makes it, and so cannot read that call's variables.
         if not node.db and not environment.views and (given := _bind_variable(node, environment)):
             return given
@@ -178,7 +203,7 @@ def _bind_entry(node: exp.Table, entry: Entry, environment: Environment) -> Scop
     if isinstance(entry.content, View):
         return _aliased(node, bind_view(entry.name, entry.content, environment), node.name, entry.name.schema)
     wanted = environment.context.mentions("rowid")
-    if wanted and entry.content.source in ("stored", "temporary"):
+    if wanted and entry.content.source in ("stored", "temporary", "attached"):
         return numbered_table(node, entry.content, entry.name.schema, environment)[0]
     query = scan(entry.content, node.alias or node.name, environment)
     scope = _aliased(node, query, node.name, entry.name.schema)
@@ -209,10 +234,20 @@ def _with_rowid(scope: Scope, number: Column, first: int) -> Scope:
     return Scope(Compute(scope.plan, ((rowid, value),)), scope.star, (*scope.qualified, hidden))
 
 
+def _may_be_macro(call: exp.Expr, environment: Environment) -> bool:
+    return call.name.lower() in environment.context.names.macro_names()
+
+
 def _bind_function(node: exp.Expr, call: exp.Anonymous, environment: Environment) -> Scope:
     name = call.name.lower()
     with pointing_at(call):
-        if name in GENERATORS:
+        if _may_be_macro(call, environment) and (made := macros.bind_table_macro(node, call, environment)):
+            return _aliased(node, with_ordinality(made) if node.args.get("ordinality") else made, name)
+        if name.startswith(_LISTINGS) and name in listings.LISTINGS:
+            query = listings.bind_listing(call, environment)
+        elif name in ("query", "query_table"):
+            query = named_tables.bind_named(call, environment)
+        elif name in GENERATORS:
             query = bind_generator(call, environment)
         else:
             query = scan(bind_source(call, environment), node.alias or name, environment)
