@@ -83,7 +83,11 @@ class TableSchema:
             ),
             without_field(self.defaults, field),
             closed_up(self.partitioned_by, field),
-            replace(self.rules, generated=without_field(self.rules.generated, field)),
+            replace(
+                self.rules,
+                generated=without_field(self.rules.generated, field),
+                collations=without_field(self.rules.collations, field),
+            ),
             replace(self.remarks, columns=without_field(self.remarks.columns, field)),
         )
 
