@@ -231,6 +231,8 @@ def files(duckdb):
 def functions_and_types(duckdb):
     con, t, _ = shop(duckdb)
     types = duckdb.sqltypes
+    con.load_extension("json")
+    con.checkpoint()
     con.create_function("stars", lambda n: "*" * n, [types.BIGINT], types.VARCHAR)
     yield t.project("stars(a)").fetchall(), t.types[:3] == [types.BIGINT, types.BIGINT, types.VARCHAR]
     yield con.sql("SELECT now()").types[0] == types.TIMESTAMP_TZ

@@ -13,7 +13,7 @@ from oncedb.datatypes.names import unique_names
 from oncedb.errors import InvalidInputError
 from oncedb.relations.spelling import fragment, name_of
 from oncedb.session.answers import Answer
-from oncedb.session.catalog.external import Definition
+from oncedb.session.catalog.external import RelationSql
 from oncedb.sql.names import INPUT
 
 _UNNAMED = "unnamed_relation_"
@@ -81,7 +81,7 @@ class Query:
     def renamed(self, alias: str) -> Query:
         return Query(("(", self, ")", Alias(alias)), alias)
 
-    def definition(self, owner: str = "", query_in: Callable[[str], str | None] | None = None) -> Definition:
+    def definition(self, owner: str = "", query_in: Callable[[str], str | None] | None = None) -> RelationSql:
         """Its inputs are numbered as they come, so that the same chain over other rows has the same plan.
 
         `owner` tells them from another relation's. With `query_in`, a result stands for its query.
@@ -113,7 +113,7 @@ class Query:
             }
             return source if query.operator else " ".join(f"{k} {it}" for k, it in clauses.items() if it)
 
-        return Definition(text(self), {name: rows.table for rows, name in names.items()})
+        return RelationSql(text(self), {name: rows.table for rows, name in names.items()})
 
     @property
     def _is_bare(self) -> bool:

@@ -12,7 +12,7 @@ from oncedb.relations.query import Query, Rows, of_source
 from oncedb.relations.spelling import name_of, name_parts, qualified
 from oncedb.session import Session
 from oncedb.session.answers import Answer
-from oncedb.session.catalog.external import Definition, check_name, table_of
+from oncedb.session.catalog.external import RelationSql, check_name, table_of
 from oncedb.sql.syntax import is_query
 from oncedb.variables import CallersVariables, collected
 
@@ -88,7 +88,7 @@ class RelationRunner:
             self.session.execute(f"DROP VIEW IF EXISTS temp.main.{name_of(name)}")
             self._forget(self._views.pop(name.lower()))
 
-    def _create_temporary(self, name: str, definition: Definition, replaces: bool) -> None:
+    def _create_temporary(self, name: str, definition: RelationSql, replaces: bool) -> None:
         if replaces:
             self.session.unregister(name)
         try:
@@ -107,7 +107,7 @@ class RelationRunner:
         for each in inputs:
             self.session.unregister(each)
 
-    def _definition(self, query: Query, owner: str = "") -> Definition:
+    def _definition(self, query: Query, owner: str = "") -> RelationSql:
         self._check_dialect()
         return query.definition(owner)
 

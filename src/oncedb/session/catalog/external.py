@@ -48,10 +48,10 @@ _ONLY_IN_DUCKDB = re.compile(
 )
 _OPEN_FILES = 64  # whose schemas and footers are remembered
 
-Variables = Callable[[str], object]  # the frame, `Table` or `Definition` in the caller's variable, or None
+Variables = Callable[[str], object]  # the frame, `Table` or `RelationSql` in the caller's variable, or None
 
 
-class Definition(NamedTuple):
+class RelationSql(NamedTuple):
     """A relation's query, and the rows that it reads from Python, by names that start with `INPUT`."""
 
     sql: str
@@ -107,7 +107,7 @@ class ExternalTables:
             return found[1]
         if name not in self.variable_tables and self._variables:
             data = self._variables(name)
-            if isinstance(data, Definition):
+            if isinstance(data, RelationSql):
                 self.variable_tables |= {name: View(data.sql), **data.inputs}
             elif data is not None:
                 self.variable_tables[name] = table_of(data, f'the variable "{name}"')
