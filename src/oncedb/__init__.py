@@ -84,6 +84,7 @@ _ON_DEFAULT = (
     *("pl", "query", "query_df", "read_csv", "read_json", "read_parquet"),
     *("register", "remove_function", "rollback", "sql", "table", "table_function"),
     *("to_arrow_reader", "to_arrow_table", "unregister", "values", "view"),
+    *("aggregate", "distinct", "filter", "limit", "order", "project", "write_csv"),
 )
 _LAZY |= dict.fromkeys(_ON_DEFAULT, "default")
 
@@ -106,8 +107,8 @@ else:
             return import_module(f"oncedb.{module}")
 
     def __getattr__(name: str) -> object:
-        if name == "sqltypes":
-            return _loaded(name)
+        if name in ("sqltypes", "typing"):
+            return _loaded("sqltypes")
         if name not in _LAZY:
             raise AttributeError(f"module 'oncedb' has no attribute {name!r}")
         return globals().setdefault(name, getattr(_loaded(_LAZY[name]), name))
@@ -115,16 +116,21 @@ else:
     def __dir__() -> list[str]:
         return list({*globals(), *_LAZY})
 
-    class _AlsoAFunction(ModuleType):
+    class _Module(ModuleType):
+        def __reduce__(self) -> tuple[object, ...]:
+            """By name, as cloudpickle sends a plain module along with a function that uses it."""
+            return import_module, (self.__name__,)
+
+    class _AlsoAFunction(_Module):
         def __call__(self, *arguments: object, **keywords: object) -> object:
             function = getattr(_loaded("default"), self.__name__.removeprefix("oncedb."))
             return function(*arguments, **keywords)
 
-    class _Package(ModuleType):
+    class _Package(_Module):
         """`sql` and `cursor` are functions in DuckDB, and importing our modules of those names sets them."""
 
         def __setattr__(self, name: str, value: object) -> None:
-            if name in _ON_DEFAULT and type(value) is ModuleType:
+            if name in _ON_DEFAULT and type(value) is ModuleType and value.__name__ == f"oncedb.{name}":
                 value.__class__ = _AlsoAFunction
             super().__setattr__(name, value)
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import IO, TYPE_CHECKING, Any, Literal, Self
 
 from oncedb.datatypes.types import SqlType
 from oncedb.errors import InvalidInputError
@@ -89,7 +89,7 @@ class BaseConnection(ABC):
         session = self._open_session()
         sql, parameters = sql if query is None else query, parameters if params is None else params
         answer = session.execute(sql, parameters, variables := CallersVariables(session))
-        result = Result(answer, self, None if parameters or variables.were_read else sql)
+        result = Result(answer, self._for_results(), None if parameters or variables.were_read else sql)
         if alias:
             result._query(alias)
         return result
@@ -103,7 +103,8 @@ class BaseConnection(ABC):
     def checkpoint(self) -> None:
         self._open_session().execute("CHECKPOINT")
 
-    def install_extension(self, extension: str) -> None:
+    def install_extension(self, extension: str, *, force_install: bool = False) -> None:
+        """There is nothing to force: an extension is built in, or refused."""
         self._open_session().execute(f"INSTALL {spelling.value_of(extension)}")
 
     def load_extension(self, extension: str) -> None:
@@ -134,17 +135,24 @@ class BaseConnection(ABC):
     def from_arrow(self, arrow_object: object) -> Relation:
         return self.from_df(arrow_object)
 
-    def read_csv(self, /, path_or_buffer: Paths, **options: object) -> Relation:
+    def read_csv(self, /, path_or_buffer: Paths | IO[Any], **options: object) -> Relation:
         """It takes the options of SQL's `read_csv`, and pandas' names for them, such as `skiprows`."""
-        return Relation(self, queries.of_source(files.reader("read_csv", path_or_buffer, options)))
+        return self._read("read_csv", path_or_buffer, options)
 
-    def read_json(self, /, path_or_buffer: Paths, **options: object) -> Relation:
-        return Relation(self, queries.of_source(files.reader("read_json", path_or_buffer, options)))
+    def read_json(self, /, path_or_buffer: Paths | IO[Any], **options: object) -> Relation:
+        return self._read("read_json", path_or_buffer, options)
 
-    def read_parquet(self, /, path_or_buffer: Paths, **options: object) -> Relation:
-        return Relation(self, queries.of_source(files.reader("read_parquet", path_or_buffer, options)))
+    def read_parquet(self, /, path_or_buffer: Paths | IO[Any], **options: object) -> Relation:
+        return self._read("read_parquet", path_or_buffer, options)
 
     from_csv_auto, from_parquet = read_csv, read_parquet
+
+    def _read(self, function: str, source: object, options: Mapping[str, object]) -> Relation:
+        if not hasattr(source, "read"):
+            return Relation(self, queries.of_source(files.reader(function, source, options)))
+        with files.copied(source, options) as path:
+            rows = self._read(function, path, options)._rows()
+        return Relation(self, queries.of_answer(rows))
 
     def append(self, table_name: str, df: object, *, by_name: bool = False) -> None:
         """Inserts a frame's rows, matching its columns by position or by name."""
@@ -155,15 +163,16 @@ class BaseConnection(ABC):
 
     def register(
         self, name: str = "", data: object = None, *, view_name: str = "", python_object: object = None
-    ) -> None:
+    ) -> Self:
         """Lets SQL read a pandas frame, a relation, or anything with the Arrow stream interface, by name."""
         name, data = view_name or name, data if python_object is None else python_object
         if type(data) is Relation:
             self._relations().register(name, self._relations().query_of(data))
-            return
-        self._open_session().register(name, collected(data))
-        if self._runner:
-            self._runner.forget_view(name)
+        else:
+            self._open_session().register(name, collected(data))
+            if self._runner:
+                self._runner.forget_view(name)
+        return self
 
     def unregister(self, name: str) -> None:
         self._relations().unregister(name)
@@ -238,6 +247,9 @@ class BaseConnection(ABC):
     fetch_df = fetchdf = df
     fetch_arrow_table = to_arrow_table
     arrow = fetch_record_batch = to_arrow_reader
+
+    def _for_results(self) -> BaseConnection:
+        return self
 
     def _open_session(self) -> Session:
         return self._session

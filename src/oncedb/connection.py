@@ -78,14 +78,26 @@ def set_default_connection(connection: Connection) -> None:
 class Connection(BaseConnection):
     """Threads may share a connection. Its statements run one at a time, each on all its threads."""
 
+    __slots__ = ("_twin",)
+
     def __init__(self, session: Session) -> None:
         super().__init__(session, Cursors(session))
+        self._twin = object.__new__(Connection)
+        self._twin.__dict__ = self.__dict__
+
+    def _for_results(self) -> Connection:
+        """The same connection in another object, so that dropping this one still frees the writer's lock."""
+        return getattr(self, "_twin", self)
+
+    def __del__(self) -> None:
+        if hasattr(self, "_twin"):
+            self._cursors.abandon()
 
     def execute(self, sql: str = "", parameters: Parameters = None, *, query: str | None = None) -> Executed:
         """As `sql`, and the connection's `fetch` methods then read the result too."""
         session = self._forget_result()
         answer = session.execute(sql if query is None else query, parameters, CallersVariables(session))
-        return Executed(self._keep(answer), self)
+        return Executed(self._keep(answer), self._for_results())
 
     def executemany(
         self,
@@ -102,7 +114,7 @@ class Connection(BaseConnection):
         sql, sets = sql if query is None else query, parameter_sets if parameters is None else parameters
         session = self._forget_result()
         answer = session.execute_many(sql, sets, CallersVariables(session))
-        return Executed(self._keep(answer), self)
+        return Executed(self._keep(answer), self._for_results())
 
     def batch(self, queries: Iterable[str | tuple[str, Parameters]]) -> list[Result]:
         """Plans queries together, on one snapshot, and does their common work once. Gives a result for each.
@@ -111,7 +123,8 @@ class Connection(BaseConnection):
         its result has an `error`, and raises it when it is read.
         """
         outcomes = self._session.batch(_requests(queries), variables=CallersVariables(self._session))
-        return [Failure(each) if isinstance(each, Error) else Result(each, self) for each in outcomes]
+        owner = self._for_results()
+        return [Failure(each) if isinstance(each, Error) else Result(each, owner) for each in outcomes]
 
     def explain_batch(
         self, queries: Iterable[str | tuple[str, Parameters]], *, analyze: bool = False, html: bool = False
@@ -134,7 +147,7 @@ class Connection(BaseConnection):
         Numbers are seconds, and a datetime without a zone is in UTC. The result has a column for each
         label, then `timestamp` and `value`.
         """
-        return Result(self._session.promql(query, time, start, end, step), self)
+        return Result(self._session.promql(query, time, start, end, step), self._for_results())
 
     def load_metrics(self, data: object) -> int:
         """Stores samples for `promql`, all or none, and returns how many were new.

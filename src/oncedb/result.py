@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 else:
     queries = deferred("oncedb.relations.query")
 
-_OF_CONNECTION = frozenset({"append", "begin", "commit", "cursor", "register", "rollback", "sql", "table"})
-
 
 class Result(Relation):
     """Complete and unchanging: it can be read many times, and after its connection has closed.
@@ -104,8 +102,16 @@ class Executed(Result):
             del self._built
         return self
 
+    def query(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._attribute("query")(*arguments, **keywords)
+
+    def close(self) -> None:
+        """Closes the connection."""
+        self._attribute("close")()
+
     def _attribute(self, name: str) -> Any:
-        return getattr(self._owner, name) if name in _OF_CONNECTION else super()._attribute(name)
+        is_method = not name.startswith("_") and hasattr(type(self._owner), name)
+        return getattr(self._owner, name) if is_method else super()._attribute(name)
 
 
 class Failure(Result):

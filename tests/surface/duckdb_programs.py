@@ -2,6 +2,7 @@
 
 import csv
 import datetime as dt
+import io
 from decimal import Decimal
 from pathlib import Path
 
@@ -142,6 +143,39 @@ def figures(duckdb):
     yield unordered(t.unique("b")), t.filter("a = 0").string_agg("s", "'").fetchall()
     yield unordered(t.sum("a", window_spec="OVER (ORDER BY a)", projected_columns="a"))
     yield unordered(t.row_number("OVER (ORDER BY a DESC)", "a"))
+    yield t.quantile("a").fetchall(), t.quantile_cont("a", [0.25, 0.5]).fetchall()
+    yield unordered(t.arg_min("day", "a")), unordered(t.list("a")), unordered(t.histogram("b"))
+    yield unordered(t.apply("max", "a", "b", "2", "b")), unordered(t.lead("a", "OVER (ORDER BY a)", 2, "9"))
+    yield t.lag("s", "OVER (ORDER BY a DESC)", ignore_nulls=True, projected_columns="a").order("a").fetchall()
+
+
+@program
+def frames_and_open_files(duckdb):
+    con, frame = duckdb.connect(), pd.DataFrame({"k": ["é", "b", "é"], "v": [1, 2, 3]})
+    yield con.register("f", frame).execute("SELECT sum(v) FROM f").fetchall()
+    con.sql("SELECT 1 AS hidden").create_view("f")
+    yield con.table("f").columns
+    yield duckdb.filter(frame, "v > 1").fetchall(), duckdb.aggregate(frame, "sum(v)").fetchall()
+    yield duckdb.order(frame, "v DESC", connection=con).df(), duckdb.limit(frame, 1).fetchall()
+    yield len(duckdb.distinct(frame)), duckdb.project(frame, "k").fetchall()
+    duckdb.write_csv(frame, "f.csv", sep=";")
+    with open("f.csv", "rb") as file:
+        yield con.read_csv(file, sep=";").filter("v < 3").fetchall()
+    yield con.read_csv(io.StringIO(frame.to_csv(index=False))).df()
+    yield con.read_json(io.StringIO(frame.to_json(orient="records"))).fetchall()
+    yield con.read_parquet(io.BytesIO(frame.to_parquet())).fetchall()
+
+
+@program
+def a_connection_from_execute(duckdb):
+    con = duckdb.connect("chained.db").execute("CREATE TABLE t (a INT)")
+    con.append("t", pd.DataFrame({"a": [1]}))
+    con.checkpoint()
+    con.begin()
+    con.execute("INSERT INTO t VALUES (2)")
+    yield con.query("FROM t").fetchall()
+    con.close()
+    yield duckdb.connect("chained.db").execute("BEGIN").execute("INSERT INTO t VALUES (3); FROM t").fetchall()
 
 
 @program

@@ -1,5 +1,6 @@
 """The same programs, with `import duckdb` and with `import oncedb as duckdb`."""
 
+import pickle
 import subprocess
 import sys
 
@@ -55,6 +56,15 @@ print(oncedb.sql("FROM rows").fetchall(), cursor().execute("FROM rows").fetchall
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert (done.stdout, done.stderr) == ("[(7,)] [(7,)] main\n", "")
+
+
+def test_the_module_and_its_functions_can_be_sent_to_another_process():
+    cloudpickle = pytest.importorskip("cloudpickle")
+    task = pickle.loads(cloudpickle.dumps(lambda: oncedb.connect().sql("SELECT 1").fetchall()))
+    assert task() == [(1,)]
+    functions = [it for name in dir(oncedb) if name[0].islower() and callable(it := getattr(oncedb, name))]
+    assert oncedb.sql in functions
+    assert pickle.loads(pickle.dumps(functions)) == functions
 
 
 def test_the_error_for_a_duckdb_file_has_a_line_that_moves_it(tmp_path):

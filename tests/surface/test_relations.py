@@ -129,13 +129,64 @@ def test_a_view_lets_go_of_its_frame(db):
     assert db.sql("SHOW TABLES").fetchall() == []
 
 
+@pytest.mark.parametrize("on_cursor", [False, True])
+def test_a_rollback_restores_a_view_of_a_frame(db, on_cursor):
+    it = db.cursor() if on_cursor else db
+    it.from_arrow(pa.table({"a": [1]})).create_view("v")
+    db.begin()
+    it.from_arrow(pa.table({"a": [2]})).create_view("v")
+    assert it.sql("FROM v").fetchall() == [(2,)]
+    it.unregister("v")
+    db.rollback()
+    assert it.sql("FROM v").fetchall() == [(1,)]
+
+
+@pytest.mark.skipif(int(pd.__version__.split(".")[0]) < 3, reason="pandas changes shared memory")
+def test_a_frame_is_taken_as_it_is(db):
+    frame = pd.DataFrame({"a": [1], "b": [1.5]})
+    relation = db.register("f", frame).from_df(frame)
+    frame.loc[0, "a"], frame.loc[0, "b"] = 7, float("nan")
+    assert relation.fetchall() == db.sql("FROM f").fetchall() == [(1, 1.5)]
+    assert db.sql("FROM frame").fetchall() == [(7, None)]
+
+
+@pytest.mark.parametrize("method", ["sql", "execute", "cursor"])
+def test_a_result_does_not_hold_the_lock_of_a_dropped_connection(tmp_path, method):
+    db = oncedb.connect(tmp_path)
+    kept = [db.sql("CREATE TABLE t (a INT)"), *db.batch(["FROM t"])]
+    db.cursor().execute("FROM t")
+    if method == "cursor":
+        db.cursor().execute("BEGIN; INSERT INTO t VALUES (1)")
+    else:
+        kept.append(getattr(db, method)("BEGIN; INSERT INTO t VALUES (1); FROM t"))
+    del db
+    with oncedb.connect(tmp_path, lock_timeout=0) as other:
+        assert other.sql("INSERT INTO t VALUES (2); FROM t").fetchall() == [(2,)]
+    if method != "cursor":
+        assert kept[-1].fetchall() == [(1,)]
+        with pytest.raises(oncedb.ClosedError):
+            kept[-1].insert_into("t")
+
+
+def test_a_result_outlives_a_connection_that_has_no_changes_pending(tmp_path):
+    oncedb.connect(tmp_path).sql("SELECT 1 AS a").filter("a > 0").execute().create("t")
+    chained = oncedb.connect(tmp_path).execute("DELETE FROM t WHERE a > 1; FROM t LIMIT 0")
+    assert oncedb.sql("FROM t", connection=chained).fetchall() == [(1,)]
+
+
+def test_pairs_make_a_dict_whatever_their_names(db):
+    assert dict(db.sql("SELECT 'a' AS door, 2 AS keys")) == {"a": 2}
+
+
 def test_showing_a_relation_does_not_compute_all_of_it(db):
     assert repr(db.table_function("range", [10**13])).endswith("\n(the first 40 rows)")
 
 
 def test_what_cannot_be_done_is_refused(db, t):
     with pytest.raises(oncedb.UnsupportedError, match="open file"):
-        db.read_csv(io.StringIO("a\n1"))
+        t.write_csv(io.StringIO())
+    with pytest.raises(oncedb.UnsupportedError, match="filename"):
+        db.read_csv(io.StringIO("a\n1"), filename=True)
     with pytest.raises(oncedb.Error, match="nonsense"):
         t.write_parquet("unwritten.parquet", nonsense=1)
     with pytest.raises(oncedb.UnsupportedError, match="one query"):

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import csv
 import os
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
-from oncedb.errors import InvalidInputError, UnsupportedError
+from oncedb.errors import FileError, InvalidInputError, UnsupportedError
 from oncedb.relations.spelling import name_of, option_name, value_of
 
 _SQL_NAMES = {
@@ -42,6 +45,22 @@ def reader(function: str, paths: object, keywords: Mapping[str, object]) -> str:
     return f"{function}({', '.join(arguments)})"
 
 
+@contextmanager
+def copied(file: Any, keywords: Mapping[str, object]) -> Iterator[str]:
+    """The path of a copy of what is left of an open file."""
+    if keywords.get("filename"):
+        raise UnsupportedError("the option filename is not supported for an open file")
+    try:
+        with tempfile.NamedTemporaryFile(prefix="oncedb-open-file-") as copy:
+            while piece := file.read(1 << 20):
+                is_text = isinstance(piece, str)
+                copy.write(piece.encode(str(keywords.get("encoding") or "utf-8")) if is_text else piece)
+            copy.flush()
+            yield copy.name
+    except (OSError, ValueError, LookupError) as error:
+        raise FileError(f"cannot read the open file: {error}") from error
+
+
 def copy_target(format: str, path: object, keywords: Mapping[str, object]) -> str:
     """What follows the query in COPY."""
     _check_path(path)
@@ -69,6 +88,6 @@ def _options(keywords: Mapping[str, object]) -> dict[str, object]:
 
 def _check_path(path: object) -> None:
     if hasattr(path, "read") or hasattr(path, "write"):
-        raise UnsupportedError("an open file in place of a path is not supported")
+        raise UnsupportedError("an open file is not supported here", hint="Give a path.")
     if not isinstance(path, str | os.PathLike):
         raise InvalidInputError(f"a file's path must be a str or a Path, not {type(path).__name__}")

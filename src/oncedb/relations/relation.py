@@ -57,6 +57,53 @@ def _aggregate(function: str) -> Callable[..., Relation]:
     return method
 
 
+def _quantile(function: str) -> Callable[..., Relation]:
+    def method(
+        self: Relation,
+        expression: str,
+        q: float | Sequence[float] = 0.5,
+        groups: str = "",
+        window_spec: str = "",
+        projected_columns: str = "",
+    ) -> Relation:
+        more = f", {spelling.value_of(q)}"
+        return self._applied(function, expression, more, groups, window_spec, projected_columns)
+
+    return method
+
+
+def _of_extreme(function: str) -> Callable[..., Relation]:
+    def method(
+        self: Relation,
+        arg_column: str,
+        value_column: str,
+        groups: str = "",
+        window_spec: str = "",
+        projected_columns: str = "",
+    ) -> Relation:
+        more = f", {self._column(value_column)}"
+        return self._applied(function, arg_column, more, groups, window_spec, projected_columns)
+
+    return method
+
+
+def _of_neighbour(function: str) -> Callable[..., Relation]:
+    def method(
+        self: Relation,
+        expression: str,
+        window_spec: str,
+        offset: int = 1,
+        default_value: str = "NULL",
+        ignore_nulls: bool = False,
+        projected_columns: str = "",
+    ) -> Relation:
+        more = f", {operator.index(offset)}, {spelling.fragment(default_value)}"
+        more += " IGNORE NULLS" if ignore_nulls else ""
+        return self._applied(function, expression, more, "", window_spec, projected_columns)
+
+    return method
+
+
 def _window(function: str) -> Callable[..., Relation]:
     def method(self: Relation, window_spec: str, projected_columns: str = "") -> Relation:
         call = f"{function}() {spelling.fragment(window_spec)}"
@@ -145,7 +192,8 @@ class Relation:
         return item in (self.columns if isinstance(item, str) else iter(self))
 
     def _attribute(self, name: str) -> Any:
-        if name.startswith("_") or name not in self._column_names():
+        """A column. To `dict`, anything that has `keys` is a mapping."""
+        if name.startswith("_") or name == "keys" or name not in self._column_names():
             raise AttributeError(f"a relation has no method or column {name!r}")
         return self[name]
 
@@ -236,6 +284,23 @@ class Relation:
     var = variance = var_samp = _aggregate("var_samp")
     cume_dist, dense_rank, percent_rank = map(_window, ("cume_dist", "dense_rank", "percent_rank"))
     rank, row_number = map(_window, ("rank", "row_number"))
+    quantile = quantile_disc = _quantile("quantile_disc")
+    quantile_cont = _quantile("quantile_cont")
+    arg_max, arg_min = map(_of_extreme, ("arg_max", "arg_min"))
+    lag, lead = map(_of_neighbour, ("lag", "lead"))
+
+    def apply(
+        self,
+        function_name: str,
+        function_aggr: str,
+        group_expr: str = "",
+        function_parameter: str = "",
+        projected_columns: str = "",
+    ) -> Relation:
+        """Any aggregate, as `sum` is applied. `function_parameter` is its further arguments, as SQL."""
+        more = function_parameter and f", {spelling.fragment(function_parameter)}"
+        function = spelling.option_name(function_name)
+        return self._applied(function, function_aggr, more, group_expr, "", projected_columns)
 
     def string_agg(
         self,
@@ -285,6 +350,11 @@ class Relation:
         return self._query().definition("", self._runner().query_in).sql
 
     # Its rows
+
+    def execute(self) -> Relation:
+        """Runs it now, for the `fetch` methods that give tuples."""
+        self._place = Place(self._rows())
+        return self
 
     def fetchone(self) -> Row | None:
         """The next row, or None after the last."""
@@ -398,6 +468,8 @@ class Relation:
         calls = [f"{function}({self._column(argument)}{more}){over}" for argument in arguments]
         items = ", ".join([spelling.fragment(projected), *calls] if projected else calls)
         return self.project(items) if window else self.aggregate(items, groups)
+
+    histogram, list = map(_aggregate, ("histogram", "list"))  # last, since it hides the type `list`
 
 
 DuckDBPyRelation = Relation

@@ -69,7 +69,7 @@ class RelationRunner:
                 f"CREATE {'OR REPLACE ' * replaces}VIEW {qualified(name)} AS {definition.sql}"
             )
             if replaces and len(parts) == 1:
-                self.unregister(parts[0])  # which would hide it
+                self.forget_view(parts[0])  # which would hide it
         elif len(parts) == 1:
             self._create_temporary(parts[0], definition, replaces)
         else:
@@ -86,7 +86,7 @@ class RelationRunner:
     def forget_view(self, name: str) -> None:
         if str(name).lower() in self._views:
             self.session.execute(f"DROP VIEW IF EXISTS temp.main.{name_of(name)}")
-            self._forget(self._views.pop(name.lower()))
+            self._set_inputs(name, None)
 
     def _create_temporary(self, name: str, definition: RelationSql, replaces: bool) -> None:
         if replaces:
@@ -100,8 +100,14 @@ class RelationRunner:
         except BaseException:
             self._forget(definition.inputs)
             raise
-        self._forget(self._views.get(name.lower(), ()))
-        self._views[name.lower()] = list(definition.inputs)
+        self._set_inputs(name, definition.inputs)
+
+    def _set_inputs(self, name: str, inputs: Iterable[str] | None) -> None:
+        """None if the view is gone. In a transaction its earlier ones stay, since a rollback restores it."""
+        if not self.session.is_in_transaction:
+            self._forget(self._views.pop(name.lower(), ()))
+        if inputs is not None:
+            self._views.setdefault(name.lower(), []).extend(inputs)
 
     def _forget(self, inputs: Iterable[str]) -> None:
         for each in inputs:

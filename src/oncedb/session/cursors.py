@@ -96,6 +96,12 @@ class Cursors:
         self._idle.clear()
         self._left.clear()
 
+    def abandon(self) -> None:
+        """The connection has been dropped. Takes no lock, since the collector may call it anywhere."""
+        self._connection.abandon()
+        self._idle.clear()
+        self._left.clear()
+
     def undo_abandoned(self) -> None:
         for session, closed in list(self._left.items()):
             thread = session.transaction_thread

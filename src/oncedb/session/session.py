@@ -227,6 +227,11 @@ class Session:
         return span.thread if (it := self._open) and (span := it.transactions.own).is_open else None
 
     @property
+    def is_in_transaction(self) -> bool:
+        """Its own, or its connection's."""
+        return bool(self.transaction_thread or (self._connection and self._connection.transaction_thread))
+
+    @property
     def is_writer(self) -> bool:
         return bool((it := self._open) and it.database.is_writing)
 
@@ -278,6 +283,11 @@ class Session:
                 self._runner.cluster.close()
             if dispatcher and not self._connection:
                 OPEN_DATABASES.release(dispatcher.database.whole)
+
+    def abandon(self) -> None:
+        """Closes it if it has uncommitted changes, which are undone as they are freed. Takes no lock."""
+        if (it := self._open) and it.transactions.own.is_open and it.transactions.own.is_writing:
+            self._open = None
 
     def _check_caller(self) -> None:
         if (dispatcher := self._open) and (functions := dispatcher.setup.functions):

@@ -29,6 +29,8 @@ class FrameSource(Source):
 
     def __init__(self, data: object, name: str = "the data") -> None:
         self._table, refused = _as_table(data, name)
+        if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
+            self._view = data.copy(deep=False)  # while it lasts, pandas copies a column before changing it
         fields, unreadable = fields_of(self._table.schema, name)
         self.fields, self._unreadable = (
             tuple(map(_refined, fields, self._table.columns)),
