@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from oncedb.columns.tables import TableRef
+from oncedb.columns.tables import Table, TableRef
 from oncedb.credentials import Secret
 from oncedb.data_classes import dataclass
 from oncedb.engine.runner import Runner
@@ -23,7 +23,6 @@ from oncedb.sql.names import Schema
 from oncedb.storage import Database
 
 if TYPE_CHECKING:
-    from oncedb.sources import Source
     from oncedb.sources.git import GitFolder
 
 
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
 class _Version:
     settings: Settings
     functions: Mapping[str, UserFunction]
-    registered: Mapping[str, tuple[TableRef, Source]]
+    registered: Mapping[str, tuple[TableRef, Table]]
     attached: Mapping[str, GitFolder]
     secrets: Mapping[str, Secret]
     databases: Mapping[str, Database]
