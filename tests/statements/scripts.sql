@@ -91,6 +91,34 @@ DROP MACRO add_to
 ! DROP MACRO add_to
 DROP FUNCTION IF EXISTS add_to
 
+# macros_and_the_names_in_their_arguments
+CREATE TABLE t AS FROM (VALUES (1, 10), (2, 20)) v(a, x)
+CREATE TABLE u AS FROM (VALUES (1, 100), (5, 200)) v(a, x)
+CREATE MACRO looked_up(p) AS (SELECT sum(x) FROM t WHERE a = p)
+CREATE MACRO twice_over(q) AS (SELECT max(looked_up(q) + looked_up(a)) FROM (SELECT 2 AS a))
+CREATE MACRO added(l, y) AS list_transform(l, lambda x: x + y)
+CREATE MACRO listed(l, y) AS [x + y FOR x IN l]
+SELECT a, looked_up(a), looked_up(u.a + 1), a.looked_up() FROM u
+SELECT a, twice_over(a) FROM u
+SELECT a, looked_up(a) FROM t
+SELECT looked_up(a) FROM (SELECT 1 AS a)
+SELECT looked_up(a) FROM u FULL JOIN u v USING (a)
+SELECT looked_up(max(a) - 4) FROM u
+SELECT added([1, 2], x), listed([1, 2], x), added([1], [x + a FOR x IN [7]][1]) FROM u
+CREATE MACRO without(a) AS TABLE SELECT * EXCLUDE (a) FROM t
+FROM without(1)
+
+# checks_in_upserts
+CREATE TABLE t (k INT PRIMARY KEY, n INT CHECK (n >= 0))
+INSERT INTO t VALUES (1, 5)
+INSERT INTO t VALUES (1, -2), (2, 3) ON CONFLICT DO UPDATE SET n = n + excluded.n
+INSERT INTO t VALUES (1, -9) ON CONFLICT DO NOTHING
+! INSERT INTO t VALUES (1, -9) ON CONFLICT DO UPDATE SET n = n + excluded.n
+! INSERT INTO t VALUES (1, 1), (3, -1) ON CONFLICT DO UPDATE SET n = 0
+! INSERT OR IGNORE INTO t VALUES (3, -1)
+! INSERT OR REPLACE INTO t VALUES (1, -1)
+FROM t
+
 # table_macros
 CREATE TABLE t AS SELECT range AS i FROM range(6)
 CREATE MACRO above(low, step := 1) AS TABLE SELECT i, i * step AS scaled FROM t WHERE i > low
@@ -175,6 +203,23 @@ MERGE INTO stock USING moves USING (item) WHEN MATCHED AND change > 99 THEN ERRO
 FROM stock
 MERGE INTO stock USING (SELECT 99 AS item) USING (item) WHEN NOT MATCHED BY SOURCE THEN DELETE WHEN NOT MATCHED THEN INSERT BY NAME
 FROM stock
+
+# collations_in_changes
+CREATE TABLE t (k INT PRIMARY KEY, s TEXT COLLATE nocase, n INT)
+CREATE TABLE u (k INT, s TEXT COLLATE nocase)
+INSERT INTO t VALUES (1, 'A', 0); INSERT INTO u VALUES (1, 'B'), (2, 'C')
+MERGE INTO t USING u USING (k) WHEN MATCHED THEN UPDATE SET n = (t.s = 'a')::INT + (u.s = 'b')::INT WHEN NOT MATCHED THEN INSERT VALUES (k, s, (s = 'c')::INT)
+FROM t
+INSERT INTO t VALUES (1, 'D', 0) ON CONFLICT DO UPDATE SET n = 10 * (s = 'a')::INT + (excluded.s = 'd')::INT
+FROM t
+UPDATE t SET n = (s = 'a')::INT RETURNING n, s = 'c'
+CREATE TABLE plain (a TEXT CHECK (a <> 'b'), folded TEXT COLLATE nocase, same AS (a = 'c'), alike AS (folded = 'c'))
+INSERT INTO plain SELECT s, s FROM u
+INSERT INTO plain SELECT x, x FROM (SELECT 'C' AS x)
+INSERT INTO plain VALUES ('B' COLLATE nocase, 'B' COLLATE noaccent)
+UPDATE plain SET a = folded
+SET default_collation = 'nocase'; INSERT INTO plain SELECT 'C', 'C'; RESET default_collation
+FROM plain
 
 # merge_with_keys
 CREATE SEQUENCE s

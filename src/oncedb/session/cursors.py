@@ -54,6 +54,8 @@ class Cursors:
             self._left[session] = time.monotonic()
             if failed:
                 self._undo(session)
+        elif dispatcher.namespace.external.own:
+            return  # its frames are not for the next cursor
         elif not (state.is_open or state.temporary.was_written or dispatcher.setup.has_own_schema):
             self._idle.append(session)
 
@@ -91,6 +93,12 @@ class Cursors:
             session.close()
         for session in self._all():  # any made meanwhile
             session.close()
+        self._idle.clear()
+        self._left.clear()
+
+    def abandon(self) -> None:
+        """The connection has been dropped. Takes no lock, since the collector may call it anywhere."""
+        self._connection.abandon()
         self._idle.clear()
         self._left.clear()
 

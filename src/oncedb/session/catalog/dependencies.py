@@ -20,7 +20,7 @@ from oncedb.plan.nodes import Query
 from oncedb.plan.traversal import expressions, nodes
 from oncedb.session.catalog.external import copy_ref, file_ref
 from oncedb.session.catalog.statement import StatementCatalog
-from oncedb.sql.names import Entry, Inventory, Name, Schema
+from oncedb.sql.names import Entry, Inventory, Name, Schema, View
 
 if TYPE_CHECKING:
     from oncedb.session.catalog.counters import Counter
@@ -135,7 +135,7 @@ class RecordingCatalog:
         self.is_repeatable = False
         return self._catalog.inventory()
 
-    def variable(self, name: str) -> TableRef | None:
+    def variable(self, name: str) -> TableRef | View | None:
         return self._ask(StatementCatalog.variable, name)
 
     def git_folders(self) -> Sequence[str]:

@@ -120,6 +120,7 @@ def _on_conflict(
             keys, *updated(entry, fields, plan, row, stored, {k: new[k] for k in given}, environment)
         )
     scope = target_scope(target, entry, plan, fields, stored)
+    declare_collations(new, entry.rules.collations)
     excluded = table_scope(plan, "excluded", [field.name for field in fields], new)
     scope = replace(scope, qualified=scope.qualified + excluded.qualified)
     return OnConflict(keys, *bind_assignments(clause, entry, fields, scope, row, environment))

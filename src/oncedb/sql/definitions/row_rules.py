@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import cast
 
 from sqlglot import exp
 
@@ -17,13 +16,13 @@ from oncedb.errors import BindError, CatalogError, Error, UnsupportedError
 from oncedb.functions.dates.connection_zone import binding_in
 from oncedb.functions.text.collations import certain, declare_collations, own_collation
 from oncedb.plan.expressions import TRUE, Column, Expr, Literal, new_column
-from oncedb.plan.nodes import Compute, Filter, Query
+from oncedb.plan.nodes import Compute, Filter, Plan, Query
 from oncedb.sql.building import one_row, project
 from oncedb.sql.commands.defaults import parse_expression, require_self_contained, self_contained
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.conventions import Conventions, binding_by
 from oncedb.sql.definitions.mentions import mentions
-from oncedb.sql.names import Entry, Names
+from oncedb.sql.names import Entry
 from oncedb.sql.scope import table_scope
 from oncedb.sql.statements import CreateTable
 from oncedb.sql.syntax import unsupported
@@ -37,22 +36,6 @@ _CHANGING = (
 _CLOCKS = exp.CurrentDate, exp.CurrentTimestamp, exp.Localtimestamp, exp.Localtime, exp.CurrentCatalog
 
 
-class _OnlyBuiltIn:
-    """Names for a generated column. A function that is made later cannot change what it computes."""
-
-    def __init__(self, names: Names) -> None:
-        self._names = names
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._names, name)
-
-    def macro_names(self) -> Container[str]:
-        return ()
-
-    def python_function(self, name: str) -> None:
-        return None
-
-
 def failure(message: Expr) -> Expr:
     """A condition that raises ConstraintError."""
     return functions.call("constraint.failed", [message])
@@ -60,7 +43,9 @@ def failure(message: Expr) -> Expr:
 
 def applied(entry: Entry, rows: Query, environment: Environment) -> Query:
     """`rows` has an output for each field. The plan keeps its other columns."""
-    plan, outputs = rows.plan, list(rows.outputs)
+    # New columns, which have the table's collations and not those of their values' sources.
+    outputs = [new_column(name, each.type) for name, each in zip(rows.names, rows.outputs, strict=True)]
+    plan: Plan = Compute(rows.plan, tuple(zip(outputs, rows.outputs, strict=True)))
     for position, sql in entry.rules.generated:
         column = new_column(rows.names[position], outputs[position].type)
         plan = Compute(
@@ -104,8 +89,7 @@ def _stored_rule(
     try:
         parsed = parse_expression(sql)
         context = environment.context.of_text(parsed.text, parsed.dialect)
-        if position is not None:
-            context = replace(context, names=cast(Names, _OnlyBuiltIn(context.names)))
+        context = replace(context, calls_macros=position is None)
         declare_collations(columns, entry.rules.collations)
         value = _over_row(
             parsed.tree, entry.name.name, names, columns, Environment(context, views=(entry.name,))
