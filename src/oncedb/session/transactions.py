@@ -129,6 +129,7 @@ class Transactions:
         )
         self._connection = connection
         self._depth = 0
+        self.reads_committed = False  # whether each statement, until one writes, reads the latest commit
 
     @property
     def of_connection(self) -> Transactions:
@@ -185,6 +186,7 @@ class Transactions:
         self.require_sound()
         if not self._depth:
             for part in self.span.parts.values():
+                part.snapshot = None if self.reads_committed else part.snapshot
                 part.has_read = part.snapshot is not None
         self._depth += 1
         try:

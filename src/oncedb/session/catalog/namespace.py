@@ -25,12 +25,16 @@ else:
 _TAKEN = TEMPORARY.catalog, "system", MAIN, "information_schema"
 
 
+def catalog_name(path: str | None) -> str:
+    name = "memory" if path is None else Path(path).name.lstrip(".").partition(".")[0] or "database"
+    return f"{name}_db" if name.lower() in _TAKEN else name
+
+
 class Namespace:
     """The database's own part is read from the snapshot that each method is given."""
 
     def __init__(self, path: str | None, temporaries: Sequence[Store]) -> None:
-        name = "memory" if path is None else Path(path).name.lstrip(".").partition(".")[0] or "database"
-        self.main = Schema(f"{name}_db" if name.lower() in _TAKEN else name, MAIN)
+        self.main = Schema(catalog_name(path), MAIN)
         self.current = self.main
         self.external = ExternalTables()
         self.temporaries = temporaries  # the session's own, and for a cursor then its connection's

@@ -1,0 +1,3 @@
+"""Where dbt looks for `type: oncedb`."""
+
+from oncedb.adapters.dbt import Plugin as Plugin
