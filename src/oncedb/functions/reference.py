@@ -13,13 +13,15 @@ from oncedb.functions.windows import WINDOW_FUNCTIONS, WindowFunction
 _SECTIONS = {
     "Comparison and choice": "comparisons conditionals",
     "Numbers": "arithmetic mathematics",
-    "Text": "text.strings text.batches text.distances text.encodings text.formats",
+    "Text": "text.strings text.batches text.distances text.encodings text.formats text.hashes",
+    "Paths": "text.paths",
     "Patterns": "text.regular_expressions",
     "Dates and times": "dates.arithmetic dates.formats dates.parts dates.strptime dates.intervals "
     "dates.nanoseconds dates.time_buckets dates.time_zones",
     "Lists": "nested.lists nested.lambdas nested.list_aggregates nested.list_shapes nested.series",
     "Arrays": "nested.arrays",
     "Structs": "nested.structs",
+    "Unions": "nested.unions",
     "Maps": "nested.maps",
     "JSON": "nested.json_functions nested.json_structures nested.json_changes",
     "UUID and ENUM": "text.uuids_and_enums",

@@ -32,6 +32,7 @@ else:
 
 _IS_COMPILED = sqlglot.parser.__file__.endswith(tuple(EXTENSION_SUFFIXES))
 _STATEMENTS = (
+    *("PIVOT", "PIVOT_WIDER", "UNPIVOT", "PIVOT_LONGER"),
     *("SELECT", "WITH", "FROM", "VALUES", "TABLE", "(", "DESCRIBE", "DESC", "SHOW", "SUMMARIZE", "EXPLAIN"),
     *("CREATE", "INSERT", "DROP", "ALTER", "COPY", "SET", "RESET", "USE", "ATTACH", "DETACH"),
     *("UPDATE", "DELETE", "TRUNCATE", "VACUUM", "BEGIN", "START", "COMMIT", "END", "ROLLBACK", "ABORT"),
@@ -40,17 +41,14 @@ _STATEMENTS = (
 _REFUSED_STATEMENTS = (
     *("MERGE", "IMPORT", "EXPORT", "COMMENT", "CALL", "PRAGMA", "SAVEPOINT", "RELEASE"),
     *("ANALYZE", "CHECKPOINT", "FORCE"),
-    *("PIVOT", "UNPIVOT", "PREPARE", "EXECUTE", "DEALLOCATE", "INSTALL", "LOAD"),
+    *("PREPARE", "EXECUTE", "DEALLOCATE", "INSTALL", "LOAD"),
 )
 _REFUSED_OBJECTS = "SEQUENCE", "MACRO", "FUNCTION", "DATABASE", "TRIGGER", "RECURSIVE"
 # Syntax that the parser does not know: it stops at, or just after, one of these words.
 _REFUSED_WORDS = {
-    **dict.fromkeys(("PIVOT", "PIVOT_WIDER", "UNPIVOT", "PIVOT_LONGER"), "PIVOT or UNPIVOT"),
     "BITSTRING": "the type BIT",
     "EXPORT_STATE": "EXPORT_STATE",
     "OPERATOR": "OPERATOR(...)",
-    "PLACING": "OVERLAY",
-    "SAMPLE": "SAMPLE",
 }
 _OFTEN_MISTYPED = (
     *("SELECT", "DISTINCT", "FROM", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OFFSET", "JOIN", "UNION"),
@@ -244,9 +242,6 @@ def _span(token: Token) -> Span:
 
 
 def _syntax_error(text: str, tokens: Sequence[Token], index: int) -> Error:
-    for token, *following in zip(tokens, tokens[1:], tokens[2:], strict=False):
-        if token.text.upper() == "NEAREST" and any(other.text.upper() == "BY" for other in following):
-            return UnsupportedError("NEAREST JOIN is not supported", span=_span(token))
     for token in tokens[max(index - 1, 0) : index + 1]:
         if feature := _REFUSED_WORDS.get(text[token.start : token.end + 1].upper()):
             return UnsupportedError(f"{feature} is not supported", span=_span(token))
