@@ -18,7 +18,7 @@ from oncedb.plan.expressions import Expr
 from oncedb.plan.nodes import Query
 from oncedb.session.catalog.external import copy_ref, file_ref
 from oncedb.session.catalog.statement import StatementCatalog
-from oncedb.sql.names import Entry, Name, Schema
+from oncedb.sql.names import Entry, Name, Schema, View
 
 T = TypeVar("T")
 
@@ -107,7 +107,7 @@ class RecordingCatalog:
     def find_type(self, name: Name) -> SqlType | None:
         return self._ask(StatementCatalog.find_type, name)
 
-    def variable(self, name: str) -> TableRef | None:
+    def variable(self, name: str) -> TableRef | View | None:
         return self._ask(StatementCatalog.variable, name)
 
     def git_folders(self) -> Sequence[str]:
