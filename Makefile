@@ -4,10 +4,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 DEMO_VENV ?= .venv-demo
+TOOLS_VENV ?= .venv-tools
+CASES ?= sample
 PARALLEL ?= --numprocesses auto --maxprocesses 8 --dist loadfile
 SUITE ?= tpch
 
-.PHONY: demo test test-slow bench lint
+.PHONY: demo test test-slow test-tools bench lint
 
 demo: $(DEMO_VENV)/.installed
 	$(DEMO_VENV)/bin/oncedb demo $(ARGS)
@@ -17,6 +19,21 @@ test: $(VENV)/.installed
 
 test-slow: $(VENV)/.installed
 	$(VENV)/bin/python -m pytest $(PARALLEL) -m slow $(ARGS)
+
+# SQLAlchemy, dbt and Ibis: each one's own suite, and our tests. Two run at a time.
+test-tools: $(TOOLS_VENV)/.installed
+	$(MAKE) --jobs 2 --keep-going suite-dbt suite-sqlalchemy suite-ibis suite-own
+
+TOOLS_PYTEST = CASES=$(CASES) $(TOOLS_VENV)/bin/python -m pytest --quiet -p no:cacheprovider $(ARGS)
+
+suite-dbt suite-sqlalchemy: suite-%: $(TOOLS_VENV)/.installed
+	$(TOOLS_PYTEST) tests/adapters/for_$*
+
+suite-ibis: $(TOOLS_VENV)/.installed
+	$(TOOLS_PYTEST) -c tests/adapters/for_ibis/pytest.ini --pyargs ibis.backends.tests
+
+suite-own: $(TOOLS_VENV)/.installed
+	$(TOOLS_PYTEST) tests/adapters
 
 bench: $(VENV)/.installed
 	$(VENV)/bin/python -m benchmarks --suite $(SUITE) $(ARGS)
@@ -36,4 +53,11 @@ $(VENV)/.installed: pyproject.toml
 $(DEMO_VENV)/.installed: pyproject.toml
 	test -x $(DEMO_VENV)/bin/python || $(PYTHON) -m venv $(DEMO_VENV)
 	$(DEMO_VENV)/bin/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+# So do the tools, which pin packages of their own. DuckDB is not in it.
+$(TOOLS_VENV)/.installed: pyproject.toml tests/adapters/requirements.txt
+	test -x $(TOOLS_VENV)/bin/python || $(PYTHON) -m venv $(TOOLS_VENV)
+	$(TOOLS_VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		--editable ".[dbt,ibis,sqlalchemy]" --requirement tests/adapters/requirements.txt
 	touch $@

@@ -17,6 +17,8 @@ pytest.register_assert_rewrite("oracle")
 from oracle import Pair  # noqa: E402
 from services import S3Service, WebServer, isolate, serving  # noqa: E402
 
+collect_ignore = ["adapters"]  # `make test-tools` runs those, in an environment that has the tools
+
 
 def pytest_configure(config):
     """Each run starts with an empty code cache, which its workers and their subprocesses share."""

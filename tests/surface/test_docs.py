@@ -18,6 +18,7 @@ PAGES = {path.name: path for path in (PROJECT / "README.md", *sorted(PROJECT.glo
 SLOW = {"README.md", "git.md", "tutorial.md"}
 # Their examples name other machines or fixed ports. tests/cluster and tests/server do the same on loopback.
 NOT_RUN = {"cluster.md": ["python", "sh", "sh"], "server.md": ["sh", "yaml", "toml", "ini"]}
+ELSEWHERE = {"tools.md"}  # tests/adapters runs its examples
 AROUND = {}
 
 
@@ -97,7 +98,7 @@ def _usage(reader):
     [
         pytest.param(page, marks=[pytest.mark.slow] if page in SLOW else [])
         for page, path in PAGES.items()
-        if page not in NOT_RUN and examples_of(path.read_text())
+        if page not in {*NOT_RUN, *ELSEWHERE} and examples_of(path.read_text())
     ],
 )
 def test_examples(page, db, tmp_path, monkeypatch):

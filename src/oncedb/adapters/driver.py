@@ -11,7 +11,8 @@ from typing import Self
 
 from oncedb.connection import Connection
 from oncedb.errors import InvalidInputError
-from oncedb.result import Result, Row
+from oncedb.relations.conversion import Row
+from oncedb.result import Result
 from oncedb.session import Parameters, Session
 from oncedb.session.answers import Answer, AnswerKind
 

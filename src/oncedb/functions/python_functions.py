@@ -151,7 +151,8 @@ def _compute(call: Call, args: Sequence[Values], rows: int) -> Vector:
 
 
 def _passes_as(arg: Expr, type: SqlType) -> bool:
-    return operand(arg).is_text_literal or implicit_cost(operand(arg), type.kind) is not None
+    kind = type.named_kind if type.is_map else type.kind
+    return operand(arg).is_text_literal or implicit_cost(operand(arg), kind) is not None
 
 
 def _annotations(function: Callable[..., Any]) -> tuple[list[SqlType | None], bool, SqlType | None]:

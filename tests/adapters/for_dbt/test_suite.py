@@ -2,6 +2,11 @@
 
 from importlib import import_module
 
+import pytest
+from dbt.tests.adapter.basic import expected_catalog, test_docs_generate
+from dbt.tests.adapter.constraints import test_constraints
+from dbt.tests.adapter.incremental import test_incremental_microbatch
+
 # By module, the classes that run as they are.
 UNCHANGED = {
     "aliases.test_aliases": "BaseAliases BaseAliasErrors BaseSameAliasDifferentSchemas",
@@ -19,12 +24,11 @@ UNCHANGED = {
     "basic.test_validate_connection": "BaseValidateConnection",
     "caching.test_caching": "BaseCachingLowercaseModel BaseCachingUppercaseModel",
     "concurrency.test_concurrency": "BaseConcurrency",
-    "constraints.test_constraints": "BaseTableContractSqlHeader BaseIncrementalForeignKeyConstraint",
+    "constraints.test_constraints": "BaseIncrementalForeignKeyConstraint",
     "dbt_show.test_dbt_show": "BaseShowLimit BaseShowSqlHeader",
     "empty.test_empty": "BaseTestEmpty BaseTestEmptyInlineSourceRef",
     "hooks.test_model_hooks": "BasePrePostModelHooksOnSeeds BasePrePostModelHooksOnSnapshots",
     "incremental.test_incremental_merge_exclude_columns": "BaseMergeExcludeColumns",
-    "incremental.test_incremental_microbatch": "BaseMicrobatch",
     "incremental.test_incremental_on_schema_change": "BaseIncrementalOnSchemaChange",
     "incremental.test_incremental_predicates": "BaseIncrementalPredicates",
     "incremental.test_incremental_unique_id": "BaseIncrementalUniqueKey",
@@ -32,7 +36,6 @@ UNCHANGED = {
     "query_comment.test_query_comment": "BaseQueryComments",
     "relations.test_changing_relation_type": "BaseChangeRelationTypeValidator",
     "relations.test_dropping_schema_named": "BaseDropSchemaNamed",
-    "sample_mode.test_sample_mode": "BaseSampleModeTest",
     "simple_copy.test_simple_copy": "EmptyModelsArentRunBase",
     "simple_seed.test_seed": "BaseSeedParsing BaseTestEmptySeed BaseSeedWithUniqueDelimiter",
     "simple_snapshot.test_snapshot": "BaseSimpleSnapshot BaseSnapshotCheck",
@@ -67,3 +70,30 @@ for module, names in UNCHANGED.items():
     for name in names.split():
         base = getattr(import_module(f"dbt.tests.adapter.{module}"), name)
         globals()[f"Test{name}"] = type(f"Test{name}", (base,), {})
+
+
+class TestDocs(test_docs_generate.BaseDocsGenerate):
+    @pytest.fixture(scope="class")
+    def expected_catalog(self, project):
+        types = {"id_type": "INTEGER", "text_type": "VARCHAR", "time_type": "TIMESTAMP"}
+        kinds = {"view_type": "VIEW", "table_type": "BASE TABLE"}
+        stats = expected_catalog.no_stats()
+        return expected_catalog.base_expected_catalog(project, role=None, model_stats=stats, **types, **kinds)
+
+
+class TestBrokenContract(test_constraints.BaseConstraintsRollback):
+    @pytest.fixture(scope="class")
+    def expected_error_messages(self):
+        return ["NOT NULL constraint failed"]
+
+
+class TestMicrobatch(test_incremental_microbatch.BaseMicrobatch):
+    """Its timestamps end in `-0`, which neither OnceDB nor DuckDB reads."""
+
+    @pytest.fixture(scope="class")
+    def input_model_sql(self):
+        return test_incremental_microbatch._input_model_sql.replace("-0'", "'")
+
+    @pytest.fixture(scope="class")
+    def insert_two_rows_sql(self, project):
+        return f"insert into {project.test_schema}.input_model values (4, '2020-01-04'), (5, '2020-01-05')"

@@ -1,7 +1,6 @@
 """A pytest plugin that shows OnceDB to Ibis's own tests for backends, which are in its package."""
 
 import sys
-from pathlib import Path
 
 import ibis
 import pytest
@@ -9,7 +8,6 @@ from ibis.backends.tests.base import BackendTest
 
 import oncedb.adapters.ibis
 
-LEFT_OUT = Path(__file__).with_name("left_out.txt")
 
 
 class TestConf(BackendTest):
@@ -50,17 +48,10 @@ def pytest_fixture_setup(fixturedef, request):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Leaves out what is listed, and what Ibis does not expect of the compiler that we use."""
-    lines = (line.strip() for line in LEFT_OUT.read_text().splitlines())
-    listed = {line for line in lines if line and not line.startswith("#")}
+    """Keeps the cases for OnceDB, but for those that Ibis does not expect of the compiler that we use."""
 
     def is_wanted(item):
-        if item.path.is_relative_to(LEFT_OUT.parent):
-            return True
         marks = (mark for name in ("notimpl", "notyet", "never") for mark in item.iter_markers(name))
-        names = {f"{item.path.stem}::{name}" for name in (item.name, item.originalname)} | {item.path.stem}
-        is_ours = item.get_closest_marker("oncedb")
-        return is_ours and not names & listed and not any("duckdb" in mark.args[0] for mark in marks)
+        return item.get_closest_marker("oncedb") and not any("duckdb" in mark.args[0] for mark in marks)
 
-    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)

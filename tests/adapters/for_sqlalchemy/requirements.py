@@ -16,8 +16,7 @@ HAS = """
     table_value_constructor temp_table_names temporary_views timestamp_microseconds tuple_in unicode_ddl
     update_from uuid_data_type views window_functions window_range window_range_numeric
 """
-LACKS = """
-"""
+LACKS = "index_reflection"  # its tests need indexes on several columns
 
 
 class Requirements(SuiteRequirements):

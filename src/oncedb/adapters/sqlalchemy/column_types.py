@@ -24,9 +24,19 @@ class Verbatim(types.UserDefinedType[Any]):
         return self.name
 
 
+class Interval(postgresql.INTERVAL):
+    def literal_processor(self, dialect: Any) -> Callable[[Any], str]:
+        return lambda value: f"(to_days({value.days}) + to_microseconds({value.seconds * 10**6 + value.microseconds}))"
+
+    @classmethod
+    def adapt_emulated_to_native(cls, interval: Any, **kw: Any) -> Interval:
+        return cls()
+
+
 # What stands in for a general type. SQLite's paths into JSON are OnceDB's too.
 SPECIALISED = {
-    types.Interval: postgresql.INTERVAL,
+    types.Interval: Interval,
+    postgresql.INTERVAL: Interval,
     types.ARRAY: postgresql.ARRAY,
     types.JSON.JSONIndexType: json.JSONIndexType,
     types.JSON.JSONPathType: json.JSONPathType,

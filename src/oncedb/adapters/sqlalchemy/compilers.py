@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from sqlalchemy import Column, Sequence, Table, types
 from sqlalchemy.dialects.postgresql.base import RESERVED_WORDS, PGCompiler
-from sqlalchemy.schema import CreateSequence, DropSequence
 from sqlalchemy.sql import compiler
 
 # Besides PostgreSQL's.
@@ -49,7 +49,11 @@ class StatementCompiler(PGCompiler):
         return f"TRY_CAST({self.process(cast.clause, **kw)} AS {self.process(cast.typeclause, **kw)})"
 
     def visit_sequence(self, seq: Sequence, **kw: Any) -> str:
-        return f"nextval({self.render_literal_value(self.preparer.format_sequence(seq), types.String())})"
+        return next_value(seq, self.preparer)
+
+
+def next_value(sequence: Sequence, preparer: compiler.IdentifierPreparer) -> str:
+    return "nextval('" + preparer.format_sequence(sequence).replace("'", "''") + "')"
 
 
 class DefinitionCompiler(compiler.DDLCompiler):
@@ -57,18 +61,19 @@ class DefinitionCompiler(compiler.DDLCompiler):
 
     def visit_create_table(self, create: Any, **kw: Any) -> str:
         text = super().visit_create_table(create, **kw)
-        if (counter := _counter(create.element)) is None:
+        if (counter := counter_of(create.element)) is None:
             return text
-        return f"{self.process(CreateSequence(counter, if_not_exists=True))};{text}"
+        temporary = "TEMP " if re.match(r"\s*CREATE TEMP", text, re.IGNORECASE) else ""
+        return f"CREATE {temporary}SEQUENCE IF NOT EXISTS {self.preparer.format_sequence(counter)};{text}"
 
     def visit_drop_table(self, drop: Any, **kw: Any) -> str:
         text = super().visit_drop_table(drop, **kw)
-        if (counter := _counter(drop.element, dropping=True)) is None:
+        if (counter := counter_of(drop.element, dropping=True)) is None:
             return text
-        return f"{text};\n{self.process(DropSequence(counter, if_exists=True))}"
+        return f"{text};\nDROP SEQUENCE IF EXISTS {self.preparer.format_sequence(counter)}"
 
     def get_column_default_string(self, column: Column[Any]) -> str | None:
-        if column is column.table.autoincrement_column and (counter := _counter(column.table)) is not None:
+        if column is column.table.autoincrement_column and (counter := counter_of(column.table)) is not None:
             return self.sql_compiler.process(counter)
         return super().get_column_default_string(column)
 
@@ -76,7 +81,7 @@ class DefinitionCompiler(compiler.DDLCompiler):
         return f"COMMENT ON TABLE {self.preparer.format_table(drop.element)} IS NULL"
 
 
-def _counter(table: Table, *, dropping: bool = False) -> Sequence | None:
+def counter_of(table: Table, *, dropping: bool = False) -> Sequence | None:
     """A reflected table has its counter as a default, so dropping one looks for that."""
     if (column := table.autoincrement_column) is None:
         return None

@@ -4,18 +4,28 @@ from __future__ import annotations
 
 from typing import Any
 
-from sqlalchemy import URL, Connection, Sequence, exc, pool, select, util
+from sqlalchemy import URL, Column, Connection, DefaultClause, Sequence, exc, pool, util
 from sqlalchemy.engine import default
 from sqlalchemy.engine.reflection import cache
 
 import oncedb
 from oncedb.adapters.driver import Driver
 from oncedb.adapters.sqlalchemy import column_types, compilers, reflection
+from oncedb.adapters.sqlalchemy.reflection import Catalog
 
 
 class _Context(default.DefaultExecutionContext):
     def fire_sequence(self, seq: Sequence, type_: Any) -> Any:
-        return self._execute_scalar(str(select(seq.next_value()).compile(dialect=self.dialect)), type_)
+        return self._execute_scalar(f"SELECT {compilers.next_value(seq, self.identifier_preparer)}", type_)
+
+    def get_insert_default(self, column: Column[Any]) -> Any:
+        """A key that is needed before the INSERT, since that has no RETURNING."""
+        if column is column.table.autoincrement_column:
+            if (counter := compilers.counter_of(column.table)) is not None:
+                return self.fire_sequence(counter, column.type)
+            if isinstance(given := column.server_default, DefaultClause):
+                return self._execute_scalar(f"SELECT {given.arg}", column.type)
+        return super().get_insert_default(column)
 
 
 class Dialect(default.DefaultDialect):
@@ -94,36 +104,39 @@ class Dialect(default.DefaultDialect):
 
     @cache
     def get_schema_names(self, connection: Connection, **kw: Any) -> list[str]:
-        return reflection.schema_names(connection)
+        return Catalog(connection).schema_names()
 
     @cache
     def has_table(self, connection: Connection, table_name: str, schema: Any = None, **kw: Any) -> bool:
         self._ensure_has_table_connection(connection)
-        return reflection.find(connection, table_name, schema) is not None
+        return Catalog(connection).find(table_name, schema) is not None
 
     @cache
     def has_sequence(self, connection: Connection, sequence_name: str, schema: Any = None, **kw: Any) -> bool:
-        return sequence_name.lower() in map(str.lower, reflection.sequence_names(connection, schema))
+        return bool((catalog := Catalog(connection)).rows("sequences", catalog.place(sequence_name, schema)))
 
     @cache
     def get_sequence_names(self, connection: Connection, schema: Any = None, **kw: Any) -> list[str]:
-        return reflection.sequence_names(connection, schema)
+        return [row.sequence_name for row in Catalog(connection).within("sequences", schema)]
 
     @cache
     def get_table_names(self, connection: Connection, schema: Any = None, **kw: Any) -> list[str]:
-        return reflection.names(connection, schema, views=False)
+        return Catalog(connection).table_names(schema, views=False)
 
     @cache
     def get_view_names(self, connection: Connection, schema: Any = None, **kw: Any) -> list[str]:
-        return reflection.names(connection, schema, views=True)
+        return Catalog(connection).table_names(schema, views=True)
 
     @cache
     def get_temp_table_names(self, connection: Connection, schema: Any = None, **kw: Any) -> list[str]:
-        return reflection.names(connection, schema, views=False, temporary=True)
+        return Catalog(connection).table_names(schema, views=False, temporary=True)
 
     @cache
     def get_temp_view_names(self, connection: Connection, schema: Any = None, **kw: Any) -> list[str]:
-        return reflection.names(connection, schema, views=True, temporary=True)
+        return Catalog(connection).table_names(schema, views=True, temporary=True)
+
+    def _default_multi_reflect(self, read: Any, connection: Connection, **kw: Any) -> Any:  # type: ignore[override]
+        return super()._default_multi_reflect(read, connection, catalog=Catalog(connection), **kw)
 
     get_view_definition = reflection.of_table(reflection.view_definition)
     get_columns = reflection.of_table(reflection.columns)

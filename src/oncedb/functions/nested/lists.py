@@ -153,6 +153,7 @@ _slicing("array_pop_front", "All but the first element.", 2, -1)
 _slicing("array_pop_back", "All but the last element.", 1, -2)
 
 
+@rewritten("+", "LIST, LIST -> ?")
 @rewritten("list_concat list_cat array_concat array_cat", "ANY... -> ?", about="Lists joined; skips NULLs.")
 def _concat(call: Call) -> Expr:
     if not all(arg.type.is_list or arg.type == NULL for arg in call.args):
