@@ -24,7 +24,9 @@ test-slow: $(VENV)/.installed
 test-tools: $(TOOLS_VENV)/.installed
 	$(MAKE) --jobs 2 --keep-going suite-dbt suite-sqlalchemy suite-ibis suite-own
 
-TOOLS_PYTEST = CASES=$(CASES) $(TOOLS_VENV)/bin/python -m pytest --quiet -p no:cacheprovider $(ARGS)
+# Only what is imported gets compiled, and only once.
+TOOLS_PYTEST = CASES=$(CASES) PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(abspath $(TOOLS_VENV))/compiled \
+	$(TOOLS_VENV)/bin/python -m pytest --quiet -p no:cacheprovider $(ARGS)
 
 suite-dbt suite-sqlalchemy: suite-%: $(TOOLS_VENV)/.installed
 	$(TOOLS_PYTEST) tests/adapters/for_$*

@@ -56,7 +56,10 @@ def test_a_materialized_view_follows_edits_and_changes_of_kind():
     dbt("run")
     assert rows("FROM takings ORDER BY store") == [(0, 50000), (1, 50000)]
     for number, kind in enumerate(["materialized_view", "table", "materialized_view", "incremental"], 2):
-        write("models/takings.sql", f"{{{{ config(materialized='{kind}') }}}} select {number} * count(*) from sale")
+        write(
+            "models/takings.sql",
+            f"{{{{ config(materialized='{kind}') }}}} select {number} * count(*) from sale",
+        )
         dbt("run")
         assert rows("FROM takings") == [(number * 100000,)]
         assert rows("SHOW TABLES") == [("sale",), ("takings",)]
@@ -77,7 +80,17 @@ def test_another_process_reads_while_a_model_is_written(monkeypatch):
 
     def commit_after_a_look(driver, commit=Driver.commit):
         if driver._transactions.is_writing:
-            query = [sys.executable, "-m", "oncedb", "query", "--db", "shop.oncedb", "--format", "csv", "FROM one"]
+            query = [
+                sys.executable,
+                "-m",
+                "oncedb",
+                "query",
+                "--db",
+                "shop.oncedb",
+                "--format",
+                "csv",
+                "FROM one",
+            ]
             seen.append(subprocess.run(query, check=True, capture_output=True, text=True).stdout)
         commit(driver)
 
@@ -92,7 +105,10 @@ def test_another_process_reads_while_a_model_is_written(monkeypatch):
 
 def test_seeds_keep_their_values_and_hooks_may_commit():
     write("seeds/wide.csv", "small,big,part,text,day\n1,9007199254740993,0.5,it's ?,2024-02-29\n,,,,\n")
-    write("dbt_project.yml", "{name: shop, profile: shop, seeds: {+post-hook: \"{{ after_commit('vacuum') }}\"}}")
+    write(
+        "dbt_project.yml",
+        "{name: shop, profile: shop, seeds: {+post-hook: \"{{ after_commit('vacuum') }}\"}}",
+    )
     dbt("seed")
     assert rows("SELECT small, big, part, text, day::VARCHAR FROM wide ORDER BY ALL") == [
         (1, 9007199254740993, 0.5, "it's ?", "2024-02-29"),

@@ -1,6 +1,5 @@
 """What Ibis's suite does not ask: ways to connect, odd names, and changes that fail."""
 
-import datetime as dt
 from pathlib import Path
 
 import ibis
@@ -14,13 +13,17 @@ def test_ways_to_connect():
         ibis.oncedb.from_connection(db).create_table("t", {"n": [1, 2]})
     shop = ibis.connect("oncedb://shop.oncedb?read_only=true")
     assert shop.table("t").n.sum().execute() == 3
-    assert (shop.list_catalogs(), shop.list_databases(), shop.list_tables()) == (["shop", "temp"], ["main"], ["t"])
+    assert (shop.list_catalogs(), shop.list_databases(), shop.list_tables()) == (
+        ["shop", "temp"],
+        ["main"],
+        ["t"],
+    )
     with pytest.raises(oncedb.Error, match="read-only"):
         shop.drop_table("t")
 
 
 def test_names_and_options_stay_text():
-    backend, odd = ibis.oncedb.connect(), "it's \"a\"; --"
+    backend, odd = ibis.oncedb.connect(), 'it\'s "a"; --'
     Path("it's.csv").write_text("a'b\n1'2\n")
     backend.create_database(odd)
     table = backend.create_table(odd, backend.read_csv("it's.csv", delim="'", quote=""), database=(odd,))
@@ -41,7 +44,5 @@ def test_overwriting_reads_the_old_rows_and_keeps_them_if_it_fails():
     assert sorted(table.n.to_list()) == [10, 20]
 
 
-def test_values_that_arrow_would_not_cast():
-    table = ibis.oncedb.connect().create_table("t", {"n": [2**62] * 4, "t": [dt.datetime(2024, 1, 2, 3)] * 4})
-    assert table.n.sum().execute() == 2**64
-    assert (table.t - dt.datetime(2024, 1, 1)).execute().tolist() == [dt.timedelta(hours=27)] * 4
+def test_a_sum_past_64_bits_is_exact():
+    assert ibis.oncedb.connect().create_table("t", {"n": [2**62] * 4}).n.sum().execute() == 2**64

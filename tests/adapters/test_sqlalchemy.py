@@ -42,7 +42,10 @@ def test_the_orm_stores_related_objects(engine):
 
     Base.metadata.create_all(engine)
     with orm.Session(engine) as session:
-        fig, kiwi = Fruit(name="fig", crates=[Crate(kg=0.1), Crate(kg=2)]), Fruit(name="kiwi", crates=[Crate(kg=3)])
+        fig, kiwi = (
+            Fruit(name="fig", crates=[Crate(kg=0.1), Crate(kg=2)]),
+            Fruit(name="kiwi", crates=[Crate(kg=3)]),
+        )
         session.add_all([fig, kiwi])
         session.commit()
         fig.name = "dried fig"
@@ -60,26 +63,38 @@ def test_keys_checks_and_indexes_are_reflected(engine):
     with engine.begin() as connection:
         connection.exec_driver_sql("""
             CREATE SCHEMA "a.b";
-            CREATE TABLE "a.b".parent (x INTEGER, "y, z" INTEGER, t INTEGER REFERENCES main.t (id), UNIQUE (x, "y, z"));
+            CREATE TABLE "a.b".parent (x INT, "y, z" INT, t INT REFERENCES main.t (id), UNIQUE (x, "y, z"));
             CREATE TABLE child (
-                a INTEGER CHECK (a > 0), "b) c" INTEGER, FOREIGN KEY (a, "b) c") REFERENCES "a.b".parent (x, "y, z")
+                a INT CHECK (a > 0), "b) c" INT, FOREIGN KEY (a, "b) c") REFERENCES "a.b".parent (x, "y, z")
             );
-            CREATE INDEX i ON child ("b) c")
+            CREATE UNIQUE INDEX i ON child ("b) c", a)
         """)
     inspector = sa.inspect(engine)
     [key] = inspector.get_foreign_keys("CHILD")
     assert list(key.values())[1:5] == [["a", "b) c"], "a.b", "parent", ["x", "y, z"]]
     assert inspector.get_foreign_keys("parent", "a.b")[0]["referred_schema"] == "main"
-    assert inspector.get_unique_constraints("parent", "a.b") == [{"name": None, "column_names": ["x", "y, z"]}]
+    assert inspector.get_unique_constraints("parent", "a.b") == [
+        {"name": None, "column_names": ["x", "y, z"]}
+    ]
     assert inspector.get_check_constraints("child") == [{"name": None, "sqltext": "a > 0"}]
-    assert inspector.get_indexes("child") == [{"name": "i", "column_names": ["b) c"], "unique": False}]
+    assert inspector.get_indexes("child") == [{"name": "i", "column_names": ["b) c", "a"], "unique": True}]
 
 
 def test_any_type_survives_reflection(engine):
-    types = "HUGEINT", "DECIMAL(9,2)[][]", "STRUCT(a INTEGER)[]", "FLOAT[3]", "ENUM('a', 'b')", "FLOAT", "INTERVAL"
+    types = (
+        "HUGEINT",
+        "DECIMAL(9,2)[][]",
+        "STRUCT(a INTEGER)[]",
+        "FLOAT[3]",
+        "ENUM('a', 'b')",
+        "FLOAT",
+        "INTERVAL",
+    )
     with engine.begin() as connection:
         connection.exec_driver_sql(f"CREATE TABLE a ({', '.join(f'c{i} {t}' for i, t in enumerate(types))})")
-        sa.Table("a", sa.MetaData(), autoload_with=connection).to_metadata(sa.MetaData(), name="b").create(connection)
+        sa.Table("a", sa.MetaData(), autoload_with=connection).to_metadata(sa.MetaData(), name="b").create(
+            connection
+        )
         assert rows(connection, "DESCRIBE b") == rows(connection, "DESCRIBE a")
 
 

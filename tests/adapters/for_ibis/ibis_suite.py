@@ -9,7 +9,6 @@ from ibis.backends.tests.base import BackendTest
 import oncedb.adapters.ibis
 
 
-
 class TestConf(BackendTest):
     supports_map = True
     stateful = False

@@ -5,10 +5,12 @@ from ibis.backends.conftest import TEST_TABLES
 from ibis.backends.tests import data
 
 ALL_TYPES = """
-    SELECT i AS id, i % 2 = 0 AS bool_col, (i % 10)::TINYINT AS tinyint_col, (i % 10)::SMALLINT AS smallint_col,
-        (i % 10)::INTEGER AS int_col, i % 10 * 10 AS bigint_col, (i % 10 * 1.1)::FLOAT AS float_col,
+    SELECT i AS id, i % 2 = 0 AS bool_col, (i % 10)::TINYINT AS tinyint_col,
+        (i % 10)::SMALLINT AS smallint_col, (i % 10)::INTEGER AS int_col,
+        i % 10 * 10 AS bigint_col, (i % 10 * 1.1)::FLOAT AS float_col,
         i % 10 * 10.1::DOUBLE AS double_col, strftime(day, '%m/%d/%y') AS date_string_col,
-        (i % 10)::VARCHAR AS string_col, day + to_minutes(i % 310) + to_milliseconds(i % 310 * 450) AS timestamp_col,
+        (i % 10)::VARCHAR AS string_col,
+        day + to_minutes(i % 310) + to_milliseconds(i % 310 * 450) AS timestamp_col,
         year(day) AS year, month(day) AS month
     FROM (SELECT i, DATE '2009-01-01' + (i // 10)::INTEGER AS day FROM range(7300) r(i))
     ORDER BY i * 37 % 7300
@@ -56,7 +58,7 @@ def _filled(schema):
 
 
 def load(backend, folder):
-    """Some tests read the large tables from files in the folder.""" 
+    """Some tests read the large tables from files in the folder."""
     for name, schema in TEST_TABLES.items():
         query = ALL_TYPES if name == "functional_alltypes" else _filled(schema)
         backend.create_table(name, backend.sql(query), schema=schema)

@@ -9,7 +9,6 @@ pytest.register_assert_rewrite("sqlalchemy.testing.assertions")
 
 from sqlalchemy.testing.plugin.pytestplugin import *  # noqa: E402, F403
 
-
 _FOLDER = tempfile.TemporaryDirectory(prefix="oncedb-sqlalchemy-")
 
 

@@ -16,7 +16,6 @@ HAS = """
     table_value_constructor temp_table_names temporary_views timestamp_microseconds tuple_in unicode_ddl
     update_from uuid_data_type views window_functions window_range window_range_numeric
 """
-LACKS = "index_reflection"  # its tests need indexes on several columns
 
 
 class Requirements(SuiteRequirements):
@@ -24,6 +23,5 @@ class Requirements(SuiteRequirements):
         return {"default": "READ COMMITTED", "supported": ["READ COMMITTED", "SERIALIZABLE", "AUTOCOMMIT"]}
 
 
-for names, rule in (HAS, exclusions.open), (LACKS, exclusions.closed):
-    for name in names.split():
-        setattr(Requirements, name, property(lambda _, rule=rule: rule()))
+for name in HAS.split():
+    setattr(Requirements, name, property(lambda _: exclusions.open()))

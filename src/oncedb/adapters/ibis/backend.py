@@ -137,7 +137,7 @@ class Backend(
             raise ValueError("Either `obj` or `schema` must be specified")
         if temp and database is not None:
             raise IbisInputError("a temporary table is in no database")
-        rows = obj if obj is None or isinstance(obj, ibis.Table) else ibis.memtable(obj)
+        rows: Any = obj if obj is None or isinstance(obj, ibis.Table) else ibis.memtable(obj)
         schema = rows.schema() if schema is None else ibis.schema(schema)
         table, spell = qualified(name, database), self.compiler.type_mapper.to_string
         create = f"CREATE {_if(overwrite, 'OR REPLACE')} {_if(temp, 'TEMP')} TABLE {table}"
@@ -190,7 +190,9 @@ class Backend(
         self, name: str, /, obj: Any, *, database: Location = None, overwrite: bool = False
     ) -> Any:
         self._run_pre_execute_hooks(obj)
-        self.raw_sql(f"CREATE {_if(overwrite, 'OR REPLACE')} VIEW {qualified(name, database)} AS {self.compile(obj)}")
+        self.raw_sql(
+            f"CREATE {_if(overwrite, 'OR REPLACE')} VIEW {qualified(name, database)} AS {self.compile(obj)}"
+        )
         return self.table(name, database=database)
 
     def rename_table(self, old_name: str, new_name: str) -> None:
@@ -256,7 +258,14 @@ class Backend(
         return expr.__pyarrow_result__(self._arrow(expr, params, limit, **options))
 
     def to_pyarrow_batches(
-        self, expr: Any, /, *, params: Any = None, limit: Any = None, chunk_size: int = 1_000_000, **options: Any
+        self,
+        expr: Any,
+        /,
+        *,
+        params: Any = None,
+        limit: Any = None,
+        chunk_size: int = 1_000_000,
+        **options: Any,
     ) -> pa.RecordBatchReader:
         return self._arrow(expr, params, limit, **options).to_reader(max_chunksize=chunk_size)
 

@@ -34,7 +34,9 @@ def literal(value: object) -> str:
 def conformed(table: pa.Table, schema: Any) -> pa.Table:
     """With the types that Ibis expects, which may be narrower: to it, a sum of integers is no HUGEINT."""
     columns = list(map(_conformed, table.columns, schema.types))
-    fields = (field.with_type(column.type) for field, column in zip(schema.to_pyarrow(), columns, strict=True))
+    fields = (
+        field.with_type(column.type) for field, column in zip(schema.to_pyarrow(), columns, strict=True)
+    )
     return pa.Table.from_arrays(columns, schema=pa.schema(fields))
 
 
@@ -49,7 +51,9 @@ def _conformed(column: pa.ChunkedArray, type: Any) -> pa.ChunkedArray:
 def frame(table: pa.Table, schema: Any) -> pd.DataFrame:
     """Ibis has nested values as Python's lists and dicts, and a missing one as None."""
     columns = {
-        name: pd.Series(column.to_pylist(), dtype=object) if pa.types.is_nested(column.type) else column.to_pandas()
+        name: pd.Series(column.to_pylist(), dtype=object)
+        if pa.types.is_nested(column.type)
+        else column.to_pandas()
         for name, column in zip(schema.names, table.columns, strict=True)
     }
     return PandasData.convert_table(pd.DataFrame(columns), schema)

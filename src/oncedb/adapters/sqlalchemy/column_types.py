@@ -26,10 +26,12 @@ class Verbatim(types.UserDefinedType[Any]):
 
 class Interval(postgresql.INTERVAL):
     def literal_processor(self, dialect: Any) -> Callable[[Any], str]:
-        return lambda value: f"(to_days({value.days}) + to_microseconds({value.seconds * 10**6 + value.microseconds}))"
+        return lambda value: (
+            f"(to_days({value.days}) + to_microseconds({value.seconds * 10**6 + value.microseconds}))"
+        )
 
     @classmethod
-    def adapt_emulated_to_native(cls, interval: Any, **kw: Any) -> Interval:
+    def adapt_emulated_to_native(cls, impl: Any, **kw: Any) -> Interval:
         return cls()
 
 

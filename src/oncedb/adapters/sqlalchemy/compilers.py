@@ -17,7 +17,7 @@ _RESERVED = """
 
 
 class Preparer(compiler.IdentifierPreparer):
-    reserved_words = RESERVED_WORDS | set(_RESERVED.split())  # noqa: SIM905
+    reserved_words = RESERVED_WORDS | set(_RESERVED.split())
 
 
 class StatementCompiler(PGCompiler):
@@ -48,8 +48,8 @@ class StatementCompiler(PGCompiler):
     def visit_try_cast(self, cast: Any, **kw: Any) -> str:
         return f"TRY_CAST({self.process(cast.clause, **kw)} AS {self.process(cast.typeclause, **kw)})"
 
-    def visit_sequence(self, seq: Sequence, **kw: Any) -> str:
-        return next_value(seq, self.preparer)
+    def visit_sequence(self, sequence: Sequence, **kw: Any) -> str:
+        return next_value(sequence, self.preparer)
 
 
 def next_value(sequence: Sequence, preparer: compiler.IdentifierPreparer) -> str:

@@ -35,7 +35,7 @@ class Dialect(default.DefaultDialect):
     type_compiler_cls = compilers.TypeCompiler
     preparer = compilers.Preparer
     execution_ctx_cls = _Context
-    colspecs = column_types.SPECIALISED  # type: ignore[assignment]
+    colspecs = column_types.SPECIALISED
     default_paramstyle = "qmark"
 
     supports_statement_cache = True
