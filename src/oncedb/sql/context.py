@@ -17,7 +17,7 @@ from oncedb.datatypes.moments import DAY
 from oncedb.datatypes.types import DATE, TIME, TIMESTAMPTZ, Datum, SqlType
 from oncedb.errors import BindError, Error, Span, UnsupportedError
 from oncedb.functions.dates.connection_zone import ZONE, binding_in
-from oncedb.functions.text.collations import collating, pass_on, values_of
+from oncedb.functions.text.collations import collating, own_collation, pass_on, values_of
 from oncedb.loading import deferred
 from oncedb.plan.expressions import (
     AggregateCall,
@@ -65,6 +65,7 @@ class Context:
     assumed: set[int] = field(default_factory=set)
     depth: int = 0  # of the expression being bound
     macros: int = 0  # how many are being expanded, one within another
+    self_contained: str = ""  # what is being bound, if it may read no table even through a macro
 
     def of_text(self, text: str, dialect: str) -> Context:
         """For stored SQL that the statement reads: a view, or a DEFAULT."""
@@ -127,7 +128,7 @@ class Context:
     def _literal(self, expr: Expr) -> Expr:
         if isinstance(expr, Parameter):
             return self.assume(expr.index)
-        if isinstance(expr, Literal) or expr.columns or functions.is_volatile(expr):
+        if isinstance(expr, Literal) or expr.columns or functions.is_volatile(expr) or own_collation([expr]):
             return expr
         return Literal(self.value(map_args(expr, self._literal)), expr.type)
 

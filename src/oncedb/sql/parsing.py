@@ -44,13 +44,21 @@ _NOT_IN_MYSQL = (
     *("MERGE", "IMPORT", "EXPORT", "COMMENT", "CALL", "PRAGMA", "ANALYZE", "ANALYSE", "CHECKPOINT", "FORCE"),
     *("PREPARE", "EXECUTE", "DEALLOCATE", "INSTALL", "LOAD"),
 )
-_OF_SCRIPTS = *_NOT_IN_MYSQL, "CREATE", "DROP", "ALTER", "SET", "RESET", "COPY"  # need the whole grammar
+_OF_SCRIPTS = (
+    *_NOT_IN_MYSQL,
+    "CREATE",
+    "DROP",
+    "ALTER",
+    "SET",
+    "RESET",
+    "COPY",
+    "EXPLAIN",
+)  # need the whole grammar
 _REFUSED_STATEMENTS = "SAVEPOINT", "RELEASE"
 _OBJECTS_NOT_IN_MYSQL = "SEQUENCE", "MACRO", "FUNCTION"
 _REFUSED_OBJECTS = "DATABASE", "TRIGGER", "RECURSIVE"
 # Syntax that the parser does not know: it stops at, or just after, one of these words.
 _REFUSED_WORDS = {
-    "BITSTRING": "the type BIT",
     "EXPORT_STATE": "EXPORT_STATE",
     "OPERATOR": "OPERATOR(...)",
 }

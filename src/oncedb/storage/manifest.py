@@ -103,6 +103,7 @@ def _encode_table(table: TableRecord) -> dict[str, object]:
         "partitioned_by": schema.partitioned_by,
         "checks": schema.rules.checks,
         "generated": schema.rules.generated,
+        "collations": schema.rules.collations,
         "remarks": vars(schema.remarks),
         "columns": [_encode_column(column) for column in table.columns],
         "built_indexes": [
@@ -186,18 +187,25 @@ def _table(raw: Any) -> TableRecord:
         fields, parent_fields = tuple(map(position, key["fields"])), tuple(key["parent_fields"])
         return ForeignKey(fields, _text(key["parent"]), parent_fields, key["enforced"] is True)
 
+    def declared_index(index: Any) -> IndexDefinition:
+        further = tuple(map(position, index.get("further", ())))
+        return IndexDefinition(
+            _text(index["name"]), position(index["field"]), further, index.get("unique") is True
+        )
+
     schema = TableSchema(
         tuple(Field(_text(name), c.type) for name, c in zip(raw["fields"], columns, strict=True)),
         frozenset(map(position, raw["not_null"])),
         tuple(map(position, raw["primary_key"])),
         tuple(tuple(map(position, key)) for key in raw["unique"]),
         tuple(map(foreign_key, raw["foreign_keys"])),
-        tuple(IndexDefinition(_text(index["name"]), position(index["field"])) for index in raw["indexes"]),
+        tuple(map(declared_index, raw["indexes"])),
         tuple((position(field), _text(sql)) for field, sql in raw["defaults"]),
         tuple(map(position, raw["partitioned_by"])),
         RowRules(
             tuple(map(_text, raw.get("checks", ()))),
             tuple((position(field), _text(sql)) for field, sql in raw.get("generated", ())),
+            tuple((position(field), _text(name)) for field, name in raw.get("collations", ())),
         ),
         _remarks(raw),
     )

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import field
+from dataclasses import field, replace
 
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import VARCHAR, Kind
@@ -27,7 +27,7 @@ FOLDS = {
 # The functions that compare their arguments. Those of the second kind also give one of them back.
 _COMPARING = """= <> < <= > >= in is_not_distinct like ilike not_like_escape not_ilike_escape glob contains
     position starts_with hash list_contains list_position list_has_all list_has_any"""
-_CHOOSING = "greatest least list_sort list_distinct list_unique list_intersect list_mode"
+_CHOOSING = "greatest least list_sort list_distinct list_unique list_intersect list_mode list_grade_up"
 COMPARING, CHOOSING = frozenset(_COMPARING.split()), frozenset(_CHOOSING.split())
 
 
@@ -43,8 +43,9 @@ _COLLATED = ContextVar[_Collated | None]("collated", default=None)
 
 @contextmanager
 def collating(default: str | None) -> Iterator[None]:
-    """For binding one statement; or with None, for work within that which is not binding."""
-    token = _COLLATED.set(None if default is None else _Collated("" if default == BINARY else default))
+    """For binding a statement, or a part by another default; with None, for work that is not binding."""
+    outer = _COLLATED.get() or _Collated("")
+    token = _COLLATED.set(None if default is None else replace(outer, default=default))
     try:
         yield
     finally:
@@ -76,6 +77,12 @@ def collated(text: Expr, collation: str) -> Expr:
 def declare_collation(expr: Expr, collation: str) -> None:
     if collation and (state := _COLLATED.get()):
         state.known[expr] = collation
+
+
+def declare_collations(columns: Sequence[Column], by_position: Iterable[tuple[int, str]]) -> None:
+    """Those that a table's definition gives."""
+    for position, collation in by_position:
+        declare_collation(columns[position], collation)
 
 
 def own_collation(exprs: Iterable[Expr]) -> str:

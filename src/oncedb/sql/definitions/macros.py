@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -14,16 +14,17 @@ from oncedb.errors import BindError, CatalogError, Error, UnsupportedError
 from oncedb.functions.coercion import implicit_cost, operand
 from oncedb.plan.expressions import Expr
 from oncedb.plan.nodes import Query
+from oncedb.sql.commands.defaults import require_self_contained
 from oncedb.sql.context import Clause, Environment
-from oncedb.sql.definitions.row_rules import is_lambda_parameter
+from oncedb.sql.definitions.mentions import mentions
 from oncedb.sql.expressions.references import path_of, resolve
 from oncedb.sql.lookup import find_definition, named_by
 from oncedb.sql.parsing import ParsedStatement, parse
-from oncedb.sql.syntax import bare_name, named_argument
+from oncedb.sql.syntax import named_argument
 from oncedb.sql.type_names import data_type
 
 _MOST_NESTED = 100
-_MOST_NODES = 100_000  # that one call's arguments may become
+_MOST_NODES = 10_000  # that one call's arguments may become
 _MODIFIERS = exp.Window | exp.Filter | exp.WithinGroup | exp.IgnoreNulls | exp.RespectNulls
 _MODIFIERS_WITHIN = exp.Distinct | exp.Order | exp.IgnoreNulls | exp.RespectNulls
 
@@ -58,17 +59,10 @@ def bind_table_macro(table: exp.Expr, call: exp.Anonymous, environment: Environm
         return None
     _, macro = found
     assert isinstance(macro, Macro)
-    names = {
-        each.name.lower() for form in parsed_macro(macro.sql).tree.expressions for each in form.expressions
-    }
-    arguments = [  # as for any table function, `name = value` is a named argument
-        exp.PropertyEQ(this=each.this.copy(), expression=each.expression.copy())
-        if isinstance(each, exp.EQ) and (bare_name(each.this) or "").lower() in names
-        else each
-        for each in call.expressions
-    ]
-    environment.context.rely_on_spelling(call)
-    with _expansion(macro, arguments, Clause(f"the arguments of {call.name}", environment)) as (body, inner):
+    with _expansion(macro, call.expressions, Clause(f"the arguments of {call.name}", environment)) as (
+        body,
+        inner,
+    ):
         return inner.bind_query(body)
 
 
@@ -92,6 +86,8 @@ def _expansion(
     context.rely_on_spelling(*arguments)
     parsed, offset = parsed_macro(macro.sql), len(context.text)
     form, given = _chosen(macro, parsed.tree.expressions, arguments, clause)
+    if context.self_contained:
+        require_self_contained(form, context.self_contained)
     form = form.copy()
     for part in form.walk():
         if "start" in part.meta:
@@ -166,10 +162,11 @@ def substituted(body: exp.Expr, values: Mapping[str, exp.Expr]) -> exp.Expr:
     """It changes `body`, which has a parent."""
     holder, key = body.parent, body.arg_key
     assert holder and key
-    uses = [
+    tables = {each.alias_or_name.lower() for each in body.find_all(exp.Table, exp.Subquery, exp.Values)}
+    uses = [  # before a dot, a table's name wins
         (node, parts)
-        for node in body.find_all(exp.Column, exp.Identifier)
-        if (parts := _use(node, values.__contains__))
+        for node, parts in mentions(body)
+        if (first := parts[0].name.lower()) in values and (len(parts) == 1 or first not in tables)
     ]
     sizes = {name: sum(1 for _ in value.walk()) for name, value in values.items()}
     if sum(sizes[parts[0].name.lower()] for _, parts in uses) > _MOST_NODES:
@@ -183,20 +180,3 @@ def substituted(body: exp.Expr, values: Mapping[str, exp.Expr]) -> exp.Expr:
         node.replace(value)
     result: exp.Expr = holder.args[key]
     return result
-
-
-def _use(node: exp.Expr, is_parameter: Callable[[str], bool]) -> Sequence[exp.Expr]:
-    """A parameter's name and those of any fields after it, if that is what the node is."""
-    above = node.parent
-    if isinstance(node, exp.Column):
-        parts: Sequence[exp.Expr] = () if node.is_star else node.parts
-    else:
-        parts = [node] if isinstance(above, exp.Dot) and node.arg_key == "this" else ()
-    names_an_option = isinstance(above, exp.PropertyEQ | exp.Kwarg) or (
-        isinstance(above, exp.EQ)
-        and isinstance(above.parent, exp.Anonymous)
-        and isinstance(above.parent.parent, exp.Table)
-    )
-    if not parts or (names_an_option and node.arg_key == "this"):
-        return ()
-    return parts if is_parameter(parts[0].name.lower()) and not is_lambda_parameter(parts[0]) else ()

@@ -9,15 +9,17 @@ from sqlglot import exp
 
 from oncedb import functions
 from oncedb.columns.tables import Field
-from oncedb.datatypes.definitions import RowRules
 from oncedb.datatypes.names import quoted_if_needed
 from oncedb.datatypes.types import BOOLEAN, NULL, VARCHAR
 from oncedb.errors import BindError, CatalogError, Error
+from oncedb.functions.text.collations import declare_collations
 from oncedb.plan.expressions import TRUE, Column, Expr, Literal, new_column
 from oncedb.plan.nodes import Compute, Filter, Query
 from oncedb.sql.building import one_row
-from oncedb.sql.commands.defaults import parse_expression, require_self_contained
+from oncedb.sql.commands.defaults import parse_expression, require_self_contained, self_contained
 from oncedb.sql.context import Clause, Environment
+from oncedb.sql.conventions import Conventions, binding_by
+from oncedb.sql.definitions.mentions import mentions
 from oncedb.sql.names import Entry
 from oncedb.sql.scope import table_scope
 from oncedb.sql.statements import CreateTable
@@ -45,6 +47,7 @@ def applied(entry: Entry, rows: Query, environment: Environment) -> Query:
         try:
             parsed = parse_expression(sql)
             inner = Environment(environment.context.of_text(parsed.text, parsed.dialect), views=(entry.name,))
+            declare_collations(outputs, entry.rules.collations)
             return _over_row(parsed.tree, entry.name.name, rows.names, outputs, inner)
         except Error as error:
             raise type(error)(
@@ -67,11 +70,9 @@ def _over_row(
 ) -> Expr:
     what = "a CHECK or a generated column"
     require_self_contained(node, what)
-    clause = Clause(what, environment, table_scope(one_row(), table, names, columns))
-    value = clause.bind(node)
-    if clause.subqueries.joins:  # from a macro
-        raise BindError(f"{what} cannot have a subquery")
-    return value
+    clause = Clause(what, self_contained(environment, what), table_scope(one_row(), table, names, columns))
+    with binding_by(Conventions()):  # it means the same to every connection
+        return clause.bind(node)
 
 
 def _tried(node: exp.Expr, fields: Sequence[Field], environment: Environment) -> Expr:
@@ -121,24 +122,9 @@ def _require_steady(node: exp.Expr, value: Expr, environment: Environment) -> No
 
 def _mentions(sql: str) -> list[exp.Expr]:
     """The identifiers that may be columns' names, in the order of the text."""
-    tree = parse_expression(sql).tree
-    found = [column.parts[0] for column in tree.find_all(exp.Column) if not column.is_star]
-    found += [dot.this for dot in tree.find_all(exp.Dot) if isinstance(dot.this, exp.Identifier)]
-    return sorted((each for each in found if not is_lambda_parameter(each)), key=lambda it: it.meta["start"])
-
-
-def is_lambda_parameter(name: exp.Expr) -> bool:
-    node = name
-    while above := node.parent:
-        declared = []
-        if isinstance(above, exp.Lambda):
-            declared = above.expressions
-        elif isinstance(above, exp.Comprehension) and node.arg_key != "iterator":
-            declared = [above.expression, above.args.get("position")]
-        if any(each and each.name.lower() == name.name.lower() for each in declared):
-            return True
-        node = above
-    return False
+    return sorted(
+        (parts[0] for _, parts in mentions(parse_expression(sql).tree)), key=lambda it: it.meta["start"]
+    )
 
 
 def columns_read(sql: str) -> set[str]:
@@ -158,7 +144,10 @@ def renamed(table: CreateTable, position: int, new_name: str) -> CreateTable:
         return text[before:]
 
     generated = tuple((at, rewritten(sql)) for at, sql in table.rules.generated)
-    return replace(table, rules=RowRules(tuple(map(rewritten, table.rules.checks)), generated))
+    return replace(
+        table,
+        rules=replace(table.rules, checks=tuple(map(rewritten, table.rules.checks)), generated=generated),
+    )
 
 
 def checks_without(table: CreateTable, position: int) -> tuple[str, ...]:

@@ -29,13 +29,13 @@ from oncedb.sql.expressions.windows import bind_over
 from oncedb.sql.syntax import is_query, named_argument, only, sort_key, span_of, star_of, unsupported
 
 if TYPE_CHECKING:
-    from oncedb.functions.nested import unions
+    from oncedb.functions.nested import union_casts
     from oncedb.sql.definitions import macros, state
     from oncedb.sql.expressions import named_arguments
     from oncedb.sql.mysql import calls as mysql
     from oncedb.sql.mysql import date_functions as mysql_dates
 else:
-    unions = deferred("oncedb.functions.nested.unions")
+    union_casts = deferred("oncedb.functions.nested.union_casts")
     named_arguments = deferred("oncedb.sql.expressions.named_arguments")
     macros, state = deferred("oncedb.sql.definitions.macros"), deferred("oncedb.sql.definitions.state")
     mysql = deferred("oncedb.sql.mysql.calls")
@@ -43,7 +43,10 @@ else:
 
 _FUNCTION_SCHEMAS = ("main",), ("pg_catalog",), ("system",), ("system", "main")
 _ORDERED_SETS = "percentile_cont", "percentile_disc", "mode"
-_SORTING = "list_sort", "array_sort", "list_reverse_sort", "array_reverse_sort"
+_SORTING = (
+    *("list_sort", "array_sort", "list_reverse_sort", "array_reverse_sort"),
+    *("list_grade_up", "array_grade_up", "grade_up"),
+)
 DUCKDB_VERSION = "v2.0.1"  # whose SQL this is
 _CLOCKS = {
     **dict.fromkeys(("now", "get_current_timestamp", "transaction_timestamp"), types.TIMESTAMPTZ),
@@ -162,7 +165,7 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
         case "struct_insert" | "struct_update", [struct, *fields] if fields:
             return with_fields(clause.bind(struct), bind_struct(fields, clause), name == "struct_update")
         case "union_value", [member] if named := named_argument(member):
-            return unions.union_value(named[0], clause.bind(named[1]))
+            return union_casts.union_value(named[0], clause.bind(named[1]))
         case "generate_subscripts", [items, dimension]:
             last = exp.Anonymous(this="array_length", expressions=[items.copy(), dimension.copy()])
             positions = exp.Anonymous(this="generate_series", expressions=[exp.Literal.number(1), last])
@@ -188,7 +191,8 @@ def _scalar(name: str, arguments: Sequence[exp.Expr], node: exp.Expr, clause: Cl
     if function := names.python_function(name):
         return function.call(operands)
     if name in _SORTING and operands and (conventions := CONVENTIONS.get()) != Conventions():
-        name, operands = "list_sort", _in_default_order(operands, "reverse" in name, conventions)
+        operands = _in_default_order(operands, "reverse" in name, conventions)
+        name = name.replace("reverse_", "")
     call = _by_clock(name, operands, clause) or clause.context.call(name, *operands)
     return with_session(call, names.git_budget, names.git_folders, clause.context.now)
 

@@ -32,7 +32,7 @@ _TYPES = {
     Kind.TIME: "time(6)",
     Kind.TIMESTAMP: "datetime(6)",
     Kind.TIMESTAMPTZ: "timestamp(6)",
-    Kind.INTERVAL: "longtext",
+    **dict.fromkeys((Kind.INTERVAL, Kind.BIT, Kind.TIMETZ), "longtext"),
     Kind.JSON: "json",
     Kind.UUID: "char(36)",
     Kind.TIMESTAMP_S: "datetime",
@@ -66,7 +66,7 @@ def keys(entry: Entry, fields: Sequence[Field]) -> Iterator[Key]:
         yield Key("PRIMARY", "PRIMARY KEY", entry.primary_key)
     for unique in entry.unique_keys:
         yield Key("_".join(fields[field].name for field in unique), "UNIQUE KEY", unique)
-    yield from (Key(name, "KEY", (field,)) for name, field in entry.indexes)
+    yield from (Key(it.name, "UNIQUE KEY" if it.unique else "KEY", it.fields) for it in entry.indexes)
 
 
 def foreign_key_name(entry: Entry, position: int) -> str:

@@ -14,6 +14,7 @@ from oncedb.columns.tables import RowNumber, TableRef
 from oncedb.datatypes.types import BIGINT, INTEGER
 from oncedb.errors import BindError, Error, ParseError
 from oncedb.functions.casts import coerce, json_as_text
+from oncedb.functions.text.collations import declare_collations
 from oncedb.loading import deferred
 from oncedb.plan.expressions import Column, Expr, Literal, new_column
 from oncedb.plan.nodes import Compute, Query, Scan
@@ -25,6 +26,7 @@ from oncedb.sql.expressions.windows import numbered
 from oncedb.sql.information_schema import bind_information_schema
 from oncedb.sql.lookup import find_entry, table_name, unknown_table
 from oncedb.sql.names import INPUT, TEMPORARY, Entry, Name, Schema, View
+from oncedb.sql.queries.ctes import RECURRING, recurring_key
 from oncedb.sql.queries.joins import bind_join, cross_join
 from oncedb.sql.queries.samples import sampled
 from oncedb.sql.queries.table_functions import GENERATORS, bind_generator, bind_source, with_ordinality
@@ -36,10 +38,11 @@ from oncedb.sql.syntax import identifier, is_query, only, pointing_at, span_of, 
 if TYPE_CHECKING:
     from oncedb.sql.definitions import listings, macros
     from oncedb.sql.mysql import information_schema as mysql_catalog
-    from oncedb.sql.queries import pivots
+    from oncedb.sql.queries import named_tables, pivots
 else:
     listings, macros = deferred("oncedb.sql.definitions.listings"), deferred("oncedb.sql.definitions.macros")
     mysql_catalog = deferred("oncedb.sql.mysql.information_schema")
+    named_tables = deferred("oncedb.sql.queries.named_tables")
     pivots = deferred("oncedb.sql.queries.pivots")
 
 _EXPLORERS: dict[type[exp.Expr], Callable[[Any, Environment], Query]] = {
@@ -150,7 +153,8 @@ def _unnamed(subquery: exp.Expr) -> str:
 
 def _bind_name(node: exp.Table, environment: Environment) -> Scope:
     name = table_name(node)
-    if not node.db and (cte := environment.ctes.get(name.lower())):
+    key = recurring_key(name) if node.db.lower() == RECURRING else None if node.db else name.lower()
+    if key and (cte := environment.ctes.get(key)):
         if isinstance(cte, Error):
             raise cte
         plan, copies = cte.read()
@@ -173,8 +177,6 @@ def _bind_name(node: exp.Table, environment: Environment) -> Scope:
             and name.lower() in listings.VIEWS
         ):
             return _aliased(node, listings.bind_listing(exp.Anonymous(this=name), environment), name)
-        if node.db.lower() == "recurring" and name.lower() in environment.ctes:
-            raise unsupported(node, "reading all the rows of a recursive CTE so far (recurring)")
         # A view outlives the call that makes it, and so cannot read that call's variables.
         if not node.db and not environment.views and (given := _bind_variable(node, environment)):
             return given
@@ -205,6 +207,7 @@ def _bind_entry(node: exp.Table, entry: Entry, environment: Environment) -> Scop
     if wanted and entry.content.source in ("stored", "temporary", "attached"):
         return numbered_table(node, entry.content, entry.name.schema, environment)[0]
     query = scan(entry.content, node.alias or node.name, environment)
+    declare_collations(query.outputs, entry.rules.collations)
     scope = _aliased(node, query, node.name, entry.name.schema)
     if not wanted:
         return scope
@@ -218,6 +221,8 @@ def numbered_table(
     """A stored table, and the column of its rows' numbers."""
     query, row = scan(table, node.alias or node.name, environment), new_column("row", INTEGER)
     assert isinstance(query.plan, Scan)
+    if entry := find_entry(node, environment):
+        declare_collations(query.outputs, entry.rules.collations)
     plan = replace(query.plan, slots=(*query.plan.slots, (row, RowNumber.SLOT)))
     scope = _aliased(node, replace(query, plan=plan), node.name, schema)
     return _with_rowid(scope, row, 0) if environment.context.mentions("rowid") else scope, row
@@ -244,6 +249,8 @@ def _bind_function(node: exp.Expr, call: exp.Anonymous, environment: Environment
             return _aliased(node, with_ordinality(made) if node.args.get("ordinality") else made, name)
         if name.startswith(_LISTINGS) and name in listings.LISTINGS:
             query = listings.bind_listing(call, environment)
+        elif name in ("query", "query_table"):
+            query = named_tables.bind_named(call, environment)
         elif name in GENERATORS:
             query = bind_generator(call, environment)
         else:
