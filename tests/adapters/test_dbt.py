@@ -107,7 +107,7 @@ def test_seeds_keep_their_values_and_hooks_may_commit():
     write("seeds/wide.csv", "small,big,part,text,day\n1,9007199254740993,0.5,it's ?,2024-02-29\n,,,,\n")
     write(
         "dbt_project.yml",
-        "{name: shop, profile: shop, seeds: {+post-hook: \"{{ after_commit('vacuum') }}\"}}",
+        "{name: shop, profile: shop, seeds: {+post-hook: {sql: vacuum, transaction: false}}}",
     )
     dbt("seed")
     assert rows("SELECT small, big, part, text, day::VARCHAR FROM wide ORDER BY ALL") == [

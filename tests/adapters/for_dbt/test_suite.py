@@ -1,5 +1,6 @@
 """dbt's own tests for adapters, from the package dbt-tests-adapter."""
 
+import os
 from importlib import import_module
 
 import pytest
@@ -65,9 +66,17 @@ UNCHANGED = {
     "utils.test_split_part": "BaseSplitPart",
     "utils.test_validate_sql": "BaseValidateSqlMethod",
 }
+# Each class parses a project anew, which takes seconds, so only these run unless CASES=all.
+SAMPLE = """
+    BaseSimpleMaterializations BaseGenericTests BaseIncremental BaseSnapshotTimestamp BaseMergeExcludeColumns
+    BaseIncrementalPredicates BasePersistDocs BaseUnitTestCaseInsensivity BaseCachingUppercaseModel
+    BaseDateAdd BaseDateDiff BaseListagg
+"""
 
 for module, names in UNCHANGED.items():
     for name in names.split():
+        if os.environ.get("CASES") != "all" and name not in SAMPLE.split():
+            continue
         base = getattr(import_module(f"dbt.tests.adapter.{module}"), name)
         globals()[f"Test{name}"] = type(f"Test{name}", (base,), {})
 

@@ -19,6 +19,11 @@ HAS = """
 
 
 class Requirements(SuiteRequirements):
+    @property
+    def index_reflection(self):
+        """Its tests give indexes in two schemas one name, and OnceDB has one of a name in a database."""
+        return exclusions.closed()
+
     def get_isolation_levels(self, config):
         return {"default": "READ COMMITTED", "supported": ["READ COMMITTED", "SERIALIZABLE", "AUTOCOMMIT"]}
 
