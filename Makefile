@@ -26,7 +26,7 @@ test-tools: $(TOOLS_VENV)/.installed
 
 # Only what is imported gets compiled, and only once.
 TOOLS_PYTEST = CASES=$(CASES) PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(abspath $(TOOLS_VENV))/compiled \
-	$(TOOLS_VENV)/bin/python -m pytest --quiet -p no:cacheprovider $(ARGS)
+	PYTHONHASHSEED=0 ONCEDB_CODE_CACHE=$(abspath $(TOOLS_VENV))/code $(TOOLS_VENV)/bin/python -m pytest --quiet -p no:cacheprovider $(ARGS)
 
 suite-dbt suite-sqlalchemy: suite-%: $(TOOLS_VENV)/.installed
 	$(TOOLS_PYTEST) tests/adapters/for_$*

@@ -20,7 +20,8 @@ class TestConf(BackendTest):
 
     @staticmethod
     def connect(**_):
-        return ibis.oncedb.connect(threads=1)  # many tests presume an order that they do not ask for
+        """Many tests presume an order that they do not ask for, so nothing may depend on timing."""
+        return ibis.oncedb.connect(threads=1, summaries=False)
 
     def _load_data(self, **_):
         import tables
