@@ -90,3 +90,10 @@ def test_it_cannot_use_its_own_connection():
 def test_wrong_arguments(db, wrong):
     with pytest.raises(oncedb.ProgrammingError):
         db.create_function(**{"name": "f", "function": lambda x: x, "return_type": int, **wrong})
+
+
+def test_it_can_take_a_map(db):
+    db.create_function("total", lambda counts: sum(counts.values()), ["MAP(VARCHAR, BIGINT)"], "BIGINT")
+    assert db.sql("SELECT total(MAP {'a': 1, 'b': 2})").fetchall() == [(3,)]
+    with pytest.raises(oncedb.BindError):
+        db.sql("SELECT total([1])")

@@ -61,7 +61,7 @@ all_functions()
 listed = overloads()
 print([name for name in common if common[name] != listed[name]], len(listed) > len(common))
 for module in pkgutil.walk_packages(oncedb.__path__, "oncedb."):
-    if not module.name.startswith(("oncedb.__main__", "oncedb.git.", "oncedb.cluster")):
+    if not module.name.startswith(("oncedb.__main__", "oncedb.adapters.", "oncedb.git.", "oncedb.cluster")):
         importlib.import_module(module.name)
 print(overloads().items() - listed.items())
 """

@@ -31,7 +31,7 @@ class Interval(postgresql.INTERVAL):
         )
 
     @classmethod
-    def adapt_emulated_to_native(cls, impl: Any, **kw: Any) -> Interval:
+    def adapt_emulated_to_native(cls, impl: Any, **kw: Any) -> Interval:  # type: ignore[override]
         return cls()
 
 

@@ -48,7 +48,7 @@ class StatementCompiler(PGCompiler):
     def visit_try_cast(self, cast: Any, **kw: Any) -> str:
         return f"TRY_CAST({self.process(cast.clause, **kw)} AS {self.process(cast.typeclause, **kw)})"
 
-    def visit_sequence(self, sequence: Sequence, **kw: Any) -> str:
+    def visit_sequence(self, sequence: Sequence, **kw: Any) -> str:  # type: ignore[override]
         return next_value(sequence, self.preparer)
 
 
