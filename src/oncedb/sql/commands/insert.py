@@ -11,6 +11,7 @@ from sqlglot import exp
 from oncedb.columns.tables import Field, TableRef
 from oncedb.datatypes.types import INTEGER
 from oncedb.errors import BindError, ParseError
+from oncedb.functions.text.collations import declare_collations
 from oncedb.plan.nodes import Query
 from oncedb.sql.building import one_row
 from oncedb.sql.commands.assignments import (
@@ -62,9 +63,13 @@ def bind_insert(node: exp.Insert, environment: Environment) -> Insert:
             f'INSERT into "{table.name}" needs {len(targets)} columns, but is given {len(query.outputs)}'
         )
         raise BindError(message, span=span_of(source))
+    conflict, proposed = _on_conflict(node, entry, fields, targets, environment), entry
+    if conflict and entry.rules.checks:  # a row that meets a conflict is not stored as it is
+        proposed = replace(entry, rules=replace(entry.rules, checks=()))
+        conflict = replace(conflict, checked=completed(entry, fields, *at_hand(fields), environment))
     return replace(
-        insert_into(table, entry, targets, query, environment),
-        conflict=_on_conflict(node, entry, fields, targets, environment),
+        insert_into(table, proposed, targets, query, environment),
+        conflict=conflict,
         returning=bind_returning(node, target, entry, fields, environment),
     )
 
@@ -110,6 +115,7 @@ def _on_conflict(
             keys, *updated(entry, fields, plan, row, stored, {k: new[k] for k in given}, environment)
         )
     scope = target_scope(target, entry, plan, fields, stored)
+    declare_collations(new, entry.rules.collations)
     excluded = table_scope(plan, "excluded", [field.name for field in fields], new)
     scope = replace(scope, qualified=scope.qualified + excluded.qualified)
     return OnConflict(keys, *bind_assignments(clause, entry, fields, scope, row, environment))
