@@ -10,6 +10,7 @@ from oncedb.datatypes.types import BIGINT, DOUBLE, Kind, SqlType
 from oncedb.errors import BindError, UnsupportedError
 from oncedb.functions.aggregates.basic import aggregate, is_aggregate
 from oncedb.functions.casts import cast
+from oncedb.functions.nested.equality import as_keys
 from oncedb.functions.resolution import call, unify
 from oncedb.functions.traits import aggregate_traits
 from oncedb.plan.expressions import (
@@ -127,7 +128,7 @@ def window(
             _typed_arguments(function.name, args),
             function.type or args[0].type,
             frame if function.framed or order else WHOLE_PARTITION,
-            order=tuple(order),
+            order=as_keys(order),
             ignore_nulls=ignore_nulls,
         )
     )
