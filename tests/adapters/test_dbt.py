@@ -116,6 +116,35 @@ def test_seeds_keep_their_values_and_hooks_may_commit():
     ]
 
 
+def test_batches_keep_every_row_in_any_time_zone():
+    write("profiles.yml", Path("profiles.yml").read_text() + "      settings: {timezone: America/New_York}\n")
+    write(
+        "models/hours.sql",
+        """{{ config(event_time='t') }}
+        select timestamp '2020-01-01' + to_hours(i) as t from range(72) r(i)""",
+    )
+    settings = "incremental_strategy='microbatch', event_time='t', batch_size='day', begin='2020-01-01'"
+    write(
+        "models/batched.sql",
+        f"{{{{ config(materialized='incremental', {settings}) }}}} from {{{{ ref('hours') }}}}",
+    )
+    for start in "2020-01-01", "2020-01-02":
+        dbt(f"run --select +batched --event-time-start {start} --event-time-end 2020-01-04")
+        assert rows("SELECT count(*), count(DISTINCT t) FROM batched") == [(72, 72)]
+
+
+def test_a_model_is_one_transaction_after_a_hook_has_committed():
+    rows("CREATE TABLE kept AS SELECT 1 AS id, 5 AS n")
+    write(
+        "models/kept.sql",
+        """{{ config(materialized='incremental', unique_key='id', pre_hook=before_begin('select 1')) }}
+        {% call statement('begins_a_transaction') %} select 1 {% endcall %}
+        select 1 as id, 'no number' as n""",
+    )
+    assert "no number" in dbt("run --select kept", succeeds=False).result[0].message
+    assert rows("FROM kept") == [(1, 5)]
+
+
 def test_a_read_only_target_tests_but_does_not_build():
     write("tests/positive.sql", "from sale where price < 0")
     write("profiles.yml", Path("profiles.yml").read_text() + "      read_only: true\n")

@@ -1,6 +1,7 @@
 """What SQLAlchemy's suite does not ask: the ORM, transactions, URLs, pandas and jupysql."""
 
 import datetime as dt
+import json
 
 import pandas as pd
 import pytest
@@ -96,6 +97,36 @@ def test_any_type_survives_reflection(engine):
             connection
         )
         assert rows(connection, "DESCRIBE b") == rows(connection, "DESCRIBE a")
+
+
+def test_a_counter_follows_its_identity_and_goes_with_a_table_of_any_name(engine):
+    odd = "a'b\"c%d?e\\f :g"
+    key = sa.Column(odd, sa.Integer, sa.Identity(start=100, increment=5), primary_key=True)
+    table = sa.Table(odd, sa.MetaData(), key)
+    with engine.begin() as connection:
+        table.create(connection)
+        assert [connection.execute(table.insert()).inserted_primary_key[0] for _ in range(2)] == [100, 105]
+        sa.Table(odd, sa.MetaData(), autoload_with=connection).drop(connection)
+    assert sa.inspect(engine).get_sequence_names() == []
+
+
+def test_integers_divide_exactly(engine):
+    with engine.connect() as connection:
+        quotients = sa.select(sa.literal(2**62 + 3) // 2, sa.literal(7.5) // 2)
+        assert connection.execute(quotients).one() == (2**61 + 1, 3)
+
+
+@pytest.mark.parametrize("key", ['a"."b', "a\\b", "it's", "*"])
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_json_key_stays_text(engine, key, inline):
+    document = sa.cast(sa.literal(json.dumps({"a": {"b": 0}, key: [1, 2]})), sa.JSON)
+    query = sa.select(document[key], document[key, 1], document[key][0])
+    with engine.connect() as connection:
+        if inline:
+            text = str(query.compile(engine, compile_kwargs={"literal_binds": True}))
+            assert list(map(json.loads, rows(connection, text)[0])) == [[1, 2], 2, 1]
+        else:
+            assert connection.execute(query).one() == ([1, 2], 2, 1)
 
 
 def test_on_conflict(engine):

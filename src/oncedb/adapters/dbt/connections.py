@@ -82,6 +82,12 @@ class OnceDBConnectionManager(SQLConnectionManager):
             sql = ""
         return super().execute(sql, *args, **options)
 
+    def add_query(self, sql: str, auto_begin: bool = True, *args: Any, **options: Any) -> Any:
+        """dbt does not know of such a commit, and would run the rest of the model outside a transaction."""
+        if auto_begin and self.get_thread_connection().transaction_open:
+            self.add_begin_query()
+        return super().add_query(sql, auto_begin, *args, **options)
+
     def add_begin_query(self) -> None:
         with self.exception_handler("BEGIN"):
             self.get_thread_connection().handle.begin()

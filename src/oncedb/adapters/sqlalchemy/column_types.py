@@ -9,7 +9,6 @@ from typing import Any
 
 from sqlalchemy import types
 from sqlalchemy.dialects import postgresql
-from sqlalchemy.dialects.sqlite import json
 
 
 class Verbatim(types.UserDefinedType[Any]):
@@ -35,13 +34,36 @@ class Interval(postgresql.INTERVAL):
         return cls()
 
 
-# What stands in for a general type. SQLite's paths into JSON are OnceDB's too.
+def _json_path(steps: Any) -> str:
+    def spelled(step: object) -> str:
+        return f"[{step}]" if isinstance(step, int) else '."' + re.sub(r'["\\]', r"\\\g<0>", str(step)) + '"'
+
+    return "$" + "".join(map(spelled, steps if isinstance(steps, list | tuple) else [steps]))
+
+
+class _AsJSONPath:
+    def bind_processor(self, dialect: Any) -> Callable[[Any], str]:
+        return _json_path
+
+    def literal_processor(self, dialect: Any) -> Callable[[Any], str]:
+        return lambda steps: "'" + _json_path(steps).replace("'", "''") + "'"
+
+
+class JSONIndex(_AsJSONPath, types.JSON.JSONIndexType):
+    """One key or position."""
+
+
+class JSONPath(_AsJSONPath, types.JSON.JSONPathType):
+    """Several in a row."""
+
+
+# What stands in for a general type.
 SPECIALISED = {
     types.Interval: Interval,
     postgresql.INTERVAL: Interval,
     types.ARRAY: postgresql.ARRAY,
-    types.JSON.JSONIndexType: json.JSONIndexType,
-    types.JSON.JSONPathType: json.JSONPathType,
+    types.JSON.JSONIndexType: JSONIndex,
+    types.JSON.JSONPathType: JSONPath,
 }
 
 _BY_NAME: dict[str, Callable[[], types.TypeEngine[Any]]] = {

@@ -36,6 +36,12 @@ class StatementCompiler(PGCompiler):
     def visit_bitwise_xor_op_binary(self, binary: Any, operator: Any, **kw: Any) -> str:
         return f"xor({self.process(binary.left, **kw)}, {self.process(binary.right, **kw)})"
 
+    def visit_floordiv_binary(self, binary: Any, operator: Any, **kw: Any) -> str:
+        """The floor of `/` is a float, which would round large integers."""
+        if all(isinstance(side.type, types.Integer) for side in (binary.left, binary.right)):
+            return f"{self.process(binary.left, **kw)} // {self.process(binary.right, **kw)}"
+        return super().visit_floordiv_binary(binary, operator, **kw)
+
     def visit_json_getitem_op_binary(self, binary: Any, operator: Any, *_: Any, **kw: Any) -> str:
         arguments = f"{self.process(binary.left, **kw)}, {self.process(binary.right, **kw)}"
         if isinstance(binary.type, types.JSON):
@@ -64,7 +70,10 @@ class DefinitionCompiler(compiler.DDLCompiler):
         if (counter := counter_of(create.element)) is None:
             return text
         temporary = "TEMP " if re.match(r"\s*CREATE TEMP", text, re.IGNORECASE) else ""
-        return f"CREATE {temporary}SEQUENCE IF NOT EXISTS {self.preparer.format_sequence(counter)};{text}"
+        identity = create.element.autoincrement_column.identity
+        options = "" if identity is None else f" {self.get_identity_options(identity)}"
+        name = self.preparer.format_sequence(counter)
+        return f"CREATE {temporary}SEQUENCE IF NOT EXISTS {name}{options};{text}"
 
     def visit_drop_table(self, drop: Any, **kw: Any) -> str:
         text = super().visit_drop_table(drop, **kw)
@@ -89,9 +98,14 @@ def counter_of(table: Table, *, dropping: bool = False) -> Sequence | None:
     default = column.server_default if column.identity is None else None
     if column.default is not None and not getattr(column.default, "optional", False):
         return None
-    if default is not None and not (dropping and name in str(getattr(default, "arg", ""))):
+    if default is not None and not (dropping and _bare(name) in _bare(str(getattr(default, "arg", "")))):
         return None
     return Sequence(name, schema=table.schema)
+
+
+def _bare(text: str) -> str:
+    """Without quotes, which are doubled in a default's text, or backslashes."""
+    return re.sub(r"""['"\\]""", "", text)
 
 
 class TypeCompiler(compiler.GenericTypeCompiler):
