@@ -15,6 +15,7 @@ HAS = """
     supports_bitwise_or supports_bitwise_shift supports_bitwise_xor supports_distinct_on table_ddl_if_exists
     table_value_constructor temp_table_names temporary_views timestamp_microseconds tuple_in unicode_ddl
     update_from uuid_data_type views window_functions window_range window_range_numeric
+    legacy_unconditional_json_extract
 """
 
 
