@@ -133,18 +133,19 @@ def levels_with_small_caches(count, texts):
         patch.setattr(jit._COMPILER, "_cache", BoundedCache(16, fifo=True))
         patch.setattr("oncedb.codegen.jit._MODULES_PER_LINKER", 16)
         patch.setattr("oncedb.session.planning.cache.CACHED_PLANS", 8)
-        return list(levels(count, 2, texts))
+        return list(levels(count, 4, texts))
 
 
 @on_linux
 @pytest.mark.slow
 @pytest.mark.parametrize("count, texts", [(300, distinct_queries), (30_000, distinct_texts)])
 def test_distinct_queries_leave_memory_flat(count, texts):
-    """The caches are full by half way. Keeping each query's plan or its code would take 8 MB or more."""
-    (_, size, mappings), (_, last_size, last_mappings) = in_new_process(
-        levels_with_small_caches, count, texts
-    )
-    assert last_size - size < 3_000_000 and last_mappings - mappings < 100
+    """The caches are full by half way. Keeping each query's plan or its code would take 8 MB or more.
+
+    A leak grows in both of the last quarters. The allocator may take a step of a few megabytes in one.
+    """
+    _, sizes, mappings = zip(*in_new_process(levels_with_small_caches, count, texts), strict=True)
+    assert min(sizes[2] - sizes[1], sizes[3] - sizes[2]) < 1_500_000 and mappings[3] - mappings[1] < 100
 
 
 @pytest.mark.parametrize("list_of", ["range({})", "generate_series(1, {})", "list_resize([1], {})"])

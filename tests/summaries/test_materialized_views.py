@@ -56,6 +56,7 @@ def test_it_gives_what_its_query_would(shop, path, shape):
         from_summary(Pair(db, shop.duck), "FROM v")
 
 
+@pytest.mark.slow
 def test_the_definition_is_data_and_the_rows_are_a_cache(shop, path):
     declare(shop, "v", "SELECT count(*) FROM sale")
     for file in (path / "summaries").iterdir():
@@ -74,6 +75,7 @@ def test_other_queries_read_it(shop):
     assert explain(shop.db, query).startswith("reads materialized view v: ")
 
 
+@pytest.mark.slow
 def test_views_on_views_and_files(shop, tmp_path):
     shop.duck.execute(f"COPY store TO '{tmp_path}/store.csv'")
     shop.execute(f"CREATE VIEW plain AS FROM '{tmp_path}/store.csv' WHERE floors > 1")

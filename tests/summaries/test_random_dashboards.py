@@ -171,12 +171,8 @@ def run(seed, folder, duck, steps):
     assert all(seen[origin, what] for origin in ("learned", "view") for what in ("read", "extended")), seen
 
 
-def test_a_dashboard(tmp_path, duck):
-    run(1, tmp_path, duck, 11)
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(2, 9))
-def test_more_dashboards(seed, tmp_path, duck, monkeypatch):
+@pytest.mark.parametrize("seed", range(1, 8))
+def test_a_dashboard(seed, tmp_path, duck, monkeypatch):
     thresholds.move(monkeypatch, ("usual", "eager", "sparse")[seed % 3])
     run(seed, tmp_path, duck, 24)

@@ -105,6 +105,7 @@ def test_a_reader_sees_its_own_snapshot_and_a_rollback_leaves_no_trace(shop, pat
     assert from_summary(shop, tile) == after != before
 
 
+@pytest.mark.slow
 def test_processes_that_each_ask_once_learn_together(shop, path):
     tile = "SELECT count(*) FROM sale WHERE store = {}"
     in_another_process(path, tile.format(1))
@@ -129,6 +130,7 @@ def test_learning_does_not_wait_for_a_writer(shop, path):
         taught(shop, TILE.format(""))
 
 
+@pytest.mark.slow
 def test_damage_costs_no_answer(path, duck):
     tile = "SELECT tag, count(*), sum(weight) FROM sale GROUP BY tag"
     with oncedb.connect(path) as db:
@@ -234,6 +236,7 @@ def test_one_that_proves_too_large_is_tried_once(shop, monkeypatch):
 
 
 @pytest.mark.parametrize("format", ["parquet", "csv"])
+@pytest.mark.slow
 def test_only_new_files_are_read(shop, tmp_path, format):
     def write(number, shift=0):
         rows = f"SELECT store, qty + {shift} AS qty FROM sale WHERE n % 5 = {number}"

@@ -105,6 +105,8 @@ def _read_moment(attempt: Attempt, cursor: Cursor, type: SqlType) -> Int:
 
 def plain_date_and_time(attempt: Attempt, moment: Int, type: SqlType) -> tuple[Int, Int]:
     """Gives up unless the year is one of those of `_PLAIN_DAYS`."""
+    if type.kind not in MOMENTS:  # whose units are days or microseconds
+        raise NoShortcut
     unit = 1 if type.kind is Kind.DATE else DAY
     first, last = _PLAIN_DAYS
     return split(attempt.require_within(moment, first * unit, (last + 1) * unit - 1), type)
