@@ -84,7 +84,7 @@ class Summaries:
         for question in questions:
             answers.values.append(values := [arguments[each.index] for each in question.parameters])
             found = self._again(question, values, tables)
-            if not found and (question.view or (is_final and question.seconds > _QUICK)):
+            if not found and (question.view or (is_final and self._is_worth_a_look(question))):
                 found = on_deep_stack(self._anew, question, values, tables, learns)
             answers.found.append(found)
             # The questions within a view are not asked once the plan reads its rows.
@@ -110,7 +110,7 @@ class Summaries:
             elif not question.view:
                 question.seconds = seconds
                 if seconds > _QUICK:
-                    on_deep_stack(self._missed, question, values, seconds / missed, tables)
+                    self._missed(question, values, seconds / missed, tables)
 
     def nearest(
         self, question: Question, values: Sequence[Datum], tables: Tables
@@ -133,6 +133,12 @@ class Summaries:
             return summary, "its joins may not give the same rows"
         found = match(asked, values, own)
         return summary, str(found) if isinstance(found, Mismatch) else "it cannot be brought up to date"
+
+    def _is_worth_a_look(self, question: Question) -> bool:
+        """Not if it is quick anyway, or if there is no summary and it is too soon to think of one."""
+        if question.seconds <= _QUICK or not isinstance(question.template, Definition):
+            return False
+        return bool(self.shelf.summaries) or self.shelf.is_due(question.template.source)
 
     def _missed(self, question: Question, values: Sequence[Datum], seconds: float, tables: Tables) -> None:
         assert isinstance(question.template, Definition)
@@ -173,7 +179,7 @@ class Summaries:
             if state := self.keeping.state(summary, tables):
                 return self._answer(question, summary, state, found, version)
         assert isinstance(question.template, Definition)
-        if not learns or self.shelf.history(question.template.source).due > 0:
+        if not learns or not self.shelf.is_due(question.template.source):
             return None
         new = self.keeping.learned(_with_values(question.template, values), tables)
         if not new or not isinstance(again := match(question.template, values, _grouped(new)), Match):

@@ -79,6 +79,10 @@ class Shelf:
                 )
             return history
 
+    def is_due(self, source: Source) -> bool:
+        with self.lock:
+            return (history := self._histories.get(source)) is None or history.due <= 0
+
     def put(self, summary: Summary) -> None:
         with self.lock:
             self.summaries, self._seen, self._shapes = {**self.summaries, summary.name: summary}, None, {}
