@@ -89,6 +89,7 @@ def test_promql(metric, point, is_wrong):
     assert bool(problem) == is_wrong
 
 
+@pytest.mark.slow
 def test_a_wrong_answer_fails_the_run(tmp_path, capsys):
     """The engines' databases are made to differ."""
     (queries := tmp_path / "corpora/h2o").mkdir(parents=True)

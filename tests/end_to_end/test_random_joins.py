@@ -15,7 +15,7 @@ from random_campaign import campaign, first_difference, trials
 def seeds():
     if chosen := os.environ.get("ONCEDB_SEEDS"):
         return range(*map(int, chosen.split(":")))
-    return [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
+    return [pytest.param(seed, marks=pytest.mark.slow) for seed in range(10)]
 
 
 @pytest.mark.parametrize("seed", seeds())

@@ -52,6 +52,7 @@ def is_compared(both, sql):
 
 
 @pytest.mark.parametrize("seed", seeds())
+@pytest.mark.slow
 def test_plans_serve_other_literals_and_outlive_writes(seed, tmp_path):
     rng = random.Random(seed)
     sized = random_tables(rng)

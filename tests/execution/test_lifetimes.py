@@ -50,6 +50,7 @@ def test_two_queries_that_index_a_segment_at_once_each_keep_their_index(monkeypa
     assert [made[each.segments[0, directory.LISTED]]() is not None for each in places] == [True, True]
 
 
+@pytest.mark.slow
 def test_plans_for_other_tables_keep_no_outdated_link(db):
     def links():
         gc.collect()

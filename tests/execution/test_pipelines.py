@@ -127,6 +127,7 @@ def test_the_tables_of_many_threads_are_merged(shop, stretch, monkeypatch):
 
 @pytest.mark.parametrize("threads", [1, 5])
 @pytest.mark.parametrize("groups", [3001, 30011])
+@pytest.mark.slow
 def test_full_tables_are_emptied_into_runs(both, monkeypatch, threads, groups):
     monkeypatch.setattr("oncedb.execution.operators.aggregate.hashing._CACHED_BYTES", 1 << 16)
     both.execute(f"CREATE TABLE t AS SELECT i, i * 7919 % {groups} / 4 AS k FROM range(90000) r(i)")

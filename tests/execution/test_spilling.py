@@ -76,6 +76,7 @@ def slow(*values):
         slow("SELECT id, unnest([s, code, 'z'][1:g]) FROM t", "most_on_disk"),
     ],
 )
+@pytest.mark.slow
 def test_spilling_keeps_the_answer(small, sql, how):
     small.check(sql)
     assert how in explain(small.db, sql, analyze=True)

@@ -217,6 +217,7 @@ _PLAINLY = {
 
 
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 8))])
+@pytest.mark.slow
 def test_random_arrivals_in_any_order(seed, monkeypatch):
     """Odd seeds leave room for only a few wide panes, so that the edges of windows come from samples."""
     monkeypatch.setattr(directory, "LEAST_IN_PLACE", 64)
