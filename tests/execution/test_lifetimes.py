@@ -6,6 +6,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 from oncedb.codegen import Buffer
 from oncedb.columns.tables import Link
