@@ -2,8 +2,15 @@
 
 COMPRESSING = {
     "storage.encoding._FLAGS_AS_BITS": 8,
+    "storage.rewriting._LEAST_PATCHED": 0,
+    "storage.rewriting._PATCHED_SHARE": 1,
+    "storage.records._WASTED_SHARE": 8,
+    "storage.records._WASTED_BYTES": 0,
+    "storage.compaction._STEP_BYTES": 1500,
+    "session.rows.reclaiming._TURN": 0,
     "storage.links.forms._LEAST_ROWS": 16,
     "storage.links.forms._LEAST_RUN": 0,
+    "storage.links.forms._REBUILT_ROWS": range(1000, 1 << 23),
     "execution.compression._GENERATIONS": 3,
     "storage.compressing._LEAST_BYTES": 0,
     "storage.compressing._LEAST_LENGTH": 0,

@@ -5,23 +5,34 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
-from xxhash import xxh3_128_hexdigest
 
 from oncedb.columns.vectors import PADDING
 from oncedb.storage import Database
+from oncedb.storage.catalog import stored
+from oncedb.storage.catalog.manifest import CatalogFile
+from oncedb.storage.catalog.pages import PagedMap, PageWriter
 from oncedb.storage.extents import checksums
+from oncedb.storage.media.folder import Folder
 
 
 @contextmanager
 def manifest(path):
-    """Yields its JSON, to be changed in place."""
-    header, _, body = (path / "oncedb.manifest").read_bytes().partition(b"\n")
-    yield (raw := json.loads(body))
-    body = json.dumps(raw).encode()
-    version = header.split()[1]
-    (path / "oncedb.manifest").write_bytes(
-        b"oncedb %b %b\n%b" % (version, xxh3_128_hexdigest(body).encode(), body)
-    )
+    """Yields the JSON of its tables and views, to be changed in place."""
+    folder = Folder(str(path))
+    old = Database(path, read_only=True).snapshot().manifest
+    maps = {"tables": old.tables, "views": old.views}
+    raw = {key: [json.loads(entry.page.stored()) for entry in it.entries()] for key, it in maps.items()}
+    yield raw
+    writer, places = PageWriter(folder.file(old.catalog.file.name), 0), []
+    for key, it in maps.items():
+        forged = PagedMap()
+        for entry, value in zip(it.entries(), raw[key], strict=True):
+            forged = forged.changed(entry.name, value)
+        places.append(forged.place(writer, lambda value: value))
+    places += [old.claims.place(writer, list), writer.place(old.declarations, None)]
+    catalog = CatalogFile(writer.file, writer.length, writer.length)
+    (path / writer.file.name).write_bytes(b"".join(writer.parts))
+    (path / "oncedb.manifest").write_bytes(stored.encode(replace(old, catalog=catalog), places))
 
 
 def table(raw, name):

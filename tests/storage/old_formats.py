@@ -13,7 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import oncedb
-from oncedb.storage.manifest import FORMAT
+from oncedb.storage.catalog.stored import FORMAT
 
 FORMATS = Path(__file__).parent / "formats"
 METRICS = "".join(

@@ -122,7 +122,7 @@ def contents(database):
         )
         for table in snapshot.tables
     }
-    return tables, snapshot.manifest.views, snapshot.manifest.schemas
+    return tables, dict(snapshot.manifest.views), snapshot.manifest.schemas
 
 
 def excess(path):
@@ -132,6 +132,7 @@ def excess(path):
         file.name
         for file in path.iterdir()
         if file.name not in ("oncedb.manifest", "oncedb.lock", "links")
+        and not (file.suffix == ".catalog" and file.name in expected)
         and file.stat().st_size - PADDING != expected.get(file.name)
     ]
 

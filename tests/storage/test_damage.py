@@ -8,7 +8,7 @@ from small_database import FEW_PARENTS, JOIN, LOOKUP, QUERIES, answers, commit, 
 import oncedb
 from oncedb.columns.vectors import PADDING
 from oncedb.storage import Database
-from oncedb.storage.manifest import FORMAT
+from oncedb.storage.catalog.stored import FORMAT
 from oracle import explain, uses_link
 
 pytestmark = pytest.mark.usefixtures("quick_syncs")

@@ -1,22 +1,20 @@
 """A database on disk: other processes, failures and damage."""
 
 import itertools
-import json
 import os
 import subprocess
 import sys
 
+import forgery
 import numpy as np
 import pyarrow as pa
 import pytest
-from xxhash import xxh3_128_hexdigest
 
 from oncedb.columns.arrow import to_arrow
 from oncedb.columns.tables import Field
 from oncedb.datatypes import types
 from oncedb.errors import FileError, InvalidInputError
 from oncedb.storage import Database, TableSchema
-from oncedb.storage.manifest import FORMAT
 
 ROWS = pa.record_batch(
     {"n": [3, None, 1] * 100, "code": ["a", "b", None] * 100, "text": [f"row {i}" for i in range(300)]}
@@ -44,14 +42,6 @@ def sizes(path):
 def in_another_process(path, code):
     script = f"import os, sys; from oncedb.storage import *; t = Database(sys.argv[1]).begin(); {code}"
     subprocess.run([sys.executable, "-c", script, path], check=True)
-
-
-def edit_manifest(path, edit):
-    file = path / "oncedb.manifest"
-    raw = json.loads(file.read_bytes().partition(b"\n")[2])
-    edit(raw["tables"][0]["columns"])
-    body = json.dumps(raw).encode()
-    file.write_bytes(f"oncedb {FORMAT} {xxh3_128_hexdigest(body)}\n".encode() + body)
 
 
 def test_a_snapshot_survives_a_drop_by_another_process(path):
@@ -141,7 +131,8 @@ def test_an_append_never_vouches_for_earlier_damage(tmp_path, position):
     ],
 )
 def test_a_manifest_is_not_believed_for_its_checksum(path, edit, message):
-    edit_manifest(path, edit)
+    with forgery.manifest(path) as raw:
+        edit(raw["tables"][0]["columns"])
     with pytest.raises(FileError, match=message):
         contents(Database(path).snapshot())
 

@@ -5,8 +5,7 @@ from old_formats import COUNTED_JOIN, FORMATS, JOINS, for_duckdb, script, unpack
 
 import oncedb
 from oncedb.storage import Database
-from oncedb.storage.links.files import LinkFolder
-from oncedb.storage.manifest import FORMAT
+from oncedb.storage.catalog.stored import FORMAT
 from oncedb.storage.records import Encoding, Part
 from oracle import Pair, explain, uses_link
 
@@ -43,7 +42,7 @@ def test_the_current_version_has_each_encoding(tmp_path):
     columns = [column for table in database.snapshot().tables for column in table.record.columns]
     assert {column.encoding for column in columns} == set(Encoding)
     assert {part for column in columns for part in column.parts} == set(Part)
-    forms = {(item.role, len(item.arrays)) for item in LinkFolder(database.path, writable=False).news()}
+    forms = {(item.role, len(item.arrays)) for item in database.link_folder.news()}
     assert forms >= {("parents", 0), ("parents", 1), ("children", 2), ("children", 3)}
 
 

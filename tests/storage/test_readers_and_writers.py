@@ -25,7 +25,7 @@ from small_database import (
 
 import oncedb
 from oncedb.storage import Database
-from oncedb.storage.folder import Folder
+from oncedb.storage.media.folder import Folder
 from oracle import uses_link
 
 pytestmark = pytest.mark.usefixtures("quick_syncs")

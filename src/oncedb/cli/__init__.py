@@ -107,6 +107,10 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--db", required=True, metavar="PATH", help="the database's folder")
     check.add_argument("--repair", action="store_true", help="drop bad links and rebuild bad indexes")
 
+    backup = command("backup", "copy a database as it is now, even while it is written to")
+    backup.add_argument("--db", required=True, metavar="PATH", help="the database's folder")
+    backup.add_argument("target", metavar="TARGET", help="a new or empty folder")
+
     promql = command("promql", "evaluate a PromQL query and print its result")
     promql.add_argument("query", metavar="QUERY")
     promql.add_argument("--db", metavar="PATH", help="the database's folder")

@@ -12,12 +12,13 @@ from functools import lru_cache, partial
 
 from oncedb.columns.tables import Table, TableRef
 from oncedb.data_classes import dataclass
-from oncedb.errors import FileError, InternalError
+from oncedb.errors import InternalError
+from oncedb.execution import CODEC, SURVEYOR
 from oncedb.sources import FileSource
 from oncedb.sources.files import FileRecipe
 from oncedb.sources.git.tables import GitRecipe, GitTable
 from oncedb.storage import Database, StoredTable
-from oncedb.storage.folder import Folder
+from oncedb.storage.media.folder import Folder
 from oncedb.storage.records import TableRecord
 
 _IN_THIS_PROCESS = {
@@ -38,8 +39,6 @@ def unreachable(database: Database, ref: TableRef, table: Table) -> str | None:
         return f"{ref.name} is {_IN_THIS_PROCESS.get(ref.source, 'known only to this process')}"
     if database.path is None:
         return f"{ref.name} is in memory"
-    if not table.is_pinned:
-        return f"{ref.name} lacks some of its files"
     return None if table.is_committed else f"{ref.name} has changes that are not committed"
 
 
@@ -51,10 +50,9 @@ class StoredRecipe:
     record: TableRecord
 
     def open(self) -> StoredTable:
-        table = StoredTable(Folder(self.folder), self.record, None, draft=False)
-        if not table.is_pinned:
-            raise FileError(f'cannot read the files of table "{table.name}" in "{self.folder}"')
-        return table
+        folder = Folder(self.folder)
+        folder.codec, folder.surveyor = CODEC, SURVEYOR
+        return StoredTable(folder, self.record, None, draft=False)
 
 
 Recipe = StoredRecipe | FileRecipe | GitRecipe

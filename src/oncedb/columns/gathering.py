@@ -18,6 +18,7 @@ from oncedb.columns.vectors import (
     Flat,
     Lists,
     Nested,
+    Patched,
     Strings,
     Structs,
     Text,
@@ -43,10 +44,10 @@ def to_text(vector: Vector) -> Text:
     if isinstance(vector, Nested):
         return nested.packed(vector)
     if isinstance(vector, Coded):
-        assert isinstance(vector.entries, Strings)
+        assert isinstance(vector.entries, Strings | Patched)
         offsets, data = _gather_text(vector.entries, vector.codes, vector.valid)
         return Text(vector.type, offsets, data, vector.valid)
-    if isinstance(vector, Compressed):
+    if isinstance(vector, Compressed | Patched):
         return Text(vector.type, *_gather_text(vector, np.arange(len(vector)), vector.valid), vector.valid)
     assert isinstance(vector, Text)
     return vector
@@ -149,6 +150,9 @@ def _run(vector: Vector, start: int, stop: int) -> Vector:
         return Coded(vector.type, vector.codes[start:stop], vector.entries, valid, vector.distinct)
     if isinstance(vector, Structs):
         return Structs(vector.type, tuple(_run(member, start, stop) for member in vector.members), valid)
+    if isinstance(vector, Patched):
+        base = replace(vector.base, offsets=vector.base.offsets[start : stop + 1], valid=None)
+        return replace(vector, base=base, newer=vector.newer[start:stop], valid=valid)
     return replace(vector, offsets=vector.offsets[start : stop + 1], valid=valid)
 
 
@@ -174,8 +178,10 @@ def _spans(offsets: Array, rows: Array, valid: Array | None) -> tuple[Array, Arr
     return ends, starts, lengths
 
 
-def _gather_text(text: Strings, rows: Array, valid: Array | None) -> tuple[Array, Array]:
+def _gather_text(text: Strings | Patched, rows: Array, valid: Array | None) -> tuple[Array, Array]:
     """Padded int64 offsets and bytes of the given rows, with no bytes where `valid` is 0."""
+    if isinstance(text, Patched):
+        return _gather_patched(text, rows, valid)
     offsets, starts, lengths = _spans(text.offsets, rows, valid)
     if isinstance(text, Compressed):
         return text.symbols.codec.expand(text.symbols, text.stream, starts, lengths)
@@ -189,6 +195,16 @@ def _gather_text(text: Strings, rows: Array, valid: Array | None) -> tuple[Array
     whole = pa.Array.from_buffers(arrow, len(text), [None, pa.py_buffer(source), pa.py_buffer(text.data)])
     picks = pa.Array.from_buffers(pa.int64(), len(rows), [bitmap(valid), pa.py_buffer(resized(rows, _INT64))])
     return offsets, padded(np.frombuffer(call_arrow("take", whole, picks).buffers()[2], np.uint8, size))
+
+
+def _gather_patched(text: Patched, rows: Array, valid: Array | None) -> tuple[Array, Array]:
+    newer = text.newer.take(rows)
+    if not len(patched := np.flatnonzero(newer)):
+        return _gather_text(text.base, rows, valid)
+    parts = _gather_text(text.base, rows, valid), _gather_text(text.values, newer[patched] - 1, None)
+    sources = np.arange(len(rows))
+    sources[patched] = np.arange(len(rows), len(rows) + len(patched))
+    return _gather_text(concat_text([Text(text.type, *part) for part in parts]), sources, valid)
 
 
 def empty_nulls(text: Text) -> Text:

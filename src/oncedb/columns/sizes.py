@@ -6,9 +6,21 @@ from collections.abc import Callable, Iterator
 
 from oncedb.columns.gathering import take
 from oncedb.columns.nested import flat_length
-from oncedb.columns.vectors import Array, Coded, Compressed, Entries, Flat, Lists, Relation, Structs, Vector
+from oncedb.columns.vectors import (
+    Array,
+    Coded,
+    Compressed,
+    Entries,
+    Flat,
+    Lists,
+    Patched,
+    Relation,
+    Structs,
+    Vector,
+)
 
 _SAMPLE_ROWS = 1024
+_SEARCHED_ROWS = 1 << 20  # for those that are patched
 _PYTHON_BYTES, _PYTHON_VALUES = 1 << 20, 1 << 15
 
 
@@ -29,6 +41,11 @@ def text_size(text: Entries, rows: Array | None = None) -> int:
     """The bytes of some of its strings, or of all. Those of compressed text and of members are estimated."""
     if isinstance(text, Structs):
         return sum(map(_member_size, text.members)) * len(text if rows is None else rows)
+    if isinstance(text, Patched):
+        if rows is None and len(text) > _SEARCHED_ROWS:
+            return text_size(text.base) + text_size(text.values)
+        newer = text.newer if rows is None else text.newer.take(rows)
+        return text_size(text.base, rows) + text_size(text.values, newer[newer > 0] - 1)
     offsets = text.offsets
     size = offsets[-1] - offsets[0] if rows is None else (offsets[1:].take(rows) - offsets.take(rows)).sum()
     if isinstance(text, Lists):

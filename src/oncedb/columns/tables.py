@@ -142,6 +142,7 @@ class ResidentTable(Table):
     """
 
     deleted: int = 0  # how many rows are
+    has_moved_rows: bool = False  # so that a row's `rowid` may not be its number
 
     @cached_property
     def derived(self) -> dict[object, object]:
@@ -155,6 +156,10 @@ class ResidentTable(Table):
     @abstractmethod
     def vector(self, field: int) -> Vector:
         """Verified on first use; after that the same object, at the cost of a lookup."""
+
+    def row_ids(self) -> Vector:
+        """A BIGINT for each row, of a table that `has_moved_rows`."""
+        raise NotImplementedError(f"{type(self).__name__} does not move its rows")
 
     def subvector(self, subfield: Subfield) -> Vector:
         vector = self.vector(subfield.field)
@@ -239,8 +244,12 @@ class RowNumber(Enum):
     SLOT = "row"
 
 
-# What a scanned column reads: a field by position, a part of one, the row's own number, or its parent's.
-Slot = int | Subfield | RowNumber | LinkKey
+class RowId(Enum):
+    SLOT = "rowid"
+
+
+# What a scanned column reads: a field by position, a part of one, the row's id or number, or its parent's.
+Slot = int | Subfield | RowId | RowNumber | LinkKey
 
 
 class Catalog(Protocol):

@@ -186,6 +186,31 @@ class Compressed:
 
 
 @dataclass(frozen=True, eq=False)
+class Patched:
+    """Row *i* is `values[newer[i] - 1]`, or that of `base` if `newer[i]` is 0. Only stored text is so.
+
+    The NULLs of `base` and `values` are ignored. Like compressed text, it is spelled out by `to_text`.
+    """
+
+    type: SqlType
+    base: Strings
+    newer: Array  # int32
+    values: Text
+    valid: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.newer)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(Patched, 4, self.valid is not None)
+
+    @cached_property
+    def arguments(self) -> tuple[int, ...]:
+        return len(self), address(self.newer), address(self.valid), 0
+
+
+@dataclass(frozen=True, eq=False)
 class Lists:
     """Row *i* has the `elements` from `offsets[i]` up to `offsets[i + 1]`. A NULL has none."""
 
@@ -234,7 +259,7 @@ Strings = Text | Compressed  # each row has its own bytes, found by offsets
 Nested = (
     Lists | Structs
 )  # `to_text` gives the bytes of `columns.nested`, the other form that their types take
-Entries = Strings | Nested
+Entries = Strings | Patched | Nested
 
 
 def blank_entries(type: SqlType) -> Text:
@@ -306,7 +331,7 @@ class Packed:
         return numbers
 
 
-Vector = Flat | Text | Compressed | Coded | Lists | Structs
+Vector = Flat | Text | Compressed | Patched | Coded | Lists | Structs
 
 
 @dataclass(frozen=True, eq=False)

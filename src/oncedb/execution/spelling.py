@@ -87,7 +87,7 @@ def _fetch_ahead(kernel: Kernel, vector: Value[Vector], row: Int, end: Int) -> N
     """The offset of a later row's entry, and the bytes of a nearer one's, whose offset has come by then."""
     far, near = (Reader.of(kernel, vector, BLOB).read((row + step).least(end - 1)) for step in (32, 16))
     assert isinstance(far, Reference) and isinstance(near, Reference)
-    entries = Reader.of(kernel, far.entries, BLOB)
+    entries = Reader.of(kernel, far.entries, BLOB).base
     entries.prefetch(far.position)
     entries.stored_text(near.position).start.prefetch()
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from math import prod, sqrt
 from typing import assert_never
 
-from oncedb.columns.tables import Catalog, LinkKey, RowNumber, Slot, StreamedTable, Subfield
+from oncedb.columns.tables import Catalog, LinkKey, RowId, RowNumber, Slot, StreamedTable, Subfield
 from oncedb.datatypes.types import BOOLEAN
 from oncedb.optimizer.distinct_values import most_values
 from oncedb.optimizer.facts import Facts
@@ -225,6 +225,8 @@ class Estimates:
         return Domain(min(whole.fewest, most), most, rows, whole.bounds)
 
     def _slot_domain(self, scan: Scan, slot: Slot, rows: float) -> Domain:
+        if isinstance(slot, RowId):
+            return Domain(rows, rows, rows)
         if isinstance(slot, Subfield):
             return Domain(1.0, rows, rows)
         if isinstance(slot, RowNumber | LinkKey):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence, Set
 from typing import assert_never
 
-from oncedb.columns.tables import Catalog, LinkKey, RowNumber, Slot, TableRef
+from oncedb.columns.tables import Catalog, LinkKey, RowNumber, Slot, Subfield, TableRef
 from oncedb.datatypes.types import Form
 from oncedb.functions import aggregate_traits, traits_of
 from oncedb.functions.windows import is_never_null
@@ -180,7 +180,7 @@ class Facts:
                     return self._catalog.link(slot).parents.nullable
                 if isinstance(slot, int):
                     return self._catalog.table(plan.table).statistics(slot).nullable
-                return slot is not RowNumber.SLOT
+                return isinstance(slot, Subfield)
             case Values():
                 position = plan.outputs.index(column)
                 return any(row[position] is None for row in plan.rows)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 import threading
 from contextlib import suppress
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakValueDictionary
 
 from oncedb.forking import new_lock, renewed_in_child
 from oncedb.session.opening import open_database
 from oncedb.storage import Database
-from oncedb.storage.tampering import FileStates, file_states, is_tampered_with
 
 LINGER = 10.0  # seconds for which a database stays open after a connection has closed, for the next one
 _MOST_LINGERING = 4
@@ -24,7 +23,6 @@ class OpenDatabases:
 
     def _start_empty(self) -> None:
         self._open = WeakValueDictionary[tuple[str, bool], Database]()
-        self._states = WeakKeyDictionary[Database, FileStates]()  # when a connection last came or went
         self._lingering: dict[Database, bool] = {}  # whether it was released since the timer last rang
         self._timer: threading.Timer | None = None
 
@@ -34,11 +32,10 @@ class OpenDatabases:
             return open_database(read_only=read_only)
         database = self._open.get((os.path.abspath(os.path.expanduser(os.fsdecode(path))), read_only))
         with self._lock:
-            if database and self._is_intact(database):
+            if database and database.is_intact():
                 return database
         database = open_database(path, read_only=read_only)
         assert database.path
-        self._states[database] = file_states(database)
         self._open[database.path, read_only] = database
         return database
 
@@ -47,16 +44,12 @@ class OpenDatabases:
         with self._lock, suppress(RuntimeError):  # no thread starts once Python is shutting down
             if self._open.get(key := (database.path or "", database.read_only)) is not database:
                 return
-            if not LINGER or not self._is_intact(database):
+            if not LINGER or not database.is_intact():
                 del self._open[key]
                 return
             self._wind_up()
             self._lingering.pop(database, None)
             self._lingering = dict([*self._lingering.items(), (database, True)][-_MOST_LINGERING:])
-
-    def _is_intact(self, database: Database) -> bool:
-        before, self._states[database] = self._states[database], file_states(database)
-        return not is_tampered_with(database, before, self._states[database])
 
     def _wind_up(self) -> None:
         if self._timer is None:

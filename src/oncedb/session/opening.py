@@ -26,7 +26,7 @@ def open_database(path: str | os.PathLike[str] | None = None, *, read_only: bool
             )
         _refuse_duckdb_file(path)
     database = Database(path, read_only=read_only, codec=CODEC, surveyor=SURVEYOR)
-    SURVEYOR.expect(sum(table.size for table in database.last_seen.tables))
+    SURVEYOR.expect(database.last_seen.manifest.size)
     return database
 
 

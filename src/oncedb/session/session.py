@@ -33,6 +33,7 @@ from oncedb.session.parameters import Parameters
 from oncedb.session.requests import Request
 from oncedb.session.rows.index_repair import IndexRepair
 from oncedb.session.rows.intermediates import detached
+from oncedb.session.rows.reclaiming import reclaim
 from oncedb.sql import ParsedStatement
 from oncedb.sql.statements import Select
 from oncedb.storage import Database, Snapshot
@@ -331,6 +332,8 @@ class Session:
             outcome = stoppable(lambda: work(dispatcher), self._runner.interrupt)
             if not dispatcher.transactions.is_open:
                 self._index_repair.after_statement(dispatcher.database.whole)
+                while dispatcher.transactions.written:
+                    reclaim(self._runner, *dispatcher.transactions.written.popitem())
             if not dispatcher.transactions.is_writing:
                 return outcome
             with dispatcher.transactions.statement():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -96,6 +97,7 @@ class Store:
     def begin(self, timeout: float, on_wait: OnWait) -> Iterator[Transaction]:
         """For one statement's changes. An exception, Ctrl-C too, undoes them and any before them."""
         self.was_written = True
+        self._owner.written.setdefault(self.whole, time.monotonic())
         if not self._owner.is_open:
             with self.whole.begin(timeout, on_wait) as transaction:
                 yield transaction
@@ -114,7 +116,8 @@ class Store:
             self._owner.span.has_changed_a_database = True
         part.writing = writing = self.whole.begin(timeout, on_wait)
         part.abandon = weakref.finalize(part, writing.rollback)
-        if part.has_read and part.snapshot and part.snapshot.version != writing.snapshot().version:
+        seen = part.snapshot.manifest.last_change if part.has_read and part.snapshot else None
+        if seen not in (None, writing.snapshot().manifest.last_change):
             raise TransactionError(
                 "another connection has committed since this transaction began to read",
                 hint="Roll back, and run the transaction again.",
@@ -135,6 +138,7 @@ class Transactions:
         )
         self._connection = connection
         self._depth = 0
+        self.written: dict[Database, float] = {}  # since when, until they have been looked at for compaction
         self.reads_committed = False  # whether each statement, until one writes, reads the latest commit
 
     @property

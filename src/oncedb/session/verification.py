@@ -75,8 +75,9 @@ class _Check:
         self._report = Report(dict.fromkeys(("table", "column", "constraint", "index", "link", "view"), 0))
 
     def run(self) -> Report:
-        tables = self._snapshot.tables
-        for done, table in enumerate(tables):
+        tables = self._snapshot.manifest.tables
+        for done, name in enumerate(tables):  # one at a time, so that each can be unmapped again
+            table = self._snapshot.table(name)
             self._runner.report(f"checking {table.name}", done / len(tables))
             self._columns(table)
             self._constraints(table)
@@ -111,7 +112,12 @@ class _Check:
         def verify(read: Callable[[], object]) -> None:
             read()
 
-        self._examine("table", f"deletions from {table.name}", partial(verify, table.live))
+        def verify_table() -> str | None:
+            table.verify_bookkeeping()
+            is_listed = self._snapshot.manifest.has_all_claims(table.record)
+            return None if is_listed else "the catalog does not list its keys, indexes or columns"
+
+        self._examine("table", f"table {table.name}", verify_table)
         for position, column in enumerate(table.fields):
             subject = f"column {table.name}.{column.name}"
             self._examine("column", subject, partial(verify, partial(table.vector, position)))

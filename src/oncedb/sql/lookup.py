@@ -106,7 +106,7 @@ def unknown_table(node: exp.Expr, environment: Environment, kind: str = "table")
     path = search_path(environment)
     spellings = {
         name.name: name.name if name.schema in path else _qualified(name, environment)
-        for name in (entry.name for entry in environment.context.names.entries())
+        for name in environment.context.names.names()
     }
     hint = did_you_mean(node.name, (*spellings, *environment.ctes))
     for name, qualified in spellings.items():

@@ -133,6 +133,9 @@ class Names(Catalog, Protocol):
     def inventory(self) -> Inventory:
         """A statement that asks is planned anew for each run."""
 
+    def names(self) -> Sequence[Name]:
+        """Those of the `entries`, which take much longer to get."""
+
     def entries(self) -> Sequence[Entry]:
         """Everything that `find` knows."""
 

@@ -20,13 +20,13 @@ from xxhash import xxh3_128_hexdigest
 
 from oncedb.columns.vectors import PADDING, Array
 from oncedb.data_classes import dataclass
-from oncedb.storage.extents import checksums, new_token
-from oncedb.storage.folder import Folder
-from oncedb.storage.system import created, map_file, opened, try_lock, write_at
+from oncedb.storage.catalog.json_form import MALFORMED
+from oncedb.storage.extents import checksums
+from oncedb.storage.media.folder import Folder
+from oncedb.storage.media.medium import new_token
+from oncedb.storage.media.system import created, map_file, opened, try_lock, write_at
 
 T = TypeVar("T")
-
-MALFORMED = ValueError, TypeError, LookupError, AttributeError, RecursionError
 
 _FORMAT = 1
 _DRAFT_NAME = re.compile(r"[0-9a-f]{24}\.new")
@@ -48,9 +48,9 @@ class CacheFile:
 
 
 class CacheFolder(ABC, Generic[T]):
-    def __init__(self, database: str, name: str, file_names: str, *, writable: bool) -> None:
-        self._path, self._file_name = os.path.join(database, name), re.compile(file_names)
-        self._database, self._writable = Folder(database), writable
+    def __init__(self, database: Folder, name: str, file_names: str, *, writable: bool) -> None:
+        self._path, self._file_name = os.path.join(database.path, name), re.compile(file_names)
+        self._database, self._writable = database, writable
         self._modified: int | None = None
         self._seen: dict[str, tuple[int, ...]] = {}
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -34,13 +34,15 @@ from oncedb.forking import new_lock
 from oncedb.storage import flags
 from oncedb.storage.contents import is_well_formed, least_doubtful
 from oncedb.storage.extents import Extent, begins_with, checksums, surveyed
-from oncedb.storage.medium import Medium
+from oncedb.storage.media.medium import Medium
+from oncedb.storage.media.system import run_all
+from oncedb.storage.patches import Patcher, widened
 from oncedb.storage.records import ColumnRecord, Encoding, Part
-from oncedb.storage.system import run_all
 
 Mark = tuple[int, ...]
 
 _NO_BYTES = Extent("", 0, 0, 0)  # which no bytes begin with, so a part that is new starts a new run of marks
+_OWN_MARK = 3 + 3 * len(Part)  # so many numbers come before those of members or a patch
 _TASK_ROWS = 128 * ZONE_ROWS
 _CACHED_ROWS = 16 * ZONE_ROWS
 
@@ -66,12 +68,12 @@ class _Proof:
 
 
 class StoredColumn:
-    """Pins its files at once. A file that is missing or damaged is an error only when it is needed."""
+    """A file is mapped when it is needed, and only then is it an error if that is missing or damaged."""
 
     def __init__(self, medium: Medium, record: ColumnRecord, earlier: StoredColumn | None = None) -> None:
         """What was proven of an `earlier` state of the column is not proven again."""
         self.record = record
-        self.problem: str | None = None  # why the files could not be pinned
+        self._files = {part: medium.file(extent.file) for part, extent in record.parts.items()}
         self._medium = medium
         self._lock = new_lock()
         self._vector: Vector | None = None
@@ -79,21 +81,19 @@ class StoredColumn:
         self._proof: _Proof | None = proof if proof and proof.is_prefix_of(record) else None
         known, proven = earlier._flags if earlier else None, self._proof.record.rows if self._proof else 0
         self._flags: flags.Unpacked | None = known if known and len(known.valid) <= proven else None
-        olds = earlier.members if earlier and earlier.record.type == record.type else ()
-        self.members: list[StoredColumn] = [
-            olds[at]
-            if olds and olds[at].is_still(member)
-            else StoredColumn(medium, member, olds[at] if olds else None)
-            for at, member in enumerate(record.members)
-        ]
-        self.problem = next((member.problem for member in self.members if member.problem), None)
-        try:
-            self._bytes = {part: medium.pin(e.file, e.length) for part, e in record.parts.items()}
-        except FileError as error:
-            self.problem = error.message
+        olds = earlier if earlier and earlier.record.type == record.type else None
+        self.members: list[StoredColumn] = _successors(medium, record.members, olds.members if olds else ())
+        self._patch: list[StoredColumn] = _successors(medium, record.patch, olds._patch if olds else ())
+        self._patcher: Patcher | None = None
+        if record.patch:
+            self._patcher = Patcher(medium, record, olds._patcher if olds else None)
 
     def is_still(self, record: ColumnRecord) -> bool:
-        return self.record == record and self.problem is None
+        return self.record is record or self.record == record
+
+    @cached_property
+    def _bytes(self) -> Mapping[Part, Array]:
+        return {part: file.pin(self.record.length(part)) for part, file in self._files.items()}
 
     def vector(self) -> Vector:
         if self._vector is None:
@@ -103,17 +103,32 @@ class StoredColumn:
                         member.vector()
                     vector = self.unverified()
                     self._proof = self._verify(vector)
+                    self._medium.verified.update({file.name: file for file in self._files.values()})
+                    if self._patcher:
+                        vector = self._patcher.patched(vector, self._patched_rows(), self._patch[1].vector())
                     self._vector = vector
         return self._vector
 
+    def _patched_rows(self) -> Array:
+        rows = self._patch[0].vector()
+        assert isinstance(rows, Flat)
+        return rows.data
+
     def zones(self) -> Zones | None:
+        return self._zones
+
+    @cached_property
+    def _zones(self) -> Zones | None:
         self.vector()
         assert self._proof is not None
-        return self._proof.zones
+        if not self._patch or not self._proof.zones:
+            return self._proof.zones
+        values = self._patch[1].vector()
+        assert isinstance(values, Flat)
+        return widened(self._proof.zones, self._patched_rows(), values)
 
     def unverified(self) -> Vector:
-        """Safe to index from Python, but not to hand to a kernel or to Arrow."""
-        self._require_pinned()
+        """Without its patch. Safe to index from Python, but not to hand to a kernel or to Arrow."""
         record, valid = self.record, self._valid()
         if record.encoding is Encoding.FLAT:
             return Flat(record.type, self._array(Part.VALUES), valid, record.bounds, record.ascending)
@@ -146,7 +161,6 @@ class StoredColumn:
 
     def has_entries_of(self, earlier: ColumnRecord) -> bool:
         """Whether its dictionary starts with that one. The checksums of the rest are then right."""
-        self._require_pinned()
         return all(
             part in self._bytes
             and begins_with(self._bytes[part], self.record.parts[part], earlier.parts.get(part, _NO_BYTES))
@@ -170,33 +184,43 @@ class StoredColumn:
 
     @cached_property
     def mark(self) -> Mark:
-        """Stands for the column's bytes: its rows, width and spare bits, its parts' extents, its members."""
+        """Stands for its bytes: its rows, width and spare bits, its extents, then its members or patch."""
         record = self.record
         extents = (record.parts.get(part, _NO_BYTES) for part in Part)
         numbers = (number for extent in extents for number in (extent.length, extent.blocks, extent.tail))
-        members = (number for member in self.members for number in member.mark)
+        members = (number for member in self.members or self._patch for number in member.mark)
         return (record.rows, record.width, record.spare_bits, *numbers, *members) if record.rows else ()
 
     def continues(self, mark: Mark) -> bool:
         """Whether its first rows are those of a state with this mark, however that state came and went."""
         if not mark or mark == self.mark:
             return True
-        if self.members:
+        return not self.members and mark[_OWN_MARK:] == self.mark[_OWN_MARK:] and self._parts_continue(mark)
+
+    def updated_since(self, mark: Mark) -> Array | None:
+        """At least the rows that have changed since a state with this mark. None if the patch cannot tell."""
+        rows = mark[_OWN_MARK : 2 * _OWN_MARK]
+        if not (self._patch and self._parts_continue(mark) and self._patch[0].continues(rows)):
+            return None
+        if not self._patch[1].continues(mark[2 * _OWN_MARK :]):
+            return None
+        return np.unique(self._patched_rows()[rows[0] if rows else 0 :])
+
+    def _parts_continue(self, mark: Mark) -> bool:
+        if len(mark) < _OWN_MARK or not self.mark or mark[0] > self.mark[0] or mark[1] != self.mark[1]:
             return False
-        if self.problem or len(mark) != len(self.mark) or mark[0] > self.mark[0] or mark[1] != self.mark[1]:
+        try:
+            pinned = self._bytes
+        except FileError:
             return False
-        bits = self._bytes.get(Part.VALID_BITS)
+        bits = pinned.get(Part.VALID_BITS)
         if mark[2] != (0 if bits is None else flags.spare_at(bits, self.record.spare_bits, mark[0])):
             return False
         for at, part in enumerate(Part, 1):
             prefix, extent = Extent("", *mark[3 * at : 3 + 3 * at]), self.record.parts.get(part)
-            if not (begins_with(self._bytes[part], extent, prefix) if extent else prefix == _NO_BYTES):
+            if not (begins_with(pinned[part], extent, prefix) if extent else prefix == _NO_BYTES):
                 return False
         return True
-
-    def _require_pinned(self) -> None:
-        if self.problem is not None:
-            raise FileError(self.problem)
 
     def _valid(self) -> Array | None:
         record, unpacked = self.record, self._flags
@@ -241,7 +265,6 @@ class StoredColumn:
 
     def _verify_checksums(self, *parts: Part) -> Mapping[Part, Survey]:
         """Returns what was found out on the way."""
-        self._require_pinned()
         surveys: dict[Part, Survey] = {}
         for part in parts:
             if extent := self.record.parts.get(part):
@@ -289,6 +312,7 @@ class StoredColumn:
                 problem += f" by the symbols in {self._medium.describe(symbols.file)}"
             self._require(is_well_formed(vector, start, stop), Part.BYTES, problem)
             return None
+        assert isinstance(vector, Flat | Coded)
         if isinstance(vector, Flat) and not vector.type.is_ordinal:
             return None
 
@@ -312,6 +336,18 @@ class StoredColumn:
 
     def _require_bounds(self, found: tuple[int, int]) -> None:
         self._require(_within(found, self.record.bounds), Part.VALUES, "a value is out of bounds")
+
+
+def _successors(
+    medium: Medium, records: Sequence[ColumnRecord], earlier: Sequence[StoredColumn]
+) -> list[StoredColumn]:
+    olds = earlier if len(earlier) == len(records) else [None] * len(records)
+    return [successor(medium, record, old) for record, old in zip(records, olds, strict=True)]
+
+
+def successor(medium: Medium, record: ColumnRecord, earlier: StoredColumn | None) -> StoredColumn:
+    """The `earlier` one itself, if the column has not changed."""
+    return earlier if earlier and earlier.is_still(record) else StoredColumn(medium, record, earlier)
 
 
 def _within(inner: tuple[int, int], outer: tuple[int, int] | None) -> bool:

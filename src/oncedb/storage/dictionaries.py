@@ -13,7 +13,7 @@ from oncedb.columns.vectors import Array, Coded, Flat, Text, Vector, blank_entri
 from oncedb.datatypes.types import BLOB, INTEGER
 from oncedb.loading import pa
 from oncedb.storage.columns import StoredColumn
-from oncedb.storage.medium import Medium
+from oncedb.storage.media.medium import Medium
 from oncedb.storage.records import ColumnRecord, Part
 
 # A dictionary within both of these is small: it is hashed anew for each append.

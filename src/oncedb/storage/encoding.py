@@ -25,17 +25,18 @@ from oncedb.columns.vectors import (
     Flat,
     Lists,
     Nested,
+    Patched,
     Relation,
     Strings,
     Text,
     Vector,
     integer_dtype,
 )
-from oncedb.datatypes.types import BLOB, Form, SqlType
+from oncedb.datatypes.types import BLOB, INTEGER, Form, SqlType
 from oncedb.storage import compressing, dictionaries, distinct, flags
 from oncedb.storage.columns import StoredColumn
-from oncedb.storage.extents import extend, new_token
-from oncedb.storage.medium import Medium
+from oncedb.storage.extents import extend
+from oncedb.storage.media.medium import Medium, new_token
 from oncedb.storage.records import ColumnRecord, Encoding, Part
 
 PIECE_ROWS = 1 << 18  # the most rows to encode at once, which bounds temporary memory
@@ -54,6 +55,11 @@ def empty_column(type: SqlType) -> ColumnRecord:
         return ColumnRecord(type, Encoding.CODED, 1)
     width = 1 if type.is_ordinal else flat_dtype(type).itemsize
     return ColumnRecord(type, Encoding.FLAT, width, ascending=type.is_ordinal)
+
+
+def no_rows() -> ColumnRecord:
+    """An empty list of row numbers."""
+    return replace(empty_column(INTEGER), width=4)
 
 
 def write_plain(medium: Medium, vector: Vector) -> ColumnRecord:
@@ -131,9 +137,10 @@ def _reconsider_compression(medium: Medium, before: ColumnRecord, record: Column
     if medium.codec is None or not compressing.is_due(before, record):
         return record
     vector = StoredColumn(medium, record).vector()
-    assert isinstance(vector, Strings)
-    symbols = compressing.best_symbols(medium.codec, vector)
-    if symbols == (vector.symbols if isinstance(vector, Compressed) else None):
+    base = vector.base if isinstance(vector, Patched) else vector
+    assert isinstance(base, Strings)
+    symbols = compressing.best_symbols(medium.codec, base)
+    if symbols == (base.symbols if isinstance(base, Compressed) else None):
         return record
     if symbols is None:
         return _copy(medium, ColumnRecord(record.type, Encoding.TEXT, 4), vector)
@@ -216,8 +223,8 @@ def _widen(medium: Medium, record: ColumnRecord, part: Part, width: int) -> Colu
     """Copies one part to a new file of wider integers."""
     wider = replace(record, width=width, parts={p: e for p, e in record.parts.items() if p is not part})
     if record.rows:
-        old = StoredColumn(medium, record).vector()
-        assert not isinstance(old, Nested)
+        old = StoredColumn(medium, replace(record, patch=())).vector()
+        assert not isinstance(old, Nested | Patched)
         values = old.data if isinstance(old, Flat) else old.codes if isinstance(old, Coded) else old.offsets
         for start in range(0, len(values), PIECE_ROWS):
             wider = _write(medium, wider, part, values[start : start + PIECE_ROWS])
@@ -255,13 +262,38 @@ def _append_coded(medium: Medium, record: ColumnRecord, vector: Vector) -> Colum
 def _with_codes(medium: Medium, record: ColumnRecord, vector: Vector, rows: int) -> ColumnRecord | None:
     """None if the dictionary would be larger than pays for a column of so many rows."""
     new, codes = dictionaries.encode(medium, record, vector)
-    entries, size = record.entries + len(new), record.length(Part.BYTES) + text_size(new)
-    pays = entries <= min(rows / _ROWS_PER_ENTRY, MOST_ENTRIES) and size <= _MOST_ENTRY_BYTES
-    if not pays and not dictionaries.is_small(entries, size):
+    if not _dictionary_pays(record, new, rows):
         return None
     # The rows go first: widening their codes reads the column as it was.
     record = _append_flat(medium, record, codes, vector.valid)
     return _write_strings(medium, record, new) if len(new) else record
+
+
+def _dictionary_pays(record: ColumnRecord, new: Text, rows: int) -> bool:
+    entries, size = record.entries + len(new), record.length(Part.BYTES) + text_size(new)
+    pays = entries <= min(rows / _ROWS_PER_ENTRY, MOST_ENTRIES) and size <= _MOST_ENTRY_BYTES
+    return pays or dictionaries.is_small(entries, size)
+
+
+def patch(medium: Medium, record: ColumnRecord, rows: Array, vector: Vector) -> ColumnRecord | None:
+    """Lists new values for some rows, of a column that is not nested. None if it needs another encoding."""
+    listed, values = record.patch or (no_rows(), None)
+    if record.encoding in (Encoding.TEXT, Encoding.COMPRESSED):
+        values = _copy(medium, values or ColumnRecord(record.type, Encoding.TEXT, 4), vector)
+    else:
+        new = None
+        if record.encoding is Encoding.CODED:
+            new, codes = dictionaries.encode(medium, record, vector)
+            if not _dictionary_pays(record, new, record.rows):
+                return None
+            vector = Flat(INTEGER, codes, vector.valid)
+        assert isinstance(vector, Flat)
+        if vector.type.is_ordinal:
+            admitted = _admit(medium, record, narrowed(vector.data), vector.valid)
+            record = replace(admitted, ascending=record.ascending)
+        record = _write_strings(medium, record, new) if new else record
+        values = _append(medium, values or replace(empty_column(vector.type), width=record.width), vector)
+    return replace(record, patch=(_append(medium, listed, Flat(INTEGER, rows)), values), version=new_token())
 
 
 def _recoded(medium: Medium, record: ColumnRecord) -> ColumnRecord | None:

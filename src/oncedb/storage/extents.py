@@ -6,8 +6,6 @@ can be computed in any order and extended without reading them, and take the sam
 
 from __future__ import annotations
 
-import os
-import re
 from functools import partial
 
 import numpy as np
@@ -19,17 +17,11 @@ from oncedb.columns.tables import ZONE_ROWS, Zones
 from oncedb.columns.vectors import Array, Packed
 from oncedb.data_classes import dataclass
 from oncedb.errors import FileError
-from oncedb.storage.medium import Medium
-from oncedb.storage.system import run_all
+from oncedb.storage.media.medium import Medium
+from oncedb.storage.media.system import run_all
 
-FILE_NAME = re.compile(r"[0-9a-f]{24}\.col")
 _TASK = 32 * BLOCK
 _LEAST_SURVEYED = 4  # blocks
-
-
-def new_token() -> str:
-    """A name or version that is never issued twice, by any process."""
-    return os.urandom(12).hex()
 
 
 @dataclass(frozen=True)
@@ -48,9 +40,9 @@ def extend(medium: Medium, extent: Extent | None, values: Array) -> Extent:
     """Writes one or more values after an extent, or to a new file."""
     data = np.ascontiguousarray(values).view(np.uint8)
     if extent is None:
-        extent, tail = Extent(f"{new_token()}.col", 0, 0, 0), b""
+        extent, tail = Extent(medium.new_name(), 0, 0, 0), b""
     else:
-        tail = medium.read(extent.file, extent.tail_start, extent.length)
+        tail = medium.file(extent.file).read(extent.tail_start, extent.length)
         if xxh3_64_intdigest(tail) != extent.tail:  # or the new checksum would vouch for the damage
             raise FileError(f"{medium.describe(extent.file)} is damaged: its checksum does not match")
     medium.write(extent.file, extent.length, data)

@@ -16,7 +16,7 @@ from oncedb.errors import ConstraintError, ConversionError, InternalError, Inval
 from oncedb.loading import pa
 from oncedb.machine import cores
 from oncedb.storage import encoding
-from oncedb.storage.medium import Medium
+from oncedb.storage.media.medium import Medium
 from oncedb.storage.records import ColumnRecord, TableRecord
 
 Batch: TypeAlias = "pa.RecordBatch | Relation"

@@ -1,4 +1,4 @@
-"""What the manifest says, as frozen data."""
+"""What the catalog says, as frozen data."""
 
 from __future__ import annotations
 
@@ -9,12 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from oncedb.caching import cached_property
 from oncedb.columns.vectors import INT128
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.definitions import Definitions
 from oncedb.datatypes.types import Form, SqlType
-from oncedb.storage.extents import Extent, new_token
-from oncedb.storage.schema import StoredView, TableSchema
+from oncedb.storage.extents import Extent
+from oncedb.storage.media.medium import new_token
+from oncedb.storage.schema import TableSchema
+
+_WASTED_SHARE, _WASTED_BYTES = 4, 1 << 18  # compaction waits for a quarter of a table, and so many bytes
 
 
 class Encoding(StrEnum):
@@ -49,16 +53,25 @@ class ColumnRecord:
     id: str = field(default_factory=new_token)  # stays through changes to the rows, unlike the version
     spare_bits: int = 0  # those of VALID_BITS that do not fill a byte
     members: tuple[ColumnRecord, ...] = ()  # of a NESTED column
+    # The rows that have been updated, in order of update, and the value or code that each then got.
+    # The parts still have their first values, and `ascending` and `nullable` speak only of those.
+    patch: tuple[ColumnRecord, ...] = ()
 
     def with_members(self) -> Iterator[ColumnRecord]:
+        """And with its patch."""
         yield self
-        for member in self.members:
+        for member in (*self.members, *self.patch):
             yield from member.with_members()
 
     @property
     def first_file(self) -> str:
         """It goes whenever values leave the column, as all its files do. Empty if it has none."""
-        return min((part.file for each in self.with_members() for part in each.parts.values()), default="")
+        files = (*(part.file for part in self.parts.values()), *(each.first_file for each in self.members))
+        return min(filter(None, files), default="")
+
+    @property
+    def size(self) -> int:
+        return sum(part.length for each in self.with_members() for part in each.parts.values())
 
     @property
     def nullable(self) -> bool:
@@ -91,6 +104,18 @@ class IndexRecord:
 
 
 @dataclass(frozen=True)
+class Compaction:
+    """A copy of a table without its deleted rows, as far as it has got."""
+
+    columns: tuple[ColumnRecord, ...]
+    id_runs: tuple[ColumnRecord, ...]
+    updated: ColumnRecord  # the rows that have changed since they were copied
+    dropped: int  # it leaves out so many of the table's deleted rows: those that there were when it began
+    passed: int = 0  # how many of the table's rows have been copied or left out
+    next_id: int = 0  # the one after the last copied row's
+
+
+@dataclass(frozen=True)
 class TableRecord:
     name: str
     version: str
@@ -99,29 +124,41 @@ class TableRecord:
     indexes: Mapping[int, IndexRecord]  # by field; a stale index has none
     lineage: str = field(default_factory=new_token)  # stays while rows are only appended
     deleted: ColumnRecord | None = None  # the numbers of the deleted rows, in order of deletion
+    # If compaction has moved rows: for each run of consecutive `rowid`s, the gap before it and its length.
+    # The last run takes all the rows that are left.
+    id_runs: tuple[ColumnRecord, ...] = ()
+    compaction: Compaction | None = None
 
     def all_columns(self) -> Iterator[ColumnRecord]:
-        for column in self.columns:
+        copy = self.compaction
+        for column in (*self.columns, *((*copy.columns, *copy.id_runs, copy.updated) if copy else ())):
             yield from column.with_members()
         if self.deleted:
             yield self.deleted
+        yield from self.id_runs
         for index in self.indexes.values():
             yield from (index.keys, index.offsets, index.rows)
 
+    @cached_property
+    def lengths(self) -> Mapping[str, int]:
+        """Of its files, by name."""
+        return {part.file: part.length for column in self.all_columns() for part in column.parts.values()}
+
+    @property
+    def size(self) -> int:
+        return sum(self.lengths.values())
+
+    @property
+    def is_wasteful(self) -> bool:
+        """Whether it is being compacted, or is due for that."""
+        if self.compaction or not self.deleted:
+            return bool(self.compaction)
+        deleted, rows = self.deleted.rows, self.columns[0].rows
+        return deleted * _WASTED_SHARE >= rows and self.size * deleted >= _WASTED_BYTES * rows
+
 
 @dataclass(frozen=True)
-class Manifest:
-    version: str = field(default_factory=new_token)
-    tables: Mapping[str, TableRecord] = field(default_factory=dict)  # by lower-case name
-    views: Mapping[str, StoredView] = field(default_factory=dict)  # likewise
+class Declarations:
     schemas: tuple[str, ...] = ()  # besides main; a table or view in one has that as part of its name
     types: Mapping[str, SqlType] = field(default_factory=dict)  # those of CREATE TYPE, by lower-case name
     definitions: Definitions = field(default_factory=dict)
-
-    def extents(self) -> Iterator[Extent]:
-        for table in self.tables.values():
-            for column in table.all_columns():
-                yield from column.parts.values()
-
-    def lengths(self) -> dict[str, int]:
-        return {extent.file: extent.length for extent in self.extents()}

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Callable
 
 from oncedb.storage.cache_folder import CacheFile, CacheFolder
+from oncedb.storage.media.folder import Folder
 
 
 class SummaryFolder(CacheFolder[CacheFile]):
-    def __init__(self, database: str, *, writable: bool) -> None:
+    def __init__(self, database: Folder, *, writable: bool) -> None:
         super().__init__(database, "summaries", r"[0-9a-f]{32}\.(summary|notes)", writable=writable)
 
     def _item(self, file: CacheFile) -> CacheFile:
@@ -16,6 +17,6 @@ class SummaryFolder(CacheFolder[CacheFile]):
             raise ValueError("a malformed header")
         return file
 
-    def remove_stale(self, column_files: Container[str]) -> None:
+    def remove_stale(self, is_gone: Callable[[str], bool]) -> None:
         """So that no value stays in a summary once it has left its table's files."""
-        self.remove_unless(lambda file: all(name in column_files for name in file.header["made_from"]))
+        self.remove_unless(lambda file: not any(map(is_gone, file.header["made_from"])))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from types import TracebackType
 from typing import Self
@@ -13,17 +13,20 @@ from oncedb.columns.vectors import Array, Flat, Vector
 from oncedb.datatypes.definitions import Definition
 from oncedb.datatypes.types import INTEGER, SqlType
 from oncedb.errors import CatalogError, ConstraintError, InternalError, InvalidInputError
-from oncedb.storage.encoding import append, empty_column, write_plain
-from oncedb.storage.extents import new_token
+from oncedb.storage import compaction
+from oncedb.storage.catalog.manifest import FAMILY
+from oncedb.storage.catalog.pages import Page
+from oncedb.storage.encoding import append, empty_column, no_rows, write_plain
 from oncedb.storage.loading import Batch, append_batches
-from oncedb.storage.manifest import encode
-from oncedb.storage.medium import Medium
-from oncedb.storage.records import ColumnRecord, IndexRecord, TableRecord
-from oncedb.storage.rewriting import differing, patched, picked, write_column
+from oncedb.storage.media.medium import new_token
+from oncedb.storage.records import ColumnRecord, Declarations, IndexRecord, TableRecord
+from oncedb.storage.rewriting import Pause, pausing, picked, updated, write_column
 from oncedb.storage.schema import ForeignKey, IndexDefinition, StoredView, TableSchema, closed_up
-from oncedb.storage.snapshot import Snapshot
+from oncedb.storage.snapshot import OpenTables, Snapshot
 
-Pause = Callable[[], None]  # called between the pieces of a long write, and may raise
+MOST_NAMES = 100_000  # tables and views
+
+End = Callable[["Transaction", Snapshot | None], None]
 
 
 class Transaction:
@@ -33,12 +36,15 @@ class Transaction:
     nothing, and the transaction may go on. For one thread at a time.
     """
 
-    def __init__(self, medium: Medium, base: Snapshot, end: Callable[[Snapshot | None], None]) -> None:
-        """`end` is called once, with the snapshot that was committed, if any."""
-        self._medium = medium
-        self._base = self._snapshot = base
-        self._manifest = base.manifest
-        self._end: Callable[[Snapshot | None], None] | None = end
+    def __init__(self, tables: OpenTables, base: Snapshot, end: End) -> None:
+        """`end` is called once, with the snapshot to commit, if any."""
+        self.changed_rows = 0
+        self.only_compacts = False
+        self.is_thorough = False  # whether it ends by clearing all leftovers, and writing a new catalog
+        self._tables, self._medium = tables, tables.medium
+        self._snapshot = base
+        self._base = self._manifest = base.manifest
+        self._end: End | None = end
         self._process = os.getpid()
 
     def __enter__(self) -> Self:
@@ -51,6 +57,10 @@ class Transaction:
             self.commit()
         self.rollback()
 
+    @property
+    def has_changes(self) -> bool:
+        return self._manifest is not self._base
+
     def snapshot(self) -> Snapshot:
         """The database with the changes so far.
 
@@ -59,7 +69,7 @@ class Transaction:
         """
         self._require_open()
         if self._snapshot.manifest is not self._manifest:
-            self._snapshot = Snapshot(self._medium, self._manifest, self._snapshot, draft=True)
+            self._snapshot = Snapshot(self._tables, self._manifest, draft=True)
         return self._snapshot
 
     def create_table(self, name: str, schema: TableSchema) -> None:
@@ -68,7 +78,9 @@ class Transaction:
         if not schema.fields:
             raise CatalogError(f'table "{name}" must have a column')
         _require_distinct_names(name, schema)
-        table = TableRecord(name, "", schema, tuple(empty_column(field.type) for field in schema.fields), {})
+        family = new_token()
+        columns = tuple(_in_family(empty_column(field.type), family) for field in schema.fields)
+        table = TableRecord(name, "", schema, columns, {})
         indexed = [index.field for index in schema.indexes]
         _require_fields(table, [*schema.not_null, *indexed, *(f for key in schema.unique_keys for f in key)])
         keys = tuple(self._resolve(table, key) for key in schema.foreign_keys)
@@ -77,48 +89,46 @@ class Transaction:
     def drop_table(self, name: str) -> None:
         """Refused while another table has an enforced foreign key to it; unenforced ones go with it."""
         table = self._table(name)
-        others = {key: other for key, other in self._manifest.tables.items() if other is not table}
-        for key, child in others.items():
-            references = [k for k in child.schema.foreign_keys if k.parent == table.name]
-            if any(reference.enforced for reference in references):
+        children = [child for child in self._manifest.children_of(name) if child is not table]
+        for child in children:
+            if any(key.enforced and key.parent == table.name for key in child.schema.foreign_keys):
                 raise CatalogError(
                     f'cannot drop table "{table.name}": "{child.name}" has a foreign key to it'
                 )
-            if references:
-                kept = tuple(k for k in child.schema.foreign_keys if k not in references)
-                others[key] = replace(
-                    child, version=new_token(), schema=replace(child.schema, foreign_keys=kept)
-                )
-        self._manifest = replace(self._manifest, version=new_token(), tables=others)
+        for child in children:
+            kept = tuple(key for key in child.schema.foreign_keys if key.parent != table.name)
+            self._store(replace(child, schema=replace(child.schema, foreign_keys=kept)))
+        self._remove(table)
 
     def create_view(self, view: StoredView) -> None:
         self._require_unused(view.name)
-        views = {**self._manifest.views, view.name.lower(): view}
+        views = self._manifest.views.changed(view.name, view)
         self._manifest = replace(self._manifest, version=new_token(), views=views)
 
     def drop_view(self, name: str) -> None:
         self._require_open()
-        views = dict(self._manifest.views)
-        if views.pop(name.lower(), None) is None:
+        if name.lower() not in self._manifest.views:
             raise CatalogError(f'view "{name}" does not exist')
+        views = self._manifest.views.changed(name, None)
         self._manifest = replace(self._manifest, version=new_token(), views=views)
 
     def set_schemas(self, schemas: Iterable[str]) -> None:
         """Which tables and views are in which schema is for the caller to know."""
-        self._require_open()
-        self._manifest = replace(self._manifest, version=new_token(), schemas=tuple(schemas))
+        self._declare(replace(self._manifest.declarations.value, schemas=tuple(schemas)))
 
     def set_types(self, types: Mapping[str, SqlType]) -> None:
         """A column keeps its own copy of its type, so nothing depends on these."""
-        self._require_open()
-        self._manifest = replace(self._manifest, version=new_token(), types=types)
+        self._declare(replace(self._manifest.declarations.value, types=types))
 
     def define(self, kind: str, name: str, definition: Definition | None) -> None:
         """Makes or replaces a macro or a sequence; or without a definition, drops it."""
-        self._require_open()
         changed = {**self._manifest.definitions, (kind, name.lower()): definition}
         definitions = {key: each for key, each in changed.items() if each}
-        self._manifest = replace(self._manifest, version=new_token(), definitions=definitions)
+        self._declare(replace(self._manifest.declarations.value, definitions=definitions))
+
+    def _declare(self, declarations: Declarations) -> None:
+        self._require_open()
+        self._manifest = replace(self._manifest, version=new_token(), declarations=Page(declarations))
 
     def append(self, name: str, batches: Iterable[Batch], *, threads: int | None = None) -> int:
         """Adds Arrow record batches or Relations, with columns by position; returns the number of rows.
@@ -131,6 +141,7 @@ class Transaction:
         columns = append_batches(self._medium, table, batches, threads)
         if added := columns[0].rows - table.columns[0].rows:
             self._store(replace(table, columns=columns))
+        self.changed_rows += added
         return added
 
     def delete(self, name: str, rows: Array) -> None:
@@ -138,7 +149,8 @@ class Transaction:
         table = self._table(name)
         if not len(rows):
             return
-        deleted = table.deleted or replace(empty_column(INTEGER), width=4)
+        deleted = table.deleted or no_rows()
+        self.changed_rows += len(rows)
         if deleted.rows + len(rows) == table.columns[0].rows:
             self._renew(table, [empty_column(column.type) for column in table.columns])
         else:
@@ -150,27 +162,41 @@ class Transaction:
     ) -> dict[int, Array]:
         """Gives ascending rows new values in some fields. Returns the rows that changed, by field.
 
-        Only a column in which a value changes is written again, and its index becomes stale.
+        A column in which a value changes is patched or written again, and its index becomes stale.
         """
         table, stored = self._table(name), self.snapshot().table(name)
-        columns, changed = list(table.columns), {}
+        columns, changed = list(table.columns), dict[int, Array]()
         for field, vector in values.items():
             if not table.schema.allows_null(field) and vector.valid is not None and not vector.valid.all():
                 raise ConstraintError(f"NOT NULL constraint failed: {table.name}.{stored.fields[field].name}")
-            if (differs := differing(stored.vector(field), rows, vector)).any():
-                pieces = _pausing(patched(stored.vector(field), rows, vector), pause)
-                column = write_column(self._medium, vector.type, pieces)
-                columns[field] = replace(column, id=columns[field].id)
-                changed[field] = rows if differs.all() else rows[differs]
+            columns[field], differing = updated(self._medium, stored.column(field), rows, vector, pause)
+            changed |= {field: differing} if len(differing) else {}
         if changed:
             indexes = {field: index for field, index in table.indexes.items() if field not in changed}
+            table = replace(table, compaction=compaction.noting(self._medium, table.compaction, rows))
             self._store(replace(table, columns=tuple(columns), indexes=indexes, lineage=new_token()))
+            self.changed_rows += len(rows)
         return changed
+
+    def compact(self, name: str) -> int:
+        """Takes one step, as all that this transaction does. Returns how many rows it has passed.
+
+        The last step makes the table's indexes stale.
+        """
+        table, passed = compaction.step(self._medium, self.snapshot().table(name))
+        self._store(table)
+        self.only_compacts = True
+        return passed
+
+    def give_up_compacting(self, name: str) -> None:
+        if (table := self._table(name)).compaction:
+            self._store(replace(table, compaction=None))
+            self.only_compacts = True
 
     def rewrite(self, name: str, order: Array, pause: Pause = lambda: None) -> None:
         """Writes a table again as just the rows in `order`, none of them deleted. Indexes become stale."""
         table, stored = self._table(name), self.snapshot().table(name)
-        pieces = [_pausing(picked(stored.vector(field), order), pause) for field in range(len(table.columns))]
+        pieces = [pausing(picked(stored.vector(field), order), pause) for field in range(len(table.columns))]
         self._renew(
             table, [write_column(self._medium, c.type, p) for c, p in zip(table.columns, pieces, strict=True)]
         )
@@ -190,7 +216,9 @@ class Transaction:
         column = write_column(self._medium, field.type, pieces)
         if column.rows != table.columns[0].rows:
             raise InternalError(f'column "{field.name}" was given the wrong number of values')
+        column = _in_family(column, table.columns[0].id)
         columns = (*table.columns[:position], column, *table.columns[position + 1 :])
+        table = replace(table, compaction=None)
         indexes = {at: index for at, index in table.indexes.items() if at != position}
         self._store(replace(table, schema=schema, columns=columns, indexes=indexes, lineage=new_token()))
 
@@ -199,7 +227,7 @@ class Transaction:
         table = self._table(name)
         columns = table.columns[:field] + table.columns[field + 1 :]
         indexes = {at - (at > field): index for at, index in table.indexes.items()}
-        schema = table.schema.without(field)
+        schema, table = table.schema.without(field), replace(table, compaction=None)
         self._store(replace(table, schema=schema, columns=columns, indexes=indexes, lineage=new_token()))
         self._change_references(
             table.name, lambda key: replace(key, parent_fields=closed_up(key.parent_fields, field))
@@ -209,11 +237,10 @@ class Transaction:
         table = self._table(name)
         if new_name.lower() != name.lower():
             self._require_unused(new_name)
-        renamed = replace(table, name=new_name, version=new_token())
-        tables = (renamed if each is table else each for each in self._manifest.tables.values())
-        self._manifest = replace(
-            self._manifest, version=new_token(), tables={each.name.lower(): each for each in tables}
-        )
+        entry = self._manifest.tables.entry(name.lower())
+        assert entry
+        self._remove(table)
+        self._store(replace(table, name=new_name), entry.serial)
         self._change_references(table.name, lambda key: replace(key, parent=new_name))
 
     def add_foreign_key(self, name: str, key: ForeignKey) -> None:
@@ -225,7 +252,7 @@ class Transaction:
     def add_index(self, name: str, definition: IndexDefinition, index: Index) -> None:
         """Declares an index on table `name`, built from its rows in `snapshot()`."""
         table = self._table(name)
-        if self._index_owner(definition.name):
+        if self._manifest.index_owner(definition.name):
             raise CatalogError(f'index "{definition.name}" already exists')
         schema = replace(table.schema, indexes=(*table.schema.indexes, definition))
         self._store_index(replace(table, schema=schema), definition.field, index)
@@ -238,7 +265,7 @@ class Transaction:
         self._store_index(table, field, index)
 
     def drop_index(self, index_name: str) -> None:
-        if (table := self._index_owner(index_name)) is None:
+        if (table := self._manifest.index_owner(index_name)) is None:
             raise CatalogError(f'index "{index_name}" does not exist')
         kept = tuple(index for index in table.schema.indexes if index.name.lower() != index_name.lower())
         built = {index.field: table.indexes[index.field] for index in kept if index.field in table.indexes}
@@ -247,23 +274,16 @@ class Transaction:
     def commit(self) -> None:
         """Durable once it returns. If it raises, the transaction is over, and is whole or absent."""
         self._require_open()
-        committed = None
-        try:
-            if (snapshot := self.snapshot()) is not self._base:
-                self._medium.publish(encode(self._manifest), self._manifest.lengths())
-                snapshot.mark_committed()
-                committed = snapshot
-        finally:
-            self._finish(committed)
+        self._finish(self.snapshot() if self.has_changes else None)
 
     def rollback(self) -> None:
         """Does nothing if the transaction is over."""
         self._finish(None)
 
-    def _finish(self, committed: Snapshot | None) -> None:
+    def _finish(self, draft: Snapshot | None) -> None:
         end, self._end = self._end, None
         if end is not None and self._process == os.getpid():  # a fork's copy is not its own to undo
-            end(committed)
+            end(self, draft)
 
     def _require_open(self) -> None:
         if self._end is None:
@@ -276,6 +296,8 @@ class Transaction:
         for kind, taken in (("table", self._manifest.tables), ("view", self._manifest.views)):
             if name.lower() in taken:
                 raise CatalogError(f'{kind} "{name}" already exists')
+        if len(self._manifest.tables) + len(self._manifest.views) >= MOST_NAMES:
+            raise CatalogError(f"a database cannot have more than {MOST_NAMES:,} tables and views")
 
     def _table(self, name: str) -> TableRecord:
         self._require_open()
@@ -283,18 +305,26 @@ class Transaction:
             raise CatalogError(f'table "{name}" does not exist')
         return table
 
-    def _store(self, table: TableRecord) -> None:
+    def _store(self, table: TableRecord, serial: int | None = None) -> None:
         self._require_open()
-        changed = replace(table, version=new_token())
-        tables = {**self._manifest.tables, table.name.lower(): changed}
-        self._manifest = replace(self._manifest, version=new_token(), tables=tables)
+        old, key = self._manifest, table.name.lower()
+        manifest = old.with_table(table.name, replace(table, version=new_token()), serial)
+        entry = manifest.tables.entry(key)
+        assert entry
+        self._tables.mark(entry, is_draft=True)
+        self._tables.succeed(old.tables.entry(key), entry, manifest)
+        self._manifest = manifest
+
+    def _remove(self, table: TableRecord) -> None:
+        self._tables.succeed(self._manifest.tables.entry(table.name.lower()), None, self._manifest)
+        self._manifest = self._manifest.with_table(table.name, None)
 
     def _renew(self, table: TableRecord, columns: Iterable[ColumnRecord]) -> None:
         renewed = tuple(replace(new, id=old.id) for old, new in zip(table.columns, columns, strict=True))
         self._store(TableRecord(table.name, "", table.schema, renewed, {}))
 
     def _change_references(self, parent: str, change: Callable[[ForeignKey], ForeignKey]) -> None:
-        for child in self._manifest.tables.values():
+        for child in self._manifest.children_of(parent):
             keys = tuple(change(key) if key.parent == parent else key for key in child.schema.foreign_keys)
             if keys != child.schema.foreign_keys:
                 self._store(replace(child, schema=replace(child.schema, foreign_keys=keys)))
@@ -308,12 +338,6 @@ class Transaction:
             raise CatalogError("a foreign key must have as many columns as it refers to")
         return replace(key, parent=parent.name)
 
-    def _index_owner(self, index_name: str) -> TableRecord | None:
-        for table in self._manifest.tables.values():
-            if any(index.name.lower() == index_name.lower() for index in table.schema.indexes):
-                return table
-        return None
-
     def _store_index(self, table: TableRecord, field: int, index: Index) -> None:
         _require_fields(table, [field])
         numbers = (index.offsets, index.rows)
@@ -325,10 +349,8 @@ class Transaction:
         self._store(replace(table, indexes={**table.indexes, field: record}))
 
 
-def _pausing(pieces: Iterable[Vector], pause: Pause) -> Iterator[Vector]:
-    for piece in pieces:
-        pause()
-        yield piece
+def _in_family(column: ColumnRecord, id: str) -> ColumnRecord:
+    return replace(column, id=id[:FAMILY] + column.id[FAMILY:])
 
 
 def _require_distinct_names(table: str, schema: TableSchema) -> None:

@@ -14,7 +14,18 @@ import numpy as np
 
 from oncedb.columns.gathering import take, to_text
 from oncedb.columns.sizes import picked
-from oncedb.columns.vectors import MAX_ROWS, Array, Coded, Compressed, Flat, Nested, Relation, Strings, Vector
+from oncedb.columns.vectors import (
+    MAX_ROWS,
+    Array,
+    Coded,
+    Compressed,
+    Flat,
+    Nested,
+    Patched,
+    Relation,
+    Strings,
+    Vector,
+)
 from oncedb.datatypes.types import INTEGER
 from oncedb.execution.arrays.digits import FEW_ROWS, VectorKey, digits_of, is_ranked_by_entry, text_ranks
 from oncedb.execution.arrays.pieces import SPAN_ROWS, in_spans
@@ -185,6 +196,8 @@ def _append_digit(run: Run, words: Array, sources: dict[int, Iterator[Array]], r
 def _longest(run: Run, vector: Vector) -> int:
     """No text has more bytes."""
     text = vector.entries if isinstance(vector, Coded) else vector
+    if isinstance(text, Patched):
+        return max(_longest(run, text.base), _longest(run, text.values))
     assert isinstance(text, Strings)
     lengths = in_spans(
         run, len(text), 8, lambda span: int(np.diff(text.offsets[span.start : span.stop + 1]).max())

@@ -11,7 +11,18 @@ import numpy as np
 from oncedb.columns.gathering import concat, take, to_text
 from oncedb.columns.integers import assign
 from oncedb.columns.sizes import picked, pieces, size_of, spans, text_size
-from oncedb.columns.vectors import Array, Coded, Compressed, Entries, Flat, Nested, Relation, Text, Vector
+from oncedb.columns.vectors import (
+    Array,
+    Coded,
+    Compressed,
+    Entries,
+    Flat,
+    Nested,
+    Patched,
+    Relation,
+    Text,
+    Vector,
+)
 from oncedb.execution.runtime.memory import ROWS
 from oncedb.execution.runtime.recycling import RECYCLER
 from oncedb.execution.runtime.run import Run
@@ -104,7 +115,7 @@ def _taken_at_once(run: Run, vector: Vector, rows: Array) -> Vector:
 
 def uncompressed(run: Run, vector: Vector) -> Vector:
     """For code that holds on to strings, or reads each many times."""
-    if not isinstance(vector.entries if isinstance(vector, Coded) else vector, Compressed | Nested):
+    if not isinstance(vector.entries if isinstance(vector, Coded) else vector, Compressed | Patched | Nested):
         return vector
     relation = Relation((vector,), len(vector))
     if not len(vector) or run.memory.has_room(2 * size_of(vector, spelled=True), ROWS):

@@ -13,10 +13,10 @@ import numpy as np
 
 from oncedb.codegen import Bool
 from oncedb.columns.symbols import ESCAPE, LONGEST, Symbols
-from oncedb.columns.vectors import Array, Strings
+from oncedb.columns.vectors import Array, Entries, Patched, Strings
 from oncedb.datatypes.types import Datum
 from oncedb.execution.kernels.kernel import Kernel, utf8
-from oncedb.execution.kernels.readers import Reader, Reference, symbols_of
+from oncedb.execution.kernels.readers import Reference, symbols_of
 from oncedb.execution.runtime.run import value_of
 from oncedb.physical.values import Fact
 from oncedb.plan.expressions import Literal, Parameter
@@ -30,16 +30,21 @@ _MOST_STEPS = 32
 
 def may_match(kernel: Kernel, text: Reference, constant: Literal | Parameter, *, wildcards: bool) -> Bool:
     """False only if it does not. The codes go a fixed number at a time, some of the next row's among them."""
-    automaton = Fact(automaton_for, text.entries, value_of(constant), wildcards=wildcards)
-    words, steps = kernel.pointer(automaton), kernel.assume(text.entries.map(steps_for_most_rows))
-    codes = Reader.of(kernel, text.entries, text.type).stored_text(text.safe_position())
+    reader, position, base = text.reader(kernel), text.safe_position(), text.entries.map(unpatched)
+    automaton = Fact(automaton_for, base, value_of(constant), wildcards=wildcards)
+    words, steps = kernel.pointer(automaton), kernel.assume(base.map(steps_for_most_rows))
+    codes = reader.base.stored_text(position)
     state = kernel.variable((words + 256 * 8).load_word())
     with kernel.count(0, codes.length, steps) as first:
         current, some = state.value, codes.slice(first)
         for step in range(steps):
             current = (words + some[step] * 8).load_word() >> (current & 63)
         state.value = current
-    return (state.value & 63).equals(_SOUGHT * _STATE_BITS)
+    return (state.value & 63).equals(_SOUGHT * _STATE_BITS) | (reader.newer(position) > 0)
+
+
+def unpatched(text: Entries) -> Entries:
+    return text.base if isinstance(text, Patched) else text
 
 
 def automaton_for(text: Strings, constant: Datum, wildcards: bool) -> Array:

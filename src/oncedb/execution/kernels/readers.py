@@ -19,6 +19,7 @@ from oncedb.columns.vectors import (
     Layout,
     Lists,
     Packed,
+    Patched,
     Structs,
     Text,
     Vector,
@@ -61,10 +62,10 @@ class Reference:
         return Reader.of(kernel, self.entries, self.type)
 
     def is_compressed(self, kernel: Kernel) -> bool:
-        return self.reader(kernel).layout.encoding is Compressed
+        return self.reader(kernel).base.layout.encoding is Compressed
 
     def is_lasting(self, kernel: Kernel) -> bool:
-        return self.reader(kernel).layout.encoding is Text
+        return self.reader(kernel).base.layout.encoding is Text
 
     def has_members(self, kernel: Kernel) -> bool:
         """Whether they are columns of their own."""
@@ -125,6 +126,20 @@ class Reader:
         with self._kernel.once():
             return self._kernel.cell(self._cell).load_int(8, 0, MAX_ROWS)
 
+    @property
+    def base(self) -> Reader:
+        """Of patched text, that of the text before the patch. Otherwise this one."""
+        return self._part("base") if self.layout.encoding is Patched else self
+
+    def _part(self, name: str) -> Reader:
+        assert self._source
+        return Reader.of(self._kernel, self._source.attr(name), self._type)
+
+    def newer(self, row: Int) -> Int:
+        """Where a patch has its value, plus one; or 0."""
+        is_patched = self.layout.encoding is Patched
+        return Buffer(self._data, 4, 0, MAX_ROWS)[row] if is_patched else self._kernel.int(0)
+
     @staticmethod
     def of(kernel: Kernel, vector: Value[AnyVector], type: SqlType) -> Reader:
         if (vector, type) not in kernel.memo:
@@ -160,7 +175,7 @@ class Reader:
                 number = simd.unpack(self._data, layout.width, row)
             return SqlValue(type, number, number < self._limit if layout.nullable else kernel.bool(True))
         valid = self.is_present(row)
-        if layout.encoding in (Text, Compressed, Lists, Structs):
+        if layout.encoding in (Text, Compressed, Patched, Lists, Structs):
             if self._source is None:
                 return SqlValue(type, self.text(row), valid)
             position = simd.ramp(row.first, simd.LANES) if isinstance(row, Lanes) else row
@@ -215,10 +230,10 @@ class Reader:
         self._kernel.spend(count)
 
     def text(self, row: Int | Lanes) -> Bytes:
-        if self.layout.encoding in (Lists, Structs):
+        if self.layout.encoding in (Lists, Structs, Patched):
             if isinstance(row, Lanes) or row.lanes > 1:
                 raise ScalarOnly
-            return self._packed(row)
+            return self._patched(row) if self.layout.encoding is Patched else self._packed(row)
         kernel, source, stored = self._kernel, self._source, self.stored_text(row)
         if self.layout.encoding is Text:
             return stored
@@ -227,6 +242,12 @@ class Reader:
         room.rewind()
         target = room.take(stored.length * LONGEST)
         return Bytes(target, expand(stored, kernel.pointer(source.attr("symbols.table")), target))
+
+    def _patched(self, row: Int) -> Bytes:
+        base, values, found = self.base, self._part("values"), self._kernel.junction()
+        with self._kernel.when((newer := self.newer(row)) > 0, rare=True):
+            found.arrive(values.text((newer - 1).within(0, MAX_ROWS)))
+        return found.finish(base.text(row))
 
     def stored_text(self, row: Int | Lanes) -> Bytes:
         if isinstance(row, Lanes) or row.lanes > 1:

@@ -31,7 +31,7 @@ _NONE = np.zeros(0, np.int64)
 class ColumnStamp(NamedTuple):
     id: str
     mark: Mark
-    # An UPDATE writes the column again, and only its old values then tell which rows it changed.
+    # After an UPDATE, they tell what must be taken out of the summary.
     values: Vector | None = None
     file: str = ""  # one of those that they keep mapped
 
@@ -121,17 +121,21 @@ def _of_table(stamp: TableStamp, table: StoredTable) -> Change | None:
         return Change(old_rows=stamp.rows)
     if (fields := stamp.fields_in(table)) is None:
         return None
-    old: dict[str, Vector] = {}  # of the columns that have been written again
+    old: dict[str, Vector] = {}  # of the columns that have been updated
+    updated = _NONE
     if table.lineage != stamp.lineage:
         if not table.continues([], [stamp.deleted_mark]):
             return None
         for name, (_, mark, values, _) in stamp.columns.items():
-            if not table.continues([fields[name]], [mark, ()]):
+            if not (column := table.column(fields[name])).continues(mark):
                 if values is None or values.type != table.fields[fields[name]].type:
                     return None
-                old[name] = values
-    differs = (differing(table.vector(fields[name]), np.arange(stamp.rows), it) for name, it in old.items())
-    updated = np.flatnonzero(np.logical_or.reduce(list(differs))) if old else _NONE
+                rows, old[name] = column.updated_since(mark), values
+                if rows is None:
+                    rows = np.arange(stamp.rows)
+                else:
+                    values = take(values, rows := rows[rows < stamp.rows])
+                updated = np.union1d(updated, rows[differing(column.vector(), rows, values)])
     new, deleted = np.arange(stamp.rows, table.rows), table.deleted_rows()[stamp.deleted :]
     updated, new = table.left_of(updated), table.left_of(new)
     added, removed = np.append(updated, new), np.append(deleted[deleted < stamp.rows], updated)

@@ -18,8 +18,8 @@ from oncedb.functions import implementation, traits_of
 from oncedb.learned.summaries.definitions import COUNT, Definition, Leaf, Opaque, Source, leaf_of, leaves_of
 from oncedb.learned.summaries.matching import needs
 from oncedb.plan.expressions import AggregateCall, Call, Column, Expr, Literal, SortKey
+from oncedb.storage.catalog.json_form import decode_type, encode_type
 from oncedb.storage.contents import is_well_formed
-from oncedb.storage.manifest import decode_type, encode_type
 from oncedb.version import __version__
 
 

@@ -23,7 +23,8 @@ from oncedb.learned.summaries.rows import Rows
 from oncedb.learned.summaries.upkeep import State
 from oncedb.plan.expressions import AggregateCall
 from oncedb.storage import Snapshot
-from oncedb.storage.cache_folder import MALFORMED, CacheFile, require_counts
+from oncedb.storage.cache_folder import CacheFile, require_counts
+from oncedb.storage.catalog.json_form import MALFORMED
 from oncedb.storage.contents import is_well_formed
 
 _INTEGERS = {**{size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}, 16: INT128}

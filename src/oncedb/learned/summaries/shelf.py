@@ -18,7 +18,8 @@ from oncedb.learned.summaries.choosing import History
 from oncedb.learned.summaries.definitions import Definition, Opaque, Source
 from oncedb.learned.summaries.upkeep import State
 from oncedb.storage import Database, Snapshot, StoredView
-from oncedb.storage.cache_folder import MALFORMED, CacheFile, require_counts
+from oncedb.storage.cache_folder import CacheFile, require_counts
+from oncedb.storage.catalog.json_form import MALFORMED
 
 _MOST_SOURCES = 256
 _NOTED_ASKS = 24
@@ -151,7 +152,7 @@ class Shelf:
                 header,
                 arrays,
                 saving.column_files(summary.definition, snapshot),
-                snapshot,
+                [leaf.table.name for leaf in summary.definition.leaves],
             )
 
     def _take_summary(self, file: CacheFile) -> None:
@@ -174,10 +175,11 @@ class Shelf:
     def note(self, history: History, source: Source, snapshot: Snapshot) -> None:
         """Saves its latest questions, so that processes which each ask once can learn too."""
         if self._folder and all(leaf.is_stored for leaf in source.leaves):
-            files = snapshot.manifest.lengths().keys()
+            tables = [leaf.table.name for leaf in source.leaves]
+            files = snapshot.manifest.lengths(tables).keys()
             asks = [ask for ask in tuple(history.asks)[-_NOTED_ASKS:] if ask.files <= files]
             made_from = frozenset[str]().union(*(ask.files for ask in asks))
-            self._write(_notes_name(source), {}, [saving.encode_history(asks, history)], made_from, snapshot)
+            self._write(_notes_name(source), {}, [saving.encode_history(asks, history)], made_from, tables)
             self._folder.keep_newest(".notes", _MOST_SOURCES)
 
     def _write(
@@ -186,14 +188,14 @@ class Shelf:
         header: Mapping[str, object],
         arrays: Sequence[Array],
         files: frozenset[str],
-        snapshot: Snapshot,
+        tables: Sequence[str],
     ) -> None:
         """A writer removes the files that are there when it commits. One that came too late goes here."""
         database = self._database()
         assert database and self._folder
         self._folder.write_file(name, {**header, "made_from": sorted(files)}, arrays)
         with suppress(Error):
-            if (latest := database.snapshot()) is snapshot or files <= latest.manifest.lengths().keys():
+            if files <= database.snapshot().manifest.lengths(tables).keys():
                 return
         self._folder.remove(name)
 

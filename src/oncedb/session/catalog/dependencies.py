@@ -148,6 +148,10 @@ class RecordingCatalog:
         self._ask(_function_identity, name)
         return self._catalog.python_function(name)
 
+    def names(self) -> Sequence[Name]:
+        self.is_repeatable = False
+        return self._catalog.names()
+
     def entries(self) -> Sequence[Entry]:
         self.is_repeatable = False
         return self._catalog.entries()
@@ -225,8 +229,8 @@ def _identity(catalog: StatementCatalog, ref: TableRef) -> object:
 
 def _structure(catalog: StatementCatalog, ref: TableRef) -> object:
     table = catalog.table(ref)
-    has_deleted_rows = isinstance(table, ResidentTable) and table.deleted > 0
-    return type(table), table.unique_keys, table.partitioned_by, has_deleted_rows
+    rows = (table.deleted > 0, table.has_moved_rows) if isinstance(table, ResidentTable) else None
+    return type(table), table.unique_keys, table.partitioned_by, rows
 
 
 def _links_among(catalog: StatementCatalog, tables: frozenset[TableRef]) -> object:

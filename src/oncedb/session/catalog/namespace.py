@@ -180,8 +180,8 @@ class Namespace:
 
     def names(self, snapshot_of: Callable[[str], Snapshot]) -> Iterator[Name]:
         for catalog, part in self.parts(snapshot_of):
-            stored = [table.name for table in part.tables] + [v.name for v in part.manifest.views.values()]
-            yield from (Name.of_stored(catalog, name) for name in stored)
+            for stored in part.manifest.tables, part.manifest.views:
+                yield from (Name.of_stored(catalog, entry.name) for entry in stored.entries())
         yield from (Name(TEMPORARY, name) for name in self.external.names())
         yield from (
             Name(Schema(catalog, MAIN), name) for catalog in self.attached for name in git.TABLE_NAMES

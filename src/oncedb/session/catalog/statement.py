@@ -115,6 +115,9 @@ class StatementCatalog:
             self._attached[catalog] = self._namespace.store(catalog).snapshot()
         return self._attached[catalog]
 
+    def names(self) -> Sequence[Name]:
+        return list(dict.fromkeys(self._namespace.names(self._snapshot_of)))
+
     def entries(self) -> Sequence[Entry]:
         return list(dict.fromkeys(filter(None, map(self.find, self._namespace.names(self._snapshot_of)))))
 

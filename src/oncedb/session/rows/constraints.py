@@ -119,8 +119,7 @@ def _check_unreferenced(
 
 
 def _references_to(snapshot: Snapshot, parent: StoredTable) -> Iterator[tuple[StoredTable, ForeignKey]]:
-    for child in snapshot.tables:
-        yield from ((child, k) for k in child.schema.foreign_keys if k.enforced and k.parent == parent.name)
+    return ((child, key) for child, key in snapshot.references_to(parent.name) if key.enforced)
 
 
 def _unique_keys(snapshot: Snapshot, table: StoredTable) -> dict[tuple[int, ...], str]:

@@ -33,7 +33,7 @@ class IndexRepair:
     def _untried(self, snapshot: Snapshot) -> list[tuple[StoredTable, int]]:
         return [
             (table, field)
-            for table in snapshot.indexed_tables
+            for table in snapshot.with_damaged_indexes()
             for field in table.index_damage
             if (table.version, field) not in self._tried
         ]

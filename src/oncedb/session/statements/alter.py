@@ -110,9 +110,7 @@ def _require_free(write: Write, table: StoredTable, field: int, action: str) -> 
         *((index.fields, f'index "{index.name}"') for index in schema.indexes),
         *(
             (key.parent_fields, f'a foreign key of "{child.name}"')
-            for child in write.transaction.snapshot().tables
-            for key in child.schema.foreign_keys
-            if key.parent == table.name
+            for child, key in write.transaction.snapshot().references_to(table.name)
         ),
     ]
     for fields, user in users:

@@ -61,15 +61,17 @@ def drop_index(write: Write, statement: sql.DropIndex) -> Answer:
 
 
 def has_index(write: Write, name: str) -> bool:
-    tables = write.transaction.snapshot().tables
-    return any(index.name.lower() == name.lower() for table in tables for index in table.schema.indexes)
+    return write.transaction.snapshot().manifest.index_owner(name) is not None
 
 
 def drop_tables(transaction: Transaction, names: Iterable[str]) -> None:
     """Children first, since a parent cannot go before them."""
-    left = [transaction.snapshot().table(name) for name in names]
-    while left:
-        parents = {k.parent for t in left for k in t.schema.foreign_keys if k.enforced and k.parent != t.name}
-        table = min(left, key=lambda table: table.name in parents)
-        transaction.drop_table(table.name)
-        left.remove(table)
+    manifest = transaction.snapshot().manifest
+    keys = {name.lower(): manifest.tables[name.lower()].schema.foreign_keys for name in names}
+    while keys:
+        parents = {
+            k.parent.lower() for own in keys for k in keys[own] if k.enforced and k.parent.lower() != own
+        }
+        for name in [name for name in keys if name not in parents] or [next(iter(keys))]:
+            transaction.drop_table(name)
+            del keys[name]

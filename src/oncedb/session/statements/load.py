@@ -101,7 +101,7 @@ def _require_distinct(names: Sequence[str], paths: Sequence[str]) -> None:
 
 def _make_room(transaction: Transaction, names: Sequence[str], if_exists: IfExists) -> None:
     loading = {name.lower() for name in names}
-    existing = [table.name for table in transaction.snapshot().tables if table.name.lower() in loading]
+    existing = [table.name for table in map(transaction.snapshot().find, loading) if table]
     if existing and if_exists is IfExists.FAIL:
         raise CatalogError(f'table "{existing[0]}" already exists', hint="Use --replace or --append.")
     if if_exists is IfExists.REPLACE:

@@ -21,6 +21,7 @@ def vacuum(write: Write, statement: sql.Vacuum) -> Answer:
         if (order := _tidy_order(table)) is not None:
             write.transaction.rewrite(table.name, order, write.runner.between_pieces)
             refresh_indexes(write.transaction, write.runner, table.name)
+    write.transaction.is_thorough = True
     return NOTHING
 
 

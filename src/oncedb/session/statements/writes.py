@@ -166,8 +166,7 @@ class Writes:
                 ]
             case sql.DropIndex():
                 for store in namespace.temporaries:
-                    indexes = (i for table in store.snapshot().tables for i in table.schema.indexes)
-                    if any(index.name.lower() == statement.name.lower() for index in indexes):
+                    if store.snapshot().manifest.index_owner(statement.name):
                         return [store]
         return [namespace.store(statement.catalog)]
 

@@ -56,7 +56,7 @@ def bind_show(node: exp.Show, environment: Environment) -> Query:
         ][:1]
         if not wanted:
             raise unknown_schema(within.db, within.name, within, environment)
-    found = sorted(entry.name.name for entry in names.entries() if entry.name.schema in wanted)
+    found = sorted(name.name for name in names.names() if name.schema in wanted)
     return constant_rows({"name": VARCHAR}, [(name,) for name in found])
 
 

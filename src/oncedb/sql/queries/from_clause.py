@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp
 
 from oncedb import functions
-from oncedb.columns.tables import RowNumber, TableRef
+from oncedb.columns.tables import ResidentTable, RowId, RowNumber, Slot, TableRef
 from oncedb.datatypes.types import BIGINT, INTEGER
 from oncedb.errors import BindError, Error, ParseError
 from oncedb.functions.casts import coerce, json_as_text
@@ -223,9 +223,17 @@ def numbered_table(
     assert isinstance(query.plan, Scan)
     if entry := find_entry(node, environment):
         declare_collations(query.outputs, entry.rules.collations)
-    plan = replace(query.plan, slots=(*query.plan.slots, (row, RowNumber.SLOT)))
+    slots: dict[Column, Slot] = {row: RowNumber.SLOT}
+    wanted, number = environment.context.mentions("rowid"), row
+    if (
+        wanted
+        and isinstance(it := environment.context.names.table(table), ResidentTable)
+        and it.has_moved_rows
+    ):
+        slots[number := new_column("row", BIGINT)] = RowId.SLOT
+    plan = replace(query.plan, slots=(*query.plan.slots, *slots.items()))
     scope = _aliased(node, replace(query, plan=plan), node.name, schema)
-    return _with_rowid(scope, row, 0) if environment.context.mentions("rowid") else scope, row
+    return _with_rowid(scope, number, 0) if wanted else scope, row
 
 
 def _with_rowid(scope: Scope, number: Column, first: int) -> Scope:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import field, replace
 from weakref import WeakKeyDictionary
 
@@ -124,7 +124,7 @@ class LinkCache:
             self._drop(parents)
             return None
         if item := items.get(Role.CHILDREN):
-            children = self._children.get(item) or read_children(item, sides, tools)
+            children = self._children.get(item) or read_children(item, link, sides, tools)
             if children is None or (link.parents.ascending and children.offsets[-1] != link.parents.rows):
                 self._drop(item)
             elif children is not link.children:
@@ -158,7 +158,7 @@ class LinkCache:
         marks = _marks(snapshot, key)
         item = Item(versions, Role.PARENTS, {k: int(v) for k, v in facts.items()}, [packed.data], marks=marks)
         if save and self._folder:
-            item = compact_parents(item, _sides(snapshot, key), sum(table.size for table in snapshot.tables))
+            item = compact_parents(item, link, _sides(snapshot, key), snapshot.manifest.size)
         self._links[item] = link
         if link.children is not None:
             self.put_children(snapshot, key, link.children, save=save)
@@ -171,7 +171,7 @@ class LinkCache:
         arrays = [array.view(np.uint8) for array in (children.offsets, children.rows) if array is not None]
         item = Item(_versions(snapshot, key), Role.CHILDREN, {}, arrays, marks=_marks(snapshot, key))
         if save and self._folder:
-            item = compact_children(item, children)
+            item = compact_children(item, children, _sides(snapshot, key), snapshot.manifest.size)
         self._children[item] = children
         self._publish(item, save)
 
@@ -204,17 +204,18 @@ class LinkCache:
         """The verdict lasts while the parent only has rows appended, unless it is about a draft."""
         self._note(snapshot, key, "repeats_in", lambda _: _as_fact(snapshot.table(key.parent.name).lineage))
 
-    def forget_stale(self, latest: Snapshot) -> None:
-        """Frees the memory of whatever the latest commit has outdated."""
-        live = latest.columns_by_id
+    def forget_columns(self, ids: Set[str]) -> None:
+        """Frees the memory of what is known of columns that have gone."""
         with self._lock:
-            self._items = {v: items for v, items in self._items.items() if is_current(v, live)}
+            self._items = {v: items for v, items in self._items.items() if ids.isdisjoint(v[0] + v[1])}
 
     def remove_stale(self, latest: Snapshot) -> None:
         """Removes the files too. Only for the writer, who alone knows that no commit is under way."""
-        self.forget_stale(latest)
+        exists = latest.manifest.column_owner
+        with self._lock:
+            self._items = {v: items for v, items in self._items.items() if is_current(v, exists)}
         if self._folder:
-            self._folder.remove_stale(latest.columns_by_id)
+            self._folder.remove_stale(exists)
 
     def _catch_up(self) -> None:
         for item in self._folder.news() if self._folder else ():
@@ -290,15 +291,15 @@ def _holds(item: Item, snapshot: Snapshot, key: LinkKey) -> bool:
 
 
 def _entry(snapshot: Snapshot, versions: Versions, items: Mapping[Role, Item]) -> LinkEntry | None:
-    live = snapshot.columns_by_id
-    if not items or not is_current(versions, live):
+    ours, theirs = (snapshot.manifest.column_owner(side[0]) for side in versions)
+    if not (items and ours and theirs):
         return None
-    child, parent = (live[side[0]][0] for side in versions)
-    if any(
-        live[v][0] is not table for side, table in zip(versions, (child, parent), strict=True) for v in side
-    ):
+    child, parent = snapshot.table(ours.name), snapshot.table(theirs.name)
+    try:
+        child_fields = tuple(map(child.column_ids.index, versions[0]))
+        parent_fields = tuple(map(parent.column_ids.index, versions[1]))
+    except ValueError:
         return None
-    child_fields, parent_fields = (tuple(live[version][1] for version in side) for side in versions)
     key, parents = LinkKey(child.ref, child_fields, parent.ref, parent_fields), items.get(Role.PARENTS)
     linked = parents is not None and _holds(parents, snapshot, key)
     children = items.get(Role.CHILDREN)

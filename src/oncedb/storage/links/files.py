@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 
 from xxhash import xxh3_128_hexdigest
@@ -12,6 +12,7 @@ from oncedb.columns.vectors import Array
 from oncedb.data_classes import dataclass
 from oncedb.storage.cache_folder import CacheFile, CacheFolder, require_counts
 from oncedb.storage.extents import checksums
+from oncedb.storage.media.folder import Folder
 
 Versions = tuple[tuple[str, ...], tuple[str, ...]]  # the ids of the child's key columns, and of the parent's
 
@@ -48,16 +49,16 @@ class Item:
 
 
 class LinkFolder(CacheFolder[Item]):
-    def __init__(self, database: str, *, writable: bool) -> None:
+    def __init__(self, database: Folder, *, writable: bool) -> None:
         super().__init__(database, "links", r"[0-9a-f]{32}\.(notes|parents|children)", writable=writable)
 
     def write(self, item: Item) -> None:
         header = {"versions": item.versions, "facts": item.facts, "marks": item.marks}
         self.write_file(item.name, header, item.arrays)
 
-    def remove_stale(self, live: Mapping[str, object]) -> None:
-        """Removes the items that name a column outside `live`."""
-        self.remove_unless(lambda item: is_current(item.versions, live))
+    def remove_stale(self, exists: Callable[[str], object]) -> None:
+        """Removes the items that name a column's id for which that does not hold."""
+        self.remove_unless(lambda item: is_current(item.versions, exists))
 
     def _item(self, file: CacheFile) -> Item:
         facts, role = file.header["facts"], Role(file.name.partition(".")[2])
@@ -72,5 +73,5 @@ class LinkFolder(CacheFolder[Item]):
         return item
 
 
-def is_current(versions: Versions, live: Mapping[str, object]) -> bool:
-    return all(version in live for side in versions for version in side)
+def is_current(versions: Versions, exists: Callable[[str], object]) -> bool:
+    return all(exists(version) for side in versions for version in side)

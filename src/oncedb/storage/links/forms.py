@@ -1,9 +1,11 @@
 """Links and backward indexes as the arrays of their files, and back. What comes back is verified.
 
-Two forms save room, where restoring them is quick:
+Some forms save room, where restoring them is quick:
 
 - If the parents' keys count up by one, a child's key gives its parent's row. The file has only a checksum.
 - If children with one parent tend to lie together, the file has the first row and the length of each run.
+- If children lie in their parents' order, the file has how many each parent has.
+- A backward index that is a notable part of the database has an empty file, and is built again.
 """
 
 from __future__ import annotations
@@ -21,15 +23,18 @@ from oncedb.columns.surveys import Survey, Surveyor
 from oncedb.columns.tables import Children, Link, LinkKey
 from oncedb.columns.vectors import INT128, Array, Flat, Packed
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.types import INTEGER
 from oncedb.errors import FileError
 from oncedb.storage.extents import surveyed, surveyed_numbers
 from oncedb.storage.links.files import Item
-from oncedb.storage.snapshot import StoredTable
-from oncedb.storage.system import run_all
+from oncedb.storage.media.system import run_all
+from oncedb.storage.tables import StoredTable
 
 _LEAST_ROWS, _MOST_ROWS = 1 << 16, 1 << 24  # fewer save little, and more are better mapped than restored
 _QUICKLY_RESTORED = 1 << 22  # rows; a longer link delays a first query, so it must save much
 _NOTABLE_SHARE = 0.02
+_REBUILT_ROWS = range(1 << 20, 1 << 23)  # for fewer, compiling takes longer than the work
+_REBUILT_SHARE = 0.015
 _LEAST_RUN = 4  # rows, on average
 _ROWS_AT_ONCE, _RUNS_AT_ONCE = 1 << 18, 1 << 14
 _TESTED_AT_ONCE = 1 << 20
@@ -45,6 +50,8 @@ class LinkTools(Protocol):
 
     def count_from(self, keys: Flat, first: int, limit: int) -> Packed:
         """Each key's distance from `first`. The keys need not be verified."""
+
+    def children_of(self, link: Link) -> Children: ...
 
     def row_numbers(self, count: int) -> Array:
         """Room for them, which outlives the statement."""
@@ -74,10 +81,24 @@ class Sides:
         return replace(ours, data=ours.data[: self.child_rows]), int(theirs.data[0])
 
 
-def compact_parents(item: Item, sides: Sides, database_size: int) -> Item:
+def compact_parents(item: Item, link: Link, sides: Sides, database_size: int) -> Item:
+    if counted := _as_counted(item, sides, database_size):
+        return counted
+    if link.children and link.children.rows is None and _is_worth_rebuilding(item, sides, database_size):
+        families = np.diff(link.children.offsets)
+        if link.children.offsets[-1] == sides.child_rows and families.max() <= np.iinfo(np.uint8).max:
+            return replace(item, facts={**item.facts, "families": 1}, arrays=[families.astype(np.uint8)])
+    return item
+
+
+def _is_worth_rebuilding(item: Item, sides: Sides, database_size: int) -> bool:
+    return sides.child_rows in _REBUILT_ROWS and item.size >= database_size * _REBUILT_SHARE
+
+
+def _as_counted(item: Item, sides: Sides, database_size: int) -> Item | None:
     key, parent = sides.key, sides.parent
     if len(key.child_fields) > 1 or sides.child.deleted or parent.deleted:
-        return item
+        return None
     known = parent.statistics(key.parent_fields[0])
     low, high = known.bounds if known.bounds and known.ascending else (0, -1)
     if (
@@ -87,10 +108,15 @@ def compact_parents(item: Item, sides: Sides, database_size: int) -> Item:
         and sides.counted_keys()
     ):
         return replace(item, facts={**item.facts, "counted": _digest(item.arrays[0])}, arrays=())
-    return item
+    return None
 
 
-def compact_children(item: Item, children: Children) -> Item:
+def compact_children(item: Item, children: Children, sides: Sides, database_size: int) -> Item:
+    item = _as_runs(item, children)
+    return replace(item, arrays=()) if _is_worth_rebuilding(item, sides, database_size) else item
+
+
+def _as_runs(item: Item, children: Children) -> Item:
     if (rows := children.rows) is None or not _LEAST_ROWS <= len(rows) <= _MOST_ROWS:
         return item
     pieces = [rows[at : at + _ROWS_AT_ONCE] for at in range(0, len(rows), _ROWS_AT_ONCE)]
@@ -110,6 +136,8 @@ def read_link(item: Item, sides: Sides, tools: LinkTools) -> Link | None:
     facts, rows, limit = item.facts, sides.child_rows, sides.parent_rows
     if (facts.get("rows"), facts.get("limit")) != (rows, limit):
         return None
+    if facts.get("families"):
+        return _from_families(item, sides, tools)
     if item.arrays:
         packed = Packed(item.arrays[0], rows, limit, bool(facts.get("nullable")))
     elif (counted := _counted(facts, sides, tools)) is not None:
@@ -131,8 +159,23 @@ def read_link(item: Item, sides: Sides, tools: LinkTools) -> Link | None:
     return link if is_proven or tools.check(link) else None
 
 
-def read_children(item: Item, sides: Sides, tools: LinkTools) -> Children | None:
-    if not 1 <= len(item.arrays) <= 3 or any(len(array) % 4 for array in item.arrays):
+def _from_families(item: Item, sides: Sides, tools: LinkTools) -> Link | None:
+    if [len(array) for array in item.arrays] != [sides.parent_rows] or not item.is_intact():
+        return None
+    if item.arrays[0].sum(dtype=np.int64) != sides.child_rows:
+        return None
+    rows, filled = tools.row_numbers(sides.child_rows), 0
+    for at in range(0, sides.parent_rows, _RUNS_AT_ONCE):
+        sizes = item.arrays[0][at : at + _RUNS_AT_ONCE]
+        some = np.arange(at, at + len(sizes), dtype=np.int32).repeat(sizes)
+        rows[filled : (filled := filled + len(some))] = some
+    return Link(replace(tools.count_from(Flat(INTEGER, rows), 0, sides.parent_rows), ascending=True), 0, 0)
+
+
+def read_children(item: Item, link: Link, sides: Sides, tools: LinkTools) -> Children | None:
+    if not item.arrays:
+        return tools.children_of(link)
+    if len(item.arrays) > 3 or any(len(array) % 4 for array in item.arrays):
         return None
     if (surveys := _surveys(item, tools)) is None:
         return None

@@ -16,6 +16,7 @@ from oncedb.columns.tables import (
     Link,
     LinkKey,
     ResidentTable,
+    RowId,
     RowNumber,
     Slot,
     Subfield,
@@ -180,6 +181,10 @@ def scan_table(
         elif isinstance(slot, Subfield):
             vector = current.map(subvector_in, subfield=slot).named(f"{label}.{column.label}")
             scope.bindings[column] = Gathered(vector, row, stored=True)
+        elif isinstance(slot, RowId):
+            scope.bindings[column] = Gathered(
+                current.map(row_ids_in).named(f"{label}.rowid"), row, stored=True
+            )
         elif isinstance(slot, int):
             vector = current.map(vector_in, field=slot).named(f"{label}.{table.fields[slot].name}")
             scope.bindings[column] = Gathered(vector, row, stored=True)
@@ -209,6 +214,10 @@ def vector_in(table: ResidentTable, field: int) -> Vector:
 
 def subvector_in(table: ResidentTable, subfield: Subfield) -> Vector:
     return table.subvector(subfield)
+
+
+def row_ids_in(table: ResidentTable) -> Vector:
+    return table.row_ids()
 
 
 def live_flags(table: ResidentTable) -> Flat:

@@ -10,7 +10,7 @@ from functools import partial
 
 from oncedb.file_system import Access
 from oncedb.forking import hold_across_fork
-from oncedb.storage.system import create_file, open_file, release, try_lock
+from oncedb.storage.media.system import create_file, open_file, release, try_lock
 
 LOCK = "oncedb.lock"
 

@@ -14,6 +14,7 @@ from typing import TypeVar
 from oncedb.columns.mapping import mapped
 from oncedb.columns.vectors import Array
 from oncedb.deep_stack import DeepPool
+from oncedb.errors import FileError
 from oncedb.file_system import Access
 from oncedb.machine import cores
 
@@ -22,6 +23,18 @@ T = TypeVar("T")
 _libc = ctypes.CDLL(None, use_errno=True)
 _sync_file_range = getattr(_libc, "sync_file_range", None)  # Linux has it
 _SYNC_FILE_RANGE_WRITE = 2
+
+
+def failure(action: str, path: str, error: OSError) -> FileError:
+    return FileError(f'cannot {action} "{path}": {error.strerror or error}')
+
+
+@contextmanager
+def failing_as(action: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise failure(action, path, error) from error
 
 
 def open_file(path: str, flags: int, mode: int = 0o666) -> int:
@@ -89,9 +102,9 @@ def start_writeback(descriptor: int, start: int, length: int) -> None:
         _sync_file_range(descriptor, ctypes.c_int64(start), ctypes.c_int64(length), _SYNC_FILE_RANGE_WRITE)
 
 
-def map_file(descriptor: int, size: int) -> Array:
+def map_file(descriptor: int, size: int, status: os.stat_result | None = None) -> Array:
     """The first `size` bytes, read-only. Checks the length, since reading past the end is a SIGBUS."""
-    if (found := os.fstat(descriptor).st_size) < size:
+    if (found := (status or os.fstat(descriptor)).st_size) < size:
         raise OSError(errno.EIO, f"it is cut short, at {found} of {size} bytes")
     return mapped(descriptor, size)
 

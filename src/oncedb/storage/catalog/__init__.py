@@ -1,0 +1,1 @@
+"""What a database holds, as data and as the pages of its catalog file. Start at `manifest`."""

@@ -1,0 +1,1 @@
+"""Where a database's bytes lie: a folder or memory. Nothing here knows of tables."""
