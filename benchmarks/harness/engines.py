@@ -24,14 +24,14 @@ class Engine:
     """By itself it is no engine, for a peer that is plain Python."""
 
     package = "none"
-    db = None
+    db = path = None
 
     def __init__(self, side):
         self.side = side
 
     def connect(self, path=None, read_only=False):
         self.close()
-        self.db = self._connect(path, read_only)
+        self.db, self.path = self._connect(path, read_only), path
 
     def _connect(self, path, read_only):
         return None

@@ -17,5 +17,11 @@ def small(pristine, tmp_path):
 
 
 @pytest.fixture
+def small_thresholds(monkeypatch):
+    for name, value in small_database.THRESHOLDS.items():
+        monkeypatch.setattr(name, value)
+
+
+@pytest.fixture
 def quick_syncs(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)

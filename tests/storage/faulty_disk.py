@@ -67,6 +67,19 @@ def failing(number, *, full):
         yield failed
 
 
+@contextmanager
+def no_room():
+    """No file can be made, or grow."""
+
+    def before(name, args):
+        grows = name == "pwrite" and args[2] + len(args[1]) > os.fstat(args[0]).st_size
+        if grows or name == "mkdir" or (name == "open" and not os.path.exists(args[0])):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with _intercepting(before):
+        yield
+
+
 class Recorder:
     """Watches a folder, all of which is taken to be on the disk at first.
 

@@ -1,7 +1,7 @@
 """Changes a database as a stranger might, leaving every checksum right."""
 
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from oncedb.columns.vectors import PADDING
 from oncedb.storage import Database
 from oncedb.storage.catalog import stored
+from oncedb.storage.catalog.json_form import MALFORMED
 from oncedb.storage.catalog.manifest import CatalogFile
 from oncedb.storage.catalog.pages import PagedMap, PageWriter
 from oncedb.storage.extents import checksums
@@ -16,7 +17,7 @@ from oncedb.storage.media.folder import Folder
 
 
 @contextmanager
-def manifest(path):
+def manifest(path, forgets_claims=False):
     """Yields the JSON of its tables and views, to be changed in place."""
     folder = Folder(str(path))
     old = Database(path, read_only=True).snapshot().manifest
@@ -29,7 +30,12 @@ def manifest(path):
         for entry, value in zip(it.entries(), raw[key], strict=True):
             forged = forged.changed(entry.name, value)
         places.append(forged.place(writer, lambda value: value))
-    places += [old.claims.place(writer, list), writer.place(old.declarations, None)]
+    claims = PagedMap() if forgets_claims else old.claims
+    for table in raw["tables"] * (not forgets_claims):
+        with suppress(*MALFORMED):
+            for claim in {f"parent {key['parent'].lower()}" for key in table["foreign_keys"]}:
+                claims = claims.changed(claim, sorted({*claims.get(claim, ()), table["name"].lower()}))
+    places += [claims.place(writer, list), writer.place(old.declarations, None)]
     catalog = CatalogFile(writer.file, writer.length, writer.length)
     (path / writer.file.name).write_bytes(b"".join(writer.parts))
     (path / "oncedb.manifest").write_bytes(stored.encode(replace(old, catalog=catalog), places))

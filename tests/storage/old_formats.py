@@ -53,6 +53,7 @@ def _make():
         # So that small tables have the encodings of large ones.
         patch.multiple("oncedb.storage.encoding", MAX_NARROW_OFFSET=50_000, _FLAGS_AS_BITS=500),
         patch("oncedb.storage.compressing._LEAST_BYTES", 70_000),
+        patch("oncedb.storage.rewriting._LEAST_PATCHED", 600),
         patch("oncedb.storage.links.forms._LEAST_ROWS", 2000),
     ):
         with oncedb.connect(folder) as db:

@@ -25,11 +25,14 @@ CREATE TABLE mixed AS SELECT
     DATE '2024-01-01' + i::INTEGER AS day
 FROM range(2000) r(i);
 CREATE TABLE prose AS SELECT nullif(repeat('pêche melba ', i % 9), '') || i AS words FROM range(2000) r(i);
-CREATE INDEX by_name ON parent (name)
+CREATE INDEX by_name ON parent (name);
+DELETE FROM mixed WHERE parent_id % 3 = 0;
+UPDATE prose SET words = nullif(length(words) % 2, 0) WHERE words LIKE '%77';
+UPDATE child SET tag = nullif('tag 2', tag), parent_id = 3 WHERE n = 11
 """
 STATEMENTS = (
     *small_database.QUERIES,
-    "FROM mixed",
+    "SELECT rowid, * FROM mixed",
     "FROM prose",
     "SELECT max(upper(words)) FROM prose WHERE words LIKE '%melba 1%'",
     "INSERT INTO prose FROM prose",
@@ -153,7 +156,7 @@ def main(folder, seeds):
     os.fsync = lambda descriptor: None
     pristine = small_database.make(folder / "pristine")
     compressing._LEAST_BYTES, encoding._FLAGS_AS_BITS = 10_000, 1000
-    oncedb.connect(pristine).sql(MORE)
+    small_database.with_thresholds(oncedb.connect(pristine).sql, MORE)
     bugs = []
     for seed in seeds:
         path = small_database.copy(pristine, folder / "forged")

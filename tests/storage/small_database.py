@@ -1,6 +1,8 @@
 """A small database to do harm to, each kind of commit, and ways to see what has become of it."""
 
 import shutil
+from contextlib import ExitStack
+from unittest.mock import patch
 
 import oncedb
 from oncedb.columns.arrow import to_arrow
@@ -28,6 +30,14 @@ FEW_PARENTS = (
 )
 LOOKUP = "FROM child WHERE n = 5 ORDER BY ALL"
 QUERIES = (JOIN, FEW_PARENTS, LOOKUP, "FROM parent ORDER BY id", "FROM shop.sale ORDER BY ALL")
+
+# With these, small columns are patched and small tables compacted.
+THRESHOLDS = {
+    "oncedb.storage.rewriting._LEAST_PATCHED": 0,
+    "oncedb.storage.records._WASTED_BYTES": 0,
+    "oncedb.storage.compaction._STEP_BYTES": 14_000,
+    "oncedb.session.rows.reclaiming._TURN": 0,
+}
 
 # SQL, or a function of a connection. Each is one commit.
 COMMITS = {
@@ -58,6 +68,13 @@ COMMITS = {
     "change type": "ALTER TABLE child ALTER tag TYPE INTEGER USING length(tag)",
     "rename": "ALTER TABLE parent RENAME TO elder",
     "vacuum": "VACUUM",
+    "patch": lambda db: with_thresholds(db.sql, "UPDATE child SET n = 1000, tag = 'new' WHERE n = 9"),
+    "patch of text": lambda db: with_thresholds(db.sql, "UPDATE parent SET name = 'x' WHERE id = 7"),
+    "new catalog": lambda db: with_thresholds(
+        db.sql,
+        "INSERT INTO parent VALUES (300, 'late')",
+        **{"oncedb.storage.catalog.stored._LEAST_WASTE": -(10**6)},
+    ),
     "transaction": lambda db: transaction(
         db,
         "INSERT INTO parent (id) VALUES (300)",
@@ -66,6 +83,13 @@ COMMITS = {
         JOIN,
     ),
 }
+
+
+def with_thresholds(work, *arguments, **more):
+    with ExitStack() as stack:
+        for name, value in (THRESHOLDS | more).items():
+            stack.enter_context(patch(name, value))
+        return work(*arguments)
 
 
 def transaction(db, *statements):
@@ -123,6 +147,14 @@ def contents(database):
         for table in snapshot.tables
     }
     return tables, dict(snapshot.manifest.views), snapshot.manifest.schemas
+
+
+def spelled_out(path):
+    """The `contents` in a form in which a NaN equals itself."""
+    tables, *rest = contents(open_database(path, read_only=True))
+    return {
+        name: (a, [it.to_string(window=9999) for it in b], *c) for name, (a, b, *c) in tables.items()
+    }, rest
 
 
 def excess(path):

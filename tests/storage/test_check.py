@@ -48,6 +48,13 @@ def test_a_missing_database_is_an_error_and_is_not_made(tmp_path, check, options
     assert status == 1 and "there is no database" in text and not (tmp_path / "absent").exists()
 
 
+def test_a_catalog_that_hides_a_foreign_key_is_reported(small, check):
+    with forgery.manifest(small, forgets_claims=True):
+        pass
+    status, text = check()
+    assert status == 1 and "table child: the catalog does not list its keys" in text
+
+
 def test_each_damaged_column_is_named_once_and_is_beyond_repair(small, check):
     with forgery.manifest(small) as raw:
         forgery.table(raw, "child")["fields"][0] = "\x1b[2J"

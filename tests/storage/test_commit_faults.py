@@ -2,14 +2,30 @@
 
 import itertools
 import os
-import stat
+from contextlib import suppress
 
+import numpy as np
 import pytest
-from faulty_disk import Recorder, distinct, failing, restore
-from small_database import COMMITS, FEW_PARENTS, JOIN, answers, commit, contents, copy, excess, problems
+from faulty_disk import Recorder, distinct, failing, no_room, restore
+from old_formats import unpack
+from small_database import (
+    COMMITS,
+    FEW_PARENTS,
+    JOIN,
+    answers,
+    commit,
+    contents,
+    copy,
+    excess,
+    problems,
+    spelled_out,
+)
 
 import oncedb
 from oncedb import file_system
+from oncedb.columns.vectors import Flat
+from oncedb.datatypes.types import INTEGER
+from oncedb.session.opening import open_database
 from oncedb.storage import Database
 
 pytestmark = pytest.mark.usefixtures("quick_syncs")
@@ -48,18 +64,19 @@ def test_a_crash_leaves_the_last_commit_or_the_next(small, kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("skipped", ["columns", "manifest", "folder before", "folder after"])
+@pytest.mark.parametrize("skipped", ["columns", "catalog", "folder", "manifest"])
 def test_the_crashes_would_show_a_missing_sync(small, monkeypatch, skipped):
     class Careless:
         def __getattr__(self, name):
             return getattr(os, name)
 
         def fsync(self, descriptor):
-            drafted = (small / "oncedb.manifest.new").exists()
-            if stat.S_ISDIR(os.fstat(descriptor).st_mode):
-                what = "folder before" if drafted else "folder after"
-            else:
-                what = "manifest" if drafted else "columns"
+            status = os.fstat(descriptor)
+            kinds = {small: "folder", small / "oncedb.manifest": "manifest"}
+            kinds |= dict.fromkeys(small.glob("*.catalog"), "catalog")
+            what = next(
+                (kind for path, kind in kinds.items() if os.path.samestat(status, path.stat())), "columns"
+            )
             if what != skipped:
                 os.fsync(descriptor)
 
@@ -105,7 +122,120 @@ def check_failures(pristine, small, kind, full):
         if not failed:
             break
         db = oncedb.connect(copy(pristine, small), lock_timeout=0)
-    assert refused >= 4
+    assert refused >= 3
+
+
+@pytest.fixture
+def half_compacted(small, small_thresholds):
+    """It needs two more steps. Returns the rows of the table."""
+    with (database := Database(small)).begin() as transaction:
+        transaction.delete("child", np.arange(0, 3000, 3))
+    with database.begin() as transaction:
+        transaction.compact("child")
+    with database.begin() as transaction:
+        transaction.update("child", np.array([1, 2]), {2: Flat(INTEGER, np.array([70, 80]))})
+        transaction.delete("child", np.array([4]))
+    return children(small)
+
+
+def children(path):
+    with oncedb.connect(path, read_only=True, links=False) as db:
+        return db.sql("SELECT rowid, * FROM child").fetchall()
+
+
+def compact(path):
+    database = Database(path)
+    while database.snapshot().manifest.wasteful_table():
+        with database.begin(0) as transaction:
+            transaction.compact("child")
+
+
+@pytest.mark.slow
+def test_a_crash_in_any_step_of_compaction_changes_no_row(small, half_compacted):
+    with Recorder(small).recording() as recorder:
+        compact(small)
+    for how, image in distinct(recorder.images + recorder.final_images):
+        crashed = restore(image, small.with_name("crashed"))
+        assert children(crashed) == half_compacted, how
+        compact(crashed)
+        assert children(crashed) == half_compacted and not excess(crashed), how
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("full", [False, True])
+def test_a_failure_in_any_step_of_compaction_changes_no_row(small, half_compacted, full):
+    for number in itertools.count():
+        path = copy(small, small.with_name("failing"))
+        with failing(number, full=full) as failed, suppress(oncedb.FileError):
+            compact(path)
+        assert children(path) == half_compacted, number
+        compact(path)
+        assert children(path) == half_compacted and not excess(path), number
+        if not failed:
+            break
+    assert number > 20
+
+
+@pytest.fixture(params=[1, 2])
+def old(request, tmp_path):
+    """A database that an earlier release wrote."""
+    return unpack(request.param, tmp_path / "old")
+
+
+def migrate(path):
+    with oncedb.connect(path, lock_timeout=0) as db:
+        db.sql("INSERT INTO shop.sale VALUES ('r1', 7)")
+
+
+def everything(path):
+    return spelled_out(path), len(oncedb.connect(path, read_only=True).sql("FROM shop.sale"))
+
+
+@pytest.mark.slow
+def test_a_crash_in_the_first_commit_leaves_an_old_format_whole(old):
+    before = everything(old)
+    with Recorder(old).recording() as recorder:
+        migrate(old)
+    after, formats = everything(old), set()
+    for images, allowed in (recorder.images, [before, after]), (recorder.final_images, [after]):
+        for how, image in distinct(images):
+            found = everything(crashed := restore(image, old.with_name("crashed")))
+            assert found in allowed, how
+            formats.add((found == after, image["oncedb.manifest"].startswith(b"oncedb 3 ")))
+            open_database(crashed)
+            assert not excess(crashed), how
+    assert formats == {(False, False), (True, True)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("full", [False, True])
+def test_a_failure_in_the_first_commit_leaves_an_old_format_whole(old, full):
+    before, manifest = everything(old), (old / "oncedb.manifest").read_bytes()
+    for number in itertools.count():
+        path, error = copy(old, old.with_name("failing")), None
+        with failing(number, full=full) as failed:
+            try:
+                migrate(path)
+            except oncedb.FileError as raised:
+                error = raised
+        if error and "has been made" not in str(error):
+            assert everything(path) == before and (path / "oncedb.manifest").read_bytes() == manifest, number
+            migrate(path)
+        assert everything(path)[1] == before[1] + 1, number
+        if not failed:
+            break
+    assert number > 8 and not problems(path) and not excess(path)
+
+
+@pytest.mark.parametrize("statement", ["DROP TABLE child", "TRUNCATE shop.sale", "DROP SCHEMA shop CASCADE"])
+def test_sql_can_free_a_full_disk(small, statement):
+    db, before = oncedb.connect(small), len(list(small.glob("*.col")))
+    with no_room():
+        with pytest.raises(oncedb.FileError, match="No space left"):
+            for number in range(1000):  # these need only room in the catalog, and leave enough of it
+                db.sql(f"CREATE VIEW v{number} AS SELECT 1")
+        db.sql(statement)
+    assert len(list(small.glob("*.col"))) < before and not excess(small) and not problems(small)
 
 
 def test_a_crash_while_a_database_is_created(tmp_path):

@@ -106,6 +106,28 @@ def test_a_restored_link_is_extended(linked, duck, change):
     assert not problems(linked)
 
 
+@pytest.mark.parametrize("order", ["i * 7 % 500", "i // 8"], ids=["scattered", "in order"])
+def test_a_notable_link_is_built_again_from_a_small_file(tmp_path, duck, monkeypatch, order):
+    monkeypatch.setattr("oncedb.storage.links.forms._REBUILT_ROWS", range(1000, 10**6))
+    both = Pair(oncedb.connect(tmp_path), duck)
+    both.execute("CREATE TABLE p AS SELECT i * 3 AS id, i % 50 AS kind FROM range(600) r(i)")
+    both.execute(f"CREATE TABLE c AS SELECT ({order}) * 3 AS id, i FROM range(4000) r(i)")
+    query = "SELECT id, sum(i) FROM c JOIN p USING (id) WHERE kind = 7 GROUP BY id"
+    for _ in range(5):
+        both.check(query)
+    assert sum(file.stat().st_size for file in tmp_path.glob("links/*")) < (8000 if "%" in order else 3500)
+    for change in "SELECT 1", "INSERT INTO c VALUES (1521, 5)":
+        database = open_database(tmp_path)
+        with oncedb.connect(tmp_path, read_only=True, learn_links=False) as db:
+            assert uses_link(db, query)
+            Pair(db, duck).check(query)
+        assert change != "SELECT 1" or all(
+            it.has_children for it in database.links.entries(database.snapshot()).values()
+        )
+        assert not problems(tmp_path)
+        both.execute(change)
+
+
 def test_a_damaged_key_restores_no_link(linked):
     extent = open_database(linked).snapshot().table("child").record.columns[0].parts["values"]
     with (linked / extent.file).open("r+b") as stream:

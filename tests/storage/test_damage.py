@@ -3,7 +3,18 @@
 import os
 
 import pytest
-from small_database import FEW_PARENTS, JOIN, LOOKUP, QUERIES, answers, commit, copy, files, problems
+from small_database import (
+    FEW_PARENTS,
+    JOIN,
+    LOOKUP,
+    QUERIES,
+    answers,
+    commit,
+    contents,
+    copy,
+    files,
+    problems,
+)
 
 import oncedb
 from oncedb.columns.vectors import PADDING
@@ -51,6 +62,8 @@ def test_harm_to_any_file(pristine, small, how):
     expected, disposable = answers(oncedb.connect(small)), index_files(small)
     for name in sorted(files(pristine).keys() - {"oncedb.lock"}):
         harm(copy(pristine, small), name, how)
+        if name.endswith(".catalog"):  # it has tests of its own
+            continue
         if name == "oncedb.manifest":
             with pytest.raises(oncedb.FileError, match=name):
                 oncedb.connect(small)
@@ -82,6 +95,24 @@ def test_no_write_turns_damage_into_a_wrong_answer(pristine, small, kind):
             assert answers(oncedb.connect(small)) == expected, name
         except oncedb.FileError as error:
             assert name in str(error)
+
+
+def test_damage_anywhere_in_the_catalog_is_named_or_harmless(small):
+    expected, [file] = contents(Database(small)), small.glob("*.catalog")
+    data, length, noticed = file.read_bytes(), Database(small).snapshot().manifest.catalog.length, 0
+    for harmed in (*(flipped(data, at) for at in range(0, length, 97)), data[: length - 1], b""):
+        file.write_bytes(harmed)
+        before = files(small)
+        try:
+            assert contents(Database(small)) == expected and len(harmed) >= length
+        except oncedb.FileError as error:
+            assert file.name in str(error)
+            noticed += 1
+        assert files(small) == before
+    assert noticed > 20
+    file.unlink()
+    with pytest.raises(oncedb.FileError, match=file.name):
+        oncedb.connect(small)
 
 
 def test_every_bit_of_the_manifests_first_line_counts(small):

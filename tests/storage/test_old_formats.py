@@ -42,6 +42,12 @@ def test_the_current_version_has_each_encoding(tmp_path):
     columns = [column for table in database.snapshot().tables for column in table.record.columns]
     assert {column.encoding for column in columns} == set(Encoding)
     assert {part for column in columns for part in column.parts} == set(Part)
+    assert {column.encoding for column in columns if column.patch} >= {
+        Encoding.FLAT,
+        Encoding.CODED,
+        Encoding.TEXT,
+    }
+    assert database.snapshot().table("moved").has_moved_rows
     forms = {(item.role, len(item.arrays)) for item in database.link_folder.news()}
     assert forms >= {("parents", 0), ("parents", 1), ("children", 2), ("children", 3)}
 
@@ -51,6 +57,8 @@ def test_what_came_with_format_3(tmp_path, duck):
     with oncedb.connect(unpack(3, tmp_path), read_only=True) as db:
         Pair(db, duck).check("SELECT *, mood > 'sad'::mood FROM refined")
         Pair(db, duck).check("SELECT count(DISTINCT wide_codes), max(wide_codes) FROM repeated")
+        Pair(db, duck).check("FROM patched")
+        Pair(db, duck).check("SELECT rowid, * FROM moved")
 
 
 def test_it_is_read_whole_with_its_links(path, duck):

@@ -115,15 +115,16 @@ def test_a_copy_lets_no_second_writer_into_the_original(path, tmp_path):
 def test_every_sync_is_a_full_one_where_the_system_has_that(path, tmp_path, monkeypatch):
     synced, out, parts = [], tmp_path / "out.csv", tmp_path / "parts"
 
-    def full_sync(descriptor, command):
-        assert command == 51
+    def full_sync(descriptor, command, *arguments, other=fcntl.fcntl):
+        if command != 51:
+            return other(descriptor, command, *arguments)
         synced.append((os.fstat(descriptor).st_ino, out.exists(), parts.exists()))
 
     with oncedb.connect(path) as db:
         monkeypatch.setattr(file_system, "_FULL_SYNC", 51)
         monkeypatch.setattr(fcntl, "fcntl", full_sync)
         monkeypatch.delattr(os, "fsync")
-        db.sql(f"DELETE FROM p; COPY c TO '{out}'; {PARTITIONED.format(2, parts, 'APPEND')}")
+        db.sql(f"DELETE FROM p WHERE n = 1; COPY c TO '{out}'; {PARTITIONED.format(2, parts, 'APPEND')}")
     inodes = {inode for inode, *_ in synced}
     assert {each.stat().st_ino for each in (path, path / "oncedb.manifest", out, *parts.rglob("*"))} <= inodes
     after_renames = {(tmp_path.stat().st_ino, True, False), (tmp_path.stat().st_ino, True, True)}

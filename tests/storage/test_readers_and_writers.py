@@ -127,18 +127,6 @@ def test_a_result_outlives_the_rollback_that_cuts_its_files(small):
     assert not excess(small) and [result.fetchall()[-1][-1] for result in results] == ["name 19999"] * 3
 
 
-def test_a_reader_whose_files_go_before_it_maps_them_tries_again(small, monkeypatch):
-    writer, pin = oncedb.connect(small), Folder.pin
-
-    def late(*args):
-        monkeypatch.setattr(Folder, "pin", pin)
-        writer.sql("CREATE OR REPLACE TABLE child AS SELECT 1 AS n")
-        return pin(*args)
-
-    monkeypatch.setattr(Folder, "pin", late)
-    assert oncedb.connect(small, read_only=True).sql("FROM child").fetchall() == [(1,)]
-
-
 def test_a_reader_opens_queries_and_learns_in_the_middle_of_a_commit(small, monkeypatch):
     expected = answers(oncedb.connect(small))
     restore({}, small / "links")

@@ -21,7 +21,35 @@ def test_a_foreign_key_from_numbers_to_text_is_refused(small):
     with forgery.manifest(small) as raw:
         forgery.table(raw, "child")["foreign_keys"][0]["parent_fields"] = [1]
     with pytest.raises(oncedb.FileError, match="a bad key"):
-        oncedb.connect(small)
+        oncedb.connect(small).sql("FROM child")
+
+
+def test_two_tables_cannot_share_a_file(small):
+    with oncedb.connect(small) as db:
+        db.sql("CREATE TABLE twin AS FROM shop.sale")
+    with forgery.manifest(small) as raw:
+        ours, theirs = (forgery.table(raw, name)["columns"][0] for name in ("twin", "shop.sale"))
+        ours["parts"] = theirs["parts"]
+    with pytest.raises(oncedb.FileError, match="two tables share it"):
+        oncedb.connect(small).sql("FROM twin, shop.sale")
+
+
+@pytest.mark.parametrize(
+    "forge",
+    [
+        lambda column: column["patch"][0].update(bounds=[0, 10**6]),
+        lambda column: column["patch"][0].update(bounds=[0, 1]),
+        lambda column: column["patch"][1].update(bounds=[0, 127]),
+        lambda column: column["patch"][1].update(type=["BIGINT", 0, 0]),
+        lambda column: column["patch"].pop(),
+    ],
+)
+def test_a_patch_stays_within_its_column(small, small_thresholds, forge):
+    oncedb.connect(small).sql("UPDATE child SET n = 8 WHERE n = 7")
+    with forgery.manifest(small) as raw:
+        forge(forgery.table(raw, "child")["columns"][2])
+    with pytest.raises(oncedb.FileError, match="is damaged"):
+        oncedb.connect(small).sql("SELECT sum(n) FROM child")
 
 
 def test_stored_sql_reads_no_file_until_it_is_asked_for(small, tmp_path, monkeypatch):

@@ -18,6 +18,7 @@ from oncedb.storage.records import ColumnRecord, Part
 
 # A dictionary within both of these is small: it is hashed anew for each append.
 SMALL_ENTRIES, SMALL_BYTES = 1 << 15, 1 << 23
+_FEW_ROWS, _FEW_ENTRIES = 16, 256
 
 
 def is_small(entries: int, size: int) -> bool:
@@ -26,6 +27,11 @@ def is_small(entries: int, size: int) -> bool:
 
 def encode(medium: Medium, record: ColumnRecord, vector: Vector) -> tuple[Text, Array]:
     """The vector's values that the column's dictionary lacks, and each row's code once they are added."""
+    if len(vector) <= _FEW_ROWS and 0 < record.entries <= _FEW_ENTRIES:
+        entries, text = StoredColumn(medium, record).entries(), to_text(vector)
+        found = [entries.position_of(text.bytes_at(row)) for row in range(len(text))]
+        if min(found) >= 0:  # quicker than a call into Arrow
+            return to_text(take(entries, slice(0, 0))), np.array(found, np.int32)
     values, positions = _distinct(vector)
     if not len(values):
         return (values if record.entries else blank_entries(BLOB)), np.zeros(len(vector), np.int32)

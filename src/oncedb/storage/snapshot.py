@@ -37,7 +37,7 @@ class OpenTables:
         self._open = WeakValueDictionary[int, _State]()
         self._lock = new_reentrant_lock()
         if lease:
-            _of_folders[id(self)] = self
+            when_crowded(self, OpenTables.close_all)
 
     def table(self, entry: TableEntry, manifest: Manifest) -> StoredTable:
         return self._state(entry).table or self._opened(entry, manifest, None)
@@ -98,17 +98,6 @@ def _fits(child: TableRecord, key: ForeignKey, manifest: Manifest) -> bool:
     forms = dict(enumerate(column.type.form for column in parent.columns)) if parent else {}
     theirs = [type(field) is int and forms.get(field) for field in key.parent_fields]
     return theirs == [child.columns[field].type.form for field in key.fields]
-
-
-_of_folders = WeakValueDictionary[int, OpenTables]()
-
-
-def _close_all() -> None:
-    for tables in filter(None, (ref() for ref in _of_folders.valuerefs())):
-        tables.close_all()
-
-
-when_crowded.append(_close_all)
 
 
 class Snapshot:

@@ -20,7 +20,7 @@ CREATE TABLE texts AS SELECT
     repeat('long ', 20) || i AS wide_offsets, CASE WHEN i % 7 > 0 THEN 'row ' || i END AS sparse, '' AS empty,
     [i] AS lists, CASE WHEN i % 9 > 0 THEN repeat('pêche melba ', 12) || i || chr(200 + i::INTEGER) END AS compressed
 FROM range(600) r(i);
-CREATE TABLE blocks AS SELECT (i // 5000)::DOUBLE AS x, i // 1000 AS ascending FROM range(40000) r(i);
+CREATE TABLE blocks AS SELECT (i // 5000)::DOUBLE AS x, i // 1000 AS ascending FROM range(50000) r(i);
 INSERT INTO blocks SELECT 0.5, 40 FROM range(30000);
 
 CREATE TABLE parent (
@@ -56,3 +56,8 @@ CREATE TABLE refined AS SELECT
     TIMESTAMP_S '2024-01-01 10:00:00' AS seconds, [[i], [], NULL] AS lists
 FROM range(9) r(i);
 CREATE TABLE repeated AS SELECT 'v' || i // 3 AS wide_codes FROM range(99000) r(i);
+
+CREATE TABLE moved AS SELECT (i % 4)::DOUBLE AS x FROM range(40000) r(i);
+DELETE FROM moved WHERE x > 0 OR rowid < 1000;
+CREATE TABLE patched AS SELECT i, 'kind ' || i % 3 AS kind, 'row ' || i AS words FROM range(600) r(i);
+UPDATE patched SET i = -i, kind = NULL, words = 'new' WHERE i % 90 = 7;

@@ -29,6 +29,7 @@ from oncedb.session.planning.together import QueryBatch
 from oncedb.sql import ParsedStatement, Statement
 from oncedb.sql.statements import Explain, Select
 from oncedb.storage import Snapshot
+from oncedb.storage.media.disk_file import when_crowded
 
 if TYPE_CHECKING:
     from oncedb.learned.summaries.answering import Answers
@@ -78,6 +79,10 @@ class Planner:
         self._bindings: weakref.WeakKeyDictionary[Planned, Binding] = weakref.WeakKeyDictionary()
         self._snapshot: Snapshot | None = None  # of all the bindings
         self._shelf_changes = 0  # likewise
+        when_crowded(self, Planner._drop_bindings)
+
+    def _drop_bindings(self) -> None:
+        self._bindings = weakref.WeakKeyDictionary()
 
     def parse(self, text: str) -> Sequence[ParsedStatement]:
         return self._cache.parse(text, self._runner.settings.dialect)

@@ -7,7 +7,8 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from oncedb.columns.mapping import lay_file_under, mapping_count
 from oncedb.columns.vectors import PADDING, Array
@@ -21,7 +22,12 @@ T = TypeVar("T")
 MOST_MAPPINGS = 50_000 if sys.platform == "linux" else sys.maxsize
 MANY_MAPPINGS = MOST_MAPPINGS * 2 // 5
 
-when_crowded: list[Callable[[], None]] = []  # each lets go of what can be mapped again
+_holders: WeakKeyDictionary[Any, Callable[[Any], None]] = WeakKeyDictionary()
+
+
+def when_crowded(holder: T, let_go: Callable[[T], None]) -> None:
+    """Once the process has many mappings, any thread calls `let_go(holder)`, for what can be mapped again."""
+    _holders[holder] = let_go
 
 
 class DiskFile(File):
@@ -82,8 +88,8 @@ class DiskFile(File):
 
 def _make_room() -> None:
     if mapping_count() >= MANY_MAPPINGS:
-        for let_go in when_crowded:
-            let_go()
+        for holder in filter(None, (ref() for ref in _holders.keyrefs())):
+            _holders[holder](holder)
     if mapping_count() >= MOST_MAPPINGS and (gc.collect(), mapping_count())[1] >= MOST_MAPPINGS:
         raise FileError(
             f"a process cannot read more than {MOST_MAPPINGS:,} files of columns at once",
