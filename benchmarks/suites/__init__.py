@@ -11,6 +11,8 @@ NAMES = (
     "replay",
     "promql",
     "changes",
+    "storage",
+    "endurance",
     "server",
     "cluster",
     "star",

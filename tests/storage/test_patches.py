@@ -67,6 +67,12 @@ def test_one_cell_costs_a_few_bytes_and_leaves_the_files(both, tmp_path):
     assert both.db.sql("SELECT packed FROM t").to_arrow()[0][7].as_py() == "needle" and not problems(tmp_path)
 
 
+def test_a_narrower_parameter_finds_its_block_and_a_patch_widens_that(db):
+    db.sql("CREATE TABLE t AS SELECT i AS id FROM range(30000) r(i); UPDATE t SET id = 5 WHERE id = 29000")
+    assert "blocks_skipped=2" in str(db.sql("EXPLAIN ANALYZE FROM t WHERE id = ?", [5]))
+    assert db.sql("SELECT rowid FROM t WHERE ? = id", [5]).fetchall() == [(5,), (29000,)]
+
+
 def test_a_patch_that_has_grown_is_folded_into_its_column(both, tmp_path):
     held = []
     for first in range(0, 700, 100):

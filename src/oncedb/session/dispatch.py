@@ -186,7 +186,7 @@ class Dispatcher:
                 answer = on_deep_stack(self._run, parsed, parameters, prepared, linking_before)
             self.planner.unbind()
             return answer
-        if has_deep_stack() or is_shallow(prepared.planned):
+        if has_deep_stack() or is_shallow(prepared.planned, prepared.catalog):
             return self._run(parsed, parameters, prepared, linking_before)
         return on_deep_stack(self._run, parsed, parameters, prepared, linking_before)
 

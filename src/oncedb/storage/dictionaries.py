@@ -9,7 +9,7 @@ import numpy as np
 from oncedb.columns.arrow import numbers_of, take, to_text
 from oncedb.columns.arrow_buffers import borrow
 from oncedb.columns.arrow_functions import call_arrow
-from oncedb.columns.vectors import Array, Coded, Flat, Text, Vector, blank_entries
+from oncedb.columns.vectors import Array, Coded, Flat, Text, Vector, blank_entries, padded
 from oncedb.datatypes.types import BLOB, INTEGER
 from oncedb.loading import pa
 from oncedb.storage.columns import StoredColumn
@@ -18,7 +18,8 @@ from oncedb.storage.records import ColumnRecord, Part
 
 # A dictionary within both of these is small: it is hashed anew for each append.
 SMALL_ENTRIES, SMALL_BYTES = 1 << 15, 1 << 23
-_FEW_ROWS, _FEW_ENTRIES = 16, 256
+_FEW_ROWS, _FEW_ENTRIES, _FEW_BYTES = 16, 256, 1 << 13
+_NO_ENTRIES = to_text(take(blank_entries(BLOB), slice(0, 0)))
 
 
 def is_small(entries: int, size: int) -> bool:
@@ -27,11 +28,15 @@ def is_small(entries: int, size: int) -> bool:
 
 def encode(medium: Medium, record: ColumnRecord, vector: Vector) -> tuple[Text, Array]:
     """The vector's values that the column's dictionary lacks, and each row's code once they are added."""
-    if len(vector) <= _FEW_ROWS and 0 < record.entries <= _FEW_ENTRIES:
-        entries, text = StoredColumn(medium, record).entries(), to_text(vector)
+    if (
+        len(vector) <= _FEW_ROWS
+        and 0 < record.entries <= _FEW_ENTRIES
+        and record.length(Part.BYTES) <= _FEW_BYTES
+    ):
+        entries, text = _few_entries(medium, record), to_text(vector)
         found = [entries.position_of(text.bytes_at(row)) for row in range(len(text))]
         if min(found) >= 0:  # quicker than a call into Arrow
-            return to_text(take(entries, slice(0, 0))), np.array(found, np.int32)
+            return _NO_ENTRIES, np.array(found, np.int32)
     values, positions = _distinct(vector)
     if not len(values):
         return (values if record.entries else blank_entries(BLOB)), np.zeros(len(vector), np.int32)
@@ -39,6 +44,15 @@ def encode(medium: Medium, record: ColumnRecord, vector: Vector) -> tuple[Text, 
     new = np.flatnonzero(codes < 0)
     codes[new] = np.arange(record.entries, record.entries + len(new))
     return to_text(values if len(new) == len(values) else take(values, new)), codes.take(positions)
+
+
+def _few_entries(medium: Medium, record: ColumnRecord) -> Text:
+    """A copy, which the dictionary's file keeps for the next append."""
+    offsets, data = record.parts[Part.OFFSETS], record.parts.get(Part.BYTES)
+    if (file := medium.file(offsets.file)).entries is None or file.entries[0] != (offsets, data):
+        entries = StoredColumn(medium, record).entries()
+        file.entries = (offsets, data), Text(BLOB, padded(entries.offsets), padded(entries.data))
+    return file.entries[1]
 
 
 def _distinct(vector: Vector) -> tuple[Text, Array]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64, xxh3_64_intdigest
 
 from oncedb.columns.integers import is_ascending
 from oncedb.columns.surveys import BLOCK, Survey, Surveyor
@@ -17,7 +17,7 @@ from oncedb.columns.tables import ZONE_ROWS, Zones
 from oncedb.columns.vectors import Array, Packed
 from oncedb.data_classes import dataclass
 from oncedb.errors import FileError
-from oncedb.storage.media.medium import Medium
+from oncedb.storage.media.medium import File, Medium
 from oncedb.storage.media.system import run_all
 
 _TASK = 32 * BLOCK
@@ -39,21 +39,29 @@ class Extent:
 def extend(medium: Medium, extent: Extent | None, values: Array) -> Extent:
     """Writes one or more values after an extent, or to a new file."""
     data = np.ascontiguousarray(values).view(np.uint8)
-    if extent is None:
-        extent, tail = Extent(medium.new_name(), 0, 0, 0), b""
-    else:
-        tail = medium.file(extent.file).read(extent.tail_start, extent.length)
-        if xxh3_64_intdigest(tail) != extent.tail:  # or the new checksum would vouch for the damage
-            raise FileError(f"{medium.describe(extent.file)} is damaged: its checksum does not match")
-    medium.write(extent.file, extent.length, data)
-
-    length, fill = extent.length + len(data), BLOCK - len(tail)
-    head = tail + data[:fill].tobytes()
-    if len(head) < BLOCK:
-        return Extent(extent.file, length, extent.blocks, xxh3_64_intdigest(head))
+    file = medium.file(extent.file if extent else medium.new_name())
+    extent = extent or Extent(file.name, 0, 0, 0)
+    length, fill = extent.length + len(data), BLOCK - extent.length % BLOCK
+    if len(data) < fill:
+        hasher = file.tail[1].copy() if file.tail and file.tail[0] == extent else xxh3_64(_tail(file, extent))
+        medium.write(file.name, extent.length, data)
+        hasher.update(data.data)
+        file.tail = (longer := Extent(file.name, length, extent.blocks, hasher.intdigest())), hasher
+        return longer
+    head = _tail(file, extent) + data[:fill].tobytes()
+    medium.write(file.name, extent.length, data)
     first, rest = extent.length // BLOCK, data[fill:]
     blocks = extent.blocks + xxh3_64_intdigest(head, first) + _sum_blocks(rest, first + 1)
     return Extent(extent.file, length, blocks % 2**64, _hash_tail(rest))
+
+
+def _tail(file: File, extent: Extent) -> bytes:
+    if not extent.length:
+        return b""
+    if xxh3_64_intdigest(tail := file.read(extent.tail_start, extent.length)) != extent.tail:
+        # Or the new checksum would vouch for the damage.
+        raise FileError(f"{file.description} is damaged: its checksum does not match")
+    return tail
 
 
 def checksums(data: Array, known: Extent | None = None) -> tuple[int, int]:

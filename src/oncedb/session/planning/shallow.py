@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from weakref import WeakKeyDictionary
 
+from oncedb.columns.tables import Catalog
 from oncedb.datatypes.types import Kind
 from oncedb.functions import implementation, traits_of
 from oncedb.plan.expressions import Call, Expr, walk
 from oncedb.plan.nodes import Plan, Scan
 from oncedb.plan.traversal import expressions, nodes
 from oncedb.session.planning.stages import Planned
-from oncedb.sql.statements import Insert, Select
+from oncedb.sql.statements import Delete, Insert, Select, Statement, Update
 
 _MOST_NODES = 32
 _MOST_TERMS = 100
@@ -18,17 +19,22 @@ _MOST_TERMS = 100
 _known: WeakKeyDictionary[Planned, bool] = WeakKeyDictionary()
 
 
-def is_shallow(planned: Planned) -> bool:
+def is_shallow(planned: Planned, catalog: Catalog) -> bool:
     """Never at its first run, which generates the code, and is too slow to notice another thread."""
     if (shallow := _known.get(planned)) is None:
-        _known[planned] = _is_small(planned)
+        _known[planned] = _is_plain(planned.statement, catalog) and _is_small(planned)
     return bool(shallow)
 
 
+def _is_plain(statement: Statement, catalog: Catalog) -> bool:
+    if isinstance(statement, Update | Delete):  # whose query need not read all that they touch
+        fields = catalog.table(statement.table).fields
+        return not statement.returning and not any(field.type.is_nested for field in fields)
+    return isinstance(statement, Select) or (isinstance(statement, Insert) and not statement.conflict)
+
+
 def _is_small(planned: Planned) -> bool:
-    statement = planned.statement
-    is_plain = isinstance(statement, Select) or (isinstance(statement, Insert) and not statement.conflict)
-    if not is_plain or not planned.executable:
+    if not planned.executable:
         return False
     plan = list(nodes(planned.executable.query.plan))
     if any(map(_meets_nested_data, plan)):

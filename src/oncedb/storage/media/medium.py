@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import numpy as np
+from xxhash import xxh3_64
 
 from oncedb.bounded_cache import BoundedCache
 from oncedb.columns.surveys import Surveyor
 from oncedb.columns.symbols import Codec
-from oncedb.columns.vectors import Array, allocate
+from oncedb.columns.vectors import Array, Text, allocate
 from oncedb.forking import new_lock
 
 if TYPE_CHECKING:
@@ -55,6 +56,9 @@ class File(ABC):
     def __init__(self, name: str, description: str) -> None:
         self.name, self.description = name, description
         self.owner = ""  # the table that was last opened with it, in lower case
+        # What the next append would work out again, each with the state that it is right for.
+        self.tail: tuple[object, xxh3_64] | None = None  # the hash of the last block so far
+        self.entries: tuple[object, Text] | None = None  # of a small dictionary
 
     @abstractmethod
     def pin(self, length: int) -> Array:

@@ -63,7 +63,7 @@ def field_filters(
                 most = math.inf if field in lookups else condition.keys.most_listed
                 found.append(FieldFilter(field, condition.keys.keys, condition.origin, most))
         elif isinstance(expr, Call) and (expr.name == "in" or expr.name in MIRRORED) and expr.name != "<>":
-            name, args = expr.name, expr.args
+            name, args = expr.name, tuple(map(unwidened, expr.args))  # a parameter may be narrower
             if name != "in" and is_known_value(args[0]):
                 name, args = MIRRORED[name], args[::-1]
             constants = [
