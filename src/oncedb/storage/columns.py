@@ -54,6 +54,12 @@ class _Proof:
     record: ColumnRecord
     zones: Zones | None
 
+    def has_all_of(self, later: ColumnRecord) -> bool:
+        """Of one that it `is_prefix_of`. So it is when only the patch has grown."""
+        old = self.record
+        is_same = (old.rows, old.parts, old.spare_bits) == (later.rows, later.parts, later.spare_bits)
+        return is_same and not later.members
+
     def is_prefix_of(self, later: ColumnRecord) -> bool:
         """Whether `later` has the same files, no shorter, and claims nothing new of the proven rows."""
         old = self.record
@@ -74,6 +80,9 @@ class StoredColumn:
         """What was proven of an `earlier` state of the column is not proven again."""
         self.record = record
         self._files = {part: medium.file(extent.file) for part, extent in record.parts.items()}
+        self._pinned: dict[Extent, Array] = {}  # what an earlier state has mapped need not be mapped again
+        if earlier:
+            self._pinned = {it: earlier._pinned[it] for it in record.parts.values() if it in earlier._pinned}
         self._medium = medium
         self._lock = new_lock()
         self._vector: Vector | None = None
@@ -93,7 +102,10 @@ class StoredColumn:
 
     @cached_property
     def _bytes(self) -> Mapping[Part, Array]:
-        return {part: file.pin(self.record.length(part)) for part, file in self._files.items()}
+        for part, extent in self.record.parts.items():
+            if extent not in self._pinned:
+                self._pinned[extent] = self._files[part].pin(extent.length)
+        return {part: self._pinned[extent] for part, extent in self.record.parts.items()}
 
     def vector(self) -> Vector:
         if self._vector is None:
@@ -243,6 +255,8 @@ class StoredColumn:
     def _verify(self, vector: Vector) -> _Proof:
         if not len(vector):
             return _Proof(self.record, None)
+        if (proof := self._proof) and proof.has_all_of(self.record):
+            return _Proof(self.record, proof.zones)
         surveys = self._verify_checksums(*Part)
         if isinstance(vector, Coded):
             self._verify_entries(vector.entries, surveys)
