@@ -108,8 +108,6 @@ def decode(data: bytes, folder: Folder, earlier: Manifest) -> Manifest:
         raise FileError(f"{where} is damaged: its checksum does not match")
     try:
         raw = json.loads(data[header.end() :])
-        if "types" in raw:
-            return _from_one_file(raw, 3)  # TEMPORARY
         # The checksum does not cover the version.
         require(("pages" in raw) == (int(header[1]) == FORMAT), "its format version is wrong")
         manifest = _from_pages(raw, folder) if "pages" in raw else _from_one_file(raw, int(header[1]))
