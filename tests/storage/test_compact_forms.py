@@ -116,14 +116,12 @@ def test_a_notable_link_is_built_again_from_a_small_file(tmp_path, duck, monkeyp
     for _ in range(5):
         both.check(query)
     assert sum(file.stat().st_size for file in tmp_path.glob("links/*")) < (8000 if "%" in order else 3500)
-    for change in "SELECT 1", "INSERT INTO c VALUES (1521, 5)":
-        database = open_database(tmp_path)
-        with oncedb.connect(tmp_path, read_only=True, learn_links=False) as db:
+    for change in "INSERT INTO c VALUES (1521, 5)", "SELECT 1":
+        with oncedb.connect(tmp_path, read_only=True) as db:
             assert uses_link(db, query)
-            Pair(db, duck).check(query)
-        assert change != "SELECT 1" or all(
-            it.has_children for it in database.links.entries(database.snapshot()).values()
-        )
+            for _ in range(3):
+                Pair(db, duck).check(query)
+            assert "backward" in explain(db, query, analyze=True)
         assert not problems(tmp_path)
         both.execute(change)
 

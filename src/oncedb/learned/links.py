@@ -12,10 +12,10 @@ from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 
 from oncedb.columns.surveys import Surveyor
-from oncedb.columns.tables import Children, Link, LinkKey, TableRef
+from oncedb.columns.tables import Link, LinkKey, TableRef
 from oncedb.columns.vectors import Array, Flat, Packed
 from oncedb.engine.runner import Runner
-from oncedb.execution import SURVEYOR, build_children, check_link, count_from, lasting_row_numbers
+from oncedb.execution import SURVEYOR, check_link, count_from, lasting_row_numbers
 from oncedb.learned.kind import OBSTACLES, Item, Kind
 from oncedb.learned.linker import Linker
 from oncedb.storage import ForeignKey, LinkCache, LinkEntry, Snapshot, StoredTable
@@ -46,9 +46,6 @@ class _Tools:
 
     def count_from(self, keys: Flat, first: int, limit: int) -> Packed:
         return count_from(self._runner.new_run(), keys, first, limit)
-
-    def children_of(self, link: Link) -> Children:
-        return build_children(self._runner.new_run(), link)
 
     def row_numbers(self, count: int) -> Array:
         return lasting_row_numbers(self._runner.new_run(), count)

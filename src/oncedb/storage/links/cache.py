@@ -19,6 +19,7 @@ from oncedb.storage.links.forms import (
     Sides,
     compact_children,
     compact_parents,
+    is_worth_rebuilding,
     read_children,
     read_link,
 )
@@ -161,17 +162,24 @@ class LinkCache:
             item = compact_parents(item, link, _sides(snapshot, key), snapshot.manifest.size)
         self._links[item] = link
         if link.children is not None:
-            self.put_children(snapshot, key, link.children, save=save)
+            self.put_children(snapshot, key, link.children, save=save, is_implied="families" in item.facts)
         self._publish(item, save)
 
     def put_children(
-        self, snapshot: Snapshot, key: LinkKey, children: Children, *, save: bool = True
+        self,
+        snapshot: Snapshot,
+        key: LinkKey,
+        children: Children,
+        *,
+        save: bool = True,
+        is_implied: bool = False,
     ) -> None:
-        """Adds the backward index to a link."""
+        """Adds the backward index to a link, whose own file may imply it."""
         arrays = [array.view(np.uint8) for array in (children.offsets, children.rows) if array is not None]
         item = Item(_versions(snapshot, key), Role.CHILDREN, {}, arrays, marks=_marks(snapshot, key))
+        save = save and (children.rows is None or _shares_children(snapshot, key))
         if save and self._folder:
-            item = compact_children(item, children, _sides(snapshot, key), snapshot.manifest.size)
+            item = replace(item, arrays=()) if is_implied else compact_children(item, children)
         self._children[item] = children
         self._publish(item, save)
 
@@ -195,10 +203,11 @@ class LinkCache:
 
     def count_join(self, snapshot: Snapshot, key: LinkKey) -> int:
         """Adds one and returns the count. Processes that count at the same moment may count as one."""
-        return self._count(snapshot, key, "joins")
+        return self._note(snapshot, key, "joins", lambda count: count + 1)
 
     def count_children_wanted(self, snapshot: Snapshot, key: LinkKey) -> int:
-        return self._count(snapshot, key, "children_wanted")
+        """Only within this process, if no other would get the index."""
+        return self._note(snapshot, key, "children_wanted", lambda n: n + 1, _shares_children(snapshot, key))
 
     def mark_not_unique(self, snapshot: Snapshot, key: LinkKey) -> None:
         """The verdict lasts while the parent only has rows appended, unless it is about a draft."""
@@ -244,17 +253,16 @@ class LinkCache:
                 if self._folder:
                     self._folder.remove(item.name)
 
-    def _count(self, snapshot: Snapshot, key: LinkKey, name: str) -> int:
-        return self._note(snapshot, key, name, lambda count: count + 1)
-
-    def _note(self, snapshot: Snapshot, key: LinkKey, name: str, change: Callable[[int], int]) -> int:
+    def _note(
+        self, snapshot: Snapshot, key: LinkKey, name: str, change: Callable[[int], int], save: bool = True
+    ) -> int:
         versions = _versions(snapshot, key)
         with self._lock:
             self._catch_up()
             notes = self._items.get(versions, {}).get(Role.NOTES)
             facts = dict(notes.facts) if notes else {}
             facts[name] = change(facts.get(name, 0))
-            self._publish(Item(versions, Role.NOTES, facts))
+            self._publish(Item(versions, Role.NOTES, facts), save)
             return facts[name]
 
 
@@ -266,6 +274,10 @@ def _versions(snapshot: Snapshot, key: LinkKey) -> Versions:
 def _sides(snapshot: Snapshot, key: LinkKey) -> Sides:
     child, parent = (snapshot.table(ref.name) for ref in (key.child, key.parent))
     return Sides(key, child, parent, child.rows, parent.rows)
+
+
+def _shares_children(snapshot: Snapshot, key: LinkKey) -> bool:
+    return not is_worth_rebuilding(_sides(snapshot, key), snapshot.manifest.size)
 
 
 def _marks(snapshot: Snapshot, key: LinkKey) -> tuple[Mark, ...]:

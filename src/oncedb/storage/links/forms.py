@@ -5,7 +5,9 @@ Some forms save room, where restoring them is quick:
 - If the parents' keys count up by one, a child's key gives its parent's row. The file has only a checksum.
 - If children with one parent tend to lie together, the file has the first row and the length of each run.
 - If children lie in their parents' order, the file has how many each parent has.
-- A backward index that is a notable part of the database has an empty file, and is built again.
+  That gives the backward index too, whose own file is empty.
+
+Any other backward index that is quick to build and would be a notable part of the database has no file.
 """
 
 from __future__ import annotations
@@ -34,7 +36,6 @@ _LEAST_ROWS, _MOST_ROWS = 1 << 16, 1 << 24  # fewer save little, and more are be
 _QUICKLY_RESTORED = 1 << 22  # rows; a longer link delays a first query, so it must save much
 _NOTABLE_SHARE = 0.02
 _REBUILT_ROWS = range(1 << 20, 1 << 23)  # for fewer, compiling takes longer than the work
-_REBUILT_SHARE = 0.015
 _LEAST_RUN = 4  # rows, on average
 _ROWS_AT_ONCE, _RUNS_AT_ONCE = 1 << 18, 1 << 14
 _TESTED_AT_ONCE = 1 << 20
@@ -50,8 +51,6 @@ class LinkTools(Protocol):
 
     def count_from(self, keys: Flat, first: int, limit: int) -> Packed:
         """Each key's distance from `first`. The keys need not be verified."""
-
-    def children_of(self, link: Link) -> Children: ...
 
     def row_numbers(self, count: int) -> Array:
         """Room for them, which outlives the statement."""
@@ -84,15 +83,16 @@ class Sides:
 def compact_parents(item: Item, link: Link, sides: Sides, database_size: int) -> Item:
     if counted := _as_counted(item, sides, database_size):
         return counted
-    if link.children and link.children.rows is None and _is_worth_rebuilding(item, sides, database_size):
+    if link.children and link.children.rows is None and is_worth_rebuilding(sides, database_size):
         families = np.diff(link.children.offsets)
         if link.children.offsets[-1] == sides.child_rows and families.max() <= np.iinfo(np.uint8).max:
             return replace(item, facts={**item.facts, "families": 1}, arrays=[families.astype(np.uint8)])
     return item
 
 
-def _is_worth_rebuilding(item: Item, sides: Sides, database_size: int) -> bool:
-    return sides.child_rows in _REBUILT_ROWS and item.size >= database_size * _REBUILT_SHARE
+def is_worth_rebuilding(sides: Sides, database_size: int) -> bool:
+    """Of a row number for each child."""
+    return sides.child_rows in _REBUILT_ROWS and 4 * sides.child_rows >= database_size * _NOTABLE_SHARE
 
 
 def _as_counted(item: Item, sides: Sides, database_size: int) -> Item | None:
@@ -111,12 +111,7 @@ def _as_counted(item: Item, sides: Sides, database_size: int) -> Item | None:
     return None
 
 
-def compact_children(item: Item, children: Children, sides: Sides, database_size: int) -> Item:
-    item = _as_runs(item, children)
-    return replace(item, arrays=()) if _is_worth_rebuilding(item, sides, database_size) else item
-
-
-def _as_runs(item: Item, children: Children) -> Item:
+def compact_children(item: Item, children: Children) -> Item:
     if (rows := children.rows) is None or not _LEAST_ROWS <= len(rows) <= _MOST_ROWS:
         return item
     pieces = [rows[at : at + _ROWS_AT_ONCE] for at in range(0, len(rows), _ROWS_AT_ONCE)]
@@ -169,12 +164,16 @@ def _from_families(item: Item, sides: Sides, tools: LinkTools) -> Link | None:
         sizes = item.arrays[0][at : at + _RUNS_AT_ONCE]
         some = np.arange(at, at + len(sizes), dtype=np.int32).repeat(sizes)
         rows[filled : (filled := filled + len(some))] = some
-    return Link(replace(tools.count_from(Flat(INTEGER, rows), 0, sides.parent_rows), ascending=True), 0, 0)
+    packed = tools.count_from(Flat(INTEGER, rows), 0, sides.parent_rows)
+    offsets = tools.row_numbers(sides.parent_rows + 1)
+    offsets[0] = 0
+    item.arrays[0].cumsum(dtype=np.int32, out=offsets[1:])
+    return Link(replace(packed, ascending=True), 0, 0, Children(offsets, None))
 
 
 def read_children(item: Item, link: Link, sides: Sides, tools: LinkTools) -> Children | None:
     if not item.arrays:
-        return tools.children_of(link)
+        return link.children
     if len(item.arrays) > 3 or any(len(array) % 4 for array in item.arrays):
         return None
     if (surveys := _surveys(item, tools)) is None:
