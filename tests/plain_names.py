@@ -15,6 +15,9 @@ class PlainNames:
     def current_schema(self):
         return DATABASE
 
+    def names(self):
+        return [entry.name for entry in self.entries()]
+
     def entries(self):
         return [Entry(Name(DATABASE, name), TableRef("stored", name)) for name in self.table_names()]
 

@@ -83,6 +83,17 @@ def test_a_patch_that_has_grown_is_folded_into_its_column(both, tmp_path):
     both.check("FROM t")
 
 
+def test_vacuum_leaves_no_old_value(both, tmp_path):
+    def is_stored():
+        return any(b"p1234" in file.read_bytes() for file in tmp_path.glob("*.col"))
+
+    both.execute("UPDATE t SET plain = 'gone' WHERE id = 1234")
+    assert is_stored()
+    both.execute("VACUUM")
+    assert not is_stored() and not problems(tmp_path)
+    both.check(QUERIES[0])
+
+
 def test_results_and_transactions_keep_their_state_while_memory_is_used_again(both, tmp_path):
     kept = []
     for number in range(12):

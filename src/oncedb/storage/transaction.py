@@ -20,7 +20,7 @@ from oncedb.storage.encoding import append, empty_column, no_rows, write_plain
 from oncedb.storage.loading import Batch, append_batches
 from oncedb.storage.media.medium import new_token
 from oncedb.storage.records import ColumnRecord, Declarations, IndexRecord, TableRecord
-from oncedb.storage.rewriting import Pause, pausing, picked, updated, write_column
+from oncedb.storage.rewriting import Pause, in_pieces, pausing, picked, updated, write_column
 from oncedb.storage.schema import ForeignKey, IndexDefinition, StoredView, TableSchema, closed_up
 from oncedb.storage.snapshot import OpenTables, Snapshot
 
@@ -200,6 +200,18 @@ class Transaction:
         self._renew(
             table, [write_column(self._medium, c.type, p) for c, p in zip(table.columns, pieces, strict=True)]
         )
+
+    def fold_patches(self, name: str, pause: Pause = lambda: None) -> None:
+        """Writes each patched column again, without its old values."""
+        table, stored = self._table(name), self.snapshot().table(name)
+        columns = list(table.columns)
+        for field in (field for field, column in enumerate(columns) if column.patch):
+            pieces = pausing(in_pieces(stored.vector(field)), pause)
+            columns[field] = replace(
+                write_column(self._medium, columns[field].type, pieces), id=columns[field].id
+            )
+        if tuple(columns) != table.columns:
+            self._store(replace(table, columns=tuple(columns)))
 
     def redefine(self, name: str, schema: TableSchema) -> None:
         """New names, defaults or constraints for the same columns. The caller checks the rows."""
