@@ -73,6 +73,12 @@ def test_a_narrower_parameter_finds_its_block_and_a_patch_widens_that(db):
     assert db.sql("SELECT rowid FROM t WHERE ? = id", [5]).fetchall() == [(5,), (29000,)]
 
 
+def test_extremes_that_were_updated_away_are_gone(both):
+    both.execute("UPDATE t SET sorted = 5, wide = NULL WHERE id IN (0, 2999)")
+    for name in ("sorted", "wide"):
+        both.check(f"SELECT min({name}), max({name}), count(*) FROM t")
+
+
 def test_a_patch_that_has_grown_is_folded_into_its_column(both, tmp_path):
     held = []
     for first in range(0, 700, 100):

@@ -54,6 +54,7 @@ class Statistics:
     bounds: tuple[int, int] | None = None  # ordinal types only
     distinct: float | None = None
     ascending: bool = False
+    reaches_bounds: bool = False  # whether rows, deleted or not, hold both
 
     @property
     def is_ordered(self) -> bool:

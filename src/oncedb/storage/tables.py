@@ -207,6 +207,7 @@ class StoredTable(ResidentTable):
                 bounds=column.bounds if column.type.is_ordinal else None,
                 distinct=self.rows if (field,) == self.schema.primary_key else distinct.estimate(column),
                 ascending=column.ascending and not column.patch,
+                reaches_bounds=not column.patch,
             )
             for field, column in enumerate(self._record.columns)
         ]

@@ -1,4 +1,4 @@
-"""Counts and extremes of a whole stored table, from its statistics. Those are exact until a deletion."""
+"""Counts and extremes of a whole stored table, from its statistics, until a deletion or a patch."""
 
 from __future__ import annotations
 
@@ -41,10 +41,11 @@ def described_row(table: Table, wanted: Sequence[_Wanted]) -> Relation | None:
         return None
     vectors = []
     for name, field, type in wanted:
-        if name == "count" and (field is None or not table.statistics(field).nullable):
+        known = None if field is None else table.statistics(field)
+        if name == "count" and not (known and known.nullable):
             value = table.rows
-        elif name != "count" and field is not None and (bounds := table.statistics(field).bounds):
-            value = bounds[name == "max"]
+        elif name != "count" and known and known.bounds and known.reaches_bounds:
+            value = known.bounds[name == "max"]
         else:
             return None
         vectors.append(from_datums([value], type))
