@@ -43,6 +43,12 @@ def test_a_large_delete_pays_for_it_all(both, tmp_path, monkeypatch):
     assert both.db.sql("SELECT max(rowid) + 1 = count(*) FROM t").fetchall() == [(True,)]
 
 
+def test_vacuum_numbers_rows_anew_whether_or_not_they_have_been_compacted(db):
+    db.sql("CREATE TABLE t AS FROM range(500) r(i); DELETE FROM t WHERE i % 2 = 0")
+    assert db.sql("SELECT max(rowid) FROM t").fetchall() == [(499,)]
+    assert db.sql("VACUUM; SELECT max(rowid) FROM t").fetchall() == [(249,)]
+
+
 def test_small_commits_each_take_a_step_and_are_all_kept(both, tmp_path):
     nearly_due(both)
     passed = []

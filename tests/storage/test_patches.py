@@ -89,6 +89,21 @@ def test_a_patch_that_has_grown_is_folded_into_its_column(both, tmp_path):
     both.check("FROM t")
 
 
+@pytest.mark.parametrize(
+    "history",
+    [
+        "UPDATE t SET plain = 'secret', kind = 'secret' WHERE id = 5; UPDATE t SET plain = '', kind = ''"
+        " WHERE id = 5",
+        "CREATE VIEW v AS SELECT 'secret'; DROP VIEW v",
+    ],
+)
+def test_vacuum_leaves_no_trace_of_what_has_gone(both, tmp_path, history):
+    both.execute(f"{history}; VACUUM")
+    assert not [file for file in tmp_path.iterdir() if file.is_file() and b"secret" in file.read_bytes()]
+    both.check("FROM t")
+    assert not problems(tmp_path)
+
+
 def test_results_and_transactions_keep_their_state_while_memory_is_used_again(both, tmp_path):
     kept = []
     for number in range(12):

@@ -89,6 +89,10 @@ def patched(vector: Vector, rows: Array, values: Vector) -> Iterator[Vector]:
         yield piece
 
 
+def in_pieces(vector: Vector) -> Iterator[Vector]:
+    return (take(vector, span) for span in _spans(len(vector), vector))
+
+
 def picked(vector: Vector, rows: Array) -> Iterator[Vector]:
     return (take(vector, rows[span]) for span in _spans(len(rows), vector))
 

@@ -20,7 +20,7 @@ from oncedb.storage.encoding import append, empty_column, no_rows, write_plain
 from oncedb.storage.loading import Batch, append_batches
 from oncedb.storage.media.medium import new_token
 from oncedb.storage.records import ColumnRecord, Declarations, IndexRecord, TableRecord
-from oncedb.storage.rewriting import Pause, pausing, picked, updated, write_column
+from oncedb.storage.rewriting import Pause, in_pieces, pausing, picked, updated, write_column
 from oncedb.storage.schema import ForeignKey, IndexDefinition, StoredView, TableSchema, closed_up
 from oncedb.storage.snapshot import OpenTables, Snapshot
 
@@ -201,6 +201,17 @@ class Transaction:
             table, [write_column(self._medium, c.type, p) for c, p in zip(table.columns, pieces, strict=True)]
         )
 
+    def settle(self, name: str, pause: Pause = lambda: None) -> None:
+        """For a table without deleted rows. Its patches and the values they hide go, and gaps in `rowid`."""
+        table, stored = self._table(name), self.snapshot().table(name)
+        columns = list(table.columns)
+        for field, old in enumerate(table.columns):
+            if old.patch:
+                whole = write_column(self._medium, old.type, pausing(in_pieces(stored.vector(field)), pause))
+                columns[field] = replace(whole, id=old.id)
+        if table.id_runs or any(column.patch for column in table.columns):
+            self._store(replace(table, columns=tuple(columns), id_runs=(), lineage=new_token()))
+
     def redefine(self, name: str, schema: TableSchema) -> None:
         """New names, defaults or constraints for the same columns. The caller checks the rows."""
         table = self._table(name)
@@ -274,6 +285,9 @@ class Transaction:
     def commit(self) -> None:
         """Durable once it returns. If it raises, the transaction is over, and is whole or absent."""
         self._require_open()
+        catalog = self._base.catalog
+        if self.is_thorough and not self.has_changes and catalog and catalog.length > catalog.first_length:
+            self._manifest, self.only_compacts = replace(self._base, version=new_token()), True
         self._finish(self.snapshot() if self.has_changes else None)
 
     def rollback(self) -> None:

@@ -14,13 +14,15 @@ from oncedb.storage import StoredTable
 
 
 def vacuum(write: Write, statement: sql.Vacuum) -> Answer:
-    """Drops the deleted rows, and brings each partition's rows together."""
+    """Drops the deleted rows, replaced values and old pages of the catalog, and unites each partition."""
     tables = [write.table(statement.table.name)] if statement.table else write.transaction.snapshot().tables
     for done, table in enumerate(tables):
         write.runner.report(f"vacuuming {table.name}", done / len(tables))
         if (order := _tidy_order(table)) is not None:
             write.transaction.rewrite(table.name, order, write.runner.between_pieces)
             refresh_indexes(write.transaction, write.runner, table.name)
+        else:
+            write.transaction.settle(table.name, write.runner.between_pieces)
     write.transaction.is_thorough = True
     return NOTHING
 
