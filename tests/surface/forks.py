@@ -20,7 +20,7 @@ from oncedb.session.planning.collector import without_cycle_collection
 PATIENCE = 60
 
 
-def in_child(work):
+def in_child(work, meanwhile=lambda: None):
     if not (child := os.fork()):
         signal.alarm(PATIENCE)
         try:
@@ -29,6 +29,7 @@ def in_child(work):
             traceback.print_exc()
             os._exit(1)
         os._exit(0)
+    meanwhile()
     assert os.waitpid(child, 0)[1] == 0
 
 
@@ -105,6 +106,24 @@ def in_a_transaction(path):
     assert oncedb.connect(path).sql("FROM t").fetchall() == [(1,)]
 
 
+def after_its_parent_has_rolled_back(path):
+    db = oncedb.connect(path)
+    db.sql("CREATE TABLE t AS SELECT i, i AS n FROM range(40000) r(i); UPDATE t SET n = -1 WHERE i = 1")
+    reader = oncedb.connect(path)
+    reader.sql("BEGIN; SELECT sum(n) FROM t")
+    db.sql("BEGIN")
+    for row in (2, 3, 6):
+        db.sql(f"UPDATE t SET n = -1 WHERE i = {row}")
+
+    def update():
+        db.rollback()
+        gc.collect()
+        db.sql("UPDATE t SET n = -1 WHERE i IN (4, 5, 7)")
+        assert db.sql("SELECT i FROM t WHERE n < 0").fetchall() == [(1,), (4,), (5,), (7,)]
+
+    in_child(update, meanwhile=db.rollback)
+
+
 def outliving_its_parent(path):
     (ready, says_ready), (ended, keeps_alive) = os.pipe(), os.pipe()
     if not (parent := os.fork()):
@@ -125,6 +144,7 @@ SCENARIOS = (
     after_a_parallel_query,
     during_another_thread_s_write,
     in_a_transaction,
+    after_its_parent_has_rolled_back,
     outliving_its_parent,
 )
 

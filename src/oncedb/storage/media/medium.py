@@ -16,7 +16,7 @@ from oncedb.bounded_cache import BoundedCache
 from oncedb.columns.surveys import Surveyor
 from oncedb.columns.symbols import Codec
 from oncedb.columns.vectors import Array, Text, allocate
-from oncedb.forking import new_lock
+from oncedb.forking import new_lock, renewed_in_child
 
 if TYPE_CHECKING:
     from oncedb.storage.records import ColumnRecord
@@ -91,6 +91,11 @@ class Medium(ABC):
         self.with_damaged_indexes: set[str] = set()  # names of tables
         self._files = WeakValueDictionary[str, File]()
         self._finding = new_lock()
+        renewed_in_child(self, Medium._forget_drafts)
+
+    def _forget_drafts(self) -> None:
+        """A child never learns whether its parent's transaction is rolled back."""
+        self.rollbacks += 1
 
     def file(self, name: str) -> File:
         """The same object for as long as anyone holds it."""
