@@ -1,5 +1,7 @@
 """The room of deleted rows comes back by itself, a step at a time, and no query can tell."""
 
+from types import SimpleNamespace
+
 import pytest
 from small_database import excess, problems
 
@@ -102,6 +104,18 @@ def test_a_damaged_table_fails_no_write_to_another(both, tmp_path):
     (tmp_path / table(tmp_path).record.columns[1].first_file).unlink()
     oncedb.connect(tmp_path).sql("CREATE TABLE other AS SELECT 1")
     assert not table(tmp_path).record.compaction
+
+
+@pytest.mark.parametrize("obstacle", ["damage", "no room"])
+def test_a_table_that_cannot_be_compacted_holds_up_no_other(both, tmp_path, monkeypatch, obstacle):
+    if obstacle == "damage":
+        (tmp_path / table(tmp_path).record.columns[1].first_file).unlink()
+    else:
+        monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=10_000))
+    db = oncedb.connect(tmp_path)
+    db.sql("DELETE FROM t WHERE i % 2 = 0")
+    db.sql("CREATE TABLE u AS FROM range(500) r(i); DELETE FROM u WHERE i % 2 = 0")
+    assert table(tmp_path).deleted and not open_database(tmp_path).snapshot().table("u").deleted
 
 
 @pytest.mark.parametrize("name", ["TABLE t", "TEMP TABLE t"])

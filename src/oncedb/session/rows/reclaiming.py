@@ -10,15 +10,15 @@ from weakref import WeakKeyDictionary
 from oncedb.engine.runner import Runner
 from oncedb.errors import Error, InterruptError
 from oncedb.loading import loading
-from oncedb.storage import Database
+from oncedb.storage import Database, Snapshot
 from oncedb.storage.records import TableRecord
 
 _ROWS_PER_CHANGE = 4  # a table is due with a quarter of its rows deleted, so that change pays for it all
 _LEAST_SECONDS = 1.0  # a statement may spend so long on steps, or twice its own time
 _TURN = 0.006  # seconds between steps, in which a waiting writer gets the lock
-_PAUSE = 60.0  # seconds after a step has failed
+_PAUSE = 60.0  # seconds for which a table is passed over after a step has failed
 
-_paused_until = WeakKeyDictionary[Database, float]()
+_paused_until = WeakKeyDictionary[Database, dict[str, float]]()  # by table
 
 
 def reclaim(runner: Runner, database: Database, since: float) -> None:
@@ -26,15 +26,25 @@ def reclaim(runner: Runner, database: Database, since: float) -> None:
     owed, database.changed_rows = database.changed_rows * _ROWS_PER_CHANGE, 0
     now = time.monotonic()
     deadline = now + max(_LEAST_SECONDS, 2 * (now - since))
-    if not owed or _paused_until.get(database, 0) > now:
+    if not owed:
         return
     with suppress(Error, MemoryError, OSError):
-        while (table := database.last_seen.manifest.wasteful_table()) and _has_room(database, table):
+        while _next_table(database, database.last_seen):
             owed -= _step(runner, database)
-            if owed <= 0 or time.monotonic() > deadline or not database.last_seen.manifest.wasteful_table():
+            if owed <= 0 or time.monotonic() > deadline or not _next_table(database, database.last_seen):
                 return
             time.sleep(_TURN)
             runner.between_pieces()
+
+
+def _next_table(database: Database, snapshot: Snapshot) -> TableRecord | None:
+    """One that cannot be compacted holds up no other."""
+
+    def is_fit(table: TableRecord) -> bool:
+        is_paused = _paused_until.get(database, {}).get(table.name, 0) > time.monotonic()
+        return not is_paused and _has_room(database, table)
+
+    return snapshot.manifest.wasteful_table(is_fit)
 
 
 def _has_room(database: Database, table: TableRecord) -> bool:
@@ -53,7 +63,7 @@ def _step(runner: Runner, database: Database) -> int:
     table = None
     try:
         with database.begin(0) as transaction:
-            if (table := transaction.snapshot().manifest.wasteful_table()) is None:
+            if (table := _next_table(database, transaction.snapshot())) is None:
                 return 0
             runner.report(
                 f"compacting {table.name}",
@@ -64,7 +74,7 @@ def _step(runner: Runner, database: Database) -> int:
             return passed
     except (Error, MemoryError) as error:
         if table and not isinstance(error, InterruptError):
-            _paused_until[database] = time.monotonic() + _PAUSE
+            _paused_until.setdefault(database, {})[table.name] = time.monotonic() + _PAUSE
             with database.begin(0) as transaction:
                 transaction.give_up_compacting(table.name)
         raise

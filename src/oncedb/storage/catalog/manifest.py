@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import field, replace
 from typing import NamedTuple
 
@@ -71,9 +71,9 @@ class Manifest:
         tables = self._claiming(f"column {id[:FAMILY].lower()}")
         return next((table for table in tables if any(column.id == id for column in table.columns)), None)
 
-    def wasteful_table(self) -> TableRecord | None:
-        """The one that has been due for compaction the longest."""
-        return next(self._claiming(_WASTEFUL), None)
+    def wasteful_table(self, is_fit: Callable[[TableRecord], bool] | None = None) -> TableRecord | None:
+        """Of those that are fit, the one that has been due for compaction the longest."""
+        return next(filter(is_fit, self._claiming(_WASTEFUL)), None)
 
     def has_all_claims(self, table: TableRecord) -> bool:
         return all(table.name.lower() in self.claims.get(it, ()) for it in _claims_of(table) - {_WASTEFUL})
