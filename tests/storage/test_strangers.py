@@ -52,6 +52,24 @@ def test_a_patch_stays_within_its_column(small, small_thresholds, forge):
         oncedb.connect(small).sql("SELECT sum(n) FROM child")
 
 
+def test_a_copy_that_lacks_rows_does_not_replace_its_table(small, small_thresholds):
+    db = oncedb.connect(small)
+    db.sql("DELETE FROM child WHERE rowid < 749")
+    db.sql("DELETE FROM child WHERE rowid = 749")
+    with forgery.manifest(small) as raw:
+        forgery.table(raw, "child")["compaction"]["passed"] = 2990
+    db = oncedb.connect(small)
+    db.sql("DELETE FROM child WHERE rowid = 2900")
+    assert db.sql("SELECT count(n) FROM child").fetchall() == [(2249,)]
+
+
+def test_a_table_is_listed_where_it_is_looked_for(small, monkeypatch):
+    with monkeypatch.context() as patch, forgery.manifest(small, forgets_claims=True):
+        patch.setattr("oncedb.storage.catalog.pages._bucket_of", lambda key: 0)
+    with pytest.raises(oncedb.FileError, match="is damaged"):
+        oncedb.connect(small).sql("VACUUM")
+
+
 def test_stored_sql_reads_no_file_until_it_is_asked_for(small, tmp_path, monkeypatch):
     (secret := tmp_path / "secret.csv").write_text("word\nswordfish\n")
     oncedb.connect(small).sql(f"CREATE VIEW peek AS FROM '{secret}'")

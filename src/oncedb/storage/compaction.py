@@ -13,6 +13,7 @@ import numpy as np
 from oncedb.columns.gathering import take
 from oncedb.columns.vectors import Array, Flat
 from oncedb.datatypes.types import BIGINT, INTEGER
+from oncedb.errors import FileError
 from oncedb.storage import encoding
 from oncedb.storage.columns import StoredColumn
 from oncedb.storage.media.medium import Medium
@@ -72,6 +73,8 @@ def _with_ids(medium: Medium, copy: Compaction, ids: Array) -> Compaction:
 
 def _ended(medium: Medium, table: StoredTable, copy: Compaction) -> TableRecord:
     record, deleted = table.record, table.deleted_rows()
+    if copy.columns[0].rows != table.rows - copy.dropped:
+        raise FileError(f'the catalog is damaged: the copy of "{table.name}" has other rows')
     copy = _with_ids(medium, copy, table.ids.of(np.array([table.rows])))  # for the rows that are yet to come
     pairs = zip(record.columns, copy.columns, strict=True)
     columns = [replace(encoding.finish(medium, _empty_copy(old), new), id=old.id) for old, new in pairs]

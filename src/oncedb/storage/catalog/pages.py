@@ -13,7 +13,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from xxhash import xxh3_64_intdigest
 
 from oncedb.errors import FileError
-from oncedb.storage.catalog.json_form import MALFORMED, as_int, as_text
+from oncedb.storage.catalog.json_form import MALFORMED, as_int, as_text, require
 from oncedb.storage.media.medium import File
 
 T = TypeVar("T")
@@ -121,17 +121,21 @@ class PagedMap(Mapping[str, T]):
     def at(file: File, raw_place: Any, decode: Callable[[str, Any], T]) -> PagedMap[T]:
         """`decode` is given a name, and the JSON of its value."""
 
-        def bucket(raw: Any) -> Mapping[str, Entry[T]]:
-            return {
+        def bucket(at: int, raw: Any) -> Mapping[str, Entry[T]]:
+            entries = {
                 as_text(name).lower(): Entry(
                     name, as_int(serial, 0, 2**62), Page.at(file, place, partial(decode, name))
                 )
                 for name, serial, *place in raw
             }
+            require(all(_bucket_of(key) == at for key in entries), "a name is on the wrong page")
+            return entries
 
         def top(raw: Any) -> _Top[T]:
             count, serial, buckets = raw
-            pages = {as_int(at, 0, _BUCKETS): Page.at(file, place, bucket) for at, *place in buckets}
+            pages = {
+                as_int(at, 0, _BUCKETS): Page.at(file, place, partial(bucket, at)) for at, *place in buckets
+            }
             return _Top(as_int(count, 0, 2**31), as_int(serial, 0, 2**62), pages)
 
         return PagedMap(Page.at(file, raw_place, top))
