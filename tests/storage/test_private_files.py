@@ -59,6 +59,16 @@ def test_what_is_made_from_a_private_column_is_private(path):
     assert modes([*path.glob("*.col"), *path.glob("links/*")]) == {(False, 0o600)}
 
 
+def test_a_private_column_counts_among_many_files_after_a_copy_of_it_has_gone(path, monkeypatch):
+    monkeypatch.setattr("oncedb.storage.media.folder._COMPARED_FILES", 0)
+    for each in path.glob("*.col"):
+        each.chmod(0o600)
+    with oncedb.connect(path) as db:
+        for statement in ("CREATE TABLE u AS FROM p", "FROM u", "DROP TABLE u", "CREATE TABLE u AS FROM p"):
+            db.sql(statement)
+    assert modes(path.glob("*.col")) == {(False, 0o600)}
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
 def test_the_owner_and_the_group_stay(path, tmp_path):
     (out := tmp_path / "out.csv").touch()

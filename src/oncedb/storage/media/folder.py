@@ -122,7 +122,17 @@ class Folder(Medium):
         """For a new file of data: nobody may read it who cannot read all that it may be made from."""
         with os.scandir(self.path) as entries:
             some = [each.path for each in islice(entries, _COMPARED_FILES) if FILE_NAME.fullmatch(each.name)]
-        return Access.narrowest([self._manifest, *some, *self._rights.values(), *others])
+        return Access.narrowest([self._manifest, *some, *self._examples_of_rights(), *others])
+
+    def _examples_of_rights(self) -> Iterator[str]:
+        """Where one has been removed, another file that was read with the same rights stands in."""
+        for rights, path in list(self._rights.items()):
+            if not os.path.lexists(path):
+                files = (ref() for ref in self._files.valuerefs())
+                read = ((it.path, it.status) for it in files if isinstance(it, DiskFile) and it.status)
+                alike = (each for each, status in read if (status.st_mode, status.st_gid) == rights)
+                path = self._rights[rights] = next(filter(os.path.lexists, alike), path)
+            yield path
 
     def rights_of(self, file: str) -> Access | None:
         """For a copy of one."""
