@@ -193,7 +193,7 @@ def test_small_changes_write_little_and_vacuum_gives_the_room_back(tmp_path):
         db.sql("DELETE FROM t WHERE i = 5; UPDATE t SET i = i, b = b WHERE i < 9")
         assert [size < 2000 for _, size in column_files(tmp_path).items() - loaded.items()] == [True]
         db.sql("UPDATE t SET a = 0 WHERE i IN (7, 299999)")
-        assert len(loaded.keys() - column_files(tmp_path).keys()) == 1
+        assert [size < 2000 for _, size in column_files(tmp_path).items() - loaded.items()] == [True] * 3
         db.sql("DELETE FROM t WHERE i BETWEEN 9 AND 299998")
         assert db.sql("SELECT rowid FROM t WHERE a = 0").fetchall() == [(0,), (7,), (299999,)]
         db.sql("VACUUM")
