@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import oncedb
+from oncedb.storage import Transaction
 
 TOTAL = "SELECT count(*), sum(n) FROM t"
 
@@ -191,3 +192,22 @@ def test_ctrl_c_never_leaves_the_database_locked(pair, monkeypatch, sql):
         if "BEGIN" in sql:
             db.rollback()
     assert step > 10
+
+
+def test_nor_does_it_while_a_table_is_compacted(pair, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    monkeypatch.setattr("oncedb.storage.records._WASTED_BYTES", 0)
+    db, other = pair
+    db.commit()
+    compact, handlers = Transaction.compact, []
+
+    def press(transaction, name):
+        handlers.append(handler := signal.getsignal(signal.SIGINT))
+        assert handler is not signal.default_int_handler
+        handler(signal.SIGINT, sys._getframe(1))
+        return compact(transaction, name)
+
+    monkeypatch.setattr(Transaction, "compact", press)
+    with pytest.raises(KeyboardInterrupt):
+        db.sql("CREATE TABLE u AS FROM range(9) r(i); DELETE FROM u WHERE i < 5")
+    assert handlers and other.sql("CREATE TABLE w (i INT); SELECT count(*) FROM u").fetchall() == [(4,)]

@@ -20,9 +20,12 @@ T = TypeVar("T")
 
 # The wrappers in `signal` try each handler as an enum, which would slow every small query.
 _signal = import_module("_signal")
-_LOCKING = {"contextlib", "oncedb.deep_stack", "oncedb.session.transactions"} | {
-    f"oncedb.storage.{module}"
-    for module in ("database", "folder", "medium", "system", "transaction", "writer_lock")
+_LOCKING = {
+    "contextlib",
+    "oncedb.deep_stack",
+    *(f"oncedb.session.{module}" for module in ("transactions", "rows.reclaiming")),
+    *(f"oncedb.storage.{module}" for module in ("database", "transaction")),
+    *(f"oncedb.storage.media.{module}" for module in ("folder", "medium", "system", "writer_lock")),
 }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from oncedb.columns.tables import Field
@@ -333,7 +334,8 @@ class Session:
             if not dispatcher.transactions.is_open:
                 self._index_repair.after_statement(dispatcher.database.whole)
                 while dispatcher.transactions.written:
-                    reclaim(self._runner, *dispatcher.transactions.written.popitem())
+                    written = dispatcher.transactions.written.popitem()
+                    stoppable(partial(reclaim, self._runner, *written), self._runner.interrupt)
             if not dispatcher.transactions.is_writing:
                 return outcome
             with dispatcher.transactions.statement():
