@@ -73,6 +73,12 @@ def test_a_narrower_parameter_finds_its_block_and_a_patch_widens_that(db):
     assert db.sql("SELECT rowid FROM t WHERE ? = id", [5]).fetchall() == [(5,), (29000,)]
 
 
+def test_extremes_that_were_updated_away_are_gone(both):
+    both.execute("UPDATE t SET sorted = 5, wide = NULL WHERE id IN (0, 2999)")
+    for name in ("sorted", "wide"):
+        both.check(f"SELECT min({name}), max({name}), count(*) FROM t")
+
+
 def test_a_patch_that_has_grown_is_folded_into_its_column(both, tmp_path):
     held = []
     for first in range(0, 700, 100):
@@ -83,15 +89,19 @@ def test_a_patch_that_has_grown_is_folded_into_its_column(both, tmp_path):
     both.check("FROM t")
 
 
-def test_vacuum_leaves_no_old_value(both, tmp_path):
-    def is_stored():
-        return any(b"p1234" in file.read_bytes() for file in tmp_path.glob("*.col"))
-
-    both.execute("UPDATE t SET plain = 'gone' WHERE id = 1234")
-    assert is_stored()
-    both.execute("VACUUM")
-    assert not is_stored() and not problems(tmp_path)
-    both.check(QUERIES[0])
+@pytest.mark.parametrize(
+    "history",
+    [
+        "UPDATE t SET plain = 'secret', kind = 'secret' WHERE id = 5; UPDATE t SET plain = '', kind = ''"
+        " WHERE id = 5",
+        "CREATE VIEW v AS SELECT 'secret'; DROP VIEW v",
+    ],
+)
+def test_vacuum_leaves_no_trace_of_what_has_gone(both, tmp_path, history):
+    both.execute(f"{history}; VACUUM")
+    assert not [file for file in tmp_path.iterdir() if file.is_file() and b"secret" in file.read_bytes()]
+    both.check("FROM t")
+    assert not problems(tmp_path)
 
 
 def test_results_and_transactions_keep_their_state_while_memory_is_used_again(both, tmp_path):

@@ -23,9 +23,9 @@ _signal = import_module("_signal")
 _LOCKING = {
     "contextlib",
     "oncedb.deep_stack",
-    *(f"oncedb.session.{module}" for module in ("transactions", "rows.index_repair", "rows.reclaiming")),
+    *(f"oncedb.session.{module}" for module in ("transactions", "rows.reclaiming")),
     *(f"oncedb.storage.{module}" for module in ("database", "transaction")),
-    *(f"oncedb.storage.media.{module}" for module in ("folder", "leases", "medium", "system", "writer_lock")),
+    *(f"oncedb.storage.media.{module}" for module in ("folder", "medium", "system", "writer_lock")),
 }
 
 

@@ -201,17 +201,16 @@ class Transaction:
             table, [write_column(self._medium, c.type, p) for c, p in zip(table.columns, pieces, strict=True)]
         )
 
-    def fold_patches(self, name: str, pause: Pause = lambda: None) -> None:
-        """Writes each patched column again, without its old values."""
+    def settle(self, name: str, pause: Pause = lambda: None) -> None:
+        """For a table without deleted rows. Its patches and the values they hide go, and gaps in `rowid`."""
         table, stored = self._table(name), self.snapshot().table(name)
         columns = list(table.columns)
-        for field in (field for field, column in enumerate(columns) if column.patch):
-            pieces = pausing(in_pieces(stored.vector(field)), pause)
-            columns[field] = replace(
-                write_column(self._medium, columns[field].type, pieces), id=columns[field].id
-            )
-        if tuple(columns) != table.columns:
-            self._store(replace(table, columns=tuple(columns)))
+        for field, old in enumerate(table.columns):
+            if old.patch:
+                whole = write_column(self._medium, old.type, pausing(in_pieces(stored.vector(field)), pause))
+                columns[field] = replace(whole, id=old.id)
+        if table.id_runs or any(column.patch for column in table.columns):
+            self._store(replace(table, columns=tuple(columns), id_runs=(), lineage=new_token()))
 
     def redefine(self, name: str, schema: TableSchema) -> None:
         """New names, defaults or constraints for the same columns. The caller checks the rows."""
@@ -286,6 +285,9 @@ class Transaction:
     def commit(self) -> None:
         """Durable once it returns. If it raises, the transaction is over, and is whole or absent."""
         self._require_open()
+        catalog = self._base.catalog
+        if self.is_thorough and not self.has_changes and catalog and catalog.length > catalog.first_length:
+            self._manifest, self.only_compacts = replace(self._base, version=new_token()), True
         self._finish(self.snapshot() if self.has_changes else None)
 
     def rollback(self) -> None:
