@@ -1,6 +1,7 @@
 """What a commit, a connection and a query touch does not grow with the other tables."""
 
 import os
+import shutil
 import subprocess
 import sys
 from unittest.mock import patch
@@ -72,6 +73,16 @@ def test_a_transaction_reads_what_another_process_drops_and_holds_up_nothing_new
     assert reader.sql("FROM t1, t2").fetchall() == [(1, "x", 2, "x")] and not problems(path)
     reader.sql("COMMIT; CREATE SCHEMA later")
     assert len(list(path.glob("*.col"))) == files - 4 and not excess(path)
+
+
+def test_a_list_of_retired_files_is_void_once_an_older_state_is_copied_back(path, tmp_path):
+    saved, reader = shutil.copytree(path, tmp_path / "saved"), Database(path)
+    elsewhere(path, "DROP TABLE t1")
+    assert (path / "oncedb.retired").exists()
+    shutil.copytree(saved, path, dirs_exist_ok=True)
+    with reader.begin() as transaction:
+        transaction.set_schemas(["later"])
+    assert oncedb.connect(path).sql("FROM t1").fetchall() == [(1, "x")] and not excess(path)
 
 
 def test_without_leases_a_snapshot_maps_its_files_at_once(path, monkeypatch):

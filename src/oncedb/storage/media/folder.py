@@ -295,7 +295,7 @@ class Folder(Medium):
                         self._cut(file, 0)
                 except OSError:
                     failed = True
-            remove_retired(self.path, retired, generation, self.access)
+            remove_retired(self.path, retired, generation, self.generation - 1, self.access)
             if not failed:
                 return self._unmark() if self._is_marked else None
         self.mark()
@@ -325,7 +325,7 @@ class Folder(Medium):
                 self._sync_manifest()
             for name in set(leftovers).difference(unnamed):
                 self._cut(name, lengths.get(name, 0))
-            remove_retired(self.path, unnamed, generation, self.access)
+            remove_retired(self.path, unnamed, generation, generation, self.access)
             return self._unmark()
         self.mark()
 

@@ -19,9 +19,13 @@ _LINE = re.compile(rb"([0-9]{1,18}) ([0-9]{1,18}) ")
 
 
 def remove_retired(
-    folder: str, names: Collection[str], generation: int, access: Callable[[], Access | None]
+    folder: str, names: Collection[str], generation: int, earlier: int, access: Callable[[], Access | None]
 ) -> None:
-    """Those that no commit from `generation` on names, and those that were listed. Raises OSError."""
+    """Those that no commit from `generation` on names, and those that were listed. Raises OSError.
+
+    `earlier` is the generation that this writer found. What a later one has listed is void, since an older
+    state has been copied over the folder.
+    """
     listed = _lines(folder)
     if not listed and not names:
         return
@@ -32,10 +36,10 @@ def remove_retired(
     new = [f"{born} {generation} {' '.join(files)}".encode() for born, files in by_birth.items()]
     waiting, descriptor = [], os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        for line in listed + new:
+        for line in [line for line in listed if (it := _LINE.match(line)) and int(it[2]) <= earlier] + new:
             if (span := _LINE.match(line)) and is_leased(descriptor, int(span[1]), int(span[2])):
                 waiting.append(line)
-            elif span and int(span[2]) <= generation:
+            else:
                 for name in _names(line):
                     with suppress(FileNotFoundError):
                         os.unlink(f"{folder}/{name}")
