@@ -14,7 +14,7 @@ from oncedb.storage import Database, Snapshot
 from oncedb.storage.records import TableRecord
 
 _ROWS_PER_CHANGE = 4  # a table is due with a quarter of its rows deleted, so that change pays for it all
-_LEAST_SECONDS = 1.0  # a statement may spend so long on steps, or twice its own time
+_LEAST_SECONDS = 5.0  # a statement may spend so long on steps, or twice its own time
 _TURN = 0.006  # seconds between steps, in which a waiting writer gets the lock
 _PAUSE = 60.0  # seconds for which a table is passed over after a step has failed
 
