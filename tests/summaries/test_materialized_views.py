@@ -1,5 +1,5 @@
 import pytest
-from summarized import SHOP, from_summary, in_another_process, listed, total
+from summarized import from_summary, in_another_process, listed, total
 
 import oncedb
 from oracle import Pair, explain
@@ -18,18 +18,6 @@ COMPUTED_AGAIN = {
     "recursion": """WITH RECURSIVE c(i) AS (
                     SELECT max(id) FROM store UNION ALL SELECT i // 2 FROM c WHERE i > 0) FROM c""",
 }
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "shop.oncedb"
-
-
-@pytest.fixture
-def shop(path, duck):
-    with oncedb.connect(path) as db:
-        (both := Pair(db, duck)).execute(SHOP)
-        yield both
 
 
 def declare(both, name, query):

@@ -18,18 +18,6 @@ TILE = """SELECT kind, count(*), sum(qty), max(price), sum(weight), stddev(qty)
 MORE = "INSERT INTO sale SELECT * REPLACE (n + 5000 AS n) FROM sale WHERE n < 50"
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "shop.oncedb"
-
-
-@pytest.fixture
-def shop(path, duck):
-    with oncedb.connect(path) as db:
-        (both := Pair(db, duck)).execute(SHOP)
-        yield both
-
-
 def saved(path):
     return sorted(file for file in (path / "summaries").iterdir() if file.suffix == ".summary")
 

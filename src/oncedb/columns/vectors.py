@@ -342,6 +342,10 @@ class Relation:
     rows: int
 
 
+def unpatched(vector: Vector) -> Vector:
+    return vector.base if isinstance(vector, Patched) else vector
+
+
 def arrays_of(vectors: Iterable[Vector]) -> Iterator[Array]:
     for vector in vectors:
         yield from (each for each in vars(vector).values() if isinstance(each, np.ndarray))

@@ -24,7 +24,7 @@ from oncedb.storage.media.disk_file import DiskFile
 from oncedb.storage.media.folder import Folder
 from oncedb.storage.media.leases import Lease
 from oncedb.storage.media.medium import File, Memory
-from oncedb.storage.snapshot import OpenTables, Snapshot
+from oncedb.storage.snapshot import OpenTables, Snapshot, TableEntry
 from oncedb.storage.summary_folder import SummaryFolder
 from oncedb.storage.transaction import Transaction
 
@@ -164,19 +164,23 @@ class Database:
 
     def _follow(self, earlier: Manifest, manifest: Manifest) -> list[File]:
         """Of other writers' commits. Returns at least the files that they have retired."""
-        retired = [earlier.catalog.file] if earlier.catalog else []
-        if manifest.catalog and manifest.catalog.file in retired:
-            retired = []
+        was, now = (each.catalog.file if each.catalog else None for each in (earlier, manifest))
+        retired = [was] if was and was is not now else []
         with suppress(FileError):  # which whoever reads those pages meets again
             for old, new in manifest.tables.differences(earlier.tables):
                 with suppress(FileError):
                     if old:
-                        files, ids = self._tables.files(old), {it.id for it in old.page.value.columns}
-                        retired += (it for it in files if not new or it.name not in new.page.value.lengths)
-                        if gone := {id for id in ids if not manifest.column_owner(id)}:
-                            self.links.forget_columns(gone)
-                    self._tables.succeed(old, new, manifest)
+                        retired += self._retired_from(old, new, manifest)
+                        self._tables.succeed(old, new, manifest)
         return retired
+
+    def _retired_from(self, old: TableEntry, new: TableEntry | None, manifest: Manifest) -> list[File]:
+        """It also forgets the links of the columns that have gone."""
+        files, table = self._tables.files(old), new.page.value if new else None
+        ids = {it.id for it in old.page.value.columns} - {it.id for it in (table.columns if table else ())}
+        if gone := {id for id in ids if not manifest.column_owner(id)}:  # or the table has been renamed
+            self.links.forget_columns(gone)
+        return [file for file in files if not table or file.name not in table.lengths]
 
     def _advance(self, data: bytes, snapshot: Snapshot, retired: Iterable[File]) -> None:
         self._retired += map(weakref.ref, retired)

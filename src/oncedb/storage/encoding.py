@@ -31,6 +31,7 @@ from oncedb.columns.vectors import (
     Text,
     Vector,
     integer_dtype,
+    unpatched,
 )
 from oncedb.datatypes.types import BLOB, INTEGER, Form, SqlType
 from oncedb.storage import compressing, dictionaries, distinct, flags
@@ -137,7 +138,7 @@ def _reconsider_compression(medium: Medium, before: ColumnRecord, record: Column
     if medium.codec is None or not compressing.is_due(before, record):
         return record
     vector = StoredColumn(medium, record).vector()
-    base = vector.base if isinstance(vector, Patched) else vector
+    base = unpatched(vector)
     assert isinstance(base, Strings)
     symbols = compressing.best_symbols(medium.codec, base)
     if symbols == (base.symbols if isinstance(base, Compressed) else None):

@@ -129,13 +129,17 @@ class TableRecord:
     id_runs: tuple[ColumnRecord, ...] = ()
     compaction: Compaction | None = None
 
-    def all_columns(self) -> Iterator[ColumnRecord]:
+    @property
+    def from_compaction(self) -> tuple[ColumnRecord, ...]:
+        """The runs of its row ids, and all of an unfinished copy."""
         copy = self.compaction
-        for column in (*self.columns, *((*copy.columns, *copy.id_runs, copy.updated) if copy else ())):
+        return (*self.id_runs, *copy.columns, *copy.id_runs, copy.updated) if copy else self.id_runs
+
+    def all_columns(self) -> Iterator[ColumnRecord]:
+        for column in (*self.columns, *self.from_compaction):
             yield from column.with_members()
         if self.deleted:
             yield self.deleted
-        yield from self.id_runs
         for index in self.indexes.values():
             yield from (index.keys, index.offsets, index.rows)
 

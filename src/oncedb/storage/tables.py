@@ -108,11 +108,7 @@ class StoredTable(ResidentTable):
     def verify_bookkeeping(self) -> None:
         """All its files that are not those of a column or an index."""
         self.live()
-        copy = self._record.compaction
-        for record in (
-            *self._record.id_runs,
-            *((*copy.columns, *copy.id_runs, copy.updated) if copy else ()),
-        ):
+        for record in self._record.from_compaction:
             StoredColumn(self._medium, record).vector()
 
     def marks(self, fields: Sequence[int]) -> tuple[Mark, ...]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from oncedb.codegen import Bool
 from oncedb.columns.symbols import ESCAPE, LONGEST, Symbols
-from oncedb.columns.vectors import Array, Entries, Patched, Strings
+from oncedb.columns.vectors import Array, Strings, unpatched
 from oncedb.datatypes.types import Datum
 from oncedb.execution.kernels.kernel import Kernel, utf8
 from oncedb.execution.kernels.readers import Reference, symbols_of
@@ -41,10 +41,6 @@ def may_match(kernel: Kernel, text: Reference, constant: Literal | Parameter, *,
             current = (words + some[step] * 8).load_word() >> (current & 63)
         state.value = current
     return (state.value & 63).equals(_SOUGHT * _STATE_BITS) | (reader.newer(position) > 0)
-
-
-def unpatched(text: Entries) -> Entries:
-    return text.base if isinstance(text, Patched) else text
 
 
 def automaton_for(text: Strings, constant: Datum, wildcards: bool) -> Array:

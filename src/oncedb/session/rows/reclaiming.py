@@ -26,15 +26,15 @@ def reclaim(runner: Runner, database: Database, since: float) -> None:
     owed, database.changed_rows = database.changed_rows * _ROWS_PER_CHANGE, 0
     now = time.monotonic()
     deadline = now + max(_LEAST_SECONDS, 2 * (now - since))
-    if not owed:
-        return
     with suppress(Error, MemoryError, OSError):
-        while _next_table(database, database.last_seen):
-            owed -= _step(runner, database)
-            if owed <= 0 or time.monotonic() > deadline or not _next_table(database, database.last_seen):
-                return
-            time.sleep(_TURN)
-            runner.between_pieces()
+        is_first = True
+        while owed > 0 and _next_table(database, database.last_seen):
+            if not is_first:
+                if time.monotonic() > deadline:
+                    return
+                time.sleep(_TURN)
+                runner.between_pieces()
+            owed, is_first = owed - _step(runner, database), False
 
 
 def _next_table(database: Database, snapshot: Snapshot) -> TableRecord | None:

@@ -93,5 +93,5 @@ def _make_room() -> None:
     if mapping_count() >= MOST_MAPPINGS and (gc.collect(), mapping_count())[1] >= MOST_MAPPINGS:
         raise FileError(
             f"a process cannot read more than {MOST_MAPPINGS:,} files of columns at once",
-            hint="A column has one to four. Read fewer in one statement, and keep fewer results.",
+            hint="A column has one to seven. Read fewer in one statement, and keep fewer results.",
         )

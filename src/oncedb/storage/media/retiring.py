@@ -36,13 +36,15 @@ def remove_retired(
     new = [f"{born} {generation} {' '.join(files)}".encode() for born, files in by_birth.items()]
     waiting, descriptor = [], os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        for line in [line for line in listed if (it := _LINE.match(line)) and int(it[2]) <= earlier] + new:
-            if (span := _LINE.match(line)) and is_leased(descriptor, int(span[1]), int(span[2])):
+        for at, line in enumerate(listed + new):
+            if not (span := _LINE.match(line)) or (at < len(listed) and int(span[2]) > earlier):
+                continue
+            if is_leased(descriptor, int(span[1]), int(span[2])):
                 waiting.append(line)
-            else:
-                for name in _names(line):
-                    with suppress(FileNotFoundError):
-                        os.unlink(f"{folder}/{name}")
+                continue
+            for name in _names(line):
+                with suppress(FileNotFoundError):
+                    os.unlink(f"{folder}/{name}")
     finally:
         os.close(descriptor)
     if waiting != listed:
