@@ -11,7 +11,7 @@ import pytest
 import oncedb
 from oncedb.columns.arrow import to_arrow
 from oncedb.functions.promql.numbers import STALE_BITS
-from oncedb.metrics.resampling import directory
+from oncedb.metrics import head
 from oncedb.metrics.resampling import lowering as resampling
 from oncedb.metrics.resampling.cache import WorkloadCache
 from oncedb.metrics.times import SECOND, Period, period
@@ -195,7 +195,7 @@ def test_a_plan_serves_other_times_and_outlasts_appends(db, monkeypatch):
 
 @pytest.mark.parametrize("loads", [1, 40])
 def test_few_series_or_a_short_window_read_little(loads, monkeypatch):
-    monkeypatch.setattr(directory, "LEAST_IN_PLACE", 1000)
+    monkeypatch.setattr(head, "LEAST_IN_PLACE", 1000)
     with oncedb.connect() as db:
         for first in range(T0 - 2400, T0, 2400 // loads):
             load(db, regular(first, first + 2400 // loads, 20))
@@ -220,8 +220,8 @@ _PLAINLY = {
 @pytest.mark.slow
 def test_random_arrivals_in_any_order(seed, monkeypatch):
     """Odd seeds leave room for only a few wide panes, so that the edges of windows come from samples."""
-    monkeypatch.setattr(directory, "LEAST_IN_PLACE", 64)
-    monkeypatch.setattr(directory, "MOST_ROWS", 512)
+    monkeypatch.setattr(head, "LEAST_IN_PLACE", 64)
+    monkeypatch.setattr(head, "MOST_ROWS", 512)
     monkeypatch.setattr(resampling, "MOST_CHAIN_BYTES", 8000 if seed % 2 else 1 << 20)
     pick, stored, kept, at = random.Random(seed), {}, WorkloadCache(), T0
     widths = {name: pick.choice([30, 300, 307, 2400]) for name in (*_PLAINLY, "rate", "delta")}

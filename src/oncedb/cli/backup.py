@@ -16,5 +16,6 @@ def run(arguments: Namespace) -> None:
     with deep_recursion, progress_bar() as bar:
         database, target = open_database(arguments.db, read_only=True), os.path.expanduser(arguments.target)
         manifest = back_up(database, target, bar or (lambda *_: None)).manifest
-    tables = f"{len(manifest.tables):,} table{'s' * (len(manifest.tables) != 1)}"
+    count = len(manifest.named_tables())
+    tables = f"{count:,} table{'s' * (count != 1)}"
     print(printable(f'copied {tables}, {manifest.size / 1e6:,.1f} MB, to "{target}"'))

@@ -424,6 +424,13 @@ class Word(Generated):
     def trailing_zeros(self) -> Int:
         return Int(self.code, self._intrinsic("cttz", "i64", ("i1", "false")), 0, 64)
 
+    def bit_length(self) -> Int:
+        return 64 - Int(self.code, self._intrinsic("ctlz", "i64", ("i1", "false")), 0, 64)
+
+    def divmod(self, divisor: Word) -> tuple[Word, Word]:
+        """The divisor is not 0."""
+        return self._binary("udiv", divisor), self._binary("urem", divisor)
+
     def swap_bytes(self) -> Word:
         return self.renamed(self._intrinsic("bswap", "i64"))
 

@@ -18,7 +18,10 @@ ZONE_ROWS = 8192  # rows per block of a resident table; each block has a minimum
 
 @dataclass(frozen=True)
 class TableRef:
-    """A table by name: `stored` or `registered`, or a table function such as `read_parquet`."""
+    """A table by name: `stored` or `registered`, or a table function such as `read_parquet`.
+
+    A stored table that has samples in blocks is `blocks`. It is streamed, so nothing is learned of it.
+    """
 
     source: str
     name: str
@@ -29,8 +32,18 @@ class TableRef:
         return self.source.startswith("read_")
 
     @property
+    def is_writable(self) -> bool:
+        return self.source in ("stored", "blocks", "temporary", "attached")
+
+    @property
     def may_be_kept(self) -> bool:
         return self.is_file or self.source == "registered"
+
+
+NUMBERED = (
+    "numbered",
+    True,
+)  # an option of a table in blocks: it then has its rows' numbers as a further field
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import field, replace
 from difflib import get_close_matches
 from functools import cache
@@ -16,7 +17,7 @@ from oncedb.data_classes import dataclass
 from oncedb.errors import CatalogError, FileError, InvalidInputError, UnsupportedError
 from oncedb.execution import Resources
 from oncedb.functions.text.collations import collation_named
-from oncedb.loading import deferred
+from oncedb.loading import deferred, loading
 from oncedb.machine import cores, memory_bytes
 from oncedb.optimizer import OPTIONAL_RULES
 from oncedb.sql.conventions import NULL_ORDERS, Conventions, direction_named, null_order_named
@@ -69,6 +70,7 @@ class Settings:
     sharing: bool = True
     disabled_rules: frozenset[str] = frozenset()
     lock_timeout: float = LOCK_TIMEOUT
+    retention: str = ""  # of metrics; empty for ever
     dialect: str = "duckdb"
     timezone: str = "UTC"
     default_order: str = "ASCENDING"
@@ -203,6 +205,17 @@ def _seconds(value: object) -> float:
     raise ValueError("a number of seconds, or a time such as '500ms' or '2min'")
 
 
+def _retention(value: object) -> str:
+    """A bare number is refused: taken for seconds, it would remove nearly everything."""
+    with loading():
+        from oncedb.metrics.times import DURATION, duration
+
+    with suppress(InvalidInputError):
+        if not (text := str(value).strip()) or (DURATION.fullmatch(text) and duration("retention", text)):
+            return text
+    raise ValueError("a duration such as '30d', or '' for ever")
+
+
 def _folder(value: object) -> str:
     if isinstance(value, str | os.PathLike) and "\0" not in (path := os.fsdecode(value)):
         return path and os.path.abspath(os.path.expanduser(path))
@@ -240,6 +253,7 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "join_filter_limit": _integer(0, _MAX_INTEGER),
     "disabled_rules": _rules,
     "lock_timeout": _seconds,
+    "retention": _retention,
     "dialect": _dialect,
     "timezone": lambda value: usual_name(zone_named(str(value))),
     "default_order": direction_named,

@@ -11,17 +11,20 @@ from oncedb.datatypes.types import DOUBLE, INTEGER, TIMESTAMP, VARCHAR
 
 @dataclass(frozen=True)
 class MetricTable:
-    name: str
+    ref: TableRef
     fields: tuple[Field, ...]
 
     @property
-    def ref(self) -> TableRef:
-        return TableRef("stored", self.name)
+    def name(self) -> str:
+        return self.ref.name
 
 
-SERIES = MetricTable("series", (Field("id", INTEGER), Field("name", VARCHAR), Field("labels", VARCHAR)))
+SERIES = MetricTable(
+    TableRef("stored", "series"), (Field("id", INTEGER), Field("name", VARCHAR), Field("labels", VARCHAR))
+)
 SAMPLES = MetricTable(
-    "samples", (Field("series", INTEGER), Field("timestamp", TIMESTAMP), Field("value", DOUBLE))
+    TableRef("blocks", "samples"),
+    (Field("series", INTEGER), Field("timestamp", TIMESTAMP), Field("value", DOUBLE)),
 )
 
 _RESERVED = re.compile("(label_)*(timestamp|value)")

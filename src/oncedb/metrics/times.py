@@ -21,6 +21,7 @@ MOST_STEPS = 2**31 - 2
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
 _DURATION_PART = r"([0-9]+)(ms|[smhdwy])"
+DURATION = re.compile(f"(?:{_DURATION_PART})+")
 
 
 def whole_milliseconds(micros: int) -> int:
@@ -72,7 +73,7 @@ def instant(name: str, given: object) -> int:
 
 def duration(name: str, given: object) -> int:
     value = given.total_seconds() if isinstance(given, timedelta) else given
-    if isinstance(given, str) and re.fullmatch(f"(?:{_DURATION_PART})+", given):
+    if isinstance(given, str) and DURATION.fullmatch(given):
         value = sum(float(count) * _UNITS[unit] for count, unit in re.findall(_DURATION_PART, given))
     elif isinstance(given, str):
         value = _number(given)

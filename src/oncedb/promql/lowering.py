@@ -22,7 +22,7 @@ from oncedb.promql.syntax import Aggregation, Binary, Function, Node, Range, Sel
 from oncedb.promql.timing import LOOKBACK, Nesting, Span, Timing, nested
 from oncedb.promql.values import STEP, Groups, Known, Scalar, Vector, as_vector, every_step, no_series
 
-_KEEP_THE_NAME = ("first_over_time", "last_over_time")
+KEEP_THE_NAME = ("first_over_time", "last_over_time")
 _OF_NATIVE_HISTOGRAMS = tuple(f"histogram_{name}" for name in ("avg", "count", "sum", "stddev", "stdvar"))
 
 
@@ -175,7 +175,7 @@ class _Lowering:
                 return _predict_linear(self.matrix(operand), self.scalar(ahead)).nameless()
             case _, (operand,) if name in RANGE_FUNCTIONS:
                 vector = self.matrix(operand).resampled((name,))[0]
-                return vector if name in _KEEP_THE_NAME else vector.nameless()
+                return vector if name in KEEP_THE_NAME else vector.nameless()
             case _ if name in _OF_NATIVE_HISTOGRAMS:  # they pass over floats, and nothing else is stored
                 return no_series()
         raise UnsupportedError(f'the experimental PromQL function "{name}" is not supported')

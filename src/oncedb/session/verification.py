@@ -27,6 +27,7 @@ from oncedb.errors import (
     UnsupportedError,
 )
 from oncedb.execution import build_children, build_index, build_link
+from oncedb.functions.batches import data_of
 from oncedb.learned.links import Links
 from oncedb.loading import loading
 from oncedb.plan.nodes import Query
@@ -75,13 +76,15 @@ class _Check:
         self._report = Report(dict.fromkeys(("table", "column", "constraint", "index", "link", "view"), 0))
 
     def run(self) -> Report:
-        tables = self._snapshot.manifest.tables
-        for done, name in enumerate(tables):  # one at a time, so that each can be unmapped again
-            table = self._snapshot.table(name)
+        tables = self._snapshot.manifest.named_tables()
+        for done, entry in enumerate(tables):  # one at a time, so that each can be unmapped again
+            table = self._snapshot.table(entry.name)
             self._runner.report(f"checking {table.name}", done / len(tables))
             self._columns(table)
             self._constraints(table)
             self._indexes(table)
+            if table.blocks:
+                self._examine("column", f"blocks of {table.name}", partial(self._bad_blocks, table))
         self._links()
         for view in self._snapshot.manifest.views.values():
             self._examine("view", f"view {view.name}", partial(_unparsable, _parse_view, view))
@@ -121,6 +124,18 @@ class _Check:
         for position, column in enumerate(table.fields):
             subject = f"column {table.name}.{column.name}"
             self._examine("column", subject, partial(verify, partial(table.vector, position)))
+
+    def _bad_blocks(self, table: StoredTable) -> str | None:
+        """Every sample is unpacked. The only key that a table in blocks can have is that of its series."""
+        with loading():
+            from oncedb.metrics.blocks.listing import Listing
+
+        parents = [self._snapshot.table(key.parent) for key in table.schema.foreign_keys if key.enforced]
+        for series in Listing(self._snapshot, table).verified(self._runner.check_interrupt):
+            for parent in parents:
+                if not np.isin(series, data_of(_living(parent, [0])[0])).all():
+                    return f"no row of {parent.name} matches some of its series"
+        return None
 
     def _constraints(self, table: StoredTable) -> None:
         schema = table.schema

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from oncedb.columns.tables import Field
+from oncedb.columns.tables import Field, TableRef
 from oncedb.datatypes.types import INTEGER, VARCHAR, Datum, Kind, SqlType
 from oncedb.errors import CatalogError, Error
 from oncedb.plan.expressions import Column, new_column
@@ -77,7 +77,7 @@ def _tables(environment: Environment) -> Rows:
     for entry in sorted_entries(environment):
         source = "view" if isinstance(entry.content, View) else entry.content.source
         kind = "LOCAL TEMPORARY" if entry.name.schema == TEMPORARY else "BASE TABLE"
-        insertable = "YES" if source in ("stored", "temporary", "attached") else "NO"
+        insertable = "YES" if isinstance(entry.content, TableRef) and entry.content.is_writable else "NO"
         yield (
             *entry.name.schema,
             entry.name.name,

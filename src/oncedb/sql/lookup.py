@@ -159,7 +159,7 @@ def stored_table(node: exp.Expr, environment: Environment) -> tuple[TableRef, En
     table = entry.content
     if isinstance(table, View):
         raise CatalogError(f'"{node.name}" is a view, not a table', span=span_of(node))
-    if table.source not in ("stored", "temporary", "attached"):
+    if not table.is_writable:
         raise CatalogError(
             f'"{node.name}" is a {table.source} table, not a stored one',
             span=span_of(node),

@@ -14,7 +14,7 @@ from oncedb.columns.vectors import PADDING, Array
 from oncedb.errors import FileError
 from oncedb.file_system import Access, sync, sync_path
 from oncedb.storage.catalog import stored
-from oncedb.storage.catalog.manifest import CatalogFile
+from oncedb.storage.catalog.manifest import BLOCK, CatalogFile
 from oncedb.storage.catalog.pages import PageWriter
 from oncedb.storage.database import Database
 from oncedb.storage.extents import checksums
@@ -52,7 +52,7 @@ def _copy(source: Folder, snapshot: Snapshot, target: str, report: Callable[[str
     manifest, done = snapshot.manifest, 0
     for table in manifest.tables.values():
         for name, data in _files_of(source, table):
-            report(f"copying {table.name}", done / max(manifest.size, done + 1))
+            report(f"copying {table.name.lstrip(BLOCK[0])}", done / max(manifest.size, done + 1))
             _write(f"{target}/{name}", data, PADDING, source.rights_of(name))
             done += len(data)
     writer, access = PageWriter(source.file(source.new_name("catalog")), 0), source.access()

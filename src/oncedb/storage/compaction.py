@@ -90,4 +90,4 @@ def _ended(medium: Medium, table: StoredTable, copy: Compaction) -> TableRecord:
             values = take(table.vector(field), rows)
             columns[field] = updated(medium, StoredColumn(medium, column), moved(rows), values)[0]
     left = encoding.append(medium, encoding.no_rows(), Flat(INTEGER, moved(later))) if len(later) else None
-    return TableRecord(record.name, "", record.schema, tuple(columns), {}, deleted=left, id_runs=copy.id_runs)
+    return replace(record.renewed(columns), deleted=left, id_runs=copy.id_runs)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import field
 from enum import StrEnum
 from typing import Any
@@ -128,6 +128,11 @@ class TableRecord:
     # The last run takes all the rows that are left.
     id_runs: tuple[ColumnRecord, ...] = ()
     compaction: Compaction | None = None
+    blocks: ColumnRecord | None = None  # lists the blocks that hold its further rows; see `blocks.py`
+
+    def renewed(self, columns: Iterable[ColumnRecord]) -> TableRecord:
+        """With other rows, none of them deleted or indexed."""
+        return TableRecord(self.name, "", self.schema, tuple(columns), {}, blocks=self.blocks)
 
     @property
     def from_compaction(self) -> tuple[ColumnRecord, ...]:
@@ -138,8 +143,7 @@ class TableRecord:
     def all_columns(self) -> Iterator[ColumnRecord]:
         for column in (*self.columns, *self.from_compaction):
             yield from column.with_members()
-        if self.deleted:
-            yield self.deleted
+        yield from filter(None, (self.deleted, self.blocks))
         for index in self.indexes.values():
             yield from (index.keys, index.offsets, index.rows)
 

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from oncedb.errors import CatalogError, FileError
 from oncedb.forking import new_reentrant_lock
+from oncedb.storage import blocks
 from oncedb.storage.catalog.manifest import Manifest
 from oncedb.storage.catalog.pages import Entry, Page
 from oncedb.storage.media.disk_file import when_crowded
@@ -115,7 +116,7 @@ class Snapshot:
     @property
     def tables(self) -> Sequence[StoredTable]:
         """In order of creation. It reads the whole catalog."""
-        return [self._tables.table(entry, self.manifest) for entry in self.manifest.tables.entries()]
+        return [self._tables.table(entry, self.manifest) for entry in self.manifest.named_tables()]
 
     def find(self, name: str) -> StoredTable | None:
         """Names are case-insensitive, here and everywhere in storage."""
@@ -126,6 +127,13 @@ class Snapshot:
         if (table := self.find(name)) is None:
             raise CatalogError(f'table "{name}" does not exist')
         return table
+
+    def block(self, table: StoredTable, number: int) -> StoredTable:
+        if (found := self.find(blocks.name_of(table.record, number))) is None or not blocks.is_one(
+            found.record
+        ):
+            raise FileError(f'the catalog is damaged: a block of "{table.name}" is missing')
+        return found
 
     def references_to(self, parent: str) -> list[tuple[StoredTable, ForeignKey]]:
         children = (self.table(child.name) for child in self.manifest.children_of(parent))

@@ -52,6 +52,9 @@ class StoredTable(ResidentTable):
         self._deleted: StoredColumn | None = None
         if record.deleted:
             self._deleted = successor(medium, record.deleted, earlier._deleted if earlier else None)
+        self.blocks: StoredColumn | None = None  # their listing. All else here is of the rows outside them
+        if record.blocks:
+            self.blocks = successor(medium, record.blocks, earlier.blocks if earlier else None)
         self._rollbacks = medium.rollbacks
         self._live_flags: Replicas = earlier._live_flags if earlier and record.deleted else Replicas()
         self.has_moved_rows = bool(record.id_runs)
@@ -101,6 +104,10 @@ class StoredTable(ResidentTable):
     @cached_property
     def _row_ids(self) -> Flat:
         return Flat(BIGINT, padded(self.ids.of(np.arange(self.rows))))
+
+    def file_of(self, column: StoredColumn) -> str:
+        """For a message."""
+        return self._medium.describe(column.record.first_file)
 
     def live(self) -> Flat | None:
         return self._live

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import replace
 from types import TracebackType
 from typing import Self
@@ -11,9 +11,9 @@ from typing import Self
 from oncedb.columns.tables import Field, Index
 from oncedb.columns.vectors import Array, Flat, Vector
 from oncedb.datatypes.definitions import Definition
-from oncedb.datatypes.types import INTEGER, SqlType
-from oncedb.errors import CatalogError, ConstraintError, InternalError, InvalidInputError
-from oncedb.storage import compaction
+from oncedb.datatypes.types import BIGINT, INTEGER, SqlType
+from oncedb.errors import CatalogError, ConstraintError, InternalError, InvalidInputError, UnsupportedError
+from oncedb.storage import blocks, compaction
 from oncedb.storage.catalog.manifest import FAMILY
 from oncedb.storage.catalog.pages import Page
 from oncedb.storage.encoding import append, empty_column, no_rows, write_plain
@@ -98,6 +98,8 @@ class Transaction:
         for child in children:
             kept = tuple(key for key in child.schema.foreign_keys if key.parent != table.name)
             self._store(replace(child, schema=replace(child.schema, foreign_keys=kept)))
+        if table.blocks:
+            self._drop_blocks(table)
         self._remove(table)
 
     def create_view(self, view: StoredView) -> None:
@@ -152,7 +154,7 @@ class Transaction:
         deleted = table.deleted or no_rows()
         self.changed_rows += len(rows)
         if deleted.rows + len(rows) == table.columns[0].rows:
-            self._renew(table, [empty_column(column.type) for column in table.columns])
+            self.empty(name)
         else:
             deleted = replace(append(self._medium, deleted, Flat(INTEGER, rows)), version=new_token())
             self._store(replace(table, deleted=deleted, lineage=new_token()))
@@ -177,6 +179,25 @@ class Transaction:
             self._store(replace(table, columns=tuple(columns), indexes=indexes, lineage=new_token()))
             self.changed_rows += len(rows)
         return changed
+
+    def empty(self, name: str) -> None:
+        """Of all but its blocks."""
+        table = self._table(name)
+        self._renew(table, [empty_column(column.type) for column in table.columns])
+
+    def set_blocks(self, name: str, listing: Array, new: Mapping[int, Array]) -> None:
+        """`listing` has a row of int64 for each block, with its number first. `new` has bytes, by number."""
+        table = self._table(name)
+        added = [blocks.record(self._medium, table, number, data) for number, data in new.items()]
+        listed = write_plain(self._medium, Flat(BIGINT, listing.ravel())) if len(listing) else None
+        self._drop_blocks(table, {blocks.name_of(table, number) for number in listing[:, 0].tolist()})
+        for each in (*added, replace(table, blocks=listed)):
+            self._store(each)
+
+    def _drop_blocks(self, table: TableRecord, kept: Container[str] = ()) -> None:
+        for name in blocks.names_in(self._manifest, table):
+            if name not in kept:
+                self._remove(self._table(name))
 
     def compact(self, name: str) -> int:
         """Takes one step, as all that this transaction does. Returns how many rows it has passed.
@@ -310,7 +331,8 @@ class Transaction:
         for kind, taken in (("table", self._manifest.tables), ("view", self._manifest.views)):
             if name.lower() in taken:
                 raise CatalogError(f'{kind} "{name}" already exists')
-        if len(self._manifest.tables) + len(self._manifest.views) >= MOST_NAMES:
+        tables, room = self._manifest.tables, MOST_NAMES - len(self._manifest.views)
+        if len(tables) >= room and len(self._manifest.named_tables()) >= room:
             raise CatalogError(f"a database cannot have more than {MOST_NAMES:,} tables and views")
 
     def _table(self, name: str) -> TableRecord:
@@ -334,8 +356,8 @@ class Transaction:
         self._manifest = self._manifest.with_table(table.name, None)
 
     def _renew(self, table: TableRecord, columns: Iterable[ColumnRecord]) -> None:
-        renewed = tuple(replace(new, id=old.id) for old, new in zip(table.columns, columns, strict=True))
-        self._store(TableRecord(table.name, "", table.schema, renewed, {}))
+        pairs = zip(table.columns, columns, strict=True)
+        self._store(table.renewed(replace(new, id=old.id) for old, new in pairs))
 
     def _change_references(self, parent: str, change: Callable[[ForeignKey], ForeignKey]) -> None:
         for child in self._manifest.children_of(parent):
@@ -346,6 +368,8 @@ class Transaction:
     def _resolve(self, child: TableRecord, key: ForeignKey) -> ForeignKey:
         """The key, with its parent's name spelled as the parent spells it."""
         parent = child if key.parent.lower() == child.name.lower() else self._table(key.parent)
+        if parent.blocks:
+            raise UnsupportedError(f'a foreign key to "{parent.name}", which is in blocks, is not supported')
         _require_fields(child, key.fields)
         _require_fields(parent, key.parent_fields)
         if len(key.fields) != len(key.parent_fields):

@@ -1,5 +1,5 @@
 """The Resample and Panes operators.
 
-Samples are found through a `directory`, and fetched a series at a time (`reading`). Range functions then
+Samples are found through a `Directory`, and fetched a series at a time (`reading`). Range functions then
 slide a window along them (`sliding`), or merge panes (`composing`) that several windows share (`chains`).
 """

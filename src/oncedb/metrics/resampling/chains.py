@@ -18,10 +18,11 @@ from oncedb.data_classes import dataclass
 from oncedb.execution.kernels.kernel import Kernel
 from oncedb.execution.routines import Routine
 from oncedb.execution.runtime.run import Run
-from oncedb.metrics.resampling.directory import Directory, Places
+from oncedb.metrics.directory import Directory, Mark, Places
 from oncedb.metrics.resampling.merging import Merged, Pane, PaneLayout
-from oncedb.metrics.resampling.reading import FAR, SeriesReader
+from oncedb.metrics.resampling.reading import SeriesReader
 from oncedb.metrics.resampling.slots import Selection
+from oncedb.metrics.runs import FAR, Rows
 from oncedb.physical.values import Value
 from oncedb.plan.nodes import Panes
 
@@ -42,21 +43,17 @@ class Chain:
         self.levels = np.stack([np.cumsum(rings) - rings, rings], axis=1)  # a first row, and how many
         self.records = run.memory.allocate(sum(rings) * self.row_size, np.uint8)
         self.valid = range(0)
-        self._lineage: str | None = None
-        self._rows = 0  # of the samples that the valid panes have seen
+        self._seen: Mark | None = None  # the samples that the valid panes are of
 
     def _rings(self, span: int) -> list[int]:
         panes = span // self.width
         return [(panes >> shift) + 1 for shift in range(0, max(panes.bit_length(), 1), LEVEL_BITS)]
 
-    def can_move_to(self, directory: Directory, series: Selection, opens: int) -> bool:
-        """Only forward in time, and while samples and series have only been added."""
+    def can_move_to(self, series: Selection, opens: int) -> bool:
+        """Only forward in time, and while series have only been added."""
         ours, theirs = self.series.ids, series.ids
         return (
-            directory.lineage is not None
-            and directory.lineage == self._lineage
-            and directory.rows >= self._rows
-            and opens >= self.epoch
+            opens >= self.epoch
             and self._after(opens) >= self.valid.start
             and (
                 series is self.series
@@ -75,29 +72,26 @@ class Chain:
         """Makes the panes within `(opens, closes]` valid. Returns how many samples that read."""
         first = self._after(opens)
         wanted = range(first, max((closes - self.epoch) // self.width, first))
-        if wanted == self.valid and series is self.series and directory.rows == self._rows:
-            self._lineage = directory.lineage
+        if wanted == self.valid and series is self.series and directory.mark is self._seen:
             return 0
         known, everyone = len(self.series.ids), np.arange(len(series.ids))
-        kept = range(first, max(min(self.valid.stop, wanted.stop), first))
-        due = [
-            *self._late(directory, kept),
-            (everyone[known:], kept),
-            (everyone, range(kept.stop, wanted.stop)),
-        ]
-        self.series, self._lineage, self._rows = series, directory.lineage, directory.rows
+        kept, due = range(first, max(min(self.valid.stop, wanted.stop), first)), []
+        if self._seen and kept:
+            changes = directory.changes(self._seen, self.series.span, self.edge(first), self.edge(kept.stop))
+            kept = range(first, max(min(kept.stop, self._after(changes.since) - 1), first))
+            due = self._late(changes.appended, kept)
+        due += (everyone[known:], kept), (everyone, range(kept.stop, wanted.stop))
+        self.series, self._seen = series, directory.mark
         read = 0
         for columns, panes in due:
             self.valid = range(first, max(kept.stop, panes.stop))
             read += self._fill(run, directory, columns, panes) if len(columns) and panes else 0
         return read
 
-    def _late(self, directory: Directory, panes: range) -> list[tuple[Array, range]]:
+    def _late(self, added: Rows, panes: range) -> list[tuple[Array, range]]:
         """The runs of panes that samples have been added to, each with the series concerned."""
         opens, closes, ids = self.edge(panes.start), self.edge(panes.stop), self.series.ids
-        if not panes or not (added := directory.appended(self._rows, self.series.span, opens, closes)):
-            return []
-        owners, times = added
+        owners, times, _ = added
         is_late = (times > opens) & (times <= closes) & np.isin(owners, ids)
         if not is_late.any():
             return []
@@ -113,7 +107,7 @@ class Chain:
         opens, closes = self.edge(panes.start), self.edge(panes.stop)
         places = directory.places(self.series.span, opens, closes)
         job = _Filling(self, places, columns, panes, np.zeros(len(columns), np.int64))
-        work = len(columns) * int(8 + 4 * len(panes) + places.density * (closes - opens))
+        work = len(columns) * (8 + 4 * len(panes) + places.usual_samples(opens, closes))
         _routine(self.parts)(run, job, len(columns), work)
         return int(job.read.sum())
 

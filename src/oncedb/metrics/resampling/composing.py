@@ -16,11 +16,12 @@ from oncedb.execution.kernels.kernel import Kernel
 from oncedb.execution.routines import Routine
 from oncedb.execution.runtime.run import Run
 from oncedb.functions.promql.windows import Window
+from oncedb.metrics.directory import Places
 from oncedb.metrics.resampling.chains import LEVEL_BITS, MOST_PANES, Chain, ChainAccess
-from oncedb.metrics.resampling.directory import Places
 from oncedb.metrics.resampling.merging import Merged
-from oncedb.metrics.resampling.reading import FAR, SeriesReader
+from oncedb.metrics.resampling.reading import SeriesReader
 from oncedb.metrics.resampling.slots import Calls, Slots, SlotWriter, Windows
+from oncedb.metrics.runs import FAR
 from oncedb.physical.values import Value
 
 _BLOCK = 64  # series that take a window's rows together

@@ -8,14 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from oncedb.columns.arrow import from_arrow, numbers_of, to_arrow, to_text
-from oncedb.columns.tables import Catalog, ResidentTable, TableRef
+from oncedb.columns.tables import Catalog, TableRef
 from oncedb.columns.vectors import Array, Coded, Flat, Relation, Text, Vector, blank_entries
 from oncedb.datatypes.types import VARCHAR
 from oncedb.execution.lowering.context import Lowering
 from oncedb.execution.runtime.run import CATALOG, RUN, Run
+from oncedb.metrics.directory import Directory
+from oncedb.metrics.head import Head
 from oncedb.metrics.resampling.cache import cache_of
-from oncedb.metrics.resampling.directory import Columns, Directory
 from oncedb.metrics.resampling.slots import Selection
+from oncedb.metrics.runs import Rows
+from oncedb.metrics.sample_table import SampleTable
 from oncedb.physical.tasks import either
 from oncedb.physical.values import Fact, Value, each_of
 from oncedb.plan.expressions import Parameter, walk
@@ -43,8 +46,8 @@ def stored_samples(lowering: Lowering, node: Resample | Panes) -> Samples:
 
 def directory_of(catalog: Catalog, ref: TableRef) -> Directory:
     table = catalog.table(ref)
-    assert isinstance(table, ResidentTable)
-    return Directory.of(table)
+    assert isinstance(table, SampleTable)
+    return table.directory
 
 
 def state_of_tables(run: Run, refs: Sequence[TableRef]) -> Hashable | None:
@@ -98,7 +101,7 @@ def samples_in(rows: Relation) -> tuple[Directory, Selection]:
     assert isinstance(time, Flat) and isinstance(value, Flat)
     codes, names = _numbered(series)
     selection = Selection(np.arange(len(names) if rows.rows else 0), _entries(names))
-    return Directory(Columns(codes, time.data, value.data)), selection
+    return Directory(Head(Rows(codes, time.data, value.data))), selection
 
 
 def _numbered(series: Vector) -> tuple[Array, Vector]:

@@ -16,10 +16,10 @@ from oncedb.execution.lowering.context import Extensions, Lowering
 from oncedb.execution.runtime.run import RUN, Run, value_of
 from oncedb.execution.structures.relations import over
 from oncedb.functions.promql.panes import panes_needed
+from oncedb.metrics.directory import Directory
 from oncedb.metrics.resampling.cache import cache_of
 from oncedb.metrics.resampling.chains import Chain
 from oncedb.metrics.resampling.composing import compose
-from oncedb.metrics.resampling.directory import Directory
 from oncedb.metrics.resampling.inputs import Samples, given_samples, stored_samples
 from oncedb.metrics.resampling.sliding import slide
 from oncedb.metrics.resampling.slots import Selection, Windows
@@ -126,7 +126,7 @@ def _moved_chain(
     opens, key = origin + grid.start, (panes.stored, panes.parts, grid)
     kept = cache.chains if cache and grid.every else {}
     chain = kept.pop(key, None)  # it stays out if it is interrupted half-way
-    if chain is None or not chain.can_move_to(directory, series, opens):
+    if chain is None or not chain.can_move_to(series, opens):
         free = run.resources.memory_limit * _CHAINS_SHARE - (cache.size if cache else 0)
         chain = Chain(run, panes, series, opens, min(MOST_CHAIN_BYTES, int(free / 4)))
     read = chain.move_to(run, directory, series, opens, opens + grid.step * grid.count)

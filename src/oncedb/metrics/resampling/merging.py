@@ -7,7 +7,7 @@ from oncedb.columns.vectors import MAX_ROWS
 from oncedb.data_classes import dataclass
 from oncedb.functions.promql.folds import ENDS, FOLDS, State
 from oncedb.functions.promql.windows import Folding, Sample, Summary, load_state, store_state
-from oncedb.metrics.resampling.reading import FAR
+from oncedb.metrics.runs import FAR
 
 
 class PaneLayout:

@@ -15,7 +15,7 @@ from oncedb.execution.routines import Routine
 from oncedb.execution.runtime.run import Run
 from oncedb.functions.promql.ranges import RANGE_FUNCTIONS
 from oncedb.functions.promql.windows import Samples, Window
-from oncedb.metrics.resampling.directory import Places
+from oncedb.metrics.directory import Places
 from oncedb.metrics.resampling.reading import SeriesReader
 from oncedb.metrics.resampling.slots import Calls, Slots, SlotWriter, Windows
 from oncedb.physical.values import Value
@@ -46,7 +46,7 @@ def slide(run: Run, windows: Windows) -> tuple[Slots, int]:
         )
         starts = np.append(0, np.cumsum(np.maximum(end - first, 0)))
     job = _Job(places, Slots(run, windows, int(starts[-1])), starts, first, np.zeros(len(ids), np.int64))
-    work = job.slots.count * 4 + int(len(ids) * places.density * (windows.end - opens))
+    work = job.slots.count * 4 + len(ids) * places.usual_samples(opens, windows.end)
     _routine(windows.calls)(run, job, len(ids), work)
     return job.slots, int(job.read.sum())
 
@@ -84,7 +84,7 @@ def _emit(calls: Calls, kernel: Kernel, job: Value[_Job], series: Int) -> None:
     with kernel.when(first_slot < end_slot):
         opens, closes = writer.edges(first_step)[0], writer.edges(first_step + end_slot - first_slot - 1)[1]
         id = numbers("slots.windows.series.ids", -(2**31))[series]
-        samples = reader.read(id, opens, closes, roomy=not with_stale)
+        samples = reader.read(id, opens, closes)
         numbers("read")[series] = samples.end
         first, end, slide = (
             _Edge(samples, kernel.int(0)),

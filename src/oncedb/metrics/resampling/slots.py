@@ -13,8 +13,8 @@ from oncedb.execution.kernels.kernel import Kernel
 from oncedb.execution.runtime.run import Run
 from oncedb.functions.promql.ranges import RANGE_FUNCTIONS
 from oncedb.functions.promql.windows import Summary, Window
-from oncedb.metrics.resampling.directory import Directory
-from oncedb.metrics.resampling.reading import FAR
+from oncedb.metrics.directory import Directory, span_of
+from oncedb.metrics.runs import FAR
 from oncedb.physical.values import Value
 
 Calls = tuple[tuple[str, int], ...]  # each function's name, and how many constants it takes
@@ -29,7 +29,7 @@ class Selection:
 
     @cached_property
     def span(self) -> range:
-        return range(int(self.ids.min()), int(self.ids.max()) + 1) if len(self.ids) else range(0)
+        return span_of(self.ids)
 
 
 @dataclass(frozen=True)

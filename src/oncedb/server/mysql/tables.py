@@ -55,8 +55,8 @@ class Catalog:
         return self.table(None if name.schema == TEMPORARY else database_name(name.schema), name.name)
 
     def _declared(self, entry: Entry) -> TableSchema:
-        if isinstance(ref := entry.content, TableRef) and ref.source in ("stored", "temporary"):
-            snapshot = self._snapshot if ref.source == "stored" else self._namespace.temporary.latest()
+        if isinstance(ref := entry.content, TableRef) and ref.source in ("stored", "blocks", "temporary"):
+            snapshot = self._namespace.temporary.latest() if ref.source == "temporary" else self._snapshot
             return snapshot.table(ref.name).schema
         path = ".".join(map(quoted_name, (*entry.name.schema, entry.name.name)))
         empty = self._session.execute(f"SELECT * FROM {path} LIMIT 0")

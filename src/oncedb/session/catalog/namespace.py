@@ -180,8 +180,8 @@ class Namespace:
 
     def names(self, snapshot_of: Callable[[str], Snapshot]) -> Iterator[Name]:
         for catalog, part in self.parts(snapshot_of):
-            for stored in part.manifest.tables, part.manifest.views:
-                yield from (Name.of_stored(catalog, entry.name) for entry in stored.entries())
+            for entries in part.manifest.named_tables(), part.manifest.views.entries():
+                yield from (Name.of_stored(catalog, entry.name) for entry in entries)
         yield from (Name(TEMPORARY, name) for name in self.external.names())
         yield from (
             Name(Schema(catalog, MAIN), name) for catalog in self.attached for name in git.TABLE_NAMES
@@ -199,6 +199,8 @@ def _entry(catalog: str, stored: StoredTable | StoredView, is_attached: bool) ->
         view = View(stored.sql, stored.columns, stored.dialect, stored.materialized and not is_attached)
         return Entry(name, view, remarks=stored.remarks)
     ref = TableRef("temporary", stored.name) if name.schema == TEMPORARY else stored.ref
+    if stored.blocks:
+        ref = TableRef("blocks", stored.name)
     if is_attached:
         ref = TableRef("attached", stored.name, (("catalog", catalog),))
     schema = stored.schema

@@ -7,7 +7,7 @@ from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from oncedb.columns.datum import to_datums
-from oncedb.columns.tables import Link, LinkKey, Table, TableRef
+from oncedb.columns.tables import NUMBERED, Link, LinkKey, Table, TableRef
 from oncedb.datatypes.definitions import SEQUENCE, Definition, NumberSequence
 from oncedb.datatypes.types import Datum, SqlType
 from oncedb.engine.runner import Runner
@@ -247,7 +247,10 @@ class StatementCatalog:
         if ref.source == "attached":
             if (catalog := catalog_of(ref)) not in self._namespace.databases:
                 raise CatalogError(f'nothing is attached as "{catalog}"')
-            return self._snapshot_of(catalog).table(ref.name)
+            table = self._snapshot_of(catalog).table(ref.name)
+            return _with_blocks(self._snapshot_of(catalog), ref) if table.blocks else table
+        if ref.source == "blocks":
+            return _with_blocks(self.snapshot, ref)
         if ref.source == "git":
             return self._git_snapshot(str(dict(ref.options)["folder"])).table(ref.name)
         if ref == LINK_LISTING:
@@ -291,6 +294,13 @@ class StatementCatalog:
     def _usable(self, entries: Mapping[LinkKey, LinkEntry]) -> list[LinkEntry]:
         tables = self._linkable
         return [e for key, e in entries.items() if e.linked and key.child in tables and key.parent in tables]
+
+
+def _with_blocks(snapshot: Snapshot, ref: TableRef) -> Table:
+    with loading():
+        from oncedb.metrics.sample_table import SampleTable
+
+    return SampleTable(snapshot, ref.name, numbered=NUMBERED in ref.options)
 
 
 def _scanned_whole(plan: Plan, rows: int) -> set[TableRef]:

@@ -13,6 +13,7 @@ from oncedb.plan.traversal import expressions, nodes
 from oncedb.session.planning.stages import Planned
 from oncedb.sql.statements import Delete, Insert, Select, Statement, Update
 
+_PLAIN_SOURCES = "stored", "blocks", "temporary", "registered", "summary"
 _MOST_NODES = 32
 _MOST_TERMS = 100
 
@@ -46,7 +47,7 @@ def _is_small(planned: Planned) -> bool:
 
 def _meets_nested_data(node: Plan) -> bool:
     """Its depth then decides, which may differ from run to run: in JSON, say, or a regular expression."""
-    if isinstance(node, Scan) and node.table.source not in ("stored", "temporary", "registered", "summary"):
+    if isinstance(node, Scan) and node.table.source not in _PLAIN_SOURCES:
         return True
     terms = (term for expr in expressions(node) for term in walk(expr))
     return any(column.type.is_nested for column in node.columns) or any(map(_is_nested_or_parsed, terms))

@@ -13,6 +13,8 @@ from oncedb.columns.vectors import Array, Vector
 from oncedb.engine.keys import Lookup, find_repeat
 from oncedb.engine.runner import Runner
 from oncedb.errors import ConstraintError
+from oncedb.functions.batches import data_of
+from oncedb.loading import loading
 from oncedb.storage import ForeignKey, Snapshot, StoredTable
 
 Rows = Array | slice
@@ -49,12 +51,12 @@ def check_updated(runner: Runner, old: StoredTable, after: Snapshot, changed: Ma
         if key.enforced and len(rows := touched(key.fields)):
             check_references(runner, table, key, after.table(key.parent), rows)
     for child, key in _references_to(after, table):
-        _check_unreferenced(runner, old, touched(key.parent_fields), child, key)
+        _check_unreferenced(runner, after, old, touched(key.parent_fields), child, key)
 
 
 def check_deleted(runner: Runner, old: StoredTable, after: Snapshot, rows: Array) -> None:
     for child, key in _references_to(after, old):
-        _check_unreferenced(runner, old, rows, child, key)
+        _check_unreferenced(runner, after, old, rows, child, key)
 
 
 def check_not_null(table: StoredTable, field: int) -> None:
@@ -108,10 +110,18 @@ def _check_new_keys(
 
 
 def _check_unreferenced(
-    runner: Runner, parent: StoredTable, rows: Array, child: StoredTable, key: ForeignKey
+    runner: Runner, after: Snapshot, parent: StoredTable, rows: Array, child: StoredTable, key: ForeignKey
 ) -> None:
     keys = _keys(parent, key.parent_fields, rows)
-    if len(rows) and (at := Lookup(runner, child, key.fields).find(keys, present=True)) is not None:
+    at = Lookup(runner, child, key.fields).find(keys, present=True) if len(rows) else None
+    if at is None and child.blocks and len(rows):  # then the key is its series
+        with loading():
+            from oncedb.metrics.directory import Directory
+            from oncedb.metrics.runs import FAR
+
+        have_samples = Directory.of(after, child).have_samples(data_of(keys[0]), -FAR, FAR)
+        at = int(have_samples.argmax()) if have_samples.any() else None
+    if at is not None:
         shown = _show(parent, key.parent_fields, keys, at)
         raise ConstraintError(
             f'key "{shown}" of "{parent.name}" is still referenced by a foreign key of "{child.name}"'

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oncedb.columns.vectors import Array, Flat, Vector
+from oncedb.datatypes.types import BIGINT
 from oncedb.plan.nodes import Query
 from oncedb.session.answers import Answer, count_answer
 from oncedb.session.rows.intermediates import rows_at
@@ -18,7 +19,7 @@ def each_once(write: Write, vectors: Sequence[Vector]) -> tuple[Array, Sequence[
     """The first vector's row numbers, ascending, and the others' values where each last occurs."""
     first, *values = vectors
     assert isinstance(first, Flat)
-    rows = first.data.astype(np.int32, copy=False)
+    rows = first.data.astype(np.int64 if first.type == BIGINT else np.int32, copy=False)
     if (rows[1:] > rows[:-1]).all():
         return rows, values
     order = rows.argsort(kind="stable")

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from oncedb.engine.runner import Runner
+from oncedb.metrics.changing import SampleWriter
 from oncedb.metrics.reading import read_samples
+from oncedb.metrics.retention import expire
 from oncedb.metrics.schema import SAMPLES, SERIES
-from oncedb.metrics.storing import create_tables, store
+from oncedb.metrics.storing import create_tables, is_as_made, store
+from oncedb.metrics.times import duration
 from oncedb.session.rows.appending import finish_append, require_no_rules
 from oncedb.session.transactions import Store
 
@@ -17,12 +20,16 @@ def load_metrics(database: Store, runner: Runner, sources: Sequence[object]) -> 
     added, check = 0, runner.check_interrupt
     with runner.transaction(database) as transaction:
         create_tables(transaction)
-        before = transaction.snapshot()
+        before, writer = transaction.snapshot(), SampleWriter(transaction, SAMPLES.name, check)
         for done, source in enumerate(sources):
             runner.report("loading metrics", done / len(sources))
-            added += store(transaction, read_samples(source, check), runner.settings.threads, check)
-        for table in (SERIES, SAMPLES):
-            require_no_rules(before.table(table.name))
-            finish_append(transaction, runner, before, table.name)
+            added += store(transaction, writer, read_samples(source, check))
+        if retention := runner.settings.retention:
+            expire(transaction, writer, duration("retention", retention))
+        writer.finish()
+        for table in (before.table(each.name) for each in (SERIES, SAMPLES)):
+            if not is_as_made(table):
+                require_no_rules(table)
+                finish_append(transaction, runner, before, table.name)
         check()
     return added

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from oncedb.columns.vectors import Flat
+from oncedb.loading import loading
 from oncedb.session.answers import Answer, count_answer
 from oncedb.session.rows.appending import append
 from oncedb.session.rows.intermediates import rows_at
@@ -27,15 +28,17 @@ def merge(write: Write, statement: sql.Merge) -> Answer:
     if statement.returning:
         written = np.sort(np.concatenate([deleted, updated, inserted]))
         returned = write.run_over(statement.returning, rows_at(write.runner, relation.vectors, written))
-    if len(deleted):
-        remove(write, write.table(name), rows.data[deleted].astype(np.int32))
-    if len(updated):
-        assign(
-            write,
-            name,
-            statement.fields,
-            rows_at(write.runner, [rows, *(values[k] for k in statement.fields)], updated),
-        )
+    assigned = rows_at(write.runner, [rows, *(values[k] for k in statement.fields)], updated)
+    if write.table(name).blocks:
+        with loading():
+            from oncedb.session.statements.in_blocks import change
+
+        change(write, name, rows.data[deleted], statement.fields, assigned)
+    else:
+        if len(deleted):
+            remove(write, write.table(name), rows.data[deleted].astype(np.int32))
+        if len(updated):
+            assign(write, name, statement.fields, assigned)
     if len(inserted):
         append(write.transaction, write.runner, name, in_pieces(write, values, inserted))
     if statement.returning is None or returned is None:

@@ -49,6 +49,7 @@ _STATEMENTS: Mapping[type, Callable[[Write, Any], Answer]] = {
     sql.DropIndex: drop.drop_index,
     sql.NoChange: lambda *_: NOTHING,
 }
+_OF_ROWS = sql.Delete, sql.Update, sql.AlterTable, sql.DropColumn, sql.CreateIndex  # which need plain ones
 
 
 class Writes:
@@ -157,7 +158,7 @@ class Writes:
                 | sql.DropColumn()
                 | sql.CreateIndex()
                 | sql.Vacuum()
-            ) if statement.table and statement.table.source != "stored":
+            ) if statement.table and statement.table.source in ("temporary", "attached"):
                 table = statement.table
                 return [
                     namespace.holder(table.name)
@@ -183,4 +184,14 @@ class Writes:
             partial(self._queries.over, prepared),
         )
         write = Write(transaction, self._runner, links, batches, rows, run_over)
-        return _STATEMENTS[type(prepared.statement)](write, prepared.statement)
+        statement = prepared.statement
+        if isinstance(statement, _OF_ROWS) and write.table(statement.table.name).blocks:
+            with loading():
+                from oncedb.session.statements import in_blocks
+
+            if isinstance(statement, sql.Delete):
+                return in_blocks.delete(write, statement)
+            if isinstance(statement, sql.Update):
+                return in_blocks.update(write, statement)
+            in_blocks.unseal(write, statement.table.name)
+        return _STATEMENTS[type(statement)](write, statement)

@@ -89,7 +89,10 @@ def bind_merge(node: exp.Merge, environment: Environment) -> Merge:
     returning = node.args.get("returning")
     outputs = [_labelled(*branch, range(len(fields)) if returning else changed) for branch in branches]
     return Merge(
-        table, union_all(outputs), tuple(changed), returning and _returning(node, entry, fields, environment)
+        table,
+        union_all(outputs),
+        tuple(changed),
+        returning and _returning(node, entry, fields, row, environment),
     )
 
 
@@ -173,8 +176,10 @@ def _labelled(action: str, row: Column, rows: Query, wanted: Container[int]) -> 
     return project(rows.plan, [code, row, *values], ["action", "row", *rows.names])
 
 
-def _returning(node: exp.Merge, entry: Entry, fields: Sequence[Field], environment: Environment) -> Query:
-    scan, (code, _, *columns) = at_hand([Field("action", INTEGER), Field("row", INTEGER), *fields])
+def _returning(
+    node: exp.Merge, entry: Entry, fields: Sequence[Field], row: Column, environment: Environment
+) -> Query:
+    scan, (code, _, *columns) = at_hand([Field("action", INTEGER), Field("row", row.type), *fields])
     arms = [
         part
         for at, name in enumerate(MERGE_ACTIONS)

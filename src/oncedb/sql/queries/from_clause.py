@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sqlglot import exp
 
 from oncedb import functions
-from oncedb.columns.tables import ResidentTable, RowId, RowNumber, Slot, TableRef
+from oncedb.columns.tables import NUMBERED, ResidentTable, RowId, RowNumber, Slot, TableRef
 from oncedb.datatypes.types import BIGINT, INTEGER
 from oncedb.errors import BindError, Error, ParseError
 from oncedb.functions.casts import coerce, json_as_text
@@ -204,7 +204,7 @@ def _bind_entry(node: exp.Table, entry: Entry, environment: Environment) -> Scop
     if isinstance(entry.content, View):
         return _aliased(node, bind_view(entry.name, entry.content, environment), node.name, entry.name.schema)
     wanted = environment.context.mentions("rowid")
-    if wanted and entry.content.source in ("stored", "temporary", "attached"):
+    if wanted and entry.content.is_writable:
         return numbered_table(node, entry.content, entry.name.schema, environment)[0]
     query = scan(entry.content, node.alias or node.name, environment)
     declare_collations(query.outputs, entry.rules.collations)
@@ -225,13 +225,12 @@ def numbered_table(
         declare_collations(query.outputs, entry.rules.collations)
     slots: dict[Column, Slot] = {row: RowNumber.SLOT}
     wanted, number = environment.context.mentions("rowid"), row
-    if (
-        wanted
-        and isinstance(it := environment.context.names.table(table), ResidentTable)
-        and it.has_moved_rows
-    ):
+    if not isinstance(found := environment.context.names.table(table), ResidentTable):
+        number = row = new_column("row", BIGINT)
+        table, slots = replace(table, options=(*table.options, NUMBERED)), {row: len(found.fields)}
+    elif wanted and found.has_moved_rows:
         slots[number := new_column("row", BIGINT)] = RowId.SLOT
-    plan = replace(query.plan, slots=(*query.plan.slots, *slots.items()))
+    plan = replace(query.plan, table=table, slots=(*query.plan.slots, *slots.items()))
     scope = _aliased(node, replace(query, plan=plan), node.name, schema)
     return _with_rowid(scope, number, 0) if wanted else scope, row
 

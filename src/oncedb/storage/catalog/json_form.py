@@ -95,6 +95,7 @@ def encode_table(table: TableRecord) -> dict[str, object]:
         "deleted": table.deleted and _encode_column(table.deleted),
         "id_runs": list(map(_encode_column, table.id_runs)),
         "compaction": table.compaction and _encode_compaction(table.compaction),
+        "blocks": table.blocks and _encode_column(table.blocks),
     }
 
 
@@ -222,7 +223,11 @@ def decode_table(raw: Any) -> TableRecord:
     name, version, lineage = (as_text(raw[key]) for key in ("name", "version", "lineage"))
     compaction = _compaction(raw["compaction"], columns, deleted) if raw.get("compaction") else None
     id_runs = _id_runs(raw["id_runs"]) if raw.get("id_runs") else ()
-    table = TableRecord(name, version, schema, columns, indexes, lineage, deleted, id_runs, compaction)
+    blocks = _column(raw["blocks"]) if raw.get("blocks") else None
+    require(not blocks or (blocks.type == BIGINT and blocks.width == 8), "a bad list of blocks")
+    table = TableRecord(
+        name, version, schema, columns, indexes, lineage, deleted, id_runs, compaction, blocks
+    )
     every = list(table.all_columns())
     require(len(table.lengths) == sum(len(column.parts) for column in every), "two columns share a file")
     require(len({column.version for column in every}) == len(every), "two columns share a version")

@@ -15,6 +15,7 @@ from oncedb.storage.records import Declarations, TableRecord
 from oncedb.storage.schema import StoredView
 
 FAMILY = 12  # so many leading characters are the same in the ids of a table's columns, from format 3 on
+BLOCK = "\0block "  # how the name of a table's block starts
 _WASTEFUL = "wasteful"
 
 
@@ -59,6 +60,10 @@ class Manifest:
         size = max(self.size + (table.size if table else 0) - (old.size if old else 0), 0)
         tables = self.tables.changed(name, table, serial)
         return replace(self, version=new_token(), size=size, tables=tables, claims=claims)
+
+    def named_tables(self) -> list[Entry[TableRecord]]:
+        """Those that are not blocks, in order of creation."""
+        return [entry for entry in self.tables.entries() if not entry.name.startswith(BLOCK)]
 
     def children_of(self, parent: str) -> list[TableRecord]:
         """The tables with a foreign key to it."""

@@ -1,0 +1,70 @@
+"""The series that some matchers select, by the index of labels. They are remembered while series are only added."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from oncedb.columns.arrow import to_arrow
+from oncedb.columns.datum import from_datums
+from oncedb.columns.gathering import take, to_text
+from oncedb.columns.vectors import Array
+from oncedb.datatypes.types import VARCHAR
+from oncedb.functions.batches import data_of
+from oncedb.functions.promql.labels import NAME
+from oncedb.loading import pc
+from oncedb.metrics.label_index import LabelColumn, LabelIndex
+from oncedb.metrics.resampling.slots import Selection
+from oncedb.promql.patterns import anchored
+from oncedb.promql.syntax import Matcher
+from oncedb.storage import StoredTable
+
+
+class Matches:
+    """It keeps nothing of the table alive."""
+
+    def __init__(self, rows: Array, seen: int) -> None:
+        self.rows, self.seen = rows, seen  # of the table's first so many
+        self._series: tuple[Selection, list[str]] | None = None
+
+    def series(self, table: StoredTable) -> tuple[Selection, list[str]]:
+        """With their label sets."""
+        if self._series is None:
+            names = to_text(take(table.vector(2), self.rows))
+            ids = data_of(table.vector(0))[self.rows].astype(np.int64)
+            self._series = Selection(ids, names), to_arrow(names).to_pylist()
+        return self._series
+
+
+def matches(table: StoredTable, matchers: Sequence[Matcher]) -> Matches:
+    """The same object for as long as they are the same."""
+    index, key = LabelIndex.of(table), tuple(matchers)
+    with index.lock:
+        known = cast(Matches | None, index.selections.get(key))
+        if known and known.seen >= table.rows:
+            is_whole = not len(known.rows) or known.rows[-1] < table.rows
+            return known if is_whole else Matches(known.rows[known.rows < table.rows], table.rows)
+        rows = table.left_of(np.arange(known.seen if known else 0, table.rows, dtype=np.int32))
+        for matcher in sorted(matchers, key=lambda it: (it.label != NAME, it.operator != "=")):
+            if len(rows):
+                column = index.column(matcher.label)
+                rows = rows[_accepted(matcher, column, column.codes(table, rows))]
+        if known and not len(rows):
+            known.seen = table.rows
+            return known
+        found = Matches(np.append(known.rows, rows) if known else rows, table.rows)
+        index.selections.put(key, found, len(found.rows) + 1)
+        return found
+
+
+def _accepted(matcher: Matcher, column: LabelColumn, codes: Array) -> Array:
+    if "~" in matcher.operator:
+        distinct, positions = np.unique(codes, return_inverse=True)
+        values = to_arrow(from_datums([column.values[code] for code in distinct.tolist()], VARCHAR))
+        is_found = pc.match_substring_regex(values, anchored(matcher.value)).to_numpy(False)[positions]
+    else:
+        is_found = codes == column.numbers.get(matcher.value, -1)
+    accepted: Array = ~is_found if matcher.operator.startswith("!") else is_found
+    return accepted
