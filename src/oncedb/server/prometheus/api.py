@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
@@ -12,7 +11,6 @@ from aiohttp import web
 
 from oncedb.columns.datum import to_datums
 from oncedb.errors import Error, OutOfMemoryError, ParseError
-from oncedb.formats import json_lines
 from oncedb.functions.promql.labels import decode
 from oncedb.metrics.storing import has_metrics
 from oncedb.metrics.times import Period
@@ -20,11 +18,11 @@ from oncedb.server.accounts import Account
 from oncedb.server.prometheus.arguments import Arguments, BadDataError, invalid
 from oncedb.server.prometheus.metadata import series_query, unescaped_name
 from oncedb.server.prometheus.remote_write import read_write_request
+from oncedb.server.prometheus.responses import TRUNCATED, success
 from oncedb.server.prometheus.results import result_json, result_type
 from oncedb.server.service import Service
 from oncedb.session.answers import Answer
 from oncedb.session.requests import PromqlRequest, Request
-from oncedb.workloads.evaluation import Evaluation, answer_of
 
 T = TypeVar("T")
 
@@ -32,7 +30,6 @@ ACCOUNT = web.RequestKey("account", Account)
 PROBES = "/-/ready", "/-/healthy"  # which need no password
 
 _PROMQL_VERSION = "3.0.0"  # Grafana chooses its ways by the number
-_TRUNCATED = "results truncated due to limit"
 _SHORT_QUERY = 4096  # characters; a longer one is parsed on a thread
 _FEW_ROWS = 1000  # more are written on a thread
 _EXPANSION = 8  # how many times the largest request a write may be, once decompressed
@@ -51,7 +48,6 @@ class Api:
             "labels": self._labels,
             "label/{name}/values": self._label_values,
             "status/buildinfo": self._build_info,
-            "workload": self._workload,
             # What is not stored, but Grafana asks for.
             "metadata": _constant({}),
             "query_exemplars": _constant([]),
@@ -71,9 +67,7 @@ class Api:
 
     async def _build_info(self, _: web.Request) -> web.Response:
         unknown = dict.fromkeys(("branch", "buildUser", "buildDate", "goVersion"), "")
-        return _success(
-            {"version": _PROMQL_VERSION, "revision": f"oncedb {self._service.version}", **unknown}
-        )
+        return success({"version": _PROMQL_VERSION, "revision": f"oncedb {self._service.version}", **unknown})
 
     async def _query(self, request: web.Request) -> web.Response:
         arguments = Arguments(request, await request.read())
@@ -99,7 +93,7 @@ class Api:
         result, is_whole = await _perhaps_on_thread(
             rows > _FEW_ROWS, lambda: result_json(answer, kind, limit)
         )
-        ending = "" if is_whole else f',"warnings":["{_TRUNCATED}"]'
+        ending = "" if is_whole else f',"warnings":["{TRUNCATED}"]'
         parts = f'{{"status":"success","data":{{"resultType":"{kind}","result":', f"}}{ending}}}"
         return web.Response(body=result.join(map(str.encode, parts)), content_type="application/json")
 
@@ -139,20 +133,14 @@ class Api:
             await asyncio.to_thread(series_query, arguments, self._sessions.catalog),
         )
         if not await asyncio.to_thread(lambda: has_metrics(self._sessions.database.snapshot())):
-            return _success([])
+            return success([])
         [texts] = (await self._run(query, arguments)).relation.vectors
 
         def respond() -> web.Response:
             found = listed([decode(str(text)) for text in to_datums(texts)])
-            return _success(found[:limit], is_whole=limit is None or len(found) <= limit)
+            return success(found[:limit], is_whole=limit is None or len(found) <= limit)
 
         return await _perhaps_on_thread(len(texts) > _FEW_ROWS, respond)
-
-    async def _workload(self, request: web.Request) -> web.Response:
-        """OnceDB's own: the latest evaluation of each query and rule, with the rows of those asked for."""
-        names, latest = Arguments(request, await request.read()).all("name"), self._service.evaluations.copy()
-        chosen = [each for each in latest.values() if not names or each.name in names]
-        return await asyncio.to_thread(lambda: _success([_report(each, bool(names)) for each in chosen]))
 
     async def _write(self, request: web.Request) -> web.Response:
         """Prometheus sends a request again after a 5xx, and drops it after a 4xx."""
@@ -194,22 +182,8 @@ async def _perhaps_on_thread(is_long: bool, work: Callable[[], T]) -> T:
     return await asyncio.to_thread(work) if is_long else work()
 
 
-def _success(data: object, *, is_whole: bool = True) -> web.Response:
-    return web.json_response(
-        {"status": "success", "data": data} | ({} if is_whole else {"warnings": [_TRUNCATED]})
-    )
-
-
-def _report(evaluation: Evaluation, with_rows: bool) -> dict[str, object]:
-    report: dict[str, object] = {"name": evaluation.name, "group": evaluation.group}
-    report |= {"time": f"{evaluation.time.isoformat()}Z", "error": evaluation.error and str(evaluation.error)}
-    if with_rows and not evaluation.error:
-        report["rows"] = json.loads("".join(json_lines(answer_of(evaluation))))
-    return report
-
-
 def _constant(data: object) -> Callable[[web.Request], Awaitable[web.Response]]:
     async def respond(_: web.Request) -> web.Response:
-        return _success(data)
+        return success(data)
 
     return respond

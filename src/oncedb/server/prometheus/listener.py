@@ -16,6 +16,7 @@ from oncedb.errors import BindError, Error, InternalError, ParseError
 from oncedb.server.accounts import ROOT, Account, is_loopback
 from oncedb.server.prometheus.api import ACCOUNT, PROBES, Api
 from oncedb.server.prometheus.arguments import BadDataError
+from oncedb.server.prometheus.rule_api import RuleApi
 from oncedb.server.service import Service
 
 _SHUTDOWN_TIME = 0.1  # seconds for requests to end, before they are cancelled
@@ -45,7 +46,7 @@ class _Refuser(asyncio.Protocol):
 async def listen(service: Service, host: str, port: int) -> AsyncIterator[asyncio.Server]:
     limits = service.limits
     app = web.Application(middlewares=[_guard(service)], client_max_size=limits.request_bytes)
-    app.add_routes(Api(service).routes())
+    app.add_routes([*Api(service).routes(), *RuleApi(service).routes()])
     _log.addFilter(_is_our_fault)
     runner = web.AppRunner(
         app,
