@@ -55,6 +55,7 @@ def error_of(connection, sql):
 
 class Running:
     def __init__(self, server):
+        self.service = server.service
         self.scheduler = server.service.scheduler
         self.addresses = server.addresses
         self.mysql_port, self.http_port = (server.addresses[name][1] for name in ("mysql", "http"))

@@ -1,14 +1,12 @@
 """Prometheus's HTTP API: its shapes, its errors, remote write, and its own programs as clients."""
 
 import json
-import socket
 import subprocess
 import urllib.parse
-import urllib.request
-from contextlib import contextmanager
 
 import pytest
-from servers import ENDLESS_PROMQL, HOST, eventually, program, rows, running
+from peers import fetched, free_address, prometheus
+from servers import ENDLESS_PROMQL, eventually, program, rows, running
 
 from benchmarks.remote_writes import HEADERS, STALE, field, series, varint
 
@@ -199,7 +197,7 @@ def test_rules_are_evaluated_as_samples_arrive(tmp_path, caplog):
     (tmp_path / "rules.yml").write_text(
         json.dumps({"groups": [{"name": "g", "interval": "10s", "rules": rules}]})
     )
-    with running(tmp_path / "db", allow_writes=True, rules_file=str(tmp_path / "rules.yml")) as server:
+    with running(tmp_path / "db", allow_writes=True, rule_files=[str(tmp_path / "rules.yml")]) as server:
         for time, value in ((10, 1.0), (20, 3.0)):
             server.write(*(series({"__name__": "m", "n": n}, (time * 1000, value * int(n))) for n in "01"))
             wanted = [f"1970-01-01T00:00:{time}Z"] * 3
@@ -216,7 +214,7 @@ def test_rules_are_evaluated_as_samples_arrive(tmp_path, caplog):
 def test_two_alerts_of_one_name_are_both_reported(own_shop, tmp_path):
     rules = [{"alert": "High", "expr": f"vector({n})", "labels": {"severity": n}} for n in "12"]
     (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "g", "rules": rules}]}))
-    with running(own_shop, rules_file=str(tmp_path / "rules.yml")) as server:
+    with running(own_shop, rule_files=[str(tmp_path / "rules.yml")]) as server:
         eventually(lambda: len(server.data("workload")) == 2)
         reports = server.data("workload", name="High")
         assert [row["severity"] for each in reports for row in each["rows"]] == ["1", "2"]
@@ -241,25 +239,16 @@ def test_promtool(server):
     assert "bad_data: invalid parameter" in promtool(server, "instant", "sum(")
 
 
-@contextmanager
-def prometheus(folder, remote):
-    """One that scrapes only itself, and writes to `remote`. Gives its address."""
-    with socket.create_server((HOST, 0)) as free:
-        address = f"{HOST}:{free.getsockname()[1]}"
+def feeding(folder, remote):
+    """A Prometheus that scrapes only itself, and writes to `remote`."""
+    address = free_address()
     job = {"job_name": "self", "scrape_interval": "500ms", "static_configs": [{"targets": [address]}]}
     writing = {
         "url": f"{remote}/api/v1/write",
         "basic_auth": {"username": "bob", "password": "b-secret"},
         "queue_config": {"batch_send_deadline": "200ms"},
     }
-    (folder / "config.yml").write_text(json.dumps({"scrape_configs": [job], "remote_write": [writing]}))
-    flags = "--config.file=config.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"
-    process = subprocess.Popen([program("prometheus"), *flags], cwd=folder, stderr=subprocess.DEVNULL)
-    try:
-        yield address
-    finally:
-        process.kill()
-        process.wait()
+    return prometheus(folder, address, scrape_configs=[job], remote_write=[writing])
 
 
 @pytest.mark.slow
@@ -269,14 +258,12 @@ def test_a_real_prometheus_feeds_it_and_gives_the_same_answers(tmp_path, users):
         return server.request(path, login="ann:a-secret")[1]["data"]
 
     def theirs(endpoint, **parameters):
-        url = f"http://{address}/api/v1/{endpoint}?{urllib.parse.urlencode(parameters)}"
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
-            return json.load(response)["data"]
+        return fetched(f"http://{address}/api/v1/{endpoint}?{urllib.parse.urlencode(parameters)}")[1]["data"]
 
     def in_order(data):
         return sorted(data["result"], key=lambda each: sorted(each["metric"].items()))
 
-    with running(tmp_path / "db", users_file=users) as server, prometheus(tmp_path, server.url) as address:
+    with running(tmp_path / "db", users_file=users) as server, feeding(tmp_path, server.url) as address:
         eventually(lambda: ours("query", query="count_over_time(up[5m]) >= 6")["result"], 120)
         [up] = ours("query", query="up[5m]")["result"]
         first, time = up["values"][0][0], up["values"][3][0]

@@ -49,7 +49,8 @@ def options_of(arguments: Namespace) -> ServerOptions:
         allow_writes=arguments.allow_writes,
         tls_certificate=arguments.tls_cert,
         tls_key=arguments.tls_key,
-        rules_file=arguments.rules,
+        rule_files=arguments.rules or (),
+        alertmanagers=arguments.alertmanager or (),
         batch_window=arguments.batch_window / 1000,
         settings=dict(arguments.settings),
         version=__version__,
@@ -91,10 +92,11 @@ async def _serve(options: ServerOptions, made_password: str | None) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop.set)
         signal.signal(number, on_signal)  # the loop still hears of it, through its wake-up descriptor
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there are rules to reload
     async with serving(options) as server:
-        for protocol, (host, port) in server.addresses.items():
-            scheme = "https" if protocol == "http" and server.service.tls else protocol
-            print(f"Listening on {scheme}://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+        loop.add_signal_handler(signal.SIGHUP, server.service.rules.reload)
+        for protocol in server.addresses:
+            print(f"Listening on {server.url(protocol)}", flush=True)
         if made_password:
             print(f"Password of root, until the server stops: {made_password}", flush=True)
         await stop.wait()

@@ -16,7 +16,10 @@ def add_serve_arguments(parser: ArgumentParser) -> None:
     add("--git", metavar="FOLDER", help="serve the git repositories in this folder, as the database git")
     add("--mysql", type=port, metavar="PORT", help="for MySQL clients (with neither port given: 3306)")
     add("--http", type=port, metavar="PORT", help="for Prometheus's API (with neither port given: 9090)")
-    add("--rules", metavar="FILE", help="a workload to evaluate as data arrives")
+
+    add = parser.add_argument_group("rules").add_argument
+    add("--rules", nargs="+", action="extend", metavar="FILE", help="files or globs; SIGHUP reloads them")
+    add("--alertmanager", action="append", metavar="URL", help="send their alerts there; can be repeated")
 
     add = parser.add_argument_group("access").add_argument
     add("--host", default=ServerOptions.host, help="the address to listen on (default: %(default)s)")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 
 from oncedb.data_classes import dataclass
@@ -41,7 +41,8 @@ class ServerOptions:
     allow_writes: bool = False  # to root
     tls_certificate: str | None = None
     tls_key: str | None = None
-    rules_file: str | None = None
+    rule_files: Sequence[str] = ()  # paths or globs
+    alertmanagers: Sequence[str] = field(default=(), repr=False)  # URLs, which may hold passwords
     batch_window: float = 0.002  # with 0, each query runs alone
     settings: Mapping[str, object] = field(default_factory=dict)
     limits: Limits = Limits()

@@ -19,7 +19,8 @@ class Entry:
     """A node of the document. `owner` is the query, group or rule that it is part of."""
 
     node: yaml.Node
-    source: str
+    source: str  # for messages
+    file: str = ""
     owner: str = ""
 
     @property
@@ -93,12 +94,13 @@ def at_place(error: Error, place: str) -> Error:
 def read_document(given: object) -> Entry:
     """From a path, or from text that has a line break in it."""
     if isinstance(given, str) and "\n" in given:
-        source, data = "the workload", given.encode(errors="surrogatepass")
+        source, file, data = "the workload", "", given.encode(errors="surrogatepass")
     elif isinstance(given, str | os.PathLike):
-        source = f'"{os.fsdecode(given)}"'
+        file = os.fsdecode(given)
+        source = f'"{file}"'
         try:
-            with open(given, "rb") as file:
-                data = file.read()
+            with open(given, "rb") as stream:
+                data = stream.read()
         except (OSError, ValueError) as error:
             raise FileError(f"cannot read {source}: {getattr(error, 'strerror', None) or error}") from None
     else:
@@ -115,4 +117,4 @@ def read_document(given: object) -> Entry:
         raise InvalidInputError(f"{source}: invalid YAML: it is nested too deeply") from None
     if root is None:
         raise InvalidInputError(f'{source} is empty: a workload has "queries" or "groups"')
-    return Entry(root, source)
+    return Entry(root, source, file)

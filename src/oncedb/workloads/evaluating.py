@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cache, partial
 from itertools import chain, islice
+from time import perf_counter
 
 from oncedb.data_classes import dataclass
 from oncedb.errors import Error, InterruptError
@@ -19,9 +20,10 @@ from oncedb.promql.timing import LOOKBACK
 from oncedb.session import Session
 from oncedb.session.answers import Answer
 from oncedb.session.requests import PromqlRequest, Request, SqlRequest
-from oncedb.workloads.evaluation import Evaluation, Outcome
+from oncedb.workloads.evaluation import Details, Evaluation
+from oncedb.workloads.following import machine_time
 from oncedb.workloads.reads import can_be_ranged
-from oncedb.workloads.rules import Alerter, Recorder
+from oncedb.workloads.rules import Alerter, Output, Recorder
 from oncedb.workloads.schedule import Tick
 from oncedb.workloads.stages import Stages
 from oncedb.workloads.storing import Store, StoredSeries, selector_of
@@ -31,6 +33,7 @@ from oncedb.workloads.vectors import InstantVector, has_labels, instant_vectors,
 LONGEST_STRETCH = 256  # steps; their results are held in memory
 
 _Times = Mapping[Task, Sequence[int]]
+_Outcome = Output | Callable[[], Answer] | Error
 _Results = dict[tuple[Task, int], InstantVector | Answer | Error]
 
 
@@ -42,6 +45,7 @@ class _Memory:
 
 class Evaluator:
     def __init__(self, session: Session, tasks: Sequence[Task]) -> None:
+        self.tasks = tasks
         self._session = session
         self._rules = [task for task in tasks if isinstance(task, Rule)]
         self._stages = Stages(tasks)
@@ -52,6 +56,7 @@ class Evaluator:
         self._opened: Mapping[Task, frozenset[Selector]] = {}
         self._memories: dict[Rule, _Memory] = {}
         self._recorded = defaultdict[Rule, set[str]](set)
+        self._inherited: set[str] = set()  # the series that rules came with, which no new rule takes up
         self._cache = WorkloadCache()
         self._counts: dict[int, int] = {}  # the steps of the last range query with each interval
         self._every: dict[tuple[str, int], int] = {}  # how often each query runs, under any of its names
@@ -82,19 +87,34 @@ class Evaluator:
             self._withdraw(
                 [rule for rule in self._rules if rule in exposed and rule in times], stretch[0].time
             )
-            store, outcomes = Store(self._session, self._rules), dict[tuple[Task, int], Outcome]()
+            store, done = Store(self._session, self._rules), dict[tuple[Task, int], Evaluation]()
             idle = self._repeating - times.keys() if len(stretch) == 1 and sharing else set()
             for stage in stages if stages and len(stretch) > 1 else self._stages.at_one_time({*times, *idle}):
                 if own := {task: times[task] for task in stage if task in times}:
-                    outcomes |= self._run_stage(
-                        own, [task for task in stage if task in idle], store, replaces
-                    )
-            yield from (Evaluation(task, time, outcomes[task, time]) for time, due in stretch for task in due)
+                    done |= self._run_stage(own, [task for task in stage if task in idle], store, replaces)
+            yield from (done[task, time] for time, due in stretch for task in due)
 
     def batches(self, step: Tick) -> list[list[Request]]:
         """What each stage of a step would ask for."""
         self._opened = self._stages.opened(self._stored)
         return [[self._request(task, [step.time]) for task in s] for s in self._stages.at_one_time(step.due)]
+
+    def succeeded(self, tasks: Sequence[Task], heirs: Mapping[Task, Task]) -> Evaluator:
+        """One for other tasks, whose heirs have their forerunners' state. The series of the rest go stale."""
+        store, successor = Store(self._session, self._rules), Evaluator(self._session, tasks)
+        for rule, memory in self._memories.items():
+            if rule not in heirs:
+                assert rule.every
+                time = max(min(memory.time + rule.every, machine_time()), memory.time + 1000) - rule.offset
+                nothing = InstantVector((), ())
+                store.add(rule, Output(time, nothing, memory.state.live, partial(nothing.answer, time)))
+        store.flush()
+        for rule, memory in self._memories.items():
+            if isinstance(heir := heirs.get(rule), Rule):
+                memory.state.rule = heir  # type: ignore[assignment]  # it is of the same kind
+                successor._memories[heir], successor._recorded[heir] = memory, self._recorded[rule]
+                successor._inherited |= memory.state.live
+        return successor
 
     def _withdraw(self, rules: Sequence[Rule], time: int) -> None:
         """Removes what they have stored for a step that is about to be evaluated again."""
@@ -106,9 +126,9 @@ class Evaluator:
 
     def _run_stage(
         self, times: _Times, idle: Sequence[Task], store: Store, replaces: bool
-    ) -> dict[tuple[Task, int], Outcome]:
+    ) -> dict[tuple[Task, int], Evaluation]:
         """The `idle` tasks are only planned, so that a stage has one plan and one set of panes."""
-        outcomes: dict[tuple[Task, int], Outcome] = {}
+        started, outcomes = perf_counter(), dict[tuple[Task, int], _Outcome]()
         results = self._results(times, idle)
         self._resume({task: each[0] for task, each in times.items() if isinstance(task, Rule)}, results)
         for task, time in ((task, time) for task, each in times.items() for time in each):
@@ -116,13 +136,20 @@ class Evaluator:
         for rule in (task for task in times if replaces and isinstance(task, Rule)):
             done = [time for time in times[rule] if not isinstance(outcomes[rule, time], Error)]
             store.clear(rule, self._series_of(rule), done)
+        alerts = {key: each.alerts for key, each in outcomes.items() if isinstance(each, Output)}
         try:
             store.flush()
         except InterruptError:
             raise
         except Error as error:
             outcomes |= {(task, time): error for task, time in outcomes if isinstance(task, Rule)}
-        return outcomes
+        seconds = (perf_counter() - started) / len(outcomes)
+        return {
+            key: Evaluation(
+                *key, each.answer if isinstance(each, Output) else each, Details(seconds, alerts.get(key))
+            )
+            for key, each in outcomes.items()
+        }
 
     def _series_of(self, rule: Rule) -> set[str]:
         """Those that are known to be its own. Others may store a metric of a recording rule's name too."""
@@ -132,7 +159,7 @@ class Evaluator:
 
     def _outcome(
         self, task: Task, time: int, result: InstantVector | Answer | Error, store: Store
-    ) -> Outcome:
+    ) -> _Outcome:
         if not isinstance(task, Rule):
             if isinstance(result, InstantVector):
                 return partial(result.answer, time)
@@ -150,7 +177,7 @@ class Evaluator:
         store.add(task, output)
         if not isinstance(task, Alert):
             self._recorded[task].update(output.samples.labels, output.ended)
-        return output.answer
+        return output
 
     def _results(self, times: _Times, idle: Sequence[Task]) -> _Results:
         """A range query that fails is asked again step by step, since only some of its steps may fail."""
@@ -204,11 +231,15 @@ class Evaluator:
             if rule in self._memories and 0 < time - self._memories[rule].time <= max(rule.every, LOOKBACK):
                 continue
             before = live(time - (rule.every if rule.every >= LOOKBACK else 1000) - rule.offset)
-            stored = [before.having(known) for known in rule.writes]
+            is_first = rule not in self._memories
+            stored = [before.having(known, self._inherited if is_first else ()) for known in rule.writes]
             state = Alerter(rule, *stored) if isinstance(rule, Alert) else Recorder(rule)
             self._memories[rule] = _Memory(state, time)
             if isinstance(state, Alerter):
-                state.recall(time, partial(self._alone, rule))
+                # After a restart, what an alert last was is needed to tell that it has been resolved.
+                reach = max(rule.every, LOOKBACK) if is_first else 0
+                present = _vector(results[rule, time], time - rule.offset)
+                state.recall(time, present, partial(self._alone, rule), reach)
             elif stored[0].labels:
                 recorders.append((rule, state, time - rule.every, stored[0].labels))
                 recorded.update(state.labels(_vector(results[rule, time], time - rule.offset)))

@@ -4,22 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from oncedb.errors import Error
 from oncedb.result import Result
 from oncedb.session.answers import Answer
 from oncedb.workloads.documents import at_place
+from oncedb.workloads.rules import Alerts
 from oncedb.workloads.tasks import Task
 
 Outcome = Callable[[], Answer] | Error  # an answer is put together only if it is asked for
 
 
+class Details(NamedTuple):
+    """What a server tells of an evaluation, besides its outcome."""
+
+    seconds: float  # its share of the time that its stage took
+    alerts: Alerts | None  # of a rule that was evaluated, even if they could not be stored
+
+
 class Evaluation:
     """One query or rule of a workload, at one time."""
 
-    __slots__ = ("_outcome", "_result", "_task", "_time")
+    __slots__ = ("_details", "_outcome", "_result", "_task", "_time")
 
-    def __init__(self, task: Task, time: int, outcome: Outcome) -> None:
+    def __init__(self, task: Task, time: int, outcome: Outcome, details: Details) -> None:
+        self._details = details
         self._task = task
         self._time = time
         self._outcome = at_place(outcome, task.place) if isinstance(outcome, Error) else outcome
@@ -57,6 +67,10 @@ class Evaluation:
 
 def task_of(evaluation: Evaluation) -> Task:
     return evaluation._task
+
+
+def details_of(evaluation: Evaluation) -> Details:
+    return evaluation._details
 
 
 def answer_of(evaluation: Evaluation) -> Answer:

@@ -34,14 +34,8 @@ class Follower:
     def __init__(self, session: Session, tasks: Sequence[Task], start: int | None = None) -> None:
         """Without a `start`, each task begins at its latest step, or with the first samples to arrive."""
         self._session = session
-        self._tasks = tasks
-        self._reads_metrics = any(
-            task.tree is not None or re.search(rf"(?i)\b{SAMPLES.name}\b", task.text) for task in tasks
-        )
-        lags = [read.lag for task in tasks for read in reads(task) if read.lag is not None]
-        self._ahead = -sum(lag for lag in lags if lag < 0)  # how far a step may read past its own time
+        self._take_up(tasks)
         self._start = start
-        self._arrivals = Arrivals(tasks)
         self._has_looked = self._has_waited = self._is_live = False
         self._next: dict[Task, int] = {}  # the earliest time for each task's next step
         self._next_unfed: dict[Task, int] = {}  # the same by the machine's clock, while no data is live
@@ -50,6 +44,26 @@ class Follower:
         self._backlog = EARLIEST, EARLIEST  # when late samples began to come, and when they last did
         self._outdated: int | None = None  # the earliest time that a sample has come for since mending
         self._mending_began = self._rests_until = EARLIEST
+        self._asked = EARLIEST  # when `due` was last called
+
+    def change(self, tasks: Sequence[Task], heirs: Mapping[Task, Task]) -> None:
+        """An heir goes on after its forerunner's last step. Any other task begins at its latest."""
+        snapshot, now = self._session.snapshot(), machine_time()
+        if self._has_looked:
+            self._note(self._arrivals.look(snapshot, now), now)
+        self._take_up(tasks)
+        if self._has_looked:
+            self._arrivals.look(snapshot, now)  # so that what is there already is not taken for late
+            self._has_waited = not self._arrivals.has_any
+        self._next, self._next_unfed = (
+            {heirs[task]: time for task, time in cursors.items() if task in heirs}
+            for cursors in (self._next, self._next_unfed)
+        )
+        self._seen = None
+
+    def is_current(self, task: Task, time: int) -> bool:
+        """Whether it could be the task's latest step by the machine's clock, when it was found to be due."""
+        return time + (task.every or 0) > self._asked - LONGEST_DELAY
 
     def due(self, *, patient: bool) -> tuple[Iterator[Tick], Iterator[Tick]]:
         """The steps of rules to evaluate again, before `mended` is called; and new ones, each given once.
@@ -57,7 +71,7 @@ class Follower:
         A `patient` caller will soon ask again, so it can wait for the rest of a backlog.
         """
         snapshot, now = self._session.snapshot(), machine_time()
-        table, arrivals = snapshot.find(SAMPLES.name), self._arrivals
+        table, arrivals, self._asked = snapshot.find(SAMPLES.name), self._arrivals, now
         if not self._reads_metrics or (table is not None and table.fields != SAMPLES.fields):
             changed = self._on_change(snapshot.version, now)
             return iter(()), self._new(self._next, self._repeats(now) | changed)
@@ -80,6 +94,15 @@ class Follower:
         now = machine_time()
         self._outdated = None if is_done else self._outdated
         self._rests_until = now + (_REST * (now - self._mending_began) if is_done else DELAY)
+
+    def _take_up(self, tasks: Sequence[Task]) -> None:
+        self._tasks = tasks
+        self._reads_metrics = any(
+            task.tree is not None or re.search(rf"(?i)\b{SAMPLES.name}\b", task.text) for task in tasks
+        )
+        lags = [read.lag for task in tasks for read in reads(task) if read.lag is not None]
+        self._ahead = -sum(lag for lag in lags if lag < 0)  # how far a step may read past its own time
+        self._arrivals = Arrivals(tasks)
 
     def _note(self, earliest: int | None, now: int) -> None:
         arrivals, is_first, self._has_looked = self._arrivals, not self._has_looked, True

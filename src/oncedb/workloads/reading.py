@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from oncedb.errors import InvalidInputError
@@ -26,34 +27,42 @@ _ALERT = ("alert", "expr", "for", "keep_firing_for", "labels", "annotations")
 _Fields = Mapping[str, Entry]
 
 
-def read_tasks(source: object, session: Session) -> list[Task]:
-    """In the order in which they run: rules, then queries."""
-    document = read_document(source)
+def read_tasks(sources: Sequence[object], session: Session) -> list[Task]:
+    """In the order in which they run: the rules of every source, then the queries."""
+    rules: list[Task] = []
+    listings: list[Entry] = []
+    for source in sources:
+        with _finite(document := read_document(source)):
+            if not (fields := document.members("a workload", ("queries", "groups"))):
+                raise document.error('a workload has "queries" or "groups"')
+            rules += _groups(fields["groups"], session) if "groups" in fields else ()
+            listings += [fields["queries"]] if "queries" in fields else []
+    taken, queries = dict.fromkeys((rule.name for rule in rules), "a rule"), list[Task]()
+    for listing in listings:
+        with _finite(listing):
+            queries += _queries(listing, taken, session)
+    return rules + queries
+
+
+@contextmanager
+def _finite(entry: Entry) -> Iterator[None]:
     try:
-        fields = document.members("a workload", ("queries", "groups"))
-        if not fields:
-            raise document.error('a workload has "queries" or "groups"')
-        rules = list(_groups(fields["groups"], session)) if "groups" in fields else []
-        taken = {rule.name for rule in rules}
-        return [*rules, *(_queries(fields["queries"], taken, session) if "queries" in fields else ())]
+        yield
     except RecursionError:
-        raise document.error("a mapping is merged into itself") from None
+        raise entry.error("a mapping is merged into itself") from None
 
 
-def _queries(listing: Entry, rules: Container[str], session: Session) -> Iterator[Task]:
-    """A list of queries that have names, or a mapping from their names."""
+def _queries(listing: Entry, taken: dict[str, str], session: Session) -> Iterator[Task]:
+    """A list of queries that have names, or a mapping from their names. `taken` says who has each name."""
     if listing.is_mapping:
         named = list(listing.members("queries").items())
     else:
         named = [(_name(entry, "a query", "name"), entry) for entry in listing.items("queries")]
-    seen: set[str] = set()
     for name, listed in named:
         entry = listed.within(f'query "{name}"')
-        if not name or name in seen:
-            raise entry.error("another query has that name" if name else "its name is empty")
-        if name in rules:
-            raise entry.error("a rule has that name")
-        seen.add(name)
+        if not name or name in taken:
+            raise entry.error(f"{taken[name]} has that name" if name else "its name is empty")
+        taken[name] = "another query"
         yield _query(name, entry, entry.members("a query", _QUERY[listing.is_mapping :]), session)
 
 
@@ -83,6 +92,7 @@ def _groups(listing: Entry, session: Session) -> Iterator[Rule]:
         fields = group.members("a group", _GROUP)
         common = {
             "group": name,
+            "file": listing.file,
             "every": _duration(fields, "interval") or DEFAULT_INTERVAL,
             "offset": _duration(fields, "query_offset"),
             "limit": _limit(fields.get("limit")),

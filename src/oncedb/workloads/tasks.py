@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import field
 
 from oncedb.data_classes import dataclass
@@ -25,6 +26,7 @@ class Task:
     error: float | None = None
     takes_time: bool = False  # whether its SQL has the parameter $time
     group: str | None = None
+    file: str = ""  # that of a rule
     offset: int = 0  # how long before the time of an evaluation it reads, and records
 
 
@@ -38,6 +40,11 @@ class Rule(Task):
         """For each metric that it stores, the labels that all of those series have."""
         return [{**self.labels, NAME: self.name}]
 
+    @property
+    def written_labels(self) -> dict[str, str]:
+        """As they are in its file."""
+        return dict(self.labels)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Alert(Rule):
@@ -50,3 +57,30 @@ class Alert(Rule):
     def writes(self) -> list[Mapping[str, str]]:
         labels = {name: value for name, value in self.labels.items() if name != "alertstate"}
         return [{**labels, "alertname": self.name, NAME: name} for name in (ALERTS, ALERTS_FOR_STATE)]
+
+    @property
+    def written_labels(self) -> dict[str, str]:
+        return {**self.labels, **{name: template.text for name, template in self.templates.items()}}
+
+
+def heirs_among(tasks: Sequence[Task], forerunners: Sequence[Task]) -> dict[Task, Task]:
+    """For each forerunner, any task that has its kind, name and labels. Of several, the most alike."""
+    likenesses: tuple[Callable[[Task], Hashable], ...] = (
+        lambda task: (task.file, task.group, task.text),
+        lambda task: task.text,
+        lambda task: (task.file, task.group),
+        lambda task: None,
+    )
+    heirs: dict[Task, Task] = {}
+    for likeness in likenesses:
+        free, taken = defaultdict[Hashable, deque[Task]](deque), set(heirs.values())
+        for task in (task for task in tasks if task not in taken):
+            free[_identity(task), likeness(task)].append(task)
+        for task in forerunners:
+            if task not in heirs and (alike := free[_identity(task), likeness(task)]):
+                heirs[task] = alike.popleft()
+    return heirs
+
+
+def _identity(task: Task) -> Hashable:
+    return type(task), task.name, frozenset(task.written_labels.items() if isinstance(task, Rule) else ())

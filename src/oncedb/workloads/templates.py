@@ -33,6 +33,7 @@ class Template:
     """A `lenient` one that needs more than is supported stays as it is written."""
 
     def __init__(self, text: str, *, lenient: bool = False) -> None:
+        self.text = text
         self._whole: _Part
         try:
             self._whole = _Parser(text).whole()

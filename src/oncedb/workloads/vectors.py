@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -36,8 +36,10 @@ class InstantVector:
         answer = with_label_columns((), Relation(vectors, len(self.labels)))
         return Answer((*answer.names, *(extra or ())), answer.relation)
 
-    def having(self, known: Mapping[str, str]) -> InstantVector:
-        kept = [at for at, labels in enumerate(self.labels) if has_labels(decode(labels), known)]
+    def having(self, known: Mapping[str, str], but: Container[str]) -> InstantVector:
+        kept = [
+            at for at, each in enumerate(self.labels) if has_labels(decode(each), known) and each not in but
+        ]
         return self._rows(kept)
 
     def ordered(self) -> InstantVector:

@@ -6,22 +6,18 @@ import os
 import threading
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import chain
 
-from oncedb.errors import FileError, InvalidInputError
+from oncedb.errors import InvalidInputError
 from oncedb.explain.page import joined_pages
 from oncedb.formats import plan_text
 from oncedb.metrics.times import instant
 from oncedb.session import Session
 from oncedb.workloads.evaluating import Evaluator
-from oncedb.workloads.evaluation import Evaluation, task_of
-from oncedb.workloads.following import Follower
+from oncedb.workloads.evaluation import Evaluation
+from oncedb.workloads.live import POLL_SECONDS, Live
 from oncedb.workloads.reading import read_tasks
 from oncedb.workloads.schedule import Tick, multiples, steps
 from oncedb.workloads.tasks import Rule, Task
-
-_POLL_SECONDS = 0.1
-_FAR_BEHIND = 16  # steps; a follower that is nearer keeps to its plans and panes for one step
 
 _Time = float | datetime | str
 
@@ -34,11 +30,9 @@ class Workload:
 
     def __init__(self, session: Session, source: str | os.PathLike[str]) -> None:
         self._session = session
-        self._tasks = read_tasks(source, session)
+        self._tasks = read_tasks([source], session)
         self._evaluator = Evaluator(session, self._tasks)
-        self._follower: Follower | None = None
-        self._catching_up: Iterator[Evaluation] = iter(())
-        self._is_new = True  # whether the follower's next steps may be some that an earlier run has stored
+        self._live: Live | None = None
 
     def run(self, time: _Time | None = None) -> list[Evaluation]:
         """Evaluates everything once, at `time` (by default, now)."""
@@ -54,12 +48,11 @@ class Workload:
 
     def catch_up(self, start: _Time | None = None) -> list[Evaluation]:
         """Evaluates whatever has come due since the last call, or since `start`."""
-        self._begin_following(start)
-        return list(self._caught_up(patient=False))
+        return list(self._following(start).caught_up(patient=False))
 
     def follow(self, start: _Time | None = None, stop: threading.Event | None = None) -> Iterator[Evaluation]:
         """Catches up as time passes and data arrives, from any process, until `stop` is set."""
-        self._begin_following(start)
+        self._following(start)
         return self._followed(stop or threading.Event())
 
     def explain(self, time: _Time | None = None, *, html: bool = False) -> str:
@@ -77,42 +70,20 @@ class Workload:
     def _step(self, time: _Time | None) -> Tick:
         return Tick(instant("time", datetime.now(UTC) if time is None else time), self._tasks)
 
-    def _begin_following(self, start: _Time | None) -> None:
+    def _following(self, start: _Time | None) -> Live:
         self._check_writable()
-        if self._follower is None or start is not None:
+        if self._live is None or start is not None:
             first = None if start is None else instant("start", start)
-            self._follower = Follower(self._session, self._tasks, first)
-            self._catching_up, self._is_new = iter(()), True
-
-    def _caught_up(self, *, patient: bool) -> Iterator[Evaluation]:
-        """It begins with whatever was left of the last time."""
-        left, new = self._catching_up, self._due(patient=patient)
-        for self._catching_up in (left, new):
-            while evaluation := next(self._catching_up, None):
-                yield evaluation
-
-    def _due(self, *, patient: bool) -> Iterator[Evaluation]:
-        """Of the steps that are evaluated again, only each rule's first failure is given."""
-        assert self._follower
-        again, new = self._follower.due(patient=patient)
-        if first := next(again, None):
-            failures: dict[Task, Evaluation] = {}
-            for evaluation in self._evaluator.evaluate(chain([first], again)):
-                if evaluation.error:
-                    failures.setdefault(task_of(evaluation), evaluation)
-            self._follower.mended(is_done=not any(isinstance(e.error, FileError) for e in failures.values()))
-            yield from failures.values()
-        for evaluation in self._evaluator.evaluate(new, _FAR_BEHIND, replaces=self._is_new):
-            self._is_new = False
-            yield evaluation
+            self._live = Live(self._session, self._evaluator, first)
+        return self._live
 
     def _followed(self, stop: threading.Event) -> Iterator[Evaluation]:
         while not stop.is_set():
-            for evaluation in self._caught_up(patient=True):
+            for evaluation in self._following(None).caught_up(patient=True):
                 yield evaluation
                 if stop.is_set():
                     return
-            stop.wait(_POLL_SECONDS)
+            stop.wait(POLL_SECONDS)
 
     def _check_writable(self) -> None:
         rule = next((task for task in self._tasks if isinstance(task, Rule)), None)

@@ -10,8 +10,10 @@ from urllib.parse import parse_qsl
 
 from aiohttp import web
 
+from oncedb.deep_stack import on_deep_stack
 from oncedb.errors import Error
 from oncedb.metrics.times import EARLIEST, LATEST, SECOND, Period, duration, instant, period
+from oncedb.promql.syntax import Selector, Shift, parse
 from oncedb.promql.timing import LOOKBACK
 
 T = TypeVar("T")
@@ -80,10 +82,20 @@ class Arguments:
     def seconds_allowed(self, most: float) -> float:
         return min(self.read("timeout", duration) / SECOND, most) if self.text("timeout") else most
 
-    def limit(self) -> int | None:
-        text = self.text("limit") or "0"
+    def selectors(self) -> list[Selector]:
+        try:
+            trees = [on_deep_stack(parse, text) for text in self.all("match[]")]
+        except Error as error:
+            raise invalid("match[]", error.message) from None
+        selectors = [tree for tree in trees if isinstance(tree, Selector) and tree.shift == Shift()]
+        if len(selectors) < len(trees):
+            raise invalid("match[]", "it must be a series selector")
+        return selectors
+
+    def limit(self, name: str = "limit") -> int | None:
+        text = self.text(name) or "0"
         if not text.isdecimal() or len(text) > 18:
-            raise invalid("limit", "it must be a whole number, from 0 up")
+            raise invalid(name, "it must be a whole number, from 0 up")
         return int(text) or None
 
 

@@ -7,6 +7,7 @@ import logging
 from base64 import b64decode
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from time import perf_counter
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -16,6 +17,8 @@ from oncedb.errors import BindError, Error, InternalError, ParseError
 from oncedb.server.accounts import ROOT, Account, is_loopback
 from oncedb.server.prometheus.api import ACCOUNT, PROBES, Api
 from oncedb.server.prometheus.arguments import BadDataError
+from oncedb.server.prometheus.compression import compress
+from oncedb.server.prometheus.own_metrics import OwnMetrics
 from oncedb.server.prometheus.rule_api import RuleApi
 from oncedb.server.service import Service
 
@@ -25,6 +28,7 @@ _ERRORS = (
     (InternalError, 500, "internal"),
     (Error, 422, "execution"),
 )
+_ABANDONED = 499  # how Prometheus too counts a request whose client went away
 _BUSY = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\ntoo many connections\n"
 
 _log = logging.getLogger(__name__)
@@ -44,9 +48,11 @@ class _Refuser(asyncio.Protocol):
 
 @asynccontextmanager
 async def listen(service: Service, host: str, port: int) -> AsyncIterator[asyncio.Server]:
-    limits = service.limits
-    app = web.Application(middlewares=[_guard(service)], client_max_size=limits.request_bytes)
-    app.add_routes([*Api(service).routes(), *RuleApi(service).routes()])
+    limits, metrics = service.limits, OwnMetrics(service)
+    app = web.Application(
+        middlewares=[_counter(metrics), _guard(service)], client_max_size=limits.request_bytes
+    )
+    app.add_routes([*Api(service).routes(), *RuleApi(service).routes(), *metrics.routes()])
     _log.addFilter(_is_our_fault)
     runner = web.AppRunner(
         app,
@@ -81,6 +87,22 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | ConnectionError))
 
 
+def _counter(metrics: OwnMetrics) -> Middleware:
+    @web.middleware
+    async def counter(request: web.Request, handler: Handler) -> web.StreamResponse:
+        started, status = perf_counter(), _ABANDONED
+        try:
+            status = (response := await handler(request)).status
+            return response
+        except web.HTTPException as error:
+            status = error.status
+            raise
+        finally:
+            metrics.count(request, status, perf_counter() - started)
+
+    return counter
+
+
 def _guard(service: Service) -> Middleware:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -103,6 +125,7 @@ def _guard(service: Service) -> Middleware:
         except Exception as error:
             _log.exception("an HTTP request failed")
             response = _failure(500, "internal", f"{type(error).__name__}: {error}\nThis is a bug in OnceDB.")
+        await compress(request, response)
         try:
             async with asyncio.timeout(service.limits.transfer_time):
                 await response.prepare(request)
