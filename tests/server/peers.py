@@ -8,7 +8,9 @@ import urllib.error
 import urllib.request
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
+import pytest
 from servers import HOST, eventually, program
 
 
@@ -51,6 +53,8 @@ def prometheus(folder, address, **configuration):
 
 def alertmanager(folder, address, webhook):
     """It passes every alert on to `webhook`."""
+    if not Path("/usr/share/prometheus/alertmanager/default.tmpl").exists():
+        pytest.skip("Debian's Alertmanager needs its templates: apt-get install prometheus-alertmanager")
     route = {"receiver": "hook", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
     receiver = {"name": "hook", "webhook_configs": [{"url": webhook, "send_resolved": True}]}
     flags = "--cluster.listen-address=", "--storage.path=alertmanager"

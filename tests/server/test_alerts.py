@@ -61,8 +61,8 @@ def write_rules(path, *rules, interval="100ms", name="g"):
     return str(path)
 
 
-def send(server, ago=0.0, **values):
-    at = round((time.time() - ago) * 1000)
+def send(server, **values):
+    at = round(time.time() * 1000)
     assert server.write(*(series({"__name__": "m", "n": n}, (at, v)) for n, v in values.items()))[0] == 204
 
 
@@ -171,14 +171,11 @@ def test_history_and_mended_steps_are_not_sent(serve, receiver):
         assert server.write(series({"__name__": "m", "n": "old"}, (1000, 2.0), (2000, 2.0)))[0] == 204
         eventually(lambda: server.data("query", query="ALERTS", time=2)["result"])
         assert active(server) == {}
-        send(server, ago=100, gap=2.0)
-        send(server, ago=99, gap=0.0)
-        wait_for_a_step(server)
         now = round(time.time() * 1000)
-        assert (
-            server.write(series({"__name__": "m", "n": "late"}, (now - 2000, 2.0), (now - 1000, 0.0)))[0]
-            == 204
-        )
+        for n, ago in ("gap", 100_000), ("late", 2000):
+            samples = (now - ago, 2.0), (now - ago + 1000, 0.0)
+            assert server.write(series({"__name__": "m", "n": n}, *samples))[0] == 204
+            wait_for_a_step(server)
         eventually(lambda: server.data("query", query='ALERTS{n="late"}[1m]')["result"])
         assert server.data("query", query='ALERTS{n="gap"}[5m]')["result"]
         send(server, new=2.0)
@@ -246,6 +243,16 @@ def test_reloading_skips_no_step_and_tells_nothing_new(serve, receiver, tmp_path
             tenths = [round(at * 10) for at, _ in only["values"]]
             assert tenths == list(range(tenths[0], tenths[-1] + 1))
     assert len(receiver.alerts()) == 1
+
+
+def test_two_files_cannot_have_a_query_of_one_name(own_shop, tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.yml").write_text("queries: {q: {sql: SELECT 1}}")
+    with (
+        pytest.raises(oncedb.Error, match=r"b\.yml.*another query has that name"),
+        running(own_shop, rule_files=[str(tmp_path / "a.yml"), str(tmp_path / "*.yml")]),
+    ):
+        pass
 
 
 def test_only_a_writer_may_reload(own_shop, users):
@@ -372,7 +379,8 @@ def test_rules_and_alerts_are_listed_as_prometheus_lists_them(tmp_path, monkeypa
             lambda: all("keepFiringSince" in str(it) and "lastError" in str(it) for it in answers("rules"))
         )
         for parameters in FILTERS:
-            ours, theirs = ([status, comparable(body)] for status, body in answers(f"rules?{parameters}"))
+            found = ([status, comparable(body)] for status, body in answers(f"rules?{parameters}"))
+            ours, theirs = (json.dumps(each, indent=1, sort_keys=True) for each in found)
             assert ours == theirs, parameters
         assert pages(urls[0]) == pages(urls[1])
         ours, theirs = (comparable(body["data"]["alerts"]) for _, body in answers("alerts"))

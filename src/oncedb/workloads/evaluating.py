@@ -111,7 +111,7 @@ class Evaluator:
         store.flush()
         for rule, memory in self._memories.items():
             if isinstance(heir := heirs.get(rule), Rule):
-                memory.state.rule = heir  # type: ignore[assignment]  # it is of the same kind
+                memory.state.rule = heir  # which is of the same kind
                 successor._memories[heir], successor._recorded[heir] = memory, self._recorded[rule]
                 successor._inherited |= memory.state.live
         return successor

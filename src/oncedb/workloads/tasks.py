@@ -82,5 +82,5 @@ def heirs_among(tasks: Sequence[Task], forerunners: Sequence[Task]) -> dict[Task
     return heirs
 
 
-def _identity(task: Task) -> Hashable:
+def _identity(task: Task) -> tuple[object, ...]:
     return type(task), task.name, frozenset(task.written_labels.items() if isinstance(task, Rule) else ())

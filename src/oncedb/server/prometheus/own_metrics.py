@@ -36,7 +36,7 @@ class OwnMetrics:
         self._seconds[handler] += seconds
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        lines = []
+        lines: list[str] = []
         for name, meaning, values in self._families():
             kind = "counter" if name.endswith("_total") else "gauge"
             lines += f"# HELP {name} {meaning}.\n", f"# TYPE {name} {kind}\n"

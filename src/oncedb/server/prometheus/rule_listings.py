@@ -87,7 +87,7 @@ def _rule(rule: Rule, status: Status, with_alerts: bool) -> _Json:
     common = {
         "name": rule.name,
         "query": rule.text.strip(),
-        "labels": rule.written_labels,
+        **({"labels": rule.written_labels} if rule.labels or isinstance(rule, Alert) else {}),
         "health": "unknown" if status.latest is None else "err" if error else "ok",
         **({"lastError": str(error)} if error else {}),
         **_timing([status]),
