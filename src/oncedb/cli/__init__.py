@@ -96,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     load = command("load", "load Parquet, CSV and JSON files, each into the table that is named after it")
-    load.add_argument("files", nargs="+", metavar="FILE")
+    load.add_argument("files", nargs="+", metavar="FILE", help="with --metrics, - is standard input")
     load.add_argument("--db", required=True, metavar="PATH", help="the database's folder; made if missing")
     mode = load.add_mutually_exclusive_group()
     mode.add_argument("--replace", action="store_true", help="replace tables that exist")

@@ -1,72 +1,146 @@
-"""Reads OpenMetrics text. Arrow takes the lines apart; Python reads each series' labels once for a block."""
+"""Reads OpenMetrics text as a stream, and the dialect of it that `promtool tsdb dump-openmetrics` writes."""
 
 from __future__ import annotations
 
+import codecs
 import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
-import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from oncedb.columns.vectors import Array
-from oncedb.functions.batches import matches
+from oncedb.errors import InvalidInputError
 from oncedb.functions.promql.labels import NAME, decode, with_label
 from oncedb.functions.promql.numbers import FLOAT_PATTERN
-from oncedb.metrics.go_literals import shortest
-from oncedb.metrics.samples import Samples, bad_sample, from_seconds, label_set, native_histogram, numbers
+from oncedb.metrics import go_literals
+from oncedb.metrics.samples import NO_SAMPLES, PIECE, Samples, bad_sample, in_pieces, label_set
+from oncedb.metrics.stale_markers import StaleMarkers
+from oncedb.metrics.text_lines import DUMPED_LINE, EOF, METRIC, QUOTED, Lines, split_lines
 
-_BLOCK = 1 << 24  # bytes
-_QUOTED = r'"(?:[^"\\]|\\.)*"'
-_METRIC = "[a-zA-Z_:][a-zA-Z0-9_:]*"
-_BRACES = rf'\{{(?:[^"}}]|{_QUOTED})*\}}'
-_SERIES = rf"{_METRIC}(?:[ \t]*{_BRACES})?|{_BRACES}"
-_EXEMPLAR = r"[ \t]+#[ \t]*\{.*"
-_SAMPLE = rf"^[ \t]*(?P<series>{_SERIES})[ \t]+(?P<value>[^\s{{]+)[ \t]+(?P<time>[^\s#]+)(?:{_EXEMPLAR})?\s*$"
-_TYPE = rf"^[ \t]*#[ \t]*TYPE[ \t]+(?P<family>{_METRIC}|{_QUOTED})[ \t]+(?P<kind>histogram|summary)\s*$"
-_LABEL = re.compile(rf"\s*([a-zA-Z_]\w*|{_QUOTED})\s*(?:=\s*({_QUOTED})\s*)?(?:,\s*|$)", re.ASCII)
+_BLOCK = 1 << 23  # bytes
+_BEYOND_CHANCE = 1000  # after so many lines in a dump's form, half a line is not another way to write one
+_TYPE = rf"^[ \t]*#[ \t]*TYPE[ \t]+(?P<family>{METRIC}|{QUOTED})[ \t]+(?P<kind>histogram|summary)\s*$"
+_LABEL = re.compile(rf"\s*([a-zA-Z_]\w*|{QUOTED})\s*(?:=\s*({QUOTED})\s*)?(?:,\s*|$)", re.ASCII)
+_DUMPED_LABEL = re.compile(rf"([^=]+)=({QUOTED}),?")
+_LAST_LINE = re.compile(rf"(?:{EOF}|{DUMPED_LINE})?\s*")
 
 
-def openmetrics_samples(read: Callable[[int], bytes], source: str) -> Samples:
-    """`read` gives up to so many bytes of the text."""
-    known: dict[str, int] = {}  # each series as it is spelled, and its place in `labels`
-    labels: list[str] = []
-    parts: list[tuple[Array, ...]] = []
-    bounds: dict[str, str] = {}  # for each histogram's buckets and each summary, the label that is a number
-    lines_before = 0
-    for block in _blocks(read):
-        try:
-            text = block.decode("utf-8" if lines_before else "utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = lines_before + block.count(b"\n", 0, error.start) + 1
-            raise bad_sample(f"line {line} of {source}", "the text is not UTF-8") from None
-        lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
-        kept = np.flatnonzero(~matches(lines, r"\s*(?:#.*)?").to_numpy(zero_copy_only=False))
-        for family, kind in map(dict.values, pc.extract_regex(lines, _TYPE).drop_null().to_pylist()):
-            bounds |= (
-                {f"{_unquoted(family)}_bucket": "le"}
-                if kind == "histogram"
-                else {_unquoted(family): "quantile"}
-            )
-        place = partial(_place, kept + lines_before + 1, source)
-        fields = pc.extract_regex(lines.take(kept), _SAMPLE)
-        if fields.null_count:
-            first = int(fields.is_null().to_numpy(zero_copy_only=False).argmax())
-            _refuse(lines[int(kept[first])].as_py(), place(first))
-        spellings = fields.field("series").dictionary_encode()
-        codes, distinct = spellings.indices.to_numpy(), spellings.dictionary.to_pylist()
-        for code, spelling in enumerate(distinct):
-            if known.setdefault(spelling, len(labels)) == len(labels):
-                labels.append(_labels(spelling, partial(_first_place, place, codes, code)))
-        series = np.array([known[spelling] for spelling in distinct], np.int32)[codes]
-        values = numbers(fields.field("value"), place, "value")
-        times = from_seconds(numbers(fields.field("time"), place, "timestamp"), place)
-        parts.append((series, times, values))
-        lines_before += len(lines) - 1
-    labels = [_normalized(each, bounds) for each in labels] if bounds else labels
-    series, times, values = map(np.concatenate, zip(*parts, strict=True))
-    return Samples(labels, series, times, values)
+def openmetrics_samples(
+    read: Callable[[int], bytes], source: str, is_pipe: bool = False
+) -> Iterator[Samples]:
+    """`read` gives up to so many bytes of the text. A dump without its end is an error in a pipe.
+
+    In a file it is a warning, since a script's text may have the same form and need not say `# EOF`.
+    """
+    reader = _Reader(source, is_pipe)
+    for piece in in_pieces(reader.parts(read)):
+        bounds = reader.bounds
+        yield replace(piece, labels=[_normalized(each, bounds) for each in piece.labels]) if bounds else piece
+
+
+class _Reader:
+    """Takes the text for a dump, or several in a row, until a block of it has another form."""
+
+    def __init__(self, source: str, is_pipe: bool) -> None:
+        self.bounds: dict[str, str] = {}  # for each histogram's buckets and each summary, its numeric label
+        self._source, self._is_pipe = source, is_pipe
+        self._lines = 0
+        self._may_be_dump = True
+        self._dump: StaleMarkers | None = None  # of one that has begun and not ended
+        # Label sets by their spelling: those met in the last samples, and in as many before them.
+        self._known: dict[str, str] = {}
+        self._known_before: dict[str, str] = {}
+        self._samples = 0
+
+    def parts(self, read: Callable[[int], bytes]) -> Iterator[Samples]:
+        for block in _blocks(read):
+            if not self._lines:
+                block = block.removeprefix(codecs.BOM_UTF8)
+            if not block.endswith(b"\n"):
+                self._require_whole_line(block)
+                block += b"\n"
+            if b"\r" in block:
+                block = block.replace(b"\r\n", b"\n")
+            for part in _cut_after(f"{EOF}\n".encode(), block) if self._may_be_dump else [block]:
+                yield from self._read(part)
+        if self._is_pipe and not self._lines:
+            raise InvalidInputError(f"{self._source} is empty", hint="Did the program that writes it fail?")
+        if self._dump:
+            if self._is_pipe:
+                raise self._cut_short()
+            warnings.warn(f"{self._cut_short().message}; what it has is loaded", stacklevel=1)
+            yield from self._end_dump()
+
+    def _read(self, block: bytes) -> Iterator[Samples]:
+        lines = split_lines(block, self._lines, self._source, self._may_be_dump)
+        self._lines += lines.count
+        self._may_be_dump = lines.is_dump
+        if not lines.is_dump:
+            yield from self._end_dump()
+            self._note_bounds(lines)
+            yield Samples(self._label_sets(lines), lines.series, lines.times, lines.values)
+            return
+        if len(lines.times):
+            spellings = enumerate(lines.spellings.to_pylist())
+            labels = [_dumped_labels(text, partial(_first_place, lines, code)) for code, text in spellings]
+            self._dump = self._dump or StaleMarkers()
+            yield self._dump.add(Samples(labels, lines.series, lines.times, lines.values))
+        if EOF in lines.comments.to_pylist():
+            yield from self._end_dump()
+
+    def _end_dump(self) -> Iterator[Samples]:
+        if self._dump:
+            yield self._dump.add(NO_SAMPLES, is_last=True)
+        self._dump = None
+
+    def _require_whole_line(self, last: bytes) -> None:
+        """Half a timestamp would pass for a whole one."""
+        is_sure = self._is_pipe or self._lines >= _BEYOND_CHANCE
+        if self._dump and is_sure and not _LAST_LINE.fullmatch(last.decode(errors="replace")):
+            raise self._cut_short()
+
+    def _cut_short(self) -> InvalidInputError:
+        return InvalidInputError(
+            f'{self._source} looks like a dump of promtool\'s that was cut short: no "{EOF}" follows '
+            f"line {self._lines}",
+            hint=f'Did promtool fail? If the text is whole, end it with the line "{EOF}".',
+        )
+
+    def _note_bounds(self, lines: Lines) -> None:
+        for family, kind in map(dict.values, pc.extract_regex(lines.comments, _TYPE).drop_null().to_pylist()):
+            suffix, label = ("_bucket", "le") if kind == "histogram" else ("", "quantile")
+            self.bounds[_unquoted(family) + suffix] = label
+
+    def _label_sets(self, lines: Lines) -> list[str]:
+        if self._samples >= PIECE:
+            self._known, self._known_before, self._samples = {}, self._known, 0
+        self._samples += len(lines.times)
+        known, spellings = self._known, lines.spellings.to_pylist()
+        for code, text in enumerate(spellings):
+            if text not in known:
+                known[text] = self._known_before.get(text) or _labels(
+                    text, partial(_first_place, lines, code)
+                )
+        return [known[text] for text in spellings]
+
+
+def _blocks(read: Callable[[int], bytes]) -> Iterator[bytes]:
+    """Whole lines, and at last any line that has no line break."""
+    rest = b""
+    while more := read(_BLOCK):
+        if end := more.rfind(b"\n") + 1:
+            yield rest + memoryview(more)[:end]
+            rest = b""
+        rest += more[end:]
+    if rest:
+        yield rest
+
+
+def _cut_after(separator: bytes, block: bytes) -> list[bytes]:
+    *parts, rest = block.split(separator) if separator[:1] in block else [block]  # one byte is found faster
+    return [part + separator for part in parts] + [rest] * bool(rest)
 
 
 def _normalized(series: str, bounds: Mapping[str, str]) -> str:
@@ -75,34 +149,25 @@ def _normalized(series: str, bounds: Mapping[str, str]) -> str:
     name = bounds.get(labels.get(NAME, ""), "")
     if not re.fullmatch(FLOAT_PATTERN, text := labels.get(name, "")):
         return series
-    spelled = shortest(float(text) + 0.0)  # which makes -0 into 0
+    spelled = go_literals.shortest(float(text) + 0.0)  # which makes -0 into 0
     return with_label(series, name, spelled + ".0" * spelled.lstrip("-").isdigit())
 
 
-def _blocks(read: Callable[[int], bytes]) -> Iterator[bytes]:
-    """Whole lines; at least one block."""
-    rest = b""
-    while more := read(_BLOCK):
-        whole, newline, rest = (rest + more).rpartition(b"\n")
-        if newline:
-            yield whole + newline
-    yield rest
+def _first_place(lines: Lines, code: int) -> str:
+    return lines.place(int((lines.series == code).argmax()))
 
 
-def _place(line_numbers: Array, source: str, position: int) -> str:
-    return f"line {line_numbers[position]} of {source}"
-
-
-def _first_place(place: Callable[[int], str], codes: Array, code: int) -> str:
-    return place(int((codes == code).argmax()))
-
-
-def _refuse(line: str, place: str) -> None:
-    if re.match(rf"\s*(?:{_SERIES})\s+\{{[^\"]*\b(?:schema|g?count):", line):
-        raise native_histogram(place)
-    if re.fullmatch(rf"\s*(?:{_SERIES})\s+\S+(?:{_EXEMPLAR})?\s*", line):
-        raise bad_sample(place, f"a sample needs both a value and a timestamp: {line[:200]!r}")
-    raise bad_sample(place, f'expected name{{label="text",...}} value timestamp, not {line[:200]!r}')
+def _dumped_labels(spelling: str, place: Callable[[], str]) -> str:
+    name, _, inside = spelling.partition("{")
+    labels = {NAME: name} if name else {}
+    for label, value in _DUMPED_LABEL.findall(inside[:-1]):
+        if label in labels:
+            raise bad_sample(place(), f'the label "{label}" is given twice')
+        try:
+            labels[label] = go_literals.unquoted(value)
+        except ValueError:  # bytes that are not UTF-8, which Prometheus once stored, stay escaped
+            labels[label] = _unquoted(value)
+    return label_set(labels, place)
 
 
 def _labels(spelling: str, place: Callable[[], str]) -> str:

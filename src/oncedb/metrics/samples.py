@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -19,6 +20,7 @@ from oncedb.metrics.schema import label_name
 from oncedb.metrics.times import EARLIEST, LATEST, SECOND, instant
 
 Place = Callable[[int], str]  # where a sample came from, by its position: 'line 7 of "a.om"'
+PIECE = 1 << 21  # about so many samples of a load are in memory at a time
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,41 @@ class Samples:
     values: Array
     # Label sets with times: what is stored for them is removed, unless it is among these samples.
     replaced: Sequence[tuple[Collection[str], Sequence[int]]] = ()
+
+
+NO_SAMPLES = Samples((), np.zeros(0, np.int32), np.zeros(0, np.int64), np.zeros(0, np.float64))
+
+
+def joined(parts: Sequence[Samples]) -> Samples:
+    """One after another, with each label set once."""
+    codes: dict[str, int] = {}
+    series = [
+        np.array([codes.setdefault(text, len(codes)) for text in part.labels], np.int32)[part.series]
+        for part in parts
+    ]
+    times, values = np.concatenate([p.times for p in parts]), np.concatenate([p.values for p in parts])
+    return Samples(list(codes), np.concatenate(series), times, values)
+
+
+def taken(samples: Samples, which: Array | slice) -> Samples:
+    """With only their own label sets."""
+    series, is_used = samples.series[which], np.zeros(len(samples.labels), np.bool_)
+    is_used[series] = True
+    labels = [samples.labels[code] for code in np.flatnonzero(is_used).tolist()]
+    codes = np.cumsum(is_used, dtype=np.int32) - 1
+    return Samples(labels, codes[series], samples.times[which], samples.values[which])
+
+
+def in_pieces(parts: Iterable[Samples]) -> Iterator[Samples]:
+    """Joins small parts, as they come."""
+    gathered, count = [], 0
+    for part in parts:
+        gathered.append(part)
+        if (count := count + len(part.times)) >= PIECE:
+            piece, gathered, count = joined(gathered), [], 0
+            yield piece
+    if count:
+        yield joined(gathered)
 
 
 def bad_sample(place: str, cause: str) -> Error:
@@ -53,6 +90,10 @@ def require(holds: Array, place: Place, cause: Callable[[int], str]) -> None:
 
 
 def numbers(texts: pa.Array, place: Place, what: str) -> Array:
+    with suppress(pa.ArrowInvalid):
+        quick: Array = texts.cast(pa.float64()).to_numpy()
+        if not matches(texts.filter(np.isnan(quick)), FLOAT_PATTERN).false_count:  # Arrow also takes nan(1)
+            return quick
     fits = matches(texts, FLOAT_PATTERN).to_numpy(zero_copy_only=False)
     require(fits, place, lambda at: f"the {what} {texts[at].as_py()[:80]!r} is not a number")
     parsed: Array = pc.utf8_ltrim(texts, "+").cast(pa.float64()).to_numpy()

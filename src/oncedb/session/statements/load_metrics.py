@@ -20,7 +20,8 @@ def load_metrics(database: Store, runner: Runner, sources: Sequence[object]) -> 
         before = transaction.snapshot()
         for done, source in enumerate(sources):
             runner.report("loading metrics", done / len(sources))
-            added += store(transaction, read_samples(source, check), runner.settings.threads, check)
+            for samples in read_samples(source, check):
+                added += store(transaction, samples, runner.settings.threads, check)
         for table in (SERIES, SAMPLES):
             require_no_rules(before.table(table.name))
             finish_append(transaction, runner, before, table.name)
