@@ -109,6 +109,17 @@ def test_a_nan_in_any_other_text_stays(text):
     assert [sign for *_, sign in read(text + "# EOF\n")] == ["1", "n", "1"]
 
 
+def test_scrape_after_scrape_is_no_dump_even_if_each_fills_several_blocks(small_pieces):
+    text = "".join(f'm{{i="{i}"}} NaN {second}.000\n' for second in (0, 100, 200) for i in range(30))
+    assert [sign for *_, sign in read(text)] == ["n"] * 90
+
+
+def test_a_long_dump_that_changes_its_form_is_remarked_on(monkeypatch):
+    monkeypatch.setattr(openmetrics, "_BLOCK", 4000)
+    with pytest.warns(UserWarning, match="stops looking like a dump"):
+        assert read(dump_of(["1" * 2000]).replace("# EOF", "m NaN 60"))[-1] == ({"__name__": "m"}, 60, "n")
+
+
 def test_names_and_escapes_are_read_as_promtool_writes_them():
     text = r"""http.é{a.b="\t\r\n\"\\ \\t \x01\u00a0\U000e0001 },x=",k l="\xff"} 1 0.000
 {job="a"} 1 0.000

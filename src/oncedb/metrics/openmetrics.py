@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from oncedb.errors import InvalidInputError
@@ -20,7 +21,7 @@ from oncedb.metrics.stale_markers import StaleMarkers
 from oncedb.metrics.text_lines import DUMPED_LINE, EOF, METRIC, QUOTED, Lines, split_lines
 
 _BLOCK = 1 << 23  # bytes
-_BEYOND_CHANCE = 1000  # after so many lines in a dump's form, half a line is not another way to write one
+_BEYOND_CHANCE = 1000  # so many lines do not have a dump's form by accident
 _TYPE = rf"^[ \t]*#[ \t]*TYPE[ \t]+(?P<family>{METRIC}|{QUOTED})[ \t]+(?P<kind>histogram|summary)\s*$"
 _LABEL = re.compile(rf"\s*([a-zA-Z_]\w*|{QUOTED})\s*(?:=\s*({QUOTED})\s*)?(?:,\s*|$)", re.ASCII)
 _DUMPED_LABEL = re.compile(rf"([^=]+)=({QUOTED}),?")
@@ -49,6 +50,7 @@ class _Reader:
         self._lines = 0
         self._may_be_dump = True
         self._dump: StaleMarkers | None = None  # of one that has begun and not ended
+        self._finished = pa.array([], pa.large_string())  # some series that it has left behind
         # Label sets by their spelling: those met in the last samples, and in as many before them.
         self._known: dict[str, str] = {}
         self._known_before: dict[str, str] = {}
@@ -75,6 +77,11 @@ class _Reader:
 
     def _read(self, block: bytes) -> Iterator[Samples]:
         lines = split_lines(block, self._lines, self._source, self._may_be_dump)
+        if self._dump and lines.is_dump and pc.is_in(lines.spellings, self._finished).true_count:
+            lines = split_lines(block, self._lines, self._source, may_be_dump=False)
+        if self._dump and not lines.is_dump and self._lines >= _BEYOND_CHANCE:
+            change = f"{self._source} stops looking like a dump of promtool's after line {self._lines}"
+            warnings.warn(f"{change}; from there on, no NaN is taken for a stale marker", stacklevel=1)
         self._lines += lines.count
         self._may_be_dump = lines.is_dump
         if not lines.is_dump:
@@ -85,7 +92,8 @@ class _Reader:
         if len(lines.times):
             spellings = enumerate(lines.spellings.to_pylist())
             labels = [_dumped_labels(text, partial(_first_place, lines, code)) for code, text in spellings]
-            self._dump = self._dump or StaleMarkers()
+            if not self._dump:
+                self._dump, self._finished = StaleMarkers(), lines.spellings[:-1]
             yield self._dump.add(Samples(labels, lines.series, lines.times, lines.values))
         if EOF in lines.comments.to_pylist():
             yield from self._end_dump()

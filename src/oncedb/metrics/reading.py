@@ -29,7 +29,7 @@ def read_samples(source: object, check: Callable[[], None]) -> Iterator[Samples]
         yield from openmetrics_samples(io.BytesIO(source.encode(errors="surrogatepass")).read, "the text")
     elif isinstance(source, io.BufferedIOBase):
         name = "standard input" if getattr(source, "name", "") == "<stdin>" else "the stream"
-        yield from _text_samples(partial(nullcontext, source), name, check, is_pipe=True)
+        yield from _text_samples(lambda: nullcontext(source), name, check, is_pipe=True)
     elif isinstance(source, str | os.PathLike):
         yield from _file_samples(os.fsdecode(source), check)
     else:

@@ -23,7 +23,7 @@ _EXEMPLAR = r"[ \t]+#[ \t]*\{.*"
 _SAMPLE = rf"^[ \t]*(?P<series>{_SERIES})[ \t]+(?P<value>[^\s{{]+)[ \t]+(?P<time>[^\s#]+)(?:{_EXEMPLAR})?\s*$"
 
 # As `promtool tsdb dump-openmetrics` writes: always braces, no padding, and no quotes around any name.
-_DUMPED_NAME = r'[^ \t{}"=,](?:[^{}"=,]*[^ \t{}"=,])?'
+_DUMPED_NAME = r'[^\s{}"=,](?:[^{}"=,]*[^\s{}"=,])?'
 _DUMPED_SERIES = rf"(?:{_DUMPED_NAME})?\{{(?:{_DUMPED_NAME}={QUOTED}(?:,{_DUMPED_NAME}={QUOTED})*)?\}}"
 DUMPED_LINE = rf"{_DUMPED_SERIES} [^ ]+ -?[0-9]+\.[0-9]{{3}}"
 EOF = "# EOF"
