@@ -13,7 +13,8 @@ from oncedb.columns.tables import Link
 from oncedb.columns.vectors import address
 from oncedb.execution.scheduler import compute
 from oncedb.execution.structures.parallel_for import parallel_for
-from oncedb.metrics.resampling import directory
+from oncedb.metrics import directory, head
+from oncedb.metrics.runs import Rows
 from oncedb.physical.values import NOTHING, Constant, Fact
 
 
@@ -35,20 +36,20 @@ def test_a_kernel_holds_an_array_that_nothing_else_does(db):
 
 
 def test_two_queries_that_index_a_segment_at_once_each_keep_their_index(monkeypatch):
-    both_inside, in_order, made = threading.Barrier(2, timeout=30), directory._in_order, {}
+    both_inside, index, made = threading.Barrier(2, timeout=30), head.Index, {}
 
-    def together(*arguments):
-        listed = in_order(*arguments)
+    def together(runs, listed, addresses):
         made[address(listed)] = weakref.ref(listed)
         both_inside.wait()
-        return listed
+        return index(runs, listed, addresses)
 
-    monkeypatch.setattr(directory, "_in_order", together)
+    monkeypatch.setattr(head, "Index", together)
     rows = np.arange(100)
-    samples = directory.Directory(directory.Columns(rows % 10, rows // 10, rows.astype(np.float64)))
+    samples = directory.Directory(head.Head(Rows(rows % 10, rows // 10, rows.astype(np.float64))))
     with ThreadPoolExecutor(2) as pool:
         places = list(pool.map(lambda _: samples.places(range(10), -1, 10), range(2)))
-    assert [made[each.segments[0, directory.LISTED]]() is not None for each in places] == [True, True]
+    listed = [each.words[directory.LEADING_WORDS + directory.OFFSETS] for each in places]
+    assert [made[each]() is not None for each in listed] == [True, True]
 
 
 @pytest.mark.slow

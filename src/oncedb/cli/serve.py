@@ -52,7 +52,7 @@ def options_of(arguments: Namespace) -> ServerOptions:
         rule_files=arguments.rules or (),
         alertmanagers=arguments.alertmanager or (),
         batch_window=arguments.batch_window / 1000,
-        settings=dict(arguments.settings),
+        settings=dict(arguments.settings) | ({"retention": it} if (it := arguments.retention) else {}),
         version=__version__,
         limits=Limits(
             connections=arguments.max_connections,

@@ -16,6 +16,7 @@ def add_serve_arguments(parser: ArgumentParser) -> None:
     add("--git", metavar="FOLDER", help="serve the git repositories in this folder, as the database git")
     add("--mysql", type=port, metavar="PORT", help="for MySQL clients (with neither port given: 3306)")
     add("--http", type=port, metavar="PORT", help="for Prometheus's API (with neither port given: 9090)")
+    add("--retention", metavar="DURATION", help="remove older samples, such as 30d (default: keep them all)")
 
     add = parser.add_argument_group("rules").add_argument
     add("--rules", nargs="+", action="extend", metavar="FILE", help="files or globs; SIGHUP reloads them")

@@ -1,6 +1,6 @@
 """Changes the samples of a table, whether they are in its head or in blocks.
 
-New samples go to the head. When that has enough for each of its series, it is *sealed*: all of it becomes blocks.
+New samples go to the head. When that has enough for each series, it is *sealed*: it becomes blocks.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Finds series' samples, in a table's blocks and its head; and tells what has changed since an earlier state."""
+"""Finds samples in a table's blocks and its head, and tells what has changed since an earlier state."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Places:
 
     @property
     def runs(self) -> list[Runs]:
-        return [part.runs for part in (*self.blocks, *self.indexes) if len(part.runs.series)]
+        return [it.runs for it in self.blocks] + [it.runs for it in self.indexes if len(it.runs.series)]
 
     def usual_samples(self, opens: int, closes: int) -> int:
         """Roughly how many a series has in that time, by a run from the middle of each part."""
@@ -112,7 +112,7 @@ class Directory:
         )
 
     def samples(self, ids: Array | None, opens: int, closes: int) -> Iterator[tuple[Array, Rows]]:
-        """Those in `(opens, closes]` of some distinct series, or of all; in pieces, with their row numbers."""
+        """Those in `(opens, closes]` of some distinct series, or all; in pieces, with row numbers."""
         span = EVERY_SERIES if ids is None else span_of(ids)
         for position, block in self._blocks(span, opens, closes):
             for numbers, rows in self._of_runs(position, block.runs.during(opens, closes, ids)):
@@ -188,7 +188,10 @@ class Directory:
         return found
 
     def extent(self, ids: Array, *, invert: bool = False) -> tuple[int, int]:
-        """The earliest and the latest time of some series, or of the others. Without any, the former is greater."""
+        """The earliest and the latest time of some series, or of the others.
+
+        The former is the greater if they have no sample.
+        """
         ends = [(FAR, -FAR)]
 
         def note(runs: Runs) -> None:

@@ -96,7 +96,7 @@ class Head:
         return address(self.rows.times), address(self.rows.values)
 
     def between(self, ids: range, opens: int, closes: int, first: int = 0) -> Iterator[Array]:
-        """The numbers of the rows from `first` on that are in `(opens, closes]`, and may be of those series."""
+        """The rows from `first` on that are in `(opens, closes]`, and may be of those series."""
         for segment in self.segments:
             if segment.end > first and segment.may_have(ids, opens, closes):
                 span = slice(max(segment.first, first), segment.end)

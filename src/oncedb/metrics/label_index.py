@@ -54,13 +54,17 @@ class LabelColumn:
             encoded = to_arrow(take(table.vector(1), rows)).fill_null("").dictionary_encode()
             values = encoded.dictionary.to_pylist()
         else:
-            encoded = to_arrow(_spellings(to_text(take(table.vector(2), rows)), self._label)).dictionary_encode()
+            encoded = to_arrow(
+                _spellings(to_text(take(table.vector(2), rows)), self._label)
+            ).dictionary_encode()
             values = [_value(it, self._label) for it in encoded.dictionary.to_pylist()]
         for value in values:
             if value not in self.numbers:
                 self.values.append(value)
                 self.numbers[value] = len(self.values) - 1
-        codes: Array = np.array([self.numbers[value] for value in values], np.int32)[numbers_of(encoded.indices)]
+        codes: Array = np.array([self.numbers[value] for value in values], np.int32)[
+            numbers_of(encoded.indices)
+        ]
         return codes
 
 
@@ -99,13 +103,22 @@ def _spellings(label_sets: Text, label: str | None) -> Text:
     name = b"" if label is NAMES else json.dumps(label, ensure_ascii=False).encode(errors="surrogatepass")
     ends, found = label_sets.offsets.astype(np.int64), allocate(len(label_sets) + 1, np.int64, zeroed=True)
     data = allocate(2 * int(ends[-1] - ends[0]), np.uint8)
-    size = _spell(label_sets.data, ends, len(label_sets), padded(np.frombuffer(name, np.uint8)), len(name), data, found)
+    size = _spell(
+        label_sets.data, ends, len(label_sets), padded(np.frombuffer(name, np.uint8)), len(name), data, found
+    )
     return Text(VARCHAR, found, data[:size])
 
 
 @Procedure
 def _spell(
-    code: Code, data: Pointer, ends: Pointer, rows: Int, name: Pointer, length: Int, target: Pointer, found: Pointer
+    code: Code,
+    data: Pointer,
+    ends: Pointer,
+    rows: Int,
+    name: Pointer,
+    length: Int,
+    target: Pointer,
+    found: Pointer,
 ) -> Int:
     """In a label set, the strings are names and values by turns."""
     size, text, edges = code.counter(0), Buffer(data, 1, 0, 255), Buffer(ends, 8, 0, 2**40)

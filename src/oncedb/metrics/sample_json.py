@@ -27,7 +27,14 @@ def spelled(times: Array, values: Array, edges: Array) -> tuple[memoryview, list
 
 @Procedure
 def _spell(
-    code: Code, times: Pointer, values: Pointer, edges: Pointer, runs: Int, powers: Pointer, text: Pointer, cuts: Pointer
+    code: Code,
+    times: Pointer,
+    values: Pointer,
+    edges: Pointer,
+    runs: Int,
+    powers: Pointer,
+    text: Pointer,
+    cuts: Pointer,
 ) -> Int:
     starts, size = Buffer(edges, 8, 0, 2**40), code.counter(0)
     last, last_bits = Output(code.stack(_SPARE)), code.variable(code.word(0))  # values often repeat

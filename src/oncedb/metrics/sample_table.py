@@ -40,7 +40,7 @@ class SampleTable(StreamedTable):
         return Listing(self._snapshot, self._head)
 
     @cached_property
-    def rows(self) -> int:  # type: ignore[override]
+    def rows(self) -> int:
         return int(self._listing.starts[-1]) + self._head.rows - self._head.deleted
 
     def statistics(self, field: int) -> Statistics:

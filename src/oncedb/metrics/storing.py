@@ -53,12 +53,10 @@ def store(transaction: Transaction, writer: SampleWriter, samples: Samples) -> i
     """Of samples for one series and instant the last counts. Returns how many were not stored already."""
     ids = ids_of(transaction, samples.labels) if len(samples.times) else np.zeros(0, np.int32)
     parts = [Rows(ids[samples.series], samples.times.astype(np.int64, copy=False), samples.values)]
-    for labels, times in samples.replaced:
+    for labels, at in samples.replaced:
         ids, is_stored = SeriesIds.of(transaction.snapshot().table(SERIES.name)).find(list(labels))
-        series = ids[is_stored].repeat(len(times))
-        parts.insert(
-            0, Rows(series, np.tile(np.array(times, np.int64), is_stored.sum()), np.zeros(len(series)))
-        )
+        series = ids[is_stored].repeat(len(at))
+        parts.insert(0, Rows(series, np.tile(np.array(at, np.int64), is_stored.sum()), np.zeros(len(series))))
     if not (rows := Rows.joined(parts)).size:
         return 0
     order = order_of(rows.series, rows.times)

@@ -1,7 +1,7 @@
 """Reads the usual series of a remote write's protobuf message, in generated code.
 
-A usual one has labels in order, whose text is ASCII that JSON need not escape, and then float samples. Any other
-is handed back as it is, for a library to read or to refuse.
+A usual one has labels in order, whose text is ASCII that JSON need not escape, and then float samples. Any
+other is handed back as it is, for a library to read or to refuse.
 """
 
 from __future__ import annotations
@@ -24,15 +24,19 @@ _VALUE, _TIME = 1 << 3 | 1, 2 << 3
 _SIZE = 2**31 - 1
 
 
-def usual_samples(message: bytes) -> tuple[Samples, bytes]:
-    """The samples of its first series, as far as those are usual; and the rest of it, which is a message too."""
+def usual_samples(message: bytes) -> tuple[Samples, bytes, list[int]]:
+    """Also the rest, which is a message too; and for its first series, how many samples came before each."""
     data, most = padded(np.frombuffer(message, np.uint8)), len(message) // 2
-    text, counts = allocate(2 * len(message), np.uint8), np.zeros(2, np.int64)
+    text, counts = allocate(2 * len(message), np.uint8), np.zeros(3, np.int64)
     series, times, values = (np.empty(most, dtype) for dtype in (np.int32, np.int64, np.float64))
-    done = _read(data, len(message), text, series, times, values, counts)
-    size, count = counts.tolist()
-    labels = str(text[:size].data, "ascii").splitlines()
-    return Samples(labels, series[:count], times[:count], values[:count]), message[done:]
+    others = np.empty((most, 3), np.int32)
+    done = _read(data, len(message), text, series, times, values, others, counts)
+    size, count, skipped = counts.tolist()
+    samples = Samples(
+        str(text[:size].data, "ascii").splitlines(), series[:count], times[:count], values[:count]
+    )
+    rest = b"".join([*(message[first:end] for first, end, _ in others[:skipped].tolist()), message[done:]])
+    return samples, rest, others[:skipped, 2].tolist()
 
 
 class _Reader:
@@ -78,23 +82,41 @@ class _Reader:
 
 @Procedure
 def _read(
-    code: Code, data: Pointer, size: Int, text: Pointer, series: Pointer, times: Pointer, values: Pointer, counts: Pointer
+    code: Code,
+    data: Pointer,
+    size: Int,
+    text: Pointer,
+    series: Pointer,
+    times: Pointer,
+    values: Pointer,
+    others: Pointer,
+    counts: Pointer,
 ) -> Int:
-    """Returns how far it got. `counts` are the size of the text, which has a label set a line, and the samples."""
-    done, output, totals = code.counter(0, 0, _SIZE), Output(text), Buffer(counts, 8, 0, _SIZE)
-    count, number = code.counter(0, 0, _SIZE), code.counter(0, 0, _SIZE)
+    """Returns how far it got. `text` gets a label set a line.
+
+    `others` get the start and the end of each unusual series, and the samples before it. `counts` are the
+    size of the text, the samples and those series.
+    """
+    output, totals = Output(text), Buffer(counts, 8, 0, _SIZE)
+    done, count, number = (code.counter(0, 0, _SIZE) for _ in range(3))
     with code.loop() as each_series:
         reader = _Reader(code, data, each_series.exit_if)
-        reader.at.value = done.value
-        end = reader.enter(_SERIES, size.within(0, _SIZE))
-        _read_labels(reader, end, output)
-        with code.loop() as each_sample:
-            time, bits = _read_sample(reader, reader.enter(_SAMPLE, end))
-            Buffer(series, 4)[count.value], Buffer(times, 8)[count.value] = number.value, time * 1000
-            values.plus(count.value, 8).store(bits)
-            count.value += 1
-            each_sample.exit_if(reader.at.value.equals(end))
-        done.value, number.value, totals[0], totals[1] = end, number.value + 1, output.size.value, count.value
+        reader.at.value = start = done.value
+        done.value = end = reader.enter(_SERIES, size.within(0, _SIZE))
+        with code.loop() as trying:
+            reader.give_up_if = trying.exit_if
+            _read_labels(reader, end, output)
+            with code.loop() as each_sample:
+                time, bits = _read_sample(reader, reader.enter(_SAMPLE, end))
+                Buffer(series, 4)[count.value], Buffer(times, 8)[count.value] = number.value, time * 1000
+                values.plus(count.value, 8).store(bits)
+                count.value += 1
+                each_sample.exit_if(reader.at.value.equals(end))
+            number.value, totals[0], totals[1] = number.value + 1, output.size.value, count.value
+            each_series.repeat()
+        other = Buffer(others.plus(totals[2], 12), 4)
+        output.size.value, count.value = totals[0], totals[1]
+        other[0], other[1], other[2], totals[2] = start, end, count.value, totals[2] + 1
     return done.value
 
 

@@ -86,7 +86,7 @@ OPTIONAL_RULES = frozenset(
     rule.__name__
     for rule in (*(each.rule for each in _OPTIMIZING), *EXPRESSION_RULES, *PUSHDOWN_RULES)
     if rule not in _REQUIRED
-) | {"group_by_rows"}
+) | {"group_by_rows", "use_grids"}
 
 
 class Driver:

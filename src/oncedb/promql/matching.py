@@ -1,4 +1,4 @@
-"""The series that some matchers select, by the index of labels. They are remembered while series are only added."""
+"""The series that matchers select, by the index of labels. They are kept while series are only added."""
 
 from __future__ import annotations
 

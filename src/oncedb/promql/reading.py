@@ -6,6 +6,7 @@ from oncedb.bounded_cache import BoundedCache
 from oncedb.data_classes import dataclass
 from oncedb.deep_stack import on_deep_stack
 from oncedb.forking import new_lock
+from oncedb.promql.grids.evaluating import Evaluator, evaluator_of
 from oncedb.promql.shapes import Shape, shape_of
 from oncedb.promql.syntax import Matcher, Node, Range, all_parts, parse
 from oncedb.promql.timing import Nesting, nestings
@@ -16,6 +17,7 @@ class Reading:
     tree: Node
     subqueries: tuple[Nesting, ...]
     shape: Shape | None
+    evaluator: Evaluator | None  # without a plan
     ranged: frozenset[frozenset[Matcher]]  # the matchers of each range selector
 
 
@@ -36,4 +38,7 @@ def read(text: str) -> Reading:
 def _read(text: str) -> Reading:
     tree = parse(text)
     ranged = (frozenset(part.selector.matchers) for part in all_parts(tree) if isinstance(part, Range))
-    return Reading(tree, tuple(nestings(tree)), shape_of(tree), frozenset(ranged))
+    shape = shape_of(tree)
+    return Reading(
+        tree, tuple(nestings(tree)), shape, evaluator_of(tree) if shape else None, frozenset(ranged)
+    )

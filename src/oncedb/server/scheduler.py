@@ -20,7 +20,7 @@ from oncedb.bounded_cache import BoundedCache
 from oncedb.data_classes import dataclass
 from oncedb.engine.runner import Progress
 from oncedb.errors import Error
-from oncedb.server.planning import Experience
+from oncedb.server.planning import LIGHT, Experience, needs_no_plan
 from oncedb.server.sessions import Profile, Sessions
 from oncedb.session import Session
 from oncedb.session.answers import Answer
@@ -166,6 +166,8 @@ class Scheduler:
     def _batch_for(self, ticket: _Ticket, profile: Profile, delay: float) -> _QueryGroup:
         """A batch takes in more queries until it starts, so batches grow with the load."""
         pace = math.ceil(math.log(max(self._duration(ticket) / _QUICK, 1), 4)) if self._window else None
+        if self._duration(ticket) < LIGHT and needs_no_plan(ticket.request):  # so it has none to share
+            pace, delay = None, 0
         for run in reversed(self._waiting) if pace is not None else ():
             fits = isinstance(run, _QueryGroup) and (run.pace, run.profile) == (pace, profile)
             if fits and isinstance(run, _QueryGroup) and len(run.tickets) < LARGEST_BATCH:

@@ -9,11 +9,11 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from oncedb.columns.vectors import Relation
 from oncedb.errors import Error, InterruptError, InvalidInputError
-from oncedb.loading import loading
+from oncedb.loading import deferred
 from oncedb.optimizer.sketches import guarantee_of
 from oncedb.plan.nodes import Query
 from oncedb.session.answers import Answer
@@ -25,6 +25,11 @@ from oncedb.session.requests import Member, Request, SqlRequest
 from oncedb.session.statements.explain import explain, explain_run
 from oncedb.sql.shapes import names_with
 from oncedb.storage import Snapshot
+
+if TYPE_CHECKING:
+    from oncedb.session import promql
+else:
+    promql = deferred("oncedb.session.promql")
 
 T = TypeVar("T")
 
@@ -40,8 +45,38 @@ def run_batch(
     """Only an interrupt is raised. Unless they are planned `jointly`, only equal queries share.
 
     The plans of a batch that `recurs` keep their literals, by which a workload's cache knows its parts.
+    Only such a batch has `idle` requests.
     """
     snapshot = dispatcher.database.snapshot()
+    if recurs:
+        return _planned(dispatcher, requests, snapshot, idle, jointly, recurs=True)
+    outcomes = [_outcome(partial(_on_grids, dispatcher, request, snapshot)) for request in requests]
+    rest = [request for request, outcome in zip(requests, outcomes, strict=True) if outcome is None]
+    planned = iter(_planned(dispatcher, rest, snapshot, (), jointly, recurs=False) if rest else ())
+    return [outcome or next(planned) for outcome in outcomes]
+
+
+def _on_grids(dispatcher: Dispatcher, request: Request, snapshot: Snapshot) -> Answer | None:
+    if isinstance(request, SqlRequest) or request.opened:
+        return None
+    if (rows := promql.rows_on_grids(dispatcher, request.text, request.period, snapshot)) is None:
+        return None
+    return (
+        promql.with_label_columns((), rows)
+        if request.spreads_labels
+        else Answer(("labels", "timestamp", "value"), rows)
+    )
+
+
+def _planned(
+    dispatcher: Dispatcher,
+    requests: Sequence[Request],
+    snapshot: Snapshot,
+    idle: Container[int],
+    jointly: bool,
+    *,
+    recurs: bool,
+) -> list[Answer | Error]:
     member_of = partial(_member, dispatcher, snapshot=snapshot)
     members = [_outcome(partial(member_of, request, as_written=recurs), request) for request in requests]
     good = {at: member for at, member in enumerate(members) if isinstance(member, Member)}
@@ -101,10 +136,7 @@ def _member(
     dispatcher: Dispatcher, request: Request, snapshot: Snapshot, *, as_written: bool = True
 ) -> Member:
     if not isinstance(request, SqlRequest):
-        with loading():
-            from oncedb.session.promql import promql_member
-
-        member = promql_member(
+        member = promql.promql_member(
             request.text,
             request.period,
             snapshot,

@@ -66,12 +66,12 @@ class Dispatcher:
             runner, self.namespace, self.planner, connection.setup if connection else None
         )
         self.queries = Queries(runner, self.learned)
-        self._runner = runner
+        self.runner = runner
         self.first_settings = runner.settings  # what RESET goes back to
 
     @property
     def settings(self) -> Settings:
-        return self._runner.settings
+        return self.runner.settings
 
     @cached_property
     def _writes(self) -> Writes:
@@ -79,7 +79,7 @@ class Dispatcher:
             from oncedb.session.statements.writes import Writes
 
         links = self.learned.links
-        return Writes(self.transactions, self.namespace, self.planner, self.queries, self._runner, links)
+        return Writes(self.transactions, self.namespace, self.planner, self.queries, self.runner, links)
 
     def catch_up(self) -> None:
         """With what the connection and its other cursors have changed."""
@@ -96,7 +96,7 @@ class Dispatcher:
 
     def execute(self, parsed: ParsedStatement, parameters: Parameters) -> Answer:
         try:
-            self._runner.check_interrupt()
+            self.runner.check_interrupt()
             if control := None if parsed.shape else transaction_control(parsed.tree):
                 parameter_literals(parsed.parameters, parameters)  # it takes none
             match control:
@@ -106,7 +106,7 @@ class Dispatcher:
                     self.end_transaction(commit=control.commit)
                 case None if not self.transactions.is_open:
                     run = partial(self._execute, parsed, parameter_literals(parsed.parameters, parameters))
-                    return run() if self._runner.cluster else self._external.restarting(run)
+                    return run() if self.runner.cluster else self._external.restarting(run)
                 case None:
                     with self.transactions.statement():
                         return self._execute(parsed, parameter_literals(parsed.parameters, parameters))
@@ -221,7 +221,7 @@ class Dispatcher:
                 with loading():
                     from oncedb.session.statements.copy import copy_to
 
-                return copy_to(self.queries, self._runner.settings, prepared)
+                return copy_to(self.queries, self.runner.settings, prepared)
             case sql.Use() | sql.Attach() | sql.Detach():
                 with self._changing_names():
                     self._change_namespace(statement)
@@ -230,7 +230,7 @@ class Dispatcher:
                     self._change_secrets(statement)
             case sql.Set() | sql.Reset():
                 with self.setup.changing():
-                    self._runner.settings = self._runner.settings.after(statement, self.first_settings)
+                    self.runner.settings = self.runner.settings.after(statement, self.first_settings)
             case sql.SetVariable():
                 self._set_variable(statement.name, self.queries.rows(prepared) if statement.query else None)
             case sql.Prepare():
@@ -333,7 +333,7 @@ class Dispatcher:
                 self.namespace.current, self.setup.has_own_schema = statement.schema, True
             case sql.Attach():
                 if statement.is_git or statement.path != ":memory:":
-                    self._runner.settings.require_external_access(f'attach "{statement.path}"')
+                    self.runner.settings.require_external_access(f'attach "{statement.path}"')
                 self.namespace.attach(statement)
             case sql.Detach():
                 self.namespace.detach(statement.name, statement.if_exists)

@@ -1,4 +1,4 @@
-"""Runs a PromQL query as the planner runs any other, and gives each label of its result a column."""
+"""Runs a PromQL query, on grids or by a plan, and gives each label of its result a column."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from oncedb.functions.promql.labels import NAME, decode
 from oncedb.metrics.schema import column_name
 from oncedb.metrics.storing import has_metrics
 from oncedb.metrics.times import Period, period
+from oncedb.promql.grids.evaluating import Context, evaluate
 from oncedb.promql.label_sets import runs_of
 from oncedb.promql.lowering import lower
 from oncedb.promql.reading import read
@@ -49,10 +50,21 @@ def run_promql(dispatcher: Dispatcher, text: object, *times: object) -> Answer:
     """`times` are the time, the start, the end and the step."""
     if not isinstance(text, str):
         raise InvalidInputError(f"a PromQL query must be a str, not {type(text).__name__}")
-    snapshot = dispatcher.database.snapshot()
-    member = promql_member(text, period(*times), snapshot)
+    snapshot, when = dispatcher.database.snapshot(), period(*times)
+    if rows := rows_on_grids(dispatcher, text, when, snapshot):
+        return with_label_columns((), rows)
+    member = promql_member(text, when, snapshot)
     prepared = dispatcher.planner.prepare(member.query, member.parameters, snapshot)
     return member.answer((), dispatcher.queries.rows(prepared))
+
+
+def rows_on_grids(dispatcher: Dispatcher, text: str, when: Period, snapshot: Snapshot) -> Relation | None:
+    """None if the query needs its plan."""
+    evaluator, settings = read(text).evaluator, dispatcher.settings
+    if not evaluator or "use_grids" in settings.disabled_rules or not has_metrics(snapshot):
+        return None
+    run = dispatcher.runner.new_run()
+    return evaluate(evaluator, Context(run, snapshot, when, keeps_steps=settings.sharing))
 
 
 def promql_member(

@@ -63,6 +63,6 @@ def _parse_number(text: str) -> float | None:
 
 
 @by_row("promql.format_number", "DOUBLE -> VARCHAR")
-def _format_number(value: float) -> str:
+def format_number(value: float) -> str:
     text = np.format_float_positional(value, trim="-")
     return {"nan": "NaN", "inf": "+Inf", "-inf": "-Inf"}.get(text, text)

@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from oncedb.codegen import Bool, Float, Int, Word
+from oncedb.codegen import Bool, Float, Int, Pointer, Word
 from oncedb.columns.vectors import Array
 from oncedb.functions.shortcuts.attempts import Attempt
 from oncedb.functions.shortcuts.writing import Output, digits_of
@@ -20,7 +20,7 @@ _FRACTION_BITS = 2**52 - 1
 
 
 @functools.cache
-def _leading_bits(*, rounded_up: bool) -> Array:
+def leading_bits(*, rounded_up: bool) -> Array:
     """The first 128 bits of each power of ten: the high word, then the low."""
     words = []
     for exponent in range(-_FURTHEST, _FURTHEST + 1):
@@ -31,8 +31,8 @@ def _leading_bits(*, rounded_up: bool) -> Array:
     return np.array(words, np.uint64)
 
 
-def _power(attempt: Attempt, exponent: Int, *, rounded_up: bool) -> tuple[Word, Word]:
-    entry = attempt.table(_leading_bits(rounded_up=rounded_up)).plus(exponent + _FURTHEST, 16)
+def _power(table: Pointer, exponent: Int) -> tuple[Word, Word]:
+    entry = table.plus(exponent + _FURTHEST, 16)
     return entry.load_word(), (entry + 8).load_word()
 
 
@@ -62,7 +62,9 @@ def nearest_double(attempt: Attempt, digits: Int, exponent: Int) -> Float:
     exponent = attempt.require_within(exponent, -_FURTHEST, _FURTHEST)
     unrounded = (digits.word() & ~(digits.word() >> 1)).to_int().to_float()  # has the same first bit
     zeros = (11 - unrounded.parts()[1]).within(1, 63)
-    high, middle = _times(digits.word() << zeros, _power(attempt, exponent, rounded_up=False))
+    high, middle = _times(
+        digits.word() << zeros, _power(attempt.table(leading_bits(rounded_up=False)), exponent)
+    )
     first_bit = (high >> 63).to_int(0, 1)
     kept, dropped = high >> (first_bit + 9), high & 511
     may_carry = dropped.equals(511) & ~(middle < -2)
@@ -72,16 +74,16 @@ def nearest_double(attempt: Attempt, digits: Int, exponent: Int) -> Float:
     return done.finish((((biased - 1).word() << 52) + ((kept + 1) >> 1)).as_float())
 
 
-def _shortest(attempt: Attempt, value: Float) -> tuple[Int, Int]:
-    """The fewest digits that give a normal number back, perhaps with zeros after them; and their exponent.
+def shortest_digits(value: Float, powers: Pointer) -> tuple[Int, Int]:
+    """The fewest that give a finite number but 0 back, perhaps with zeros after them; and their exponent.
 
-    By Giulietti, "The Schubfach way to render doubles" (2020).
+    `powers` are the `leading_bits`, rounded up. By Giulietti, "The Schubfach way to render doubles" (2020).
     """
-    code, (bits, binary) = attempt.code, value.parts()
-    binary = attempt.require_within(binary, -1074, 971)
+    code, (bits, binary) = value.code, value.parts()
+    bits, binary = bits - binary.equals(-1075).to_int() * 2**52, binary.greatest(-1074).within(-1074, 971)
     is_uneven = ((value.word() & _FRACTION_BITS).equals(0) & (binary > -1074)).to_int()  # nearer below
     exponent = (binary * 1_262_611 - is_uneven * 524_031) >> 22
-    shift, power = binary + (-exponent * 1_741_647 >> 19) + 1, _power(attempt, -exponent, rounded_up=True)
+    shift, power = binary + (-exponent * 1_741_647 >> 19) + 1, _power(powers, -exponent)
 
     def scaled(quarters: Int) -> Int:
         high, middle = _times(quarters.word() << shift, power)
@@ -104,7 +106,8 @@ def write_double(attempt: Attempt, output: Output, value: Float) -> None:
         with code.when(value.equals(0.0)):
             output.literal("0.0")
             spelling.exit()
-        number, exponent = _shortest(attempt, value)
+        attempt.require_within(value.parts()[1], -1074, 971)
+        number, exponent = shortest_digits(value, attempt.table(leading_bits(rounded_up=True)))
         digits = digits_of(number)
         point = digits.length + exponent
         is_scientific = point.outside(-3, 16)

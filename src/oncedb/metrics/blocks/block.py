@@ -1,7 +1,7 @@
 """A block: a directory of runs, by series, and their chunks. It never changes.
 
-Its file has each run's earliest and latest time (int64), its series, where its samples start among the block's,
-and where its chunks start (int32, the last two with an end); and then the chunks.
+Its file has each run's earliest and latest time (int64); its series, where its samples start among the
+block's, and where its chunks start (int32, the last two with an end); and then the chunks.
 """
 
 from __future__ import annotations
@@ -21,6 +21,8 @@ from oncedb.metrics.runs import Rows, Runs, counting_from, stretches
 
 PIECE = 1 << 20  # samples that are unpacked at a time
 
+_TYPES = np.int64, np.int64, np.int32, np.int32, np.int32, np.uint8
+
 
 def directory_size(runs: int) -> int:
     return 28 * runs + 8
@@ -38,7 +40,7 @@ class Block:
     def _arrays(self) -> list[Array]:
         count = self.run_count
         parts = np.split(self.data, [8 * count, 16 * count, 20 * count, 24 * count + 4, 28 * count + 8])
-        return [part.view(dtype) for part, dtype in zip(parts, "i8 i8 i4 i4 i4 u1".split(), strict=True)]
+        return [part.view(dtype) for part, dtype in zip(parts, _TYPES, strict=True)]
 
     @cached_property
     def runs(self) -> Runs:
@@ -99,7 +101,7 @@ class Block:
             raise self.damaged()
 
     def pieces_with(self, positions: Array) -> Iterator[tuple[Array, Rows, Array]]:
-        """The runs that have those positions, which ascend, a few at a time: with their rows, and those rows."""
+        """The runs that have those ascending positions, a few at a time: with their rows, and those rows."""
         touched = np.flatnonzero(np.diff(positions.searchsorted(self.runs.starts)))
         for some in stretches(self.runs.sizes(touched), PIECE):
             numbers = self.positions(runs := touched[some])

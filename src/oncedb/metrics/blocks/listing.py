@@ -43,7 +43,7 @@ class Listing:
         """The positions of the blocks that may have some of those series in `(opens, closes]`."""
         entries = self.entries[: self.entries["earliest"].searchsorted(closes, "right")]
         has_series = (entries["least"] < ids.stop) & (entries["greatest"] >= ids.start)
-        return cast(list[int], (has_series & (entries["latest"] > opens)).nonzero()[0].tolist())
+        return (has_series & (entries["latest"] > opens)).nonzero()[0].tolist()
 
     def holding(self, times: Array) -> list[int]:
         """The positions of the blocks that some of those times, which ascend, fall into."""
@@ -51,7 +51,7 @@ class Listing:
             times.searchsorted(self.entries["earliest"]),
             times.searchsorted(self.entries["latest"], "right"),
         )
-        return cast(list[int], (first < end).nonzero()[0].tolist())
+        return (first < end).nonzero()[0].tolist()
 
     def block(self, position: int) -> Block:
         entry = self.entries[position].item()

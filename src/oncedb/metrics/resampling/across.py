@@ -43,7 +43,9 @@ def _procedure(name: str) -> Procedure:
             cell, own = row * columns + column, Buffer(groups, 8, 0, 2**31)[row] * columns + column
             with code.when(Buffer(present, 1)[cell] > 0):
                 state, size = states.plus(own, 8 * width), sizes.plus(own, 8)
-                store_state(state, fold.merge(load_state(state, width), fold.term(values.plus(cell, 8).load_float(8))))
+                store_state(
+                    state, fold.merge(load_state(state, width), fold.term(values.plus(cell, 8).load_float(8)))
+                )
                 size.store(size.load_float(8) + 1.0)
         return code.int(0)
 

@@ -192,7 +192,7 @@ class _Reading:
         time_at: Callable[[Int], Int],
         value_at: Callable[[Int], Int],
     ) -> None:
-        """Those in the window go in from the last, so samples that are there already move only for late ones."""
+        """Those in the window go in from the last, so samples that are there move only for late ones."""
         code, times, values = self._code, self._times, self._values
         first, end = (
             _position_after(first, end, extent, time_at, edge) for edge in (self._opens, self._closes)

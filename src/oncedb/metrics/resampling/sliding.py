@@ -32,12 +32,12 @@ class _Job:
     read: Array  # how many samples each series read
 
 
-def slide(run: Run, windows: Windows) -> tuple[Slots, int]:
+def slide(run: Run, windows: Windows, *, every_step: bool = False) -> tuple[Slots, int]:
     """The slots, and how many samples were read."""
     ids, opens = windows.series.ids, windows.start - windows.width
     places = windows.directory.places(windows.series.span, opens, windows.end)
-    if windows.count == 1:
-        first, starts = np.zeros(len(ids), np.int64), np.arange(len(ids) + 1)
+    if every_step or windows.count == 1:
+        first, starts = np.zeros(len(ids), np.int64), np.arange(len(ids) + 1) * windows.count
     else:  # only for the steps that a series' samples can reach
         earliest, latest = places.extents(ids)
         first, end = (

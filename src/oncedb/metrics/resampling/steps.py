@@ -67,14 +67,20 @@ class RecentSteps:
         if kept and (count := valid.stop - valid.start) > 0:
             steps = Steps(kept.steps.values[:, valid], kept.steps.present[:, valid])
             if count < windows.count:
-                rest = replace(windows, start=windows.start + count * windows.step, count=windows.count - count)
+                rest = replace(
+                    windows, start=windows.start + count * windows.step, count=windows.count - count
+                )
                 steps = Steps(*map(np.hstack, zip(steps, computed(run, rest), strict=True)))
             else:
                 return steps
         else:
             steps = computed(run, windows)
         with self._lock:
-            self._kept.put(key, _Kept(windows.series, windows.directory.mark, windows.start, steps), 9 * steps.values.size)
+            self._kept.put(
+                key,
+                _Kept(windows.series, windows.directory.mark, windows.start, steps),
+                9 * steps.values.size,
+            )
         return steps
 
 
@@ -85,7 +91,9 @@ def _still_valid(kept: _Kept, windows: Windows) -> slice:
     if between or first < 0 or count <= 0 or not np.array_equal(kept.series.ids, windows.series.ids):
         return slice(0, 0)
     closes = windows.start + (count - 1) * windows.step
-    since, added = windows.directory.changes(kept.samples, kept.series.span, windows.start - windows.width, closes)
+    since, added = windows.directory.changes(
+        kept.samples, kept.series.span, windows.start - windows.width, closes
+    )
     if added.size:
         since = int(added.times.min(initial=since, where=np.isin(added.series, kept.series.ids)))
     return slice(first, first + max(min(count, -((windows.start - since) // windows.step)), 0))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-
 from typing import Any
 
 import numpy as np
@@ -45,7 +44,9 @@ class Context:
         self._recent = RecentSteps.of(samples) if keeps_steps else None
         self.most_cells = min(MOST_CELLS, run.memory.limit // _BYTES_PER_CELL)
 
-    def windows(self, selector: Selector, width: int, function: str, constants: Sequence[float] = ()) -> Vector:
+    def windows(
+        self, selector: Selector, width: int, function: str, constants: Sequence[float] = ()
+    ) -> Vector:
         self.run.check()
         ends, width = self._timing.ends(self.grid, selector.shift, width)
         found = matches(self._series, selector.matchers)

@@ -68,7 +68,8 @@ def _matched(node: Binary, left: Vector, right: Vector) -> Vector:
     if node.copied and len(set(one.signatures(node.matching))) < len(one.labels):
         raise NeedsPlan
     partners = one.relabelled(one.signatures(node.matching))
-    places, signatures = dict(map(reversed, enumerate(partners.labels))), many.signatures(node.matching)  # type: ignore[arg-type]
+    places = {signature: at for at, signature in enumerate(partners.labels)}
+    signatures = many.signatures(node.matching)
     rows = [at for at, signature in enumerate(signatures) if signature in places]
     theirs = [places[signatures[at]] for at in rows]
     many, partners = many.rows(rows), partners.rows(theirs)
@@ -80,7 +81,9 @@ def _matched(node: Binary, left: Vector, right: Vector) -> Vector:
         labels = [(only_labels if node.matching.keeps else without_labels)(it, *names) for it in labels]
     labels = labels if filters(node) else [without_labels(it, NAME) for it in labels]
     for name in node.copied:
-        labels = [with_label(it, name, label(one.labels[at], name)) for it, at in zip(labels, theirs, strict=True)]
+        labels = [
+            with_label(it, name, label(one.labels[at], name)) for it, at in zip(labels, theirs, strict=True)
+        ]
     result = OPERATORS[node.operator](a, b)
     if not filters(node):
         return pairs._replace(values=result.astype(np.float64, copy=False)).relabelled(labels)
@@ -99,4 +102,6 @@ def _of_sets(node: Binary, left: Vector, right: Vector) -> Vector:
     if node.operator != "or":
         return kept
     labels = [*left.labels, *kept.labels]
-    return Vector(labels, np.vstack([left.values, kept.values]), np.vstack([left.present, kept.present])).relabelled(labels)
+    return Vector(
+        labels, np.vstack([left.values, kept.values]), np.vstack([left.present, kept.present])
+    ).relabelled(labels)

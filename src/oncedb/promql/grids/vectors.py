@@ -1,4 +1,4 @@
-"""Instant vectors as grids, and their aggregation. A scalar is a number, or an array with one for each step."""
+"""Instant vectors as grids, and their aggregation. A scalar is a number, or one for each step."""
 
 from __future__ import annotations
 
@@ -49,7 +49,9 @@ class Vector(NamedTuple):
 
     def signatures(self, grouping: Grouping) -> list[str]:
         """The labels of each series' group."""
-        pick, names = (only_labels, grouping.labels) if grouping.keeps else (without_labels, {*grouping.labels, NAME})
+        pick, names = (
+            (only_labels, grouping.labels) if grouping.keeps else (without_labels, {*grouping.labels, NAME})
+        )
         ordered = sorted(names)
         return [pick(labels, *ordered) for labels in self.labels]
 

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import re
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
 from aiohttp import web
 
-from oncedb.columns.datum import to_datums
+from oncedb.bounded_cache import BoundedCache
 from oncedb.errors import Error, OutOfMemoryError, ParseError
-from oncedb.functions.promql.labels import decode
 from oncedb.metrics.storing import has_metrics
 from oncedb.metrics.times import Period
 from oncedb.server.accounts import Account
 from oncedb.server.prometheus.arguments import Arguments, BadDataError, invalid
-from oncedb.server.prometheus.metadata import series_query, unescaped_name
+from oncedb.server.prometheus.listings import Listings, status
 from oncedb.server.prometheus.remote_write import read_write_request
 from oncedb.server.prometheus.responses import TRUNCATED, success
 from oncedb.server.prometheus.results import result_json, result_type
@@ -31,7 +31,9 @@ PROBES = "/-/ready", "/-/healthy"  # which need no password
 
 _PROMQL_VERSION = "3.0.0"  # Grafana chooses its ways by the number
 _SHORT_QUERY = 4096  # characters; a longer one is parsed on a thread
-_FEW_ROWS = 1000  # more are written on a thread
+_FEW_ROWS = 20_000  # more are written on a thread
+_FEW_BYTES = 1 << 17  # a larger write is read on a thread
+_MOST_METRICS, _MOST_METADATA = 100_000, 1 << 24  # whose metadata is kept, and its characters
 _EXPANSION = 8  # how many times the largest request a write may be, once decompressed
 
 
@@ -39,6 +41,7 @@ class Api:
     def __init__(self, service: Service) -> None:
         self._service, self._limits, self._sessions = service, service.limits, service.sessions
         self._writer = service.sessions.open(writes=True)
+        self._described = BoundedCache[str, dict[str, str]](_MOST_METRICS, _MOST_METADATA)
 
     def routes(self) -> list[web.RouteDef]:
         reads: dict[str, Callable[[web.Request], Awaitable[web.Response]]] = {
@@ -48,9 +51,9 @@ class Api:
             "labels": self._labels,
             "label/{name}/values": self._label_values,
             "status/buildinfo": self._build_info,
-            # What is not stored, but Grafana asks for.
-            "metadata": _constant({}),
-            "query_exemplars": _constant([]),
+            "status/tsdb": self._status,
+            "metadata": self._metadata,
+            "query_exemplars": self._exemplars,
         }
         return [
             *(
@@ -68,6 +71,10 @@ class Api:
     async def _build_info(self, _: web.Request) -> web.Response:
         unknown = dict.fromkeys(("branch", "buildUser", "buildDate", "goVersion"), "")
         return success({"version": _PROMQL_VERSION, "revision": f"oncedb {self._service.version}", **unknown})
+
+    async def _exemplars(self, _: web.Request) -> web.Response:
+        """They are not stored, but Grafana asks for them."""
+        return success([])
 
     async def _query(self, request: web.Request) -> web.Response:
         arguments = Arguments(request, await request.read())
@@ -108,39 +115,41 @@ class Api:
     async def _series(self, request: web.Request) -> web.Response:
         if not Arguments(request, await request.read()).all("match[]"):
             raise BadDataError("no match[] parameter provided")
-        return await self._listing(
-            request, lambda found: sorted(found, key=lambda labels: list(labels.items()))
-        )
+        return await self._listing(request, Listings.series)
 
     async def _labels(self, request: web.Request) -> web.Response:
-        return await self._listing(
-            request, lambda found: sorted({name for labels in found for name in labels})
-        )
+        return await self._listing(request, Listings.names)
 
     async def _label_values(self, request: web.Request) -> web.Response:
-        name = unescaped_name(request.match_info["name"])
-        return await self._listing(
-            request, lambda found: sorted({each[name] for each in found if name in each})
-        )
+        name = _unescaped(request.match_info["name"])
+        return await self._listing(request, lambda it: it.values(name))
 
     async def _listing(
-        self, request: web.Request, listed: Callable[[Sequence[Mapping[str, str]]], Sequence[object]]
+        self, request: web.Request, listed: Callable[[Listings], Sequence[object]]
     ) -> web.Response:
-        """`listed` is given the label sets of the series that match."""
         arguments = Arguments(request, await request.read())
-        limit, query = (
-            arguments.limit(),
-            await asyncio.to_thread(series_query, arguments, self._sessions.catalog),
-        )
-        if not await asyncio.to_thread(lambda: has_metrics(self._sessions.database.snapshot())):
-            return success([])
-        [texts] = (await self._run(query, arguments)).relation.vectors
+        limit, bounds = arguments.limit(), (arguments.bound("start"), arguments.bound("end"))
 
         def respond() -> web.Response:
-            found = listed([decode(str(text)) for text in to_datums(texts)])
+            selectors, snapshot = arguments.selectors(), self._sessions.database.snapshot()
+            found = listed(Listings(snapshot, selectors, *bounds)) if has_metrics(snapshot) else []
             return success(found[:limit], is_whole=limit is None or len(found) <= limit)
 
-        return await _perhaps_on_thread(len(texts) > _FEW_ROWS, respond)
+        return await asyncio.to_thread(respond)
+
+    async def _status(self, request: web.Request) -> web.Response:
+        limit = Arguments(request, await request.read()).limit() or 10
+        return await asyncio.to_thread(lambda: success(status(self._sessions.database.snapshot(), limit)))
+
+    async def _metadata(self, request: web.Request) -> web.Response:
+        """A `limit` below 0 is none, as in Prometheus."""
+        arguments = Arguments(request, await request.read())
+        metric, limit = (
+            arguments.text("metric"),
+            None if arguments.text("limit")[:1] == "-" else arguments.limit(),
+        )
+        found = sorted(each for each in self._described.items() if metric in ("", each[0]))
+        return success({name: [description] for name, description in found[:limit]})
 
     async def _write(self, request: web.Request) -> web.Response:
         """Prometheus sends a request again after a 5xx, and drops it after a 4xx."""
@@ -155,9 +164,11 @@ class Api:
             raise web.HTTPUnsupportedMediaType(
                 text="only remote write 1.0 is supported: protobuf, in snappy\n"
             )
-        most = _EXPANSION * self._limits.request_bytes
+        body, most = await request.read(), _EXPANSION * self._limits.request_bytes
         try:
-            samples, left_out = await asyncio.to_thread(read_write_request, await request.read(), most)
+            samples, left_out, metadata = await _perhaps_on_thread(
+                len(body) > _FEW_BYTES, lambda: read_write_request(body, most)
+            )
         except BadDataError as error:
             raise web.HTTPBadRequest(text=f"{error}\n") from None
         try:
@@ -171,6 +182,9 @@ class Api:
             raise web.HTTPServiceUnavailable(text="another writer did not finish in time\n") from None
         except Error as error:
             raise web.HTTPInternalServerError(text=f"{error}\n") from None
+        self._service.scheduler.counts["samples_written"] += len(samples.times)
+        for metric, description in metadata.items():
+            self._described.put(metric, description, len(metric) + sum(map(len, description.values())))
         if left_out:
             raise web.HTTPBadRequest(
                 text=f"{len(left_out)} series were left out, the first because {left_out[0]}\n"
@@ -182,8 +196,10 @@ async def _perhaps_on_thread(is_long: bool, work: Callable[[], T]) -> T:
     return await asyncio.to_thread(work) if is_long else work()
 
 
-def _constant(data: object) -> Callable[[web.Request], Awaitable[web.Response]]:
-    async def respond(_: web.Request) -> web.Response:
-        return success(data)
+def _unescaped(name: str) -> str:
+    """In an address, the label `a.b` is `U__a_2e_b`."""
 
-    return respond
+    def character(escape: re.Match[str]) -> str:
+        return chr(int(escape[1], 16)) if escape[1] else "_"
+
+    return re.sub(r"_([0-9a-fA-F]{0,5})_", character, name[3:]) if name.startswith("U__") else name

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +15,20 @@ from oncedb.errors import Error, InvalidInputError, UnsupportedError
 from oncedb.functions.promql.labels import encode
 from oncedb.metrics.samples import Samples
 from oncedb.metrics.times import EARLIEST, LATEST
+from oncedb.metrics.write_requests import usual_samples
 from oncedb.server.prometheus.arguments import BadDataError
 
 _Field = descriptor_pb2.FieldDescriptorProto
 # Each field's number, and its type; in brackets for a list. A value is read as its bits, since a stale marker
-# is one NaN among many. Each series is read by itself, so that it fails alone. Exemplars and metadata are
-# passed over.
+# is one NaN among many. Each series is read by itself, so that it fails alone. Exemplars are passed over.
 _MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
-    "WriteRequest": {"timeseries": (1, [_Field.TYPE_BYTES])},
+    "WriteRequest": {"timeseries": (1, [_Field.TYPE_BYTES]), "metadata": (3, ["Metadata"])},
+    "Metadata": {
+        "type": (1, _Field.TYPE_UINT32),
+        "family": (2, _Field.TYPE_BYTES),
+        "help": (4, _Field.TYPE_BYTES),
+        "unit": (5, _Field.TYPE_BYTES),
+    },
     "TimeSeries": {
         "labels": (1, ["Label"]),
         "samples": (2, ["Sample"]),
@@ -32,14 +39,25 @@ _MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
 }
 
 
-def read_write_request(body: bytes, most_bytes: int) -> tuple[Samples, list[str]]:
-    """The samples, and why each series that cannot be stored is not among them."""
+_TYPES = dict(
+    enumerate(("unknown", "counter", "gauge", "histogram", "gaugehistogram", "summary", "info", "stateset"))
+)
+
+
+class WriteRequest(NamedTuple):
+    samples: Samples
+    left_out: list[str]  # why each series that cannot be stored is not among them
+    metadata: dict[str, dict[str, str]]  # by metric: its type, help and unit
+
+
+def read_write_request(body: bytes, most_bytes: int) -> WriteRequest:
     try:
-        request = _message_class("WriteRequest").FromString(_decompressed(body, most_bytes))
+        usual, rest, places = usual_samples(_decompressed(body, most_bytes))
+        request = _message_class("WriteRequest").FromString(rest)
     except (DecodeError, OSError, pa.ArrowException) as error:
         raise BadDataError(f"the body is not a WriteRequest in snappy: {error}") from None
-    labels, counts, times, bits, left_out = [], [], [], [], []
-    for message in request.timeseries:
+    labels, owners, befores, times, bits, left_out = list(usual.labels), list[int](), list[int](), [], [], []
+    for message, before in zip_longest(request.timeseries, places, fillvalue=len(usual.times)):
         try:
             series = _message_class("TimeSeries").FromString(message)
             own_times = [sample.timestamp for sample in series.samples]
@@ -48,13 +66,32 @@ def read_write_request(body: bytes, most_bytes: int) -> tuple[Samples, list[str]
             left_out.append(error.message if isinstance(error, Error) else "it is not a TimeSeries")
             continue
         if own_times:
+            owners += [len(labels)] * len(own_times)
+            befores += [before] * len(own_times)
             labels.append(label_set)
-            counts.append(len(own_times))
             times += own_times
             bits += [sample.bits for sample in series.samples]
-    owners = np.repeat(np.arange(len(labels)), counts)
-    values = np.array(bits, np.uint64).view(np.float64)
-    return Samples(labels, owners, np.array(times, np.int64) * 1000, values), left_out
+    samples = usual
+    if times:
+        samples = Samples(
+            labels,
+            np.insert(usual.series, befores, owners),
+            np.insert(usual.times, befores, np.array(times, np.int64) * 1000),
+            np.insert(usual.values, befores, np.array(bits, np.uint64).view(np.float64)),
+        )
+    metadata = {
+        _text(it.family): {
+            "type": _TYPES.get(it.type, "unknown"),
+            "help": _text(it.help),
+            "unit": _text(it.unit),
+        }
+        for it in request.metadata
+    }
+    return WriteRequest(samples, left_out, metadata)
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace")
 
 
 def _checked_labels(series: Any, times: list[int]) -> str:

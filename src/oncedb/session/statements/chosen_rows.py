@@ -19,7 +19,7 @@ def each_once(write: Write, vectors: Sequence[Vector]) -> tuple[Array, Sequence[
     """The first vector's row numbers, ascending, and the others' values where each last occurs."""
     first, *values = vectors
     assert isinstance(first, Flat)
-    rows = first.data.astype(np.int64 if first.type == BIGINT else np.int32, copy=False)
+    rows: Array = first.data.astype(np.int64 if first.type == BIGINT else np.int32, copy=False)
     if (rows[1:] > rows[:-1]).all():
         return rows, values
     order = rows.argsort(kind="stable")

@@ -34,7 +34,7 @@ def update(write: Write, statement: sql.Update) -> Answer:
 def change(
     write: Write, name: str, deleted: Array, fields: Sequence[int], vectors: Sequence[Vector]
 ) -> Sequence[Vector]:
-    """The first vector has the rows to update, and the others their values. Returns those rows as they are now."""
+    """The first vector has the rows to update, and the others their values. Returns their new columns."""
     writer, (rows, values) = _writer(write, name), each_once(write, vectors)
     assigned = dict(zip(fields, values, strict=True))
     new = [assigned.get(field, old) for field, old in enumerate(_columns_at(writer, rows))]
@@ -47,7 +47,7 @@ def change(
 
 
 def unseal(write: Write, name: str) -> None:
-    """For a statement that needs plain rows. A later load makes blocks again, if the table still allows that."""
+    """For a statement that needs plain rows. A later load makes blocks again, if it can."""
     _writer(write, name).unseal()
 
 

@@ -23,7 +23,8 @@ def load_metrics(database: Store, runner: Runner, sources: Sequence[object]) -> 
         before, writer = transaction.snapshot(), SampleWriter(transaction, SAMPLES.name, check)
         for done, source in enumerate(sources):
             runner.report("loading metrics", done / len(sources))
-            added += store(transaction, writer, read_samples(source, check))
+            for samples in read_samples(source, check):
+                added += store(transaction, writer, samples)
         if retention := runner.settings.retention:
             expire(transaction, writer, duration("retention", retention))
         writer.finish()
