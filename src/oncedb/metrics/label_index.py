@@ -25,6 +25,7 @@ from oncedb.storage import StoredTable
 NAMES = None  # in place of a label: its value is then the JSON list of a series' label names
 
 _PIECE = 1 << 16  # rows
+_FEW = 1 << 13  # rows, which are all read at once
 _MOST_COLUMNS = 64
 _MOST_SELECTORS, _MOST_SELECTED = 1 << 14, 1 << 20
 
@@ -43,7 +44,7 @@ class LabelColumn:
         codes: Array = self._codes[rows]
         if codes.min(initial=0) >= 0:
             return codes
-        unknown = rows[codes < 0]
+        unknown = np.flatnonzero(self._codes[: table.rows] < 0) if table.rows <= _FEW else rows[codes < 0]
         for first in range(0, len(unknown), _PIECE):
             some = unknown[first : first + _PIECE]
             self._codes[some] = self._read(table, some)

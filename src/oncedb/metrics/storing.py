@@ -32,16 +32,19 @@ def create_tables(transaction: Transaction) -> None:
 
 def has_metrics(snapshot: Snapshot) -> bool:
     """Whether both tables are there. Another table of either name is an error."""
-    for wanted in (SERIES, SAMPLES):
-        if (table := snapshot.find(wanted.name)) and (table.name, table.fields) != (
-            wanted.name,
-            wanted.fields,
-        ):
+    return metric_tables(snapshot) is not None
+
+
+def metric_tables(snapshot: Snapshot) -> tuple[StoredTable, StoredTable] | None:
+    """`series` and `samples`, if it `has_metrics`."""
+    series, samples = snapshot.find(SERIES.name), snapshot.find(SAMPLES.name)
+    for wanted, table in (SERIES, series), (SAMPLES, samples):
+        if table and (table.name, table.fields) != (wanted.name, wanted.fields):
             columns = ", ".join(f"{field.name} {field.type}" for field in wanted.fields)
             raise CatalogError(
                 f'metrics need the table {wanted.name}({columns}), but "{table.name}" is another'
             )
-    return all(snapshot.find(wanted.name) for wanted in (SERIES, SAMPLES))
+    return (series, samples) if series and samples else None
 
 
 def is_as_made(table: StoredTable) -> bool:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from oncedb.columns.arrow import from_arrow, numbers_of, to_arrow
-from oncedb.columns.datum import to_datums
+from oncedb.columns.datum import from_datums, to_datums
 from oncedb.columns.gathering import take
-from oncedb.columns.vectors import Array, Coded, Vector
-from oncedb.datatypes.types import VARCHAR
+from oncedb.columns.vectors import Array, Coded, Flat, Relation, Text, Vector, padded
+from oncedb.datatypes.types import DOUBLE, TIMESTAMP, VARCHAR
+from oncedb.functions.batches import data_of
 
 
 class Runs(NamedTuple):
@@ -19,6 +21,32 @@ class Runs(NamedTuple):
     texts: list[str]  # no two are equal
     positions: Array
     edges: Array
+
+
+class SeriesRuns(NamedTuple):
+    """A result: the samples from `edges[r]` up to `edges[r + 1]` have `labels[r]`."""
+
+    labels: Sequence[str]
+    edges: Array
+    times: Array
+    values: Array
+
+    @property
+    def rows(self) -> int:
+        return len(self.times)
+
+    @staticmethod
+    def of(rows: Relation) -> SeriesRuns:
+        texts, positions, edges = runs_of(rows.vectors[0])
+        return SeriesRuns([texts[at] for at in positions.tolist()], edges, *map(data_of, rows.vectors[1:]))
+
+    def relation(self) -> Relation:
+        """A label set, a timestamp and a value. No two runs have the same labels."""
+        entries, codes = from_datums(self.labels or [""], VARCHAR), np.arange(len(self.labels))
+        assert isinstance(entries, Text)
+        label_sets = Coded(VARCHAR, padded(codes.repeat(np.diff(self.edges)), np.int32), entries)
+        vectors = label_sets, Flat(TIMESTAMP, padded(self.times)), Flat(DOUBLE, padded(self.values))
+        return Relation(vectors, self.rows)
 
 
 def runs_of(label_sets: Vector) -> Runs:

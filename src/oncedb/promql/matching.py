@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from oncedb.columns.arrow import to_arrow
-from oncedb.columns.datum import from_datums
+from oncedb.columns.datum import from_datums, to_datums
 from oncedb.columns.gathering import take, to_text
 from oncedb.columns.vectors import Array
 from oncedb.datatypes.types import VARCHAR
@@ -34,7 +34,7 @@ class Matches:
         if self._series is None:
             names = to_text(take(table.vector(2), self.rows))
             ids = data_of(table.vector(0))[self.rows].astype(np.int64)
-            self._series = Selection(ids, names), to_arrow(names).to_pylist()
+            self._series = Selection(ids, names), list(map(str, to_datums(names)))
         return self._series
 
 

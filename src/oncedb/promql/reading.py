@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 from oncedb.bounded_cache import BoundedCache
+from oncedb.caching import cached_property
 from oncedb.data_classes import dataclass
 from oncedb.deep_stack import on_deep_stack
 from oncedb.forking import new_lock
 from oncedb.promql.grids.evaluating import Evaluator, evaluator_of
 from oncedb.promql.shapes import Shape, shape_of
-from oncedb.promql.syntax import Matcher, Node, Range, all_parts, parse
+from oncedb.promql.syntax import Node, parse
 from oncedb.promql.timing import Nesting, nestings
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
     tree: Node
-    subqueries: tuple[Nesting, ...]
-    shape: Shape | None
     evaluator: Evaluator | None  # without a plan
-    ranged: frozenset[frozenset[Matcher]]  # the matchers of each range selector
+
+    @cached_property
+    def subqueries(self) -> tuple[Nesting, ...]:
+        return on_deep_stack(lambda: tuple(nestings(self.tree)))
+
+    @cached_property
+    def shape(self) -> Shape | None:
+        return on_deep_stack(shape_of, self.tree)
 
 
 _readings: BoundedCache[str, Reading] = BoundedCache(2048, 2_000_000)  # texts, and their characters
@@ -36,9 +42,4 @@ def read(text: str) -> Reading:
 
 
 def _read(text: str) -> Reading:
-    tree = parse(text)
-    ranged = (frozenset(part.selector.matchers) for part in all_parts(tree) if isinstance(part, Range))
-    shape = shape_of(tree)
-    return Reading(
-        tree, tuple(nestings(tree)), shape, evaluator_of(tree) if shape else None, frozenset(ranged)
-    )
+    return Reading(tree := parse(text), evaluator_of(tree))

@@ -141,8 +141,8 @@ def parse(text: str, opened: frozenset[Selector] = frozenset()) -> Node:
         raise UnsupportedError(f"the query has more than {_MOST_OPERATORS:,} operators and brackets")
     try:
         respelled, patterns = _respelled(text)
-        tree: Node = _completed(_converted(parser.parse(respelled)), patterns, opened)
-        return tree
+        tree = _converted(parser.parse(respelled))
+        return _completed(tree, patterns, opened) if patterns or opened else tree
     except ValueError as error:
         raise ParseError(f"invalid PromQL: {error}") from None
     except OverflowError:

@@ -11,8 +11,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from oncedb.bounded_cache import BoundedCache
-from oncedb.promql.reading import read
-from oncedb.session.requests import PromqlRequest, Request
+from oncedb.session.requests import Request
 
 LIGHT = 0.05  # seconds for a query, on average
 
@@ -36,7 +35,7 @@ class Experience:
             self._combinations.append(texts)
         known = [seconds for text in texts if (seconds := self._seconds.get(text)) is not None]
         if len(known) < len(texts):
-            return recurs or _may_share(requests)
+            return True
         return recurs or fmean(known) >= LIGHT
 
     def timed(self, requests: Sequence[Request], seconds: float, cpu_seconds: float) -> None:
@@ -44,19 +43,6 @@ class Experience:
         texts = _texts(requests)
         for text in texts:
             self._seconds.put(text, max(cpu_seconds, seconds * _WEIGHT_OF_WAITING) / len(texts))
-
-
-def needs_no_plan(request: Request) -> bool:
-    """Unless it meets many series."""
-    return isinstance(request, PromqlRequest) and read(request.text).evaluator is not None
-
-
-def _may_share(requests: Sequence[Request]) -> bool:
-    """New PromQL queries mostly have plans already, those of their shapes. Only a shared range gains more."""
-    if not all(isinstance(request, PromqlRequest) for request in requests):
-        return True
-    ranged = [each for text in {request.text for request in requests} for each in read(text).ranged]
-    return len(set(ranged)) < len(ranged)
 
 
 def _texts(requests: Sequence[Request]) -> frozenset[int]:

@@ -18,13 +18,16 @@ from typing import Any, TypeVar
 
 from oncedb.bounded_cache import BoundedCache
 from oncedb.data_classes import dataclass
-from oncedb.engine.runner import Progress
+from oncedb.engine.runner import Progress, Runner
 from oncedb.errors import Error
-from oncedb.server.planning import LIGHT, Experience, needs_no_plan
+from oncedb.metrics.times import Period
+from oncedb.promql.label_sets import SeriesRuns
+from oncedb.server.planning import LIGHT, Experience
 from oncedb.server.sessions import Profile, Sessions
 from oncedb.session import Session
 from oncedb.session.answers import Answer
-from oncedb.session.requests import Request
+from oncedb.session.promql import on_grids
+from oncedb.session.requests import PromqlRequest, Request
 
 T = TypeVar("T")
 
@@ -110,7 +113,7 @@ class Scheduler:
         self._waiting: deque[_Solo | _QueryGroup] = deque()
         self._running: set[_Run] = set()
         self._durations: BoundedCache[int, float] = BoundedCache(_REMEMBERED_DURATIONS)
-        self._experience = Experience()
+        self._experience, self._runner = Experience(), Runner(sessions.profile.settings)
         self._timer: asyncio.TimerHandle | None = None
 
     @property
@@ -131,6 +134,15 @@ class Scheduler:
         except asyncio.CancelledError:
             self._withdraw(ticket)
             raise
+
+    def at_once(self, text: str, period: Period) -> SeriesRuns | None:
+        """A PromQL query's result, if that takes so little time that a thread would add much to it."""
+        try:
+            runs = on_grids(self._runner, text, period, self._sessions.database.snapshot(), hurried=True)
+        finally:
+            self._runner.end()
+        self.counts["queries"] += runs is not None
+        return runs
 
     async def alone(
         self,
@@ -166,7 +178,9 @@ class Scheduler:
     def _batch_for(self, ticket: _Ticket, profile: Profile, delay: float) -> _QueryGroup:
         """A batch takes in more queries until it starts, so batches grow with the load."""
         pace = math.ceil(math.log(max(self._duration(ticket) / _QUICK, 1), 4)) if self._window else None
-        if self._duration(ticket) < LIGHT and needs_no_plan(ticket.request):  # so it has none to share
+        if (
+            isinstance(ticket.request, PromqlRequest) and self._duration(ticket) < LIGHT
+        ):  # it would share nothing
             pace, delay = None, 0
         for run in reversed(self._waiting) if pace is not None else ():
             fits = isinstance(run, _QueryGroup) and (run.pace, run.profile) == (pace, profile)

@@ -59,8 +59,9 @@ def run_batch(
 def _on_grids(dispatcher: Dispatcher, request: Request, snapshot: Snapshot) -> Answer | None:
     if isinstance(request, SqlRequest) or request.opened:
         return None
-    if (rows := promql.rows_on_grids(dispatcher, request.text, request.period, snapshot)) is None:
+    if (runs := promql.on_grids(dispatcher.runner, request.text, request.period, snapshot)) is None:
         return None
+    rows = runs.relation()
     return (
         promql.with_label_columns((), rows)
         if request.spreads_labels

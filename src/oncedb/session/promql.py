@@ -10,13 +10,14 @@ from oncedb.columns.datum import from_datums
 from oncedb.columns.vectors import Array, Coded, Relation, Text, integer_dtype, padded
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import VARCHAR
+from oncedb.engine.runner import Runner
 from oncedb.errors import InvalidInputError
 from oncedb.functions.promql.labels import NAME, decode
 from oncedb.metrics.schema import column_name
-from oncedb.metrics.storing import has_metrics
+from oncedb.metrics.storing import has_metrics, metric_tables
 from oncedb.metrics.times import Period, period
 from oncedb.promql.grids.evaluating import Context, evaluate
-from oncedb.promql.label_sets import runs_of
+from oncedb.promql.label_sets import SeriesRuns, runs_of
 from oncedb.promql.lowering import lower
 from oncedb.promql.reading import read
 from oncedb.promql.shapes import Shape
@@ -51,20 +52,24 @@ def run_promql(dispatcher: Dispatcher, text: object, *times: object) -> Answer:
     if not isinstance(text, str):
         raise InvalidInputError(f"a PromQL query must be a str, not {type(text).__name__}")
     snapshot, when = dispatcher.database.snapshot(), period(*times)
-    if rows := rows_on_grids(dispatcher, text, when, snapshot):
-        return with_label_columns((), rows)
+    if runs := on_grids(dispatcher.runner, text, when, snapshot):
+        return with_label_columns((), runs.relation())
     member = promql_member(text, when, snapshot)
     prepared = dispatcher.planner.prepare(member.query, member.parameters, snapshot)
     return member.answer((), dispatcher.queries.rows(prepared))
 
 
-def rows_on_grids(dispatcher: Dispatcher, text: str, when: Period, snapshot: Snapshot) -> Relation | None:
-    """None if the query needs its plan."""
-    evaluator, settings = read(text).evaluator, dispatcher.settings
-    if not evaluator or "use_grids" in settings.disabled_rules or not has_metrics(snapshot):
+def on_grids(
+    runner: Runner, text: str, when: Period, snapshot: Snapshot, *, hurried: bool = False
+) -> SeriesRuns | None:
+    """None if the query needs its plan, or more than a few milliseconds when it is `hurried`."""
+    evaluator, settings = read(text).evaluator, runner.settings
+    if not evaluator or "use_grids" in settings.disabled_rules or not (tables := metric_tables(snapshot)):
         return None
-    run = dispatcher.runner.new_run()
-    return evaluate(evaluator, Context(run, snapshot, when, keeps_steps=settings.sharing))
+    return evaluate(
+        evaluator,
+        Context(runner.new_run(), snapshot, tables, when, keeps_steps=settings.sharing, hurried=hurried),
+    )
 
 
 def promql_member(

@@ -19,6 +19,7 @@ class RangeFunction:
     compute: Callable[..., Float]  # takes the window, the samples, then its constant arguments
     parts: frozenset[str] | None = None  # a summary with these folds, and perhaps `ENDS`, will do for samples
     sees_stale_markers: bool = False
+    slides: bool = True  # or else it reads each window whole
 
 
 def _seconds(micros: Int) -> Float:
@@ -107,6 +108,10 @@ def _of_summary(compute: Callable[[Window, Summary], Float], *parts: str) -> Ran
     return RangeFunction(compute, frozenset(parts))
 
 
+def _of_all(compute: Callable[..., Float]) -> RangeFunction:
+    return RangeFunction(compute, slides=False)
+
+
 def _folded(name: str, *others: str) -> RangeFunction:
     return _of_summary(lambda _, samples: samples.fold(name)[0], name, *others)
 
@@ -119,8 +124,8 @@ RANGE_FUNCTIONS: dict[str, RangeFunction] = {
     "delta": _of_summary(partial(_extrapolated, counter=False), ENDS),
     "irate": RangeFunction(_irate),
     "idelta": RangeFunction(_idelta),
-    "deriv": RangeFunction(lambda window, samples: _regression(window, samples)[0]),
-    "intercept": RangeFunction(lambda window, samples: _regression(window, samples)[1]),
+    "deriv": _of_all(lambda window, samples: _regression(window, samples)[0]),
+    "intercept": _of_all(lambda window, samples: _regression(window, samples)[1]),
     "changes": _folded("changes", ENDS),
     "resets": _folded("resets", ENDS),
     "sum_over_time": _of_summary(lambda _, samples: sum_of(samples.fold("sum")), "sum"),
@@ -131,7 +136,7 @@ RANGE_FUNCTIONS: dict[str, RangeFunction] = {
     "present_over_time": _of_summary(lambda window, _: window.code.float(1.0)),
     "first_over_time": _of_summary(lambda _, samples: samples.earliest.value, ENDS),
     "last_over_time": _of_summary(lambda _, samples: samples.latest.value, ENDS),
-    "stdvar_over_time": RangeFunction(_variance),
-    "stddev_over_time": RangeFunction(lambda window, samples: _variance(window, samples).apply("sqrt")),
-    "quantile_over_time": RangeFunction(quantile),
+    "stdvar_over_time": _of_all(_variance),
+    "stddev_over_time": _of_all(lambda window, samples: _variance(window, samples).apply("sqrt")),
+    "quantile_over_time": _of_all(quantile),
 }

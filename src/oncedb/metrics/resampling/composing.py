@@ -39,10 +39,7 @@ class _Job:
 def compose(run: Run, windows: Windows, chain: Chain) -> tuple[Slots, int]:
     """The slots, and how many samples were read. The chain is valid for all the of the windows."""
     series = len(windows.series.ids)
-    places, blocks = (
-        windows.directory.places(windows.series.span, windows.start - windows.width, windows.end),
-        -(-series // _BLOCK),
-    )
+    places, blocks = windows.places, -(-series // _BLOCK)
     job = _Job(chain, places, Slots(run, windows, series * windows.count), np.zeros(blocks, np.int64))
     _routine(chain.parts, windows.calls)(run, job, blocks, job.slots.count * 16)
     return job.slots, int(job.read.sum())

@@ -34,8 +34,7 @@ class _Job:
 
 def slide(run: Run, windows: Windows, *, every_step: bool = False) -> tuple[Slots, int]:
     """The slots, and how many samples were read."""
-    ids, opens = windows.series.ids, windows.start - windows.width
-    places = windows.directory.places(windows.series.span, opens, windows.end)
+    ids, places = windows.series.ids, windows.places
     if every_step or windows.count == 1:
         first, starts = np.zeros(len(ids), np.int64), np.arange(len(ids) + 1) * windows.count
     else:  # only for the steps that a series' samples can reach
@@ -46,7 +45,7 @@ def slide(run: Run, windows: Windows, *, every_step: bool = False) -> tuple[Slot
         )
         starts = np.append(0, np.cumsum(np.maximum(end - first, 0)))
     job = _Job(places, Slots(run, windows, int(starts[-1])), starts, first, np.zeros(len(ids), np.int64))
-    work = job.slots.count * 4 + len(ids) * places.usual_samples(opens, windows.end)
+    work = job.slots.count * 4 + windows.samples
     _routine(windows.calls)(run, job, len(ids), work)
     return job.slots, int(job.read.sum())
 
@@ -99,7 +98,7 @@ def _emit(calls: Calls, kernel: Kernel, job: Value[_Job], series: Int) -> None:
                 samples, first=first.after(window.opens), end=end.after(window.closes), slide=slide
             )
             this_slot.exit_if(inside.first >= inside.end)
-            if RANGE_FUNCTIONS[calls[0][0]].parts is None:
+            if not RANGE_FUNCTIONS[calls[0][0]].slides:
                 kernel.spend(inside.size)
             writer.fill(slot, window, inside)
             this_slot.exit()

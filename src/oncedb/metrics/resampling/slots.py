@@ -13,7 +13,7 @@ from oncedb.execution.kernels.kernel import Kernel
 from oncedb.execution.runtime.run import Run
 from oncedb.functions.promql.ranges import RANGE_FUNCTIONS
 from oncedb.functions.promql.windows import Summary, Window
-from oncedb.metrics.directory import Directory, span_of
+from oncedb.metrics.directory import Directory, Places, span_of
 from oncedb.metrics.runs import FAR
 from oncedb.physical.values import Value
 
@@ -44,6 +44,24 @@ class Windows:
     width: int
     calls: Calls
     constants: Array  # those of all the calls
+
+    @property
+    def opens(self) -> int:
+        return self.start - self.width
+
+    @cached_property
+    def places(self) -> Places:
+        return self.directory.places(self.series.span, self.opens, self.end)
+
+    @cached_property
+    def samples(self) -> int:
+        """Roughly how many they have in all."""
+        return len(self.series.ids) * self.places.usual_samples(self.opens, self.end)
+
+    @property
+    def slides(self) -> bool:
+        """Whether a sample costs the same however many windows it is in."""
+        return RANGE_FUNCTIONS[self.calls[0][0]].slides
 
     @property
     def end(self) -> int:

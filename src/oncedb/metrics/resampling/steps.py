@@ -5,7 +5,7 @@ A dashboard's next refresh then computes only its new steps, and those that a ch
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,9 +21,9 @@ from oncedb.metrics.resampling.slots import Selection, Windows
 from oncedb.storage import StoredTable
 
 MOST_BYTES = 32 << 20
+LEAST_MEMORY = 16 * MOST_BYTES  # under a lower memory_limit, none are kept
 
 _MOST_GRIDS = 1 << 13
-_SHARE_OF_MEMORY = 16
 _LEAST_STEPS = 16
 
 
@@ -57,9 +57,9 @@ class RecentSteps:
         assert isinstance(known, RecentSteps)
         return known
 
-    def steps(self, run: Run, selector: Hashable, windows: Windows) -> Steps:
-        if windows.count < _LEAST_STEPS or run.memory.limit < MOST_BYTES * _SHARE_OF_MEMORY:
-            return computed(run, windows)
+    def steps(self, selector: Hashable, windows: Windows, compute: Callable[[Windows], Steps]) -> Steps:
+        if windows.count < _LEAST_STEPS:
+            return compute(windows)
         key = selector, windows.calls, windows.constants.tobytes(), windows.width, windows.step
         with self._lock:
             kept = self._kept.get(key)
@@ -70,11 +70,11 @@ class RecentSteps:
                 rest = replace(
                     windows, start=windows.start + count * windows.step, count=windows.count - count
                 )
-                steps = Steps(*map(np.hstack, zip(steps, computed(run, rest), strict=True)))
+                steps = Steps(*(np.concatenate(pair, 1) for pair in zip(steps, compute(rest), strict=True)))
             else:
                 return steps
         else:
-            steps = computed(run, windows)
+            steps = compute(windows)
         with self._lock:
             self._kept.put(
                 key,
@@ -91,9 +91,7 @@ def _still_valid(kept: _Kept, windows: Windows) -> slice:
     if between or first < 0 or count <= 0 or not np.array_equal(kept.series.ids, windows.series.ids):
         return slice(0, 0)
     closes = windows.start + (count - 1) * windows.step
-    since, added = windows.directory.changes(
-        kept.samples, kept.series.span, windows.start - windows.width, closes
-    )
+    since, added = windows.directory.changes(kept.samples, kept.series.span, windows.opens, closes)
     if added.size:
         since = int(added.times.min(initial=since, where=np.isin(added.series, kept.series.ids)))
     return slice(first, first + max(min(count, -((windows.start - since) // windows.step)), 0))

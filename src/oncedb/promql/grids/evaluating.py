@@ -1,34 +1,38 @@
-"""From a syntax tree to a function that evaluates it, and from that to the rows that a plan would give."""
+"""From a syntax tree to a function that evaluates it, on the tables of one snapshot."""
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from oncedb.columns.datum import from_datums
-from oncedb.columns.vectors import Array, Coded, Flat, Relation, Text, allocate, padded
-from oncedb.datatypes.types import DOUBLE, TIMESTAMP, VARCHAR
+from oncedb.caching import cached_property
+from oncedb.columns.vectors import Array
 from oncedb.execution.runtime.run import Run
 from oncedb.functions.promql.ranges import RANGE_FUNCTIONS
 from oncedb.metrics.directory import Directory
 from oncedb.metrics.resampling.slots import Windows
-from oncedb.metrics.resampling.steps import RecentSteps, computed
-from oncedb.metrics.schema import SAMPLES, SERIES
+from oncedb.metrics.resampling.steps import LEAST_MEMORY, RecentSteps, Steps, computed
 from oncedb.metrics.times import SECOND, Period
 from oncedb.plan.nodes import Grid
 from oncedb.promql.grids.operators import OF_VALUES, OPERATORS, SET_OPERATORS, binary
 from oncedb.promql.grids.vectors import AGGREGATIONS, NeedsPlan, Scalar, Vector, only_value
+from oncedb.promql.label_sets import SeriesRuns
 from oncedb.promql.lowering import KEEP_THE_NAME
 from oncedb.promql.matching import matches
-from oncedb.promql.syntax import Aggregation, Binary, Function, Node, Range, Selector
+from oncedb.promql.syntax import Aggregation, Binary, Function, Node, Range, Selector, all_parts
 from oncedb.promql.timing import LOOKBACK, Timing
-from oncedb.storage import Snapshot
+from oncedb.storage import Snapshot, StoredTable
 
 MOST_SERIES, MOST_CELLS = 4096, 1 << 20  # of one selector
 
+HURRIED_WORK = 1 << 21  # in samples read
+
+_WORK_OF_CELL, _CELLS_PER_SERIES, _WORK_OF_TIME = 8, 100, 1 / SECOND
+_MOST_PARTS = 200
 _BYTES_PER_CELL = 256  # of memory_limit, which does not count what NumPy makes
 _NO_CONSTANTS = np.zeros(0)
 
@@ -36,27 +40,57 @@ _NO_CONSTANTS = np.zeros(0)
 class Context:
     """One evaluation, in a database that has metrics."""
 
-    def __init__(self, run: Run, snapshot: Snapshot, period: Period, *, keeps_steps: bool) -> None:
+    def __init__(
+        self,
+        run: Run,
+        snapshot: Snapshot,
+        tables: tuple[StoredTable, StoredTable],
+        period: Period,
+        *,
+        keeps_steps: bool,
+        hurried: bool,
+    ) -> None:
+        """If it is `hurried`, it gives up on whatever would take more than a few milliseconds."""
         self.run, self.grid = run, period.grid
         self._timing = Timing(period.grid, Grid(period.end, SECOND, 1), period.is_instant)
-        self._series, samples = snapshot.table(SERIES.name), snapshot.table(SAMPLES.name)
-        self._directory = Directory.of(snapshot, samples)
-        self._recent = RecentSteps.of(samples) if keeps_steps else None
+        self._snapshot, (self._series, self._samples) = snapshot, tables
+        self._recent = (
+            RecentSteps.of(self._samples) if keeps_steps and run.memory.limit >= LEAST_MEMORY else None
+        )
         self.most_cells = min(MOST_CELLS, run.memory.limit // _BYTES_PER_CELL)
+        self._budget = HURRIED_WORK if hurried else math.inf
+
+    @cached_property
+    def _directory(self) -> Directory:
+        return Directory.of(self._snapshot, self._samples)
+
+    def spend(self, work: float) -> None:
+        self._budget -= work
+        if self._budget < 0:
+            raise NeedsPlan
+
+    def _computed(self, windows: Windows) -> Steps:
+        if self._budget < math.inf:  # first for the blocks that it may have to open
+            self.spend((windows.end - windows.opens) * _WORK_OF_TIME)
+            self.spend(windows.samples * (1 if windows.slides else windows.count))
+        return computed(self.run, windows)
 
     def windows(
         self, selector: Selector, width: int, function: str, constants: Sequence[float] = ()
     ) -> Vector:
         self.run.check()
         ends, width = self._timing.ends(self.grid, selector.shift, width)
+        if max(self._series.rows, self._samples.rows // 4) > self._budget:  # which may have to be indexed
+            raise NeedsPlan
         found = matches(self._series, selector.matchers)
+        self.spend(len(found.rows) * (self.grid.count + _CELLS_PER_SERIES) * _WORK_OF_CELL)
         if len(found.rows) > MOST_SERIES or len(found.rows) * self.grid.count > self.most_cells:
             raise NeedsPlan
         series, labels = found.series(self._series)
         calls = ((function, len(constants)),), np.array(constants) if constants else _NO_CONSTANTS
         windows = Windows(self._directory, series, ends.start, ends.step, ends.count, width, *calls)
         recent = self._recent
-        steps = recent.steps(self.run, selector, windows) if recent else computed(self.run, windows)
+        steps = recent.steps(selector, windows, self._computed) if recent else self._computed(windows)
         if ends.count < self.grid.count:  # under `@`
             return Vector(labels, *(each.repeat(self.grid.count, axis=1) for each in steps))
         return Vector(labels, *steps)
@@ -76,28 +110,29 @@ Evaluator = Callable[[Context], Scalar | Vector]
 def evaluator_of(tree: Node) -> Evaluator | None:
     """None if it needs a plan, whatever the data."""
     try:
-        return _evaluator(tree)
+        return _evaluator(tree) if len(all_parts(tree)) <= _MOST_PARTS else None
     except NeedsPlan:
         return None
 
 
-def evaluate(evaluator: Evaluator, context: Context) -> Relation | None:
-    """A label set, a timestamp and a value, in order of the first two. None if it needs a plan after all."""
+def evaluate(evaluator: Evaluator, context: Context) -> SeriesRuns | None:
+    """In order of their labels. None if it needs a plan after all, or more time."""
     try:
+        context.spend(context.grid.count * _WORK_OF_CELL)
         if context.grid.count > context.most_cells:
             return None
         with np.errstate(all="ignore"):
             vector = context.vector(evaluator(context))
     except NeedsPlan:
         return None
-    vector = vector.rows(sorted(range(len(vector.labels)), key=vector.labels.__getitem__))
-    rows, steps = vector.present.nonzero()
-    times, values = allocate(len(rows), np.int64), padded(vector.values[vector.present])
-    np.add(steps * context.grid.step, context.grid.start, out=times)
-    label_sets = from_datums(vector.labels or [""], VARCHAR)
-    assert isinstance(label_sets, Text)
-    vectors = Coded(VARCHAR, padded(rows, np.int32), label_sets), Flat(TIMESTAMP, times), Flat(DOUBLE, values)
-    return Relation(vectors, len(rows))
+    sizes = vector.present.sum(axis=1).tolist()
+    rows = sorted((row for row, size in enumerate(sizes) if size), key=vector.labels.__getitem__)
+    labels, values, present = vector.rows(rows)
+    edges = np.fromiter(itertools.accumulate((sizes[row] for row in rows), initial=0), np.int64)
+    times = context.times()[None].repeat(len(rows), axis=0)
+    if edges[-1] == present.size:
+        return SeriesRuns(labels, edges, times.ravel(), values.ravel())
+    return SeriesRuns(labels, edges, times[present], values[present])
 
 
 def _evaluator(node: Node) -> Evaluator:

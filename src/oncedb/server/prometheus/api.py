@@ -11,6 +11,7 @@ from typing import TypeVar
 from aiohttp import web
 
 from oncedb.bounded_cache import BoundedCache
+from oncedb.columns.vectors import Relation
 from oncedb.errors import Error, OutOfMemoryError, ParseError
 from oncedb.metrics.storing import has_metrics
 from oncedb.metrics.times import Period
@@ -21,8 +22,7 @@ from oncedb.server.prometheus.remote_write import read_write_request
 from oncedb.server.prometheus.responses import TRUNCATED, success
 from oncedb.server.prometheus.results import result_json, result_type
 from oncedb.server.service import Service
-from oncedb.session.answers import Answer
-from oncedb.session.requests import PromqlRequest, Request
+from oncedb.session.requests import PromqlRequest
 
 T = TypeVar("T")
 
@@ -91,24 +91,25 @@ class Api:
             kind = await _perhaps_on_thread(len(text) > _SHORT_QUERY, lambda: result_type(text))
         except ParseError as error:
             raise invalid("query", error.message) from None
-        answer = await self._run(PromqlRequest(text, period, spreads_labels=False), arguments)
-        if (rows := answer.relation.rows) > self._limits.samples:
+        kind, seconds = (
+            kind if period.is_instant else "matrix",
+            arguments.seconds_allowed(self._limits.query_time),
+        )
+        found = self._service.scheduler.at_once(text, period) or await self._run(text, period, seconds)
+        if (rows := found.rows) > self._limits.samples:
             raise OutOfMemoryError(
                 f"the result has {rows:,} samples, and the limit is {self._limits.samples:,}"
             )
-        kind = kind if period.is_instant else "matrix"
-        result, is_whole = await _perhaps_on_thread(
-            rows > _FEW_ROWS, lambda: result_json(answer, kind, limit)
-        )
+        result, is_whole = await _perhaps_on_thread(rows > _FEW_ROWS, lambda: result_json(found, kind, limit))
         ending = "" if is_whole else f',"warnings":["{TRUNCATED}"]'
         parts = f'{{"status":"success","data":{{"resultType":"{kind}","result":', f"}}{ending}}}"
         return web.Response(body=result.join(map(str.encode, parts)), content_type="application/json")
 
-    async def _run(self, request: Request, arguments: Arguments) -> Answer:
-        seconds = arguments.seconds_allowed(self._limits.query_time)
+    async def _run(self, text: str, period: Period, seconds: float) -> Relation:
         try:
             async with asyncio.timeout(seconds):
-                return await self._service.scheduler.query(request, self._sessions.profile)
+                request = PromqlRequest(text, period, spreads_labels=False)
+                return (await self._service.scheduler.query(request, self._sessions.profile)).relation
         except TimeoutError:
             raise TimeoutError(f"query timed out after {seconds:g} seconds") from None
 

@@ -12,7 +12,7 @@ from aiohttp import web
 
 from oncedb.deep_stack import on_deep_stack
 from oncedb.errors import Error
-from oncedb.metrics.times import EARLIEST, LATEST, SECOND, Period, duration, instant, period
+from oncedb.metrics.times import EARLIEST, LATEST, SECOND, Period, checked_grid, duration, instant, period
 from oncedb.promql.syntax import Selector, Shift, parse
 from oncedb.promql.timing import LOOKBACK
 
@@ -64,7 +64,7 @@ class Arguments:
                 f"exceeded maximum resolution of {most_points:,} points per timeseries. "
                 "Try decreasing the query resolution (?step=XX)"
             )
-        return period(None, *map(self.text, ("start", "end", "step")))
+        return Period(checked_grid(start, step, (end - start) // step + 1), end, is_instant=False)
 
     def bound(self, name: str) -> int | None:
         """It may lie beyond the years that samples can have."""

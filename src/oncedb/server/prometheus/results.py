@@ -9,15 +9,14 @@ from typing import Literal
 import numpy as np
 
 from oncedb.columns.datum import to_datums
-from oncedb.columns.vectors import Vector
+from oncedb.columns.vectors import Array, Relation
 from oncedb.functions.batches import data_of
 from oncedb.functions.promql.labels import decode, encode
 from oncedb.functions.promql.numbers import format_number
 from oncedb.metrics.sample_json import spelled
-from oncedb.promql.label_sets import runs_of
+from oncedb.promql.label_sets import SeriesRuns
 from oncedb.promql.reading import read
 from oncedb.promql.syntax import Binary, Function, Node, Range, Subquery
-from oncedb.session.answers import Answer
 
 ResultType = Literal["scalar", "string", "vector", "matrix"]
 
@@ -43,20 +42,17 @@ def result_type(query: str) -> ResultType:
     return "scalar"
 
 
-def result_json(answer: Answer, kind: ResultType, limit: int | None) -> tuple[bytes, bool]:
+def result_json(result: SeriesRuns | Relation, kind: ResultType, limit: int | None) -> tuple[bytes, bool]:
     """The `result`, and whether its series were within the limit. A series' rows lie together."""
-    label_sets, times, values = answer.relation.vectors
-    if not answer.relation.rows:
+    if not result.rows:
         return b"[]", True
+    if isinstance(result, Relation) and kind == "string":
+        _, when, text = result.vectors
+        return f"[{_seconds(data_of(when))},{json.dumps(to_datums(text)[0])}]".encode(), True
+    labels, edges, times, values = SeriesRuns.of(result) if isinstance(result, Relation) else result
     if kind == "scalar":  # which never has an exponent
-        return f'[{_first(times)},"{format_number(float(data_of(values)[0]))}"]'.encode(), True
-    if kind == "string":
-        return f"[{_first(times)},{json.dumps(to_datums(values)[0])}]".encode(), True
-    texts, positions, edges = runs_of(label_sets)
-    if kind == "vector":
-        positions, edges = positions.repeat(edges[1:] - edges[:-1]), np.arange(edges[-1] + 1)
-    metrics = [_metric(texts[at]) for at in positions.tolist()]
-    data, cuts = spelled(data_of(times), data_of(values), edges)
+        return f'[{_seconds(times)},"{format_number(float(values[0]))}"]'.encode(), True
+    metrics, (data, cuts) = list(map(_metric, labels)), spelled(times, values, edges)
     order = list(range(len(metrics)))
     if kind == "matrix":  # Grafana gives out colours in this order
         order.sort(key=lambda number: metrics[number][0])
@@ -74,7 +70,7 @@ def _metric(text: str) -> tuple[list[tuple[str, str]], bytes]:
     return sorted((labels := decode(text)).items()), encode(labels).encode()
 
 
-def _first(times: Vector) -> str:
-    """As a sample has it."""
-    text = bytes(spelled(data_of(times)[:1], np.zeros(1), np.arange(2))[0][:32])
+def _seconds(times: Array) -> str:
+    """The first, as a sample has it."""
+    text = bytes(spelled(times[:1], np.zeros(1), np.arange(2))[0][:32])
     return text[1 : text.index(b",")].decode()
