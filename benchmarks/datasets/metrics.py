@@ -16,7 +16,7 @@ _BLOCK = 2 * 3600 // INTERVAL  # the scrapes in one of Prometheus's blocks
 
 @dataclass(frozen=True)
 class Samples:
-    """Scrapes up to END. No sample lies on a window's edge, where Prometheus 2 differs from 3."""
+    """Scrapes up to END."""
 
     labels: list[dict]
     values: np.ndarray  # a row for each series

@@ -34,13 +34,13 @@ class Server:
     def connect(self, limit=600):
         return closing(http.client.HTTPConnection(HOST, self.ports["http"], timeout=limit))
 
-    def fetch(self, path, body=None, connection=None):
+    def fetch(self, path, body=None, connection=None, headers=None):
         """The response's body, unparsed."""
         if not connection:
             with self.connect() as connection:
-                return self.fetch(path, body, connection)
+                return self.fetch(path, body, connection, headers)
         try:
-            connection.request("POST" if body else "GET", path, body, self.headers)
+            connection.request("POST" if body else "GET", path, body, self.headers | (headers or {}))
             content = (response := connection.getresponse()).read()
         except (OSError, http.client.HTTPException) as error:
             raise Failure(TIMED_OUT if isinstance(error, TimeoutError) else FAILED, repr(error)) from None
@@ -78,13 +78,13 @@ class Server:
                 total += int(thread.read_text().split()[0])
         return total / 1e9
 
-    def wait_until(self, is_ready):
+    def wait_until(self, is_ready, rests=True):
         deadline = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(Failure):
                 if is_ready():
-                    return come_to_rest(self.cpu_seconds)
-            time.sleep(0.2)
+                    return rests and come_to_rest(self.cpu_seconds)
+            time.sleep(0.02)
         raise RuntimeError(f"{self.side.name} did not get ready")
 
 
@@ -160,16 +160,22 @@ def _peer_server(side, program, listen_flag, *flags):
 
 
 @contextmanager
+def running_prometheus(bench, data, *more, rests=True):
+    """It is kept from compacting blocks while it is timed."""
+    flags = f"--storage.tsdb.path={data}", "--storage.tsdb.retention.time=100y", *more
+    flags += f"--config.file={os.devnull}", "--storage.tsdb.max-block-duration=2h"
+    side, program = bench.peer("Prometheus"), bench.program("prometheus")
+    with _peer_server(side, program, "--web.listen-address", *flags) as server:
+        server.wait_until(lambda: server.fetch("/-/ready"), rests)
+        print(f"Prometheus {json.loads(server.fetch('/api/v1/status/buildinfo'))['data']['version']}")
+        yield server
+
+
+@contextmanager
 def prometheus(bench, database):
-    """It reads a copy, and is kept from compacting blocks while it is timed."""
-    side = bench.peer("Prometheus")
-    with copied(bench, database, side) as data:
-        flags = f"--storage.tsdb.path={data}", "--storage.tsdb.retention.time=100y"
-        flags += f"--config.file={os.devnull}", "--storage.tsdb.max-block-duration=2h"
-        with _peer_server(side, bench.program("prometheus"), "--web.listen-address", *flags) as server:
-            server.wait_until(lambda: server.fetch("/-/ready"))
-            print(f"Prometheus {json.loads(server.fetch('/api/v1/status/buildinfo'))['data']['version']}")
-            yield server
+    """It reads a copy."""
+    with copied(bench, database, bench.peer("Prometheus")) as data, running_prometheus(bench, data) as server:
+        yield server
 
 
 @contextmanager

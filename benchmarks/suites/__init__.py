@@ -10,6 +10,8 @@ NAMES = (
     "dashboard",
     "replay",
     "promql",
+    "metric-store",
+    "month",
     "changes",
     "storage",
     "endurance",
