@@ -6,7 +6,6 @@ It keeps no text: a series is known by a hash of 128 bits, and so takes 20 bytes
 from __future__ import annotations
 
 import itertools
-import json
 import secrets
 from collections.abc import Sequence
 from functools import partial
@@ -17,12 +16,13 @@ from xxhash import xxh3_128_digest
 
 from oncedb.columns.arrow import to_arrow
 from oncedb.columns.datum import from_datums
-from oncedb.columns.gathering import take
+from oncedb.columns.gathering import take, to_text
 from oncedb.columns.vectors import Array, Flat, Relation, padded
 from oncedb.datatypes.types import INTEGER, VARCHAR
 from oncedb.errors import OutOfRangeError
 from oncedb.functions.batches import data_of
-from oncedb.functions.promql.labels import NAME
+from oncedb.functions.promql.labels import NAME, label
+from oncedb.functions.promql.picking import Pick, picked
 from oncedb.metrics.schema import SERIES
 from oncedb.storage import StoredTable, Transaction
 
@@ -116,18 +116,21 @@ class SeriesIds:
 
 
 def ids_of(transaction: Transaction, labels: Sequence[str]) -> Array:
-    """Adds those that are new; a metric's series get ids side by side."""
+    """Adds those that are new, in the order of their labels."""
     table = transaction.snapshot().table(SERIES.name)
     ids, is_stored = (known := SeriesIds.of(table)).find(labels)
     if is_stored.all():
         return ids
     missing = list(itertools.compress(labels, (~is_stored).tolist()))
-    names, new = zip(*sorted((json.loads(text).get(NAME, ""), text) for text in set(missing)), strict=True)
+    new = sorted(set(missing))
+    names = picked(
+        texts := to_text(from_datums(new, VARCHAR)), Pick.VALUE, [NAME], lambda it: label(it, NAME)
+    )
     first = (table.statistics(_ID).bounds or (0, -1))[1] + 1
     if first + len(new) > 2**31:
         raise OutOfRangeError(f"a database cannot ever have had more than {2**31:,} series")
     numbers = padded(np.arange(first, first + len(new)), np.int32)
-    vectors = Flat(INTEGER, numbers), from_datums(names, VARCHAR), from_datums(new, VARCHAR)
+    vectors = Flat(INTEGER, numbers), names, texts
     del table.derived[SeriesIds]
     transaction.append(SERIES.name, [Relation(vectors, len(new))])
     known._extend(_Hashes(*_hashed(new), numbers), table := transaction.snapshot().table(SERIES.name))

@@ -6,21 +6,17 @@ Equal sets are thus equal strings, which the engine can group, join and sort by.
 from __future__ import annotations
 
 import functools
-import itertools
 import json
 from collections.abc import Callable, Mapping
 
-import numpy as np
-
-from oncedb.columns.vectors import Text, padded
-from oncedb.datatypes.types import VARCHAR
+from oncedb.columns.vectors import Text
 from oncedb.errors import InvalidInputError
-from oncedb.functions.batches import by_first_vector, by_row, present
+from oncedb.functions.batches import by_first_vector, by_row
+from oncedb.functions.promql.picking import Pick, picked
 from oncedb.plan.expressions import Call
 
 NAME = "__name__"
 _REMEMBERED = 1 << 15  # results of each function: a dashboard asks about the same series again and again
-_REMEMBERED_CALLS = 32  # sets of label names
 
 _Function = Callable[..., str]
 
@@ -42,37 +38,20 @@ def decode(text: str) -> Mapping[str, str]:
     return labels
 
 
-def _of_label_sets(name: str, signature: str) -> Callable[[_Function], _Function]:
-    """Declares `function(labels, *names)`. A label set that it has seen is looked up by its bytes."""
+def _of_label_sets(name: str, signature: str, how: Pick) -> Callable[[_Function], _Function]:
+    """Declares `function(labels, *names)`, which is needed only where that pick cannot be made."""
 
     def declare(function: _Function) -> _Function:
-        @functools.lru_cache(_REMEMBERED_CALLS)
-        def remembered(*names: str) -> dict[bytes, bytes]:
-            return {}
-
         @by_first_vector(name, signature)
         def batch(call: Call, vector: Text, *names: str) -> Text:
-            data, known = vector.data[: vector.offsets[-1]].tobytes(), remembered(*names)
-            texts = [data[start:end] for start, end in itertools.pairwise(vector.offsets.tolist())]
-            results = list(map(known.get, texts))
-            if None in results:
-                if len(known) > _REMEMBERED:
-                    known.clear()
-                for at in np.flatnonzero(present(vector)).tolist():
-                    if results[at] is None:
-                        results[at] = known[texts[at]] = function(texts[at].decode(), *names).encode()
-            values = [result or b"" for result in results]
-            offsets = np.fromiter(
-                itertools.accumulate(map(len, values), initial=0), np.int64, len(values) + 1
-            )
-            return Text(VARCHAR, padded(offsets), padded(np.frombuffer(b"".join(values), np.uint8)))
+            return picked(vector, how, names, lambda labels: function(labels, *names))
 
         return function
 
     return declare
 
 
-@_of_label_sets("promql.label", "VARCHAR, VARCHAR -> VARCHAR")
+@_of_label_sets("promql.label", "VARCHAR, VARCHAR -> VARCHAR", Pick.VALUE)
 def label(labels: str, name: str) -> str:
     return decode(labels).get(name, "")
 
@@ -83,13 +62,13 @@ def with_label(labels: str, name: str, value: str) -> str:
     return encode({**decode(labels), name: value})
 
 
-@_of_label_sets("promql.only_labels", "VARCHAR... -> VARCHAR")
+@_of_label_sets("promql.only_labels", "VARCHAR... -> VARCHAR", Pick.ONLY)
 @functools.lru_cache(_REMEMBERED)
 def only_labels(labels: str, *names: str) -> str:
     return encode({name: value for name, value in decode(labels).items() if name in names})
 
 
-@_of_label_sets("promql.without_labels", "VARCHAR... -> VARCHAR")
+@_of_label_sets("promql.without_labels", "VARCHAR... -> VARCHAR", Pick.WITHOUT)
 @functools.lru_cache(_REMEMBERED)
 def without_labels(labels: str, *names: str) -> str:
     return encode({name: value for name, value in decode(labels).items() if name not in names})
