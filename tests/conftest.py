@@ -103,3 +103,15 @@ def web(monkeypatch, tmp_path):
     isolate(monkeypatch, tmp_path, f"http://{server.address}")
     with serving(server):
         yield server
+
+
+@pytest.fixture
+def only_plans(monkeypatch):
+    """No PromQL query is evaluated on grids."""
+    monkeypatch.setattr("oncedb.promql.grids.evaluating.MOST_CELLS", 0)
+
+
+@pytest.fixture(params=["grids", "plans"])
+def both_ways(request):
+    if request.param == "plans":
+        request.getfixturevalue("only_plans")

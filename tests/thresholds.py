@@ -1,5 +1,8 @@
 """Moves the engine's thresholds, so that small tables take the paths that large ones do."""
 
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
 COMPRESSING = {
     "storage.encoding._FLAGS_AS_BITS": 8,
     "storage.rewriting._LEAST_PATCHED": 0,
@@ -98,6 +101,16 @@ SUMMARIZING = {
     "learned.summaries.keeping._SAVING": 0,
     "learned.summaries.upkeep._UNFOLDED_ROWS": 20,
 }
+
+
+@contextmanager
+def sealing(rows=1, **more):
+    """So many samples make blocks."""
+    moved = {"changing.LEAST_SEALED": rows, "changing.LEAST_RUN": 0, **more}
+    with ExitStack() as stack:
+        for name, value in moved.items():
+            stack.enter_context(patch(f"oncedb.metrics.{name}", value))
+        yield
 
 
 def move(monkeypatch, choice):

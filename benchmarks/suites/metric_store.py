@@ -1,4 +1,4 @@
-"""Remote writes of 100,000 series that churn, their labels, a restart, and a change among 100 million samples."""
+"""Remote writes of 100,000 series that churn, their labels, a restart, and one change among many samples."""
 
 import json
 import struct

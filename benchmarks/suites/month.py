@@ -23,8 +23,10 @@ RULES = """
 groups:
 - name: nodes
   rules:
-  - {record: "instance:cpu:rate5m", expr: 'sum by (instance) (rate(node_cpu_seconds_total{mode!="idle"}[5m]))'}
-  - {record: "instance:received:rate1h", expr: "sum by (instance) (rate(node_network_receive_bytes_total[1h]))"}
+  - record: instance:cpu:rate5m
+    expr: sum by (instance) (rate(node_cpu_seconds_total{mode!="idle"}[5m]))
+  - record: instance:received:rate1h
+    expr: sum by (instance) (rate(node_network_receive_bytes_total[1h]))
   - {alert: Busy, expr: "instance:cpu:rate5m > scalar(avg(instance:cpu:rate5m))", for: 5m}
 """
 

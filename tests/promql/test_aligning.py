@@ -16,6 +16,8 @@ from oncedb.promql import lowering
 from oncedb.promql.syntax import parse
 from oncedb.promql.timing import timing
 
+pytestmark = pytest.mark.usefixtures("only_plans")
+
 GRID = {"start": 0, "end": 600, "step": 20}
 VALUES = (0.0, 1.0, 2.0, 2.5, -3.0, 7.0, 11.0, math.inf, -math.inf, math.nan)
 GROUPINGS = ("by (a)", "by (a, b)", "", "without (n)", "without (n, b)")

@@ -11,15 +11,22 @@ from promql_scripts import load, run_script
 
 from oncedb.promql.syntax import Selector, parse
 from oracle import shared
+from thresholds import sealing
 
 pytestmark = pytest.mark.slow
 
 
-def test_prometheus_s_tests_pass():
+def in_blocks_by_plans(script):
+    with sealing():
+        return run_script(script, disabled_rules="use_grids")
+
+
+@pytest.mark.parametrize("run", [run_script, in_blocks_by_plans])
+def test_prometheus_s_tests_pass(run):
     scripts = [path.read_text() for path in shared("corpora/promql").glob("*.test")]
     parts = [part for script in scripts for part in re.split(r"(?m)^clear$", script)]
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        counts, failures = zip(*pool.map(run_script, parts), strict=True)
+        counts, failures = zip(*pool.map(run, parts), strict=True)
     assert [failure for each in failures for failure in each] == []
     assert sum(counts) > 600
 

@@ -63,6 +63,8 @@ eval instant at 0 {k="x"} > on (k) group_left () (b / 10)
 eval instant at 0 histogram_count(a)
 """
 
+pytestmark = pytest.mark.usefixtures("both_ways")
+
 
 def test_corners_of_the_language():
     assert run_script(SCRIPT) == (13, [])
@@ -209,8 +211,11 @@ def test_grouping_matching_and_ranking_agree_with_brute_force(scraped):
     assert points(db.promql(query, **GRID)) == pytest.approx(expected)
 
 
+@pytest.mark.usefixtures("only_plans")
 def test_labels_are_worked_out_per_series_and_not_per_sample(scraped, monkeypatch):
-    sizes, present = [], labels.present
-    monkeypatch.setattr(labels, "present", lambda vector: sizes.append(len(vector)) or present(vector))
+    sizes, picked = [], labels.picked
+    monkeypatch.setattr(
+        labels, "picked", lambda texts, *rest: sizes.append(len(texts)) or picked(texts, *rest)
+    )
     scraped[0].promql("sum by (job, in_no_other_test) (rate(m[5m]))", **GRID)
     assert sizes and max(sizes) <= SERIES + 1  # and one for NULL

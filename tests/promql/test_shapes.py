@@ -15,6 +15,8 @@ from oncedb.promql import reading, shapes
 from oncedb.session.planning.stages import Stages
 from oncedb.session.promql import Evaluation
 
+pytestmark = pytest.mark.usefixtures("only_plans")
+
 VALUES = ("x", "y", 'q"\\é', "x,y")
 LITERALS = {
     "NAME": ("m", "k", "m", "k", "nothing"),

@@ -9,6 +9,7 @@ from peers import fetched, free_address, prometheus
 from servers import ENDLESS_PROMQL, eventually, program, rows, running
 
 from benchmarks.remote_writes import HEADERS, STALE, field, series, varint
+from thresholds import sealing
 
 API_200 = {"__name__": "requests", "code": "200", "job": "api"}
 API_500 = {"__name__": "requests", "code": "500", "job": "api"}
@@ -98,6 +99,49 @@ def test_series_labels_and_values(server):
     assert server.data("label/code/values", match='{job="api"}', limit=1) == ["200"]
     assert server.data("label/U___6a_ob/values") == ["api", "web"]
     assert server.data("label/nothing/values") == []
+
+
+@pytest.fixture
+def empty(tmp_path):
+    with running(tmp_path / "new", allow_writes=True) as started:
+        yield started
+
+
+def test_labels_within_bounds_are_of_series_with_a_sample_there(empty):
+    with sealing():
+        empty.write(series({"__name__": "gap", "a": "1"}, (0, 1.0), (900_000, 1.0)))
+        empty.write(series({"__name__": "m", "a": "2", "b": 'q"'}, (0, 1.0), (300_000, 1.0), (900_000, 1.0)))
+    empty.write(series({"__name__": "m", "a": "2"}, (1_000_000, 1.0)))
+    for start, end, values, names in (
+        (1, 899, ["2"], 3),
+        (301, 899, [], 0),
+        (900, 900, ["1", "2"], 3),
+        (901, 1e9, ["2"], 2),
+    ):
+        assert empty.data("label/a/values", start=start, end=end) == values
+        assert empty.data("labels", start=start, end=end) == ["__name__", "a", "b"][:names]
+    assert empty.data("label/b/values") == ['q"']
+    status = empty.data("status/tsdb", limit=1)
+    assert (status["headStats"]["numSeries"], status["headStats"]["maxTime"]) == (3, 1_000_000)
+    assert status["seriesCountByMetricName"] == [{"name": "m", "value": 2}]
+    assert status["labelValueCountByLabelName"] == [{"name": "__name__", "value": 2}]
+
+
+def test_metadata_comes_with_remote_writes(empty):
+    assert empty.data("status/tsdb")["headStats"]["numSeries"] == 0
+    for name, words in ((b"m", b"Old."), (b"m", b"<New>"), (b"k", b"")):
+        assert empty.write(field(3, b"\x08\x01" + field(2, name) + field(4, words)))[0] == 204
+    assert empty.data("metadata", metric="m") == {"m": [{"type": "counter", "help": "<New>", "unit": ""}]}
+    assert [list(empty.data("metadata", limit=limit)) for limit in (1, -1)] == [["k"], ["k", "m"]]
+
+
+def test_a_quick_query_waits_for_no_thread_but_a_long_one_takes_one(server, monkeypatch):
+    waited, query = [], server.scheduler.query
+    monkeypatch.setattr(server.scheduler, "query", lambda *given: waited.append(given) or query(*given))
+    quick = server.data("query_range", query="sum(requests)", start=0, end=600, step=60)
+    assert quick["result"] and not waited
+    monkeypatch.setattr("oncedb.promql.grids.evaluating.HURRIED_WORK", 1000)
+    assert server.data("query_range", query="sum(requests)", start=0, end=600, step=60) == quick and waited
 
 
 def test_what_grafana_asks_first(server):

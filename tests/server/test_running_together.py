@@ -73,7 +73,9 @@ def batches(monkeypatch):
     return seen
 
 
-def test_queries_of_both_protocols_form_one_batch_and_fail_alone(gated, batches, shop):
+@pytest.mark.usefixtures("only_plans")
+def test_queries_of_both_protocols_form_one_batch_and_fail_alone(gated, batches, shop, monkeypatch):
+    monkeypatch.setattr("oncedb.server.scheduler.LIGHT", 0)  # or PromQL would not wait for others
     server, gate = gated()
     totals = [gate.send(rows, gate.connect(), TOTAL.format(n)) for n in (1, 2)]
     bad = gate.send(error_of, gate.connect(), "SELECT name::INTEGER FROM customer")
@@ -85,7 +87,7 @@ def test_queries_of_both_protocols_form_one_batch_and_fail_alone(gated, batches,
     assert list(map(len, batches)) == [4]
 
 
-def test_queries_within_the_window_form_a_batch_on_an_idle_server(shop, batches, threads):
+def test_queries_within_the_window_form_a_batch_on_an_idle_server(monkeypatch, shop, batches, threads):
     with running(shop, batch_window=1) as server:
         queries = "topk(1, requests)", "topk(2, requests)"
         found = threads.map(lambda query: server.data("query", query=query, time=60)["result"], queries)

@@ -21,6 +21,7 @@ METRICS = "".join(
     for job, rate in (("api", 2), ("web", 5))
     for second in range(0, 300, 30)
 )
+ODD_SAMPLES = [(n * 15 + n % 7 / 1000, (n * 0.001, 1 / (n + 1), -4096.0 * n)[n // 256]) for n in range(700)]
 JOINS = tuple(
     f"SELECT p.code, count(*), sum(c.id) FROM child c JOIN parent p ON {condition} {where} GROUP BY ALL"
     for condition in ("c.parent_id = p.id", "c.code = p.code", "c.a = p.a AND c.b = p.b")
@@ -59,6 +60,9 @@ def _make():
         with oncedb.connect(folder) as db:
             db.sql(script(FORMAT))
             db.load_metrics(f"{METRICS}# EOF\n")
+            with patch.multiple("oncedb.metrics.changing", LEAST_SEALED=1, LEAST_RUN=0):
+                db.load_metrics("".join(f"odd {value} {time}\n" for time, value in ODD_SAMPLES))
+            db.load_metrics("in_the_head 1 0\n")
             for query in (*JOINS, COUNTED_JOIN) * 5:
                 db.sql(query)
             db.promql("requests_total", time=60)

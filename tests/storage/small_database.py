@@ -9,9 +9,11 @@ from oncedb.columns.arrow import to_arrow
 from oncedb.columns.vectors import PADDING
 from oncedb.engine.runner import Runner
 from oncedb.engine.settings import Settings
+from oncedb.metrics.blocks.listing import Listing
 from oncedb.session.opening import open_database
 from oncedb.session.verification import check_database
 from oncedb.storage import Database
+from thresholds import sealing
 
 SCRIPT = """
 CREATE TABLE parent (id INTEGER PRIMARY KEY, name VARCHAR NOT NULL DEFAULT 'new');
@@ -50,6 +52,7 @@ COMMITS = {
     "insert into partitions": "INSERT INTO shop.sale VALUES (7), (1)",
     "executemany": lambda db: db.executemany("INSERT INTO parent (id) VALUES (?)", [(300,), (301,)]),
     "load metrics": lambda db: db.load_metrics('up{job="a"} 1 0\nup{job="b"} 0 0\n# EOF\n'),
+    "seal and merge blocks": lambda db: sealed(db),
     "drop table": "DROP TABLE child",
     "create view": "CREATE OR REPLACE VIEW tags AS SELECT 1",
     "drop view": "DROP VIEW tags",
@@ -90,6 +93,19 @@ def with_thresholds(work, *arguments, **more):
         for name, value in (THRESHOLDS | more).items():
             stack.enter_context(patch(name, value))
         return work(*arguments)
+
+
+def sealed(db):
+    """Each load makes a block, and the first three are merged."""
+    try:
+        db.begin()
+        with sealing():
+            for time in (0, 1, 2, 1.5):
+                db.load_metrics(f"up 1 {time}\n")
+    except oncedb.Error:
+        db.rollback()
+        raise
+    db.sql("COMMIT")
 
 
 def transaction(db, *statements):
@@ -139,6 +155,7 @@ def contents(database):
             table.schema,
             [to_arrow(table.vector(field)) for field in range(len(table.fields))],
             table.deleted_rows().tolist(),
+            [series.tolist() for series in Listing(snapshot, table).verified(lambda: None)],
             [
                 index and index.rows.tobytes()
                 for index in (table.index(i.field) for i in table.schema.indexes)

@@ -1,13 +1,14 @@
 """A database of every format version that was ever released opens whole."""
 
 import pytest
-from old_formats import COUNTED_JOIN, FORMATS, JOINS, for_duckdb, script, unpack
+from old_formats import COUNTED_JOIN, FORMATS, JOINS, ODD_SAMPLES, for_duckdb, script, unpack
 
 import oncedb
 from oncedb.storage import Database
 from oncedb.storage.catalog.stored import FORMAT
 from oncedb.storage.records import Encoding, Part
 from oracle import Pair, explain, uses_link
+from thresholds import sealing
 
 VERSIONS = sorted(int(file.name.partition(".")[0]) for file in FORMATS.glob("*.tar.xz"))
 TABLES = ("every_type", "with_nulls", "only_nulls", "no_rows", "texts", "blocks", "parent", "child")
@@ -59,6 +60,20 @@ def test_what_came_with_format_3(tmp_path, duck):
         Pair(db, duck).check("SELECT count(DISTINCT wide_codes), max(wide_codes) FROM repeated")
         Pair(db, duck).check("FROM patched")
         Pair(db, duck).check("SELECT rowid, * FROM moved")
+        odd = "SELECT epoch(timestamp), value FROM samples JOIN series ON series = id WHERE name = 'odd'"
+        assert sorted(db.sql(odd).fetchall()) == ODD_SAMPLES
+        assert db._session.snapshot().table("samples").blocks
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_plain_samples_become_blocks_at_the_next_load(tmp_path, version):
+    with oncedb.connect(unpack(version, tmp_path)) as db:
+        before = db.sql("FROM samples ORDER BY ALL").fetchall()
+        with sealing(rows=len(before)):
+            assert db.load_metrics('requests_total{job="api"} 0 0\n') == 0
+    with oncedb.connect(tmp_path) as db:
+        assert db._session.snapshot().table("samples").rows == 0
+        assert db.sql("FROM samples ORDER BY ALL").fetchall() == before
 
 
 def test_it_is_read_whole_with_its_links(path, duck):

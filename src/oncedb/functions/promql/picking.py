@@ -136,6 +136,9 @@ def _each_pair(
 
     with code.loop() as pairs:
         start = at.value + 1
+        with code.when(text.length.equals(2) & text[0].equals(ord("{"))):
+            at.value = start
+            pairs.exit()
         name = string(code.select(at.value.equals(0), code.int(ord("{")), code.int(ord(","))))
         value = string(code.int(ord(":")))
         give_up_if(Bytes(earlier.value, length.value).compare(name) >= 0)

@@ -201,6 +201,6 @@ def _unescaped(name: str) -> str:
     """In an address, the label `a.b` is `U__a_2e_b`."""
 
     def character(escape: re.Match[str]) -> str:
-        return chr(int(escape[1], 16)) if escape[1] else "_"
+        return chr(int(escape[1], 16)).encode(errors="replace").decode() if escape[1] else "_"
 
     return re.sub(r"_([0-9a-fA-F]{0,5})_", character, name[3:]) if name.startswith("U__") else name

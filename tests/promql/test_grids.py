@@ -1,0 +1,131 @@
+"""A query on grids gives what its plan gives, and a refresh notices what has changed."""
+
+import math
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from promql_scripts import STALE, points
+
+import oncedb
+from oncedb.metrics.resampling import steps
+from oncedb.promql.grids.vectors import AGGREGATIONS
+from oncedb.session import promql
+from thresholds import sealing
+
+VALUES = (0.0, 1.0, 2.0, 2.5, -3.0, 7.0, 1e308, math.inf, -math.inf, math.nan, STALE)
+SELECTORS = (
+    "m",
+    "k",
+    'm{a="x"}',
+    'k{a!="x",b=~"0|"}',
+    '{__name__=~"m|k",n!~"1.*"}',
+    'm{a=""}',
+    "none",
+    "one",
+)
+SHIFTS = ("", "", "", " offset 30s", " @ 200", " @ end()")
+WINDOWS = ("rate", "delta", "irate", "last_over_time", "max_over_time", "count_over_time", "stddev_over_time")
+FUNCTIONS = (
+    "abs({})",
+    "round({}, 2)",
+    "clamp({}, 0, 2)",
+    "clamp({}, 2, 1)",
+    "clamp_max({}, scalar(one))",
+    "sqrt({})",
+)
+SCALARS = ("2", "0", "NaN", "time()", "scalar(one)", "scalar(m)", "(1 > bool 2)")
+OPERATORS = ("+", "-", "*", "/", "%", ">", "==", "!=", "<= bool")
+GROUPINGS = ("", "by (a)", "by (a, b)", "without (n)", "by (__name__)")
+MATCHINGS = ("", "", "on (n)", "on (a)", "ignoring (b)", "on ()", "on (__name__, n)", "ignoring (n, b)")
+
+
+@pytest.fixture(scope="module")
+def samples():
+    draw = random.Random(3)
+    rows = [
+        {"__name__": name, "a": ("x", 'y"', "")[n % 3], "b": str(n % 2), "n": str(n), "timestamp": time}
+        for name, count in (("m", 12), ("k", 8), ("one", 1))
+        for n in range(count)
+        for time in range(0, 600, 20)
+        if draw.random() < 0.6 and (n < 6 or (time < 200) == (name == "m"))
+    ]
+    values = np.array(draw.choices(VALUES, (9,) * 6 + (1,) * 4 + (9,), k=len(rows)))
+    return pa.Table.from_pylist(rows).append_column("value", pa.array(values))
+
+
+def expression(draw, depth):
+    def inner():
+        return expression(draw, depth - 1)
+
+    selector, shift = draw.choice(SELECTORS), draw.choice(SHIFTS)
+    if not depth:
+        return draw.choice((f"{selector}{shift}", f"{draw.choice(WINDOWS)}({selector}[1m]{shift})"))
+    matching, operator = draw.choice(MATCHINGS), draw.choice(OPERATORS)
+    side = draw.choice(("", "", "group_left ()", "group_right ()", "group_left (c)", "group_left (b)"))
+    return draw.choice(
+        (
+            f"{draw.choice(list(AGGREGATIONS))} {draw.choice(GROUPINGS)} ({inner()})",
+            draw.choice(FUNCTIONS).format(inner()),
+            f"({(pair := draw.sample((inner(), draw.choice(SCALARS)), 2))[0]} {operator} {pair[1]})",
+            f"({inner()} {operator} {matching} {matching and side} {inner()})",
+            f"({inner()} {draw.choice(('and', 'or', 'unless'))} {matching} {inner()})",
+        )
+    )
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 4))])
+def test_grids_give_what_plans_give(samples, seed, monkeypatch):
+    def outcome(db, query, times):
+        try:
+            return [repr(row) for row in db.promql(query, **times).fetchall()]
+        except (oncedb.InvalidInputError, oncedb.ParseError) as error:
+            return type(error)
+
+    draw, evaluate, answered = random.Random(seed), promql.evaluate, []
+    monkeypatch.setattr(promql, "evaluate", lambda *given: answered.append(evaluate(*given)) or answered[-1])
+    with oncedb.connect() as ours, oncedb.connect(disabled_rules="use_grids") as theirs:
+        ours.load_metrics(samples), theirs.load_metrics(samples)
+        for _ in range(count := 60 if seed else 12):
+            query = expression(draw, draw.choice((1, 1, 2)))
+            times = draw.choice(({"start": 0, "end": 950, "step": 20}, {"time": 300}))
+            assert outcome(ours, query, times) == outcome(theirs, query, times), (query, times)
+    assert count >= len(answered) and sum(bool(runs and runs.rows) for runs in answered) > count / 3
+
+
+def test_a_refresh_computes_only_new_steps_and_those_that_a_change_reaches(db, monkeypatch):
+    counts, slide = [], steps.slide
+    monkeypatch.setattr(
+        steps, "slide", lambda run, it, **how: counts.append(it.count) or slide(run, it, **how)
+    )
+
+    def refresh(end):
+        """How many steps that computed."""
+        counts.clear()
+        found = points(db.promql("sum_over_time(m[2m])", start=end - 3000, end=end, step=60))
+        computed = sum(counts)
+        db.sql("SET sharing = false")
+        assert found == points(db.promql("sum_over_time(m[2m])", start=end - 3000, end=end, step=60))
+        db.sql("RESET sharing")
+        return computed
+
+    with sealing():
+        db.load_metrics("".join(f'm{{s="{s}"}} {t} {t}\n' for s in range(2) for t in range(0, 3000, 15)))
+    assert [refresh(end) for end in (3000, 3000, 3060, 3180)] == [51, 0, 1, 2]
+    db.load_metrics("other 1 1000\n" + 'm{s="0"} 1 3181\n')
+    assert refresh(3240) == 1
+    db.load_metrics('m{s="1"} 1 3120\n')
+    assert refresh(3240) == 3
+    db.load_metrics('m{s="1"} 1 1500\n')  # in a block
+    assert refresh(3240) == 51
+    db.load_metrics('m{s="new"} 1 3000\n')
+    assert refresh(3240) == 51 == refresh(3247)
+    db.begin()
+    db.load_metrics('m{s="0"} 5 3200\n')
+    assert refresh(3247)
+    db.rollback()
+    db.load_metrics('m{s="0"} 6 3200\n')
+    assert refresh(3247)
+    db.sql("DELETE FROM samples WHERE value = 6")
+    assert refresh(3247)
