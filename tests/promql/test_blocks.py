@@ -47,7 +47,7 @@ def problems(path):
 def db(tmp_path):
     """Two blocks, and a head."""
     with oncedb.connect(tmp_path / "db") as connection:
-        with sealing():
+        with sealing(**{"blocks.merging._BUSY_DAY": 10}):
             for day in range(2):
                 load(
                     connection,
@@ -165,12 +165,15 @@ def test_a_changed_sample_costs_its_block_and_a_late_one_none(db):
     assert [row[-1] for row in db.promql('m{s="1"}[31s]', time=30)] == [0, 5, 5, 2]
 
 
-def test_blocks_are_merged_but_span_about_a_day(tmp_path):
-    with oncedb.connect() as db, sealing(**{"blocks.merging.PIECE": 100, "blocks.merging._BUSY_DAY": 10}):
+def test_blocks_stay_few_and_within_a_day_beside_scattered_late_samples():
+    pick = random.Random(0)
+    with oncedb.connect() as db, sealing(**{"blocks.merging._BUSY_DAY": 10}):
         for hour in range(10 * 24):
-            load(db, [(s, hour * 3600 + t, 1) for s in range(3) for t in range(0, 3600, 900)])
+            late = 3, pick.randrange(hour * 3600 + 1), 1
+            load(db, [late, *((s, hour * 3600 + t, 1) for s in range(3) for t in range(0, 3600, 900))])
         entries = blocks(db)
-    assert 10 <= len(entries) <= 35 and (entries["latest"] - entries["earliest"]).max() < DAY * 10**6
+    is_long = entries["latest"] - entries["earliest"] >= DAY * 10**6
+    assert 10 <= len(entries) <= 40 and entries["samples"][is_long].sum() <= 10 * 24
 
 
 def test_retention_drops_old_samples_and_their_series(tmp_path):

@@ -87,12 +87,16 @@ def test_queries_of_both_protocols_form_one_batch_and_fail_alone(gated, batches,
     assert list(map(len, batches)) == [4]
 
 
-def test_queries_within_the_window_form_a_batch_on_an_idle_server(monkeypatch, shop, batches, threads):
+@pytest.mark.parametrize("are_light", [False, True])
+def test_only_heavy_promql_waits_for_a_batch_on_an_idle_server(
+    monkeypatch, shop, batches, threads, are_light
+):
+    monkeypatch.setattr("oncedb.server.scheduler.LIGHT", float(are_light))
     with running(shop, batch_window=1) as server:
         queries = "topk(1, requests)", "topk(2, requests)"
         found = threads.map(lambda query: server.data("query", query=query, time=60)["result"], queries)
         assert list(map(len, found)) == [1, 2]
-    assert batches == [list(queries)]
+    assert sorted(batches) == ([[query] for query in queries] if are_light else [list(queries)])
 
 
 @pytest.mark.parametrize(("light", "joint_plans"), [(1000, [1, 1, 2, 3]), (0, [1, 2, 3, 4])])

@@ -96,7 +96,7 @@ def with_thresholds(work, *arguments, **more):
 
 
 def sealed(db):
-    """Each load makes a block, and the first three are merged."""
+    """Each load makes a block, and some are merged."""
     try:
         db.begin()
         with sealing():

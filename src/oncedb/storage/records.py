@@ -128,7 +128,7 @@ class TableRecord:
     # The last run takes all the rows that are left.
     id_runs: tuple[ColumnRecord, ...] = ()
     compaction: Compaction | None = None
-    blocks: ColumnRecord | None = None  # lists the blocks that hold its further rows; see `blocks.py`
+    blocks: ColumnRecord | None = None  # lists the blocks that hold its further rows; see `catalog/blocks.py`
 
     def renewed(self, columns: Iterable[ColumnRecord]) -> TableRecord:
         """With other rows, none of them deleted or indexed."""

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from oncedb.errors import CatalogError, FileError
 from oncedb.forking import new_reentrant_lock
-from oncedb.storage import blocks
+from oncedb.storage.catalog import blocks
 from oncedb.storage.catalog.manifest import Manifest
 from oncedb.storage.catalog.pages import Entry, Page
 from oncedb.storage.media.disk_file import when_crowded

@@ -13,7 +13,8 @@ from oncedb.columns.vectors import Array, Flat, Vector
 from oncedb.datatypes.definitions import Definition
 from oncedb.datatypes.types import BIGINT, INTEGER, SqlType
 from oncedb.errors import CatalogError, ConstraintError, InternalError, InvalidInputError, UnsupportedError
-from oncedb.storage import blocks, compaction
+from oncedb.storage import compaction
+from oncedb.storage.catalog import blocks
 from oncedb.storage.catalog.manifest import FAMILY
 from oncedb.storage.catalog.pages import Page
 from oncedb.storage.encoding import append, empty_column, no_rows, write_plain

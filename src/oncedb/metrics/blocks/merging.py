@@ -1,13 +1,14 @@
 """How samples are cut into blocks, and which blocks are merged.
 
-New samples make small blocks. Neighbours in time are merged once that triples the largest of them, so a
-sample is written a few times in all, until its block spans about a day or is large.
+New samples make small blocks. Those of one day are merged once that makes the largest of them half as large
+again, so a sample is written a few times in all. What is too sparse to fill a day's block is merged likewise,
+whatever its times.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,73 +17,51 @@ from oncedb.metrics.blocks.block import PIECE, Block
 from oncedb.metrics.blocks.listing import Listing
 from oncedb.metrics.runs import Rows, stretches
 
-SPAN = 86_400 * 10**6  # microseconds
+DAY = 86_400 * 10**6  # microseconds
 MOST_SAMPLES, MOST_BYTES = 1 << 26, 1 << 26
 
-_GROWTH = 3
+_GROWTH = 1.5
 _BUSY_DAY = 1 << 14  # samples, which get a block of their own
 
 
 def cut(rows: Rows) -> Iterator[Block]:
-    """Of samples in order. Quiet days share a block with their neighbours."""
-    days = rows.times // SPAN
+    """Of samples in order. Each busy day gets a block, and the others share one."""
+    days = rows.times // DAY
     if days.min() == days.max():
         yield Block.of(rows)
         return
     _, ranks, counts = np.unique(days, return_inverse=True, return_counts=True)
-    is_busy = counts >= _BUSY_DAY
-    begins = is_busy | np.append(True, is_busy[:-1])
-    groups = begins.cumsum()[ranks]
+    groups = np.where(counts >= _BUSY_DAY, np.arange(len(counts)), -1)[ranks]
     order = groups.argsort(kind="stable")
     for part in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         yield Block.of(rows.at(part))
 
 
-class _Group(NamedTuple):
-    """Blocks that follow one another in the listing, and are to become one."""
-
-    first: int
-    size: int
-    samples: int
-    runs: int  # at least
-    earliest: int
-    latest: int
-
-    def before(self, later: _Group) -> _Group:
-        sums = self.size + later.size, self.samples + later.samples
-        return _Group(
-            self.first, *sums, max(self.runs, later.runs), self.earliest, max(self.latest, later.latest)
-        )
-
-    @property
-    def fits(self) -> bool:
-        """A small block may span any time."""
-        is_short = self.latest - self.earliest < SPAN or self.samples <= PIECE
-        return is_short and self.size <= MOST_BYTES and self.samples <= min(MOST_SAMPLES, self.runs * PIECE)
-
-
 def merged(listing: Listing, check: Callable[[], None]) -> Listing:
-    groups: list[_Group] = []
-    for position, entry in enumerate(listing.entries[list(_Group._fields[1:])].tolist()):
-        groups.append(_Group(position, *entry))
-        while found := _worth_merging(groups):
-            groups[found[0] :] = [found[1]]
-    edges = [*(group.first for group in groups), len(listing)]
-    spans = [span for span in map(range, edges, edges[1:]) if len(span) > 1]
-    added = [_merge([listing.block(at) for at in span], check) for span in spans]
-    return listing.changed([at for span in spans for at in span], added)
+    entries, by_day = listing.entries, defaultdict[int | None, list[int]](list)
+    is_sparse = (entries["samples"] < _BUSY_DAY) | (entries["earliest"] // DAY < entries["latest"] // DAY)
+    days, figures = (entries["earliest"] // DAY).tolist(), entries[["samples", "size", "runs"]].tolist()
+    for position in entries["samples"].argsort(kind="stable").tolist():
+        by_day[None if is_sparse[position] else days[position]].append(position)
+    groups = []
+    for day, positions in by_day.items():
+        most = PIECE if day is None else MOST_SAMPLES
+        while count := _worth_merging([figures[at] for at in positions], most):
+            groups.append(sorted(positions[:count]))
+            del positions[:count]
+    added = [_merge([listing.block(at) for at in group], check) for group in groups]
+    return listing.changed([at for group in groups for at in group], added)
 
 
-def _worth_merging(groups: Sequence[_Group]) -> tuple[int, _Group] | None:
-    """The most of the last ones that are, by their first."""
-    whole, largest, found = groups[-1], groups[-1].samples, None
-    for at in reversed(range(len(groups) - 1)):
-        whole, largest = groups[at].before(whole), max(largest, groups[at].samples)
-        if not whole.fits:
+def _worth_merging(blocks: Sequence[tuple[int, int, int]], most: int) -> int:
+    """How many of the first are. Each is its samples, which ascend, its bytes and its runs."""
+    samples = size = runs = count = 0
+    for number, block in enumerate(blocks, 1):
+        samples, size, runs = samples + block[0], size + block[1], max(runs, block[2])
+        if samples > min(most, runs * PIECE) or size > MOST_BYTES:
             break
-        if whole.samples >= _GROWTH * largest:
-            found = at, whole
-    return found
+        count = number if samples >= _GROWTH * block[0] else count
+    return count
 
 
 def _merge(blocks: Sequence[Block], check: Callable[[], None]) -> Block:
