@@ -94,6 +94,33 @@ def test_grids_give_what_plans_give(samples, seed, monkeypatch):
     assert count >= len(answered) and sum(bool(runs and runs.rows) for runs in answered) > count / 3
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "histogram_quantile(0.7, h)",
+        "histogram_quantile(time() / 400 - 0.2, sum by (le) (h))",
+        "topk(2, m)",
+        "bottomk by (b) (1.5, k) + 1",
+        'label_replace(m, "a", "<$1${x}$0>", "a", "(.)(?P<x>.)?")',
+        'label_replace(k, "b", "", "a", "x|")',
+    ],
+)
+def test_functions_of_whole_grids_give_what_plans_give(db, samples, query, monkeypatch):
+    draw, bounds = random.Random(1), (("-1", "0.5", "2", "+Inf", "few"), ("1", "+Inf"), ("+Inf",), ("1", "2"))
+    lines = [
+        f'h{{n="{n}",le="{le}"}} {draw.choice((0, 0, 1, 2, 2.0000000000001, 5 + at))} {time}\n'
+        for n, own in enumerate(bounds)
+        for at, le in enumerate(own)
+        for time in range(0, 600, 20)
+    ]
+    db.load_metrics(samples), db.load_metrics("".join(lines))
+    with monkeypatch.context() as patch:
+        patch.setattr(promql, "promql_member", None)
+        found = db.promql(query, start=0, end=950, step=20).fetchall()
+    db.sql("SET disabled_rules = 'use_grids'")
+    assert found and repr(found) == repr(db.promql(query, start=0, end=950, step=20).fetchall())
+
+
 def test_a_refresh_computes_only_new_steps_and_those_that_a_change_reaches(db, monkeypatch):
     counts, slide = [], steps.slide
     monkeypatch.setattr(

@@ -87,6 +87,7 @@ def test_queries_of_both_protocols_form_one_batch_and_fail_alone(gated, batches,
     assert list(map(len, batches)) == [4]
 
 
+@pytest.mark.usefixtures("only_plans")
 @pytest.mark.parametrize("are_light", [False, True])
 def test_only_heavy_promql_waits_for_a_batch_on_an_idle_server(
     monkeypatch, shop, batches, threads, are_light

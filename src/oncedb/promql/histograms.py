@@ -10,7 +10,7 @@ from oncedb.promql.aggregations import Windows, for_valid_rank
 from oncedb.promql.expressions import NAN, cases, expr, op, sql
 from oncedb.promql.values import Groups, Scalar, Vector
 
-_ROUNDING = 1e-12  # counts that differ by a smaller share are the same count
+ROUNDING = 1e-12  # counts that differ by a smaller share are the same count
 _SO_FAR = Frame(FrameUnit.ROWS)
 _BEFORE = Frame(FrameUnit.ROWS, end=Bound(Edge.PRECEDING, expr(1)))
 
@@ -27,7 +27,7 @@ def histogram_quantile(rank: Scalar, vector: Vector) -> Vector:
     buckets, upper = _buckets(vector)
     windows = Windows(buckets, upper)
     previous, lower = windows.call("lag", buckets.value), windows.call("lag", upper)
-    noise = op("*", op("+", sql("abs", buckets.value), sql("abs", previous)), _ROUNDING)
+    noise = op("*", op("+", sql("abs", buckets.value), sql("abs", previous)), ROUNDING)
     is_noise = op("<", sql("abs", op("-", buckets.value, previous)), noise)
     buckets = windows.vector().with_value(cases((is_noise, -math.inf), otherwise=buckets.value))
 

@@ -58,7 +58,7 @@ def _check(code: Code, call: Call, holds: Bool, message: Bytes, labels: Bytes) -
 
 
 @by_row("promql.parse_number", "VARCHAR -> DOUBLE")
-def _parse_number(text: str) -> float | None:
+def parse_number(text: str) -> float | None:
     return float(text) if re.fullmatch(FLOAT_PATTERN, text) else None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from oncedb.metrics.resampling.slots import Windows
 from oncedb.metrics.resampling.steps import LEAST_MEMORY, RecentSteps, Steps, computed
 from oncedb.metrics.times import SECOND, Period
 from oncedb.plan.nodes import Grid
+from oncedb.promql.grids.functions import best, histogram_quantile, label_replace
 from oncedb.promql.grids.operators import OF_VALUES, OPERATORS, SET_OPERATORS, binary
 from oncedb.promql.grids.vectors import AGGREGATIONS, NeedsPlan, Scalar, Vector, only_value
 from oncedb.promql.label_sets import SeriesRuns
@@ -98,6 +99,12 @@ class Context:
     def times(self) -> Array:
         return self.grid.start + self.grid.step * np.arange(self.grid.count)
 
+    def unordered(self, evaluator: Evaluator) -> Vector:
+        """For an operator that would put an instant query's result in order."""
+        if self._timing.is_instant:
+            raise NeedsPlan
+        return self.vector(evaluator(self))
+
     def vector(self, value: Scalar | Vector) -> Vector:
         if isinstance(value, Vector):
             return value
@@ -147,6 +154,10 @@ def _evaluator(node: Node) -> Evaluator:
         case Aggregation() if node.operator in AGGREGATIONS:
             aggregate, operand = AGGREGATIONS[node.operator], _evaluator(node.operand)
             return lambda it: aggregate(it.vector(operand(it)), node.grouping)
+        case Aggregation("topk" | "bottomk", parameter=float() as count) if count < 2.0**63:
+            ranked = _evaluator(node.operand)
+            greatest = node.operator == "topk"
+            return lambda it: best(it.unordered(ranked), count, node.grouping, greatest=greatest)
         case Function():
             return _function(node.name, node.args)
     raise NeedsPlan
@@ -169,6 +180,18 @@ def _function(name: str, args: tuple[Node, ...]) -> Evaluator:
         case "vector" | "scalar", (operand,):
             inner, finish = _evaluator(operand), only_value if name == "scalar" else lambda vector: vector
             return lambda it: finish(it.vector(inner(it)))
+        case "histogram_quantile", (given, operand):
+            ranks, buckets = _evaluator(given), _evaluator(operand)
+            return lambda it: histogram_quantile(cast(Scalar, ranks(it)), it.vector(buckets(it)))
+        case "label_replace", (
+            operand,
+            str() as target,
+            str() as template,
+            str() as source,
+            str() as pattern,
+        ) if target:
+            old = _evaluator(operand)
+            return lambda it: label_replace(it.vector(old(it)), target, template, source, pattern)
         case _, (_, *_) if name in OF_VALUES:
             first, *others = map(_evaluator, args)
             return lambda it: _of_values(name, it.vector(first(it)), [each(it) for each in others])
