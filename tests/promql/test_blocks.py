@@ -202,6 +202,22 @@ def test_nothing_expires_unasked_or_for_a_sample_from_the_future(db):
             db.sql(f"SET retention = '{wrong}'")
 
 
+@pytest.mark.parametrize("mend", ["DELETE FROM samples", "UPDATE samples SET timestamp = '1970-01-03'"])
+def test_retention_does_not_count_from_a_time_that_is_gone(db, mend):
+    load(db, [(0, 900 * DAY, 1)])
+    db.sql(f"{mend} WHERE timestamp > '1971-01-01'; SET retention = '30d'")
+    count = len(db.sql(EVERYTHING))
+    assert load(db, [(0, 3 * DAY, 1)]) == 1 and len(db.sql(EVERYTHING)) == count + 1
+
+
+def test_a_sample_that_comes_too_late_to_be_kept_costs_no_block(db):
+    db.sql("SET retention = '47h'")
+    before = blocks(db).tolist(), db.sql(EVERYTHING).fetchall()
+    for _ in range(2):
+        load(db, [(0, -5 * DAY, 1)])
+        assert (blocks(db).tolist(), db.sql(EVERYTHING).fetchall()) == before
+
+
 STATEMENTS = [
     "SELECT count(*), min(timestamp), max(timestamp), max(series), sum(value) FROM samples",
     "SELECT name, series, count(*) FROM samples JOIN series ON series = id GROUP BY ALL",

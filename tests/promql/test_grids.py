@@ -2,6 +2,7 @@
 
 import math
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,11 @@ import pytest
 from promql_scripts import STALE, points
 
 import oncedb
+from oncedb.engine.runner import Runner
+from oncedb.engine.settings import Settings
+from oncedb.metrics.label_index import LabelIndex
 from oncedb.metrics.resampling import steps
+from oncedb.metrics.times import period
 from oncedb.promql.grids.vectors import AGGREGATIONS
 from oncedb.session import promql
 from thresholds import sealing
@@ -119,6 +124,21 @@ def test_functions_of_whole_grids_give_what_plans_give(db, samples, query, monke
         found = db.promql(query, start=0, end=950, step=20).fetchall()
     db.sql("SET disabled_rules = 'use_grids'")
     assert found and repr(found) == repr(db.promql(query, start=0, end=950, step=20).fetchall())
+
+
+def test_a_hurried_query_neither_reads_many_labels_nor_waits_for_their_index(db):
+    db.load_metrics("".join(f'm{{s="{s}"}} 1 0\n' for s in range(20_000)))
+    snapshot = db._session.snapshot()
+
+    def is_answered(query, hurried=True):
+        when = period(1, None, None, None)
+        return promql.on_grids(Runner(Settings()), query, when, snapshot, hurried=hurried) is not None
+
+    for query in ('m{s="1"}', 'm{s=~".*9999"}'):
+        assert [is_answered(query, hurried) for hurried in (True, False, True)] == [False, True, True]
+    assert is_answered('m{s="2"}')
+    with ThreadPoolExecutor() as other, LabelIndex.of(snapshot.table("series")).lock:
+        assert not other.submit(is_answered, 'm{s="2"}').result(10)
 
 
 def test_a_refresh_computes_only_new_steps_and_those_that_a_change_reaches(db, monkeypatch):

@@ -137,6 +137,9 @@ def test_names_and_escapes_are_read_as_promtool_writes_them():
         ("m{} nan(1) 0.000\n# EOF\n", "line 1 of .* not a number"),
         ("m 1\n", "line 1 of .* a value and a timestamp"),
         ("", "is empty"),
+        ("# TYPE m gauge\rm 1 10\rm 2 20\r", "line 1 of .* must end with"),
+        ("# TYPE m gauge\rm NaN", "line 1 of .* must end with"),
+        ('m 1 5\nm 1 10 # {id="a"} 1\rm{a="b"} 2 20\n', "line 2 of .* must end with"),
         ("m{} 1 10.000\nm{} 2 20.000\n", 'cut short: no "# EOF" follows line 2'),
         ("m{} 1 10.000\nm{} 2 2", "cut short"),
         ("m{} 1 10.000\n# EO", "cut short"),
@@ -147,6 +150,10 @@ def test_a_bad_stream_stores_nothing(db, text, words):
     with pytest.raises(oncedb.InvalidInputError, match=words):
         db.load_metrics(io.BytesIO(text.encode()))
     assert db.sql("SHOW TABLES").fetchall() == []
+
+
+def test_a_carriage_return_may_be_in_a_label_or_a_comment(db):
+    assert db.load_metrics('# HELP m one\rtwo or 3\nm{a="#\rm 1 2\r"} 1 10\n') == 1
 
 
 def test_only_a_dump_in_a_pipe_needs_its_end(db, tmp_path):

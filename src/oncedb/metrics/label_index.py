@@ -34,6 +34,9 @@ class LabelColumn:
         self._label, self._codes = name, np.zeros(0, np.int32)  # -1 until it is known
         self.values, self.numbers = [""], {"": 0}
 
+    def count_unknown(self, rows: Array) -> int:
+        return len(rows) - int(np.count_nonzero(self._codes[rows[rows < len(self._codes)]] >= 0))
+
     def codes(self, table: StoredTable, rows: Array) -> Array:
         if len(self._codes) < table.rows:
             more = np.full(table.rows + table.rows // 8 - len(self._codes), -1, np.int32)

@@ -28,6 +28,10 @@ _DUMPED_SERIES = rf"(?:{_DUMPED_NAME})?\{{(?:{_DUMPED_NAME}={QUOTED}(?:,{_DUMPED
 DUMPED_LINE = rf"{_DUMPED_SERIES} [^ ]+ -?[0-9]+\.[0-9]{{3}}"
 EOF = "# EOF"
 
+# A comment or an exemplar would hide a sample that only a carriage return sets apart from it.
+_NUMBER = r"[ \t]+(?i:[-+]?(?:[0-9.][-+0-9.e]*|inf|nan))"
+_HIDING = rf"^\s*(?:(?:{_SERIES})[^#{{]*)?#.*\r[ \t]*(?:{_SERIES})(?:{_NUMBER}){{1,2}}[ \t]*(?:[\r#]|$)"
+
 
 @dataclass(frozen=True)
 class Lines:
@@ -50,6 +54,13 @@ def split_lines(block: bytes, before: int, source: str, may_be_dump: bool) -> Li
     except UnicodeDecodeError as error:
         line = before + block.count(b"\n", 0, error.start) + 1
         raise bad_sample(f"line {line} of {source}", "the text is not UTF-8") from None
+    if (
+        b"\r" in block
+        and (at := pc.index(pc.match_substring_regex(_lines(block), _HIDING), True).as_py()) >= 0
+    ):
+        raise bad_sample(
+            f"line {before + at + 1} of {source}", r"lines must end with \n or \r\n, not \r alone"
+        )
     return _plain_lines(block, before, source, may_be_dump) or _any_lines(block, before, source, may_be_dump)
 
 
@@ -91,7 +102,7 @@ def _plain_lines(block: bytes, before: int, source: str, may_be_dump: bool) -> L
 
 
 def _any_lines(block: bytes, before: int, source: str, may_be_dump: bool) -> Lines:
-    lines = pc.split_pattern(pa.array([block[:-1]], pa.large_string()), "\n").flatten()
+    lines = _lines(block)
     is_comment = matches(lines, r"\s*(?:#.*)?")
     kept = np.flatnonzero(~is_comment.to_numpy(zero_copy_only=False))
     place, samples = partial(_place, kept + before + 1, source), lines.take(kept)
@@ -107,6 +118,10 @@ def _any_lines(block: bytes, before: int, source: str, may_be_dump: bool) -> Lin
     encoded, comments = fields.field("series").dictionary_encode(), lines.filter(is_comment)
     series = encoded.indices.to_numpy()
     return Lines(encoded.dictionary, series, times, values, place, comments, len(lines), is_dump=False)
+
+
+def _lines(block: bytes) -> pa.Array:
+    return pc.split_pattern(pa.array([block[:-1]], pa.large_string()), "\n").flatten()
 
 
 def _slices(block: bytes, starts: Array, ends: Array) -> pa.Array:

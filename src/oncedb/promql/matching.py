@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import numpy as np
@@ -21,6 +22,10 @@ from oncedb.promql.patterns import anchored
 from oncedb.promql.syntax import Matcher
 from oncedb.storage import StoredTable
 
+Spend = Callable[[float], None]  # is told of work beforehand, in samples read, and may raise
+
+_WORK_OF_CODE, _WORK_OF_TEXT = 4, 128
+
 
 class Matches:
     """It keeps nothing of the table alive."""
@@ -38,25 +43,40 @@ class Matches:
         return self._series
 
 
-def matches(table: StoredTable, matchers: Sequence[Matcher]) -> Matches:
+def matches(table: StoredTable, matchers: Sequence[Matcher], spend: Spend | None = None) -> Matches:
     """The same object for as long as they are the same."""
-    index, key = LabelIndex.of(table), tuple(matchers)
-    with index.lock:
-        known = cast(Matches | None, index.selections.get(key))
-        if known and known.seen >= table.rows:
-            is_whole = not len(known.rows) or known.rows[-1] < table.rows
-            return known if is_whole else Matches(known.rows[known.rows < table.rows], table.rows)
-        rows = table.left_of(np.arange(known.seen if known else 0, table.rows, dtype=np.int32))
-        for matcher in sorted(matchers, key=lambda it: (it.label != NAME, it.operator != "=")):
-            if len(rows):
-                column = index.column(matcher.label)
-                rows = rows[_accepted(matcher, column, column.codes(table, rows))]
-        if known and not len(rows):
-            known.seen = table.rows
-            return known
-        found = Matches(np.append(known.rows, rows) if known else rows, table.rows)
-        index.selections.put(key, found, len(found.rows) + 1)
-        return found
+    index = LabelIndex.of(table)
+    if not index.lock.acquire(blocking=False):
+        if spend:
+            spend(math.inf)  # there is no telling how long the other takes
+        index.lock.acquire()
+    try:
+        return _matches(index, table, tuple(matchers), spend)
+    finally:
+        index.lock.release()
+
+
+def _matches(
+    index: LabelIndex, table: StoredTable, matchers: tuple[Matcher, ...], spend: Spend | None
+) -> Matches:
+    known = cast(Matches | None, index.selections.get(matchers))
+    if known and known.seen >= table.rows:
+        is_whole = not len(known.rows) or known.rows[-1] < table.rows
+        return known if is_whole else Matches(known.rows[known.rows < table.rows], table.rows)
+    rows = table.left_of(np.arange(known.seen if known else 0, table.rows, dtype=np.int32))
+    for matcher in sorted(matchers, key=lambda it: (it.label != NAME, it.operator != "=")):
+        if len(rows):
+            column = index.column(matcher.label)
+            if spend:
+                tested = min(len(rows), len(column.values)) if "~" in matcher.operator else 0
+                spend(len(rows) * _WORK_OF_CODE + (column.count_unknown(rows) + tested) * _WORK_OF_TEXT)
+            rows = rows[_accepted(matcher, column, column.codes(table, rows))]
+    if known and not len(rows):
+        known.seen = table.rows
+        return known
+    found = Matches(np.append(known.rows, rows) if known else rows, table.rows)
+    index.selections.put(matchers, found, len(found.rows) + 1)
+    return found
 
 
 def _accepted(matcher: Matcher, column: LabelColumn, codes: Array) -> Array:

@@ -83,7 +83,7 @@ class Context:
         ends, width = self._timing.ends(self.grid, selector.shift, width)
         if max(self._series.rows, self._samples.rows // 4) > self._budget:  # which may have to be indexed
             raise NeedsPlan
-        found = matches(self._series, selector.matchers)
+        found = matches(self._series, selector.matchers, self.spend if self._budget < math.inf else None)
         self.spend(len(found.rows) * (self.grid.count + _CELLS_PER_SERIES) * _WORK_OF_CELL)
         if len(found.rows) > MOST_SERIES or len(found.rows) * self.grid.count > self.most_cells:
             raise NeedsPlan
