@@ -1,9 +1,8 @@
 """The HTML page, drawn from made-up reports. test_explain_html.py draws real ones."""
 
-from pages import Page
-
 from oncedb.explain.page import report_page
 from oncedb.explain.report import PipelineReport, PlanReport, ReportNode
+from surface.pages import Page
 
 MARKUP = "</style><script>x</script><img src=x onerror='y'>\"&amp;"
 

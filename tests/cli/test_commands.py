@@ -10,7 +10,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from commands import COMMAND, ENDLESS, ENVIRONMENT, output, run, spawn
+
+from surface.commands import COMMAND, ENDLESS, ENVIRONMENT, output, run, spawn
 
 AWKWARD = """SELECT 'a,"b"' || chr(10) AS "x,y", '' AS e, NULL::INTEGER AS n, 12345678901234567890.10 AS d,
     'nan'::DOUBLE AS f, true AS e, DATE '2020-01-02' AS day, [{'k': 'é', 'v': 1.5}, NULL] AS list"""

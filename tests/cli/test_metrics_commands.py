@@ -4,7 +4,8 @@ import io
 from pathlib import Path
 
 import pytest
-from commands import output, run, spawn
+
+from surface.commands import output, run, spawn
 
 
 def test_the_command_loads_all_its_files_or_none(tmp_path, monkeypatch):

@@ -2,8 +2,8 @@
 
 import html
 
-from commands import output
-from pages import Page
+from surface.commands import output
+from surface.pages import Page
 
 TABLES = """
 CREATE TABLE "<b>" (id INTEGER PRIMARY KEY, "<i>" VARCHAR);

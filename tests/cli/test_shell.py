@@ -6,10 +6,10 @@ import time
 import pexpect
 import pyte
 import pytest
-from commands import COMMAND, ENDLESS, ENVIRONMENT, spawn
 
 from oncedb.cli.completion import completions
 from oncedb.cli.scripts import entries
+from surface.commands import COMMAND, ENDLESS, ENVIRONMENT, spawn
 
 UP, CTRL_C, CTRL_D, CTRL_R, ALT_ENTER = "\x1b[A", "\x03", "\x04", "\x12", "\x1b\r"
 
