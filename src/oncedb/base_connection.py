@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any, Literal, Self
+from typing import IO, TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar
 
 from oncedb.datatypes.types import SqlType
 from oncedb.errors import InvalidInputError
@@ -31,6 +31,15 @@ else:
     queries = deferred("oncedb.relations.query")
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+_Outcome = TypeVar("_Outcome", covariant=True)
+
+
+class _RunsMany(Protocol[_Outcome]):
+    """Tells a type checker that `executemany` returns what a subclass's `_after_many` does."""
+
+    def _forget_result(self) -> Session: ...
+
+    def _after_many(self, answer: Answer) -> _Outcome: ...
 
 
 class BaseConnection(ABC):
@@ -46,15 +55,24 @@ class BaseConnection(ABC):
     def execute(self, sql: str = ..., parameters: Parameters = None, *, query: str | None = None) -> Any:
         """As `sql`, and the `fetch` methods then read its rows."""
 
-    @abstractmethod
     def executemany(
-        self,
-        sql: str = ...,
+        self: _RunsMany[_Outcome],
+        sql: str = "",
         parameter_sets: Iterable[Parameters] | None = None,
         *,
         query: str | None = None,
         parameters: Iterable[Parameters] | None = None,
-    ) -> Any: ...
+    ) -> _Outcome:
+        """Runs one statement for each set, and gives the number of rows written.
+
+        A plain `INSERT ... VALUES (...)` is fast, and stores all its rows or none.
+        """
+        sql, sets = sql if query is None else query, parameter_sets if parameters is None else parameters
+        session = self._forget_result()
+        return self._after_many(session.execute_many(sql, sets, CallersVariables(session)))
+
+    @abstractmethod
+    def _after_many(self, answer: Answer) -> Any: ...
 
     @abstractmethod
     def cursor(self) -> BaseConnection: ...

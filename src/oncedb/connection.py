@@ -14,6 +14,7 @@ from oncedb.forking import new_lock
 from oncedb.loading import loading
 from oncedb.result import Executed, Failure, Result
 from oncedb.session import Parameters, Session
+from oncedb.session.answers import Answer
 from oncedb.session.cursors import Cursors
 from oncedb.session.requests import SqlRequest
 from oncedb.variables import CallersVariables, collected
@@ -99,21 +100,7 @@ class Connection(BaseConnection):
         answer = session.execute(sql if query is None else query, parameters, CallersVariables(session))
         return Executed(self._keep(answer), self._for_results())
 
-    def executemany(
-        self,
-        sql: str = "",
-        parameter_sets: Iterable[Parameters] | None = None,
-        *,
-        query: str | None = None,
-        parameters: Iterable[Parameters] | None = None,
-    ) -> Executed:
-        """Runs one statement for each set, and gives the number of rows written.
-
-        A plain `INSERT ... VALUES (...)` is fast, and stores all its rows or none.
-        """
-        sql, sets = sql if query is None else query, parameter_sets if parameters is None else parameters
-        session = self._forget_result()
-        answer = session.execute_many(sql, sets, CallersVariables(session))
+    def _after_many(self, answer: Answer) -> Executed:
         return Executed(self._keep(answer), self._for_results())
 
     def batch(self, queries: Iterable[str | tuple[str, Parameters]]) -> list[Result]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
 
 from oncedb.base_connection import BaseConnection
 from oncedb.errors import ClosedError
 from oncedb.relations.conversion import Place, Row
 from oncedb.session import Parameters, Session
+from oncedb.session.answers import Answer
 from oncedb.session.cursors import Cursors
 from oncedb.variables import CallersVariables
 
@@ -29,17 +30,8 @@ class Cursor(BaseConnection):
         self._keep(answer)
         return self
 
-    def executemany(
-        self,
-        sql: str = "",
-        parameter_sets: Iterable[Parameters] | None = None,
-        *,
-        query: str | None = None,
-        parameters: Iterable[Parameters] | None = None,
-    ) -> Self:
-        sql, sets = sql if query is None else query, parameter_sets if parameters is None else parameters
-        session = self._forget_result()
-        self.rowcount = session.execute_many(sql, sets, CallersVariables(session)).rows_written
+    def _after_many(self, answer: Answer) -> Self:
+        self.rowcount = answer.rows_written
         return self
 
     def cursor(self) -> Cursor:
