@@ -49,24 +49,32 @@ def write(
 
     Only the pages that have changed are written, unless the catalog has doubled or is wanted `anew`.
     """
-    old = manifest.catalog
-    if old is None or anew or old.length > 2 * old.first_length + _LEAST_WASTE:
-        try:
-            writer = PageWriter(folder.file(folder.new_name("catalog")), 0)
-            places = _write_pages(folder, manifest, writer, frees_room=False)
-            catalog = CatalogFile(writer.file, writer.length, writer.length)
-            old = None
-        except FileError:
-            if old is None:
-                raise
-    if old:
-        writer = PageWriter(old.file, old.length)
-        places = _write_pages(folder, manifest, writer, frees_room=frees_room)
-        catalog = old._replace(length=writer.length)
+    writer, places, catalog = _write_catalog(folder, manifest, frees_room=frees_room, anew=anew)
     data = encode(manifest := replace(manifest, catalog=catalog), places)
     folder.publish(data, {*named, writer.file.name})
     writer.settle()
     return manifest, data
+
+
+def _write_catalog(
+    folder: Folder, manifest: Manifest, *, frees_room: bool, anew: bool
+) -> tuple[PageWriter, object, CatalogFile]:
+    """To a new file if one is due and can be written, and otherwise to the end of the old one."""
+    old = manifest.catalog
+    if old is None:
+        return _start_catalog(folder, manifest)
+    if anew or old.length > 2 * old.first_length + _LEAST_WASTE:
+        with suppress(FileError):
+            return _start_catalog(folder, manifest)
+    writer = PageWriter(old.file, old.length)
+    places = _write_pages(folder, manifest, writer, frees_room=frees_room)
+    return writer, places, old._replace(length=writer.length)
+
+
+def _start_catalog(folder: Folder, manifest: Manifest) -> tuple[PageWriter, object, CatalogFile]:
+    writer = PageWriter(folder.file(folder.new_name("catalog")), 0)
+    places = _write_pages(folder, manifest, writer, frees_room=False)
+    return writer, places, CatalogFile(writer.file, writer.length, writer.length)
 
 
 def _write_pages(folder: Folder, manifest: Manifest, writer: PageWriter, *, frees_room: bool) -> object:
