@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -135,13 +135,7 @@ class Stages:
         if isinstance(statement, WithQuery) and (query := statement.query):
             recording.end_binding(scanned := fields_read(query, *_further_queries(statement)))
             if recording.counters:
-                exprs = [
-                    e
-                    for q in (query, *_further_queries(statement))
-                    for n in nodes(q.plan)
-                    for e in expressions(n)
-                ]
-                planned.draws = [counter for counter in recording.counters if counter.is_drawn_by(exprs)]
+                planned.draws = _drawn(recording.counters, query, *_further_queries(statement))
             driver, members = self._driver(recording), list[Sequence["Question"]]()
             if self._may_ask(parsed, query.plan, catalog):
                 query, members = self._asking(driver, planned, query, recording, catalog, parameters, layouts)
@@ -299,6 +293,11 @@ def _is_traced(parsed: Plannable) -> bool:
     if isinstance(parsed, QueryBatch):
         return parsed.is_traced
     return isinstance(parsed, ParsedStatement) and is_repeatable(parsed.tree)
+
+
+def _drawn(counters: Iterable[Counter], *queries: Query) -> list[Counter]:
+    exprs = [expr for query in queries for node in nodes(query.plan) for expr in expressions(node)]
+    return [counter for counter in counters if counter.is_drawn_by(exprs)]
 
 
 def _further_queries(statement: Statement) -> list[Query]:

@@ -160,32 +160,7 @@ def _split(
             cursor.skip()
             span = Buffer(spans.plus(key.value, 8), 4)
             cursor.require(span[0].equals(_ABSENT))
-            with code.choice(cursor.sees('"')) as (string, other):
-                with string:
-                    at.value += 1
-                    start.value, holds.value = at.value, code.int(int(Holds.STRINGS))
-                    cursor.pass_string(holds)
-                    span[0], span[1] = start.value, at.value
-                    at.value += 1
-                with other:
-                    start.value = at.value
-                    gulp = cursor.here.load_int(1, lanes=_GULP)
-                    is_numeral = ((gulp > ord(",")) & (gulp <= ord("9"))) | gulp.equals(ord("+"))
-                    length = (~(is_numeral | (gulp | 32).equals(ord("e"))).mask()).trailing_zeros()
-                    at.value, holds.value = at.value + length, code.int(int(Holds.NUMBERS))
-                    span[0], span[1] = start.value, at.value
-                    with code.when(length.equals(0)):
-                        word = cursor.here.load_word()
-                        is_null, is_true, is_false = (
-                            (word & (1 << 8 * len(text)) - 1).equals(int.from_bytes(text, "little"))
-                            for text in (b"null", b"true", b"false")
-                        )
-                        cursor.require(is_null | is_true | is_false)
-                        at.value += 4 + is_false.to_int()
-                        span[0], span[1] = (
-                            code.select(is_null, code.int(_NULL), each.value) for each in (start, at)
-                        )
-                        holds.value = (~is_null).to_int() * int(Holds.BOOLEANS)
+            _pass_value(cursor, span, start, holds)
             held[key.value] |= holds.value
             key.value += 1
             cursor.skip()
@@ -197,6 +172,35 @@ def _split(
         cursor.require(at.value <= size)
         rows.value += 1
     return done.finish(rows.value)
+
+
+def _pass_value(cursor: _Cursor, span: Buffer, start: Variable[Int], holds: Variable[Int]) -> None:
+    """`span` gets its start and its end, and `holds` its kind."""
+    code, at = cursor.code, cursor.at
+    with code.choice(cursor.sees('"')) as (string, other):
+        with string:
+            at.value += 1
+            start.value, holds.value = at.value, code.int(int(Holds.STRINGS))
+            cursor.pass_string(holds)
+            span[0], span[1] = start.value, at.value
+            at.value += 1
+        with other:
+            start.value = at.value
+            gulp = cursor.here.load_int(1, lanes=_GULP)
+            is_numeral = ((gulp > ord(",")) & (gulp <= ord("9"))) | gulp.equals(ord("+"))
+            length = (~(is_numeral | (gulp | 32).equals(ord("e"))).mask()).trailing_zeros()
+            at.value, holds.value = at.value + length, code.int(int(Holds.NUMBERS))
+            span[0], span[1] = start.value, at.value
+            with code.when(length.equals(0)):
+                word = cursor.here.load_word()
+                is_null, is_true, is_false = (
+                    (word & (1 << 8 * len(text)) - 1).equals(int.from_bytes(text, "little"))
+                    for text in (b"null", b"true", b"false")
+                )
+                cursor.require(is_null | is_true | is_false)
+                at.value += 4 + is_false.to_int()
+                span[0], span[1] = (code.select(is_null, code.int(_NULL), each.value) for each in (start, at))
+                holds.value = (~is_null).to_int() * int(Holds.BOOLEANS)
 
 
 @Procedure

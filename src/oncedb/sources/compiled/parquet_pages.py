@@ -32,9 +32,8 @@ _ROWS = 0, 2**31 - 1
 class Pages(NamedTuple):
     """Row *i* holds `entries[codes[i]]`, or NULL if its code is -1."""
 
-    entries: (
-        Array  # padded bytes. For text each is the int32 position in `data` of its bytes, after their length
-    )
+    # Padded bytes. For text each is the int32 position in `data` of its bytes, after their length.
+    entries: Array
     entry_count: int
     bounds: tuple[int, int]  # of them, taken as integers if they have four bytes or eight
     codes: Array | None  # None if each row has the next entry
@@ -222,14 +221,7 @@ def _decode(
         is_dictionary, is_second = header[_KIND].equals(_DICTIONARY), header[_KIND].equals(_DATA_2)
         cursor.require((is_dictionary & page.equals(0)) | is_second | header[_KIND].equals(_DATA))
         cursor.require(end <= room)
-        size = header[_SIZE].within(*_ROWS)
-        body = Bytes(stored + header[_START], header[_STORED_SIZE].within(*_ROWS))
-        is_bare = codec.equals(CODECS.index("UNCOMPRESSED")) | (is_second & header[_IS_COMPRESSED].equals(0))
-        bare = code.select(is_bare, size, code.select(is_second, header[_LEVELS_SIZE], code.int(0)))
-        cursor.require((bare >= 0) & (bare <= size.least(body.length)))
-        (target := Bytes(data + cursor.at.value, size)).start.copy_from(body.start, bare)
-        with code.when(codec.equals(CODECS.index("SNAPPY")) & (bare < size)):
-            snappy.expand(body.slice(bare), target.slice(bare), tags, scratch, cursor.require)
+        _expand(cursor, header, is_second, stored, data, codec, tags, scratch)
         cursor.require(~header[_COUNT].outside(*_ROWS))
         given.value = count = header[_COUNT].within(*_ROWS)
         cursor.require(is_dictionary | (row.value + count <= rows))
@@ -237,15 +229,7 @@ def _decode(
         cursor.require(~is_second | header[_REPEATS_SIZE].equals(0))
         cursor.require(~is_second | (is_optional > 0) | header[_LEVELS_SIZE].equals(0))
         with code.when((is_optional > 0) & ~is_dictionary):
-            levels_size = code.counter(header[_LEVELS_SIZE], _ABSENT)
-            with code.when(~is_second):
-                cursor.require(header[_LEVEL_ENCODING].equals(_RLE))
-                levels_size.value = cursor.take(4).load_int(4)
-            start = cursor.at.value
-            cursor.take(levels_size.value)
-            cursor.at.value, cursor.end.value = start, cursor.at.value
-            cursor.runs(code.int(1), count, scratch)
-            cursor.at.value, cursor.end.value = cursor.end.value, end
+            _read_levels(cursor, header, is_second, count, end, scratch)
             levels.address(count).fill(0, code.int(4 * 16))
             given.value = code.int(0)
             with code.count(0, count, 16) as at:
@@ -255,11 +239,7 @@ def _decode(
         cursor.require(is_coded | encoding.equals(_PLAIN))
         with code.when(values > 0), code.choice(is_coded & ~is_dictionary) as (coded, plain):
             with coded:
-                cursor.require((bits := cursor.take(1).load_int(1, 0, 255)) < 32)
-                cursor.runs(bits.within(0, 31), values, codes.start)
-                codes.address(values).fill(0, code.int(4 * 16))
-                with code.count(0, values, 16) as at:
-                    cursor.require((codes.consecutive(at, 16) >= in_dictionary.value).mask().equals(0))
+                _read_codes(cursor, values, codes, in_dictionary)
             with plain:
                 cursor.require((first := taken.value) + values <= most_entries)
                 with code.choice(width > 0) as (fixed, text):
@@ -288,6 +268,54 @@ def _decode(
     return done.finish(taken.value)
 
 
+def _expand(
+    cursor: _Cursor,
+    header: Buffer,
+    is_second: Bool,
+    stored: Pointer,
+    data: Pointer,
+    codec: Int,
+    tags: Pointer,
+    scratch: Pointer,
+) -> None:
+    """Puts a page's body at the cursor, but for what Arrow has put there already."""
+    code = cursor.code
+    size = header[_SIZE].within(*_ROWS)
+    body = Bytes(stored + header[_START], header[_STORED_SIZE].within(*_ROWS))
+    is_bare = codec.equals(CODECS.index("UNCOMPRESSED")) | (is_second & header[_IS_COMPRESSED].equals(0))
+    bare = code.select(is_bare, size, code.select(is_second, header[_LEVELS_SIZE], code.int(0)))
+    cursor.require((bare >= 0) & (bare <= size.least(body.length)))
+    (target := Bytes(data + cursor.at.value, size)).start.copy_from(body.start, bare)
+    with code.when(codec.equals(CODECS.index("SNAPPY")) & (bare < size)):
+        snappy.expand(body.slice(bare), target.slice(bare), tags, scratch, cursor.require)
+
+
+def _read_levels(
+    cursor: _Cursor, header: Buffer, is_second: Bool, count: Int, end: Int, scratch: Pointer
+) -> None:
+    """`scratch` gets 1 for each row that has a value, and 0 for a NULL. The page goes on until `end`."""
+    code = cursor.code
+    levels_size = code.counter(header[_LEVELS_SIZE], _ABSENT)
+    with code.when(~is_second):
+        cursor.require(header[_LEVEL_ENCODING].equals(_RLE))
+        levels_size.value = cursor.take(4).load_int(4)
+    start = cursor.at.value
+    cursor.take(levels_size.value)
+    cursor.at.value, cursor.end.value = start, cursor.at.value
+    cursor.runs(code.int(1), count, scratch)
+    cursor.at.value, cursor.end.value = cursor.end.value, end
+
+
+def _read_codes(cursor: _Cursor, values: Int, codes: Buffer, in_dictionary: Variable[Int]) -> None:
+    """So many positions in the dictionary, each of which must be within it."""
+    code = cursor.code
+    cursor.require((bits := cursor.take(1).load_int(1, 0, 255)) < 32)
+    cursor.runs(bits.within(0, 31), values, codes.start)
+    codes.address(values).fill(0, code.int(4 * 16))
+    with code.count(0, values, 16) as at:
+        cursor.require((codes.consecutive(at, 16) >= in_dictionary.value).mask().equals(0))
+
+
 def _bounds(numbers: Buffer, count: Int) -> tuple[Int, Int]:
     """Of at least one. It overwrites a few after them."""
     code, lanes = count.code, 32 // numbers.width
@@ -297,6 +325,5 @@ def _bounds(numbers: Buffer, count: Int) -> tuple[Int, Int]:
         these = numbers.consecutive(at, lanes)
         least.value, greatest.value = least.value.least(these), greatest.value.greatest(these)
     low, high = (Buffer(each.address, numbers.width) for each in (least, greatest))
-    return reduce(Int.least, (low[n] for n in range(lanes))), reduce(
-        Int.greatest, (high[n] for n in range(lanes))
-    )
+    lowest = reduce(Int.least, (low[n] for n in range(lanes)))
+    return lowest, reduce(Int.greatest, (high[n] for n in range(lanes)))

@@ -177,46 +177,7 @@ def decode_table(raw: Any) -> TableRecord:
     columns = tuple(map(_column, raw["columns"]))
     require(len({column.rows for column in columns}) == 1, "a table's columns differ in length")
     count = columns[0].rows
-
-    def position(field: object) -> int:
-        return as_int(field, 0, len(columns) - 1)
-
-    def foreign_key(key: Any) -> ForeignKey:
-        fields, parent_fields = tuple(map(position, key["fields"])), tuple(key["parent_fields"])
-        return ForeignKey(fields, as_text(key["parent"]), parent_fields, key["enforced"] is True)
-
-    def declared_index(index: Any) -> IndexDefinition:
-        further = tuple(map(position, index.get("further", ())))
-        return IndexDefinition(
-            as_text(index["name"]), position(index["field"]), further, index.get("unique") is True
-        )
-
-    schema = TableSchema(
-        tuple(Field(as_text(name), c.type) for name, c in zip(raw["fields"], columns, strict=True)),
-        frozenset(map(position, raw["not_null"])),
-        tuple(map(position, raw["primary_key"])),
-        tuple(tuple(map(position, key)) for key in raw["unique"]),
-        tuple(map(foreign_key, raw["foreign_keys"])),
-        tuple(map(declared_index, raw["indexes"])),
-        tuple((position(field), as_text(sql)) for field, sql in raw["defaults"]),
-        tuple(map(position, raw["partitioned_by"])),
-        RowRules(
-            tuple(map(as_text, raw.get("checks", ()))),
-            tuple((position(field), as_text(sql)) for field, sql in raw.get("generated", ())),
-            tuple((position(field), as_text(name)) for field, name in raw.get("collations", ())),
-        ),
-        _remarks(raw),
-    )
-    indexes = {
-        position(field): IndexRecord(
-            _column(keys), _column(offsets), _column(rows), as_int(covered, 0, count)
-        )
-        for field, keys, offsets, rows, covered in raw["built_indexes"]
-    }
-    for field, index in indexes.items():
-        require(index.keys.encoding is not Encoding.COMPRESSED, "an index has compressed keys")
-        require(index.keys.type == columns[field].type, "an index has keys of the wrong type")
-        require(all(c.type == INTEGER and c.width == 4 for c in (index.offsets, index.rows)), "a bad index")
+    schema, indexes = _schema(raw, columns), _built_indexes(raw, columns)
     deleted = None if raw["deleted"] is None else _row_numbers(raw["deleted"], count)
     require(not deleted or 0 < deleted.rows <= count, "a bad list of deleted rows")
     require(all((*schema.unique, *(key.fields for key in schema.foreign_keys))), "a key has no columns")
@@ -233,6 +194,52 @@ def decode_table(raw: Any) -> TableRecord:
     require(len({column.version for column in every}) == len(every), "two columns share a version")
     require(len({column.id for column in columns}) == len(columns), "two columns share an id")
     return table
+
+
+def _schema(raw: Any, columns: tuple[ColumnRecord, ...]) -> TableSchema:
+    def position(field: object) -> int:
+        return as_int(field, 0, len(columns) - 1)
+
+    def foreign_key(key: Any) -> ForeignKey:
+        fields, parent_fields = tuple(map(position, key["fields"])), tuple(key["parent_fields"])
+        return ForeignKey(fields, as_text(key["parent"]), parent_fields, key["enforced"] is True)
+
+    def declared_index(index: Any) -> IndexDefinition:
+        further = tuple(map(position, index.get("further", ())))
+        return IndexDefinition(
+            as_text(index["name"]), position(index["field"]), further, index.get("unique") is True
+        )
+
+    return TableSchema(
+        tuple(Field(as_text(name), c.type) for name, c in zip(raw["fields"], columns, strict=True)),
+        frozenset(map(position, raw["not_null"])),
+        tuple(map(position, raw["primary_key"])),
+        tuple(tuple(map(position, key)) for key in raw["unique"]),
+        tuple(map(foreign_key, raw["foreign_keys"])),
+        tuple(map(declared_index, raw["indexes"])),
+        tuple((position(field), as_text(sql)) for field, sql in raw["defaults"]),
+        tuple(map(position, raw["partitioned_by"])),
+        RowRules(
+            tuple(map(as_text, raw.get("checks", ()))),
+            tuple((position(field), as_text(sql)) for field, sql in raw.get("generated", ())),
+            tuple((position(field), as_text(name)) for field, name in raw.get("collations", ())),
+        ),
+        _remarks(raw),
+    )
+
+
+def _built_indexes(raw: Any, columns: tuple[ColumnRecord, ...]) -> dict[int, IndexRecord]:
+    indexes = {
+        as_int(field, 0, len(columns) - 1): IndexRecord(
+            _column(keys), _column(offsets), _column(rows), as_int(covered, 0, columns[0].rows)
+        )
+        for field, keys, offsets, rows, covered in raw["built_indexes"]
+    }
+    for field, index in indexes.items():
+        require(index.keys.encoding is not Encoding.COMPRESSED, "an index has compressed keys")
+        require(index.keys.type == columns[field].type, "an index has keys of the wrong type")
+        require(all(c.type == INTEGER and c.width == 4 for c in (index.offsets, index.rows)), "a bad index")
+    return indexes
 
 
 def _row_numbers(raw: Any, rows: int) -> ColumnRecord:
