@@ -130,10 +130,8 @@ class Assembly:
         while len(parts) > 1:
             type, both = lanes_of(element, lanes), indices(range(2 * lanes))
             pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts, lanes = (
-                [self.value(f"shufflevector {type} {a}, {type} {b}, {both}") for a, b in pairs],
-                2 * lanes,
-            )
+            parts = [self.value(f"shufflevector {type} {a}, {type} {b}, {both}") for a, b in pairs]
+            lanes = 2 * lanes
         return parts[0]
 
     @contextmanager

@@ -123,11 +123,9 @@ def concat(vectors: Sequence[Vector]) -> Vector:
 
 def concat_nested(vectors: Sequence[Nested], join: Callable[[Sequence[Vector]], Vector]) -> Nested:
     """`join` does the same for their members."""
-    type, valid, lists = (
-        vectors[0].type,
-        _join_validity(vectors),
-        [v for v in vectors if isinstance(v, Lists)],
-    )
+    type = vectors[0].type
+    valid = _join_validity(vectors)
+    lists = [v for v in vectors if isinstance(v, Lists)]
     if not lists:
         return Structs(type, tuple(map(join, zip(*(each.members for each in vectors), strict=True))), valid)
     return Lists(type, _join_offsets(lists), join([elements_of(each) for each in lists]), valid)

@@ -144,10 +144,8 @@ def _routine(label: str, convert: Callable[[Bytes, Pointer, Pointer], Int]) -> R
         starts, lengths = numbers(job.attr("starts")), numbers(job.attr("lengths"))
         offsets = numbers(job.attr("offsets"))
         source = Bytes(kernel.pointer(job.attr("source")) + starts[row], lengths[row])
-        table, target = (
-            kernel.pointer(job.attr("table")),
-            kernel.pointer(job.attr("target")),
-        )
+        table = kernel.pointer(job.attr("table"))
+        target = kernel.pointer(job.attr("target"))
         start = offsets[row]
         offsets[row + 1] = start + convert(source, table, target + start)
 

@@ -106,11 +106,9 @@ class _Pack:
     def emit(self, batch: Batch) -> Finish[tuple[int, int]]:
         kernel, bits = batch.kernel, max(self.parents.bit_length(), 1)
         kernel.signature.align = Constant(_at_whole_words)
-        data, none, counts = (
-            kernel.pointer(self.data),
-            kernel.integer(self.parents),
-            kernel.new_cells(2),
-        )
+        data = kernel.pointer(self.data)
+        none = kernel.integer(self.parents)
+        counts = kernel.new_cells(2)
         self.table.prefetch(batch, self.keys)
         packer = _Packer(data, kernel.int(bits), batch.read(self.row, kernel.int(0)))
         unmatched, null_keys = kernel.counter(0), kernel.counter(0)

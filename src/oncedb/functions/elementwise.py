@@ -22,10 +22,8 @@ _ARGUMENTS = 4  # the number of rows, and the addresses of the input, the output
 def map_flat(emit: Emit, call: Call, vector: Flat) -> Flat:
     """The call takes and gives one fixed-width value, and never fails."""
     kernel, first_cell, cells = _compiled(emit, call)
-    source, result = (
-        resized(vector.data, flat_dtype(vector.type)),
-        allocate(len(vector), flat_dtype(call.type)),
-    )
+    source = resized(vector.data, flat_dtype(vector.type))
+    result = allocate(len(vector), flat_dtype(call.type))
     valid = allocate(len(vector), np.uint8)
     valid[:] = 1 if vector.valid is None else vector.valid
     frame = np.zeros(cells, np.int64)

@@ -59,10 +59,8 @@ def _round_exact(code: Code, call: Call, x: Int, *given: Int) -> Int:
     if given and not isinstance(call.args[1], Literal):
         unit = scale = power_of(code, 10, -given[0], MAX_DIGITS + 2)
     else:
-        unit, scale = (
-            10 ** max(call.args[0].type.scale - _places(call), 0),
-            code.int(10 ** max(-_places(call), 0)),
-        )
+        unit = 10 ** max(call.args[0].type.scale - _places(call), 0)
+        scale = code.int(10 ** max(-_places(call), 0))
     match call.name:
         case "round":
             units = divide_rounding(x, unit)

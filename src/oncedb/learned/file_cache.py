@@ -64,10 +64,8 @@ class FileCache:
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             shutil.rmtree(entry, ignore_errors=True)
             with tempfile.TemporaryDirectory(".part", f"{entry.name}.", self._folder) as made:
-                rows, database = (
-                    [Relation((table.vector(position),), table.rows)],
-                    Database(f"{made}/{_COLUMN}"),
-                )
+                rows = [Relation((table.vector(position),), table.rows)]
+                database = Database(f"{made}/{_COLUMN}")
                 note = [*parts, new_table(database, TableSchema((field,)), rows, 1).version]
                 Path(made, _PARTS).write_text(json.dumps([_digest(note), note]))
                 os.rename(made, entry)

@@ -126,10 +126,8 @@ class Chunk:
                 return None
             if not isinstance(vector, Flat):
                 return None
-            entries, bounds = (
-                vector.data,
-                extremes(vector.data) if type.is_ordinal and len(vector) else (0, 0),
-            )
+            entries = vector.data
+            bounds = extremes(vector.data) if type.is_ordinal and len(vector) else (0, 0)
         if not type.is_ordinal or not pages.entry_count:
             return Chunk(pages, entries, type, None, statistics.nullable)
         low, high = statistics.bounds or type.bounds

@@ -20,10 +20,8 @@ def is_due(before: ColumnRecord, record: ColumnRecord) -> bool:
     """Each time that its bytes pass a power of two, which spreads the cost over the new rows."""
     if record.encoding is Encoding.CODED or not record.type.is_text:
         return False
-    old, size = (
-        before.length(Part.BYTES) if before.encoding is record.encoding else 0,
-        record.length(Part.BYTES),
-    )
+    old = before.length(Part.BYTES) if before.encoding is record.encoding else 0
+    size = record.length(Part.BYTES)
     if size < _LEAST_BYTES or size.bit_length() == old.bit_length():
         return False
     return record.encoding is Encoding.COMPRESSED or _LEAST_LENGTH <= size / record.rows <= _MOST_LENGTH

@@ -81,10 +81,8 @@ def _search(row: Row, value: SqlValue, constants: Sequence[Literal | Parameter])
         reading = reader.read(position)
         return reading.fetch(kernel) if isinstance(reading, Reference) else reading
 
-    first, count = (
-        kernel.counter(0, 0, 2**31),
-        kernel.counter(kernel.integer(folded(len, members)), 0, 2**31),
-    )
+    first = kernel.counter(0, 0, 2**31)
+    count = kernel.counter(kernel.integer(folded(len, members)), 0, 2**31)
     with kernel.loop() as loop:
         loop.exit_if(count.value <= 1)
         half = count.value >> 1

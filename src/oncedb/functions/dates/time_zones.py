@@ -27,10 +27,8 @@ def _numbers_of(names: Values, wanted: Array) -> Array:
         distinct, codes = to_datums(names), np.zeros(1, np.intp)
     else:
         coded = pc.dictionary_encode(to_arrow(replace(names, valid=None)))
-        distinct, codes = (
-            coded.dictionary.to_pylist(),
-            np.frombuffer(coded.indices.buffers()[1], np.int32, len(names)),
-        )
+        distinct = coded.dictionary.to_pylist()
+        codes = np.frombuffer(coded.indices.buffers()[1], np.int32, len(names))
     zones = (
         find_zone(str(name)) or (zone_named(str(name)) if (wanted & (codes == code)).any() else dt.UTC)
         for code, name in enumerate(distinct)

@@ -156,9 +156,7 @@ def _age(attempt: Attempt, end: Int, start: Int) -> Int:
     early, early_clock = plain_date_and_time(attempt, end.least(start), type)
     last, first, micros = civil(late), civil(early), late_clock - early_clock
     days = last.day - first.day + micros // DAY
-    borrowed, month_days = (
-        (days < 0).to_int(),
-        first_of_month(first.months + 1) - first_of_month(first.months),
-    )
+    borrowed = (days < 0).to_int()
+    month_days = first_of_month(first.months + 1) - first_of_month(first.months)
     parts = last.months - first.months - borrowed, days + borrowed * month_days, micros % DAY
     return Interval(*(part * sign for part in parts)).pack()

@@ -18,11 +18,9 @@ _MOST_DIGITS = 64
 
 
 def _in_base(attempt: Attempt, number: Int, base: Int | int, least: Int | int = 1) -> Bytes:
-    code, digits, start = (
-        attempt.code,
-        attempt.constant_text(_DIGITS),
-        attempt.room(attempt.code.int(_MOST_DIGITS)),
-    )
+    code = attempt.code
+    digits = attempt.constant_text(_DIGITS)
+    start = attempt.room(attempt.code.int(_MOST_DIGITS))
     rest, count = code.counter(attempt.require_within(number, 0, 2**63 - 1), 0, 2**63 - 1), code.counter(0)
     with code.loop() as loop:
         count.value += 1
@@ -72,11 +70,9 @@ def _from_digits(attempt: Attempt, text: Bytes) -> Bytes:
 
 @shortcut("to_base64")
 def _to_base64(attempt: Attempt, data: Bytes) -> Bytes:
-    code, output, digits = (
-        attempt.code,
-        Output.of(attempt, 2 * data.length + 4),
-        attempt.constant_text(_BASE64),
-    )
+    code = attempt.code
+    output = Output.of(attempt, 2 * data.length + 4)
+    digits = attempt.constant_text(_BASE64)
     with code.count(0, data.length, 3) as at:
         group = data.word(at).swap_bytes()
         for place in range(4):

@@ -214,11 +214,9 @@ def _has(attempt: Attempt, lists: Bytes, needles: Bytes) -> Bool:
 def _firsts(attempt: Attempt, lists: Bytes, among: Bytes | None = None) -> tuple[Bytes, Int]:
     """The first of each element but NULL, and how many those are."""
     code, type = attempt.code, _type(attempt)
-    cells, output, count = (
-        Cells(attempt, lists, type, _MOST_PAIRED),
-        Output.of(attempt, lists.length),
-        code.counter(0),
-    )
+    cells = Cells(attempt, lists, type, _MOST_PAIRED)
+    output = Output.of(attempt, lists.length)
+    count = code.counter(0)
     if among is not None:
         attempt.require(cells.count * among.length <= _MOST_SEARCHED)
     with code.count(0, cells.count) as at:

@@ -17,11 +17,9 @@ _LEAD_MASKS = np.array([0, 0x7F, 0x1F, 0x0F, 0x07], np.uint8)  # by the bytes of
 @shortcut("lower upper")
 def _in_one_case(attempt: Attempt, text: Bytes) -> Bytes:
     attempt.require_ascii(text)
-    code, start, first = (
-        attempt.code,
-        attempt.room(text.length),
-        ord("A" if attempt.call.name == "lower" else "a"),
-    )
+    code = attempt.code
+    start = attempt.room(text.length)
+    first = ord("A" if attempt.call.name == "lower" else "a")
     with code.count(0, text.length, _GULP) as at:
         lanes = text.gulp(at, _GULP)
         (start + at).store_int(1, code.select(lanes.outside(first, first + 25), lanes, lanes ^ 0x20))

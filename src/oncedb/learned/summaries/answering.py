@@ -101,10 +101,8 @@ class Summaries:
         missed = sum(not found for _, _, found in asked)
         for question, values, found in asked:
             if found:
-                summary, saving = (
-                    found.summary,
-                    max(found.summary.typical - (not missed) * seconds / len(asked), 0),
-                )
+                summary = found.summary
+                saving = max(found.summary.typical - (not missed) * seconds / len(asked), 0)
                 summary.uses, summary.is_read = summary.uses + 1, True
                 summary.saved, summary.credit = summary.saved + saving, summary.credit + saving
             elif not question.view:

@@ -165,10 +165,8 @@ class Keys:
         return None
 
     def _cuts(self, limit: Limit, bucket: Bucket) -> bool:
-        constant, is_between = (
-            with_values(limit.constant, self.values),
-            partial(limit.is_between, bucket.unit),
-        )
+        constant = with_values(limit.constant, self.values)
+        is_between = partial(limit.is_between, bucket.unit)
         if not (isinstance(constant, Literal) and is_between(constant.value)):
             return False
         self.checks += ((at, is_between) for at in _parameters([limit.constant]))

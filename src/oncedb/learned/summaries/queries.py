@@ -79,10 +79,8 @@ class Part(NamedTuple):
         scan = Scan(self.table, self.slots)
         if self.limit is None:
             return scan
-        old, row = (
-            Filter(scan, (predicate(self.limit.sign, self.leaf.row, self.limit.number),)),
-            fresh(self.leaf.row),
-        )
+        old = Filter(scan, (predicate(self.limit.sign, self.leaf.row, self.limit.number),))
+        row = fresh(self.leaf.row)
         if self.without is None:
             return old
         return Join(

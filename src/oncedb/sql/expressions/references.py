@@ -58,10 +58,8 @@ def resolve(path: Sequence[str], node: exp.Expr, clause: Clause) -> Expr | None:
     levels, lambdas = enclosing(clause), clause.lambdas
     if clause.context.macros and (caller := _caller_of(path, node)):
         depth, table = caller
-        levels, lambdas = (
-            [it for it in levels[:-depth] if table and it.scope.columns_of(table)] + levels[-depth:],
-            (),
-        )
+        levels = [it for it in levels[:-depth] if table and it.scope.columns_of(table)] + levels[-depth:]
+        lambdas = ()
     for parameters in lambdas:
         variable = parameters.get(path[0].lower())
         if variable and (len(path) == 1 or variable.type.named_kind in _WITH_FIELDS):

@@ -321,10 +321,8 @@ def _entry(snapshot: Snapshot, versions: Versions, items: Mapping[Role, Item]) -
         and not (_holds(children, snapshot, key) if linked else children.marks == parents.marks)
     ):
         items = {role: item for role, item in items.items() if item is not children}
-    notes, link = (
-        items[Role.NOTES].facts if Role.NOTES in items else {},
-        parents.facts if parents and linked else {},
-    )
+    notes = items[Role.NOTES].facts if Role.NOTES in items else {}
+    link = parents.facts if parents and linked else {}
     lineages = parent.lineage, snapshot.manifest.tables[parent.name.lower()].lineage
     return LinkEntry(
         key,

@@ -162,10 +162,8 @@ class Group:
 
         def finish(outcome: Outcome) -> Groups:
             workers = outcome.workers
-            sources, records = (
-                np.concatenate([*map(table.sources, workers)]),
-                sum(map(table.records, workers)),
-            )
+            sources = np.concatenate([*map(table.sources, workers)])
+            records = sum(map(table.records, workers))
             spilled = sum(map(table.spilled, workers))
             return Groups(layout, True, sources, stretches_for(records), records, workers, spilled)
 
@@ -200,10 +198,8 @@ class GroupScan(Source):
         layout, hashed = kernel.assume(groups.attr("layout")), kernel.assume(groups.attr("hashed"))
         expected = expected_rows(kernel, groups.attr("at_most"))
         are_many = kernel.assume(groups.attr("at_most").map(exceeds, limit=MAX_ROWS))
-        flow, tests = (
-            Flow(expected, MAX_COUNT if are_many else MAX_ROWS),
-            plan_tests(kernel, scope, conditions),
-        )
+        flow = Flow(expected, MAX_COUNT if are_many else MAX_ROWS)
+        tests = plan_tests(kernel, scope, conditions)
         kernel.work, kernel.row_cost = expected, 4
         tables = Buffer(kernel.pointer(groups.attr("tables")), 8)
         count, merged = kernel.integer(groups.attr("tables").map(len)), self._records.open(kernel, layout)

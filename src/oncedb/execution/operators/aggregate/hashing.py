@@ -93,10 +93,8 @@ class GrowingTable:
 
     def make_room(self, more: Int) -> None:
         kernel, slots, used = self._kernel, self.slots(), self._kernel.cell(self._used)
-        capacity, count = (
-            ((kernel.word(1) << slots.bits) & ~1).to_int(0, MAX_ROWS),
-            used.load_int(8, 0, MAX_ROWS),
-        )
+        capacity = ((kernel.word(1) << slots.bits) & ~1).to_int(0, MAX_ROWS)
+        count = used.load_int(8, 0, MAX_ROWS)
         with kernel.when((count + more) * 2 > capacity, rare=True):
             with kernel.when(count > 0):
                 self._runs.empty(slots.start, capacity, count)

@@ -52,10 +52,8 @@ class GroupAdjacent:
             keys.store(current, values, None)
             states.update(current, row, arena)
         left_open = ((started.value > 0) & ~batch.last).to_int()
-        finished, flow = (
-            (started.value - left_open).within(0, MOST_ROWS + 1),
-            batch.flow.scaled(self._groups_per_row),
-        )
+        finished = (started.value - left_open).within(0, MOST_ROWS + 1)
+        flow = batch.flow.scaled(self._groups_per_row)
         downstream(Batch(kernel, batch.scope, finished, flow, lambda _, at: at, batch.last))
         with kernel.when(finished > 0):
             records.copy_from(records + finished * size, kernel.int(size))

@@ -123,10 +123,8 @@ def among_children(
     def matches(row: Row) -> Iterator[Int]:
         kernel = row.kernel
         parent, valid = row.number(key.left)
-        parent, offsets = (
-            kernel.select(valid, parent, kernel.int(0)),
-            kernel.row_numbers(children.attr("offsets")),
-        )
+        parent = kernel.select(valid, parent, kernel.int(0))
+        offsets = kernel.row_numbers(children.attr("offsets"))
         start = offsets[parent]
         with kernel.count(start, kernel.select(valid, offsets[parent + 1], start)) as place:
             scattered = kernel.assume(children.attr("rows").map(is_present))

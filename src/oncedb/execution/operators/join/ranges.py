@@ -139,10 +139,8 @@ class RangeTable:
                 done.arrive(kernel.int(-1))
             spans, a = kernel.row_numbers(self.sorted.attr("spans")), self._numbers(kernel, "a")
             first = spans[2 * found.within(0, MAX_ROWS)]
-            end, count = (
-                kernel.counter(first),
-                kernel.counter(spans[2 * found.within(0, MAX_ROWS) + 1] - first),
-            )
+            end = kernel.counter(first)
+            count = kernel.counter(spans[2 * found.within(0, MAX_ROWS) + 1] - first)
             with kernel.loop() as bisection:
                 bisection.exit_if(count.value.equals(0))
                 half = count.value >> 1

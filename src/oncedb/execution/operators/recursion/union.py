@@ -113,10 +113,8 @@ class _Seen:
         task, relation = self.insertion, self.insertion.attr("rows")
         row = (kernel.integer(task.attr("first")) + index).within(0, MAX_ROWS)
         readers = [Reader.of(kernel, vector_of(relation, k), type) for k, type in self._types.items()]
-        table, slots = (
-            kernel.row_numbers(task.attr("table")),
-            kernel.row_numbers(task.attr("slots")),
-        )
+        table = kernel.row_numbers(task.attr("table"))
+        slots = kernel.row_numbers(task.attr("slots"))
         mask, hash = kernel.integer(task.attr("table").map(len).map(plus, amount=-1)), kernel.word(0)
         for value in (values := [fetched(kernel, reader.read(row)) for reader in readers]):
             hash = value.hash(hash)

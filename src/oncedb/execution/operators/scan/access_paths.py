@@ -96,10 +96,8 @@ def cheapest_path(
             run.wanted_children.add(slot)
         else:
             span = whole(max(min(bitmap.span, parents - bitmap.low), 0))
-            cost, best = (
-                price,
-                AccessPath(span, rows, driver=condition, parents=bitmap, origin=condition.origin),
-            )
+            cost = price
+            best = AccessPath(span, rows, driver=condition, parents=bitmap, origin=condition.origin)
     return best
 
 

@@ -109,10 +109,8 @@ def _slide(
     The leaves are in the order of `ranking`, or else of the values' first positions.
     """
     kernel, rows = place.kernel, place.rows
-    firsts, width = (
-        kernel.row_numbers(rows.once(first_occurrences, among, call.args)),
-        rows.partitions.map(leaves_for),
-    )
+    firsts = kernel.row_numbers(rows.once(first_occurrences, among, call.args))
+    width = rows.partitions.map(leaves_for)
     state = State(kernel, total, leaf(firsts[place.position], firsts[place.position]))
     size, leaves = state.size, kernel.integer(width, 1, 2**31)
     counts = Buffer(kernel.local_array(width, np.int32, zeroed=True)[0], 4, 0, MAX_ROWS + 1)

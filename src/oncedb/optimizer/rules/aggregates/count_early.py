@@ -109,10 +109,8 @@ def _repeating_side(join: Join, needed: frozenset[Column], estimates: Estimates)
 
 
 def _distinct_rows(side: Plan, needed: frozenset[Column]) -> _Counted:
-    names, count = (
-        {column: fresh(column) for column in sorted(needed & side.columns)},
-        new_column("repeats", BIGINT),
-    )
+    names = {column: fresh(column) for column in sorted(needed & side.columns)}
+    count = new_column("repeats", BIGINT)
     keys = tuple((new, old) for old, new in names.items())
     return _Counted(Aggregate(side, keys, ((count, AggregateCall("count", (), BIGINT)),)), dict(names), count)
 
