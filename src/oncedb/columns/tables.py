@@ -40,10 +40,8 @@ class TableRef:
         return self.is_file or self.source == "registered"
 
 
-NUMBERED = (
-    "numbered",
-    True,
-)  # an option of a table in blocks: it then has its rows' numbers as a further field
+# An option of a table in blocks: it then has its rows' numbers as a further field.
+NUMBERED = ("numbered", True)
 
 
 @dataclass(frozen=True)

@@ -256,9 +256,8 @@ class Structs:
 
 
 Strings = Text | Compressed  # each row has its own bytes, found by offsets
-Nested = (
-    Lists | Structs
-)  # `to_text` gives the bytes of `columns.nested`, the other form that their types take
+# `to_text` gives the bytes of `columns.nested`, the other form that their types take.
+Nested = Lists | Structs
 Entries = Strings | Patched | Nested
 
 

@@ -39,9 +39,8 @@ class LearnedWork:
     def forget_gone(self, *, even_files: bool = False) -> None:
         """Drops the summaries of what has gone. Storage removes the files by itself, except for a view's."""
         has_files = even_files and (folder := self._database.summary_folder) and folder.exists()
-        if (
-            has_files or "oncedb.learned.summaries.answering" in sys.modules
-        ):  # without which none is in memory
+        # Until that module is loaded, no summary is in memory.
+        if has_files or "oncedb.learned.summaries.answering" in sys.modules:
             self.summaries.shelf.catch_up()
 
     @property

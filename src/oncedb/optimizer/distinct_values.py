@@ -35,9 +35,8 @@ def most_values(expr: Expr, domain: Callable[[Column], Domain]) -> float:
         case Call("//", (number, Literal(int(divisor)))) if divisor:
             most = _span(number, domain) / abs(divisor) + 1
         case Call("floor" | "ceil" | "round" | "trunc", (number, *_)) if number.type.form is Form.FLOAT:
-            most = sqrt(
-                most_values(number, domain)
-            )  # their range is not known, but rounding is meant to merge
+            # Their range is not known, but rounding is meant to merge.
+            most = sqrt(most_values(number, domain))
         case _:
             most = inf
     return min(most, prod(most_values(arg, domain) for arg in expr.args))

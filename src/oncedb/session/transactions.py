@@ -70,9 +70,8 @@ class Store:
         self.path, self.links, self.read_only = database.path, database.links, database.read_only
         self.whole = database  # as everyone sees it
         self.was_written = False
-        self._owner: Transactions = weakref.proxy(
-            owner
-        )  # so that a dropped connection frees its lock at once
+        # So that a dropped connection frees its lock at once.
+        self._owner: Transactions = weakref.proxy(owner)
 
     @property
     def is_writing(self) -> bool:

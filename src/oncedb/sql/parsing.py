@@ -44,6 +44,7 @@ _NOT_IN_MYSQL = (
     *("MERGE", "IMPORT", "EXPORT", "COMMENT", "CALL", "PRAGMA", "ANALYZE", "ANALYSE", "CHECKPOINT", "FORCE"),
     *("PREPARE", "EXECUTE", "DEALLOCATE", "INSTALL", "LOAD"),
 )
+# These need the whole grammar.
 _OF_SCRIPTS = (
     *_NOT_IN_MYSQL,
     "CREATE",
@@ -53,7 +54,7 @@ _OF_SCRIPTS = (
     "RESET",
     "COPY",
     "EXPLAIN",
-)  # need the whole grammar
+)
 _REFUSED_STATEMENTS = "SAVEPOINT", "RELEASE"
 _OBJECTS_NOT_IN_MYSQL = "SEQUENCE", "MACRO", "FUNCTION"
 _REFUSED_OBJECTS = "DATABASE", "TRIGGER", "RECURSIVE"

@@ -193,8 +193,7 @@ def _bar(attempt: Attempt, value: Float, least: Float, greatest: Float, given: F
     eighths, columns = (length * 8.0).to_int(0, 8 * WIDEST_BAR), width.to_int(1, WIDEST_BAR)
     output = Output.of(attempt, 3 * (columns + 1))
     with code.count(0, eighths, 8) as done:
-        output.character(
-            ord("█") + 8 - (eighths - done).least(8).within(1, 8)
-        )  # the narrower blocks follow it
+        # The narrower blocks follow it.
+        output.character(ord("█") + 8 - (eighths - done).least(8).within(1, 8))
     output.repeat(" ", (columns - ((eighths + 7) >> 3)).greatest(0))
     return output.written

@@ -97,9 +97,8 @@ def _element(attempt: Attempt, lists: Bytes, index: Int) -> SqlValue:
     attempt.refuse_long_constant(0)
     cells = Cells(attempt, lists, _type(attempt))
     position, found = cells.located(index)
-    cell = attempt.code.select(
-        found, cells[position], lists.slice(0, attempt.code.int(1))
-    )  # as short as NULL
+    # As short as NULL.
+    cell = attempt.code.select(found, cells[position], lists.slice(0, attempt.code.int(1)))
     return _in_room(attempt, read_cell(attempt, cell, attempt.call.type))
 
 

@@ -45,9 +45,8 @@ class Ask:
     question: Definition  # with its values
     seconds: float
     credit: float  # the seconds, until a summary has been built with them
-    files: frozenset[str] = (
-        frozenset()
-    )  # of the columns that it read. Its literals are saved only while those last
+    # Of the columns that it read. Its literals are saved only while those last.
+    files: frozenset[str] = frozenset()
 
     @cached_property
     def tile(self) -> Ingredients:

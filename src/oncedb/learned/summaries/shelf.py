@@ -32,9 +32,8 @@ class Summary:
     state: State  # for committed rows
     cost: float  # the seconds that it took to make
     typical: float  # and that a query takes without it
-    views: Mapping[str, tuple[str, int]] = field(
-        default_factory=dict
-    )  # each one's mark, and which part it is
+    # Each one's mark, and which part it is.
+    views: Mapping[str, tuple[str, int]] = field(default_factory=dict)
     uses: int = 0
     extensions: int = 0
     saved: float = 0.0  # seconds

@@ -158,10 +158,8 @@ class Keeper:
         groups, doubtful = self._folded(definition, rows.picked(touched), int(touched[:staying].sum()))
         lists, others = _key_lists(definition, groups, doubtful), rows.picked(~touched)
         if len(doubtful) and all(at in lists for at in keys if rows.numbers(at) is not None):
-            groups, doubtful = (
-                self._renewed(definition, groups, doubtful, lists),
-                doubtful[:0],
-            )  # all are touched
+            groups = self._renewed(definition, groups, doubtful, lists)  # all are touched
+            doubtful = doubtful[:0]
         rows = others.followed_by(groups.relation) if others.rows else groups
         if len(doubtful):
             rows = self._renewed(

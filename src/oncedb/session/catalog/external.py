@@ -30,6 +30,7 @@ else:
 
 T = TypeVar("T")
 
+# Functions of `sources`.
 _READERS = (
     "read_file",
     "read_parquet",
@@ -37,7 +38,7 @@ _READERS = (
     "read_json",
     "read_json_objects",
     *("glob", "read_text", "read_blob"),
-)  # functions of `sources`
+)
 _ALIASES = {"parquet_scan": "read_parquet", "read_csv_auto": "read_csv"}
 _ALIASES |= dict.fromkeys(("read_json_auto", "read_ndjson", "read_ndjson_auto"), "read_json")
 _ALIASES |= dict.fromkeys(("read_json_objects_auto", "read_ndjson_objects"), "read_json_objects")

@@ -95,9 +95,8 @@ class Planner:
         prepared = self._current(parsed, parameters, snapshot)
         statement = prepared.statement
         runs = not isinstance(statement, Explain) or statement.analyze
-        if isinstance(statement, Select | Explain) and _counts(
-            parsed, statement
-        ):  # a loaded file is not kept
+        # A loaded file is not kept.
+        if isinstance(statement, Select | Explain) and _counts(parsed, statement):
             prepared.catalog.keep_files(prepared.planned.scanned)
             if SHELF.changes != self._shelf_changes:
                 prepared = self._current(parsed, parameters, snapshot)

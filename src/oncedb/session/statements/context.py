@@ -19,9 +19,8 @@ class Write:
     links: Links | None  # temporary tables have none
     batches: Iterable[Relation]  # of the statement's query; nothing runs until one is drawn
     rows: Callable[[], Relation]  # the same, at once and able to spill
-    run_over: Callable[
-        [Query, Sequence[Vector]], Relation
-    ]  # a further query, with these vectors as `AT_HAND`
+    # A further query, with these vectors as `AT_HAND`.
+    run_over: Callable[[Query, Sequence[Vector]], Relation]
 
     def table(self, name: str) -> StoredTable:
         """With the changes so far."""

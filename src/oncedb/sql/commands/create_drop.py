@@ -423,10 +423,8 @@ def _create_index(node: exp.Create, environment: Environment) -> CreateIndex:
     if not index.name or not index.args.get("table") or not params or not params.args.get("columns"):
         raise ParseError("expected CREATE INDEX name ON table (column)", span=span_of(node))
     for key in ("where", "using"):
-        if params.args.get(key) and (key, params.text(key).lower()) != (
-            "using",
-            "art",
-        ):  # DuckDB's usual kind
+        is_usual = (key, params.text(key).lower()) == ("using", "art")  # DuckDB's usual kind
+        if params.args.get(key) and not is_usual:
             raise unsupported(params.args[key], f"an index with {key.upper()}")
     only(params, "columns", "using")
     table, _ = stored_table(index.args["table"], environment)

@@ -95,9 +95,8 @@ class _Contents:
     def after_rows(self) -> Iterator[str]:
         yield from (sql for table in self.tables for sql in self._split_keys(table)[1])
         for name, it in self._definitions:
-            if (
-                isinstance(it, NumberSequence) and it.number(it.drawn) is None
-            ):  # it was made at its last number
+            # It was made at its last number.
+            if isinstance(it, NumberSequence) and it.number(it.drawn) is None:
                 yield f"SELECT nextval({text_sql(name_sql(name))});"
 
     def _comments(self) -> Iterator[str]:
@@ -215,9 +214,8 @@ def imported(text: str, folder: str) -> Iterator[ParsedStatement]:
             tree.set("files", [exp.Literal.string(os.path.join(folder, file))])
             options = tree.args["params"]
             if any(each.name == "format" and each.expression.name.lower() == "parquet" for each in options):
-                tree.set(
-                    "params", [each for each in options if each.name == "format"]
-                )  # the rest were for writing
+                # The rest were for writing.
+                tree.set("params", [each for each in options if each.name == "format"])
             yield parsed.with_tree(tree)
         elif is_query(tree) or tree.args.get("verb") in ("create", "comment") or isinstance(tree, _DEFINING):
             yield parsed

@@ -104,9 +104,8 @@ class Conversions:
             return value
         if type.form is Form.FLOAT:
             return ours("mysql.float_text", functions.cast(value, VARCHAR))
-        if (
-            type.kind is Kind.DECIMAL and type.scale == type.precision < MAX_DIGITS
-        ):  # for a 0 before the point
+        # For a 0 before the point.
+        if type.kind is Kind.DECIMAL and type.scale == type.precision < MAX_DIGITS:
             value = functions.cast(value, types.decimal(type.precision + 1, type.scale))
         if type.kind in (Kind.TIMESTAMP, Kind.TIMESTAMPTZ):  # six digits of a second, or none
             return ours("replace", ours("strftime", value, "%Y-%m-%d %H:%M:%S.%f"), ".000000", "")

@@ -79,9 +79,8 @@ def translate(tokens: Sequence[Token], text: str) -> Iterator[Token]:
             token.text = _unquoted(written)
             is_standard = written == "'" + token.text.replace("'", "''") + "'"
             if position and tokens[position - 1].token_type == TokenType.DEFAULT and not is_standard:
-                raise _refused(
-                    "a DEFAULT in double quotes or with backslashes", token
-                )  # it is stored as text
+                # It is stored as text.
+                raise _refused("a DEFAULT in double quotes or with backslashes", token)
         elif written.upper() in _REFUSED_WORDS and _may_be_keyword(tokens, position):
             raise _refused(_REFUSED_WORDS[written.upper()], token)
         elif written.upper() == "SQL_NO_CACHE":  # no result is kept anyway

@@ -58,9 +58,8 @@ class Worklist(Source):
         for column, position in slots.items():
             scope.bindings[column] = Applied((self.row,), partial(self._read, position), 0, closed=False)
         stream = Stream(self, scope, step.conditions, step.steps)
-        self.taken: Value[int] = FusedPipeline(
-            stream, _Append(self), parallel=False
-        )  # the first pending row after it
+        # The first pending row after it.
+        self.taken: Value[int] = FusedPipeline(stream, _Append(self), parallel=False)
 
     def needs(self) -> Iterable[Value[Any]]:
         return (self.pending,)
