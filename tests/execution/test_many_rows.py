@@ -1,6 +1,5 @@
 """What all threads do for large sorts and results, with the thresholds lowered."""
 
-import gc
 import random
 import time
 
@@ -85,7 +84,6 @@ def test_memory_is_reused_only_once_every_view_of_it_is_gone(monkeypatch):
     other = recycler.allocate(count, np.int64)
     assert address(other) != start
     del view
-    gc.collect()
     assert address(recycler.allocate(count - 9, np.int64)) == start
     deadline = time.monotonic() + 60
     while recycler._kept:
