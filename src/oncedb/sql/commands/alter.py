@@ -12,7 +12,8 @@ from oncedb.errors import BindError, CatalogError
 from oncedb.loading import deferred, loading
 from oncedb.sql.building import project
 from oncedb.sql.commands.assignments import default_of
-from oncedb.sql.commands.create_drop import at_home, constrained, defined_fields, positions, with_constraints
+from oncedb.sql.commands.column_lists import positions
+from oncedb.sql.commands.table_elements import at_home, constrained, defined_fields, with_constraints
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.expressions.scalars import bind_as
 from oncedb.sql.lookup import attached_catalog, find_entry, stored_table, unknown_table

@@ -14,7 +14,7 @@ from oncedb.loading import deferred
 from oncedb.plan.expressions import Column, Expr, Literal, new_column, operands
 from oncedb.plan.nodes import Plan, Query, Scan
 from oncedb.sql.building import presented, project
-from oncedb.sql.commands.create_drop import positions
+from oncedb.sql.commands.column_lists import positions
 from oncedb.sql.commands.defaults import parse_expression, self_contained
 from oncedb.sql.context import Clause, Environment
 from oncedb.sql.expressions.scalars import bind_as, bind_condition

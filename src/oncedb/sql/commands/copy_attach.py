@@ -14,7 +14,7 @@ from oncedb.functions.dates.connection_zone import ZONE
 from oncedb.plan.nodes import Query
 from oncedb.sql.building import presented
 from oncedb.sql.commands.assignments import given_fields
-from oncedb.sql.commands.create_drop import positions, table_and_list
+from oncedb.sql.commands.column_lists import positions, table_and_list
 from oncedb.sql.commands.insert import insert_into
 from oncedb.sql.context import Environment
 from oncedb.sql.lookup import attached_catalog, schemas_named, stored_table, table_name, unknown_schema

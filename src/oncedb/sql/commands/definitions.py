@@ -12,7 +12,7 @@ from oncedb.datatypes.definitions import MACRO, SEQUENCE, TABLE_MACRO, Definitio
 from oncedb.datatypes.types import BIGINT, VARCHAR
 from oncedb.errors import BindError, CatalogError, Error, ParseError
 from oncedb.redaction import redacted
-from oncedb.sql.commands.create_drop import positions
+from oncedb.sql.commands.column_lists import positions
 from oncedb.sql.commands.defaults import parse_expression
 from oncedb.sql.context import Aggregates, Clause, Environment, Unnests, Windows
 from oncedb.sql.definitions.macros import substituted

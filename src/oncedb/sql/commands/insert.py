@@ -24,7 +24,7 @@ from oncedb.sql.commands.assignments import (
     target_scope,
     updated,
 )
-from oncedb.sql.commands.create_drop import positions, table_and_list
+from oncedb.sql.commands.column_lists import positions, table_and_list
 from oncedb.sql.context import Environment
 from oncedb.sql.lookup import stored_table
 from oncedb.sql.names import Entry

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from oncedb.errors import BindError
 from oncedb.plan.expressions import Literal
-from oncedb.sql.commands.create_drop import positions
+from oncedb.sql.commands.column_lists import positions
 from oncedb.sql.commands.definitions import bind_comment, bind_create_definition, bind_drop_definition
 from oncedb.sql.commands.exporting import bind_copy_database, bind_export, bind_import, catalog_named
 from oncedb.sql.context import Environment

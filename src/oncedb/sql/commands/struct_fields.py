@@ -11,7 +11,7 @@ from oncedb.datatypes.types import Kind
 from oncedb.errors import BindError, CatalogError
 from oncedb.plan.expressions import Expr, Literal
 from oncedb.sql.commands.assignments import default_of
-from oncedb.sql.commands.create_drop import defined_fields
+from oncedb.sql.commands.table_elements import defined_fields
 from oncedb.sql.context import Environment
 from oncedb.sql.syntax import span_of, unsupported
 
