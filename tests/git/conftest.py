@@ -6,7 +6,7 @@ from oncedb.git import kept
 
 @pytest.fixture(autouse=True)
 def nothing_kept():
-    kept.forget()
+    kept._SHELF = kept._Shelf()
 
 
 @pytest.fixture(scope="session")

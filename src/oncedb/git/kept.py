@@ -133,9 +133,3 @@ def kept_kinds() -> list[KeptKind]:
             entries[kind] += 1
             sizes[kind] += entry.size
     return [KeptKind(kind, entries[kind], sizes[kind], _SHELF.uses[kind]) for kind in sorted(entries)]
-
-
-def forget() -> None:
-    with _SHELF.lock:
-        _SHELF.entries, _SHELF.size = {}, 0
-        _SHELF.uses.clear()

@@ -62,7 +62,7 @@ class Answers:
 
 class Summaries:
     def __init__(self, database: Database, runner: Runner, links: Links, run: RunUpkeep) -> None:
-        self.shelf, self._runner, self._links = shelf_of(database), runner, links
+        self.shelf, self._links = shelf_of(database), links
         self.keeping = Keeping(self.shelf, runner, links, run)
 
     def guess(self, question: Question, values: Sequence[Datum], tables: Tables) -> Layout | None:
