@@ -210,6 +210,14 @@ def test_retention_does_not_count_from_a_time_that_is_gone(db, mend):
     assert load(db, [(0, 3 * DAY, 1)]) == 1 and len(db.sql(EVERYTHING)) == count + 1
 
 
+@pytest.mark.parametrize("time", ["infinity", "-infinity", "200000-01-01"])
+def test_retention_keeps_a_series_whose_last_sample_is_beyond_any_window(db, time):
+    db.sql(f"UPDATE samples SET timestamp = '{time}' WHERE series = 1 AND value = 400; SET retention = '1h'")
+    load(db, [(0, 3 * DAY, 1)])
+    assert db.sql("SELECT id FROM series WHERE id = 1").fetchall() == [(1,)]
+    assert db.sql("FROM samples ANTI JOIN series ON series + 0 = id").fetchall() == []
+
+
 def test_a_sample_that_comes_too_late_to_be_kept_costs_no_block(db):
     db.sql("SET retention = '47h'")
     before = blocks(db).tolist(), db.sql(EVERYTHING).fetchall()

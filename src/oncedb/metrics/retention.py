@@ -16,6 +16,7 @@ from oncedb.metrics.schema import SERIES
 from oncedb.storage import StoredTable, Transaction
 
 _SLACK = 0.1  # of the retention: so long a sample may stay on, waiting for the rest of its block
+_ALL_TIME = -(2**63), 2**63 - 1  # SQL may have given a sample any time, even an infinite one
 
 
 def expire(transaction: Transaction, writer: SampleWriter, retention: int) -> None:
@@ -37,7 +38,7 @@ def expire(transaction: Transaction, writer: SampleWriter, retention: int) -> No
             numbers.append(some + skipped)
         writer.delete(np.concatenate(numbers))
     if len(losing):
-        _delete_series(transaction, writer, losing[~writer.directory.have_samples(losing, -FAR, FAR)])
+        _delete_series(transaction, writer, losing[~writer.directory.have_samples(losing, *_ALL_TIME)])
 
 
 def _times_in_head(table: StoredTable) -> tuple[int, int]:
