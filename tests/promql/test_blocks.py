@@ -294,6 +294,51 @@ def test_a_table_with_an_index_stays_plain(db):
     assert len(blocks(db))
 
 
+def test_a_load_that_would_seal_keeps_another_foreign_key(db):
+    db.sql("CREATE TABLE known (id INTEGER PRIMARY KEY); INSERT INTO known SELECT id FROM series")
+    db.sql("ALTER TABLE samples ADD FOREIGN KEY (series) REFERENCES known (id)")
+    with sealing(), pytest.raises(oncedb.ConstraintError, match="known"):
+        load(db, [(9, 3 * DAY, 1)])
+
+
+def test_a_load_that_replaces_every_sample_keeps_a_unique_key():
+    with oncedb.connect() as db:
+        load(db, [(0, 0, 1), (0, 1, 2)])
+        db.sql("CREATE UNIQUE INDEX one ON samples (value)")
+        with pytest.raises(oncedb.ConstraintError, match="duplicate key"):
+            load(db, [(0, 0, 3), (0, 1, 3)])
+        assert load(db, [(0, 0, 2), (0, 1, 1)]) == 2
+
+
+def test_an_infinite_time_keeps_the_head_plain_only_while_it_is_there():
+    with oncedb.connect() as db:
+        load(db, [(0, t, t) for t in range(99)])
+        db.sql("UPDATE samples SET timestamp = 'infinity' WHERE value = 0")
+        with sealing():
+            load(db, [(0, 100, 1)])
+            assert not len(blocks(db))
+            db.sql("DELETE FROM samples WHERE value = 0")
+            load(db, [(0, 101, 1)])
+        assert len(blocks(db)) == 1
+
+
+def test_of_two_samples_for_an_instant_the_later_still_counts_once_it_is_sealed(db):
+    db.sql("UPDATE samples SET timestamp = '1970-01-02 00:00:15' WHERE series = 1 AND value = 400")
+    count = len(db.sql(EVERYTHING))
+    for added, early in enumerate((-1, -2, -3), 1):  # which make blocks that are listed first
+        with sealing():
+            load(db, [(1, early, 0)])
+        assert [row[-1] for row in db.promql('m{s="1"}', time=DAY + 15)] == [400]
+        assert len(db.sql(EVERYTHING)) == count + added
+
+
+def test_many_samples_for_an_instant_stay_in_order_through_a_seal_in_pieces(db):
+    db.sql("INSERT INTO samples SELECT i % 2, make_timestamp(i % 3 * 1000000), i FROM range(60) r(i)")
+    with sealing(**{"changing.MOST_IN_HEAD": 4}):
+        load(db, [(0, -1, 0)])
+    assert [row[-1] for row in db.promql('m{s=~"0|1"}', start=0, end=2, step=1)] == [54, 58, 56, 57, 55, 59]
+
+
 def test_it_is_attached_exported_backed_up_and_dropped_whole(db, tmp_path):
     expected = db.sql(EVERYTHING).fetchall()
     back_up(open_database(tmp_path / "db", read_only=True), str(tmp_path / "copy"), lambda *_: None)

@@ -16,8 +16,8 @@ from oncedb.metrics.directory import Directory
 from oncedb.metrics.head import Head
 from oncedb.metrics.runs import FAR, NO_ROWS, Rows
 from oncedb.metrics.sample_table import SampleTable
-from oncedb.metrics.schema import SAMPLES
-from oncedb.storage import StoredTable, Transaction
+from oncedb.metrics.schema import SAMPLES, SERIES
+from oncedb.storage import Snapshot, StoredTable, Transaction
 
 LEAST_SEALED, MOST_IN_HEAD = 1 << 15, 1 << 21  # rows
 LEAST_RUN = 16  # samples for each series, on average
@@ -61,6 +61,14 @@ def _pieces(table: StoredTable) -> Iterator[Rows]:
         yield head.rows.at(span) if head.usable is None else head.rows.at(span).at(head.usable[span])
 
 
+def _has_far_times(table: StoredTable) -> bool:
+    """No block can hold those. Its statistics may still count what was deleted or updated."""
+    earliest, latest = table.statistics(1).bounds or (0, 0)
+    if -FAR < earliest <= latest < FAR:
+        return False
+    return any(((rows.times <= -FAR) | (rows.times >= FAR)).any() for rows in _pieces(table))
+
+
 class SampleWriter:
     """Nothing is lost or complete until `finish`. Row numbers are those of a `Directory`."""
 
@@ -68,6 +76,7 @@ class SampleWriter:
         """`check` is called now and then, and may raise."""
         self._transaction, self._name, self._check = transaction, name, check
         self.listing = Listing(transaction.snapshot(), self.table)
+        self.emptied: Snapshot | None = None  # when deleting last left the head without rows
 
     @property
     def table(self) -> StoredTable:
@@ -109,31 +118,50 @@ class SampleWriter:
 
     def _can_seal(self, table: StoredTable) -> bool:
         """Not if it has been given anything that needs plain rows."""
-        schema, bounds = table.schema, table.statistics(1).bounds or (0, 0)
+        schema = table.schema
+        keys = {(key.fields, key.parent, key.parent_fields) for key in schema.foreign_keys}
         return (
             table.fields == SAMPLES.fields
             and not (schema.unique_keys or schema.indexes or schema.partitioned_by or schema.rules)
-            and all((key.fields, key.parent_fields) == ((0,), (0,)) for key in schema.foreign_keys)
+            and keys <= {((0,), SERIES.name, (0,))}  # the one that a load keeps without a check
             and not any(map(schema.allows_null, range(len(table.fields))))
             and not self._transaction.snapshot().references_to(table.name)
-            and -FAR < bounds[0] <= bounds[1] < FAR
+            and not _has_far_times(table)
         )
 
     def _seal(self, table: StoredTable, new: Rows) -> None:
         pieces, last = _pieces(table), NO_ROWS
         for piece in pieces:  # the last one takes the new rows along
-            self._add_blocks(last.in_order())
+            self._add_blocks(self._with_rivals(last))
             last = piece
-        self._add_blocks(Rows.joined([last, new]).in_order() if last.size else new)
+        self._add_blocks(self._with_rivals(Rows.joined([last, new])) if last.size else new)
         if table.rows:
             self._transaction.empty(self._name)
         for outdated in (Head, _Newest):
             table.derived.pop(outdated, None)
 
+    def _with_rivals(self, rows: Rows) -> Rows:
+        """In order, each after any samples for its instant, which leave their blocks. SQL can add such rows.
+
+        The later of two counts, and only within a block is it known which that is.
+        """
+        rows, directory = rows.in_order(), Directory(Head(NO_ROWS), self.listing)
+        found = [numbers for numbers, _, _ in directory.rivals(rows) if len(numbers)] if rows.size else []
+        if not found:
+            return rows
+        earlier = directory.rows_at(numbers := np.sort(np.concatenate(found)))
+        self.delete(numbers)
+        return Rows.joined([earlier, rows]).in_order()
+
     def _add_blocks(self, rows: Rows) -> None:
-        for first in range(0, rows.size, 2 * MOST_IN_HEAD):
+        """They are in order. Those for one series and instant stay together."""
+        end = 0
+        while (first := end) < rows.size:
             self._check()
-            blocks = list(cut(rows.at(slice(first, first + 2 * MOST_IN_HEAD))))
+            last = min(first + 2 * MOST_IN_HEAD, rows.size) - 1
+            run = rows.times[last : rows.series.searchsorted(rows.series[last], "right")]
+            end = last + int(run.searchsorted(run[0], "right"))
+            blocks = list(cut(rows.at(slice(first, end))))
             self._change(merged(self.listing.changed([], blocks), self._check))
 
     def drop(self, positions: Sequence[int]) -> None:
@@ -151,6 +179,8 @@ class SampleWriter:
             self._change(self.listing.changed(place.tolist(), [left] if left else []))
         if len(in_head := numbers[cuts[-1] :] - listing.starts[-1]):
             self._transaction.delete(self._name, padded(in_head, np.int32))
+            if not self.table.rows:
+                self.emptied = self._transaction.snapshot()
 
     def _change(self, listing: Listing) -> None:
         self.listing = listing

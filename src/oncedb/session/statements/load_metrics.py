@@ -28,9 +28,9 @@ def load_metrics(database: Store, runner: Runner, sources: Sequence[object]) -> 
         if retention := runner.settings.retention:
             expire(transaction, writer, duration("retention", retention))
         writer.finish()
-        for table in (before.table(each.name) for each in (SERIES, SAMPLES)):
-            if not is_as_made(table):
+        for name, since in (SERIES.name, before), (SAMPLES.name, writer.emptied or before):
+            if not is_as_made(table := since.table(name)):
                 require_no_rules(table)
-                finish_append(transaction, runner, before, table.name)
+                finish_append(transaction, runner, since, name)
         check()
     return added
