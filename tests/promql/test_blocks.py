@@ -210,6 +210,14 @@ def test_retention_does_not_count_from_a_time_that_is_gone(db, mend):
     assert load(db, [(0, 3 * DAY, 1)]) == 1 and len(db.sql(EVERYTHING)) == count + 1
 
 
+@pytest.mark.parametrize("time", ["infinity", "-infinity", "200000-01-01"])
+def test_retention_keeps_a_series_whose_last_sample_is_beyond_any_window(db, time):
+    db.sql(f"UPDATE samples SET timestamp = '{time}' WHERE series = 1 AND value = 400; SET retention = '1h'")
+    load(db, [(0, 3 * DAY, 1)])
+    assert db.sql("SELECT id FROM series WHERE id = 1").fetchall() == [(1,)]
+    assert db.sql("FROM samples ANTI JOIN series ON series + 0 = id").fetchall() == []
+
+
 def test_a_sample_that_comes_too_late_to_be_kept_costs_no_block(db):
     db.sql("SET retention = '47h'")
     before = blocks(db).tolist(), db.sql(EVERYTHING).fetchall()
@@ -284,6 +292,51 @@ def test_a_table_with_an_index_stays_plain(db):
         db.sql("DROP INDEX by_value")
         load(db, [(0, 4 * DAY, 1)])
     assert len(blocks(db))
+
+
+def test_a_load_that_would_seal_keeps_another_foreign_key(db):
+    db.sql("CREATE TABLE known (id INTEGER PRIMARY KEY); INSERT INTO known SELECT id FROM series")
+    db.sql("ALTER TABLE samples ADD FOREIGN KEY (series) REFERENCES known (id)")
+    with sealing(), pytest.raises(oncedb.ConstraintError, match="known"):
+        load(db, [(9, 3 * DAY, 1)])
+
+
+def test_a_load_that_replaces_every_sample_keeps_a_unique_key():
+    with oncedb.connect() as db:
+        load(db, [(0, 0, 1), (0, 1, 2)])
+        db.sql("CREATE UNIQUE INDEX one ON samples (value)")
+        with pytest.raises(oncedb.ConstraintError, match="duplicate key"):
+            load(db, [(0, 0, 3), (0, 1, 3)])
+        assert load(db, [(0, 0, 2), (0, 1, 1)]) == 2
+
+
+def test_an_infinite_time_keeps_the_head_plain_only_while_it_is_there():
+    with oncedb.connect() as db:
+        load(db, [(0, t, t) for t in range(99)])
+        db.sql("UPDATE samples SET timestamp = 'infinity' WHERE value = 0")
+        with sealing():
+            load(db, [(0, 100, 1)])
+            assert not len(blocks(db))
+            db.sql("DELETE FROM samples WHERE value = 0")
+            load(db, [(0, 101, 1)])
+        assert len(blocks(db)) == 1
+
+
+def test_of_two_samples_for_an_instant_the_later_still_counts_once_it_is_sealed(db):
+    db.sql("UPDATE samples SET timestamp = '1970-01-02 00:00:15' WHERE series = 1 AND value = 400")
+    count = len(db.sql(EVERYTHING))
+    for added, early in enumerate((-1, -2, -3), 1):  # which make blocks that are listed first
+        with sealing():
+            load(db, [(1, early, 0)])
+        assert [row[-1] for row in db.promql('m{s="1"}', time=DAY + 15)] == [400]
+        assert len(db.sql(EVERYTHING)) == count + added
+
+
+def test_many_samples_for_an_instant_stay_in_order_through_a_seal_in_pieces(db):
+    db.sql("INSERT INTO samples SELECT i % 2, make_timestamp(i % 3 * 1000000), i FROM range(60) r(i)")
+    with sealing(**{"changing.MOST_IN_HEAD": 4}):
+        load(db, [(0, -1, 0)])
+    assert [row[-1] for row in db.promql('m{s=~"0|1"}', start=0, end=2, step=1)] == [54, 58, 56, 57, 55, 59]
 
 
 def test_it_is_attached_exported_backed_up_and_dropped_whole(db, tmp_path):
