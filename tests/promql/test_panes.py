@@ -10,11 +10,12 @@ import pytest
 
 import oncedb
 from oncedb.columns.arrow import to_arrow
+from oncedb.datatypes.moments import SECOND
 from oncedb.functions.promql.numbers import STALE_BITS
 from oncedb.metrics import head
 from oncedb.metrics.resampling import lowering as resampling
 from oncedb.metrics.resampling.cache import WorkloadCache
-from oncedb.metrics.times import SECOND, Period, period
+from oncedb.metrics.times import Period, period
 from oncedb.plan.nodes import Grid
 from oncedb.session.planning.stages import Stages
 from oncedb.session.requests import PromqlRequest

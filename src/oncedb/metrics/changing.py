@@ -16,7 +16,7 @@ from oncedb.metrics.directory import Directory
 from oncedb.metrics.head import Head
 from oncedb.metrics.runs import FAR, NO_ROWS, Rows
 from oncedb.metrics.sample_table import SampleTable
-from oncedb.metrics.schema import SAMPLES, SERIES
+from oncedb.metrics.schema import SAMPLES, SERIES, TIME_FIELD
 from oncedb.storage import Snapshot, StoredTable, Transaction
 
 LEAST_SEALED, MOST_IN_HEAD = 1 << 15, 1 << 21  # rows
@@ -63,7 +63,7 @@ def _pieces(table: StoredTable) -> Iterator[Rows]:
 
 def _has_far_times(table: StoredTable) -> bool:
     """No block can hold those. Its statistics may still count what was deleted or updated."""
-    earliest, latest = table.statistics(1).bounds or (0, 0)
+    earliest, latest = table.statistics(TIME_FIELD).bounds or (0, 0)
     if -FAR < earliest <= latest < FAR:
         return False
     return any(((rows.times <= -FAR) | (rows.times >= FAR)).any() for rows in _pieces(table))

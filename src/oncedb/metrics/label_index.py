@@ -17,6 +17,7 @@ from oncedb.columns.vectors import Array
 from oncedb.forking import new_reentrant_lock
 from oncedb.functions.promql.labels import NAME, decode, label
 from oncedb.functions.promql.picking import Pick, picked
+from oncedb.metrics.schema import LABELS_FIELD, NAME_FIELD
 from oncedb.storage import StoredTable
 
 NAMES = None  # in place of a label: a series' value is then JSON with its labels' names for keys
@@ -51,7 +52,7 @@ class LabelColumn:
         return self.codes(table, rows)
 
     def _read(self, table: StoredTable, rows: Array) -> Array:
-        texts = take(table.vector(1 if self._label == NAME else 2), rows)
+        texts = take(table.vector(NAME_FIELD if self._label == NAME else LABELS_FIELD), rows)
         if (name := self._label) is NAMES:
             texts = picked(
                 to_text(texts), Pick.NAMES, (), lambda it: json.dumps(dict.fromkeys(decode(it), ""))

@@ -12,7 +12,7 @@ from oncedb.metrics.changing import SampleWriter
 from oncedb.metrics.directory import Directory
 from oncedb.metrics.head import Head
 from oncedb.metrics.runs import FAR
-from oncedb.metrics.schema import SERIES
+from oncedb.metrics.schema import ID_FIELD, SERIES, TIME_FIELD
 from oncedb.storage import StoredTable, Transaction
 
 _SLACK = 0.1  # of the retention: so long a sample may stay on, waiting for the rest of its block
@@ -43,9 +43,9 @@ def expire(transaction: Transaction, writer: SampleWriter, retention: int) -> No
 
 def _times_in_head(table: StoredTable) -> tuple[int, int]:
     """The earliest and the latest. Its statistics may still count what was deleted or updated."""
-    if (statistics := table.statistics(1)).reaches_bounds and not table.deleted:
+    if (statistics := table.statistics(TIME_FIELD)).reaches_bounds and not table.deleted:
         return statistics.bounds or (FAR, -FAR)
-    times = data_of(table.vector(1))[table.left_of(np.arange(table.rows))]
+    times = data_of(table.vector(TIME_FIELD))[table.left_of(np.arange(table.rows))]
     return (int(times.min()), int(times.max())) if len(times) else (FAR, -FAR)
 
 
@@ -54,5 +54,5 @@ def _delete_series(transaction: Transaction, writer: SampleWriter, ids: Array) -
     snapshot = transaction.snapshot()
     if len(ids) and all(child.name == writer.table.name for child, _ in snapshot.references_to(SERIES.name)):
         series = snapshot.table(SERIES.name)
-        rows = series.left_of(np.flatnonzero(np.isin(data_of(series.vector(0)), ids)))
+        rows = series.left_of(np.flatnonzero(np.isin(data_of(series.vector(ID_FIELD)), ids)))
         transaction.delete(SERIES.name, padded(rows, np.int32))

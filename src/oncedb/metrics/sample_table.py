@@ -18,6 +18,7 @@ from oncedb.metrics.blocks.block import Block
 from oncedb.metrics.blocks.listing import Listing
 from oncedb.metrics.directory import EVERY_SERIES, Directory
 from oncedb.metrics.runs import FAR, stretches
+from oncedb.metrics.schema import SERIES_FIELD, TIME_FIELD, VALUE_FIELD
 from oncedb.storage import Snapshot
 
 _MORSEL = 1 << 17  # samples
@@ -51,7 +52,9 @@ class SampleTable(StreamedTable):
             return Statistics(own.nullable, own.bounds, own.distinct)
         low, high = (entries[name] for name in _BOUNDS[field])
         ends = int(low.min()), int(high.max()), *(own.bounds or ())
-        distinct = entries["runs"].max() if field == 0 else (entries["samples"] / entries["runs"]).sum()
+        distinct = (
+            entries["runs"].max() if field == SERIES_FIELD else (entries["samples"] / entries["runs"]).sum()
+        )
         return Statistics(own.nullable, (min(ends), max(ends)), float(distinct))
 
     def morsels(
@@ -71,8 +74,8 @@ class SampleTable(StreamedTable):
 
     def _of_block(self, fields: Sequence[int], block: Block, runs: Array, first: int) -> Relation:
         sizes = block.runs.sizes(runs)
-        if {1, 2}.isdisjoint(fields):  # nothing need be unpacked
-            columns = [padded(block.runs.series[runs].repeat(sizes))] if 0 in fields else []
+        if {TIME_FIELD, VALUE_FIELD}.isdisjoint(fields):  # nothing need be unpacked
+            columns = [padded(block.runs.series[runs].repeat(sizes))] if SERIES_FIELD in fields else []
         else:
             columns = list(block.rows(runs))
         arrays = (columns[at] if at < 3 else padded(block.positions(runs) + first) for at in fields)
@@ -96,19 +99,18 @@ class SampleTable(StreamedTable):
 
 def _wanted(restrictions: Sequence[Restriction]) -> tuple[Array | None, range, int, int]:
     """Some series or all, a range that they are in, and the edges of a window."""
-    ids, bounds = None, [[EVERY_SERIES.start, EVERY_SERIES.stop - 1], [-FAR, FAR]]
-    for each in (each for each in restrictions if each.field < len(bounds)):
-        (low, high), values = (
-            bounds[each.field],
-            None if each.values is None else np.array(each.values, np.int64),
-        )
-        for least, greatest in [
-            (each.low, each.high),
-            *([] if values is None else [(values[0], values[-1])]),
-        ]:
-            low = max(low, int(least)) if isinstance(least, int | np.integer) else low
-            high = min(high, int(greatest)) if isinstance(greatest, int | np.integer) else high
-        bounds[each.field] = [low, high]
-        if each.field == 0 and values is not None:
-            ids = np.unique(values[(values >= low) & (values <= high)])
-    return ids, range(bounds[0][0], bounds[0][1] + 1), bounds[1][0] - 1, bounds[1][1]
+    of_series, of_time = ([it for it in restrictions if it.field == at] for at in (SERIES_FIELD, TIME_FIELD))
+    least, greatest = _narrowed(EVERY_SERIES.start, EVERY_SERIES.stop - 1, of_series)
+    earliest, latest = _narrowed(-FAR, FAR, of_time)
+    lists = [np.array(it.values, np.int64) for it in of_series if it.values is not None]
+    ids = np.unique(lists[-1][(lists[-1] >= least) & (lists[-1] <= greatest)]) if lists else None
+    return ids, range(least, greatest + 1), earliest - 1, latest
+
+
+def _narrowed(low: int, high: int, restrictions: Sequence[Restriction]) -> tuple[int, int]:
+    bounds = [(it.low, it.high) for it in restrictions]
+    bounds += [(it.values[0], it.values[-1]) for it in restrictions if it.values is not None]
+    for least, greatest in bounds:
+        low = max(low, int(least)) if isinstance(least, int | np.integer) else low
+        high = min(high, int(greatest)) if isinstance(greatest, int | np.integer) else high
+    return low, high

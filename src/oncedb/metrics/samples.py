@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 
 from oncedb.columns.vectors import Array
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.moments import SECOND
 from oncedb.errors import Error, InvalidInputError, UnsupportedError
 from oncedb.functions.batches import matches
 from oncedb.functions.promql.labels import encode
 from oncedb.functions.promql.numbers import FLOAT_PATTERN
 from oncedb.metrics.schema import label_name
-from oncedb.metrics.times import EARLIEST, LATEST, SECOND, instant
+from oncedb.metrics.times import EARLIEST, LATEST, instant
 
 Place = Callable[[int], str]  # where a sample came from, by its position: 'line 7 of "a.om"'
 PIECE = 1 << 21  # about so many samples of a load are in memory at a time

@@ -26,6 +26,8 @@ SAMPLES = MetricTable(
     TableRef("blocks", "samples"),
     (Field("series", INTEGER), Field("timestamp", TIMESTAMP), Field("value", DOUBLE)),
 )
+ID_FIELD, NAME_FIELD, LABELS_FIELD = range(3)
+SERIES_FIELD, TIME_FIELD, VALUE_FIELD = range(3)
 
 _RESERVED = re.compile("(label_)*(timestamp|value)")
 

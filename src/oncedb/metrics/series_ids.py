@@ -23,10 +23,10 @@ from oncedb.errors import OutOfRangeError
 from oncedb.functions.batches import data_of
 from oncedb.functions.promql.labels import NAME, label
 from oncedb.functions.promql.picking import Pick, picked
-from oncedb.metrics.schema import SERIES
+from oncedb.metrics.schema import ID_FIELD, LABELS_FIELD, SERIES
 from oncedb.storage import StoredTable, Transaction
 
-_FIELDS = _ID, _LABELS = 0, 2
+_FIELDS = ID_FIELD, LABELS_FIELD
 _PIECE = 1 << 16  # rows
 _FEW = 1 << 12  # series that are listed apart, so that adding one need not move all the others
 _digest = partial(xxh3_128_digest, seed=secrets.randbits(64))
@@ -83,8 +83,8 @@ class SeriesIds:
         new = [_NONE]
         for first in range(known._rows, table.rows, _PIECE):
             rows = table.left_of(np.arange(first, min(first + _PIECE, table.rows)))
-            labels = to_arrow(take(table.vector(_LABELS), rows)).fill_null("").to_pylist()
-            new.append(_Hashes(*_hashed(labels), data_of(table.vector(_ID))[rows]))
+            labels = to_arrow(take(table.vector(LABELS_FIELD), rows)).fill_null("").to_pylist()
+            new.append(_Hashes(*_hashed(labels), data_of(table.vector(ID_FIELD))[rows]))
         if known._version != table.version:
             known._extend(_Hashes(*map(np.concatenate, zip(*new, strict=True))), table)
         table.derived[SeriesIds] = known
@@ -126,7 +126,7 @@ def ids_of(transaction: Transaction, labels: Sequence[str]) -> Array:
     names = picked(
         texts := to_text(from_datums(new, VARCHAR)), Pick.VALUE, [NAME], lambda it: label(it, NAME)
     )
-    first = (table.statistics(_ID).bounds or (0, -1))[1] + 1
+    first = (table.statistics(ID_FIELD).bounds or (0, -1))[1] + 1
     if first + len(new) > 2**31:
         raise OutOfRangeError(f"a database cannot ever have had more than {2**31:,} series")
     numbers = padded(np.arange(first, first + len(new)), np.int32)

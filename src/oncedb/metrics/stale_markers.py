@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from oncedb.columns.vectors import Array
+from oncedb.datatypes.moments import SECOND
 from oncedb.functions.promql.numbers import STALE_BITS
 from oncedb.metrics.samples import NO_SAMPLES, Samples, joined, taken
-from oncedb.metrics.times import EARLIEST, SECOND
+from oncedb.metrics.times import EARLIEST
 
 _USUAL_STEP = 60 * SECOND  # Prometheus's default, for a series that is too short to show its own
 _AHEAD = 2  # how many samples after a NaN bear on it; of those before it, one does

@@ -8,17 +8,13 @@ from datetime import UTC, datetime, timedelta
 from numbers import Real
 
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.moments import EPOCH_UTC, SECOND
 from oncedb.errors import InvalidInputError
 from oncedb.plan.nodes import Grid
 
-Instant = float | datetime | str
-Duration = float | timedelta | str
-
-SECOND = 1_000_000
 EARLIEST, LATEST = -62_135_596_800 * SECOND, 253_402_300_799 * SECOND  # the years 1 to 9999
 MOST_STEPS = 2**31 - 2
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
 _DURATION_PART = r"([0-9]+)(ms|[smhdwy])"
 DURATION = re.compile(f"(?:{_DURATION_PART})+")
@@ -63,7 +59,7 @@ def instant(name: str, given: object) -> int:
         with suppress(ValueError):
             value = datetime.fromisoformat(given)
     if isinstance(value, datetime):
-        value = ((value if value.tzinfo else value.replace(tzinfo=UTC)) - _EPOCH).total_seconds()
+        value = ((value if value.tzinfo else value.replace(tzinfo=UTC)) - EPOCH_UTC).total_seconds()
     if (micros := _micros(value)) is None or micros < EARLIEST:
         raise InvalidInputError(
             f"{name} must be Unix seconds or a date and time before the year 10000: {given!r}"

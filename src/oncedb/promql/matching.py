@@ -18,6 +18,7 @@ from oncedb.functions.promql.labels import NAME
 from oncedb.loading import pc
 from oncedb.metrics.label_index import LabelColumn, LabelIndex
 from oncedb.metrics.resampling.slots import Selection
+from oncedb.metrics.schema import ID_FIELD, LABELS_FIELD
 from oncedb.promql.patterns import anchored
 from oncedb.promql.syntax import Matcher
 from oncedb.storage import StoredTable
@@ -37,8 +38,8 @@ class Matches:
     def series(self, table: StoredTable) -> tuple[Selection, list[str]]:
         """With their label sets."""
         if self._series is None:
-            names = to_text(take(table.vector(2), self.rows))
-            ids = data_of(table.vector(0))[self.rows].astype(np.int64)
+            names = to_text(take(table.vector(LABELS_FIELD), self.rows))
+            ids = data_of(table.vector(ID_FIELD))[self.rows].astype(np.int64)
             self._series = Selection(ids, names), list(map(str, to_datums(names)))
         return self._series
 

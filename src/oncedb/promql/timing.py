@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.moments import SECOND
 from oncedb.datatypes.types import BIGINT
 from oncedb.errors import OutOfRangeError
-from oncedb.metrics.times import LATEST, SECOND, Period, checked_grid
+from oncedb.metrics.times import LATEST, Period, checked_grid
 from oncedb.plan.expressions import Literal, Parameter
 from oncedb.plan.nodes import AnyGrid, GivenGrid, Grid
 from oncedb.promql.syntax import Node, Shift, Subquery, parts_of

@@ -12,9 +12,9 @@ from urllib.parse import quote_plus, unquote_to_bytes, urlsplit
 
 import aiohttp
 
+from oncedb.datatypes.moments import SECOND
 from oncedb.errors import InvalidInputError
 from oncedb.functions.promql.labels import decode
-from oncedb.metrics.times import SECOND
 from oncedb.server.notices import RESEND, Notice, Notices
 from oncedb.server.prometheus.responses import timestamp
 

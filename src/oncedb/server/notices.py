@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from oncedb.data_classes import dataclass
-from oncedb.metrics.times import SECOND
+from oncedb.datatypes.moments import SECOND
 from oncedb.workloads.following import machine_time
 from oncedb.workloads.rules import Alerts
 from oncedb.workloads.tasks import Task

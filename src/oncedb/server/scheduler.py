@@ -178,13 +178,12 @@ class Scheduler:
     def _batch_for(self, ticket: _Ticket, profile: Profile, delay: float) -> _QueryGroup:
         """A batch takes in more queries until it starts, so batches grow with the load."""
         pace = math.ceil(math.log(max(self._duration(ticket) / _QUICK, 1), 4)) if self._window else None
-        if (
-            isinstance(ticket.request, PromqlRequest) and self._duration(ticket) < LIGHT
-        ):  # it would share nothing
-            pace, delay = None, 0
+        if isinstance(ticket.request, PromqlRequest) and self._duration(ticket) < LIGHT:
+            pace, delay = None, 0  # it would share nothing
         for run in reversed(self._waiting) if pace is not None else ():
-            fits = isinstance(run, _QueryGroup) and (run.pace, run.profile) == (pace, profile)
-            if fits and isinstance(run, _QueryGroup) and len(run.tickets) < LARGEST_BATCH:
+            if not isinstance(run, _QueryGroup) or len(run.tickets) >= LARGEST_BATCH:
+                continue
+            if (run.pace, run.profile) == (pace, profile):
                 return run
         self._waiting.append(batch := _QueryGroup(self._loop.time() + delay, profile=profile, pace=pace))
         return batch

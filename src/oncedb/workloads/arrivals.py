@@ -11,12 +11,13 @@ import numpy as np
 from oncedb.columns.arrow import numbers_of, to_arrow
 from oncedb.columns.gathering import take
 from oncedb.columns.vectors import Array
+from oncedb.datatypes.moments import SECOND
 from oncedb.functions.batches import data_of
 from oncedb.functions.promql.labels import NAME, decode
 from oncedb.metrics.directory import EVERY_SERIES, Directory
 from oncedb.metrics.runs import FAR
 from oncedb.metrics.schema import SAMPLES, SERIES
-from oncedb.metrics.times import EARLIEST, LATEST, SECOND
+from oncedb.metrics.times import EARLIEST, LATEST
 from oncedb.storage import Snapshot, StoredTable
 from oncedb.workloads.reads import may_match, reads
 from oncedb.workloads.tasks import Rule, Task

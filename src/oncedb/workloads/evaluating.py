@@ -10,10 +10,11 @@ from itertools import chain, islice
 from time import perf_counter
 
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.moments import SECOND
 from oncedb.errors import Error, InterruptError
 from oncedb.functions.promql.labels import NAME, encode
 from oncedb.metrics.resampling.cache import WorkloadCache
-from oncedb.metrics.times import SECOND, Period
+from oncedb.metrics.times import Period
 from oncedb.plan.nodes import Grid
 from oncedb.promql.syntax import Selector
 from oncedb.promql.timing import LOOKBACK

@@ -10,8 +10,9 @@ import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
+from oncedb.datatypes.moments import SECOND
 from oncedb.metrics.schema import SAMPLES
-from oncedb.metrics.times import EARLIEST, SECOND
+from oncedb.metrics.times import EARLIEST
 from oncedb.session import Session
 from oncedb.workloads.arrivals import HORIZON, Arrivals
 from oncedb.workloads.reads import reads

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from oncedb.datatypes.moments import SECOND
 from oncedb.errors import InvalidInputError
 from oncedb.functions.promql.labels import NAME
-from oncedb.metrics.times import SECOND, duration
+from oncedb.metrics.times import duration
 from oncedb.promql.syntax import Node, Range, Subquery
 from oncedb.session import Session
 from oncedb.workloads.documents import Entry, blamed, read_document

@@ -9,10 +9,10 @@ from functools import partial
 
 from oncedb.columns.datum import from_datums
 from oncedb.data_classes import dataclass
+from oncedb.datatypes.moments import SECOND
 from oncedb.datatypes.types import TIMESTAMP, VARCHAR
 from oncedb.errors import InvalidInputError
 from oncedb.functions.promql.labels import NAME, decode, encode, with_label, without_labels
-from oncedb.metrics.times import SECOND
 from oncedb.session.answers import Answer
 from oncedb.workloads.tasks import ALERTS, ALERTS_FOR_STATE, Alert, Rule
 from oncedb.workloads.vectors import InstantVector

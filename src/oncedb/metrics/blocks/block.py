@@ -39,7 +39,9 @@ class Block:
     @cached_property
     def _arrays(self) -> list[Array]:
         count = self.run_count
-        parts = np.split(self.data, [8 * count, 16 * count, 20 * count, 24 * count + 4, 28 * count + 8])
+        parts = np.split(
+            self.data, [8 * count, 16 * count, 20 * count, 24 * count + 4, directory_size(count)]
+        )
         return [part.view(dtype) for part, dtype in zip(parts, _TYPES, strict=True)]
 
     @cached_property

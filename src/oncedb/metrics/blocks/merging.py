@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from oncedb.columns.vectors import Array
+from oncedb.datatypes.moments import DAY
 from oncedb.metrics.blocks.block import PIECE, Block
 from oncedb.metrics.blocks.listing import Listing
 from oncedb.metrics.runs import Rows, stretches
 
-DAY = 86_400 * 10**6  # microseconds
-MOST_SAMPLES, MOST_BYTES = 1 << 26, 1 << 26
+MOST_IN_BLOCK, MOST_BYTES = 1 << 26, 1 << 26
 
 _GROWTH = 1.5
 _BUSY_DAY = 1 << 14  # samples, which get a block of their own
@@ -45,7 +45,7 @@ def merged(listing: Listing, check: Callable[[], None]) -> Listing:
         by_day[None if is_sparse[position] else days[position]].append(position)
     groups = []
     for day, positions in by_day.items():
-        most = PIECE if day is None else MOST_SAMPLES
+        most = PIECE if day is None else MOST_IN_BLOCK
         while count := _worth_merging([figures[at] for at in positions], most):
             groups.append(sorted(positions[:count]))
             del positions[:count]

@@ -25,10 +25,10 @@ from oncedb.plan.expressions import Parameter, walk
 from oncedb.plan.nodes import Panes, Resample, Scan, StoredSamples
 from oncedb.plan.traversal import expressions, nodes
 
-Samples = Value[tuple[Directory, Selection]]
+Selected = Value[tuple[Directory, Selection]]
 
 
-def stored_samples(lowering: Lowering, node: Resample | Panes) -> Samples:
+def stored_samples(lowering: Lowering, node: Resample | Panes) -> Selected:
     """In a workload, the series that a selector matches are kept until their table changes."""
     stored, matching = node.stored, lowering.relation(node.input, node.sample).map(selection_of)
     assert stored
@@ -92,7 +92,7 @@ def _are_same(a: Selection, b: Selection) -> bool:
     return np.array_equal(a.ids, b.ids) and bool(to_arrow(a.names).equals(to_arrow(b.names)))
 
 
-def given_samples(lowering: Lowering, node: Resample) -> Samples:
+def given_samples(lowering: Lowering, node: Resample) -> Selected:
     return lowering.relation(node.input, node.sample).map(samples_in)
 
 

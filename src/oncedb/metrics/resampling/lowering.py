@@ -20,7 +20,7 @@ from oncedb.metrics.directory import Directory
 from oncedb.metrics.resampling.cache import cache_of
 from oncedb.metrics.resampling.chains import Chain
 from oncedb.metrics.resampling.composing import compose
-from oncedb.metrics.resampling.inputs import Samples, given_samples, stored_samples
+from oncedb.metrics.resampling.inputs import Selected, given_samples, stored_samples
 from oncedb.metrics.resampling.sliding import slide
 from oncedb.metrics.resampling.slots import Selection, Windows
 from oncedb.physical.methods import Measure
@@ -58,13 +58,13 @@ def _lower_panes(lowering: Lowering, node: Panes, needed: frozenset[Column]) -> 
 EXTENSIONS: Extensions = {Resample: _lower_resample, Panes: _lower_panes}
 
 
-def _sources(lowering: Lowering, node: Resample) -> tuple[Samples, Value[tuple[Chain, int] | None]]:
+def _sources(lowering: Lowering, node: Resample) -> tuple[Selected, Value[tuple[Chain, int] | None]]:
     """A window that shares no panes still keeps some of its own, for its next evaluation."""
     if panes := panes_of(node):
         if (panes, Chain) not in lowering.shared:
             samples = stored_samples(lowering, panes)
             lowering.shared[panes, Chain] = samples, _chain(lowering, panes, samples, panes)
-        shared: tuple[Samples, Value[tuple[Chain, int]]] = lowering.shared[panes, Chain]
+        shared: tuple[Selected, Value[tuple[Chain, int]]] = lowering.shared[panes, Chain]
         return shared
     samples = stored_samples(lowering, node) if node.stored else given_samples(lowering, node)
     if not (needed := panes_needed(node)) or not needed[1].every:
@@ -73,7 +73,7 @@ def _sources(lowering: Lowering, node: Resample) -> tuple[Samples, Value[tuple[C
 
 
 def _chain(
-    lowering: Lowering, panes: Panes, samples: Samples, owner: Panes | Resample
+    lowering: Lowering, panes: Panes, samples: Selected, owner: Panes | Resample
 ) -> Task[tuple[Chain, int]]:
     chain = Action("panes", _moved_chain, samples, _constant(panes.grid.origin), panes=panes)
     _measure(lowering, owner, chain)

@@ -11,12 +11,13 @@ import numpy as np
 
 from oncedb.caching import cached_property
 from oncedb.columns.vectors import Array
+from oncedb.datatypes.moments import SECOND
 from oncedb.execution.runtime.run import Run
 from oncedb.functions.promql.ranges import RANGE_FUNCTIONS
 from oncedb.metrics.directory import Directory
 from oncedb.metrics.resampling.slots import Windows
 from oncedb.metrics.resampling.steps import LEAST_MEMORY, RecentSteps, Steps, computed
-from oncedb.metrics.times import SECOND, Period
+from oncedb.metrics.times import Period
 from oncedb.plan.nodes import Grid
 from oncedb.promql.grids.functions import best, histogram_quantile, label_replace
 from oncedb.promql.grids.operators import OF_VALUES, OPERATORS, SET_OPERATORS, binary

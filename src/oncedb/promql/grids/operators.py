@@ -76,7 +76,7 @@ def _matched(node: Binary, left: Vector, right: Vector) -> Vector:
     a, b = (partners.values, many.values) if node.many == "right" else (many.values, partners.values)
     pairs, labels = Vector(many.labels, a, many.present & partners.present), many.labels
     if not node.many:
-        pairs.relabelled(partners.labels)  # each must have one match at most
+        pairs.require_no_clash(partners.labels)  # each must have one match at most
         names = sorted(node.matching.labels)
         labels = [(only_labels if node.matching.keeps else without_labels)(it, *names) for it in labels]
     labels = labels if filters(node) else [without_labels(it, NAME) for it in labels]
@@ -87,7 +87,7 @@ def _matched(node: Binary, left: Vector, right: Vector) -> Vector:
     result = OPERATORS[node.operator](a, b)
     if not filters(node):
         return pairs._replace(values=result.astype(np.float64, copy=False)).relabelled(labels)
-    pairs.relabelled(labels)  # a clash counts even if the filter drops it
+    pairs.require_no_clash(labels)  # even if the filter drops it
     return pairs._replace(present=pairs.present & result).relabelled(labels)
 
 

@@ -43,6 +43,9 @@ class Vector(NamedTuple):
             raise NeedsPlan
         return Vector(distinct, values, present)
 
+    def require_no_clash(self, labels: Sequence[str]) -> None:
+        self.relabelled(labels)
+
     def nameless(self, values: Array | None = None) -> Vector:
         vector = self if values is None else self._replace(values=values)
         return vector.relabelled([without_labels(labels, NAME) for labels in self.labels])

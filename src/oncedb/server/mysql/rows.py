@@ -16,6 +16,7 @@ from oncedb.columns.arrow import to_arrow
 from oncedb.columns.datum import show, to_datums
 from oncedb.columns.refined import as_base
 from oncedb.columns.vectors import INT128, Array, Flat, Vector
+from oncedb.datatypes.moments import DAY
 from oncedb.datatypes.types import BLOB, VARCHAR, Form, Kind, SqlType
 from oncedb.errors import OutOfRangeError
 from oncedb.server.mysql.columns import is_text, mysql_type
@@ -25,7 +26,6 @@ from oncedb.sources.compiled.lines import PLAIN_DAYS
 from oncedb.sources.writing.cells import as_json, joined, shown
 
 _BYTES = pa.large_binary()
-_DAY = 86_400_000_000
 _NULL = 251  # the first byte of a NULL; a smaller one is a length
 _FIXED = {
     ColumnType.TINY: "<i1",
@@ -121,7 +121,7 @@ def _fixed(vector: Vector) -> Array | None:
     if (kind := vector.type.kind) not in _MOMENTS:
         return None
     values, fields = vector.data.astype(np.int64), np.zeros(len(vector), _MOMENTS[kind])
-    days, micros = (values, values * 0) if kind is Kind.DATE else np.divmod(values, _DAY)
+    days, micros = (values, values * 0) if kind is Kind.DATE else np.divmod(values, DAY)
     fields["size"] = fields.itemsize - 1
     if kind is Kind.TIME:
         fields["days"] = days
@@ -164,7 +164,7 @@ def _check_years(vector: Vector) -> None:
     kind = vector.type.kind
     if kind in _MOMENTS and kind is not Kind.TIME and isinstance(vector, Flat):
         values = (vector.data if vector.valid is None else vector.data[vector.valid != 0]).astype(np.int64)
-        days = values if kind is Kind.DATE else values // _DAY
+        days = values if kind is Kind.DATE else values // DAY
         if len(outside := values[(days < PLAIN_DAYS[0]) | (days > PLAIN_DAYS[1])]):
             raise OutOfRangeError(
                 f"the MySQL protocol has only the years 1 to 9999, not {show(int(outside[0]), vector.type)}",

@@ -154,8 +154,7 @@ class Api:
 
     async def _write(self, request: web.Request) -> web.Response:
         """Prometheus sends a request again after a 5xx, and drops it after a 4xx."""
-        if not (account := request[ACCOUNT]).writes:
-            raise web.HTTPForbidden(text=f'the user "{account.name}" is read-only; see --allow-writes\n')
+        require_writer(request)
         kind = (
             request.headers.get("Content-Type", "")
             .replace(" ", "")
@@ -204,3 +203,8 @@ def _unescaped(name: str) -> str:
         return chr(int(escape[1], 16)).encode(errors="replace").decode() if escape[1] else "_"
 
     return re.sub(r"_([0-9a-fA-F]{0,5})_", character, name[3:]) if name.startswith("U__") else name
+
+
+def require_writer(request: web.Request) -> None:
+    if not (account := request[ACCOUNT]).writes:
+        raise web.HTTPForbidden(text=f'the user "{account.name}" is read-only; see --allow-writes\n')

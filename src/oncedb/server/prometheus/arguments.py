@@ -10,9 +10,10 @@ from urllib.parse import parse_qsl
 
 from aiohttp import web
 
+from oncedb.datatypes.moments import SECOND
 from oncedb.deep_stack import on_deep_stack
 from oncedb.errors import Error
-from oncedb.metrics.times import EARLIEST, LATEST, SECOND, Period, checked_grid, duration, instant, period
+from oncedb.metrics.times import EARLIEST, LATEST, Period, checked_grid, duration, instant, period
 from oncedb.promql.syntax import Selector, Shift, parse
 from oncedb.promql.timing import LOOKBACK
 

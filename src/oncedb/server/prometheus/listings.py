@@ -11,14 +11,14 @@ import numpy as np
 from oncedb.columns.datum import to_datums
 from oncedb.columns.gathering import take
 from oncedb.columns.vectors import Array
+from oncedb.datatypes.moments import SECOND
 from oncedb.functions.batches import data_of
 from oncedb.functions.promql.labels import NAME, decode
 from oncedb.metrics.directory import EVERY_SERIES, Directory
 from oncedb.metrics.label_index import NAMES, LabelIndex
 from oncedb.metrics.runs import FAR
-from oncedb.metrics.schema import SAMPLES, SERIES
+from oncedb.metrics.schema import ID_FIELD, LABELS_FIELD, SAMPLES, SERIES
 from oncedb.metrics.storing import has_metrics
-from oncedb.metrics.times import SECOND
 from oncedb.promql.matching import matches
 from oncedb.promql.syntax import Selector
 from oncedb.storage import Snapshot
@@ -45,7 +45,7 @@ class Listings:
         if not self._window or not len(rows):
             return np.ones(len(rows), np.bool_)
         directory = Directory.of(self._snapshot, self._snapshot.table(SAMPLES.name))
-        return directory.have_samples(data_of(self._table.vector(0))[rows], *self._window)
+        return directory.have_samples(data_of(self._table.vector(ID_FIELD))[rows], *self._window)
 
     def _codes(self, label: str | None) -> tuple[Array, Sequence[str]]:
         with (index := LabelIndex.of(self._table)).lock:
@@ -58,7 +58,7 @@ class Listings:
 
     def series(self) -> list[Mapping[str, str]]:
         self.settle()
-        found = (decode(str(text)) for text in to_datums(take(self._table.vector(2), self._rows)))
+        found = (decode(str(text)) for text in to_datums(take(self._table.vector(LABELS_FIELD), self._rows)))
         return sorted(found, key=lambda labels: list(labels.items()))
 
     def names(self) -> list[str]:

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from aiohttp import web
 
 from oncedb.formats import json_lines
-from oncedb.server.prometheus.api import ACCOUNT
+from oncedb.server.prometheus.api import require_writer
 from oncedb.server.prometheus.arguments import Arguments
 from oncedb.server.prometheus.responses import success
 from oncedb.server.prometheus.rule_listings import alert_listing, rule_listing
@@ -48,8 +48,7 @@ class RuleApi:
         return await asyncio.to_thread(lambda: success([_report(each, bool(names)) for each in chosen]))
 
     async def _reload(self, request: web.Request) -> web.Response:
-        if not (account := request[ACCOUNT]).writes:
-            raise web.HTTPForbidden(text=f'the user "{account.name}" is read-only; see --allow-writes\n')
+        require_writer(request)
         try:
             error = await asyncio.wait_for(self._rules.reload(), self._limits.query_time)
         except TimeoutError:

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from oncedb.datatypes.moments import SECOND
 from oncedb.functions.promql.labels import decode
-from oncedb.metrics.times import EARLIEST, SECOND, instant
+from oncedb.metrics.times import EARLIEST, instant
 from oncedb.server.prometheus.arguments import Arguments, invalid
 from oncedb.server.prometheus.responses import timestamp
 from oncedb.server.rules import Status
