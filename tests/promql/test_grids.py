@@ -13,7 +13,7 @@ import oncedb
 from oncedb.engine.runner import Runner
 from oncedb.engine.settings import Settings
 from oncedb.metrics.label_index import LabelIndex
-from oncedb.metrics.resampling import steps
+from oncedb.metrics.resampling import few, steps
 from oncedb.metrics.times import period
 from oncedb.promql.grids.vectors import AGGREGATIONS
 from oncedb.session import promql
@@ -126,6 +126,28 @@ def test_functions_of_whole_grids_give_what_plans_give(db, samples, query, monke
     assert found and repr(found) == repr(db.promql(query, start=0, end=950, step=20).fetchall())
 
 
+@pytest.mark.parametrize("function", ["max_over_time(", "quantile_over_time(0.3, ", "deriv("])
+def test_a_grid_is_the_same_with_a_kernel_and_without(db, samples, function, monkeypatch):
+    def refreshes():
+        return [db.promql(query, start=at, end=at + 500, step=20).fetchall() for at in (0, 100)]
+
+    db.load_metrics(samples)
+    query, slide, counts = f"{function}m[2m])", steps.slide, []
+    monkeypatch.setattr(
+        steps, "slide", lambda run, it, **how: counts.append(it.count) or slide(run, it, **how)
+    )
+    found = refreshes()
+    assert all(found) and not counts
+    monkeypatch.setattr(few, "MOST_WORK", 0)
+    assert repr(refreshes()) == repr(found) and counts == [26, 5]
+
+
+def test_a_series_may_have_more_samples_than_there_is_room_for_without_a_kernel(db):
+    count = 2 * few._CAPACITY
+    db.load_metrics(pa.table({"__name__": ["m"] * count, "timestamp": range(count), "value": range(count)}))
+    assert db.promql("sum_over_time(m[1d])", time=count).fetchall()[0][-1] == sum(range(count))
+
+
 def test_a_hurried_query_neither_reads_many_labels_nor_waits_for_their_index(db):
     db.load_metrics("".join(f'm{{s="{s}"}} 1 0\n' for s in range(20_000)))
     snapshot = db._session.snapshot()
@@ -142,10 +164,8 @@ def test_a_hurried_query_neither_reads_many_labels_nor_waits_for_their_index(db)
 
 
 def test_a_refresh_computes_only_new_steps_and_those_that_a_change_reaches(db, monkeypatch):
-    counts, slide = [], steps.slide
-    monkeypatch.setattr(
-        steps, "slide", lambda run, it, **how: counts.append(it.count) or slide(run, it, **how)
-    )
+    counts, fill_grid = [], steps.fill_grid
+    monkeypatch.setattr(steps, "fill_grid", lambda it, *grid: counts.append(it.count) or fill_grid(it, *grid))
 
     def refresh(end):
         """How many steps that computed."""

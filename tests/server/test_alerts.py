@@ -106,7 +106,8 @@ def test_an_alert_is_sent_when_it_fires_and_when_it_ends(serve, receiver):
         send(server, a=0.0)
         [ended] = eventually(lambda: resolved(receiver.alerts()))
         assert ended == firing | {"endsAt": ended["endsAt"]}
-        assert receiver.alerts() == [firing, ended] and ended["endsAt"] > ended["startsAt"]
+        assert receiver.alerts() == [firing, ended]
+        assert seconds(ended["endsAt"]) > seconds(ended["startsAt"])
         name = f'oncedb_notifications_sent_total{{alertmanager="{receiver.url}/am/api/v2/alerts"}}'
         eventually(lambda: counters(server)[name] == 2)
     path, headers = receiver.requests[0]

@@ -54,7 +54,7 @@ class Procedure:
         code.call(frame.buffer_info()[0])
         return frame[len(cells) - 1]
 
-    @property
+    @cached_property
     def entry(self) -> int:
         """Its address, which other generated code must take as an argument, since that is cached."""
         call: Any = self._compiled[0].call

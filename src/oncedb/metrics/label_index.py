@@ -59,8 +59,8 @@ class LabelColumn:
             )
         elif name != NAME:
             texts = picked(to_text(texts), Pick.VALUE, [name], lambda it: label(it, name))
-        encoded = to_arrow(texts).fill_null("").dictionary_encode()
-        values = encoded.dictionary.to_pylist()
+        encoded = to_arrow(texts).dictionary_encode("encode")  # `fill_null` would import pandas
+        values = [value or "" for value in encoded.dictionary.to_pylist()]
         for value in values:
             if value not in self.numbers:
                 self.values.append(value)

@@ -19,7 +19,9 @@ class Rows(NamedTuple):
 
     @staticmethod
     def joined(parts: Sequence[Rows]) -> Rows:
-        return parts[0] if len(parts) == 1 else Rows(*map(np.concatenate, zip(NO_ROWS, *parts, strict=True)))
+        if len(parts) < 2:
+            return parts[0] if parts else NO_ROWS
+        return Rows(*map(np.concatenate, zip(NO_ROWS, *parts, strict=True)))
 
     @property
     def size(self) -> int:

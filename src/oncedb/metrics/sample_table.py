@@ -52,9 +52,8 @@ class SampleTable(StreamedTable):
             return Statistics(own.nullable, own.bounds, own.distinct)
         low, high = (entries[name] for name in _BOUNDS[field])
         ends = int(low.min()), int(high.max()), *(own.bounds or ())
-        distinct = (
-            entries["runs"].max() if field == SERIES_FIELD else (entries["samples"] / entries["runs"]).sum()
-        )
+        runs = entries["runs"]
+        distinct = runs.max() if field == SERIES_FIELD else (entries["samples"] / runs).sum()
         return Statistics(own.nullable, (min(ends), max(ends)), float(distinct))
 
     def morsels(

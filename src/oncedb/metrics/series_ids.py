@@ -46,11 +46,9 @@ class _Hashes(NamedTuple):
 
     def find(self, keys: Array, checks: Array) -> tuple[Array, Array]:
         """The positions of those that it has, and their ids."""
-        positions, places, found = (
-            np.arange(len(keys)),
-            self.keys.searchsorted(keys),
-            [(_NONE.ids, _NONE.ids)],
-        )
+        positions, places = keys.argsort(), np.empty(len(keys), np.int64)
+        places[positions] = self.keys.searchsorted(keys[positions])  # in order, which spares the cache
+        found = [(_NONE.ids, _NONE.ids)]
         while len(positions := positions[places[positions] < len(self.keys)]):  # again only if halves collide
             positions = positions[self.keys[places[positions]] == keys[positions]]
             is_own = self.checks[places[positions]] == checks[positions]
@@ -83,7 +81,7 @@ class SeriesIds:
         new = [_NONE]
         for first in range(known._rows, table.rows, _PIECE):
             rows = table.left_of(np.arange(first, min(first + _PIECE, table.rows)))
-            labels = to_arrow(take(table.vector(LABELS_FIELD), rows)).fill_null("").to_pylist()
+            labels = [text or "" for text in to_arrow(take(table.vector(LABELS_FIELD), rows)).to_pylist()]
             new.append(_Hashes(*_hashed(labels), data_of(table.vector(ID_FIELD))[rows]))
         if known._version != table.version:
             known._extend(_Hashes(*map(np.concatenate, zip(*new, strict=True))), table)
@@ -104,11 +102,8 @@ class SeriesIds:
 
     def find(self, labels: Sequence[str]) -> tuple[Array, Array]:
         """An id for each, and whether it is stored at all."""
-        ids, is_stored, hashes = (
-            np.zeros(len(labels), np.int32),
-            np.zeros(len(labels), np.bool_),
-            _hashed(labels),
-        )
+        ids, is_stored = np.zeros(len(labels), np.int32), np.zeros(len(labels), np.bool_)
+        hashes = _hashed(labels)
         for level in (self._many, self._few):
             positions, found = level.find(*hashes)
             ids[positions], is_stored[positions] = found, True

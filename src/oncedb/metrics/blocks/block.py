@@ -39,9 +39,8 @@ class Block:
     @cached_property
     def _arrays(self) -> list[Array]:
         count = self.run_count
-        parts = np.split(
-            self.data, [8 * count, 16 * count, 20 * count, 24 * count + 4, directory_size(count)]
-        )
+        ends = [8 * count, 16 * count, 20 * count, 24 * count + 4, directory_size(count)]
+        parts = np.split(self.data, ends)
         return [part.view(dtype) for part, dtype in zip(parts, _TYPES, strict=True)]
 
     @cached_property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import cast
 
@@ -20,7 +21,18 @@ from oncedb.storage import Snapshot, StoredTable, Transaction
 # What the listing has for each block. `least` and `greatest` are series, and the checksum is the directory's.
 _FIELDS = "number", "size", "runs", "samples", "least", "greatest", "earliest", "latest", "checksum"
 ENTRY = np.dtype([(name, np.int64) for name in _FIELDS])
-_NO_ENTRIES = np.zeros(0, ENTRY)
+
+
+class _Extents:
+    """Entries, with their bounds as lists, which are the quicker to search for one query."""
+
+    def __init__(self, entries: Array) -> None:
+        self.entries, self.earliest = entries, entries["earliest"].tolist()
+        self.reached = np.maximum.accumulate(entries["latest"]).tolist()  # by each, or one before it
+        self.rest = entries[["least", "greatest", "latest"]].tolist()
+
+
+_NO_ENTRIES = _Extents(np.zeros(0, ENTRY))
 
 
 class Listing:
@@ -28,7 +40,8 @@ class Listing:
 
     def __init__(self, snapshot: Snapshot, table: StoredTable) -> None:
         self._snapshot, self._table = snapshot, table
-        self.entries = self._stored = _entries_of(table)
+        self._extents = _extents_of(table)
+        self.entries = self._stored = self._extents.entries
         self.unwritten: Mapping[int, Block] = {}
 
     def __len__(self) -> int:
@@ -41,9 +54,13 @@ class Listing:
 
     def reaching(self, ids: range, opens: int, closes: int) -> list[int]:
         """The positions of the blocks that may have some of those series in `(opens, closes]`."""
-        entries = self.entries[: self.entries["earliest"].searchsorted(closes, "right")]
-        has_series = (entries["least"] < ids.stop) & (entries["greatest"] >= ids.start)
-        return (has_series & (entries["latest"] > opens)).nonzero()[0].tolist()
+        extents = self._extents
+        first, end = bisect(extents.reached, opens), bisect(extents.earliest, closes)
+        return [
+            position
+            for position, (least, greatest, latest) in enumerate(extents.rest[first:end], first)
+            if least < ids.stop and greatest >= ids.start and latest > opens
+        ]
 
     def holding(self, times: Array) -> list[int]:
         """The positions of the blocks that some of those times, which ascend, fall into."""
@@ -81,10 +98,8 @@ class Listing:
         gone = set(self.entries["number"][list(removed)].tolist())
         unwritten = {number: block for number, block in self.unwritten.items() if number not in gone}
         changed = Listing(self._snapshot, self._table)
-        changed.entries, changed.unwritten = (
-            entries[entries["earliest"].argsort(kind="stable")],
-            unwritten | new,
-        )
+        changed._extents = _Extents(entries[entries["earliest"].argsort(kind="stable")])
+        changed.entries, changed.unwritten = changed._extents.entries, unwritten | new
         return changed
 
     def write(self, transaction: Transaction) -> None:
@@ -110,10 +125,10 @@ def _verified(stored: StoredTable, entry: tuple[int, ...]) -> Block:
     return block
 
 
-def _entries_of(table: StoredTable) -> Array:
+def _extents_of(table: StoredTable) -> _Extents:
     if (column := table.blocks) is None:
         return _NO_ENTRIES
-    version, known = cast(tuple[str, Array], table.derived.get(Listing, ("", _NO_ENTRIES)))
+    version, extents = cast(tuple[str, _Extents], table.derived.get(Listing, ("", _NO_ENTRIES)))
     if version != column.record.version:
         words = data_of(column.vector())
         known = words[: len(words) - len(words) % len(_FIELDS)].view(ENTRY).copy()
@@ -122,5 +137,5 @@ def _entries_of(table: StoredTable) -> Array:
         are_within = (((low <= known[it]) & (known[it] <= high)).all() for it, (low, high) in limits.items())
         if not len(known) or not all(are_within) or (np.diff(known["earliest"]) < 0).any():
             raise FileError(f"{table.file_of(column)} is damaged: it is not a list of blocks")
-        table.derived[Listing] = column.record.version, known
-    return known
+        table.derived[Listing] = column.record.version, (extents := _Extents(known))
+    return extents

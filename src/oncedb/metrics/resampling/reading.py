@@ -54,12 +54,13 @@ class SeriesReader:
     def read(self, series: Int, opens: Int, closes: Int) -> Samples:
         """Those in `(opens, closes]`, from position 0 on. There may be none."""
         kernel = self._kernel
-        entry, places = Pointer.at(kernel.integer(_read.entry, 0, 2**62).word()), self._places.attr("words")
-        given = kernel.pointer(places), series, opens, closes, kernel.int(int(self._with_stale))
+        entry = Pointer.at(kernel.integer(read_series.entry, 0, 2**62).word())
+        places = kernel.pointer(self._places.attr("words"))
+        given = places, series, opens, closes, kernel.int(int(self._with_stale))
         count = kernel.counter(0, -(2**40))
         with kernel.loop() as trying:
             room = (each() for each in self._merged)
-            count.value = _read.call_at(entry, *given, *room, kernel.cell(self._capacity).load_int(8))
+            count.value = read_series.call_at(entry, *given, *room, kernel.cell(self._capacity).load_int(8))
             trying.exit_if(count.value >= 0)
             kernel.request(self._grow, count.value)
         kernel.spend(count.value)
@@ -70,7 +71,7 @@ class SeriesReader:
 
 
 @Procedure
-def _read(
+def read_series(
     code: Code,
     places: Pointer,
     series: Int,
@@ -81,7 +82,7 @@ def _read(
     values: Pointer,
     capacity: Int,
 ) -> Int:
-    """Returns how many samples there are, or else what `_grow` takes."""
+    """Returns how many samples there are, or else a number below 0: see `_DAMAGED`."""
     leading, done = Buffer(places, 8, 0, 2**56), code.junction()
     window = opens.to_int(-FAR, FAR), closes.to_int(-FAR, FAR)
     reading = _Reading(done, *window, Buffer(times, 8), Buffer(values, 8), capacity)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
-from oncedb.codegen import Buffer, Int, Pointer, Variable
+from oncedb.codegen import Buffer, Code, Int, Pointer, Variable
 from oncedb.columns.vectors import MAX_ROWS, Array
 from oncedb.data_classes import dataclass
 from oncedb.execution.kernels.kernel import Kernel
@@ -56,16 +58,32 @@ def _routine(calls: Calls) -> Routine[_Job]:
 
 
 class _Slide:
-    def __init__(self, kernel: Kernel, reader: SeriesReader) -> None:
-        self._kernel, self._reader, self._at_start = kernel, reader, kernel.bookmark()
+    def __init__(self, code: Code, room: Callable[[int], Pointer]) -> None:
+        self._code, self._room, self._at_start = code, room, code.bookmark()
 
     def position(self) -> Variable[Int]:
         with self._at_start():
-            return self._kernel.counter(0, 0, MAX_ROWS)
+            return self._code.counter(0, 0, MAX_ROWS)
 
     def room(self, doubles: int) -> Pointer:
         with self._at_start():
-            return self._reader.room(doubles)()
+            return self._room(doubles)
+
+
+@contextmanager
+def each_window(
+    samples: Samples, count: Int, begin: Callable[[Int], tuple[Int, Int]], room: Callable[[int], Pointer]
+) -> Iterator[tuple[Int, Window, Samples]]:
+    """Loops over those of `count` windows that have samples. `begin` is for them all, and gives the edges."""
+    code = samples.code
+    first = _Edge(samples, code.int(0))
+    end, slide = _Edge(samples, code.select(count.equals(1), samples.end, code.int(0))), _Slide(code, room)
+    with code.count(0, count) as number, code.loop() as this_one:
+        window = Window(code, *begin(number), this_one.exit_if)
+        inside = replace(samples, first=first.after(window.opens), end=end.after(window.closes), slide=slide)
+        this_one.exit_if(inside.first >= inside.end)
+        yield number, window, inside
+        this_one.exit()
 
 
 def _emit(calls: Calls, kernel: Kernel, job: Value[_Job], series: Int) -> None:
@@ -75,34 +93,23 @@ def _emit(calls: Calls, kernel: Kernel, job: Value[_Job], series: Int) -> None:
     with_stale = RANGE_FUNCTIONS[calls[0][0]].sees_stale_markers
     reader = SeriesReader(kernel, job.attr("places"), with_stale=with_stale)
     writer, starts = SlotWriter(kernel, job.attr("slots"), calls), numbers("starts")
-    first_slot, end_slot, first_step = (
-        starts[series],
-        starts[series + 1],
-        numbers("first_steps")[series],
-    )
+    first_slot, end_slot, first_step = starts[series], starts[series + 1], numbers("first_steps")[series]
+
+    def begin(number: Int) -> tuple[Int, Int]:
+        writer.open(first_slot + number, series, step := (first_step + number).within(0, MAX_ROWS))
+        return writer.edges(step)
+
     with kernel.when(first_slot < end_slot):
         opens, closes = writer.edges(first_step)[0], writer.edges(first_step + end_slot - first_slot - 1)[1]
         id = numbers("slots.windows.series.ids", -(2**31))[series]
         samples = reader.read(id, opens, closes)
         numbers("read")[series] = samples.end
-        first, end, slide = (
-            _Edge(samples, kernel.int(0)),
-            _Edge(samples, kernel.select((end_slot - first_slot).equals(1), samples.end, kernel.int(0))),
-            _Slide(kernel, reader),
-        )
-        with kernel.count(first_slot, end_slot) as slot, kernel.loop() as this_slot:
-            step = (first_step + slot - first_slot).within(0, MAX_ROWS)
-            writer.open(slot, series, step)
-            window = Window(kernel, *writer.edges(step), this_slot.exit_if)
-            inside = replace(
-                samples, first=first.after(window.opens), end=end.after(window.closes), slide=slide
-            )
-            this_slot.exit_if(inside.first >= inside.end)
+        count = (end_slot - first_slot).within(0, MAX_ROWS + 1)
+        with each_window(samples, count, begin, lambda size: reader.room(size)()) as (at, window, inside):
             if not RANGE_FUNCTIONS[calls[0][0]].slides:
                 kernel.spend(inside.size)
-            writer.fill(slot, window, inside)
-            this_slot.exit()
-        kernel.spend(end_slot - first_slot)
+            writer.fill(first_slot + at, window, inside)
+        kernel.spend(count)
 
 
 class _Edge:

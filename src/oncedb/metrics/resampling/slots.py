@@ -49,6 +49,10 @@ class Windows:
     def opens(self) -> int:
         return self.start - self.width
 
+    def without_first(self, count: int) -> Windows:
+        times = self.start + count * self.step, self.step, self.count - count, self.width
+        return Windows(self.directory, self.series, *times, self.calls, self.constants)
+
     @cached_property
     def places(self) -> Places:
         return self.directory.places(self.series.span, self.opens, self.end)

@@ -6,18 +6,19 @@ A dashboard's next refresh then computes only its new steps, and those that a ch
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from oncedb.bounded_cache import BoundedCache
 from oncedb.columns.vectors import Array
+from oncedb.datatypes.moments import SECOND
 from oncedb.execution.runtime.run import Run
 from oncedb.forking import new_lock
 from oncedb.metrics.directory import Mark
+from oncedb.metrics.resampling.few import fill_grid
 from oncedb.metrics.resampling.sliding import slide
-from oncedb.metrics.resampling.slots import Selection, Windows
+from oncedb.metrics.resampling.slots import Windows
 from oncedb.storage import StoredTable
 
 MOST_BYTES = 32 << 20
@@ -25,6 +26,7 @@ LEAST_MEMORY = 16 * MOST_BYTES  # under a lower memory_limit, none are kept
 
 _MOST_GRIDS = 1 << 13
 _LEAST_STEPS = 16
+_WORK_OF_TIME = 1 / SECOND
 
 
 class Steps(NamedTuple):
@@ -34,13 +36,26 @@ class Steps(NamedTuple):
     present: Array
 
 
-def computed(run: Run, windows: Windows) -> Steps:
-    slots, shape = slide(run, windows, every_step=True)[0], (len(windows.series.ids), windows.count)
-    return Steps(slots.results[0].reshape(shape), slots.present.view(np.bool_).reshape(shape))
+def computed(
+    run: Run, windows: Windows, spend: Callable[[float], None], earlier: Steps | None = None
+) -> Steps:
+    """They follow the `earlier` steps. `spend` is told of the work, in samples, and may raise."""
+    known = earlier.values.shape[1] if earlier else 0
+    shape = len(windows.series.ids), known + windows.count
+    values, present = np.empty(shape), np.empty(shape, np.uint8)
+    if earlier:
+        values[:, :known], present[:, :known] = earlier
+    spend((windows.end - windows.opens) * _WORK_OF_TIME)  # for the blocks that it may have to open
+    if (work := fill_grid(windows, values, present)) is not None:
+        spend(work)
+    else:
+        spend(windows.samples * (1 if windows.slides else windows.count))
+        slots, new = slide(run, windows, every_step=True)[0], (shape[0], windows.count)
+        values[:, known:], present[:, known:] = slots.results[0].reshape(new), slots.present.reshape(new)
+    return Steps(values, present.view(np.bool_))
 
 
 class _Kept(NamedTuple):
-    series: Selection
     samples: Mark
     start: int
     steps: Steps
@@ -57,30 +72,23 @@ class RecentSteps:
         assert isinstance(known, RecentSteps)
         return known
 
-    def steps(self, selector: Hashable, windows: Windows, compute: Callable[[Windows], Steps]) -> Steps:
+    def steps(self, run: Run, shift: Hashable, windows: Windows, spend: Callable[[float], None]) -> Steps:
+        """As `computed`. `shift` keeps the grids of one selector at several offsets apart."""
         if windows.count < _LEAST_STEPS:
-            return compute(windows)
-        key = selector, windows.calls, windows.constants.tobytes(), windows.width, windows.step
+            return computed(run, windows, spend)
+        key = windows.series, shift, windows.calls, windows.constants.tobytes(), windows.width, windows.step
         with self._lock:
             kept = self._kept.get(key)
         valid = _still_valid(kept, windows) if kept else slice(0, 0)
         if kept and (count := valid.stop - valid.start) > 0:
             steps = Steps(kept.steps.values[:, valid], kept.steps.present[:, valid])
-            if count < windows.count:
-                rest = replace(
-                    windows, start=windows.start + count * windows.step, count=windows.count - count
-                )
-                steps = Steps(*(np.concatenate(pair, 1) for pair in zip(steps, compute(rest), strict=True)))
-            else:
+            if count == windows.count:
                 return steps
+            steps = computed(run, windows.without_first(count), spend, steps)
         else:
-            steps = compute(windows)
+            steps = computed(run, windows, spend)
         with self._lock:
-            self._kept.put(
-                key,
-                _Kept(windows.series, windows.directory.mark, windows.start, steps),
-                9 * steps.values.size,
-            )
+            self._kept.put(key, _Kept(windows.directory.mark, windows.start, steps), 9 * steps.values.size)
         return steps
 
 
@@ -88,10 +96,10 @@ def _still_valid(kept: _Kept, windows: Windows) -> slice:
     """Those of its steps that the windows begin with."""
     first, between = divmod(windows.start - kept.start, windows.step)
     count = min(kept.steps.values.shape[1] - first, windows.count)
-    if between or first < 0 or count <= 0 or not np.array_equal(kept.series.ids, windows.series.ids):
+    if between or first < 0 or count <= 0:
         return slice(0, 0)
     closes = windows.start + (count - 1) * windows.step
-    since, added = windows.directory.changes(kept.samples, kept.series.span, windows.opens, closes)
+    since, added = windows.directory.changes(kept.samples, windows.series.span, windows.opens, closes)
     if added.size:
-        since = int(added.times.min(initial=since, where=np.isin(added.series, kept.series.ids)))
+        since = int(added.times.min(initial=since, where=np.isin(added.series, windows.series.ids)))
     return slice(first, first + max(min(count, -((windows.start - since) // windows.step)), 0))

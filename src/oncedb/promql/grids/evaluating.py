@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -16,7 +17,7 @@ from oncedb.execution.runtime.run import Run
 from oncedb.functions.promql.ranges import RANGE_FUNCTIONS
 from oncedb.metrics.directory import Directory
 from oncedb.metrics.resampling.slots import Windows
-from oncedb.metrics.resampling.steps import LEAST_MEMORY, RecentSteps, Steps, computed
+from oncedb.metrics.resampling.steps import LEAST_MEMORY, RecentSteps, computed
 from oncedb.metrics.times import Period
 from oncedb.plan.nodes import Grid
 from oncedb.promql.grids.functions import best, histogram_quantile, label_replace
@@ -33,7 +34,7 @@ MOST_SERIES, MOST_CELLS = 4096, 1 << 20  # of one selector
 
 HURRIED_WORK = 1 << 21  # in samples read
 
-_WORK_OF_CELL, _CELLS_PER_SERIES, _WORK_OF_TIME = 8, 100, 1 / SECOND
+_WORK_OF_CELL, _CELLS_PER_SERIES = 8, 100
 _MOST_PARTS = 200
 _BYTES_PER_CELL = 256  # of memory_limit, which does not count what NumPy makes
 _NO_CONSTANTS = np.zeros(0)
@@ -71,12 +72,6 @@ class Context:
         if self._budget < 0:
             raise NeedsPlan
 
-    def _computed(self, windows: Windows) -> Steps:
-        if self._budget < math.inf:  # first for the blocks that it may have to open
-            self.spend((windows.end - windows.opens) * _WORK_OF_TIME)
-            self.spend(windows.samples * (1 if windows.slides else windows.count))
-        return computed(self.run, windows)
-
     def windows(
         self, selector: Selector, width: int, function: str, constants: Sequence[float] = ()
     ) -> Vector:
@@ -91,14 +86,16 @@ class Context:
         series, labels = found.series(self._series)
         calls = ((function, len(constants)),), np.array(constants) if constants else _NO_CONSTANTS
         windows = Windows(self._directory, series, ends.start, ends.step, ends.count, width, *calls)
-        recent = self._recent
-        steps = recent.steps(selector, windows, self._computed) if recent else self._computed(windows)
+        if self._recent:
+            steps = self._recent.steps(self.run, selector.shift, windows, self.spend)
+        else:
+            steps = computed(self.run, windows, self.spend)
         if ends.count < self.grid.count:  # under `@`
             return Vector(labels, *(each.repeat(self.grid.count, axis=1) for each in steps))
         return Vector(labels, *steps)
 
     def times(self) -> Array:
-        return self.grid.start + self.grid.step * np.arange(self.grid.count)
+        return _times(self.grid.start, self.grid.step, self.grid.count)
 
     def unordered(self, evaluator: Evaluator) -> Vector:
         """For an operator that would put an instant query's result in order."""
@@ -110,6 +107,12 @@ class Context:
         if isinstance(value, Vector):
             return value
         return Vector(["{}"], np.full((1, self.grid.count), value), np.ones((1, self.grid.count), np.bool_))
+
+
+@lru_cache(4)
+def _times(start: int, step: int, count: int) -> Array:
+    """A dashboard's panels have the same. Nothing changes them."""
+    return start + step * np.arange(count)
 
 
 Evaluator = Callable[[Context], Scalar | Vector]
@@ -133,7 +136,10 @@ def evaluate(evaluator: Evaluator, context: Context) -> SeriesRuns | None:
             vector = context.vector(evaluator(context))
     except NeedsPlan:
         return None
-    sizes = vector.present.sum(axis=1).tolist()
+    if np.count_nonzero(vector.present) == vector.present.size:
+        sizes = [context.grid.count] * len(vector.labels)
+    else:
+        sizes = vector.present.sum(axis=1).tolist()
     rows = sorted((row for row, size in enumerate(sizes) if size), key=vector.labels.__getitem__)
     labels, values, present = vector.rows(rows)
     edges = np.fromiter(itertools.accumulate((sizes[row] for row in rows), initial=0), np.int64)

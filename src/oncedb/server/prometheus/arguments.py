@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from typing import TypeVar
 from urllib.parse import parse_qsl
 
@@ -36,16 +37,18 @@ class Arguments:
         is_form = request.content_type == "application/x-www-form-urlencoded"
         try:
             texts = body.decode() if is_form else "", request.rel_url.raw_query_string
-            pairs = [parse_qsl(text, errors="strict", max_num_fields=_MOST_FIELDS) for text in texts]
+            pairs = [parse_qsl(text, errors="strict", max_num_fields=_MOST_FIELDS) for text in texts if text]
         except ValueError as error:
             raise BadDataError(f"error parsing form values: {error}") from None
-        self._pairs = pairs[0] + pairs[1]
+        self._values: dict[str, list[str]] = {}
+        for name, value in chain(*pairs):
+            self._values.setdefault(name, []).append(value)
 
     def all(self, name: str) -> list[str]:
-        return [value for key, value in self._pairs if key == name]
+        return self._values.get(name, [])
 
     def text(self, name: str) -> str:
-        return next(iter(self.all(name)), "")
+        return self._values[name][0] if name in self._values else ""
 
     def read(self, name: str, convert: Callable[[str, str], T]) -> T:
         try:

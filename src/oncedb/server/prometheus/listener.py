@@ -109,8 +109,9 @@ def _guard(service: Service) -> Middleware:
         if request.path not in PROBES:
             request[ACCOUNT] = _account(service, request)
         try:
-            async with asyncio.timeout(service.limits.transfer_time):
-                await request.read()
+            if request.body_exists:
+                async with asyncio.timeout(service.limits.transfer_time):
+                    await request.read()
         except TimeoutError:
             raise web.HTTPRequestTimeout from None
         try:

@@ -21,7 +21,7 @@ from oncedb.storage.media.system import (
     failing_as,
     open_file,
     opened,
-    run_all,
+    run_syncs,
     start_writeback,
     write_at,
 )
@@ -34,8 +34,7 @@ _CREATING = "oncedb.creating"  # tells a folder that has no manifest yet from on
 _WRITING = "oncedb.writing"  # there while a writer that is killed would leave much behind
 _ZEROS = bytes(PADDING)
 _MUCH = 1 << 16  # bytes
-_SYNC_THREADS = 8  # they wait for the disk, which serves several at once
-_SLOW_SYNC = 0.0005  # seconds; starting threads takes longer than a quicker one
+_SLOW_SYNC = 0.0005  # seconds; waking threads takes longer than a quicker one
 _COMPARED_FILES = 256
 
 
@@ -192,7 +191,7 @@ class Folder(Medium):
             started = time.perf_counter()
             self._sync(file)
             if time.perf_counter() - started > _SLOW_SYNC and len(written) - at > 2:
-                run_all([partial(self._sync, file) for file in written[at:]], _SYNC_THREADS)
+                run_syncs([partial(self._sync, file) for file in written[at:]])
                 break
         with failing_as("write", self._manifest):
             if not all(self._starts[file] for file in written):

@@ -8,7 +8,9 @@ import fcntl
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import wait
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import TypeVar
 
 from oncedb.columns.mapping import mapped
@@ -16,6 +18,7 @@ from oncedb.columns.vectors import Array
 from oncedb.deep_stack import DeepPool
 from oncedb.errors import FileError
 from oncedb.file_system import Access
+from oncedb.forking import renewed_in_child
 from oncedb.machine import cores
 
 T = TypeVar("T")
@@ -23,6 +26,7 @@ T = TypeVar("T")
 _libc = ctypes.CDLL(None, use_errno=True)
 _sync_file_range = getattr(_libc, "sync_file_range", None)  # Linux has it
 _SYNC_FILE_RANGE_WRITE = 2
+_SYNC_THREADS = 7  # they wait for the disk, which serves several at once
 
 
 def failure(action: str, path: str, error: OSError) -> FileError:
@@ -109,9 +113,27 @@ def map_file(descriptor: int, size: int, status: os.stat_result | None = None) -
     return mapped(descriptor, size)
 
 
-def run_all(tasks: Sequence[Callable[[], T]], threads: int | None = None) -> list[T]:
+def run_all(tasks: Sequence[Callable[[], T]]) -> list[T]:
     """The tasks' results, in order. No task is still running when this returns or raises."""
-    if len(tasks) < 2 or (threads := threads or cores()) < 2:
+    if len(tasks) < 2 or (threads := cores()) < 2:
         return [task() for task in tasks]
     with DeepPool(threads, "oncedb-storage") as pool:
         return list(pool.map(lambda task: task(), tasks))
+
+
+def run_syncs(syncs: Sequence[Callable[[], None]]) -> None:
+    """As `run_all`, on threads that stay for the next commit."""
+    others = []
+    try:
+        for each in syncs[1:]:
+            others.append(_sync_threads().submit(each))
+        syncs[0]()
+    finally:
+        wait(others)
+    for other in others:
+        other.result()
+
+
+@cache
+def _sync_threads() -> DeepPool:
+    return renewed_in_child(DeepPool(_SYNC_THREADS, "oncedb-sync"), lambda _: _sync_threads.cache_clear())
