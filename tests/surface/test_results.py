@@ -137,6 +137,16 @@ print({"pandas", "polars", "prompt_toolkit", "tqdm", "pygit2", "pyarrow.dataset"
     assert (status, err, out.splitlines()[-1]) == (0, "", "set()")
 
 
+def test_a_small_promql_query_does_not_import_pandas(tmp_path):
+    with oncedb.connect(tmp_path / "db") as db:
+        db.load_metrics('m{a="x"} 1 0\n')
+    code = """
+import sys, oncedb
+print(len(oncedb.connect(sys.argv[1]).promql('m{a=~"x|y"}', time=1)), "pandas" in sys.modules)
+"""
+    assert spawn("-c", code, tmp_path / "db", command=[sys.executable]) == (0, "1 False\n", "")
+
+
 def test_a_script_may_start_with_a_byte_order_mark(db):
     result = db.sql("\ufeffSELECT [1] @> [1], [1] <@ [2], [1] && [1]")
     assert result.fetchall() == [(True, False, True)]

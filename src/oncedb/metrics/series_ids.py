@@ -8,7 +8,6 @@ from __future__ import annotations
 import itertools
 import secrets
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +28,7 @@ from oncedb.storage import StoredTable, Transaction
 _FIELDS = ID_FIELD, LABELS_FIELD
 _PIECE = 1 << 16  # rows
 _FEW = 1 << 12  # series that are listed apart, so that adding one need not move all the others
-_digest = partial(xxh3_128_digest, seed=secrets.randbits(64))
+_SEED = secrets.randbits(64)
 
 
 class _Hashes(NamedTuple):
@@ -62,7 +61,8 @@ _NONE = _Hashes(np.zeros(0, np.uint64), np.zeros(0, np.uint64), np.zeros(0, np.i
 
 
 def _hashed(labels: Sequence[str]) -> tuple[Array, Array]:
-    words = np.frombuffer(b"".join(map(_digest, map(str.encode, labels))), np.uint64)
+    digests = map(xxh3_128_digest, map(str.encode, labels), itertools.repeat(_SEED))
+    words = np.frombuffer(b"".join(digests), np.uint64)
     return words[::2], words[1::2]
 
 

@@ -32,9 +32,8 @@ def usual_samples(message: bytes) -> tuple[Samples, bytes, list[int]]:
     others = np.empty((most, 3), np.int32)
     done = _read(data, len(message), text, series, times, values, others, counts)
     size, count, skipped = counts.tolist()
-    samples = Samples(
-        str(text[:size].data, "ascii").splitlines(), series[:count], times[:count], values[:count]
-    )
+    labels = str(text[:size].data, "ascii").split("\n")[:-1]
+    samples = Samples(labels, series[:count], times[:count], values[:count])
     rest = b"".join([*(message[first:end] for first, end, _ in others[:skipped].tolist()), message[done:]])
     return samples, rest, others[:skipped, 2].tolist()
 

@@ -8,12 +8,11 @@ from typing import cast
 
 import numpy as np
 
-from oncedb.columns.arrow import to_arrow
-from oncedb.columns.datum import from_datums, to_datums
+from oncedb.columns.datum import to_datums
 from oncedb.columns.gathering import take, to_text
 from oncedb.columns.vectors import Array
-from oncedb.datatypes.types import VARCHAR
-from oncedb.functions.batches import data_of
+from oncedb.datatypes.types import BOOLEAN, VARCHAR
+from oncedb.functions.batches import array_of, data_of, numbers
 from oncedb.functions.promql.labels import NAME
 from oncedb.loading import pc
 from oncedb.metrics.label_index import LabelColumn, LabelIndex
@@ -83,8 +82,8 @@ def _matches(
 def _accepted(matcher: Matcher, column: LabelColumn, codes: Array) -> Array:
     if "~" in matcher.operator:
         distinct, positions = np.unique(codes, return_inverse=True)
-        values = to_arrow(from_datums([column.values[code] for code in distinct.tolist()], VARCHAR))
-        is_found = pc.match_substring_regex(values, anchored(matcher.value)).to_numpy(False)[positions]
+        values = array_of([column.values[code] for code in distinct.tolist()], VARCHAR)
+        is_found = numbers(pc.match_substring_regex(values, anchored(matcher.value)), BOOLEAN)[positions] > 0
     else:
         is_found = codes == column.numbers.get(matcher.value, -1)
     accepted: Array = ~is_found if matcher.operator.startswith("!") else is_found
