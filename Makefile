@@ -14,11 +14,12 @@ SUITE ?= tpch
 demo: $(DEMO_VENV)/.installed
 	$(DEMO_VENV)/bin/oncedb demo $(ARGS)
 
+# The tests start hundreds of processes, which would otherwise each compile what they import.
 test: $(VENV)/.installed
-	$(VENV)/bin/python -m pytest $(PARALLEL) $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest $(PARALLEL) $(ARGS)
 
 test-slow: $(VENV)/.installed
-	$(VENV)/bin/python -m pytest $(PARALLEL) -m slow $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest $(PARALLEL) -m slow $(ARGS)
 
 # SQLAlchemy, dbt and Ibis: each one's own suite, and our tests. Two run at a time.
 test-tools: $(TOOLS_VENV)/.installed

@@ -24,6 +24,7 @@ def test_rows_against_a_checkout(tmp_path, capsys):
     assert "| new over old |" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_every_function_has_a_call_to_time():
     db = oncedb.connect()
     db.sql(functions.TABLE.format(rows=1))

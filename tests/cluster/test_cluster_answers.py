@@ -32,6 +32,7 @@ def test_stored_tables(parts):
     parts.check("SELECT p, sum(v * ?) FROM a WHERE k::TEXT <> ? GROUP BY p", [3, "2"])
 
 
+@pytest.mark.slow
 def test_every_type_comes_back(parts):
     values = """v::HUGEINT << 100, v / 7, (v / 4)::DECIMAL(30, 2), v > 9, 'é' || nullif(k, 1),
         (v::TEXT)::BLOB, DATE '2020-01-01' + v::INT, INTERVAL 1 DAY * v, [v, NULL],

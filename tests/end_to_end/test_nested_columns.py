@@ -70,6 +70,7 @@ def test_lambdas(stored, items):
     stored.check(f"SELECT {items} FROM t")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("items", CONSTRUCTED)
 def test_members_go_straight_into_child_columns(stored, items):
     stored.check(f"SELECT {items} FROM t")

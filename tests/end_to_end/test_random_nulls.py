@@ -17,6 +17,7 @@ def seeds():
     return [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds())
 def test_random_queries_over_nulls_agree_with_duckdb(seed, tmp_path):
     with closing(null_trials(seed, tmp_path)) as each:

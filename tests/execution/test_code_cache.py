@@ -47,6 +47,7 @@ def run_script(script):
     return subprocess.check_output([sys.executable, "-c", script], env=environment, text=True, timeout=60)
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing_and_imports_little(folder):
     script = """if True:
         import sys, oncedb
@@ -208,6 +209,7 @@ def test_a_long_scan_that_few_rows_pass_is_optimized_only_after_its_query(
     assert (rows, compiled) == ((99_991, [True]) if at_once else (9, [False, True]))
 
 
+@pytest.mark.slow
 def test_a_process_can_fork_and_exit_while_code_is_being_optimized(folder):
     script = """if True:
         import os, warnings, oncedb

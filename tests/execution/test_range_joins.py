@@ -29,6 +29,7 @@ JOINS = [
 ]
 
 
+@pytest.mark.slow
 def test_random_inequalities(both):
     methods = set()
     for seed in range(ROUNDS):

@@ -130,6 +130,7 @@ def test_alerts_are_sent_again_and_resolved_ones_for_a_while(serve, receiver, mo
         assert len({alert["startsAt"] for alert in receiver.alerts()}) == 1
 
 
+@pytest.mark.slow
 def test_one_that_hangs_or_fails_holds_up_nothing_and_is_told_later(serve, receiver, caplog):
     with receiving() as sick, serve([HIGH], sick.url.replace("//", "//ann:hush@"), receiver.url) as server:
         sick.is_awake.clear()

@@ -169,6 +169,7 @@ def test_what_is_not_http(server, sent):
     assert server.request("/-/ready")[0] == 200
 
 
+@pytest.mark.slow
 def test_silence_runs_out_of_time(shop):
     with running(shop, {"login_time": 0.3}) as server, Raw(server, log_in=False) as raw:
         assert raw.read() is None

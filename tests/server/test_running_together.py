@@ -187,6 +187,7 @@ def test_a_query_that_is_killed_while_it_waits_never_runs(gated, batches):
     assert (rows(victim, "SELECT 1"), batches) == ([(1,)], [["SELECT 1"]])
 
 
+@pytest.mark.slow
 def test_a_slow_query_is_split_from_its_batch_and_kept_out_of_the_next(shop, batches, threads, monkeypatch):
     monkeypatch.setattr(scheduler, "PATIENCE", 0.05)
     monkeypatch.setattr(scheduler, "_QUICK", 0.5)

@@ -95,6 +95,7 @@ def shared_runs(monkeypatch):
     return counts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds())
 def test_random_batches_agree_with_duckdb(seed, both, monkeypatch, shared_runs):
     rng = random.Random(seed)

@@ -96,6 +96,7 @@ def opened(monkeypatch):
     return names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["parquet", "csv", "json"])
 def test_only_new_and_changed_files_are_read(both, format, opened):
     def part(name, first):

@@ -146,6 +146,7 @@ def outcome(sql):
             return error.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["csv", "json"])
 def test_random_files_read_as_by_a_whole_survey(format, save, as_large, monkeypatch):
     monkeypatch.setattr(decoding, "BLOCK_BYTES", 700)

@@ -97,6 +97,7 @@ def meeting(rows, restrictions):
     ]
 
 
+@pytest.mark.slow
 def test_random_files_read_as_by_arrow(tmp_path, as_large):
     dropped = 0
     for seed in range(ROUNDS):

@@ -45,6 +45,7 @@ def reopened(path, duck):
     return Pair(oncedb.connect(path, learn_links=False), duck)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("room", [1 << 20, 0], ids=["in memory", "in a file"])
 def test_flags_become_bits_and_take_appends_of_any_length(path, duck, monkeypatch, room):
     monkeypatch.setattr(flags, "_IN_MEMORY", room)

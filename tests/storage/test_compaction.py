@@ -51,6 +51,7 @@ def test_vacuum_numbers_rows_anew_whether_or_not_they_have_been_compacted(db):
     assert db.sql("VACUUM; SELECT max(rowid) FROM t").fetchall() == [(249,)]
 
 
+@pytest.mark.slow
 def test_small_commits_each_take_a_step_and_are_all_kept(both, tmp_path):
     nearly_due(both)
     passed = []
@@ -70,6 +71,7 @@ def test_small_commits_each_take_a_step_and_are_all_kept(both, tmp_path):
     assert both.db.sql("SELECT count(*) FROM t WHERE abs(i) < 4000 AND rowid <> abs(i)").fetchall() == [(0,)]
 
 
+@pytest.mark.slow
 def test_rowids_that_were_read_earlier_still_name_their_rows(both, tmp_path):
     for first in range(0, 3000, 500):  # the table is compacted more than once on the way
         both.execute(f"DELETE FROM t WHERE rowid BETWEEN {first} AND {first + 499} AND rowid % 9 > 0")

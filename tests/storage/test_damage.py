@@ -115,6 +115,7 @@ def test_damage_anywhere_in_the_catalog_is_named_or_harmless(small):
         oncedb.connect(small)
 
 
+@pytest.mark.slow
 def test_every_bit_of_the_manifests_first_line_counts(small):
     manifest = small / "oncedb.manifest"
     data = manifest.read_bytes()

@@ -47,6 +47,7 @@ def test_nothing_uses_the_cached_property_that_locks():
     assert [path.name for path in sources if locking.search(path.read_text())] == ["caching.py"]
 
 
+@pytest.mark.slow
 def test_a_forked_child_works_and_leaves_its_parent_alone(tmp_path):
     status, out, err = spawn(tmp_path, command=[sys.executable, forks.__file__])
     assert (status, out.split()) == (0, [scenario.__name__ for scenario in forks.SCENARIOS]), err
