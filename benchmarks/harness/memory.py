@@ -1,5 +1,6 @@
 """Measuring a process's anonymous memory; mapped files do not count. Linux only."""
 
+import ctypes
 import multiprocessing
 import threading
 from concurrent.futures import ProcessPoolExecutor
@@ -43,3 +44,15 @@ def peak_memory(work):
 
 def anonymous_bytes(process="self"):
     return int(Path(f"/proc/{process}/status").read_text().partition("RssAnon:")[2].split()[0]) * 1024
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = (("counts", ctypes.c_size_t * 10),)
+
+
+def allocated_bytes():
+    """What malloc has handed out, without the freed memory that it keeps. See mallinfo2(3)."""
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = _MallocInfo
+    _, _, _, _, mapped, _, _, in_arenas, _, _ = mallinfo().counts
+    return mapped + in_arenas

@@ -12,7 +12,7 @@ from benchmarks.datasets.metrics import END, INTERVAL
 from benchmarks.harness.cases import Case
 from benchmarks.harness.databases import size_on_disk
 from benchmarks.harness.engines import Engine, timed
-from benchmarks.harness.memory import anonymous_bytes
+from benchmarks.harness.memory import allocated_bytes, anonymous_bytes
 from benchmarks.rows.grafana import STEP, request
 
 DAYS, PARTS, RETENTION, HOUR = 30, 6, "7d", 3600
@@ -64,7 +64,8 @@ def go_on(engine, hours):
     [(series,)] = engine.db.sql("SELECT count(*) FROM series").fetchall()
     [(samples,)] = engine.db.sql("SELECT count(*) FROM samples").fetchall()
     return refreshes, {
-        "MB in memory": statistics.median(memory),
+        "MB resident": statistics.median(memory),
+        "MB allocated": allocated_bytes() / 1e6,
         "MB on disk, at most": max(sizes),
         "series": series,
         "bytes a sample": sizes[-1] * 1e6 / samples,
