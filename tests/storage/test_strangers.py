@@ -224,7 +224,8 @@ def test_no_forgery_kills_the_process_or_escapes_as_a_bug(tmp_path):
     """ONCEDB_FORGERIES=0:5000 tries more."""
     seeds = os.environ.get("ONCEDB_FORGERIES", "0:12")
     script = Path(__file__).with_name("random_forgeries.py")
-    environment = {**os.environ, "PYTHONPATH": str(Path(oncedb.__file__).parents[1])}
+    path = os.pathsep.join(str(Path(file).parents[1]) for file in (oncedb.__file__, __file__))
+    environment = {**os.environ, "PYTHONPATH": path}
     done = subprocess.run(
         [sys.executable, script, tmp_path, seeds], env=environment, capture_output=True, text=True
     )
