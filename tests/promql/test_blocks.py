@@ -322,17 +322,39 @@ def test_an_infinite_time_keeps_the_head_plain_only_while_it_is_there():
         assert len(blocks(db)) == 1
 
 
-def test_of_two_samples_for_an_instant_the_later_still_counts_once_it_is_sealed(db):
-    db.sql("UPDATE samples SET timestamp = '1970-01-02 00:00:15' WHERE series = 1 AND value = 400")
-    count = len(db.sql(EVERYTHING))
-    for added, early in enumerate((-1, -2, -3), 1):  # which make blocks that are listed first
-        with sealing():
-            load(db, [(1, early, 0)])
-        assert [row[-1] for row in db.promql('m{s="1"}', time=DAY + 15)] == [400]
-        assert len(db.sql(EVERYTHING)) == count + added
+@pytest.mark.parametrize("seed", range(4))
+def test_of_samples_that_sql_puts_on_one_instant_the_greatest_counts_wherever_they_lie(seed):
+    draw = random.Random(seed)
+    with oncedb.connect() as db:
+        for turn in range(24):
+            s, time, value = (
+                draw.randrange(2),
+                f"make_timestamp({draw.randrange(9)}000000)",
+                draw.randint(-9, 9),
+            )
+            change = draw.choice(
+                [
+                    f"UPDATE samples SET timestamp = {time} WHERE abs(value) % 3 = {turn % 3}",
+                    f"UPDATE samples SET value = {value} WHERE abs(value) = {draw.randrange(9)}",
+                    f"INSERT INTO samples VALUES (0, {time}, {value})",
+                ]
+            )
+            new = {draw.randrange(9): draw.choice([STALE, *range(-4, 5)]) for _ in range(3)}
+            with sealing(
+                draw.choice([1, 10**6]) if seed else 10**6, **{"blocks.merging._GROWTH": 1.5 * seed}
+            ):
+                load(db, [(s, *each) for each in new.items()])
+                db.sql(change)
+            greatest = db.sql(
+                f"SELECT s, t, max(v) FROM ({STORED}) r(s, t, v) WHERE NOT isnan(v) GROUP BY ALL"
+            )
+            for rules in ("", "use_grids"):
+                db.sql(f"SET disabled_rules = '{rules}'")
+                found = db.promql("sum_over_time(m[1s])", start=0, end=8, step=1).fetchall()
+                assert sorted((int(row[0]), row[1].second, row[2]) for row in found) == sorted(greatest)
 
 
-def test_many_samples_for_an_instant_stay_in_order_through_a_seal_in_pieces(db):
+def test_many_samples_for_an_instant_go_through_a_seal_in_pieces(db):
     db.sql("INSERT INTO samples SELECT i % 2, make_timestamp(i % 3 * 1000000), i FROM range(60) r(i)")
     with sealing(**{"changing.MOST_IN_HEAD": 4}):
         load(db, [(0, -1, 0)])

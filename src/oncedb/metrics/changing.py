@@ -132,36 +132,19 @@ class SampleWriter:
     def _seal(self, table: StoredTable, new: Rows) -> None:
         pieces, last = _pieces(table), NO_ROWS
         for piece in pieces:  # the last one takes the new rows along
-            self._add_blocks(self._with_rivals(last))
+            self._add_blocks(last.in_order())
             last = piece
-        self._add_blocks(self._with_rivals(Rows.joined([last, new])) if last.size else new)
+        self._add_blocks(Rows.joined([last, new]).in_order() if last.size else new)
         if table.rows:
             self._transaction.empty(self._name)
         for outdated in (Head, _Newest):
             table.derived.pop(outdated, None)
 
-    def _with_rivals(self, rows: Rows) -> Rows:
-        """In order, each after any samples for its instant, which leave their blocks. SQL can add such rows.
-
-        The later of two counts, and only within a block is it known which that is.
-        """
-        rows, directory = rows.in_order(), Directory(Head(NO_ROWS), self.listing)
-        found = [numbers for numbers, _, _ in directory.rivals(rows) if len(numbers)] if rows.size else []
-        if not found:
-            return rows
-        earlier = directory.rows_at(numbers := np.sort(np.concatenate(found)))
-        self.delete(numbers)
-        return Rows.joined([earlier, rows]).in_order()
-
     def _add_blocks(self, rows: Rows) -> None:
-        """They are in order. Those for one series and instant stay together."""
-        end = 0
-        while (first := end) < rows.size:
+        """They are in order."""
+        for first in range(0, rows.size, 2 * MOST_IN_HEAD):
             self._check()
-            last = min(first + 2 * MOST_IN_HEAD, rows.size) - 1
-            run = rows.times[last : rows.series.searchsorted(rows.series[last], "right")]
-            end = last + int(run.searchsorted(run[0], "right"))
-            blocks = list(cut(rows.at(slice(first, end))))
+            blocks = list(cut(rows.at(slice(first, first + 2 * MOST_IN_HEAD))))
             self._change(merged(self.listing.changed([], blocks), self._check))
 
     def drop(self, positions: Sequence[int]) -> None:

@@ -213,16 +213,28 @@ class _Reading:
         self._plain.value = self._plain.value.least(unmoved.value)
 
     def compact(self, with_stale: Int) -> Int:
-        """Of two samples for one instant, the one that was added later counts."""
+        """Of samples that SQL has put on one instant the greatest counts: blocks keep no order of arrival."""
         code, times, values, count = self._code, self._times, self._values, self._count.value
         kept = code.counter((self._plain.value - 1).greatest(0), 0, MAX_ROWS)
         with code.count(kept.value, count) as position:
             time, bits = times[position], values[position]
-            counts = (position + 1).equals(count) | ~times[position + 1].equals(time)
-            counts &= (with_stale > 0) | is_live(code, None, bits.word().as_float())
+            has_rival = ~(position + 1).equals(count) & times[position + 1].equals(time)
+            with code.when(has_rival, rare=True):
+                values[position + 1] = _greater(bits, values[position + 1])
+            counts = ~has_rival & ((with_stale > 0) | _is_live(bits))
             times[kept.value], values[kept.value] = time, bits
             kept.value = kept.value + counts.to_int()
         return kept.value
+
+
+def _is_live(bits: Int) -> Bool:
+    return is_live(bits.code, None, bits.word().as_float())
+
+
+def _greater(one: Int, other: Int) -> Int:
+    """Of two values' bits, by IEEE 754's total order, but with the stale marker least."""
+    exceeds = (one > other) ^ ((one < 0) & (other < 0))
+    return one.code.select(_is_live(one) & (exceeds | ~_is_live(other)), one, other)
 
 
 def _position_after(first: Int, end: Int, extent: list[Int], time_at: Callable[[Int], Int], time: Int) -> Int:
