@@ -354,6 +354,18 @@ def test_of_samples_that_sql_puts_on_one_instant_the_greatest_counts_wherever_th
                 assert sorted((int(row[0]), row[1].second, row[2]) for row in found) == sorted(greatest)
 
 
+def test_two_samples_for_an_instant_both_stay_once_they_are_sealed(db):
+    db.sql("UPDATE samples SET timestamp = '1970-01-02 00:00:15' WHERE series = 1 AND value = 400")
+    count = len(db.sql(EVERYTHING))
+    for added, early in enumerate((-1, -2, -3), 1):  # which make blocks that are listed first
+        with sealing():
+            load(db, [(1, early, 0)])
+        assert [row[-1] for row in db.promql('m{s="1"}', time=DAY + 15)] == [400]
+        assert len(db.sql(EVERYTHING)) == count + added
+    load(db, [(1, DAY + 15, 0)])
+    assert [row[-1] for row in db.promql('m{s="1"}', time=DAY + 15)] == [0]
+
+
 def test_many_samples_for_an_instant_go_through_a_seal_in_pieces(db):
     db.sql("INSERT INTO samples SELECT i % 2, make_timestamp(i % 3 * 1000000), i FROM range(60) r(i)")
     with sealing(**{"changing.MOST_IN_HEAD": 4}):
