@@ -2,6 +2,8 @@
 
 import json
 import re
+import statistics
+from collections import defaultdict
 
 from benchmarks.datasets import nodes
 from benchmarks.datasets.metrics import END, INTERVAL, metric_databases
@@ -32,11 +34,18 @@ def run(bench, data):
         for part in ("first load", "refresh", "another host")
     )
     visits = (loading, 0, True), (refreshing, 0, False), (refreshing, 0, True), (turning, 1, True)
+    spent = defaultdict(list)
     for _ in range(bench.options.trials):
         with metric_servers(bench, database) as servers:
             for number, (case, host, counted) in enumerate(visits):
                 asked = [request(panel, host, END - _SPARE + number * STEP, span) for panel in panels]
+                before = {each: each.cpu_seconds() for each in servers}
                 case.turn(servers, lambda each, asked=asked: each.ask(asked, AT_ONCE, bench.limit()), counted)
+                if counted:
+                    for each in servers:
+                        spent[case, each.side.name].append(each.cpu_seconds() - before[each])
+    for (case, side), seconds in spent.items():
+        case.figures[side]["processor time, ms"] = 1000 * statistics.median(seconds)
     yield from (refreshing, turning, loading)
 
 
