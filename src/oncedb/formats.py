@@ -183,10 +183,12 @@ def csv_lines(answer: Answer) -> Iterator[str]:
 
     fields = [Field(name, v.type) for name, v in zip(answer.names, answer.relation.vectors, strict=True)]
     format = CsvFormat(FileOptions("CSV", None), fields, None, ",")
-    encoded = (bytes(format.encode(piece)) for piece in pieces([answer.relation]))
+    encoded = map(format.encode, pieces([answer.relation]))
     first = list(itertools.islice(encoded, 2))
     yield format.start(b"".join(first), are_all=len(first) < 2).decode()[:-1]
-    yield from (rows[:-1].decode() for rows in itertools.chain(first, encoded))
+    while first:  # so that they are not held to the end
+        yield str(first.pop(0)[:-1], "utf-8")
+    yield from (str(rows[:-1], "utf-8") for rows in encoded)
 
 
 def json_lines(answer: Answer) -> Iterator[str]:

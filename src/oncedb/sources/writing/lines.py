@@ -148,7 +148,8 @@ class CsvFormat(_LineFormat):
     def start(self, rows: bytes, *, are_all: bool) -> bytes:
         """Quotes on one name alone tell our reader that every row is data, even an empty one."""
         end, delimiter = self._line_end.encode(), self._delimiter.encode()
-        has_empty = end + delimiter * (len(self._names) - 1) + end in end + rows
+        empty = delimiter * (len(self._names) - 1) + end
+        has_empty = rows.startswith(empty) or end + empty in rows
         has_empty |= len(self._names) == 1 and self._typed is None and self._quote.encode() * 2 + end in rows
         has_empty |= not are_all and self._typed is None and not self._null  # one may yet come
         lines = Dialect(delimiter, self._quote.encode()).rows(self.opening + rows[: 1 << 16])
