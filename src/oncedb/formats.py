@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from oncedb.caching import cached_property
 from oncedb.columns.datum import show, to_datums
 from oncedb.columns.nested_datum import entries_of, member_types, unpack
-from oncedb.columns.sizes import picked, python_pieces
+from oncedb.columns.sizes import encoded_pieces, picked, python_pieces
 from oncedb.columns.tables import Field
 from oncedb.data_classes import dataclass
 from oncedb.datatypes.types import Datum, Kind, SqlType
@@ -183,7 +183,7 @@ def csv_lines(answer: Answer) -> Iterator[str]:
 
     fields = [Field(name, v.type) for name, v in zip(answer.names, answer.relation.vectors, strict=True)]
     format = CsvFormat(FileOptions("CSV", None), fields, None, ",")
-    encoded = map(format.encode, pieces([answer.relation]))
+    encoded = map(format.encode, pieces(encoded_pieces(answer.relation, answer.memory_limit)))
     first = list(itertools.islice(encoded, 2))
     yield format.start(b"".join(first), are_all=len(first) < 2).decode()[:-1]
     while first:  # so that they are not held to the end

@@ -67,7 +67,7 @@ def peaks(folder, names):
 @on_linux
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "names", [list(OPERATORS), ["fetchmany", "arrow", "csv", "table", "copy"]], ids=" ".join
+    "names", [list(OPERATORS), ["fetchmany", "arrow", "csv", "table", "copy"], ["csv"]], ids=" ".join
 )
 def test_the_process_grows_by_no_more_than_the_limit(tmp_path, names):
     found = in_new_process(peaks, tmp_path, names)

@@ -22,6 +22,8 @@ from oncedb.columns.vectors import (
 _SAMPLE_ROWS = 1024
 _SEARCHED_ROWS = 1 << 20  # for those that are patched
 _PYTHON_BYTES, _PYTHON_VALUES = 1 << 20, 1 << 15
+_PIECES_IN_LIMIT = 64  # each thread holds several copies of a piece while it encodes it
+_LEAST_PIECE = 1 << 19
 
 
 def size_of(vector: Vector, *, spelled: bool = False) -> int:
@@ -90,6 +92,11 @@ def pieces(relation: Relation, most: int, most_rows: int | None = None) -> Itera
         return iter((relation,))
     runs = spans(relation.rows, lambda span: spelled_size(picked(relation, span)), most, most_rows)
     return (picked(relation, span) for span in runs)
+
+
+def encoded_pieces(relation: Relation, memory_limit: int) -> Iterator[Relation]:
+    """As many rows as may be encoded in a file's format at a time."""
+    return pieces(relation, max(memory_limit // _PIECES_IN_LIMIT, _LEAST_PIECE))
 
 
 def python_pieces(relation: Relation) -> Iterator[Relation]:

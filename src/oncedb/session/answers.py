@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -26,6 +27,7 @@ class Answer:
     rows_written: int = 0
     guarantee: Guarantee = EXACT
     threads: int = 1  # that may convert its rows
+    memory_limit: int = sys.maxsize  # which writing them out must heed
     has_more: bool = False  # it is only the start of a relation, for showing
 
 

@@ -208,7 +208,9 @@ class Dispatcher:
                 relation = self.queries.rows(prepared)
                 prepared.catalog.require_types_for(statement.query.plan, relation.rows)
                 names = names_with(statement.query.names, parsed.spellings)
-                return Answer(names, relation, threads=self.settings.threads)
+                return Answer(
+                    names, relation, threads=self.settings.threads, memory_limit=self.settings.memory_limit
+                )
             case sql.Explain():
                 with loading():
                     from oncedb.session.statements.explain import explain, explain_run

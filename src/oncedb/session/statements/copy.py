@@ -16,9 +16,6 @@ from oncedb.session.statements.select import Queries
 from oncedb.sources import write_file
 from oncedb.sql import statements as sql
 
-_PIECES_IN_LIMIT = 64  # COPY holds several copies of a piece on each thread while it encodes it
-_LEAST_PIECE = 1 << 19
-
 
 def copy_to(queries: Queries, settings: Settings, prepared: Prepared) -> Answer:
     statement = prepared.statement
@@ -27,10 +24,11 @@ def copy_to(queries: Queries, settings: Settings, prepared: Prepared) -> Answer:
     if statement.path.startswith("/dev/") or is_stream(os.path.expanduser(statement.path)):
         prepared.catalog.require_certain_types()
     types = [column.type for column in statement.query.outputs]
-    most = max(settings.memory_limit // _PIECES_IN_LIMIT, _LEAST_PIECE)
 
     def rows(batches: Iterable[Relation]) -> Iterator[Relation]:
-        yield from (piece for batch in batches for piece in sizes.pieces(batch, most))
+        yield from (
+            piece for batch in batches for piece in sizes.encoded_pieces(batch, settings.memory_limit)
+        )
         prepared.catalog.require_certain_types()
 
     with closing(queries.batches(prepared)) as batches:
